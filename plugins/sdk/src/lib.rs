@@ -1,0 +1,3 @@
+//! Write Moorline plugins in Rust.
+
+pub mod json;
