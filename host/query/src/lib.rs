@@ -1,5 +1,32 @@
 //! The typed query, its parsers and its evaluator.
+//!
+//! [`Options::parse`] turns a request's parameters into a [`Filter`] and an order. [`Matcher`] and [`Rank`] define what
+//! those mean: a storage backend may only answer faster, never differently. This crate does no I/O.
 
+mod error;
+mod filter;
+mod kinds;
+pub mod limits;
+mod matcher;
 mod model;
+mod options;
+mod order;
+mod parameters;
+mod path;
+mod rank;
+mod selector;
+mod terms;
+mod time;
+mod values;
 
+pub use error::OptionError;
+pub use matcher::Matcher;
 pub use model::*;
+pub use options::{IncludeObject, Options, OwnerRoot, OwnerSearch, Paging};
+pub use order::parse_order;
+pub use rank::{Rank, created_at, order_needs_body};
+pub use selector::{parse_field_selector, parse_label_selector};
+pub use terms::{TermTest, terms};
+
+/// The annotation that names the member an object came from.
+pub const MEMBER_ANNOTATION: &str = "shadow.clusterpedia.io/cluster-name";

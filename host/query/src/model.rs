@@ -41,6 +41,8 @@ pub enum Condition {
     OwnedBy(BTreeSet<String>),
     Label(String, Test),
     Field(Path, Test),
+    /// Tests the first text at these paths that is not empty, or else the empty string.
+    FirstField(Vec<Path>, Test),
 }
 
 /// A test of the values found at a label or path. A path through `[]` can find several.
