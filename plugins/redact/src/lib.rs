@@ -1,0 +1,132 @@
+//! The built-in `redact` filter: keeps credentials out of storage.
+//!
+//! A redacted object keeps its keys and its shape, so typed clients still read it.
+
+mod annotations;
+mod credentials;
+
+use moorline_sdk::transform::{Context, Transform, Verdict};
+use moorline_sdk::{GroupKind, NoSettings, Object, Result};
+
+struct Redact;
+
+impl Transform for Redact {
+    type Settings = NoSettings;
+
+    fn matches() -> Vec<GroupKind> {
+        credentials::KINDS.iter().map(|(group, kind, _)| GroupKind::new(group, kind)).collect()
+    }
+
+    fn new(_: NoSettings) -> Result<Self> {
+        Ok(Self)
+    }
+
+    fn apply(&self, object: &Object, _: &Context) -> Result<Verdict> {
+        let redacted = credentials::redact(&object.header, object.json())?;
+        Ok(if redacted == object.bytes { Verdict::Unchanged } else { Verdict::Replace(redacted) })
+    }
+}
+
+moorline_sdk::export_transform!(Redact);
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    const HIDDEN: &str = "UkVEQUNURUQ=";
+
+    fn redact(object: &Value) -> Result<Value> {
+        Ok(match Redact.apply(&Object::from_json(object.to_string()), &Context::inbound("a"))? {
+            Verdict::Replace(json) => serde_json::from_slice(&json)?,
+            _ => object.clone(),
+        })
+    }
+
+    fn secret(data: Value, annotations: Value) -> Value {
+        json!({"apiVersion": "v1", "kind": "Secret", "data": data, "metadata": {"name": "s", "annotations": annotations}})
+    }
+
+    fn work(manifest: Value, note: &str) -> Value {
+        json!({"apiVersion": "work.karmada.io/v1alpha1", "kind": "Work", "metadata": {"annotations": {"note": note}},
+            "spec": {"workload": {"manifests": [{"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": "b"}}, manifest]}}})
+    }
+
+    #[test]
+    fn a_secret_keeps_its_keys_and_loses_its_values() {
+        let mut object =
+            secret(json!({"password": "aHVudGVyMg==", "empty": ""}), json!({"team": "blue"}));
+        object["stringData"] = json!({"token": "plain"});
+        let mut want =
+            secret(json!({"password": HIDDEN, "empty": HIDDEN}), json!({"team": "blue"}));
+        want["stringData"] = json!({"token": "REDACTED"});
+        assert_eq!(redact(&object).unwrap(), want);
+        assert_eq!(redact(&want).unwrap(), want);
+    }
+
+    #[test]
+    fn annotations_that_repeat_a_value_lose_theirs() {
+        // hunter2 and a newline; a"b, a newline and c; 7
+        let data = json!({"a": "aHVudGVyMgo=", "b": "YSJiCmM=", "c": "Nw=="});
+        for (key, value, hidden) in [
+            ("kubectl.kubernetes.io/last-applied-configuration", "anything", true),
+            ("objectset.rio.cattle.io/applied", "H4sIAAAA", true),
+            ("older-copy", r#"{"stringData": {"a": "an earlier password"}}"#, true),
+            ("encoded", "it is aHVudGVyMgo=", true),
+            ("decoded", "postgres://app:hunter2@db", true),
+            ("escaped", r#"{"b":"a\"b\nc"}"#, true),
+            ("short", "7", true),
+            ("harmless", "release 1.7", false),
+        ] {
+            let got = redact(&secret(data.clone(), json!({key: value}))).unwrap();
+            assert_eq!(
+                got["metadata"]["annotations"][key],
+                if hidden { "REDACTED" } else { value },
+                "{key}"
+            );
+        }
+    }
+
+    #[test]
+    fn secrets_inside_works_and_lists_are_redacted_and_their_neighbours_are_not() {
+        let nest = |value: &str, note: &str| {
+            let list = json!({"apiVersion": "v1", "kind": "List", "items": [secret(json!({"a": value}), json!({}))]});
+            work(work(list, note), note)
+        };
+        assert_eq!(redact(&nest("aHVudGVyMg==", "hunter2")).unwrap(), nest(HIDDEN, "REDACTED"));
+    }
+
+    #[test]
+    fn a_pedia_cluster_loses_its_credentials_only() {
+        let cluster = |value: &str| {
+            json!({"apiVersion": "cluster.clusterpedia.io/v1alpha2", "kind": "PediaCluster", "spec": {"apiserver": "https://a",
+                "caData": "Y2E=", "kubeconfig": value, "tokenData": value, "certData": value, "keyData": value}})
+        };
+        assert_eq!(redact(&cluster("aHVudGVyMg==")).unwrap(), cluster(HIDDEN));
+    }
+
+    #[test]
+    fn data_of_the_wrong_shape_is_hidden_too() {
+        for data in [json!("hunter2"), json!(["hunter2"]), json!({"a": {"b": "hunter2"}})] {
+            assert!(
+                !redact(&work(secret(data, json!({})), ""))
+                    .unwrap()
+                    .to_string()
+                    .contains("hunter2")
+            );
+        }
+    }
+
+    #[test]
+    fn a_kind_of_the_same_name_in_another_group_is_left_alone() {
+        let object = json!({"apiVersion": "example.com/v1", "kind": "Secret", "data": {"a": "b"}});
+        assert_eq!(redact(&object).unwrap(), object);
+    }
+
+    #[test]
+    fn endless_nesting_fails_closed() {
+        let deep = (0..20).fold(json!({}), |inner, _| work(inner, ""));
+        assert!(redact(&deep).unwrap_err().to_string().contains("nested"));
+    }
+}

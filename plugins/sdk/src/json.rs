@@ -175,7 +175,9 @@ pub fn value_len(text: &[u8]) -> Option<usize> {
     match text.first()? {
         b'"' => string_end(text, 1),
         b'{' | b'[' => container_end(text),
-        _ => text.iter().position(|byte| b",:]} \t\r\n".contains(byte)).filter(|&length| length > 0),
+        _ => {
+            text.iter().position(|byte| b",:]} \t\r\n".contains(byte)).filter(|&length| length > 0)
+        }
     }
 }
 

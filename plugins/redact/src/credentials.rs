@@ -1,0 +1,143 @@
+//! Knows where each kind keeps credentials, and rewrites an object without them.
+
+use moorline_sdk::json::{Json, ObjectWriter, write_string};
+use moorline_sdk::{Header, Result};
+
+use crate::annotations::Values;
+
+const HIDDEN: &str = "REDACTED";
+const HIDDEN_BASE64: &str = "UkVEQUNURUQ=";
+const DEEPEST_EMBEDDING: usize = 8;
+
+/// What to do with a value.
+pub enum Rule {
+    Keep,
+    /// Replace it with this text.
+    Hide(&'static str),
+    /// Replace each of its values with this text.
+    HideEach(&'static str),
+    /// Follow these rules for the keys that they name.
+    Inside(Fields),
+    /// It is a list of whole objects.
+    Embedded,
+}
+
+type Fields = &'static [(&'static str, Rule)];
+
+const SECRET: Fields =
+    &[("data", Rule::HideEach(HIDDEN_BASE64)), ("stringData", Rule::HideEach(HIDDEN))];
+const WORK: Fields =
+    &[("spec", Rule::Inside(&[("workload", Rule::Inside(&[("manifests", Rule::Embedded)]))]))];
+const LIST: Fields = &[("items", Rule::Embedded)];
+const PEDIA_CLUSTER: Fields = &[(
+    "spec",
+    Rule::Inside(&[
+        ("kubeconfig", Rule::Hide(HIDDEN_BASE64)),
+        ("tokenData", Rule::Hide(HIDDEN_BASE64)),
+        ("certData", Rule::Hide(HIDDEN_BASE64)),
+        ("keyData", Rule::Hide(HIDDEN_BASE64)),
+    ]),
+)];
+
+/// The groups and kinds that hold credentials.
+pub const KINDS: [(&str, &str, Fields); 3] = [
+    ("", "Secret", SECRET),
+    ("work.karmada.io", "Work", WORK),
+    ("cluster.clusterpedia.io", "PediaCluster", PEDIA_CLUSTER),
+];
+
+pub fn redact(header: &Header, object: Json<'_>) -> Result<Vec<u8>> {
+    let mut out = Vec::with_capacity(object.bytes().len());
+    Redactor::default().object(header, object, &mut out)?;
+    Ok(out)
+}
+
+#[derive(Default)]
+struct Redactor {
+    hidden: Values,
+    depth: usize,
+}
+
+impl Redactor {
+    fn object(&mut self, header: &Header, object: Json<'_>, out: &mut Vec<u8>) -> Result<()> {
+        let known =
+            KINDS.iter().find(|(group, kind, _)| header.group == *group && header.kind == *kind);
+        let fields = match (known, header.kind.as_str()) {
+            (Some((_, _, fields)), _) => fields,
+            (None, "List") => LIST,
+            (None, _) => return self.value(&Rule::Keep, object, out),
+        };
+        // Annotations may come before the values that they repeat, so they take a second pass.
+        let mut first_pass = Vec::new();
+        self.value(&Rule::Inside(fields), object, &mut first_pass)?;
+        self.annotations(&["metadata", "annotations"], Json::new(&first_pass), out);
+        Ok(())
+    }
+
+    fn value(&mut self, rule: &Rule, value: Json<'_>, out: &mut Vec<u8>) -> Result<()> {
+        match rule {
+            Rule::Inside(fields) if value.is_object() => {
+                let mut writer = ObjectWriter::new(out);
+                for (key, value) in value.entries() {
+                    let rule = fields
+                        .iter()
+                        .find(|(name, _)| key.is_str(name))
+                        .map_or(&Rule::Keep, |(_, rule)| rule);
+                    self.value(rule, value, writer.raw_key(key))?;
+                }
+                writer.end();
+            }
+            Rule::HideEach(text) if value.is_object() => {
+                let mut writer = ObjectWriter::new(out);
+                for (key, value) in value.entries() {
+                    self.value(&Rule::Hide(text), value, writer.raw_key(key))?;
+                }
+                writer.end();
+            }
+            Rule::Hide(text) | Rule::HideEach(text) if !value.is_null() => {
+                self.hidden
+                    .add(&value.as_str().unwrap_or_else(|| String::from_utf8_lossy(value.bytes())));
+                write_string(out, text);
+            }
+            Rule::Embedded if value.is_array() => self.embedded(value, out)?,
+            _ => out.extend_from_slice(value.bytes()),
+        }
+        Ok(())
+    }
+
+    fn embedded(&mut self, list: Json<'_>, out: &mut Vec<u8>) -> Result<()> {
+        if self.depth == DEEPEST_EMBEDDING {
+            return Err(
+                format!("its manifests are nested more than {DEEPEST_EMBEDDING} deep").into()
+            );
+        }
+        self.depth += 1;
+        out.push(b'[');
+        for (index, object) in list.elements().enumerate() {
+            out.extend((index > 0).then_some(b','));
+            self.object(&Header::of(object), object, out)?;
+        }
+        out.push(b']');
+        self.depth -= 1;
+        Ok(())
+    }
+
+    fn annotations(&self, path: &[&str], object: Json<'_>, out: &mut Vec<u8>) {
+        if !object.is_object() {
+            return out.extend_from_slice(object.bytes());
+        }
+        let mut writer = ObjectWriter::new(out);
+        for (key, value) in object.entries() {
+            match path.split_first() {
+                Some((next, rest)) if key.is_str(next) => {
+                    self.annotations(rest, value, writer.raw_key(key))
+                }
+                None if self.hidden.may_be_in(key, value) => {
+                    write_string(writer.raw_key(key), HIDDEN)
+                }
+                _ => writer.copy(key, value),
+            }
+        }
+        writer.end();
+    }
+}

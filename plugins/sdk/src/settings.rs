@@ -1,0 +1,80 @@
+//! Reads the operator's settings into a plugin's own type.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::Result;
+
+/// The settings of a plugin that has none.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+pub struct NoSettings {}
+
+/// Reads settings as the export macros do: an unknown key is an error, and an error names its key.
+pub fn parse_settings<S: DeserializeOwned>(json: &str) -> Result<S> {
+    let mut unknown = Vec::new();
+    let mut note = |path: serde_ignored::Path<'_>| unknown.push(format!("`{path}`"));
+    let mut reader = serde_json::Deserializer::from_str(json);
+    let parsed =
+        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&mut reader, &mut note));
+    if !unknown.is_empty() {
+        return Err(format!(
+            "unknown setting {}; remove it or correct its spelling",
+            unknown.join(", ")
+        )
+        .into());
+    }
+    parsed.map_err(|error| {
+        // The operator wrote YAML, so a position in the JSON would mislead.
+        let cause = error.inner().to_string();
+        let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+        match error.path().iter().next() {
+            Some(_) => format!("setting `{}`: {cause}", error.path()).into(),
+            None => format!("settings: {cause}").into(),
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, Deserialize, PartialEq)]
+    struct Settings {
+        rules: Vec<Rule>,
+    }
+
+    #[derive(Debug, Deserialize, PartialEq)]
+    struct Rule {
+        size: u8,
+    }
+
+    #[test]
+    fn sound_settings_are_read() {
+        let settings: Settings = parse_settings(r#"{"rules":[{"size":3}]}"#).unwrap();
+        assert_eq!(settings, Settings { rules: vec![Rule { size: 3 }] });
+    }
+
+    #[test]
+    fn an_error_names_the_key() {
+        for (json, want) in [
+            (
+                r#"{"rules":[{"size":3,"sise":4}]}"#,
+                "unknown setting `rules.0.sise`; remove it or correct its spelling",
+            ),
+            (r#"{"rule":[]}"#, "unknown setting `rule`; remove it or correct its spelling"),
+            (
+                r#"{"rules":[{"size":"big"}]}"#,
+                r#"setting `rules[0].size`: invalid type: string "big", expected u8"#,
+            ),
+            ("{}", "settings: missing field `rules`"),
+        ] {
+            assert_eq!(parse_settings::<Settings>(json).unwrap_err().to_string(), want);
+        }
+    }
+
+    #[test]
+    fn a_plugin_without_settings_refuses_any() {
+        assert!(parse_settings::<NoSettings>("{}").is_ok());
+        assert!(parse_settings::<NoSettings>(r#"{"a":1}"#).is_err());
+    }
+}

@@ -1,0 +1,152 @@
+//! Writes a batch, with one host call for each table.
+
+use std::collections::HashMap;
+
+use moorline_sdk::sql::Value;
+use moorline_sdk::storage::{Batch, Error, Result, Term};
+
+use crate::database::{Database, integer, unsigned};
+use crate::effects::{Effect, Live, effects};
+use crate::progress;
+
+pub fn commit(database: &Database, batch: Batch) -> Result<u64> {
+    claim(database, &batch.member, batch.fence)?;
+    let snapshot = database.register(&batch.resource_type)?;
+    let stored = live_versions(database, snapshot.type_id, &batch)?;
+    let effects = effects(&batch.writes, &stored, snapshot.head);
+    insert_versions(database, snapshot.type_id, &batch.member, &effects)?;
+    database.execute_each(
+        "UPDATE versions SET superseded = ?2 WHERE revision = ?1",
+        effects
+            .iter()
+            .filter_map(|effect| Some([integer(effect.previous?), integer(effect.revision)])),
+    )?;
+    database.execute_each(
+        "INSERT INTO log VALUES (?1, ?2, ?3)",
+        effects.iter().map(|effect| {
+            [snapshot.type_id.into(), integer(effect.revision), effect.previous.map(integer).into()]
+        }),
+    )?;
+    progress::save(database, snapshot.type_id, &batch)?;
+    let Some(last) = effects.last() else { return Ok(snapshot.head) };
+    database.execute("UPDATE moorline_store SET head = ?1", &[integer(last.revision)])?;
+    Ok(last.revision)
+}
+
+fn claim(database: &Database, member: &str, fence: u64) -> Result<()> {
+    // A fence may use all 64 bits, so it is stored by its bits and compared here.
+    let highest =
+        database.rows("SELECT fence FROM members WHERE name = ?1", &[member.into()])?.pop();
+    match highest.map(|[fence]| fence.integer()).transpose()?.map(i64::cast_unsigned) {
+        Some(highest) if highest > fence => Err(Error::Fenced),
+        Some(highest) if highest == fence => Ok(()),
+        _ => database.execute(
+            "REPLACE INTO members VALUES (?1, ?2)",
+            &[member.into(), fence.cast_signed().into()],
+        ),
+    }
+}
+
+fn live_versions(database: &Database, type_id: i64, batch: &Batch) -> Result<Vec<Option<Live>>> {
+    let keys = (0i64..).zip(&batch.writes).map(|(index, write)| {
+        [
+            index.into(),
+            type_id.into(),
+            (*batch.member).into(),
+            (*write.namespace).into(),
+            (*write.name).into(),
+        ]
+    });
+    let found = database.rows_for_each(
+        "SELECT ?1, revision, digest FROM versions INDEXED BY by_key
+         WHERE type = ?2 AND member = ?3 AND namespace = ?4 AND name = ?5 AND superseded IS NULL",
+        keys,
+    )?;
+    let mut stored: Vec<_> = batch.writes.iter().map(|_| None).collect();
+    for [index, revision, digest] in found {
+        stored[unsigned(index)? as usize] =
+            Some(Live { revision: unsigned(revision)?, digest: digest.blob()? });
+    }
+    Ok(stored)
+}
+
+fn insert_versions(
+    database: &Database,
+    type_id: i64,
+    member: &str,
+    effects: &[Effect<'_>],
+) -> Result<()> {
+    let puts = || effects.iter().filter_map(|effect| Some((effect, effect.object?)));
+    let mut term_ids =
+        intern(database, type_id, puts().flat_map(|(_, object)| &object.terms))?.into_iter();
+    let mut postings = Vec::new();
+    let versions = puts().map(|(effect, object)| {
+        let ids: Vec<_> = term_ids.by_ref().take(object.terms.len()).collect();
+        postings.extend(ids.iter().map(|&id| (id, effect.revision)));
+        [
+            integer(effect.revision),
+            type_id.into(),
+            member.into(),
+            (*effect.write.namespace).into(),
+            (*effect.write.name).into(),
+            object.created.into(),
+            integer(object.body.len() as u64),
+            object.digest.clone().into(),
+            serde_json::to_string(&ids).expect("numbers are JSON").into(),
+        ]
+    });
+    database.execute_each(
+        "INSERT INTO versions VALUES (?1, ?2, ?3, ?4, ?5, NULL, ?6, ?7, ?8, ?9)",
+        versions,
+    )?;
+    database.execute_each(
+        "INSERT INTO bodies VALUES (?1, ?2)",
+        puts().map(|(effect, object)| [integer(effect.revision), object.body.clone().into()]),
+    )?;
+    // In the table's order, neighbours land on the same page.
+    postings.sort_unstable();
+    postings.dedup();
+    database.execute_each(
+        "INSERT INTO postings VALUES (?1, ?2)",
+        postings.into_iter().map(|(term, revision)| [term.into(), integer(revision)]),
+    )
+}
+
+/// The id of each of `terms`, in order. Those that the type has not had yet are added.
+fn intern<'a>(
+    database: &Database,
+    type_id: i64,
+    terms: impl Iterator<Item = &'a Term>,
+) -> Result<Vec<i64>> {
+    let (mut places, mut distinct) = (HashMap::new(), Vec::new());
+    let place_of = |term| {
+        *places.entry(term).or_insert_with(|| {
+            distinct.push(term);
+            distinct.len() - 1
+        })
+    };
+    let places: Vec<_> = terms.map(place_of).collect();
+    if distinct.is_empty() {
+        return Ok(Vec::new());
+    }
+    let cells = |first: i64, term: &Term| -> [Value; 4] {
+        [first.into(), type_id.into(), (*term.name).into(), (*term.value).into()]
+    };
+    let known = database.rows_for_each(
+        "SELECT ?1, id FROM terms WHERE type = ?2 AND name = ?3 AND value = ?4",
+        (0..).zip(&distinct).map(|(place, term)| cells(place, term)),
+    )?;
+    let mut ids = vec![0; distinct.len()];
+    for [place, id] in known {
+        ids[unsigned(place)? as usize] = id.integer()?;
+    }
+    let first_free =
+        database.number("SELECT ifnull(max(id), 0) + 1 FROM terms", &[])?.cast_signed();
+    let unknown = ids.iter_mut().zip(&distinct).filter(|(id, _)| **id == 0);
+    let added = unknown.zip(first_free..).map(|((id, term), free)| {
+        *id = free;
+        cells(free, term)
+    });
+    database.execute_each("INSERT INTO terms VALUES (?1, ?2, ?3, ?4)", added)?;
+    Ok(places.into_iter().map(|place| ids[place]).collect())
+}

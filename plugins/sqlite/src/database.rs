@@ -1,0 +1,147 @@
+//! One transaction on the mirror's database, with the lookups that most calls start with.
+
+use moorline_sdk::sql::{self, Access, Rows, Transaction, Value};
+use moorline_sdk::storage::{Error, Key, ResourceType, Result};
+
+const LABEL: &str = "mirror";
+
+pub struct Database(Transaction);
+
+/// One type at one revision that can be read.
+#[derive(Clone, Copy)]
+pub struct Snapshot {
+    /// Zero, which no row has, for a type that was never written.
+    pub type_id: i64,
+    pub revision: u64,
+    pub head: u64,
+}
+
+impl Database {
+    pub fn read() -> Result<Self> {
+        Ok(Self(sql::begin(LABEL, Access::Read)?))
+    }
+
+    pub fn write<T>(work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let database = Self(sql::begin(LABEL, Access::Write)?);
+        let done = work(&database)?;
+        Transaction::commit(database.0)?;
+        Ok(done)
+    }
+
+    pub fn scrub() -> Result<()> {
+        Ok(sql::scrub(LABEL)?)
+    }
+
+    pub fn execute(&self, statement: &str, parameters: &[Value]) -> Result<()> {
+        self.0.query(statement, parameters)?;
+        Ok(())
+    }
+
+    pub fn execute_each<const N: usize>(
+        &self,
+        statement: &str,
+        each: impl IntoIterator<Item = [Value; N]>,
+    ) -> Result<()> {
+        self.rows_for_each::<N, 0>(statement, each).map(drop)
+    }
+
+    pub fn rows<const WIDTH: usize>(
+        &self,
+        statement: &str,
+        parameters: &[Value],
+    ) -> Result<Vec<[Value; WIDTH]>> {
+        Ok(self.0.query(statement, parameters)?.split()?.collect())
+    }
+
+    pub fn rows_for_each<const N: usize, const WIDTH: usize>(
+        &self,
+        statement: &str,
+        each: impl IntoIterator<Item = [Value; N]>,
+    ) -> Result<Vec<[Value; WIDTH]>> {
+        let parameters = Rows::of(each);
+        if parameters.cells.is_empty() {
+            return Ok(Vec::new());
+        }
+        Ok(self.0.batch(statement, &parameters)?.split()?.collect())
+    }
+
+    /// The one row of a statement that always has one.
+    pub fn row<const WIDTH: usize>(
+        &self,
+        statement: &str,
+        parameters: &[Value],
+    ) -> Result<[Value; WIDTH]> {
+        self.rows(statement, parameters)?.pop().ok_or_else(damaged)
+    }
+
+    pub fn number(&self, statement: &str, parameters: &[Value]) -> Result<u64> {
+        let [number] = self.row(statement, parameters)?;
+        unsigned(number)
+    }
+
+    /// The bodies that these revisions wrote, in the same order.
+    pub fn bodies(&self, revisions: &[u64]) -> Result<Vec<Vec<u8>>> {
+        let each = revisions.iter().map(|&revision| [integer(revision)]);
+        let bodies = self.rows_for_each("SELECT body FROM bodies WHERE revision = ?1", each)?;
+        if bodies.len() != revisions.len() {
+            return Err(damaged());
+        }
+        bodies.into_iter().map(|[body]| Ok(body.blob()?)).collect()
+    }
+
+    /// Checks that a type can be read at a revision, or at the head.
+    pub fn snapshot(&self, of: &ResourceType, revision: Option<u64>) -> Result<Snapshot> {
+        let [group, version, plural] = type_cells(of);
+        let [head, oldest, type_id, skipped] = self.row(
+            "SELECT s.head, max(s.oldest, ifnull(t.oldest, 0)), ifnull(t.id, 0),
+                    EXISTS (SELECT 1 FROM gaps WHERE new_head > ?4 AND old_head < ?4)
+             FROM moorline_store s LEFT JOIN types t ON (t.api_group, t.version, t.plural) = (?1, ?2, ?3)",
+            &[group, version, plural, revision.map(integer).into()],
+        )?;
+        let head = unsigned(head)?;
+        let revision = revision.unwrap_or(head);
+        if revision > head {
+            return Err(Error::TooNew);
+        }
+        if revision < unsigned(oldest)? || skipped.integer()? != 0 {
+            return Err(Error::Expired);
+        }
+        Ok(Snapshot { type_id: type_id.integer()?, revision, head })
+    }
+
+    /// The head of a type that is about to be written, which gets an id if it has none.
+    pub fn register(&self, of: &ResourceType) -> Result<Snapshot> {
+        let snapshot = self.snapshot(of, None)?;
+        if snapshot.type_id != 0 {
+            return Ok(snapshot);
+        }
+        self.execute(
+            "INSERT INTO types (api_group, version, plural) VALUES (?1, ?2, ?3)",
+            &type_cells(of),
+        )?;
+        self.snapshot(of, None)
+    }
+}
+
+/// SQLite's integers are signed. No stored revision or count comes near the largest, so saturating keeps the order.
+pub fn integer(number: u64) -> Value {
+    Value::Integer(number.try_into().unwrap_or(i64::MAX))
+}
+
+pub fn unsigned(cell: Value) -> Result<u64> {
+    cell.integer()?.try_into().map_err(|_| damaged())
+}
+
+pub fn key_of(member: Value, namespace: Value, name: Value) -> Result<Key> {
+    Ok(Key { member: member.text()?, namespace: namespace.text()?, name: name.text()? })
+}
+
+pub fn damaged() -> Error {
+    Error::Failed(
+        "the database is damaged; restore it, or move it away to mirror everything afresh".into(),
+    )
+}
+
+fn type_cells(of: &ResourceType) -> [Value; 3] {
+    [&of.group, &of.version, &of.plural].map(|text| text.as_str().into())
+}

@@ -1,0 +1,277 @@
+//! Writes the parts of a search as SQLite's SQL, about a row of `versions` that is called `v`.
+//!
+//! Only fixed text goes into a statement. Every value is a parameter, and a list is one parameter that holds JSON, so
+//! its length is not limited and the statement's text stays the same.
+
+use moorline_sdk::sql::Value;
+use moorline_sdk::storage::{Condition, Position, Scope, Search, Sort, SortKey, TermTest};
+
+use crate::database::{Snapshot, integer};
+use crate::plan::{self, Range, Source};
+
+/// With more values than this, reading a row's own terms is quicker than a lookup for each value.
+const MOST_LOOKUPS: usize = 4;
+
+pub const COLUMNS: &str = "v.member, v.namespace, v.name, v.created, v.revision, v.size";
+pub const KEY_ORDER: &str = "v.member, v.namespace, v.name";
+
+/// The parameters of one statement. Each method returns a piece of SQL and binds what that piece needs.
+#[derive(Clone)]
+pub struct Select<'a> {
+    search: &'a Search,
+    snapshot: Snapshot,
+    pub parameters: Vec<Value>,
+}
+
+impl<'a> Select<'a> {
+    pub fn new(search: &'a Search, snapshot: Snapshot) -> Self {
+        Self { search, snapshot, parameters: Vec::new() }
+    }
+
+    pub fn bind(&mut self, value: impl Into<Value>) -> String {
+        self.parameters.push(value.into());
+        format!("?{}", self.parameters.len())
+    }
+
+    /// `FROM` and `WHERE` for the rows that a source has to read, whether they match or not.
+    pub fn candidates(&mut self, source: Source) -> String {
+        match self.driving_test(source) {
+            Some(test) => format!("FROM postings WHERE term IN ({})", self.term_ids(test)),
+            None => format!("{} AND {}", self.keys(), self.envelope()),
+        }
+    }
+
+    /// `FROM` and `WHERE` for all rows that pass the filter stage.
+    pub fn matches(&mut self, source: Source) -> String {
+        let rows = match self.driving_test(source) {
+            Some(test) => {
+                // An object can have several of the values.
+                let distinct = if test.values.as_ref().is_some_and(|values| values.len() == 1) {
+                    ""
+                } else {
+                    "DISTINCT"
+                };
+                format!(
+                    "FROM (SELECT {distinct} revision FROM postings WHERE term IN ({})) p
+                     CROSS JOIN versions v NOT INDEXED ON v.revision = p.revision WHERE {}",
+                    self.term_ids(test),
+                    self.scopes()
+                )
+            }
+            None if self.search.scopes.len() == 1 => self.candidates(source),
+            None => format!("{} AND {}", self.candidates(source), self.scopes()),
+        };
+        format!("{rows} AND {} AND {}", self.visible(), self.conditions(source))
+    }
+
+    /// `FROM` and `WHERE` for the objects in a range, whether they meet the conditions or not.
+    pub fn range(&mut self, range: &Range<'_>) -> String {
+        let bounds = match range {
+            Range::After(None) => "TRUE".into(),
+            Range::After(Some(key)) => {
+                let [member, namespace, name] =
+                    [&key.member, &key.namespace, &key.name].map(|text| self.bind(&**text));
+                format!("({KEY_ORDER}) > ({member}, {namespace}, {name})")
+            }
+            Range::RestOfNamespace(key) => {
+                let [member, namespace, name] =
+                    [&key.member, &key.namespace, &key.name].map(|text| self.bind(&**text));
+                format!("v.member = {member} AND v.namespace = {namespace} AND v.name > {name}")
+            }
+            Range::Member(member, None) => format!("v.member = {}", self.bind(*member)),
+            Range::Member(member, Some(passed)) => {
+                format!(
+                    "v.member = {} AND v.namespace > {}",
+                    self.bind(*member),
+                    self.bind(*passed)
+                )
+            }
+            Range::Namespaces(member, namespaces) => {
+                format!(
+                    "v.member = {} AND {}",
+                    self.bind(*member),
+                    self.one_of("v.namespace", namespaces)
+                )
+            }
+        };
+        format!("{} AND {bounds} AND {}", self.keys(), self.visible())
+    }
+
+    /// The conditions, less the one that the source has met already.
+    pub fn conditions(&mut self, source: Source) -> String {
+        let open = self
+            .search
+            .conditions
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| source != Source::Postings(*index));
+        let tests: Vec<_> = open.map(|(_, condition)| self.condition(condition)).collect();
+        join(&tests, "AND").unwrap_or_else(|| "TRUE".into())
+    }
+
+    /// The rows that sort after a place.
+    pub fn after(&mut self, place: &Position) -> String {
+        levels(&self.search.order).iter().rev().fold("FALSE".into(), |on_a_tie, sort| {
+            let value = match sort.key {
+                SortKey::Member => self.bind(&*place.key.member),
+                SortKey::Namespace => self.bind(&*place.key.namespace),
+                SortKey::Name => self.bind(&*place.key.name),
+                SortKey::Created => self.bind(place.created),
+                SortKey::Revision | SortKey::Extension(_) => self.bind(integer(place.revision)),
+            };
+            let (column, beyond) = (column(&sort.key), if sort.descending { "<" } else { ">" });
+            format!("({column} {beyond} {value} OR {column} = {value} AND {on_a_tie})")
+        })
+    }
+
+    pub fn order(&self) -> String {
+        let level = |sort: &Sort| {
+            format!("{} {}", column(&sort.key), if sort.descending { "DESC" } else { "ASC" })
+        };
+        levels(&self.search.order).iter().map(level).collect::<Vec<_>>().join(", ")
+    }
+
+    fn driving_test(&self, source: Source) -> Option<&'a TermTest> {
+        match (source, &self.search.conditions) {
+            (Source::Postings(index), conditions)
+                if let Condition::Term(test) = &conditions[index] =>
+            {
+                Some(test)
+            }
+            _ => None,
+        }
+    }
+
+    fn keys(&mut self) -> String {
+        format!(
+            "FROM versions v INDEXED BY by_key WHERE v.type = {}",
+            self.bind(self.snapshot.type_id)
+        )
+    }
+
+    fn visible(&mut self) -> String {
+        // The plus keeps SQLite from taking the revision for a way in.
+        let revision = self.bind(integer(self.snapshot.revision));
+        format!("+v.revision <= {revision} AND ifnull(v.superseded > {revision}, TRUE)")
+    }
+
+    /// The smallest single scope that holds all the others, in a form that the index can seek by.
+    fn envelope(&mut self) -> String {
+        let scopes = || self.search.scopes.iter();
+        let (members, namespaces) = (
+            plan::union(scopes().map(|scope| &scope.members)),
+            plan::union(scopes().map(|scope| &scope.namespaces)),
+        );
+        let members = match members {
+            Some(members) => self.one_of("v.member", members),
+            None if namespaces.is_some() => "v.member IN (SELECT name FROM members)".into(),
+            None => "TRUE".into(),
+        };
+        format!(
+            "{members} AND {}",
+            namespaces.map_or_else(|| "TRUE".into(), |list| self.one_of("v.namespace", list))
+        )
+    }
+
+    fn scopes(&mut self) -> String {
+        let search = self.search;
+        let scope = |Scope { members, namespaces }: &Scope| {
+            let [members, namespaces] =
+                [("+v.member", members), ("+v.namespace", namespaces)].map(|(column, list)| {
+                    list.as_ref().map_or_else(|| "TRUE".into(), |list| self.one_of(column, list))
+                });
+            format!("({members} AND {namespaces})")
+        };
+        let scopes: Vec<_> = search.scopes.iter().map(scope).collect();
+        join(&scopes, "OR").unwrap_or_else(|| "FALSE".into())
+    }
+
+    fn condition(&mut self, condition: &Condition) -> String {
+        match condition {
+            Condition::NameIn(names) => self.one_of("v.name", names),
+            Condition::NameContains(text) => format!("instr(v.name, {}) > 0", self.bind(&**text)),
+            Condition::CreatedSince(time) => format!("v.created >= {}", self.bind(*time)),
+            Condition::CreatedBefore(time) => format!("v.created < {}", self.bind(*time)),
+            Condition::Term(test) => {
+                format!("{} EXISTS ({})", if test.negated { "NOT" } else { "" }, self.term(test))
+            }
+            Condition::Extension(_) => "TRUE".into(),
+        }
+    }
+
+    fn term(&mut self, test: &TermTest) -> String {
+        const OWN: &str = "FROM versions own CROSS JOIN json_each(own.terms) id";
+        match &test.values {
+            Some(values) if values.len() <= MOST_LOOKUPS => {
+                format!(
+                    "SELECT 1 FROM postings WHERE term IN ({}) AND revision = v.revision",
+                    self.term_ids(test)
+                )
+            }
+            Some(_) => format!(
+                "SELECT 1 {OWN} WHERE own.revision = v.revision AND id.value IN ({})",
+                self.term_ids(test)
+            ),
+            None => format!(
+                "SELECT 1 {OWN} CROSS JOIN terms t ON t.id = id.value WHERE own.revision = v.revision AND t.name = {}",
+                self.bind(&*test.name)
+            ),
+        }
+    }
+
+    fn term_ids(&mut self, test: &TermTest) -> String {
+        let (type_id, name) = (self.bind(self.snapshot.type_id), self.bind(&*test.name));
+        let values = test
+            .values
+            .as_ref()
+            .map_or_else(|| "TRUE".into(), |values| self.one_of("t.value", values));
+        format!(
+            "SELECT t.id FROM terms t WHERE t.type = {type_id} AND t.name = {name} AND {values}"
+        )
+    }
+
+    fn one_of(&mut self, column: &str, list: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+        let list: Vec<_> = list.into_iter().collect();
+        match list.iter().map(AsRef::as_ref).collect::<Vec<_>>().as_slice() {
+            [only] => format!("{column} = {}", self.bind(*only)),
+            list => {
+                let json = serde_json::to_string(list).expect("strings are JSON");
+                format!("{column} IN (SELECT value FROM json_each({}))", self.bind(json))
+            }
+        }
+    }
+}
+
+/// The levels of a sort and then key order, each column once.
+fn levels(order: &[Sort]) -> Vec<Sort> {
+    let ties = [SortKey::Member, SortKey::Namespace, SortKey::Name]
+        .map(|key| Sort { key, descending: false });
+    let mut levels = Vec::<Sort>::new();
+    for sort in order.iter().chain(&ties) {
+        if levels.iter().all(|earlier| earlier.key != sort.key) {
+            levels.push(sort.clone());
+        }
+    }
+    levels
+}
+
+fn column(key: &SortKey) -> &'static str {
+    match key {
+        SortKey::Member => "v.member",
+        SortKey::Namespace => "v.namespace",
+        SortKey::Name => "v.name",
+        SortKey::Created => "v.created",
+        SortKey::Revision | SortKey::Extension(_) => "v.revision",
+    }
+}
+
+/// Joins tests as a balanced tree, since SQLite limits the depth of an expression.
+fn join(tests: &[String], operator: &str) -> Option<String> {
+    match tests {
+        [] | [_] => tests.first().cloned(),
+        _ => {
+            let (left, right) = tests.split_at(tests.len() / 2);
+            Some(format!("({} {operator} {})", join(left, operator)?, join(right, operator)?))
+        }
+    }
+}
