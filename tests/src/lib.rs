@@ -1,0 +1,51 @@
+//! The lab: real control planes, the real host and kubectl, all on loopback.
+//!
+//! ```no_run
+//! use moorline_tests::{Host, objects, shared_pair};
+//!
+//! # fn main() -> anyhow::Result<()> {
+//! let [east, west] = shared_pair()?;
+//! east.create_namespace("shop")?;
+//! east.api().create("/api/v1/namespaces/shop/pods", &objects::pod("web"))?;
+//!
+//! let host = Host::builder().members([east, west]).sync("pods").start()?;
+//! host.wait_synced("east", "pods")?;
+//! assert!(host.kubectl("fleet")?.run(&["get", "pods", "-n", "shop"])?.contains("web"));
+//! # Ok(()) }
+//! ```
+//!
+//! Everything is synchronous. No process or folder outlives the program that made it, even if that one is killed.
+
+mod api;
+mod audit;
+mod cluster;
+mod etcd;
+pub mod guest;
+mod host;
+mod host_builder;
+mod kubeconfig;
+mod kubectl;
+pub mod objects;
+pub mod paths;
+mod pki;
+mod plugin_cache;
+pub mod pods;
+mod port;
+mod process;
+mod proxy;
+pub mod tools;
+mod wait;
+mod watch;
+
+pub use api::{Api, Response};
+pub use audit::AuditEvent;
+pub use cluster::{Cluster, ClusterBuilder, shared_pair};
+pub use etcd::Snapshot;
+pub use host::Host;
+pub use host_builder::HostBuilder;
+pub use kubeconfig::{Member, kubeconfig};
+pub use kubectl::Kubectl;
+pub use process::{Process, Usage, stdout_of};
+pub use proxy::Proxy;
+pub use wait::{PATIENCE, eventually, eventually_within};
+pub use watch::{Event, Watch};

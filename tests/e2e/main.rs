@@ -1,0 +1,4 @@
+//! End-to-end tests: the real host, real control planes and real clients. One binary, so that it is linked once and
+//! its tests share clusters.
+
+mod lab;

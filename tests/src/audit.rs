@@ -1,0 +1,69 @@
+//! A member's audit log: the record of what the host really asked for.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+/// One request, logged as it arrived.
+#[derive(Clone, Debug)]
+pub struct AuditEvent {
+    pub user: String,
+    /// `list`, `watch`, `get` and so on.
+    pub verb: String,
+    /// The plural, or empty for paths such as `/readyz`.
+    pub resource: String,
+    /// Path and query.
+    pub uri: String,
+}
+
+impl AuditEvent {
+    /// Whether it asks for all objects anew, as a list or as a watch that starts with them.
+    pub fn is_relist(&self) -> bool {
+        let from_scratch = matches!(self.parameter("resourceVersion"), None | Some("" | "0"));
+        match self.verb.as_str() {
+            "watch" => from_scratch || self.parameter("sendInitialEvents") == Some("true"),
+            // A list of one is how a client learns the current version.
+            verb => verb == "list" && self.parameter("limit") != Some("1"),
+        }
+    }
+
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        self.uri
+            .split_once('?')?
+            .1
+            .split('&')
+            .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+    }
+}
+
+/// Writes a policy into `dir`, and returns the kube-apiserver flags that use it.
+pub(crate) fn enable(dir: &Path) -> Result<[String; 2]> {
+    let policy = json!({
+        "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseStarted", "ResponseComplete"],
+        "rules": [{"level": "None", "users": ["system:apiserver"]}, {"level": "Metadata"}],
+    });
+    fs::write(dir.join("audit-policy.json"), policy.to_string())?;
+    let dir = dir.display();
+    Ok([
+        format!("--audit-policy-file={dir}/audit-policy.json"),
+        format!("--audit-log-path={dir}/audit.log"),
+    ])
+}
+
+/// Every request so far, less those of the lab's own client.
+pub(crate) fn read(dir: &Path) -> Result<Vec<AuditEvent>> {
+    let log = fs::read_to_string(dir.join("audit.log")).context("reading the audit log")?;
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    // A line that does not parse is still being written.
+    let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let events =
+        events.filter(|event| event["userAgent"] != "moorline-lab").map(|event| AuditEvent {
+            user: text(&event["user"]["username"]),
+            verb: text(&event["verb"]),
+            resource: text(&event["objectRef"]["resource"]),
+            uri: text(&event["requestURI"]),
+        });
+    Ok(events.collect())
+}

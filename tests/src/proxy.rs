@@ -1,0 +1,178 @@
+//! A TCP proxy between the host and one loopback port, which counts connections and can cut them.
+
+use std::collections::HashMap;
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread;
+
+use anyhow::{Result, ensure};
+
+/// Closes its port and its connections when dropped.
+pub struct Proxy {
+    port: u16,
+    state: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    accepted: usize,
+    open: HashMap<usize, TcpStream>,
+    /// Bytes passed from the server to clients.
+    delivered: u64,
+    /// The value of `delivered` from which on nothing more is passed.
+    stall_at: Option<u64>,
+    refusing: bool,
+    closed: bool,
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().expect("nothing panics under this lock")
+    }
+}
+
+impl Proxy {
+    /// Passes every connection on to `port`.
+    pub fn to(port: u16) -> Result<Self> {
+        Self::start(port, false)
+    }
+
+    /// An HTTP proxy that allows `CONNECT` to `port` alone.
+    pub fn http_connect(port: u16) -> Result<Self> {
+        Self::start(port, true)
+    }
+
+    fn start(upstream: u16, expects_connect: bool) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let proxy = Self { port: listener.local_addr()?.port(), state: Arc::default() };
+        let shared = proxy.state.clone();
+        thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let mut state = shared.lock();
+                if state.closed {
+                    return;
+                }
+                state.accepted += 1;
+                let (id, shared) = (state.accepted, shared.clone());
+                if let (false, Ok(handle)) = (state.refusing, client.try_clone()) {
+                    state.open.insert(id, handle);
+                    thread::spawn(move || {
+                        // Broken connections are what this proxy is for.
+                        let _ = relay(&client, upstream, expects_connect, &shared);
+                        shared.lock().open.remove(&id);
+                    });
+                }
+            }
+        });
+        Ok(proxy)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Connections attempted so far, whether or not the server took them.
+    pub fn connections(&self) -> usize {
+        self.state.lock().accepted
+    }
+
+    pub fn open_connections(&self) -> usize {
+        self.state.lock().open.len()
+    }
+
+    /// Bytes passed from the server to clients so far.
+    pub fn delivered(&self) -> u64 {
+        self.state.lock().delivered
+    }
+
+    /// Closes the open connections. New ones still work.
+    pub fn cut(&self) {
+        for (_, client) in self.state.lock().open.drain() {
+            let _ = client.shutdown(Shutdown::Both);
+        }
+    }
+
+    /// Closes the open connections, and each new one at once, until [`Self::resume`].
+    pub fn refuse(&self) {
+        self.state.lock().refusing = true;
+        self.cut();
+    }
+
+    /// Passes about `bytes` more from the server, then swallows the rest with the sockets open, until [`Self::resume`].
+    pub fn stall_after(&self, bytes: u64) {
+        let mut state = self.state.lock();
+        state.stall_at = Some(state.delivered + bytes);
+    }
+
+    /// Works as normal again. After a stall it cuts the open connections, which have lost data.
+    pub fn resume(&self) {
+        let mut state = self.state.lock();
+        state.refusing = false;
+        let stalled = state.stall_at.take().is_some();
+        drop(state);
+        if stalled {
+            self.cut();
+        }
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.state.lock().closed = true;
+        self.cut();
+        // Wakes the accepting thread.
+        let _ = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port));
+    }
+}
+
+fn relay(
+    mut client: &TcpStream,
+    upstream: u16,
+    expects_connect: bool,
+    shared: &Shared,
+) -> Result<()> {
+    if expects_connect {
+        let (mut head, mut byte) = (Vec::new(), [0]);
+        while !head.ends_with(b"\r\n\r\n") {
+            client.read_exact(&mut byte)?;
+            head.extend(byte);
+        }
+        ensure!(
+            head.starts_with(format!("CONNECT 127.0.0.1:{upstream} ").as_bytes()),
+            "not the allowed target"
+        );
+        client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+    }
+    let server = &TcpStream::connect((Ipv4Addr::LOCALHOST, upstream))?;
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let _ = io::copy(&mut &*client, &mut &*server);
+            server.shutdown(Shutdown::Both)
+        });
+        let delivered = deliver(server, client, shared);
+        let _ = client.shutdown(Shutdown::Both);
+        Ok(delivered?)
+    })
+}
+
+fn deliver(mut server: &TcpStream, mut client: &TcpStream, shared: &Shared) -> io::Result<()> {
+    let mut buffer = [0; 16 * 1024];
+    loop {
+        let length = server.read(&mut buffer)?;
+        if length == 0 {
+            return Ok(());
+        }
+        let mut state = shared.lock();
+        if state.stall_at.is_none_or(|limit| state.delivered < limit) {
+            state.delivered += length as u64;
+            drop(state);
+            client.write_all(&buffer[..length])?;
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Finds or installs the programs that the lab runs.
+//!
+//! The Kubernetes programs come as a set from the first place that has all three, so that a stray kubectl of another
+//! version is not mixed in: `KUBEBUILDER_ASSETS`, PATH, conda-forge through micromamba, then their makers' releases.
+
+mod releases;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+pub use self::releases::Releases;
+use crate::{paths, stdout_of};
+
+/// The release that is installed when none is found.
+pub const KUBERNETES: &str = "1.34.3";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Programs {
+    pub etcd: PathBuf,
+    pub apiserver: PathBuf,
+    pub kubectl: PathBuf,
+}
+
+impl Programs {
+    fn find(dirs: &[PathBuf]) -> Option<Self> {
+        let apiserver = find("kube-apiserver", dirs)?;
+        let dirs = [&[apiserver.parent()?.to_owned()], dirs].concat();
+        Some(Self { etcd: find("etcd", &dirs)?, kubectl: find("kubectl", &dirs)?, apiserver })
+    }
+
+    fn all_in(dir: PathBuf) -> Result<Self> {
+        let missing = format!("{} lacks etcd, kube-apiserver or kubectl", dir.display());
+        Self::find(&[dir]).context(missing)
+    }
+}
+
+/// The Kubernetes programs, at whatever version this machine has.
+pub fn kubernetes() -> Result<Programs> {
+    Sources::from_env()?.kubernetes()
+}
+
+/// The Kubernetes programs at exactly this version, such as `1.31.4`.
+pub fn kubernetes_at(version: &str) -> Result<Programs> {
+    Sources::from_env()?.install_kubernetes(version)
+}
+
+/// Any other program: from PATH, or else from the conda-forge `package`, such as `k9s` or `go=1.25`.
+pub fn program(name: &str, package: &str) -> Result<PathBuf> {
+    let sources = Sources::from_env()?;
+    if let Some(found) = find(name, &sources.path) {
+        return Ok(found);
+    }
+    let dir = sources
+        .conda(&[package])
+        .with_context(|| format!("{name} is not on PATH, and installing it failed"))?;
+    find(name, &[dir]).with_context(|| format!("the package {package} has no program {name}"))
+}
+
+/// The places that programs may come from.
+pub struct Sources {
+    pub assets: Option<PathBuf>,
+    pub path: Vec<PathBuf>,
+    pub cache: PathBuf,
+    pub releases: Releases,
+}
+
+impl Sources {
+    fn from_env() -> Result<Self> {
+        Ok(Self {
+            assets: env::var_os("KUBEBUILDER_ASSETS")
+                .filter(|dir| !dir.is_empty())
+                .map(PathBuf::from),
+            path: env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect(),
+            cache: paths::cache_dir()?,
+            releases: Releases::default(),
+        })
+    }
+
+    pub fn kubernetes(&self) -> Result<Programs> {
+        if let Some(assets) = &self.assets {
+            return Programs::all_in(assets.clone())
+                .context("KUBEBUILDER_ASSETS is wrong; correct or unset it");
+        }
+        Programs::find(&self.path).map_or_else(|| self.install_kubernetes(KUBERNETES), Ok)
+    }
+
+    fn install_kubernetes(&self, version: &str) -> Result<Programs> {
+        let downloaded = self.cache.join("releases").join(version);
+        if is_installed(&downloaded) {
+            return Programs::all_in(downloaded);
+        }
+        let packages =
+            [format!("kubernetes-server={version}"), format!("kubernetes-client={version}")];
+        let dir = self.conda(&[&packages[0], &packages[1], "etcd"]).or_else(|conda| {
+            install_once(&downloaded, || self.releases.download(version, &downloaded)).with_context(|| {
+                format!(
+                    "cannot install Kubernetes {version}; put etcd, kube-apiserver and kubectl on PATH or in \
+                     KUBEBUILDER_ASSETS. From conda-forge: {conda:#}. From their makers"
+                )
+            })?;
+            anyhow::Ok(downloaded.clone())
+        })?;
+        Programs::all_in(dir)
+    }
+
+    /// Installs `packages` into an environment of their own, and returns its folder of programs.
+    fn conda(&self, packages: &[&str]) -> Result<PathBuf> {
+        let name = packages
+            .join("_")
+            .replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '.', "-");
+        let prefix = self.cache.join("conda").join(name);
+        install_once(&prefix, || {
+            let mut create =
+                Command::new(find("micromamba", &self.path).context("micromamba is not on PATH")?);
+            eprintln!(
+                "Installing {} from conda-forge into {}",
+                packages.join(", "),
+                prefix.display()
+            );
+            create.args([
+                "create",
+                "--yes",
+                "--quiet",
+                "--override-channels",
+                "--channel",
+                "conda-forge",
+                "--prefix",
+            ]);
+            stdout_of(create.arg(&prefix).args(packages)).map(drop)
+        })?;
+        Ok(prefix.join("bin"))
+    }
+}
+
+fn find(name: &str, dirs: &[PathBuf]) -> Option<PathBuf> {
+    dirs.iter().map(|dir| dir.join(name)).find(|path| path.is_file())
+}
+
+fn is_installed(dir: &Path) -> bool {
+    dir.join(".installed").exists()
+}
+
+/// Lets one program at a time fill `dir`. An install that was interrupted is done again from nothing.
+fn install_once(dir: &Path, install: impl FnOnce() -> Result<()>) -> Result<()> {
+    if is_installed(dir) {
+        return Ok(());
+    }
+    let _lock = paths::lock(dir.parent().context("the cache has no parent folder")?)?;
+    if !is_installed(dir) {
+        let _ = fs::remove_dir_all(dir);
+        install()?;
+        ensure!(dir.is_dir(), "nothing was installed in {}", dir.display());
+        fs::write(dir.join(".installed"), "")?;
+    }
+    Ok(())
+}
