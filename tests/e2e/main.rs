@@ -2,3 +2,4 @@
 //! its tests share clusters.
 
 mod lab;
+mod lab_tools;

@@ -1,5 +1,6 @@
 //! A small blocking client for Kubernetes-style APIs: a member's or the host's.
 
+use std::iter;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -126,6 +127,20 @@ impl Api {
             .with_context(|| format!("{path} is not a list"))
     }
 
+    /// The pages of the list at `path`, each fetched when it is asked for.
+    pub fn pages(&self, path: &str, limit: usize) -> impl Iterator<Item = Result<Value>> {
+        let first = with_parameter(path, &format!("limit={limit}"));
+        let mut next = Some(first.clone());
+        iter::from_fn(move || {
+            let page = self.get(&next.take()?);
+            let token = page.as_ref().ok().and_then(|page| page["metadata"]["continue"].as_str());
+            next = token
+                .filter(|token| !token.is_empty())
+                .map(|token| format!("{first}&continue={}", escape(token)));
+            Some(page)
+        })
+    }
+
     pub fn create(&self, collection: &str, object: &Value) -> Result<Value> {
         self.with_header("content-type", "application/json").exchange(
             "POST",
@@ -151,7 +166,7 @@ impl Api {
 
     /// Opens a watch on `path`, which may carry a query; `watch=true` is added to it.
     pub fn watch(&self, path: &str) -> Result<Watch> {
-        let path = format!("{path}{}watch=true", if path.contains('?') { '&' } else { '?' });
+        let path = with_parameter(path, "watch=true");
         let response = self.open("GET", &path, &[])?;
         let status = response.status();
         ensure!(
@@ -187,6 +202,18 @@ impl Api {
         };
         response.with_context(|| format!("{method} {url}"))
     }
+}
+
+/// Percent-encodes a query parameter's value.
+pub fn escape(value: &str) -> String {
+    let encode = |byte: u8| {
+        if byte.is_ascii_alphanumeric() { char::from(byte).into() } else { format!("%{byte:02X}") }
+    };
+    value.bytes().map(encode).collect()
+}
+
+fn with_parameter(path: &str, parameter: &str) -> String {
+    format!("{path}{}{parameter}", if path.contains('?') { '&' } else { '?' })
 }
 
 fn agent(authority: &Certificate<'static>, identity: Option<ClientCert>) -> Agent {

@@ -37,7 +37,7 @@ pub mod tools;
 mod wait;
 mod watch;
 
-pub use api::{Api, Response};
+pub use api::{Api, Response, escape};
 pub use audit::AuditEvent;
 pub use cluster::{Cluster, ClusterBuilder, shared_pair};
 pub use etcd::Snapshot;

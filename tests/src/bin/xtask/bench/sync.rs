@@ -1,0 +1,109 @@
+//! What the first sync costs the host, beside what serving it costs the member in the same run.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use anyhow::{Result, ensure};
+use moorline_tests::{Cluster, Host, HostBuilder, eventually_within, paths};
+
+use super::{cluster_with_pods, mebibytes};
+use crate::cargo::HostChoice;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    host: HostChoice,
+    /// How many pods the member holds
+    #[arg(long, default_value_t = 20_000)]
+    pods: usize,
+    /// How many times to sync them, each time into a new data folder
+    #[arg(long, default_value_t = 3)]
+    runs: usize,
+}
+
+struct Measurement {
+    wall: Duration,
+    host_cpu: Duration,
+    member_cpu: Duration,
+    peak_bytes: u64,
+    disk_bytes: u64,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let program = options.host.resolve()?;
+    let cluster = cluster_with_pods(options.pods)?;
+    let host = Host::builder().program(&program).member(&cluster);
+    // Compiling the plugins is paid once per installation, not per sync.
+    host.clone().sync("namespaces").start()?.quiet().wait_synced(cluster.name(), "namespaces")?;
+
+    println!("First sync of {} pods into SQLite, default filters on\n", options.pods);
+    println!(
+        "| Run | Wall time | Host CPU | Member CPU | Host / member | Host peak memory | Database |"
+    );
+    println!("|---|---|---|---|---|---|---|");
+    for run in 1..=options.runs {
+        let Measurement { wall, host_cpu, member_cpu, peak_bytes, disk_bytes } =
+            measure(&host.clone().sync("pods"), &cluster, options.pods)?;
+        println!(
+            "| {run} | {:.1} s | {:.2} s | {:.2} s | {:.2} | {:.0} MiB | {:.0} MiB |",
+            wall.as_secs_f64(),
+            host_cpu.as_secs_f64(),
+            member_cpu.as_secs_f64(),
+            host_cpu.div_duration_f64(member_cpu),
+            mebibytes(peak_bytes),
+            mebibytes(disk_bytes),
+        );
+    }
+    Ok(())
+}
+
+fn measure(host: &HostBuilder, cluster: &Cluster, pods: usize) -> Result<Measurement> {
+    wait_until_idle(cluster)?;
+    let (start, member_before) = (Instant::now(), cluster.usage()?.cpu);
+    let mut host = host.start()?.quiet();
+    eventually_within(Duration::from_secs(1800), "the pods are synced", || {
+        host.check_synced(cluster.name(), "pods")
+    })?;
+    let (wall, usage, member_cpu) =
+        (start.elapsed(), host.process().usage()?, cluster.usage()?.cpu - member_before);
+
+    let mirrored = count_pods(&host)?;
+    ensure!(
+        mirrored == pods,
+        "the host says it has synced, but it holds {mirrored} of {pods} pods"
+    );
+    ensure!(host.terminate()?.success(), "the host did not stop cleanly:\n{}", host.log());
+    let disk_bytes = size_of_files(&host.data_dir().join("sql"))?;
+    fs::remove_dir_all(host.data_dir())?;
+    Ok(Measurement {
+        wall,
+        host_cpu: usage.cpu,
+        member_cpu,
+        peak_bytes: usage.peak_resident_bytes,
+        disk_bytes,
+    })
+}
+
+/// Garbage left by earlier work would be counted as the member's cost, and flatter the host.
+fn wait_until_idle(cluster: &Cluster) -> Result<()> {
+    eventually_within(Duration::from_secs(300), "the member is idle", || {
+        let before = cluster.usage()?.cpu;
+        thread::sleep(Duration::from_secs(2));
+        let spent = cluster.usage()?.cpu - before;
+        ensure!(spent < Duration::from_millis(100), "it used {spent:?} of CPU in 2 s");
+        Ok(())
+    })
+}
+
+fn count_pods(host: &Host) -> Result<usize> {
+    let api =
+        host.fleet().accepting("application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1");
+    api.pages("/api/v1/pods", 500)
+        .map(|page| Ok(page?["items"].as_array().map_or(0, Vec::len)))
+        .sum()
+}
+
+fn size_of_files(dir: &Path) -> Result<u64> {
+    paths::files_under(dir)?.iter().map(|file| Ok(fs::metadata(file)?.len())).sum()
+}

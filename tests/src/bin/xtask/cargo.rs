@@ -1,0 +1,58 @@
+//! Runs cargo.
+
+use std::path::{self, PathBuf};
+use std::process::Command;
+use std::{env, thread};
+
+use anyhow::{Context, Result, ensure};
+use moorline_tests::{guest, paths, tools};
+
+/// Each test thread may run control planes of its own, at 300 MB each.
+const MAX_TEST_THREADS: usize = 4;
+
+/// Which host to run.
+#[derive(clap::Args)]
+pub struct HostChoice {
+    /// Use this binary, and build nothing
+    #[arg(long, value_name = "PATH")]
+    moorline: Option<PathBuf>,
+}
+
+impl HostChoice {
+    /// The given binary, or else a fresh release build.
+    pub fn resolve(&self) -> Result<PathBuf> {
+        if let Some(path) = &self.moorline {
+            ensure!(path.is_file(), "--moorline names {}, which is not a file", path.display());
+            return Ok(path::absolute(path)?);
+        }
+        guest::ensure_target()?;
+        run(guest::cargo().args(["build", "--locked", "--release", "--package", "moorline"]))?;
+        Ok(paths::target_dir()?.join("release/moorline"))
+    }
+}
+
+pub fn test(full: bool, harness: &[String]) -> Result<()> {
+    guest::ensure_target()?;
+    tools::kubernetes()?;
+    // Both commands select the whole workspace, so they resolve the same features and share every artifact.
+    run(guest::cargo().args(["build", "--locked", "--workspace", "--all-targets"]))?;
+    let mut test = guest::cargo();
+    test.args(["test", "--locked", "--workspace", "--no-fail-fast", "--"]).args(harness);
+    if full {
+        test.arg("--include-ignored");
+    }
+    if env::var_os("RUST_TEST_THREADS").is_none() {
+        test.env(
+            "RUST_TEST_THREADS",
+            thread::available_parallelism()?.get().min(MAX_TEST_THREADS).to_string(),
+        );
+    }
+    run(&mut test)
+}
+
+fn run(cargo: &mut Command) -> Result<()> {
+    let status = cargo.status().context("starting cargo")?;
+    let args: Vec<_> = cargo.get_args().map(|arg| arg.to_string_lossy()).collect();
+    ensure!(status.success(), "`cargo {}` failed ({status})", args.join(" "));
+    Ok(())
+}

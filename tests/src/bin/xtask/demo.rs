@@ -1,0 +1,71 @@
+//! Two real control planes, workloads that keep changing, and the host mirroring both.
+
+mod tries;
+mod workloads;
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use moorline_tests::{Cluster, Host};
+
+use self::tries::{Shell, TRIES};
+use self::workloads::Shop;
+use crate::cargo::HostChoice;
+
+const TICK: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    host: HostChoice,
+    /// Run the suggested commands, check their answers, and exit
+    #[arg(long)]
+    check: bool,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let program = options.host.resolve()?;
+    eprintln!("Starting two control planes, east and west");
+    let clusters = [Cluster::start("east")?, Cluster::start("west")?];
+    let mut shops = [Shop::open(&clusters[0])?, Shop::open(&clusters[1])?];
+
+    eprintln!("Starting {}", program.display());
+    let mut host = Host::builder().program(&program).members(&clusters).start()?;
+    for cluster in &clusters {
+        host.wait_synced(cluster.name(), workloads::RESOURCES)?;
+    }
+    host = host.quiet();
+    let shell = Shell::new(&host)?;
+
+    let (stop, stopped) = mpsc::channel();
+    let mut keep_changing = move || {
+        while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+            shops.iter_mut().try_for_each(Shop::change)?;
+        }
+        anyhow::Ok(())
+    };
+    if options.check {
+        let changes = thread::spawn(keep_changing);
+        let checked = TRIES.iter().try_for_each(|attempt| shell.check(attempt));
+        drop(stop);
+        changes.join().expect("the workloads return their errors")?;
+        checked?;
+        println!("All {} commands answered as they should.", TRIES.len());
+    } else {
+        ctrlc::set_handler(move || stop.send(()).unwrap_or_default())?;
+        println!("\nMoorline mirrors both. In another terminal:\n\n  {}", shell.setup);
+        for attempt in TRIES {
+            println!("\n  # {}\n  {}", attempt.shows, attempt.command);
+        }
+        println!("\nThe members themselves:\n");
+        for cluster in &clusters {
+            println!("  kubectl --kubeconfig {} get pods -n shop", cluster.kubeconfig().display());
+        }
+        println!("\nCtrl-C stops everything and removes its data.");
+        keep_changing()?;
+    }
+    ensure!(host.terminate()?.success(), "the host did not stop cleanly:\n{}", host.log());
+    Ok(())
+}

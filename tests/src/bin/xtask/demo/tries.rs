@@ -1,0 +1,111 @@
+//! The commands that the demo suggests. `--check` runs the very same text.
+
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use moorline_tests::{Host, Process, eventually, paths, tools};
+
+pub struct Try {
+    pub shows: &'static str,
+    pub command: &'static str,
+    /// For each entry, some line of the output holds all its words.
+    lines: &'static [&'static [&'static str]],
+    never: &'static [&'static str],
+}
+
+pub const TRIES: &[Try] = &[
+    Try {
+        shows: "The pods of both members, in one list",
+        command: "kubectl get pods -A",
+        lines: &[&["CLUSTER"], &["east", "web-"], &["west", "web-"]],
+        never: &[],
+    },
+    Try {
+        shows: "Changes in either member, as they happen",
+        command: "kubectl get pods -A --output-watch-events -w",
+        lines: &[&["MODIFIED", "east"], &["DELETED", "east"], &["DELETED", "west"]],
+        never: &[],
+    },
+    Try {
+        shows: "One member alone",
+        command: "kubectl --context cluster/west get deployments -n shop",
+        lines: &[&["west", "checkout"]],
+        never: &["east"],
+    },
+    Try {
+        shows: "A label selector across the fleet",
+        command: "kubectl get pods -A -l app=checkout",
+        lines: &[&["east", "checkout-"], &["west", "checkout-"]],
+        never: &["web-"],
+    },
+    Try {
+        shows: "Custom resources, found by discovery",
+        command: "kubectl get widgets -A",
+        lines: &[&["east", "sprocket"], &["west", "sprocket"]],
+        never: &[],
+    },
+    Try {
+        shows: "What is stored has passed the wasm filters: no managedFields",
+        command: "kubectl --context cluster/east get configmap settings -n shop -o yaml --show-managed-fields",
+        lines: &[&["region: east"], &["moorline.io/source-resource-version"]],
+        never: &["managedFields"],
+    },
+    Try {
+        shows: "Each member's health and progress",
+        command: "moorline status",
+        lines: &[&["east"], &["west"]],
+        never: &[],
+    },
+];
+
+/// A shell that is set up as the demo tells its user to.
+pub struct Shell {
+    pub setup: String,
+    dir: PathBuf,
+}
+
+impl Shell {
+    pub fn new(host: &Host) -> Result<Self> {
+        let dir = paths::scratch("demo")?;
+        symlink(tools::kubernetes()?.kubectl, dir.join("kubectl"))?;
+        symlink(host.program(), dir.join("moorline"))?;
+        let setup = format!(
+            "export MOORLINE_DATA_DIR='{}'\n  export KUBECONFIG=\"$MOORLINE_DATA_DIR/kubeconfig\" PATH='{}':\"$PATH\"",
+            host.data_dir().display(),
+            dir.display()
+        );
+        Ok(Self { setup, dir })
+    }
+
+    pub fn check(&self, attempt: &Try) -> Result<()> {
+        let mut shell = Command::new("sh");
+        shell
+            .arg("-c")
+            .arg(format!("{}\nexec {}", self.setup, attempt.command))
+            .env("HOME", &self.dir);
+        let mut process = Process::spawn(&mut shell, &self.dir.join("output"))?;
+        if attempt.command.ends_with(" -w") {
+            eventually("the watch shows changes", || attempt.judge(&process.log()))?;
+        } else {
+            ensure!(process.wait()?.success(), "`{}` failed:\n{}", attempt.command, process.log());
+            attempt.judge(&process.log())?;
+        }
+        println!("# {}\n$ {}\n{}", attempt.shows, attempt.command, process.log());
+        Ok(())
+    }
+}
+
+impl Try {
+    fn judge(&self, output: &str) -> Result<()> {
+        for words in self.lines {
+            let found = output.lines().any(|line| words.iter().all(|word| line.contains(word)));
+            ensure!(found, "`{}` printed no line with {words:?}:\n{output}", self.command);
+        }
+        for word in self.never {
+            ensure!(!output.contains(word), "`{}` printed {word:?}:\n{output}", self.command);
+        }
+        Ok(())
+    }
+}
