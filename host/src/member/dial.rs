@@ -1,0 +1,121 @@
+//! Opens a byte stream to a member: TCP, a proxy if there is one, then TLS.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use http::Uri;
+use hyper_rustls::HttpsConnector;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::rt::TokioIo;
+use rustls::ClientConfig;
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::TlsConnector;
+use tower::ServiceExt;
+
+use super::Access;
+
+const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+pub struct Dialled {
+    pub stream: Box<dyn Stream>,
+    pub speaks_http2: bool,
+}
+
+pub struct Dialler {
+    pub url: Uri,
+    /// `None` for plain HTTP.
+    server_name: Option<ServerName<'static>>,
+    proxy: Option<Intercept>,
+}
+
+impl Dialler {
+    pub fn new(access: &Access) -> Result<Self> {
+        let url = access.url()?;
+        let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+        let name = ServerName::try_from(access.server_name.as_deref().unwrap_or(host).to_owned());
+        let name = name.context("its `server` or `tls-server-name` has no valid host name")?;
+        let is_local = host == "localhost"
+            || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+        let proxy = match &access.proxy_url {
+            Some(proxy) => {
+                let proxy = Matcher::builder().all(proxy.clone()).build().intercept(&url);
+                Some(
+                    proxy
+                        .context("its `proxy-url` is not an http://, https:// or socks5:// URL")?,
+                )
+            }
+            None if is_local => None,
+            None => Matcher::from_env().intercept(&url),
+        };
+        if let Some(scheme @ ("socks4" | "socks4a")) =
+            proxy.as_ref().and_then(|proxy| proxy.uri().scheme_str())
+        {
+            bail!("its proxy speaks {scheme}; use an http://, https:// or socks5:// proxy");
+        }
+        Ok(Self { server_name: (url.scheme_str() == Some("https")).then_some(name), proxy, url })
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.server_name.is_some()
+    }
+
+    pub async fn dial(&self, tls: &Arc<ClientConfig>) -> Result<Dialled> {
+        let stream: Box<dyn Stream> = match &self.proxy {
+            Some(proxy) => self
+                .tunnel(proxy, tls)
+                .await
+                .with_context(|| format!("through the proxy {}", proxy.uri()))?,
+            None => Box::new(tcp().oneshot(self.url.clone()).await?.into_inner()),
+        };
+        let Some(name) = self.server_name.clone() else {
+            return Ok(Dialled { stream, speaks_http2: false });
+        };
+        let stream =
+            TlsConnector::from(tls.clone()).connect(name, stream).await.map_err(|error| {
+                let advice = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+                    Some(rustls::Error::InvalidCertificate(_)) => {
+                        "; check `certificate-authority` and `tls-server-name`"
+                    }
+                    _ => "",
+                };
+                anyhow::anyhow!("the TLS handshake failed: {error}{advice}")
+            })?;
+        let speaks_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+        Ok(Dialled { stream: Box::new(stream), speaks_http2 })
+    }
+
+    async fn tunnel(&self, proxy: &Intercept, tls: &ClientConfig) -> Result<Box<dyn Stream>> {
+        if matches!(proxy.uri().scheme_str(), Some("socks5" | "socks5h")) {
+            let mut socks = SocksV5::new(proxy.uri().clone(), tcp());
+            if let Some((user, password)) = proxy.raw_auth() {
+                socks = socks.with_auth(user.to_owned(), password.to_owned());
+            }
+            return Ok(Box::new(socks.oneshot(self.url.clone()).await?.into_inner()));
+        }
+        // As for kubectl, an https:// proxy is verified with the member's authority.
+        let mut tls = tls.clone();
+        tls.alpn_protocols.clear();
+        let mut tunnel = Tunnel::new(proxy.uri().clone(), HttpsConnector::from((tcp(), tls)));
+        if let Some(authorization) = proxy.basic_auth() {
+            tunnel = tunnel.with_auth(authorization.clone());
+        }
+        Ok(Box::new(TokioIo::new(tunnel.oneshot(self.url.clone()).await?)))
+    }
+}
+
+fn tcp() -> HttpConnector {
+    let mut connector = HttpConnector::new();
+    connector.enforce_http(false);
+    connector.set_nodelay(true);
+    connector.set_keepalive(Some(TCP_KEEPALIVE));
+    connector
+}
