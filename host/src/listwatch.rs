@@ -1,0 +1,128 @@
+//! The list and watch protocol, for one resource of one API server.
+//!
+//! Objects come out as the JSON text that the server sent. This module keeps no position and retries nothing: when to
+//! list, resume or give up is the caller's decision.
+//!
+//! # Guarantees
+//!
+//! - A [`Listing`] ends only after a complete list. One that is cut off, however cleanly, is an error.
+//! - Memory is bounded by the largest object, not by a page. What is not asked for is not read.
+//! - Every wait has a deadline.
+
+mod error;
+#[cfg(test)]
+pub(crate) mod fake;
+mod listing;
+mod page;
+mod request;
+mod watch;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+pub use self::error::SourceError;
+pub use self::listing::Listing;
+use self::page::Page;
+use self::request::Reader;
+pub(crate) use self::request::{JSON, fetch};
+pub use self::watch::{Event, Watch};
+use crate::backoff::jittered;
+use crate::config::ListMode;
+use crate::resource::{ResourceType, api_path};
+
+const PAGE_SIZE: &str = "500";
+/// With its jitter, it stays below the four minutes after which some load balancers drop a quiet connection.
+const WATCH_LIFE: Duration = Duration::from_secs(170);
+
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
+/// One resource, in all namespaces.
+#[derive(Clone)]
+pub struct Source {
+    client: kube::Client,
+    path: Arc<str>,
+    metadata_only: bool,
+    /// Set once a streaming list has failed.
+    must_page: Arc<AtomicBool>,
+}
+
+impl Source {
+    pub fn new(client: kube::Client, resource: &ResourceType) -> Self {
+        let path = format!("{}/{}", api_path(&resource.group, &resource.version), resource.plural);
+        Self { client, path: path.into(), metadata_only: false, must_page: Arc::default() }
+    }
+
+    /// Asks for `PartialObjectMetadata`. A server that lacks it sends whole objects.
+    #[must_use]
+    pub fn metadata_only(self) -> Self {
+        Self { metadata_only: true, ..self }
+    }
+
+    /// Lists the present state. A streaming list gives way to pages if the server refuses it.
+    pub async fn list(&self, mode: ListMode) -> Result<Listing, SourceError> {
+        if mode == ListMode::Streaming && !self.must_page.load(Ordering::Relaxed) {
+            match Listing::streamed(self).await {
+                Err(SourceError::Other(_) | SourceError::Expired | SourceError::TooNew) => {
+                    self.stop_streaming()
+                }
+                outcome => return outcome,
+            }
+        }
+        Listing::paged(self, &[]).await
+    }
+
+    /// Lists the state at exactly this version.
+    pub async fn list_at(&self, version: &str) -> Result<Listing, SourceError> {
+        Listing::paged(self, &[("resourceVersion", version), ("resourceVersionMatch", "Exact")])
+            .await
+    }
+
+    /// The version that a list would have now.
+    pub async fn current_version(&self) -> Result<String, SourceError> {
+        let mut page = Page::new(self.open(&[("limit", "1")], METADATA_LIST).await?);
+        while page.next().await?.is_some() {}
+        Ok(page.into_metadata().resource_version)
+    }
+
+    /// Watches for the changes after `version`, for a few minutes.
+    pub async fn watch(&self, version: &str) -> Result<Watch, SourceError> {
+        let life = jittered(WATCH_LIFE);
+        let seconds = life.as_secs().to_string();
+        Ok(Watch::new(
+            self.open_watch(&[("resourceVersion", version), ("timeoutSeconds", &seconds)]).await?,
+            life,
+        ))
+    }
+
+    fn stop_streaming(&self) {
+        self.must_page.store(true, Ordering::Relaxed);
+    }
+
+    async fn open_page(&self, position: &[(&str, &str)]) -> Result<Page, SourceError> {
+        let query = [&[("limit", PAGE_SIZE)], position].concat();
+        Ok(Page::new(
+            self.open(&query, if self.metadata_only { METADATA_LIST } else { JSON }).await?,
+        ))
+    }
+
+    async fn open_watch(&self, options: &[(&str, &str)]) -> Result<Reader, SourceError> {
+        let query = [&[("watch", "true"), ("allowWatchBookmarks", "true")], options].concat();
+        self.open(&query, if self.metadata_only { METADATA } else { JSON }).await
+    }
+
+    async fn open(
+        &self,
+        query: &[(&str, &str)],
+        accept: &'static str,
+    ) -> Result<Reader, SourceError> {
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+        request::open(&self.client, &format!("{}?{query}", self.path), accept).await
+    }
+}
+
+#[cfg(test)]
+mod tests;
