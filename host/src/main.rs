@@ -1,1 +1,5 @@
-fn main() {}
+//! The `moorline` program.
+
+fn main() -> std::process::ExitCode {
+    moorline::cli::main()
+}

@@ -114,7 +114,9 @@ async fn initial_event(
                 Some(Notice::Added(object)) => return Ok(Some(object)),
                 Some(Notice::Bookmark(bookmark)) => bookmark,
                 _ => {
-                    return Err(SourceError::malformed("does not mark the end of a streaming list"));
+                    return Err(SourceError::malformed(
+                        "does not mark the end of a streaming list",
+                    ));
                 }
             };
             let mark =

@@ -1,0 +1,65 @@
+//! Compiles the built-in plugins to components, for the binary to embed.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::{env, fs};
+
+const TARGET: &str = "wasm32-wasip2";
+const PLUGINS: [&str; 5] = ["cel", "memory", "prune", "redact", "sqlite"];
+
+fn main() -> ExitCode {
+    match build() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(problem) => {
+            println!("cargo::error={problem}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn build() -> Result<(), Box<dyn std::error::Error>> {
+    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    for input in ["plugins", "wit", "Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed=../{input}");
+    }
+    require_target()?;
+
+    // The outer build holds the lock on its own folder. One beside the profiles serves debug, release and clippy.
+    let guests = out.ancestors().nth(4).unwrap_or(&out).join("guests");
+    let mut cargo = Command::new(env::var("CARGO")?);
+    cargo.current_dir(workspace).args([
+        "build",
+        "--locked",
+        "--profile",
+        "guest",
+        "--target",
+        TARGET,
+        "--target-dir",
+    ]);
+    cargo.arg(&guests).args(PLUGINS.map(|name| format!("--package=moorline-plugin-{name}")));
+    for inherited in
+        ["RUSTFLAGS", "RUSTC_WRAPPER", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_BUILD_DIR"]
+    {
+        cargo.env_remove(inherited);
+    }
+    if !cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128").status()?.success() {
+        return Err("the built-in plugins did not compile; cargo's output is below".into());
+    }
+    for name in PLUGINS {
+        let built = guests.join(TARGET).join("guest").join(format!("moorline_plugin_{name}.wasm"));
+        fs::copy(built, out.join(format!("{name}.wasm")))?;
+    }
+    Ok(())
+}
+
+fn require_target() -> Result<(), Box<dyn std::error::Error>> {
+    let answer = Command::new(env::var("RUSTC")?)
+        .args(["--print", "target-libdir", "--target", TARGET])
+        .output()?;
+    if Path::new(String::from_utf8_lossy(&answer.stdout).trim()).is_dir() {
+        return Ok(());
+    }
+    Err(format!("the built-in plugins need the {TARGET} target; run `rustup target add {TARGET}`")
+        .into())
+}

@@ -1,0 +1,74 @@
+//! The command line: a module for each command.
+
+pub mod client;
+mod logging;
+pub mod output;
+mod plugin_list;
+mod status;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::config::LogFormat;
+use crate::text;
+
+/// Storage calls run on these threads, a few at a time; the rest is for files and DNS.
+const MOST_BLOCKING_THREADS: usize = 64;
+
+/// Mirrors many Kubernetes clusters into one searchable, watchable API
+#[derive(Parser)]
+#[command(name = "moorline", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show how each member and its resources are doing
+    Status(status::Args),
+    /// List, write, try and share plugins
+    #[command(subcommand)]
+    Plugin(PluginCommand),
+}
+
+#[derive(Subcommand)]
+enum PluginCommand {
+    /// Show the plugins of the running host
+    List(plugin_list::Args),
+}
+
+pub fn main() -> ExitCode {
+    match execute(Cli::parse().command) {
+        Ok(code) => code,
+        // As in `moorline status | head`.
+        Err(error) if output::is_closed(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            let message = format!("{error:#}");
+            let lines: Vec<_> = message.lines().map(text::printable).collect();
+            eprintln!("error: {}", lines.join("\n  "));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(command: Command) -> Result<ExitCode> {
+    crate::crypto::install();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .max_blocking_threads(MOST_BLOCKING_THREADS)
+        .build()?;
+    logging::init(LogFormat::Text, "warn,moorline=info");
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Status(args) => status::run(args).await,
+            Command::Plugin(PluginCommand::List(args)) => plugin_list::run(args).await,
+        }
+    });
+    // A plugin that is still compiling is not worth waiting for.
+    runtime.shutdown_timeout(Duration::from_secs(2));
+    outcome
+}

@@ -1,0 +1,113 @@
+//! `moorline status`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::client;
+use super::output::{self, Format};
+use crate::config::Location;
+use crate::fleet::status::{Status, SyncCondition, pediaclusters};
+use crate::resource::ResourceType;
+use crate::text;
+
+/// A cause that many resources share is not worth more lines than this.
+const MOST_PROBLEMS: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+
+    #[command(flatten)]
+    location: Location,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let list = client::own_objects(&args.location, &pediaclusters()).await?;
+    if args.output == Format::Json {
+        return output::line(format_args!("{list:#}")).map(|()| ExitCode::SUCCESS);
+    }
+    let members = client::statuses::<Status>(&list)?;
+    output::table(
+        ["NAME", "READY", "VERSION", "SYNCING", "APISERVER"],
+        members.iter().map(|(name, status)| summary(name, status)),
+    )?;
+    if args.output == Format::Wide {
+        let rows = members.iter().flat_map(|(name, status)| {
+            streams(status).map(|(resource, state)| {
+                [
+                    name.clone(),
+                    resource,
+                    state_of(state).into(),
+                    state.last_transition_time.clone(),
+                    state.message.clone(),
+                ]
+            })
+        });
+        output::line("")?;
+        output::table(["MEMBER", "RESOURCE", "STATE", "SINCE", "MESSAGE"], rows)?;
+    }
+    let problems: Vec<_> = members
+        .iter()
+        .flat_map(|(name, status)| {
+            problems(status).map(move |problem| text::printable(&format!("{name}: {problem}")))
+        })
+        .collect();
+    if !problems.is_empty() {
+        output::line(format_args!("\n{}", problems.join("\n")))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn summary(name: &str, status: &Status) -> [String; 5] {
+    let ready = status
+        .conditions
+        .iter()
+        .find(|condition| condition.r#type == "Ready")
+        .map(|ready| ready.status.clone());
+    let syncing = streams(status).filter(|(_, state)| state_of(state) == "Syncing").count();
+    let share = format!("{syncing}/{}", streams(status).count());
+    [
+        name.to_owned(),
+        ready.unwrap_or_default(),
+        status.version.clone(),
+        share,
+        status.apiserver.clone(),
+    ]
+}
+
+fn state_of(state: &SyncCondition) -> &str {
+    if state.status == "Syncing" && state.initial_list_phase { "Listing" } else { &state.status }
+}
+
+fn streams(status: &Status) -> impl Iterator<Item = (String, &SyncCondition)> {
+    let resources = status
+        .sync_resources
+        .iter()
+        .flat_map(|group| group.resources.iter().map(move |resource| (group, resource)));
+    resources.flat_map(|(group, resource)| {
+        resource.sync_conditions.iter().map(|state| {
+            (ResourceType::new(&group.group, &state.version, &resource.name).to_string(), state)
+        })
+    })
+}
+
+fn problems(status: &Status) -> impl Iterator<Item = String> {
+    let mut causes: Vec<_> = status
+        .conditions
+        .iter()
+        .filter(|condition| condition.r#type != "Ready")
+        .map(|condition| condition.message.clone())
+        .collect();
+    causes.dedup();
+    let troubled = streams(status).filter(|(_, state)| !state.message.is_empty());
+    let mut resources: Vec<_> =
+        troubled.map(|(resource, state)| format!("{resource}: {}", state.message)).collect();
+    if resources.len() > MOST_PROBLEMS {
+        let more = resources.split_off(MOST_PROBLEMS).len();
+        resources.push(format!("and {more} more resources; see `moorline status -o wide`"));
+    }
+    causes.into_iter().filter(|cause| !cause.is_empty()).chain(resources)
+}

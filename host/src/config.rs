@@ -1,0 +1,279 @@
+//! The settings of `moorline run`. A flag beats its variable, which beats the config file, which beats the default.
+
+pub mod units;
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use crate::mirror::Selection;
+use crate::plugins::Spec;
+use crate::{text, yaml};
+
+const DEFAULT_LISTEN: &str = "127.0.0.1:7443";
+
+/// What kubectl and dashboards select by most.
+const DEFAULT_INDEXED_FIELDS: [&str; 4] =
+    ["spec.nodeName", "status.phase", "status.podIP", "involvedObject.uid"];
+
+#[derive(Debug, Default, clap::Args)]
+pub struct Flags {
+    /// A kubeconfig, each of whose contexts is a member; may be repeated [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, env = "MOORLINE_KUBECONFIG", value_name = "FILE", value_delimiter = ',')]
+    kubeconfig: Vec<PathBuf>,
+
+    /// What to mirror, such as pods,deployments.apps,*.example.com or '*' [default: all but Secrets, Events and Leases]
+    #[arg(long, env = "MOORLINE_SYNC", value_name = "LIST")]
+    sync: Vec<String>,
+
+    /// The storage plugin: sqlite, memory, or the name of one in the plugin folder [default: sqlite]
+    #[arg(long, env = "MOORLINE_STORAGE", value_name = "NAME")]
+    storage: Option<String>,
+
+    /// A folder of NAME.wasm files, each with an optional NAME.yaml; changes take effect at once
+    #[arg(long, env = "MOORLINE_PLUGINS", value_name = "DIR")]
+    plugins: Option<PathBuf>,
+
+    /// The address to serve on; port 0 picks a free one [default: 127.0.0.1:7443]
+    #[arg(long, env = "MOORLINE_LISTEN", value_name = "ADDR")]
+    listen: Option<String>,
+
+    /// How to log [default: text]
+    #[arg(long, env = "MOORLINE_LOG_FORMAT", value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
+
+    #[command(flatten)]
+    location: Location,
+}
+
+/// How every command finds a host's data folder.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Location {
+    /// The folder for the database, compiled plugins and the generated kubeconfig [default: ~/.local/share/moorline]
+    #[arg(long, env = "MOORLINE_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+
+    /// A YAML file with a key for each flag, and more
+    #[arg(long, env = "MOORLINE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct File {
+    kubeconfig: OneOrMany,
+    sync: OneOrMany,
+    storage: Option<String>,
+    plugins: Option<PathBuf>,
+    data_dir: Option<PathBuf>,
+    listen: Option<String>,
+    log_format: Option<LogFormat>,
+    server_names: Vec<String>,
+    members: BTreeMap<String, MemberConfig>,
+    indexed_fields: Option<Vec<String>>,
+    plugin_config: BTreeMap<String, Spec>,
+    tuning: Tuning,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(untagged, expecting = "expected a string or a list of strings")]
+enum OneOrMany {
+    #[default]
+    None,
+    One(String),
+    Many(Vec<String>),
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MemberConfig {
+    pub labels: BTreeMap<String, String>,
+}
+
+/// Periods and modes whose defaults suit nearly everyone.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Tuning {
+    #[serde(deserialize_with = "units::duration")]
+    pub probe_interval: Duration,
+    #[serde(deserialize_with = "units::duration")]
+    pub probe_timeout: Duration,
+    #[serde(deserialize_with = "units::duration")]
+    pub discovery_poll: Duration,
+    #[serde(deserialize_with = "units::duration")]
+    pub audit_interval: Duration,
+    #[serde(deserialize_with = "units::duration")]
+    pub history: Duration,
+    #[serde(deserialize_with = "units::duration")]
+    pub bookmark_interval: Duration,
+    pub list: ListMode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ListMode {
+    Paged,
+    /// A watch with `sendInitialEvents`, where the member offers it.
+    Streaming,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            probe_interval: Duration::from_secs(2),
+            probe_timeout: Duration::from_secs(5),
+            discovery_poll: Duration::from_secs(60),
+            audit_interval: Duration::from_secs(3600),
+            history: Duration::from_secs(300),
+            bookmark_interval: Duration::from_secs(60),
+            list: ListMode::Paged,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Config {
+    /// Empty for the files that kubectl would use.
+    pub kubeconfigs: Vec<PathBuf>,
+    pub sync: Selection,
+    pub storage: String,
+    pub plugins: Option<PathBuf>,
+    pub data_dir: PathBuf,
+    pub listen: String,
+    pub log_format: LogFormat,
+    /// More names for the serving certificate.
+    pub server_names: Vec<String>,
+    pub members: BTreeMap<String, MemberConfig>,
+    pub indexed_fields: Vec<moorline_query::Path>,
+    pub plugin_config: BTreeMap<String, Spec>,
+    /// The config file's folder, which the paths in it are relative to.
+    pub base: PathBuf,
+    pub tuning: Tuning,
+}
+
+impl Config {
+    pub fn load(flags: Flags) -> Result<Self> {
+        let (file, base) = flags.location.read_file()?;
+        let kubeconfigs = match flags.kubeconfig {
+            given if given.is_empty() => {
+                file.kubeconfig.to_vec().iter().map(|path| base.join(path)).collect()
+            }
+            given => given,
+        };
+        let sync = if flags.sync.is_empty() { file.sync.to_vec() } else { flags.sync };
+        let indexed_fields = file
+            .indexed_fields
+            .clone()
+            .unwrap_or_else(|| DEFAULT_INDEXED_FIELDS.map(String::from).into());
+        let indexed_fields = indexed_fields
+            .iter()
+            .map(|path| path.parse().with_context(|| format!("indexedFields has `{path}`")));
+        for (name, spec) in &file.plugin_config {
+            spec.check(name)
+                .with_context(|| format!("pluginConfig has `{}`", text::printable(name)))?;
+        }
+        Ok(Self {
+            kubeconfigs,
+            sync: Selection::parse(&sync)?,
+            data_dir: flags.location.choose_data_dir(&file, &base)?,
+            storage: flags.storage.or(file.storage).unwrap_or_else(|| "sqlite".into()),
+            plugins: flags.plugins.or(file.plugins.map(|path| base.join(path))),
+            listen: flags.listen.or(file.listen).unwrap_or_else(|| DEFAULT_LISTEN.into()),
+            log_format: flags.log_format.or(file.log_format).unwrap_or_default(),
+            server_names: file.server_names,
+            members: file.members,
+            indexed_fields: indexed_fields.collect::<Result<_>>()?,
+            plugin_config: file.plugin_config,
+            base,
+            tuning: file.tuning,
+        })
+    }
+}
+
+impl Location {
+    pub fn data_dir(&self) -> Result<PathBuf> {
+        let (file, base) = self.read_file()?;
+        self.choose_data_dir(&file, &base)
+    }
+
+    fn read_file(&self) -> Result<(File, PathBuf)> {
+        let Some(path) = &self.config else { return Ok(Default::default()) };
+        let file = yaml::read(path).and_then(|text| yaml::settings(&text));
+        let file =
+            file.with_context(|| format!("cannot use the config file {}", path.display()))?;
+        Ok((file, path.parent().map(Path::to_owned).unwrap_or_default()))
+    }
+
+    fn choose_data_dir(&self, file: &File, base: &Path) -> Result<PathBuf> {
+        let shared =
+            || env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let default = || {
+            Some(shared().or_else(|| Some(env::home_dir()?.join(".local/share")))?.join("moorline"))
+        };
+        let chosen = self
+            .data_dir
+            .clone()
+            .or_else(|| Some(base.join(file.data_dir.as_ref()?)))
+            .or_else(default);
+        chosen.context("there is no home folder to keep data in; pass --data-dir")
+    }
+}
+
+impl OneOrMany {
+    fn to_vec(&self) -> Vec<String> {
+        match self {
+            Self::None => Vec::new(),
+            Self::One(one) => vec![one.clone()],
+            Self::Many(many) => many.clone(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(text: &str, flags: Flags) -> Result<Config> {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("moorline.yaml");
+        std::fs::write(&path, text).unwrap();
+        Config::load(Flags { location: Location { config: Some(path), ..flags.location }, ..flags })
+    }
+
+    #[test]
+    fn a_flag_beats_the_file_and_the_file_beats_the_default() {
+        let flags = Flags { storage: Some("memory".into()), ..Flags::default() };
+        let config = load("storage: other\nlisten: 127.0.0.1:1\n", flags).unwrap();
+        assert_eq!((config.storage.as_str(), config.listen.as_str()), ("memory", "127.0.0.1:1"));
+        assert_eq!(config.log_format, LogFormat::Text);
+    }
+
+    #[test]
+    fn paths_in_the_file_are_relative_to_it() {
+        let config = load("kubeconfig: fleet.yaml\ndataDir: data\n", Flags::default()).unwrap();
+        assert_eq!(config.kubeconfigs, [config.base.join("fleet.yaml")]);
+        assert_eq!(config.data_dir, config.base.join("data"));
+    }
+
+    #[test]
+    fn a_mistake_in_the_file_is_named() {
+        for (text, named) in
+            [("storge: memory", "storge"), ("tuning: {history: soon}", "`soon` is not a duration")]
+        {
+            let error = format!("{:#}", load(text, Flags::default()).unwrap_err());
+            assert!(error.contains("moorline.yaml") && error.contains(named), "{error}");
+        }
+    }
+}

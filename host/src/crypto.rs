@@ -1,0 +1,21 @@
+//! The one provider of cryptography for every TLS connection.
+
+use std::sync::{Arc, LazyLock};
+
+use rustls::crypto::CryptoProvider;
+
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone"
+)]
+static PROVIDER: LazyLock<Arc<CryptoProvider>> =
+    LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
+
+pub fn provider() -> Arc<CryptoProvider> {
+    PROVIDER.clone()
+}
+
+/// For the crates that make their own TLS configuration.
+pub fn install() {
+    CryptoProvider::clone(&PROVIDER).install_default().ok();
+}

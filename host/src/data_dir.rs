@@ -1,0 +1,129 @@
+//! The data folder: its lock, its layout, and the small stamped files in it.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub const KUBECONFIG: &str = "kubeconfig";
+
+/// The format of the folder's layout and of each JSON file in it.
+const FORMAT: u32 = 1;
+
+/// A data folder that this process alone uses, for as long as the value lives.
+#[derive(Debug)]
+pub struct DataDir {
+    root: PathBuf,
+    _lock: File,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stamped<T> {
+    format: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+impl DataDir {
+    pub fn open(root: &Path) -> Result<Self> {
+        let shown = root.display();
+        let unusable = |error| {
+            anyhow!(
+                "cannot write to the data folder {shown}: {error}; make it writable, or pass another --data-dir"
+            )
+        };
+        // A newer release's folder is refused before anything in it is touched.
+        load::<serde_json::Map<_, _>>(&root.join("state.json"))?;
+        create_private(root).map_err(unusable)?;
+        tempfile::tempfile_in(root).map_err(unusable)?;
+        let lock =
+            File::options().create(true).append(true).open(root.join("lock")).map_err(unusable)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { root: root.to_owned(), _lock: lock }),
+            Err(TryLockError::WouldBlock) => {
+                bail!(
+                    "the data folder {shown} is in use by another moorline; stop that one, or pass another --data-dir"
+                )
+            }
+            Err(TryLockError::Error(error)) => Err(unusable(error)),
+        }
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.root.join(KUBECONFIG)
+    }
+
+    pub fn identity(&self) -> PathBuf {
+        self.root.join("identity.json")
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.root.join("state.json")
+    }
+
+    /// Compiled components. They are trusted native code, so they are kept apart from the plugin folder.
+    pub fn cache(&self) -> PathBuf {
+        self.root.join("cache")
+    }
+
+    pub fn databases(&self) -> PathBuf {
+        self.root.join("sql")
+    }
+
+    /// The last version of each plugin that worked.
+    pub fn last_good_plugins(&self) -> PathBuf {
+        self.root.join("last-good")
+    }
+}
+
+/// Reads a file that [`save`] wrote, if it is there.
+pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let shown = path.display();
+    let bytes = match fs::read(path) {
+        Err(error)
+            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
+        {
+            return Ok(None);
+        }
+        read => read.with_context(|| {
+            format!("cannot read {shown}; let this user read it, or pass another --data-dir")
+        })?,
+    };
+    let damaged = |_| {
+        anyhow!("{shown} is damaged; restore it from a backup, or remove it to have it made anew")
+    };
+    let Stamped::<serde_json::Map<_, _>> { format, content } =
+        serde_json::from_slice(&bytes).map_err(damaged)?;
+    if format > FORMAT {
+        bail!(
+            "{shown} has format {format}, from a newer version of Moorline than this one, which reads format {FORMAT}; \
+             upgrade Moorline, or pass another --data-dir"
+        );
+    }
+    serde_json::from_value(content.into()).map(Some).map_err(damaged)
+}
+
+/// Writes a struct as JSON, stamped with its format.
+pub fn save<T: Serialize>(path: &Path, content: &T) -> Result<()> {
+    let json = serde_json::to_vec_pretty(&Stamped { format: FORMAT, content })?;
+    replace(path, &json).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Replaces a file so that a crash leaves the old content or the new. Only the owner can read it.
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    create_private(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(content)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    File::open(folder)?.sync_all()
+}
+
+pub fn create_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}

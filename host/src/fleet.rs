@@ -1,0 +1,178 @@
+//! What the host knows of its members: how each is, and which of its resources are mirrored how far.
+//!
+//! The mirror writes here, and the API and status read. Nothing here does I/O.
+
+mod coverage;
+pub mod status;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use serde_json::Value;
+use tokio::sync::watch;
+
+pub use self::coverage::{Coverage, Missing};
+use crate::resource::{ResourceInfo, ResourceType};
+
+#[derive(Clone, Default)]
+pub struct Fleet(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    members: RwLock<BTreeMap<String, Member>>,
+    /// The members whose status has yet to be published.
+    touched: Mutex<BTreeSet<String>>,
+    changed: watch::Sender<()>,
+}
+
+#[derive(Clone, Default)]
+pub struct Member {
+    pub server: String,
+    pub labels: BTreeMap<String, String>,
+    pub state: State,
+    /// It carries the host's own credentials.
+    pub client: Option<kube::Client>,
+    /// Its `/version`, once discovery has read it.
+    pub version: Option<Value>,
+    /// Whether `streams` has been brought in line with its discovery in this run.
+    pub discovered: bool,
+    /// Storage has lost its objects, which clients may have seen.
+    pub refilling: bool,
+    /// What is asked for but cannot be had, such as a resource that it does not serve.
+    pub notices: Vec<String>,
+    pub streams: BTreeMap<ResourceType, Stream>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum State {
+    /// It has stored objects, but is not among this run's members.
+    #[default]
+    Stale,
+    /// Its configuration cannot be used.
+    Invalid(String),
+    /// No probe has settled how it is.
+    Connecting,
+    Healthy,
+    Unhealthy(String),
+}
+
+/// The mirroring of one type of one member.
+#[derive(Clone, Debug)]
+pub struct Stream {
+    pub info: Arc<ResourceInfo>,
+    pub phase: Phase,
+    pub since: Timestamp,
+    /// Whether storage holds a complete list, however old.
+    pub listed: bool,
+    /// How many objects its latest list has brought so far.
+    pub received: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Pending,
+    /// It is listing or watching.
+    Syncing,
+    /// It syncs, except for some objects, which the message names.
+    Filtering(String),
+    /// It will try again.
+    Failed {
+        reason: &'static str,
+        message: String,
+    },
+    /// It waits for its member, or for a plugin.
+    Stopped {
+        reason: &'static str,
+        message: String,
+    },
+}
+
+impl Stream {
+    pub fn new(info: Arc<ResourceInfo>, listed: bool) -> Self {
+        Self { info, phase: Phase::Pending, since: Timestamp::now(), listed, received: 0 }
+    }
+
+    pub fn enter(&mut self, phase: Phase) {
+        if std::mem::discriminant(&self.phase) != std::mem::discriminant(&phase) {
+            self.since = Timestamp::now();
+        }
+        self.phase = phase;
+    }
+}
+
+impl Fleet {
+    /// Do not hold it across an `await`.
+    pub fn members(&self) -> RwLockReadGuard<'_, BTreeMap<String, Member>> {
+        self.0.members.read()
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.members().keys().cloned().collect()
+    }
+
+    pub fn contains(&self, member: &str) -> bool {
+        self.members().contains_key(member)
+    }
+
+    /// A client with the host's own credentials, unless the member is not to be touched now.
+    pub fn client(&self, member: &str) -> Option<kube::Client> {
+        self.members().get(member).filter(|member| member.state == State::Healthy)?.client.clone()
+    }
+
+    /// Every type that is mirrored from one of the admitted members, once, in order.
+    pub fn resources(&self, admits: impl Fn(&str) -> bool) -> Vec<Arc<ResourceInfo>> {
+        let (members, mut found) = (self.members(), BTreeMap::new());
+        for (id, stream) in
+            members.iter().filter(|(name, _)| admits(name)).flat_map(|(_, member)| &member.streams)
+        {
+            found.entry(id).or_insert(&stream.info);
+        }
+        found.into_values().cloned().collect()
+    }
+
+    /// Whether a type can be read from the admitted members, and what the reader should know.
+    pub fn coverage(
+        &self,
+        resource: &ResourceType,
+        admits: impl Fn(&str) -> bool,
+    ) -> Result<Coverage, Missing> {
+        coverage::of(resource, self.members().iter().filter(|(name, _)| admits(name)))
+    }
+
+    /// Signals any change to any member.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.0.changed.subscribe()
+    }
+
+    /// Adds a member, or with none removes it.
+    pub fn set(&self, name: &str, member: Option<Member>) {
+        match member {
+            Some(member) => self.0.members.write().insert(name.to_owned(), member),
+            None => self.0.members.write().remove(name),
+        };
+        self.touch(name);
+    }
+
+    pub fn update(&self, name: &str, change: impl FnOnce(&mut Member)) {
+        if let Some(member) = self.0.members.write().get_mut(name) {
+            change(member);
+        }
+        self.touch(name);
+    }
+
+    pub fn update_stream(
+        &self,
+        member: &str,
+        resource: &ResourceType,
+        change: impl FnOnce(&mut Stream),
+    ) {
+        self.update(member, |member| member.streams.get_mut(resource).map_or((), change));
+    }
+
+    fn touch(&self, name: &str) {
+        self.0.touched.lock().insert(name.to_owned());
+        self.0.changed.send_replace(());
+    }
+}

@@ -1,0 +1,25 @@
+//! Moorline mirrors many Kubernetes clusters into one searchable, watchable API.
+//!
+//! `docs/architecture.md` maps these modules and the boundaries between them.
+
+pub mod backoff;
+pub mod cli;
+pub mod config;
+pub mod crypto;
+pub mod data_dir;
+pub mod discovery;
+pub mod feed;
+pub mod fleet;
+pub mod identity;
+pub mod listwatch;
+pub mod member;
+pub mod mirror;
+pub mod object;
+pub mod oci;
+pub mod own;
+pub mod plugins;
+pub mod resource;
+pub mod sandbox;
+pub mod storage;
+pub mod text;
+pub mod yaml;

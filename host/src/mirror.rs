@@ -1,0 +1,5 @@
+//! Mirrors members into storage.
+
+mod selection;
+
+pub use self::selection::Selection;

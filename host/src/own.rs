@@ -1,0 +1,162 @@
+//! The host's own objects, such as `pediaclusters` and `plugins`, which the `moorline` context serves.
+//!
+//! Their owners publish them as they are now. This module gives each difference a revision, so that they can be listed
+//! and watched like any others. They live in memory, and must hold no credential.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use moorline_query::Key;
+use moorline_tables::CrdColumn;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::feed::{Keep, Subscription, Topic};
+use crate::resource::{ResourceInfo, ResourceType};
+use crate::storage::{Change, Changes, Found};
+
+#[derive(Clone, Default)]
+pub struct OwnObjects(Arc<Mutex<BTreeMap<ResourceType, Collection>>>);
+
+struct Collection {
+    info: ResourceInfo,
+    objects: BTreeMap<Key, Found>,
+    topic: Arc<Topic>,
+}
+
+impl OwnObjects {
+    /// Starts to serve a type, with no objects.
+    pub fn register(&self, info: ResourceInfo) {
+        // Revisions from before a restart are then too old, and not mistaken for ours.
+        let head = jiff::Timestamp::now().as_microsecond().unsigned_abs();
+        let topic = Arc::new(Topic::new(head, Keep::All, Arc::default()));
+        self.0.lock().insert(info.id.clone(), Collection { info, objects: BTreeMap::new(), topic });
+    }
+
+    pub fn resources(&self) -> Vec<ResourceInfo> {
+        self.0.lock().values().map(|collection| collection.info.clone()).collect()
+    }
+
+    /// The present revision and all objects in key order, with an empty member. None for a type that is not ours.
+    pub fn list(&self, resource: &ResourceType) -> Option<(u64, Vec<Found>)> {
+        self.0.lock().get(resource).map(|collection| {
+            (collection.topic.through(), collection.objects.values().cloned().collect())
+        })
+    }
+
+    pub fn subscribe(&self, resource: &ResourceType, after: u64) -> Option<Subscription> {
+        self.0
+            .lock()
+            .get(resource)
+            .map(|collection| Subscription::to(collection.topic.clone(), after))
+    }
+
+    /// Publishes one object, which needs no type fields or name, or with none removes it.
+    pub fn publish(
+        &self,
+        resource: &ResourceType,
+        namespace: &str,
+        name: &str,
+        object: Option<Value>,
+    ) {
+        let key =
+            Key { member: String::new(), namespace: namespace.to_owned(), name: name.to_owned() };
+        if let Some(collection) = self.0.lock().get_mut(resource) {
+            collection.publish(key, object);
+        }
+    }
+}
+
+impl Collection {
+    fn publish(&mut self, key: Key, mut object: Option<Value>) {
+        let held = self.objects.get(&key);
+        let previous = held.and_then(|held| serde_json::from_slice::<Value>(&held.json).ok());
+        if let Some(object) = &mut object {
+            object["apiVersion"] = self.info.id.api_version().into();
+            object["kind"] = self.info.kind.clone().into();
+            let metadata = &mut object["metadata"];
+            metadata["name"] = key.name.clone().into();
+            if !key.namespace.is_empty() {
+                metadata["namespace"] = key.namespace.clone().into();
+            }
+            let created = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
+            for (field, first) in
+                [("creationTimestamp", created), ("resourceVersion", String::new())]
+            {
+                metadata[field] = previous
+                    .as_ref()
+                    .map_or(first.into(), |previous| previous["metadata"][field].clone());
+            }
+        }
+        if object == previous {
+            return;
+        }
+        let revision = self.topic.through() + 1;
+        let [previous, current] = [previous, object].map(|object| {
+            let mut object = object?;
+            object["metadata"]["resourceVersion"] = revision.to_string().into();
+            Some(bytes::Bytes::from(object.to_string()))
+        });
+        match current.clone() {
+            Some(json) => {
+                self.objects.insert(key.clone(), Found { key: key.clone(), revision, json })
+            }
+            None => self.objects.remove(&key),
+        };
+        self.topic.append(Changes {
+            changes: vec![Arc::new(Change { key, revision, previous, current })],
+            through: revision,
+        });
+    }
+}
+
+/// A printer column; `-o wide` shows those that are `wide`.
+pub fn column(name: &str, r#type: &str, json_path: &str, wide: bool) -> CrdColumn {
+    CrdColumn {
+        name: name.into(),
+        r#type: r#type.into(),
+        json_path: json_path.into(),
+        priority: wide.into(),
+        ..CrdColumn::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::storage::StorageError;
+
+    #[tokio::test]
+    async fn only_a_difference_makes_a_revision_and_a_deletion_carries_the_last_object() {
+        let (own, things) =
+            (OwnObjects::default(), ResourceType::new("moorline.io", "v1", "things"));
+        own.register(ResourceInfo::plain(things.clone(), "Thing", false));
+        let (start, _) = own.list(&things).unwrap();
+        for object in [
+            Some(json!({"size": 1})),
+            Some(json!({"size": 1})),
+            Some(json!({"size": 2})),
+            None,
+            None,
+        ] {
+            own.publish(&things, "", "a", object);
+        }
+        let changes = own.subscribe(&things, start).unwrap().next().await.unwrap().changes;
+        assert_eq!(
+            changes.iter().map(|change| change.revision - start).collect::<Vec<_>>(),
+            [1, 2, 3]
+        );
+        let deleted: Value = serde_json::from_slice(changes[2].previous.as_ref().unwrap()).unwrap();
+        assert_eq!(
+            (&deleted["size"], &deleted["metadata"]["resourceVersion"]),
+            (&json!(2), &json!((start + 3).to_string()))
+        );
+        for (after, error) in
+            [(start - 1, StorageError::Expired), (start + 4, StorageError::TooNew)]
+        {
+            assert_eq!(own.subscribe(&things, after).unwrap().next().await.unwrap_err(), error);
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! Keeps the running plugins in line with the plugin folder and the config file.
+//!
+//! # Guarantees
+//!
+//! - A replacement that fails to load leaves the last good version running, also across a restart.
+//! - A filter that is configured but cannot run blocks what it matches. A stray file blocks nothing.
+//! - Files that change together take effect together, and a folder that cannot be read changes nothing.
+
+mod built_in;
+mod chain;
+mod folder;
+mod last_good;
+mod settings;
+mod slot;
+mod source;
+mod spec;
+pub mod status;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::watch;
+
+pub use self::built_in::{BUILT_IN, BuiltIn, built_in};
+pub use self::chain::{Chain, Pipeline};
+use self::folder::Changes;
+use self::last_good::LastGood;
+use self::slot::{Slot, State};
+use self::source::Sources;
+pub use self::source::read_component;
+pub use self::spec::{Direction, Match, Spec};
+use crate::config::Config;
+use crate::data_dir::DataDir;
+use crate::own::OwnObjects;
+use crate::sandbox::{Sandbox, World};
+use crate::storage::{History, Storage};
+use crate::text;
+
+/// How often the counts of calls are published.
+const PUBLISH: Duration = Duration::from_secs(1);
+
+pub struct Plugins {
+    sandbox: Sandbox,
+    sources: Sources,
+    changes: Changes,
+    last_good: LastGood,
+    board: Board,
+    chain: watch::Sender<Arc<Chain>>,
+    storage_name: String,
+    storage: Option<(Storage, History)>,
+    marks: PathBuf,
+    indexed_fields: Vec<moorline_query::Path>,
+}
+
+/// The slots, and their status.
+#[derive(Clone)]
+struct Board {
+    slots: Arc<Mutex<BTreeMap<String, Slot>>>,
+    own: OwnObjects,
+}
+
+impl Plugins {
+    /// Loads every plugin and opens storage. Only a failure of the latter is an error.
+    pub async fn start(
+        config: &Config,
+        data_dir: &DataDir,
+        own: OwnObjects,
+    ) -> Result<(Self, Storage, History)> {
+        own.register(status::info());
+        let mut plugins = Self {
+            sandbox: Sandbox::new(Some(data_dir.cache()), data_dir.databases())?,
+            sources: Sources::new(config),
+            changes: Changes::new(config.plugins.clone()),
+            last_good: LastGood(data_dir.last_good_plugins()),
+            board: Board { slots: Arc::default(), own },
+            chain: watch::Sender::default(),
+            storage_name: config.storage.clone(),
+            storage: None,
+            marks: data_dir.state(),
+            indexed_fields: config.indexed_fields.clone(),
+        };
+        let mut names = plugins.sources.names()?;
+        if !names.remove(&config.storage) {
+            let backends = names
+                .iter()
+                .filter(|name| built_in(name).is_none_or(|plugin| plugin.world == World::Storage));
+            let hint = text::nearest(&config.storage, backends)
+                .map(|name| format!(" (did you mean `{name}`?)"))
+                .unwrap_or_default();
+            let name = text::printable(&config.storage);
+            bail!(
+                "there is no storage plugin `{name}`{hint}; use sqlite or memory, or put {name}.wasm in the --plugins folder"
+            );
+        }
+        let slot = plugins.reload(&config.storage, Slot::default()).await;
+        let Some((storage, history)) = plugins.storage.clone() else {
+            bail!(
+                "cannot open storage: {}",
+                slot.problem.unwrap_or_default().trim_start_matches("built-in: ")
+            );
+        };
+        announce(&config.storage, &Slot::default(), &slot);
+        plugins.board.slots.lock().insert(config.storage.clone(), slot);
+        plugins.apply(names, BTreeSet::new()).await;
+        Ok((plugins, storage, history))
+    }
+
+    pub fn chain(&self) -> watch::Receiver<Arc<Chain>> {
+        self.chain.subscribe()
+    }
+
+    /// Follows the plugin folder. Never returns.
+    pub async fn run(mut self) {
+        let board = self.board.clone();
+        let publish = async {
+            loop {
+                tokio::time::sleep(PUBLISH).await;
+                board.publish();
+            }
+        };
+        let follow = async {
+            let mut last_complaint = None;
+            loop {
+                self.changes.next().await;
+                let complaint = self.refresh().await.err().map(|error| format!("{error:#}"));
+                if let Some(complaint) = complaint.as_ref().filter(|_| complaint != last_complaint)
+                {
+                    tracing::warn!("{complaint}; the plugins stay as they are");
+                }
+                last_complaint = complaint;
+            }
+        };
+        tokio::join!(publish, follow);
+    }
+
+    async fn refresh(&mut self) -> Result<()> {
+        let look = |plugins: &Self| {
+            let names = plugins.sources.names()?;
+            let stamps = |name: String| (plugins.sources.stamps(&name, &[]), name);
+            anyhow::Ok(names.into_iter().map(stamps).collect::<Vec<_>>())
+        };
+        let mut seen = look(self)?;
+        if self.differences(&seen) == Default::default() {
+            return Ok(());
+        }
+        // A file that is gone may be about to come back, as when an editor saves by renaming.
+        for _ in 0..5 {
+            tokio::time::sleep(folder::SETTLE).await;
+            if std::mem::replace(&mut seen, look(self)?) == seen {
+                break;
+            }
+        }
+        let (changed, gone) = self.differences(&seen);
+        self.apply(changed, gone).await;
+        Ok(())
+    }
+
+    /// The names to load again, and those to remove.
+    fn differences<T>(&self, seen: &[(T, String)]) -> (BTreeSet<String>, BTreeSet<String>) {
+        let slots = self.board.slots.lock();
+        let names: BTreeSet<_> =
+            seen.iter().map(|(_, name)| name).chain([&self.storage_name]).collect();
+        let is_changed = |name: &&&String| {
+            let is_current = slots
+                .get(**name)
+                .is_some_and(|slot| slot.stamps == self.sources.stamps(name, &slot.settings_files));
+            !is_current && !self.changes.is_being_written(name)
+        };
+        let changed = names.iter().filter(is_changed).map(|&name| name.clone()).collect();
+        (changed, slots.keys().filter(|name| !names.contains(name)).cloned().collect())
+    }
+
+    async fn apply(&mut self, changed: BTreeSet<String>, gone: BTreeSet<String>) {
+        let mut slots = self.board.slots.lock().clone();
+        for name in changed {
+            let held = slots.remove(&name).unwrap_or_default();
+            let slot = self.reload(&name, held.clone()).await;
+            announce(&name, &held, &slot);
+            slots.insert(name, slot);
+        }
+        for name in &gone {
+            slots.remove(name);
+            tracing::info!(plugin = %text::printable(name), "removed");
+        }
+        let runs_or_may = |slot: &Slot| !matches!(slot.state, State::Unused | State::Disabled);
+        self.last_good.retain(
+            slots.iter().filter(|(_, slot)| runs_or_may(slot)).map(|(name, _)| name.as_str()),
+        );
+        self.chain
+            .send_replace(Arc::new(Chain::new(slots.values().filter_map(Slot::link).collect())));
+        *self.board.slots.lock() = slots;
+        gone.iter().for_each(|name| self.board.own.publish(&status::plugins(), "", name, None));
+        self.board.publish();
+    }
+}
+
+impl Board {
+    fn publish(&self) {
+        for (name, slot) in self.slots.lock().iter() {
+            self.own.publish(
+                &status::plugins(),
+                "",
+                name,
+                Some(json!({"status": status::Status::of(name, slot)})),
+            );
+        }
+    }
+}
+
+fn announce(name: &str, before: &Slot, after: &Slot) {
+    let plugin = text::printable(name);
+    match (&after.problem, &after.state) {
+        (Some(_), _) if after.problem == before.problem => {}
+        (Some(problem), State::Loaded(_)) => {
+            tracing::warn!(%plugin, "refused {problem}; the last good version runs")
+        }
+        (Some(problem), State::Blocking(_)) => {
+            tracing::error!(%plugin, "refused {problem}; until then, what it matches is not mirrored")
+        }
+        (Some(problem), _) => tracing::warn!(%plugin, "refused {problem}"),
+        (None, State::Loaded(loaded)) => {
+            let (world, origin) =
+                (loaded.version.world, text::printable(&loaded.version.origin.to_string()));
+            tracing::info!(%plugin, "loaded {world} plugin {} ({origin})", loaded.manifest.version);
+        }
+        (None, State::Disabled) => tracing::info!(%plugin, "disabled"),
+        (None, _) => {}
+    }
+}

@@ -1,0 +1,174 @@
+//! Finds what the operator has put in place for one name: its configuration and its code.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::folder::{self, Stamp};
+use super::{BUILT_IN, Spec, built_in, settings};
+use crate::config::Config;
+use crate::sandbox::{LARGEST_COMPONENT, LoadError};
+
+pub struct Sources {
+    pub folder: Option<PathBuf>,
+    configured: BTreeMap<String, Spec>,
+    base: PathBuf,
+}
+
+/// A plugin's configuration.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Configured {
+    pub spec: Spec,
+    /// What its paths are relative to.
+    pub base: PathBuf,
+    /// Where it stands, for messages; none if the operator has said nothing.
+    pub place: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Origin {
+    BuiltIn,
+    File(PathBuf),
+    Registry(String),
+}
+
+impl Sources {
+    pub fn new(config: &Config) -> Self {
+        Self {
+            folder: config.plugins.clone(),
+            configured: config.plugin_config.clone(),
+            base: config.base.clone(),
+        }
+    }
+
+    pub fn names(&self) -> Result<BTreeSet<String>> {
+        let mut names: BTreeSet<_> = BUILT_IN
+            .iter()
+            .map(|plugin| plugin.name.to_owned())
+            .chain(self.configured.keys().cloned())
+            .collect();
+        if let Some(path) = &self.folder {
+            let unreadable = |error| {
+                anyhow!(
+                    "cannot read the plugin folder {}: {error}; create it, or pass another --plugins",
+                    path.display()
+                )
+            };
+            names.extend(folder::names(path).map_err(unreadable)?);
+        }
+        Ok(names)
+    }
+
+    fn file(&self, name: &str, extension: &str) -> Option<PathBuf> {
+        Some(self.folder.as_ref()?.join(format!("{name}.{extension}")))
+            .filter(|path| folder::has(path))
+    }
+
+    /// The stamps of the plugin's own files, and then of `more`.
+    pub fn stamps(&self, name: &str, more: &[PathBuf]) -> Vec<Option<Stamp>> {
+        let own = ["wasm", "yaml", "yml"].map(|extension| self.file(name, extension));
+        own.iter()
+            .map(Option::as_ref)
+            .chain(more.iter().map(Some))
+            .map(|path| Some(Stamp::of(path?)))
+            .collect()
+    }
+
+    /// A file in the folder replaces an entry in the config file.
+    pub fn configuration(&self, name: &str) -> Result<Configured> {
+        let path = match (self.file(name, "yaml"), self.file(name, "yml")) {
+            (Some(one), Some(other)) => bail!(
+                "{} and {} configure the same plugin; remove one",
+                one.display(),
+                other.display()
+            ),
+            (one, other) => one.or(other),
+        };
+        let Some(path) = path else {
+            let entry = |spec: &Spec| Configured {
+                spec: spec.clone(),
+                base: self.base.clone(),
+                place: Some(format!("pluginConfig.{name}")),
+            };
+            return Ok(self.configured.get(name).map(entry).unwrap_or_default());
+        };
+        require_file(&path)
+            .and_then(|()| Spec::read(&path, name))
+            .with_context(|| path.display().to_string())
+            .map(|spec| Configured {
+                spec,
+                base: self.folder.clone().unwrap_or_default(),
+                place: Some(path.display().to_string()),
+            })
+    }
+
+    pub fn origin(&self, name: &str, configured: &Configured) -> Result<Origin> {
+        let place = configured.place.as_deref().unwrap_or(name);
+        match (&configured.spec.source, self.file(name, "wasm")) {
+            (Some(_), Some(file)) => {
+                bail!("{place} names a `source`, and there is also {}; remove one", file.display())
+            }
+            (Some(reference), None) => Ok(Origin::Registry(reference.clone())),
+            (None, Some(file)) => Ok(Origin::File(file)),
+            (None, None) if built_in(name).is_some() => Ok(Origin::BuiltIn),
+            (None, None) => bail!(
+                "{place}: there is no {name}.wasm in the plugin folder; add it, or remove this configuration"
+            ),
+        }
+    }
+}
+
+impl Configured {
+    pub fn files(&self) -> Vec<PathBuf> {
+        settings::files(&self.spec.settings, &self.base)
+    }
+}
+
+impl Origin {
+    pub async fn fetch(&self, name: &str) -> Result<Bytes> {
+        match self {
+            Self::BuiltIn => Ok(Bytes::from_static(
+                built_in(name).context("this version has no such plugin")?.wasm,
+            )),
+            Self::File(path) => {
+                let path = path.clone();
+                tokio::task::spawn_blocking(move || read_component(&path)).await?
+            }
+            Self::Registry(reference) => Ok(crate::oci::pull_pinned(reference).await?.into()),
+        }
+    }
+}
+
+impl std::fmt::Display for Origin {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::BuiltIn => formatter.write_str("built-in"),
+            Self::File(path) => path.display().fmt(formatter),
+            Self::Registry(reference) => formatter.write_str(reference),
+        }
+    }
+}
+
+/// Refuses an oversized file without reading it.
+pub fn read_component(path: &Path) -> Result<Bytes> {
+    require_file(path)?;
+    let (file, mut wasm) = (File::open(path).context("it cannot be read")?, Vec::new());
+    ensure!(file.metadata()?.len() <= LARGEST_COMPONENT as u64, LoadError::TooLarge);
+    file.take(LARGEST_COMPONENT as u64 + 1).read_to_end(&mut wasm)?;
+    Ok(wasm.into())
+}
+
+/// Opening a pipe would wait for ever.
+fn require_file(path: &Path) -> Result<()> {
+    ensure!(
+        path.metadata().context("it cannot be read")?.is_file(),
+        "it is not a regular file; remove it"
+    );
+    Ok(())
+}

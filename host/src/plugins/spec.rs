@@ -1,0 +1,278 @@
+//! What an operator says about one plugin, in `NAME.yaml` or under `pluginConfig`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{built_in, settings};
+use crate::config::units::{Period, Size};
+use crate::sandbox::wit::lifecycle::GroupKind;
+use crate::sandbox::{Grants, Limits, Setup, World};
+use crate::{text, yaml};
+
+/// The database of the storage plugin called `sqlite`.
+const MIRROR_DATABASE: &str = "mirror";
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Spec {
+    pub enabled: Option<bool>,
+    /// An OCI reference pinned by digest, in place of `NAME.wasm`.
+    pub source: Option<String>,
+    pub order: Option<i32>,
+    #[serde(rename = "match")]
+    pub matching: Match,
+    pub settings: Map<String, Value>,
+    pub limits: LimitsSpec,
+    pub grants: Grants,
+}
+
+/// A list that is left out matches everything, except that the default direction is inbound.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Match {
+    pub members: Option<Vec<String>>,
+    pub groups: Option<Vec<String>>,
+    pub kinds: Option<Vec<String>>,
+    pub namespaces: Option<Vec<String>>,
+    pub directions: Option<Vec<Direction>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Direction {
+    Inbound,
+    Outbound,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct LimitsSpec {
+    memory: Option<Size>,
+    time: Option<Period>,
+    result: Option<Size>,
+    log_lines: Option<u32>,
+}
+
+// Settings may hold secrets.
+impl std::fmt::Debug for Spec {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Spec").finish_non_exhaustive()
+    }
+}
+
+impl Spec {
+    /// Reads the file of the plugin called `name`.
+    pub fn read(path: &Path, name: &str) -> Result<Self> {
+        let spec: Self = yaml::settings(&yaml::read(path)?)?;
+        spec.check(name)?;
+        Ok(spec)
+    }
+
+    /// Refuses what would not mean what it says.
+    pub fn check(&self, name: &str) -> Result<()> {
+        ensure!(
+            !name.is_empty() && !name.starts_with('.') && !name.contains('/'),
+            "a plugin's name must be a plain file name"
+        );
+        let Match { members, groups, kinds, namespaces, directions } = &self.matching;
+        let lengths = [members, groups, kinds, namespaces].map(|list| list.as_ref().map(Vec::len));
+        let keys = ["members", "groups", "kinds", "namespaces", "directions"];
+        for (key, length) in
+            keys.into_iter().zip(lengths.into_iter().chain([directions.as_ref().map(Vec::len)]))
+        {
+            ensure!(
+                length != Some(0),
+                "`match.{key}` is empty, so nothing would match; leave it out, or set `enabled: false`"
+            );
+        }
+        if built_in::is_default_filter(name) && self.matching.goes(Direction::Outbound) {
+            bail!(
+                "`{name}` would damage what is sent to members; remove `outbound` from `match.directions`"
+            );
+        }
+        ensure!(
+            name != "redact" || self.order.is_none(),
+            "`redact` always runs first; remove `order`"
+        );
+        for label in &self.grants.sql {
+            let is_plain =
+                label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+            ensure!(
+                is_plain && (1..=63).contains(&label.len()),
+                "`grants.sql` has `{}`; a label is up to 63 lower-case letters, digits and dashes",
+                text::printable(label)
+            );
+        }
+        Ok(())
+    }
+
+    /// Lower runs earlier.
+    pub fn place(&self, name: &str) -> i64 {
+        match (name, self.order) {
+            ("redact", _) => i64::MIN,
+            (_, Some(order)) => order.into(),
+            ("prune", None) => 0,
+            (_, None) => 100,
+        }
+    }
+
+    /// Reads the variables and files that the settings name, and fills in the defaults. Paths are relative to `base`.
+    pub fn setup(&self, name: &str, world: World, base: &Path) -> Result<Setup> {
+        let (mut settings, secrets) = settings::resolve(&self.settings, base)?;
+        let mut grants = self.grants.clone();
+        if let Some(directory) = &mut grants.directory {
+            directory.path = base.join(&directory.path);
+        }
+        let (asked, default) = (&self.limits, Limits::of(world));
+        let mut limits = Limits {
+            memory: asked.memory.unwrap_or(default.memory),
+            time: asked.time.map_or(default.time, |time| time.0),
+            result: asked.result.unwrap_or(default.result),
+            log_lines_per_second: asked.log_lines.unwrap_or(default.log_lines_per_second),
+        };
+        match (name, world) {
+            ("sqlite", World::Storage) if grants.sql.is_empty() => {
+                grants.sql.push(MIRROR_DATABASE.into())
+            }
+            ("memory", World::Storage) => {
+                limits.memory = asked.memory.unwrap_or(Size::mebibytes(2048));
+                // The rest is for the allocator and the calls, so that it answers `full` before it traps.
+                settings.entry("maxBytes").or_insert((limits.memory.0 / 10 * 6).into());
+            }
+            _ => {}
+        }
+        let settings = Value::Object(settings).to_string();
+        Ok(Setup {
+            name: name.to_owned(),
+            settings,
+            secrets,
+            limits,
+            grants,
+            stats: Arc::default(),
+        })
+    }
+}
+
+impl Match {
+    pub fn goes(&self, direction: Direction) -> bool {
+        self.directions
+            .as_ref()
+            .map_or(direction == Direction::Inbound, |directions| directions.contains(&direction))
+    }
+
+    /// `names` are the type's kind and, if it is known, its plural. `wanted` is what the plugin itself asks for.
+    pub fn covers_type(
+        &self,
+        member: &str,
+        group: &str,
+        names: &[&str],
+        wanted: &[GroupKind],
+    ) -> bool {
+        let is_wanted = |wanted: &GroupKind| {
+            [group, "*"].contains(&&*wanted.group)
+                && (wanted.kind == "*" || names.contains(&&*wanted.kind))
+        };
+        (wanted.is_empty() || wanted.iter().any(is_wanted))
+            && admits(&self.members, member)
+            && (admits(&self.groups, group) || (group.is_empty() && admits(&self.groups, "core")))
+            && names.iter().any(|name| admits(&self.kinds, name))
+    }
+
+    pub fn covers_namespace(&self, namespace: &str) -> bool {
+        admits(&self.namespaces, namespace)
+    }
+}
+
+fn admits(patterns: &Option<Vec<String>>, name: &str) -> bool {
+    patterns.as_ref().is_none_or(|patterns| {
+        patterns.iter().any(|pattern| fits(pattern.as_bytes(), name.as_bytes()))
+    })
+}
+
+/// `*` stands for any text, and case does not matter.
+fn fits(pattern: &[u8], mut name: &[u8]) -> bool {
+    let mut parts = pattern.split(|&byte| byte == b'*');
+    let (first, last) = (parts.next().unwrap_or_default(), parts.next_back());
+    match name.split_at_checked(first.len()) {
+        Some((start, rest)) if start.eq_ignore_ascii_case(first) => name = rest,
+        _ => return false,
+    }
+    let Some(last) = last else { return name.is_empty() };
+    for part in parts.filter(|part| !part.is_empty()) {
+        let Some(at) =
+            name.windows(part.len()).position(|window| window.eq_ignore_ascii_case(part))
+        else {
+            return false;
+        };
+        name = &name[at + part.len()..];
+    }
+    name.len().checked_sub(last.len()).is_some_and(|at| name[at..].eq_ignore_ascii_case(last))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(name: &str, text: &str) -> Result<Spec> {
+        let spec: Spec = yaml::settings(text)?;
+        spec.check(name).map(|()| spec)
+    }
+
+    #[test]
+    fn a_match_narrows_what_the_plugin_asks_for() {
+        let pods_only = [GroupKind { group: String::new(), kind: "Pod".into() }];
+        for (text, wanted, covered) in [
+            ("{}", &[][..], true),
+            ("{kinds: [secrets]}", &[], true),
+            ("{kinds: [Secret], groups: [core], members: ['prod-*-1']}", &[], true),
+            ("{groups: ['']}", &[], true),
+            ("{groups: [apps]}", &[], false),
+            ("{members: [prod]}", &[], false),
+            ("{members: ['*-eu-*-2']}", &[], false),
+            ("{kinds: [Secret]}", &pods_only, false),
+        ] {
+            let matching = parse("a", &format!("match: {text}")).unwrap().matching;
+            assert_eq!(
+                matching.covers_type("prod-eu-1", "", &["Secret", "secrets"], wanted),
+                covered,
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_named() {
+        for (name, text, named) in [
+            ("a", "setings: {}", "setings"),
+            ("a", "match: {kind: [Pod]}", "kind"),
+            ("a", "match: {namespaces: []}", "match.namespaces"),
+            ("a", "limits: {memory: lots}", "`lots` is not a size"),
+            ("a", "grants: {sql: [../mirror]}", "../mirror"),
+            ("a", "grants: {http: ['*']}", "HTTP grant"),
+            ("prune", "match: {directions: [outbound]}", "outbound"),
+            ("redact", "order: 5", "first"),
+            ("../a", "{}", "file name"),
+        ] {
+            let error = parse(name, text).unwrap_err().to_string();
+            assert!(error.contains(named), "{text}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_spec_survives_being_saved() {
+        let text = "limits: {memory: 64Mi, time: 1m30s}\nsettings: {a: [1]}\n\
+                    grants: {http: ['*.example.com', 'http://[::1]:80'], directory: {path: d}}";
+        let spec = parse("a", text).unwrap();
+        let saved: Spec = serde_json::from_value(serde_json::to_value(&spec).unwrap()).unwrap();
+        let [before, after] =
+            [spec, saved].map(|spec| spec.setup("a", World::Transform, Path::new("base")).unwrap());
+        assert_eq!(
+            (before.settings, before.limits, before.grants),
+            (after.settings, after.limits, after.grants)
+        );
+    }
+}

@@ -1,0 +1,90 @@
+//! Types of Kubernetes object, and what discovery says about them.
+
+use std::fmt;
+
+use moorline_tables::CrdColumn;
+use serde::{Deserialize, Serialize};
+
+/// A resource at one API version: the unit that is watched, stored and searched.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ResourceType {
+    /// Empty for the core group.
+    pub group: String,
+    pub version: String,
+    pub plural: String,
+}
+
+impl ResourceType {
+    pub fn new(group: &str, version: &str, plural: &str) -> Self {
+        Self { group: group.into(), version: version.into(), plural: plural.into() }
+    }
+
+    pub fn api_version(&self) -> String {
+        api_version(&self.group, &self.version)
+    }
+
+    /// As kubectl spells it, such as `pods` or `deployments.apps`.
+    pub fn qualified_name(&self) -> String {
+        if self.group.is_empty() {
+            self.plural.clone()
+        } else {
+            format!("{}.{}", self.plural, self.group)
+        }
+    }
+}
+
+impl fmt::Display for ResourceType {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}", self.qualified_name(), self.version)
+    }
+}
+
+pub fn api_version(group: &str, version: &str) -> String {
+    if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") }
+}
+
+/// The URL path under which a group version is served.
+pub fn api_path(group: &str, version: &str) -> String {
+    if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") }
+}
+
+/// One resource as a cluster describes it. It is stored in checkpoints, so that it can be served while the cluster is
+/// away: a new field needs a default.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceInfo {
+    #[serde(rename = "type")]
+    pub id: ResourceType,
+    pub kind: String,
+    pub singular: String,
+    pub namespaced: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub short_names: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub categories: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub verbs: Vec<String>,
+    /// The printer columns of its CRD; none if it has no CRD, or we may not read it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub columns: Option<Vec<CrdColumn>>,
+}
+
+impl ResourceInfo {
+    /// A resource with nothing to say beyond its names and scope.
+    pub fn plain(id: ResourceType, kind: &str, namespaced: bool) -> Self {
+        Self {
+            id,
+            kind: kind.to_owned(),
+            singular: kind.to_lowercase(),
+            namespaced,
+            short_names: Vec::new(),
+            categories: Vec::new(),
+            verbs: ["get", "list", "watch"].map(String::from).into(),
+            columns: None,
+        }
+    }
+
+    pub fn supports(&self, verb: &str) -> bool {
+        self.verbs.iter().any(|own| own == verb)
+    }
+}

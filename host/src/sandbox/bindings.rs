@@ -1,0 +1,29 @@
+//! Rust types for `wit/`.
+
+wasmtime::component::bindgen!({
+    path: "../wit",
+    // One world with every interface gives one set of types. Each export is looked up on its own.
+    inline: "
+        package moorline:host;
+        world everything {
+            include moorline:plugin/capabilities@1.0.0;
+            export moorline:plugin/lifecycle@1.0.0;
+            export moorline:plugin/filter@1.0.0;
+            export moorline:plugin/gate@1.0.0;
+            export moorline:plugin/store@1.0.0;
+        }
+    ",
+    world: "moorline:host/everything",
+    imports: { "moorline:plugin/sql.begin": async, "moorline:plugin/sql.scrub": async },
+    exports: { default: async },
+    additional_derives: [PartialEq],
+    with: { "moorline:plugin/sql.transaction": super::sql::Handle },
+});
+
+pub use self::moorline::plugin as imports;
+
+/// The plain data that crosses into and out of plugins.
+pub mod wit {
+    pub use super::exports::moorline::plugin::{filter, gate, lifecycle, store};
+    pub use super::moorline::plugin::types::{Header, Member};
+}

@@ -1,0 +1,225 @@
+//! From the bytes of a file to a component that is known to fit one of our worlds.
+
+use std::fmt;
+
+use sha2::{Digest, Sha256};
+use wasmtime::component::{Component, InstancePre};
+
+use super::instance::{Instance, State};
+use super::wit::lifecycle::Manifest;
+use super::{CallError, Grants, Sandbox, Setup, cache};
+use crate::text;
+
+/// Python guests are about 35 MiB.
+pub const LARGEST_COMPONENT: usize = 128 << 20;
+
+const PACKAGE: &str = "moorline:plugin/";
+const WIT_VERSION: (u64, u64) = (1, 0);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum World {
+    Transform,
+    Predicate,
+    Storage,
+}
+
+impl fmt::Display for World {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Transform => "transform",
+            Self::Predicate => "predicate",
+            Self::Storage => "storage",
+        })
+    }
+}
+
+/// Why a plugin cannot run. Each message continues a sentence that names the file.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("it is larger than the limit of {} MiB; build it in release mode and strip it", LARGEST_COMPONENT >> 20)]
+    TooLarge,
+    #[error(
+        "it is not WebAssembly; replace it with the file that `moorline plugin build` makes, or remove it"
+    )]
+    NotWasm,
+    #[error("it is a core wasm module, not a component; rebuild it for wasm32-wasip2")]
+    NotAComponent,
+    #[error("it is truncated or damaged ({0}); copy it again")]
+    Damaged(String),
+    #[error(
+        "it has an unknown world: it must export exactly one of the `filter`, `gate` and `store` interfaces of moorline:plugin; rebuild it against Moorline's WIT"
+    )]
+    UnknownWorld,
+    #[error("it uses `{0}`, but this host has WIT version {major}.{minor}; upgrade Moorline, or rebuild the plugin against this version", major = WIT_VERSION.0, minor = WIT_VERSION.1)]
+    OtherWitVersion(String),
+    #[error(
+        "it does not fit Moorline's WIT ({0}); rebuild it against this version, without imports that the host lacks"
+    )]
+    Mismatch(String),
+    #[error("it is a {found} plugin, not a {wanted} plugin")]
+    WrongWorld { found: World, wanted: World },
+    #[error(
+        "it imports `{interface}`, which it has not been granted; add `grants.{grant}` to its configuration, or remove the import"
+    )]
+    NotGranted { interface: String, grant: &'static str },
+    #[error("it rejected its settings: {0}")]
+    Settings(String),
+    #[error("it failed to start: {0}")]
+    Start(#[from] CallError),
+}
+
+/// A component that has been compiled and linked, but not yet run.
+#[derive(Clone)]
+pub struct Compiled {
+    pub(super) sandbox: Sandbox,
+    pub(super) pre: InstancePre<State>,
+    world: World,
+    digest: String,
+    imports: Vec<String>,
+    exports: Vec<String>,
+}
+
+/// As OCI spells it.
+pub fn digest(wasm: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(wasm)))
+}
+
+impl Sandbox {
+    pub async fn compile(
+        &self,
+        wasm: impl AsRef<[u8]> + Send + 'static,
+    ) -> Result<Compiled, LoadError> {
+        let sandbox = self.clone();
+        let compiled =
+            tokio::task::spawn_blocking(move || sandbox.compile_here(wasm.as_ref())).await;
+        compiled.unwrap_or_else(|panic| Err(LoadError::Damaged(panic.to_string())))
+    }
+
+    fn compile_here(self, wasm: &[u8]) -> Result<Compiled, LoadError> {
+        match wasm {
+            _ if wasm.len() > LARGEST_COMPONENT => return Err(LoadError::TooLarge),
+            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => return Err(LoadError::NotAComponent),
+            [0, b'a', b's', b'm', ..] => {}
+            _ => return Err(LoadError::NotWasm),
+        }
+        let digest = digest(wasm);
+        let component = cache::compile(&self.0.engine, self.0.cache.as_deref(), wasm, &digest)
+            .map_err(|error| {
+                LoadError::Damaged(text::printable(&error.root_cause().to_string()))
+            })?;
+        let (imports, exports) = names(&component);
+        if let Some(name) = imports.iter().chain(&exports).find(|name| !is_supported_version(name))
+        {
+            return Err(LoadError::OtherWitVersion(text::printable(name)));
+        }
+        let world = world_of(&exports)?;
+        let pre = self.0.linker.instantiate_pre(&component).map_err(mismatch)?;
+        Ok(Compiled { sandbox: self, pre, world, digest, imports, exports })
+    }
+}
+
+impl Compiled {
+    pub fn world(&self) -> World {
+        self.world
+    }
+
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    /// The interfaces that it imports, with their versions.
+    pub fn imports(&self) -> &[String] {
+        &self.imports
+    }
+
+    pub fn exports(&self) -> &[String] {
+        &self.exports
+    }
+
+    /// Each import that is refused without a grant, with the name of that grant.
+    ///
+    /// Files are not among them: standard libraries import `wasi:filesystem` unasked, and without a grant it is empty.
+    pub fn grants_needed(&self) -> impl Iterator<Item = (&str, &'static str)> {
+        self.imports.iter().filter_map(|import| match unversioned(import) {
+            "moorline:plugin/sql" => Some((import.as_str(), "sql")),
+            "wasi:http/outgoing-handler" => Some((import.as_str(), "http")),
+            _ => None,
+        })
+    }
+
+    /// Asks an instance with no settings and no grants what it is.
+    pub async fn describe(&self, name: &str) -> Result<Manifest, LoadError> {
+        Instance::describe(self, &Setup::bare(name, self.world).into()).await
+    }
+
+    pub(super) fn check(&self, wanted: World, grants: &Grants) -> Result<(), LoadError> {
+        if self.world != wanted {
+            return Err(LoadError::WrongWorld { found: self.world, wanted });
+        }
+        let lacking =
+            |grant| if grant == "sql" { grants.sql.is_empty() } else { grants.http.is_empty() };
+        match self.grants_needed().find(|&(_, grant)| lacking(grant)) {
+            Some((interface, grant)) => {
+                Err(LoadError::NotGranted { interface: text::printable(interface), grant })
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+pub(super) fn mismatch(error: wasmtime::Error) -> LoadError {
+    LoadError::Mismatch(text::printable(&format!("{error:#}")))
+}
+
+fn names(component: &Component) -> (Vec<String>, Vec<String>) {
+    let (shape, engine) = (component.component_type(), component.engine());
+    let imports = shape.imports(engine).map(|(name, _)| name.to_owned()).collect();
+    (imports, shape.exports(engine).map(|(name, _)| name.to_owned()).collect())
+}
+
+fn unversioned(name: &str) -> &str {
+    name.split_once('@').map_or(name, |(interface, _)| interface)
+}
+
+fn is_supported_version(name: &str) -> bool {
+    let Some((_, version)) = name.strip_prefix(PACKAGE).and_then(|name| name.split_once('@'))
+    else {
+        return true;
+    };
+    let mut numbers = version.split('.').map(|number| number.parse::<u64>().ok());
+    numbers.next() == Some(Some(WIT_VERSION.0))
+        && numbers.next().flatten().is_some_and(|minor| (0..=WIT_VERSION.1).contains(&minor))
+}
+
+fn world_of(exports: &[String]) -> Result<World, LoadError> {
+    let worlds =
+        exports.iter().filter_map(|export| match unversioned(export).strip_prefix(PACKAGE)? {
+            "filter" => Some(World::Transform),
+            "gate" => Some(World::Predicate),
+            "store" => Some(World::Storage),
+            _ => None,
+        });
+    match worlds.collect::<Vec<_>>()[..] {
+        [world] => Ok(world),
+        _ => Err(LoadError::UnknownWorld),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_this_wit_version_and_its_patches_are_supported() {
+        for (name, supported) in [
+            ("moorline:plugin/filter@1.0.0", true),
+            ("moorline:plugin/filter@1.0.7", true),
+            ("moorline:plugin/filter@1.1.0", false),
+            ("moorline:plugin/filter@2.0.0", false),
+            ("wasi:io/streams@0.2.6", true),
+        ] {
+            assert_eq!(is_supported_version(name), supported, "{name}");
+        }
+    }
+}

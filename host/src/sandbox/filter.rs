@@ -1,0 +1,63 @@
+//! A running transform plugin.
+
+use std::ops::ControlFlow;
+
+use super::pool::{Pool, call, exports};
+use super::wit::filter::{self, Direction, Verdict};
+use super::wit::lifecycle::Manifest;
+use super::wit::{Header, Member};
+use super::{CallError, Compiled, LoadError, Setup, World};
+use crate::object::{Identity, Object};
+
+exports!(filter);
+
+pub struct Filter(Pool<filter::Guest>);
+
+impl Filter {
+    pub async fn start(compiled: Compiled, setup: Setup) -> Result<Self, LoadError> {
+        Pool::start(compiled, setup, World::Transform).await.map(Self)
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.0.manifest
+    }
+
+    /// Filters `object` in place, and breaks if the plugin drops it. After an error the object is as it was.
+    pub async fn apply(
+        &self,
+        object: &mut Object,
+        direction: Direction,
+        member: &Member,
+    ) -> Result<ControlFlow<()>, CallError> {
+        let header = Header::from(object.identity());
+        let answer = self
+            .0
+            .shielded(async {
+                call!(self.0, call_apply(&header, object.json(), direction, member))
+            })
+            .await;
+        match self.0.flatten(answer)? {
+            Verdict::Drop => return Ok(ControlFlow::Break(())),
+            Verdict::Unchanged => {}
+            Verdict::Replace(json) => object
+                .replace(json)
+                .map_err(|error| self.0.failed(CallError::Invalid(error.to_string())))?,
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+}
+
+impl From<&Identity> for Header {
+    fn from(identity: &Identity) -> Self {
+        let (group, version) =
+            identity.api_version.split_once('/').unwrap_or(("", &identity.api_version));
+        Self {
+            group: group.to_owned(),
+            version: version.to_owned(),
+            kind: identity.kind.clone(),
+            namespace: identity.namespace.clone(),
+            name: identity.name.clone(),
+            uid: identity.uid.clone(),
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! The `wasi:http` capability: outgoing requests, to listed hosts only.
+//!
+//! The host follows no redirect. A guest that follows one makes a new request, which is checked like any other.
+
+use std::str::FromStr;
+use std::sync::{Arc, LazyLock};
+
+use http::Uri;
+use http_body_util::BodyExt;
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
+
+use super::instance::Context;
+use crate::{crypto, text};
+
+static CLIENT: LazyLock<Client<HttpsConnector<HttpConnector>, WasiBody>> = LazyLock::new(|| {
+    // On a machine with no CA roots, plain HTTP still works and every certificate is refused.
+    let trusting_nobody = || {
+        let builder = rustls::ClientConfig::builder_with_provider(crypto::provider())
+            .with_safe_default_protocol_versions();
+        let config = builder
+            .expect("ring supports them")
+            .with_root_certificates(rustls::RootCertStore::empty());
+        HttpsConnectorBuilder::new().with_tls_config(config.with_no_client_auth())
+    };
+    let tls = HttpsConnectorBuilder::new()
+        .with_provider_and_native_roots(crypto::provider())
+        .unwrap_or_else(|_| trusting_nobody());
+    let connector = tls.https_or_http().enable_http1().build();
+    Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .pool_max_idle_per_host(4)
+        .build(connector)
+});
+
+/// A host that a plugin may call: `[SCHEME://]HOST[:PORT]`, where `*.` may stand for subdomains.
+///
+/// Without a scheme it means HTTPS, and without a port the scheme's own.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct HostPattern {
+    origin: Origin,
+    subdomains: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Origin {
+    secure: bool,
+    host: String,
+    port: u16,
+}
+
+impl Origin {
+    fn of(uri: &Uri) -> Option<Self> {
+        let secure = match uri.scheme_str()? {
+            "https" => true,
+            "http" => false,
+            _ => return None,
+        };
+        let authority = uri.authority().filter(|authority| !authority.as_str().contains('@'))?;
+        let port = match authority.as_str().strip_prefix(authority.host())? {
+            "" if secure => 443,
+            "" => 80,
+            _ => authority.port_u16()?,
+        };
+        Some(Self { secure, host: authority.host().to_ascii_lowercase(), port })
+    }
+}
+
+impl FromStr for HostPattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (scheme, host) = text.split_once("://").unwrap_or(("https", text));
+        let parent = host.strip_prefix("*.");
+        let uri = format!("{scheme}://{}", parent.unwrap_or(host)).parse::<Uri>().ok();
+        let origin = uri
+            .filter(|uri| uri.path() == "/" && uri.query().is_none())
+            .as_ref()
+            .and_then(Origin::of);
+        match origin.filter(|origin| !origin.host.contains('*')) {
+            Some(origin) => Ok(Self { origin, subdomains: parent.is_some() }),
+            None => Err("an HTTP grant names a host, such as api.example.com, *.example.com or http://127.0.0.1:8080, with no path or user".into()),
+        }
+    }
+}
+
+impl TryFrom<String> for HostPattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<HostPattern> for String {
+    fn from(HostPattern { origin, subdomains }: HostPattern) -> Self {
+        let (scheme, any) =
+            (if origin.secure { "https" } else { "http" }, if subdomains { "*." } else { "" });
+        format!("{scheme}://{any}{}:{}", origin.host, origin.port)
+    }
+}
+
+impl HostPattern {
+    fn allows(&self, uri: &Uri) -> bool {
+        Origin::of(uri).is_some_and(|Origin { secure, host, port }| {
+            let named = match host.strip_suffix(&self.origin.host) {
+                Some(prefix) if self.subdomains => prefix.ends_with('.'),
+                prefix => prefix == Some(""),
+            };
+            named && (secure, port) == (self.origin.secure, self.origin.port)
+        })
+    }
+}
+
+pub struct Egress(Arc<Context>);
+
+impl Egress {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self(context)
+    }
+}
+
+type Completion = Box<dyn Future<Output = Result<(), Error>> + Send>;
+
+impl WasiHttpHooks for Egress {
+    fn send_request(
+        &mut self,
+        request: http::Request<WasiBody>,
+        options: Option<RequestOptions>,
+        _: Completion,
+    ) -> Box<dyn Future<Output = Result<(http::Response<WasiBody>, Completion), Error>> + Send>
+    {
+        let context = self.0.clone();
+        Box::new(async move {
+            let uri = request.uri();
+            let target = format!(
+                "{}://{}",
+                uri.scheme_str().unwrap_or_default(),
+                uri.host().unwrap_or_default()
+            );
+            let target = uri.port().map_or(target.clone(), |port| format!("{target}:{port}"));
+            if !context.setup.grants.http.iter().any(|pattern| pattern.allows(uri)) {
+                context.warn(&format!("its request to {target} was denied; list that host under `grants.http` to allow it"));
+                return Err(Error::HttpRequestDenied);
+            }
+            let patience = options
+                .and_then(|options| options.first_byte_timeout)
+                .unwrap_or(context.setup.limits.time);
+            let answer = tokio::time::timeout(patience, CLIENT.request(request))
+                .await
+                .map_err(|_| Error::HttpResponseTimeout)?;
+            let response = answer.map_err(|error| {
+                context.warn(&format!("its request to {target} failed: {}", text::explain(&error)));
+                if error.is_connect() { Error::ConnectionRefused } else { Error::HttpProtocolError }
+            })?;
+            let done: Completion = Box::new(async { Ok(()) });
+            Ok((response.map(|body| body.map_err(Error::Hyper).boxed_unsync()), done))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grant_covers_its_host_scheme_and_port_and_nothing_like_them() {
+        for (pattern, uri, allowed) in [
+            ("api.example.com", "https://API.example.com:443/x", true),
+            ("api.example.com", "http://api.example.com/", false),
+            ("api.example.com", "https://api.example.com:8443/", false),
+            ("api.example.com", "https://api.example.com:99999/", false),
+            ("api.example.com", "https://xapi.example.com/", false),
+            ("api.example.com", "https://api.example.com.other.test/", false),
+            ("api.example.com", "https://api.example.com@other.test/", false),
+            ("*.example.com", "https://a.b.example.com/", true),
+            ("*.example.com", "https://example.com/", false),
+            ("*.example.com", "https://badexample.com/", false),
+            ("http://127.0.0.1:8080", "http://127.0.0.1:8080/", true),
+            ("http://127.0.0.1:8080", "http://127.0.0.1:8081/", false),
+        ] {
+            assert_eq!(
+                pattern.parse::<HostPattern>().unwrap().allows(&uri.parse().unwrap()),
+                allowed,
+                "{pattern} {uri}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_grant_that_would_not_mean_what_it_says_is_refused() {
+        for pattern in [
+            "*",
+            "",
+            "example.com/path",
+            "ftp://example.com",
+            "user@example.com",
+            "a.*.example.com",
+        ] {
+            assert!(pattern.parse::<HostPattern>().is_err(), "{pattern}");
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Makes other people's text safe to show, and helps with their typos.
+
+use std::error::Error;
+
+const LONGEST_MESSAGE: usize = 1024;
+
+/// `text` as one bounded line with no control characters, fit for a log, a status or a terminal.
+pub fn printable(text: &str) -> String {
+    let mut line = String::new();
+    for (count, character) in text.trim().chars().enumerate() {
+        match character {
+            _ if count == LONGEST_MESSAGE => return line + "…",
+            '\n' | '\r' | '\t' => line.push(' '),
+            _ if character.is_control() => line.extend(character.escape_unicode()),
+            _ => line.push(character),
+        }
+    }
+    line
+}
+
+/// `text` without any of `secrets`, plain or quoted. Very short ones would match by chance, and are left.
+pub fn conceal(text: &str, secrets: &[String]) -> String {
+    let spellings =
+        secrets.iter().flat_map(|secret| [secret.clone(), secret.escape_debug().to_string()]);
+    spellings
+        .filter(|secret| secret.len() >= 4)
+        .fold(text.to_owned(), |text, secret| text.replace(&secret, "[hidden]"))
+}
+
+/// An error with its causes, less those that an outer message already repeats.
+pub fn explain(error: &dyn Error) -> String {
+    let mut message = error.to_string();
+    for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
+        let cause = cause.to_string();
+        if !message.contains(&cause) {
+            message = format!("{message}: {cause}");
+        }
+    }
+    printable(&message)
+}
+
+/// The candidate that `typed` was most likely meant to be, if any is close.
+pub fn nearest<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
+    let distances = candidates
+        .into_iter()
+        .map(|name| (strsim::damerau_levenshtein(typed, name.as_ref()), name));
+    distances
+        .filter(|(distance, _)| *distance <= 2.max(typed.len() / 3))
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, name)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_cannot_forge_a_line_or_drive_a_terminal() {
+        assert_eq!(printable("a\nb\x1b[2J"), "a b\\u{1b}[2J");
+        assert_eq!(printable(&"é".repeat(5000)).chars().count(), LONGEST_MESSAGE + 1);
+    }
+
+    #[test]
+    fn only_a_close_name_is_suggested() {
+        assert_eq!(nearest("pdos", ["nodes", "pods"]), Some("pods"));
+        assert_eq!(nearest("certificates", ["nodes", "pods"]), None);
+    }
+}

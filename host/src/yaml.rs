@@ -1,0 +1,89 @@
+//! Reads YAML and JSON files as people really save them: with a BOM, CRLF, UTF-16, comments or empty documents.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::de::DeserializeOwned;
+
+const LARGEST_FILE: u64 = 16 << 20;
+
+/// The text of a file, whatever its encoding.
+pub fn read(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() as u64 <= LARGEST_FILE,
+        "it is larger than the limit of {} MiB",
+        LARGEST_FILE >> 20
+    );
+    decode(&bytes)
+}
+
+pub fn decode(bytes: &[u8]) -> Result<String> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = bytes.as_chunks();
+        String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>())
+            .ok()
+            .filter(|_| odd.is_empty())
+    };
+    let text = match bytes {
+        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
+    };
+    text.filter(|text| !text.contains('\0'))
+        .context("it is not text in UTF-8 or UTF-16; save it as UTF-8")
+}
+
+/// Every document that is not empty. An error names the line, but does not quote it: it may hold a secret.
+pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
+    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
+    Ok(serde_saphyr::from_multiple_with_options(text, options)?)
+}
+
+/// The one document of a settings file. A file with none means the defaults.
+pub fn settings<T: DeserializeOwned + Default>(text: &str) -> Result<T> {
+    let mut documents = documents(text)?;
+    if documents.len() > 1 {
+        bail!("it holds {} documents; merge them into one", documents.len());
+    }
+    Ok(documents.pop().unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        let text = "# a comment\r\n---\r\n---\r\nkey: välue\r\n---\r\n# nothing\r\n";
+        let utf16 = |unit: fn(u16) -> [u8; 2]| {
+            format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect()
+        };
+        for bytes in [
+            text.into(),
+            format!("\u{feff}{text}").into_bytes(),
+            utf16(u16::to_le_bytes),
+            utf16(u16::to_be_bytes),
+        ] {
+            let read: BTreeMap<String, String> = settings(&decode(&bytes).unwrap()).unwrap();
+            assert_eq!(read, [("key".into(), "välue".into())].into());
+        }
+    }
+
+    #[test]
+    fn a_file_cut_inside_a_character_is_refused() {
+        assert!(decode(&[0xFF, 0xFE, b'a', 0, b'b']).is_err());
+    }
+
+    #[test]
+    fn an_error_names_the_line_without_quoting_it() {
+        let error = settings::<BTreeMap<String, String>>("a: b\ntoken: \"hunter2\n")
+            .unwrap_err()
+            .to_string();
+        assert!(error.contains("line") && !error.contains("hunter2"), "{error}");
+    }
+}
