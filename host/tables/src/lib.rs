@@ -1,59 +1,65 @@
 //! The columns and cells that a Kubernetes API server prints.
+//!
+//! Built-in kinds follow kube-apiserver 1.34, against which an end-to-end test compares every cell. Objects are read as
+//! plain JSON, so one of an unexpected shape gives odd cells and never an error. This crate does no I/O.
 
-use serde::{Deserialize, Serialize};
+mod cluster;
+mod column;
+mod custom;
+mod events;
+mod field;
+mod format;
+mod json_path;
+mod network;
+mod pods;
+mod scaling;
+mod storage;
+mod workloads;
+
 use serde_json::Value;
 
-/// One of a CRD version's `additionalPrinterColumns`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct CrdColumn {
-    pub name: String,
-    pub r#type: String,
-    pub format: String,
-    pub description: String,
-    pub priority: i32,
-    pub json_path: String,
-}
-
-/// A `TableColumnDefinition`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Column {
-    pub name: String,
-    pub r#type: String,
-    pub format: String,
-    pub description: String,
-    /// Columns above 0 are shown only by `-o wide`.
-    pub priority: i32,
-}
+pub use column::Column;
+use column::{Definition, name, path};
+pub use custom::CrdColumn;
+use field::Field;
+pub use format::age;
 
 /// Prints the objects of one type.
 #[derive(Clone)]
-pub struct Printer {}
+pub struct Printer {
+    definitions: Vec<Definition>,
+}
 
 impl Printer {
     /// `crd_columns` is `None` for a type that is not known to be a CRD.
-    pub fn new(
-        _group: &str,
-        _version: &str,
-        _kind: &str,
-        _crd_columns: Option<&[CrdColumn]>,
-    ) -> Self {
-        Self {}
+    pub fn new(group: &str, version: &str, kind: &str, crd_columns: Option<&[CrdColumn]>) -> Self {
+        let definitions =
+            crd_columns.map(custom::columns).or_else(|| built_in(group, version, kind));
+        let created = path("Created At", "metadata.creationTimestamp").typed("date");
+        Self { definitions: definitions.unwrap_or_else(|| vec![name(), created]) }
     }
 
     pub fn columns(&self) -> Vec<Column> {
-        let column = |name: &str, kind: &str, format: &str| Column {
-            name: name.into(),
-            r#type: kind.into(),
-            format: format.into(),
-            description: String::new(),
-            priority: 0,
-        };
-        vec![column("Name", "string", "name"), column("Created At", "date", "")]
+        self.definitions.iter().map(|definition| definition.column.clone()).collect()
     }
 
     /// One cell for each of [`Self::columns`]. Ages are counted up to `now`.
-    pub fn cells(&self, object: &Value, _now: jiff::Timestamp) -> Vec<Value> {
-        vec![object["metadata"]["name"].clone(), object["metadata"]["creationTimestamp"].clone()]
+    pub fn cells(&self, object: &Value, now: jiff::Timestamp) -> Vec<Value> {
+        self.definitions
+            .iter()
+            .map(|definition| (definition.cell)(Field { value: object, now }))
+            .collect()
+    }
+}
+
+fn built_in(group: &str, version: &str, kind: &str) -> Option<Vec<Definition>> {
+    match (group, kind) {
+        ("", "Pod") => Some(pods::columns()),
+        ("", "Event") => Some(events::columns(&events::CORE)),
+        ("events.k8s.io", "Event") => Some(events::columns(&events::EVENTS_GROUP)),
+        ("autoscaling", "HorizontalPodAutoscaler") => Some(scaling::columns(version)),
+        _ => [workloads::columns, network::columns, storage::columns, cluster::columns]
+            .into_iter()
+            .find_map(|columns| columns(group, kind)),
     }
 }
