@@ -4,6 +4,7 @@ pub mod client;
 mod logging;
 pub mod output;
 mod plugin_list;
+mod search;
 mod status;
 
 use std::process::ExitCode;
@@ -30,6 +31,8 @@ struct Cli {
 enum Command {
     /// Show how each member and its resources are doing
     Status(status::Args),
+    /// Find objects across the members, or watch them
+    Search(Box<search::Args>),
     /// List, write, try and share plugins
     #[command(subcommand)]
     Plugin(PluginCommand),
@@ -65,6 +68,7 @@ fn execute(command: Command) -> Result<ExitCode> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Status(args) => status::run(args).await,
+            Command::Search(args) => search::run(*args).await,
             Command::Plugin(PluginCommand::List(args)) => plugin_list::run(args).await,
         }
     });

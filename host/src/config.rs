@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
+use crate::api;
 use crate::mirror::Selection;
 use crate::plugins::Spec;
 use crate::{text, yaml};
@@ -85,6 +86,10 @@ struct File {
     indexed_fields: Option<Vec<String>>,
     plugin_config: BTreeMap<String, Spec>,
     tuning: Tuning,
+    access: api::settings::Access,
+    collections: Vec<api::settings::Collection>,
+    forwarding: api::settings::Forwarding,
+    limits: api::settings::Limits,
 }
 
 #[derive(Default, Deserialize)]
@@ -161,6 +166,7 @@ pub struct Config {
     /// The config file's folder, which the paths in it are relative to.
     pub base: PathBuf,
     pub tuning: Tuning,
+    pub api: api::Settings,
 }
 
 impl Config {
@@ -198,6 +204,12 @@ impl Config {
             plugin_config: file.plugin_config,
             base,
             tuning: file.tuning,
+            api: api::Settings {
+                access: file.access,
+                collections: file.collections,
+                forwarding: file.forwarding,
+                limits: file.limits,
+            },
         })
     }
 }

@@ -34,6 +34,8 @@ pub struct Member {
     pub state: State,
     /// It carries the host's own credentials.
     pub client: Option<kube::Client>,
+    /// For reaching through to it on a caller's behalf.
+    pub connection: Option<crate::member::Connection>,
     /// Its `/version`, once discovery has read it.
     pub version: Option<Value>,
     /// Whether `streams` has been brought in line with its discovery in this run.

@@ -12,7 +12,7 @@ use crate::config::Location;
 use crate::resource::{ResourceType, api_path};
 use crate::{data_dir, text, yaml};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A client for `fleet`, `cluster/NAME` or `moorline`.
 pub async fn connect(location: &Location, context: &str) -> Result<kube::Client> {

@@ -29,6 +29,8 @@ pub struct Connection {
 }
 
 struct Transport {
+    /// Where the member is and how to trust it, with nothing that says who we are.
+    anonymous: Access,
     dialler: Arc<Dialler>,
     credentials: Arc<Credentials>,
     headers: HeaderMap,
@@ -40,6 +42,14 @@ impl Connection {
     /// Checks `access` and reads the files that it names. It blocks.
     pub fn new(mut access: Access) -> Result<Self> {
         let dialler = Arc::new(Dialler::new(&access)?);
+        let anonymous = Access {
+            server: access.server.clone(),
+            authority: access.authority.clone(),
+            skip_tls_verify: access.skip_tls_verify,
+            server_name: access.server_name.clone(),
+            proxy_url: access.proxy_url.clone(),
+            ..Access::default()
+        };
         let mut headers = std::mem::take(&mut access.headers);
         headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
         if !dialler.is_encrypted() {
@@ -47,6 +57,7 @@ impl Connection {
             access = Access { skip_tls_verify: true, ..Access::default() };
         }
         let transport = Transport {
+            anonymous,
             credentials: Credentials::new(access)?,
             headers,
             requests: Pool::new(dialler.clone()),
@@ -67,6 +78,21 @@ impl Connection {
             kube::Client::new(service, "default")
         };
         self.client.get_or_init(make).clone()
+    }
+
+    /// A client with connections of its own, for a reader that may stall. They close when it is dropped.
+    pub fn separate_client(&self) -> kube::Client {
+        let shared = Arc::new((self.transport.clone(), Pool::new(self.transport.dialler.clone())));
+        let service = tower::service_fn(move |request| {
+            let shared = shared.clone();
+            async move { shared.0.send(&shared.1, request).await.map_err(BoxError::from) }
+        });
+        kube::Client::new(service, "default")
+    }
+
+    /// The way to the same member, with no credentials.
+    pub fn anonymous_access(&self) -> Access {
+        self.transport.anonymous.clone()
     }
 
     /// Asks whether the member is ready and accepts our credentials.

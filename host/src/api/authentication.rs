@@ -1,0 +1,113 @@
+//! Who is calling: the holder of a token, or of a client certificate that TLS has verified.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+use rustls::pki_types::CertificateDer;
+use sha2::{Digest, Sha256};
+use x509_parser::time::ASN1Time;
+
+use super::error::ApiError;
+use super::settings::User;
+use crate::yaml;
+
+const SHORTEST_TOKEN: usize = 16;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Caller {
+    pub name: String,
+    pub groups: Vec<String>,
+    /// Holds the generated token. No name or group confers this.
+    pub is_administrator: bool,
+}
+
+impl Caller {
+    pub fn user(name: &str, mut groups: Vec<String>) -> Self {
+        groups.push("system:authenticated".into());
+        Self { name: name.into(), groups, is_administrator: false }
+    }
+}
+
+/// The subject of a connection's certificate, read as Kubernetes reads it.
+#[derive(Clone)]
+pub struct Certified {
+    caller: Arc<Caller>,
+    expires: ASN1Time,
+}
+
+impl Certified {
+    pub fn read(certificate: &CertificateDer<'_>) -> Option<Self> {
+        let (_, certificate) = x509_parser::parse_x509_certificate(certificate).ok()?;
+        let subject = certificate.subject();
+        let name = subject.iter_common_name().next()?.as_str().ok()?;
+        let groups = subject.iter_organization().filter_map(|group| group.as_str().ok());
+        let caller = Arc::new(Caller::user(name, groups.map(String::from).collect()));
+        Some(Self { caller, expires: certificate.validity().not_after })
+    }
+}
+
+pub struct Authenticator {
+    /// By digest, so that the time a look-up takes says nothing about any token.
+    tokens: HashMap<[u8; 32], Arc<Caller>>,
+}
+
+impl Authenticator {
+    pub fn new(administrator_token: &str, users: &[User], base: &Path) -> Result<Self> {
+        let administrator =
+            Caller { is_administrator: true, ..Caller::user("moorline-admin", Vec::new()) };
+        let mut tokens = HashMap::from([(digest(administrator_token), Arc::new(administrator))]);
+        for user in users {
+            let name = &user.name;
+            let token = token(user, base)
+                .with_context(|| format!("cannot use the token of `{name}` in access.users"))?;
+            let caller = Arc::new(Caller::user(name, user.groups.clone()));
+            if let Some(other) = tokens.insert(digest(&token), caller) {
+                bail!("`{name}` in access.users has the token of `{}`; make another", other.name);
+            }
+        }
+        Ok(Self { tokens })
+    }
+
+    /// A token wins over a certificate, and a wrong one is refused even beside a good certificate.
+    pub fn authenticate(
+        &self,
+        headers: &HeaderMap,
+        certified: Option<&Certified>,
+    ) -> Result<Arc<Caller>, ApiError> {
+        let Some(header) = headers.get(AUTHORIZATION) else {
+            let valid = certified.filter(|certified| certified.expires >= ASN1Time::now());
+            return valid.map(|certified| certified.caller.clone()).ok_or_else(|| {
+                ApiError::unauthorized("send a bearer token or a valid client certificate")
+            });
+        };
+        let parts = header.to_str().ok().and_then(|header| header.split_once(' '));
+        let bearer = parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let caller = bearer.and_then(|(_, token)| self.tokens.get(&digest(token.trim())));
+        caller.cloned().ok_or_else(|| ApiError::unauthorized("this host does not know that token"))
+    }
+}
+
+fn digest(token: &str) -> [u8; 32] {
+    Sha256::digest(token).into()
+}
+
+fn token(user: &User, base: &Path) -> Result<String> {
+    let text = match (&user.token, &user.token_file) {
+        (Some(token), None) => token.clone(),
+        (None, Some(file)) => {
+            let file = base.join(file);
+            yaml::read(&file).with_context(|| format!("cannot read {}", file.display()))?
+        }
+        _ => bail!("give either token or tokenFile"),
+    };
+    let token = text.trim();
+    ensure!(
+        token.len() >= SHORTEST_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic()),
+        "it must be at least {SHORTEST_TOKEN} ASCII characters with no space; make one with `openssl rand -hex 32`"
+    );
+    Ok(token.to_owned())
+}
