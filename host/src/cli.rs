@@ -4,6 +4,8 @@ pub mod client;
 mod logging;
 pub mod output;
 mod plugin_list;
+mod progress;
+mod run;
 mod search;
 mod status;
 
@@ -13,7 +15,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use crate::config::LogFormat;
+use crate::config::{Flags, LogFormat};
 use crate::text;
 
 /// Storage calls run on these threads, a few at a time; the rest is for files and DNS.
@@ -29,6 +31,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Mirror the members, and serve them
+    Run(Flags),
     /// Show how each member and its resources are doing
     Status(status::Args),
     /// Find objects across the members, or watch them
@@ -64,9 +68,12 @@ fn execute(command: Command) -> Result<ExitCode> {
         .enable_all()
         .max_blocking_threads(MOST_BLOCKING_THREADS)
         .build()?;
-    logging::init(LogFormat::Text, "warn,moorline=info");
+    if !matches!(command, Command::Run(_)) {
+        logging::init(LogFormat::Text, logging::USUAL);
+    }
     let outcome = runtime.block_on(async {
         match command {
+            Command::Run(flags) => run::run(flags).await,
             Command::Status(args) => status::run(args).await,
             Command::Search(args) => search::run(*args).await,
             Command::Plugin(PluginCommand::List(args)) => plugin_list::run(args).await,

@@ -32,8 +32,6 @@ pub struct Member {
     pub server: String,
     pub labels: BTreeMap<String, String>,
     pub state: State,
-    /// It carries the host's own credentials.
-    pub client: Option<kube::Client>,
     /// For reaching through to it on a caller's behalf.
     pub connection: Option<crate::member::Connection>,
     /// Its `/version`, once discovery has read it.
@@ -75,7 +73,8 @@ pub struct Stream {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Phase {
     Pending,
-    /// It is listing or watching.
+    Listing,
+    /// Storage is equal to the member, and its watch runs.
     Syncing,
     /// It syncs, except for some objects, which the message names.
     Filtering(String),
@@ -89,6 +88,13 @@ pub enum Phase {
         reason: &'static str,
         message: String,
     },
+}
+
+impl Phase {
+    /// Stopped with its whole member, whose status says why.
+    pub fn paused() -> Self {
+        Self::Stopped { reason: "Pause", message: String::new() }
+    }
 }
 
 impl Stream {
@@ -116,11 +122,6 @@ impl Fleet {
 
     pub fn contains(&self, member: &str) -> bool {
         self.members().contains_key(member)
-    }
-
-    /// A client with the host's own credentials, unless the member is not to be touched now.
-    pub fn client(&self, member: &str) -> Option<kube::Client> {
-        self.members().get(member).filter(|member| member.state == State::Healthy)?.client.clone()
     }
 
     /// Every type that is mirrored from one of the admitted members, once, in order.
@@ -171,6 +172,16 @@ impl Fleet {
         change: impl FnOnce(&mut Stream),
     ) {
         self.update(member, |member| member.streams.get_mut(resource).map_or((), change));
+    }
+
+    /// Storage has lost everything, so no list may be served until it has been made again.
+    pub fn forget_objects(&self) {
+        for name in self.names() {
+            self.update(&name, |member| {
+                (member.refilling, member.discovered) = (true, false);
+                member.streams.clear();
+            });
+        }
     }
 
     fn touch(&self, name: &str) {

@@ -11,6 +11,7 @@ pub mod data_dir;
 pub mod discovery;
 pub mod feed;
 pub mod fleet;
+pub mod host;
 pub mod identity;
 pub mod listwatch;
 pub mod member;

@@ -106,6 +106,11 @@ impl Object {
         &self.json
     }
 
+    /// A copy that does not keep alive the buffer that it was read into.
+    pub fn detached(&self) -> Self {
+        Self { json: Bytes::copy_from_slice(&self.json), ..self.clone() }
+    }
+
     /// Takes a filter's result in place of the object, if it is still the same object.
     pub fn replace(&mut self, json: Vec<u8>) -> Result<(), ObjectError> {
         let Self { identity: new, json, .. } = Self::parse(json.into())?;

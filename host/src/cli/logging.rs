@@ -8,6 +8,8 @@ use tracing_subscriber::EnvFilter;
 
 use crate::config::LogFormat;
 
+pub const USUAL: &str = "warn,moorline=info";
+
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// `MOORLINE_LOG` replaces the `default` filter.

@@ -208,7 +208,8 @@ fn groups(member: &Member) -> Vec<GroupStatus> {
 fn sync_condition(stream: &Stream) -> SyncCondition {
     let (status, reason, message) = match &stream.phase {
         Phase::Pending => ("Pending", "", ""),
-        Phase::Syncing => ("Syncing", "", ""),
+        Phase::Listing if stream.listed => ("Pending", "Relisting", ""),
+        Phase::Listing | Phase::Syncing => ("Syncing", "", ""),
         Phase::Filtering(message) => ("Syncing", "FilterFailed", message.as_str()),
         Phase::Failed { reason, message } => ("Error", *reason, message.as_str()),
         Phase::Stopped { reason, message } => ("Stop", *reason, message.as_str()),

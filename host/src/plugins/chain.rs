@@ -54,6 +54,10 @@ impl Chain {
 }
 
 impl Pipeline {
+    pub fn member(&self) -> &str {
+        &self.member.name
+    }
+
     /// Why no object at all can get through, if that is so.
     pub fn blockage(&self) -> Option<String> {
         let mut everywhere = self.links.iter().filter(|link| link.matching.namespaces.is_none());

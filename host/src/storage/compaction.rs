@@ -14,7 +14,7 @@ impl Storage {
     /// Keeps each change for between one and two periods. Never returns.
     ///
     /// A type is compacted only up to its own last change, so a revision of a quiet type stays good.
-    pub async fn keep_history_for(&self, period: Duration) {
+    pub async fn keep_history_for(self, period: Duration) {
         let stored = self.checkpoints().await.unwrap_or_default();
         let mut due: Vec<_> =
             stored.into_iter().map(|(_, resource, _)| (resource, self.head())).collect();

@@ -1,0 +1,57 @@
+//! Makes storage equal to a complete list: puts all that is listed, then sweeps what was not.
+//!
+//! Every object is put, whatever its version, since a restored member gives old versions to new content. Storage makes
+//! no revision for one that has not changed.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+
+use super::stream::{Break, Run};
+use crate::fleet::Phase;
+use crate::object::Object;
+
+const PROGRESS_EVERY: u64 = 1000;
+
+impl Run<'_> {
+    pub async fn relist(&mut self) -> Result<(), Break> {
+        let (session, info) = (self.stream.session.clone(), self.stream.info.clone());
+        let turn = session.lists.acquire().await;
+        let held = self.stream.storage().stamps(&session.member.name, &info.id, None).await?;
+        let must_sweep = !held.stamps.is_empty() || held.cursor.is_some();
+        drop(held);
+
+        let mut listing = self.stream.source.list(session.context.tuning.list).await?;
+        self.stream.enter(Phase::Listing);
+        // Two keys with one hash could only leave a deleted object in place, until the next audit.
+        let (hasher, mut seen, mut received) = (RandomState::new(), HashSet::new(), 0);
+        while let Some(json) = listing.next().await? {
+            let object = Object::received(json, &info)?;
+            if must_sweep {
+                seen.insert(
+                    hasher.hash_one((&object.identity().namespace, &object.identity().name)),
+                );
+            }
+            self.put(object).await;
+            self.writer.make_room().await?;
+            received += 1;
+            if received % PROGRESS_EVERY == 0 {
+                session.update_stream(&info.id, |stream| stream.received = received);
+            }
+        }
+        if must_sweep {
+            self.writer
+                .sweep(|stored| !seen.contains(&hasher.hash_one((&stored.namespace, &stored.name))))
+                .await?;
+        }
+        let checkpoint = self.writer.checkpoint_mut();
+        (checkpoint.version, checkpoint.listed) = (Some(listing.version().to_owned()), true);
+        self.writer.flush().await?;
+        drop(turn);
+        let phase = self.failures.summary().map_or(Phase::Syncing, Phase::Filtering);
+        session.update_stream(&info.id, |stream| {
+            (stream.listed, stream.received) = (true, received);
+            stream.enter(phase);
+        });
+        Ok(())
+    }
+}

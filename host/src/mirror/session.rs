@@ -1,0 +1,249 @@
+//! All that touches a member while it is healthy: its discovery, and a task for each of its types.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::selection::Choice;
+use super::stream::Stream;
+use super::writer::Saved;
+use super::{Context, retire};
+use crate::discovery::{Catalog, Discovery};
+use crate::fleet::{self, Phase};
+use crate::listwatch::SourceError;
+use crate::resource::{ResourceInfo, ResourceType};
+use crate::sandbox::wit;
+
+/// More would fill the connection's window when storage is slow, and burden the member.
+const MOST_LISTS: usize = 4;
+
+/// Streams that reconnect together share one reading of the cluster's UID.
+const UID_FRESHNESS: Duration = Duration::from_secs(1);
+
+type UidReading = (Instant, Result<Option<String>, SourceError>);
+
+pub struct Session {
+    pub context: Arc<Context>,
+    pub member: Arc<wit::Member>,
+    pub client: kube::Client,
+    pub discovery: Discovery,
+    pub lists: Semaphore,
+    uid: tokio::sync::Mutex<Option<UidReading>>,
+}
+
+/// What is to happen to one type.
+#[derive(Clone, Debug, PartialEq)]
+enum Job {
+    Mirror(Arc<ResourceInfo>),
+    /// Keep what is stored as it is, for this reason.
+    Hold(String),
+    Remove,
+    RemoveIfGone,
+}
+
+type Tasks = HashMap<ResourceType, (Job, AbortOnDropHandle<()>)>;
+
+impl Session {
+    pub fn new(context: Arc<Context>, member: Arc<wit::Member>, client: kube::Client) -> Arc<Self> {
+        let discovery = Discovery::new(client.clone(), context.tuning.discovery_poll);
+        Arc::new(Self {
+            context,
+            member,
+            client,
+            discovery,
+            lists: Semaphore::new(MOST_LISTS),
+            uid: Default::default(),
+        })
+    }
+
+    /// Returns after `stop`, once every task has ended.
+    pub async fn run(
+        self: &Arc<Self>,
+        saved: &mut HashMap<ResourceType, Saved>,
+        stop: &CancellationToken,
+    ) {
+        let (mut catalogs, mut failures, mut tasks) =
+            (self.discovery.catalog(), self.discovery.failure(), Tasks::new());
+        let follow = async {
+            loop {
+                tokio::select! {
+                    () = stop.cancelled() => return,
+                    _ = catalogs.changed() => {}
+                    _ = failures.changed() => {}
+                }
+                let (catalog, failure) =
+                    (catalogs.borrow_and_update().clone(), failures.borrow_and_update().clone());
+                let mut notices = match catalog {
+                    Some(catalog) => self.reconcile(&catalog, saved, &mut tasks).await,
+                    None => Vec::new(),
+                };
+                notices.extend(failure);
+                self.notify(notices);
+            }
+        };
+        tokio::select! {
+            () = follow => {}
+            () = self.discovery.run() => {}
+        }
+        tasks.values().for_each(|(_, task)| task.abort());
+        for (_, task) in tasks.into_values() {
+            task.await.ok();
+        }
+    }
+
+    /// Returns what the operator should know.
+    async fn reconcile(
+        self: &Arc<Self>,
+        catalog: &Catalog,
+        saved: &mut HashMap<ResourceType, Saved>,
+        tasks: &mut Tasks,
+    ) -> Vec<String> {
+        let fleet = &self.context.services.fleet;
+        let choice = self.context.selection.choose(&catalog.resources);
+        let known: Vec<_> = fleet
+            .members()
+            .get(&self.member.name)
+            .into_iter()
+            .flat_map(|member| member.streams.keys().cloned())
+            .collect();
+        let jobs = plan(&choice, catalog, known);
+        for (_, (_, task)) in tasks
+            .extract_if(|resource, (job, _)| jobs.get(resource) != Some(job))
+            .collect::<Vec<_>>()
+        {
+            task.abort();
+            task.await.ok();
+        }
+        saved.retain(|resource, _| jobs.contains_key(resource));
+        let starting: Vec<_> =
+            jobs.into_iter().filter(|(resource, _)| !tasks.contains_key(resource)).collect();
+        fleet.update(&self.member.name, |member| {
+            (member.discovered, member.version) = (true, Some(catalog.version.clone()));
+            for (resource, job) in &starting {
+                let Job::Mirror(info) = job else { continue };
+                let stream = member
+                    .streams
+                    .entry(resource.clone())
+                    .or_insert_with(|| fleet::Stream::new(info.clone(), false));
+                stream.info = info.clone();
+                stream.enter(Phase::Pending);
+            }
+        });
+        for (resource, job) in starting {
+            let task = self.start(
+                resource.clone(),
+                job.clone(),
+                saved.entry(resource.clone()).or_default().clone(),
+            );
+            tasks.insert(resource, (job, AbortOnDropHandle::new(task)));
+        }
+        let failed = catalog
+            .failed
+            .iter()
+            .map(|(group, cause)| format!("its API group `{group}` cannot be discovered: {cause}"));
+        choice.unmet.into_iter().chain(failed).collect()
+    }
+
+    fn start(
+        self: &Arc<Self>,
+        resource: ResourceType,
+        job: Job,
+        saved: Saved,
+    ) -> tokio::task::JoinHandle<()> {
+        let session = self.clone();
+        match job {
+            Job::Mirror(info) => tokio::spawn(Stream::new(session, info, saved).run()),
+            Job::Remove => tokio::spawn(retire::remove(session, resource, saved)),
+            Job::RemoveIfGone => tokio::spawn(retire::vanished(session, resource, saved)),
+            Job::Hold(message) => tokio::spawn(async move {
+                session.update_stream(&resource, |stream| {
+                    stream.enter(Phase::Stopped { reason: "Pause", message })
+                });
+            }),
+        }
+    }
+
+    fn notify(&self, notices: Vec<String>) {
+        self.context.services.fleet.update(&self.member.name, |member| {
+            for notice in notices.iter().filter(|notice| !member.notices.contains(notice)) {
+                tracing::warn!(member = %self.member.name, "{notice}");
+            }
+            member.notices = notices;
+        });
+    }
+
+    pub async fn cluster_uid(&self) -> Result<Option<String>, SourceError> {
+        let mut last = self.uid.lock().await;
+        if let Some((_, uid)) = last.as_ref().filter(|(read, _)| read.elapsed() < UID_FRESHNESS) {
+            return uid.clone();
+        }
+        let uid = self.discovery.cluster_uid().await;
+        *last = Some((Instant::now(), uid.clone()));
+        uid
+    }
+
+    pub fn update_stream(&self, resource: &ResourceType, change: impl FnOnce(&mut fleet::Stream)) {
+        self.context.services.fleet.update_stream(&self.member.name, resource, change);
+    }
+}
+
+/// Decides on each type that is chosen or `known` from before. In doubt, nothing is removed.
+fn plan(
+    choice: &Choice<'_>,
+    catalog: &Catalog,
+    known: Vec<ResourceType>,
+) -> BTreeMap<ResourceType, Job> {
+    let mut jobs: BTreeMap<_, _> = choice
+        .resources
+        .iter()
+        .map(|&info| (info.id.clone(), Job::Mirror(info.clone().into())))
+        .collect();
+    for resource in known {
+        let is_served = || catalog.resources.iter().any(|info| info.id == resource);
+        let job = match catalog.failed.get(&resource.group) {
+            _ if jobs.contains_key(&resource) => continue,
+            Some(cause) => Job::Hold(format!("its API group cannot be discovered: {cause}")),
+            None if !is_served() => Job::RemoveIfGone,
+            None if choice.unmet.is_empty() => Job::Remove,
+            None => Job::Hold(
+                "it is not in --sync, but is kept while a name there may be a typo for it".into(),
+            ),
+        };
+        jobs.insert(resource, job);
+    }
+    jobs
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mirror::Selection;
+
+    #[test]
+    fn a_stored_type_is_removed_only_on_the_members_or_the_operators_word() {
+        let info = |group, plural| {
+            ResourceInfo::plain(ResourceType::new(group, "v1", plural), "Kind", true)
+        };
+        let catalog = Catalog {
+            version: serde_json::Value::Null,
+            resources: vec![info("", "pods"), info("", "nodes")],
+            failed: [("dead.io".into(), "503".into())].into(),
+        };
+        for (sync, stored, want) in [
+            ("pods", info("", "pods"), "Mirror"),
+            ("nodes", info("", "pods"), "Remove"),
+            ("nodes,pdos", info("", "pods"), "Hold"),
+            ("*", info("dead.io", "things"), "Hold"),
+            ("*", info("gone.io", "things"), "RemoveIfGone"),
+        ] {
+            let choice = Selection::parse(&[sync.into()]).unwrap().choose(&catalog.resources);
+            let job = format!("{:?}", plan(&choice, &catalog, vec![stored.id.clone()])[&stored.id]);
+            assert_eq!(job.split('(').next(), Some(want), "{} with --sync {sync}", stored.id);
+        }
+    }
+}
