@@ -1,0 +1,2 @@
+settings:
+  words: [PASSWORD, TOKEN, SECRET]

@@ -1,0 +1,4 @@
+settings:
+  url: https://owners.example.com/namespaces
+grants:
+  http: [owners.example.com]
