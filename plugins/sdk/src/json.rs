@@ -3,7 +3,7 @@
 //! Parsing a pod into a `serde_json::Value` costs more than everything else that happens to it in the host. This
 //! reader only looks for where values start and end, so numbers and unknown fields stay exactly as they were written.
 //! It never panics, but it does not validate: on text that is not JSON it ends early or returns pieces that are not
-//! JSON either. Objects that the host hands to a plugin have been validated.
+//! JSON either. A filter sees a member's object as the member sent it; the host validates it only before storing it.
 
 use std::borrow::Cow;
 
