@@ -3,6 +3,7 @@
 pub mod client;
 mod logging;
 pub mod output;
+mod plugin;
 mod plugin_list;
 mod progress;
 mod run;
@@ -46,6 +47,8 @@ enum Command {
 enum PluginCommand {
     /// Show the plugins of the running host
     List(plugin_list::Args),
+    #[command(flatten)]
+    Authoring(plugin::Command),
 }
 
 pub fn main() -> ExitCode {
@@ -77,6 +80,7 @@ fn execute(command: Command) -> Result<ExitCode> {
             Command::Status(args) => status::run(args).await,
             Command::Search(args) => search::run(*args).await,
             Command::Plugin(PluginCommand::List(args)) => plugin_list::run(args).await,
+            Command::Plugin(PluginCommand::Authoring(command)) => plugin::run(command).await,
         }
     });
     // A plugin that is still compiling is not worth waiting for.

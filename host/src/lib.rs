@@ -3,6 +3,7 @@
 //! `docs/architecture.md` maps these modules and the boundaries between them.
 
 pub mod api;
+pub mod authoring;
 pub mod backoff;
 pub mod cli;
 pub mod config;

@@ -102,6 +102,17 @@ struct Shared {
     swapped: Notify,
 }
 
+/// [`Storage::put`], for a backend that indexes these fields.
+pub fn put(stored: Stored, indexed: &[moorline_query::Path]) -> Action {
+    let terms = moorline_query::terms(&stored.json, indexed);
+    Action::Put(store::Object {
+        created: Json::new(&stored.json).get("metadata").map_or(0, moorline_query::created_at),
+        terms: terms.into_iter().map(|(name, value)| store::Term { name, value }).collect(),
+        body: body::pack(&stored.json),
+        digest: stored.digest,
+    })
+}
+
 impl Storage {
     /// Opens the backend above every revision that the file at `marks` has seen.
     pub async fn open(
@@ -177,13 +188,7 @@ impl Storage {
 
     /// The write that stores `stored`, with the terms by which it can be found.
     pub fn put(&self, stored: Stored) -> Action {
-        let terms = moorline_query::terms(&stored.json, &self.0.indexed);
-        Action::Put(store::Object {
-            created: Json::new(&stored.json).get("metadata").map_or(0, moorline_query::created_at),
-            terms: terms.into_iter().map(|(name, value)| store::Term { name, value }).collect(),
-            body: body::pack(&stored.json),
-            digest: stored.digest,
-        })
+        put(stored, &self.0.indexed)
     }
 
     /// Applies the writes and saves the checkpoint, or with none removes it, all or nothing. Returns the head.
