@@ -1,5 +1,7 @@
 //! Reads an API server's discovery documents: aggregated ones if it has them, else one for each group version.
 
+use std::time::Duration;
+
 use futures::{StreamExt, stream};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
@@ -11,7 +13,9 @@ use crate::text::printable;
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                           application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
-const CONCURRENT_REQUESTS: usize = 8;
+const CONCURRENT_REQUESTS: usize = 16;
+/// An aggregated API that hangs delays each reading by this much.
+const GROUP_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// `/api` or `/apis`, in any of their forms.
 #[derive(Default, Deserialize)]
@@ -97,64 +101,72 @@ fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     Option::deserialize(from).map(Option::unwrap_or_default)
 }
 
+/// A group version, with its resources if the root document has them.
+struct Entry {
+    group: String,
+    version: String,
+    resources: Option<Vec<Resource>>,
+}
+
 /// One reading, with nothing carried over from an earlier one.
 pub async fn read(client: &kube::Client) -> Result<Catalog, SourceError> {
     let (version, core, groups) = tokio::join!(
-        get::<serde_json::Value>(client, "/version", JSON),
-        get::<Root>(client, "/api", AGGREGATED),
-        get::<Root>(client, "/apis", AGGREGATED),
+        get::<serde_json::Value>(client, "/version", JSON, REQUEST_TIMEOUT),
+        get::<Root>(client, "/api", AGGREGATED, REQUEST_TIMEOUT),
+        get::<Root>(client, "/apis", AGGREGATED, REQUEST_TIMEOUT),
     );
     let mut catalog = Catalog { version: version.unwrap_or_default(), ..Catalog::default() };
-    for root in [core?, groups?] {
-        match root.kind.as_str() {
-            "APIGroupDiscoveryList" => add_aggregated(&mut catalog, root.items),
-            "APIVersions" | "APIGroupList" => add_classic(&mut catalog, client, root).await,
-            _ => {
-                return Err(SourceError::Other(
-                    "the server does not answer as a Kubernetes API does".into(),
-                ));
+    let entries = entries(core?)?.into_iter().chain(entries(groups?)?);
+    let completed = stream::iter(entries).map(|Entry { group, version, resources }| async move {
+        let resources = match resources {
+            Some(resources) => Ok(resources),
+            None => {
+                let list =
+                    get::<ResourceList>(client, &api_path(&group, &version), JSON, GROUP_TIMEOUT)
+                        .await;
+                list.map(|list| list.resources)
             }
-        }
+        };
+        (group, version, resources)
+    });
+    let mut completed = completed.buffered(CONCURRENT_REQUESTS);
+    while let Some((group, version, resources)) = completed.next().await {
+        add(&mut catalog, &group, &version, resources);
     }
     Ok(catalog)
 }
 
-fn add_aggregated(catalog: &mut Catalog, groups: Vec<AggregatedGroup>) {
-    for AggregatedGroup { metadata: Named { name: group }, versions } in groups {
-        for Version { version, freshness, resources } in versions {
-            let stale = || "the member cannot reach the server behind its APIService".to_owned();
-            add(
-                catalog,
-                &group,
-                &version,
-                if freshness == "Stale" { Err(stale()) } else { Ok(resources) },
-            );
-        }
+/// In order of preference.
+fn entries(root: Root) -> Result<Vec<Entry>, SourceError> {
+    if !["APIGroupDiscoveryList", "APIVersions", "APIGroupList"].contains(&root.kind.as_str()) {
+        return Err(SourceError::Other(
+            "the server does not answer as a Kubernetes API does".into(),
+        ));
     }
-}
-
-async fn add_classic(catalog: &mut Catalog, client: &kube::Client, root: Root) {
-    let mut wanted: Vec<_> =
-        root.versions.into_iter().map(|version| (String::new(), version)).collect();
+    let unread = |group: &str, version| Entry { group: group.to_owned(), version, resources: None };
+    let mut entries: Vec<_> =
+        root.versions.into_iter().map(|version| unread("", version)).collect();
     for ClassicGroup { name, mut versions, preferred_version } in root.groups {
         versions.sort_by_key(|served| served.version != preferred_version.version);
-        wanted.extend(versions.into_iter().map(|served| (name.clone(), served.version)));
+        entries.extend(versions.into_iter().map(|served| unread(&name, served.version)));
     }
-    let requests = stream::iter(wanted).map(|(group, version)| async move {
-        let list = get::<ResourceList>(client, &api_path(&group, &version), JSON).await;
-        (group, version, list.map(|list| list.resources).map_err(|error| error.to_string()))
-    });
-    let mut answers = requests.buffered(CONCURRENT_REQUESTS);
-    while let Some((group, version, resources)) = answers.next().await {
-        add(catalog, &group, &version, resources);
+    for AggregatedGroup { metadata, versions } in root.items {
+        // A stale version is asked itself: that gives the cause, and the mark can outlast the outage.
+        entries.extend(versions.into_iter().map(|Version { version, freshness, resources }| {
+            Entry {
+                resources: (freshness != "Stale").then_some(resources),
+                ..unread(&metadata.name, version)
+            }
+        }));
     }
+    Ok(entries)
 }
 
 fn add(
     catalog: &mut Catalog,
     group: &str,
     version: &str,
-    resources: Result<Vec<Resource>, String>,
+    resources: Result<Vec<Resource>, SourceError>,
 ) {
     match resources {
         Ok(resources) => catalog
@@ -197,8 +209,9 @@ async fn get<T: DeserializeOwned>(
     client: &kube::Client,
     path: &str,
     accept: &'static str,
+    limit: Duration,
 ) -> Result<T, SourceError> {
-    let body = fetch(client, path, accept, REQUEST_TIMEOUT).await?;
+    let body = fetch(client, path, accept, limit).await?;
     serde_json::from_slice(&body).map_err(|error| {
         SourceError::Other(printable(&format!("{path} is not a discovery document: {error}")))
     })

@@ -6,9 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use hyper_rustls::ConfigBuilderExt;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{Resumption, WantsClientCert};
-use rustls::crypto::{
-    CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
-};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
@@ -58,18 +56,9 @@ pub fn config(pems: &Pems, skip_verify: bool) -> Result<Arc<ClientConfig>> {
     Ok(Arc::new(config))
 }
 
-#[expect(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, and is the one provider that we build"
-)]
-pub fn provider() -> Arc<CryptoProvider> {
-    CryptoProvider::get_default()
-        .cloned()
-        .unwrap_or_else(|| Arc::new(rustls::crypto::ring::default_provider()))
-}
-
 fn builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>> {
-    Ok(ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?)
+    Ok(ClientConfig::builder_with_provider(crate::crypto::provider())
+        .with_safe_default_protocol_versions()?)
 }
 
 /// Loaded once, for all members.

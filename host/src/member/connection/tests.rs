@@ -28,7 +28,7 @@ impl Server {
     async fn start(most_streams: Option<u32>) -> Self {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
-        let builder = rustls::ServerConfig::builder_with_provider(crate::member::tls::provider());
+        let builder = rustls::ServerConfig::builder_with_provider(crate::crypto::provider());
         let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let mut tls = builder.with_single_cert(vec![identity.cert.der().clone()], key).unwrap();
         tls.alpn_protocols.extend(most_streams.map(|_| b"h2".to_vec()));
