@@ -16,6 +16,7 @@ pub struct AuditEvent {
     pub resource: String,
     /// Path and query.
     pub uri: String,
+    pub received: jiff::Timestamp,
 }
 
 impl AuditEvent {
@@ -25,8 +26,14 @@ impl AuditEvent {
         match self.verb.as_str() {
             "watch" => from_scratch || self.parameter("sendInitialEvents") == Some("true"),
             // A list of one is how a client learns the current version.
-            verb => verb == "list" && self.parameter("limit") != Some("1"),
+            "list" if self.parameter("limit") == Some("1") => false,
+            verb => verb == "list" && !self.is_audit(),
         }
+    }
+
+    /// Whether it lists the state at one exact version, as the host does to check its keys.
+    pub fn is_audit(&self) -> bool {
+        self.parameter("resourceVersionMatch") == Some("Exact")
     }
 
     pub fn parameter(&self, name: &str) -> Option<&str> {
@@ -64,6 +71,7 @@ pub(crate) fn read(dir: &Path) -> Result<Vec<AuditEvent>> {
             verb: text(&event["verb"]),
             resource: text(&event["objectRef"]["resource"]),
             uri: text(&event["requestURI"]),
+            received: text(&event["requestReceivedTimestamp"]).parse().unwrap_or_default(),
         });
     Ok(events.collect())
 }

@@ -32,6 +32,7 @@ pub struct ClusterBuilder {
     name: String,
     version: Option<String>,
     flags: Vec<String>,
+    reports_progress: bool,
 }
 
 impl ClusterBuilder {
@@ -46,11 +47,16 @@ impl ClusterBuilder {
         self
     }
 
+    /// Has etcd tell quiet watches its revision every second, which moves their bookmarks on.
+    pub fn reporting_progress(self) -> Self {
+        Self { reports_progress: true, ..self }
+    }
+
     pub fn start(self) -> Result<Cluster> {
         let programs =
             self.version.as_deref().map_or_else(tools::kubernetes, tools::kubernetes_at)?;
         let dir = paths::scratch(&self.name)?;
-        let etcd = Etcd::start(&programs.etcd, &dir)?;
+        let etcd = Etcd::start(&programs.etcd, &dir, self.reports_progress)?;
         let port = Port::reserve()?;
         let authority = Authority::new(&format!("{} authority", self.name))?;
         let (serving, accounts) = (authority.loopback_server()?, rcgen::KeyPair::generate()?);
@@ -119,7 +125,12 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn builder(name: &str) -> ClusterBuilder {
-        ClusterBuilder { name: name.to_owned(), version: None, flags: Vec::new() }
+        ClusterBuilder {
+            name: name.to_owned(),
+            version: None,
+            flags: Vec::new(),
+            reports_progress: false,
+        }
     }
 
     pub fn start(name: &str) -> Result<Self> {

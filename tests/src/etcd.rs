@@ -23,7 +23,7 @@ pub(crate) struct Etcd {
 pub struct Snapshot(PathBuf);
 
 impl Etcd {
-    pub fn start(program: &Path, dir: &Path) -> Result<Self> {
+    pub fn start(program: &Path, dir: &Path, reports_progress: bool) -> Result<Self> {
         let ports = [Port::reserve()?, Port::reserve()?];
         let [url, peer] = ports.each_ref().map(|port| format!("http://127.0.0.1:{}", port.number));
         let mut command = Command::new(program);
@@ -33,6 +33,9 @@ impl Etcd {
         command.args(["--listen-client-urls", &url, "--advertise-client-urls", &url]);
         command.args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer]);
         command.arg(format!("--initial-cluster=default={peer}"));
+        if reports_progress {
+            command.arg("--experimental-watch-progress-notify-interval=1s");
+        }
         let process = launch(&mut command, dir, &url)?;
         Ok(Self { process, command, dir: dir.to_owned(), url, _ports: ports })
     }

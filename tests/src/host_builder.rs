@@ -108,6 +108,12 @@ impl HostBuilder {
         Ok(log)
     }
 
+    /// Starts the host with its output on a terminal, and waits for nothing.
+    pub fn spawn_on(&self, terminal: fs::File) -> Result<Process> {
+        let Launch { mut command, dir, .. } = self.prepare()?;
+        Process::spawn_on(&mut command, terminal, &dir.join("host.log"))
+    }
+
     fn has_flag(&self, name: &str) -> bool {
         self.args.iter().any(|arg| arg == name)
     }

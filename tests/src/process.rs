@@ -63,8 +63,13 @@ pub struct Usage {
 impl Process {
     /// Starts `command` with both output streams going to the file `log`, which it replaces.
     pub fn spawn(command: &mut Command, log: &Path) -> Result<Self> {
-        let name = command.get_program().display().to_string();
         let file = fs::File::create(log).with_context(|| format!("creating {}", log.display()))?;
+        Self::spawn_on(command, file, log)
+    }
+
+    /// Sends the output to `file`. [`Self::log`] reads `log`.
+    pub(crate) fn spawn_on(command: &mut Command, file: fs::File, log: &Path) -> Result<Self> {
+        let name = command.get_program().display().to_string();
         command.process_group(0).stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
         let child = command.spawn().with_context(|| format!("starting {name}"))?;
         let mut process = Self { name, child, log: log.to_owned(), watchdog: None };

@@ -1,7 +1,7 @@
 //! Finds or installs the programs that the lab runs.
 //!
 //! The Kubernetes programs come as a set from the first place that has all three, so that a stray kubectl of another
-//! version is not mixed in: `KUBEBUILDER_ASSETS`, PATH, conda-forge through micromamba, then their makers' releases.
+//! version is not mixed in: `KUBEBUILDER_ASSETS`, PATH, conda-forge if there is micromamba, else their makers' releases.
 
 mod releases;
 
@@ -92,16 +92,19 @@ impl Sources {
         if is_installed(&downloaded) {
             return Programs::all_in(downloaded);
         }
-        let packages =
-            [format!("kubernetes-server={version}"), format!("kubernetes-client={version}")];
-        let dir = self.conda(&[&packages[0], &packages[1], "etcd"]).or_else(|conda| {
-            install_once(&downloaded, || self.releases.download(version, &downloaded)).with_context(|| {
-                format!(
-                    "cannot install Kubernetes {version}; put etcd, kube-apiserver and kubectl on PATH or in \
-                     KUBEBUILDER_ASSETS. From conda-forge: {conda:#}. From their makers"
-                )
-            })?;
-            anyhow::Ok(downloaded.clone())
+        let dir = if find("micromamba", &self.path).is_some() {
+            let [server, client] =
+                ["server", "client"].map(|part| format!("kubernetes-{part}={version}"));
+            self.conda(&[&server, &client, "etcd"])
+        } else {
+            install_once(&downloaded, || self.releases.download(version, &downloaded))
+                .map(|()| downloaded)
+        };
+        let dir = dir.with_context(|| {
+            format!(
+                "cannot install Kubernetes {version}; put etcd, kube-apiserver and kubectl on PATH or in \
+                 KUBEBUILDER_ASSETS"
+            )
         })?;
         Programs::all_in(dir)
     }
