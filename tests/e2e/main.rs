@@ -1,6 +1,7 @@
 //! End-to-end tests: the real host, real control planes and real clients. One binary, so that it is linked once and
 //! its tests share clusters.
 
+mod authoring;
 mod lab;
 mod lab_tools;
 mod mirror;

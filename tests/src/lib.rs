@@ -18,6 +18,7 @@
 
 mod api;
 mod audit;
+mod author;
 mod cluster;
 mod etcd;
 pub mod guest;
@@ -33,12 +34,14 @@ pub mod pods;
 mod port;
 mod process;
 mod proxy;
+mod registry;
 pub mod tools;
 mod wait;
 mod watch;
 
 pub use api::{Api, Response, escape};
 pub use audit::AuditEvent;
+pub use author::Author;
 pub use cluster::{Cluster, ClusterBuilder, shared_pair};
 pub use etcd::Snapshot;
 pub use host::Host;
@@ -47,5 +50,6 @@ pub use kubeconfig::{Member, kubeconfig};
 pub use kubectl::Kubectl;
 pub use process::{Process, Usage, stdout_of};
 pub use proxy::Proxy;
+pub use registry::Registry;
 pub use wait::{PATIENCE, eventually, eventually_within};
 pub use watch::{Event, Watch};

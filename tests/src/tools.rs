@@ -59,6 +59,27 @@ pub fn program(name: &str, package: &str) -> Result<PathBuf> {
     find(name, &[dir]).with_context(|| format!("the package {package} has no program {name}"))
 }
 
+/// A program that conda-forge lacks: from PATH, or else from the Debian package of its name. The package is only
+/// unpacked, which needs no root and starts no service.
+pub(crate) fn debian_program(name: &str) -> Result<PathBuf> {
+    let sources = Sources::from_env()?;
+    if let Some(found) = find(name, &sources.path) {
+        return Ok(found);
+    }
+    let dir = sources.cache.join("debian").join(name);
+    let unpack = || {
+        fs::create_dir_all(&dir)?;
+        let script = r#"apt-get download "$1" && dpkg-deb --extract ./*.deb ."#;
+        stdout_of(Command::new("sh").args(["-c", script, "sh", name]).current_dir(&dir)).map(drop)
+    };
+    install_once(&dir, unpack).with_context(|| {
+        format!(
+            "{name} is not on PATH, and fetching it failed; install it, or run `apt-get update`"
+        )
+    })?;
+    Ok(dir.join("usr/bin").join(name))
+}
+
 /// The places that programs may come from.
 pub struct Sources {
     pub assets: Option<PathBuf>,

@@ -1,5 +1,6 @@
 //! The benchmarks, a module each. They print Markdown tables for `docs/performance.md`.
 
+mod plugins;
 mod sync;
 
 use std::time::Instant;
@@ -11,12 +12,15 @@ use moorline_tests::{Cluster, pods};
 pub enum Benchmark {
     /// The first sync of a member's pods into SQLite, with the default filters
     Sync(sync::Options),
+    /// A call to a filter, a load from the cache, many reloads and many plugins
+    Plugins(plugins::Options),
 }
 
 impl Benchmark {
     pub fn run(&self) -> Result<()> {
         match self {
             Self::Sync(options) => sync::run(options),
+            Self::Plugins(options) => plugins::run(options),
         }
     }
 }

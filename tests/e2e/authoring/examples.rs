@@ -1,0 +1,179 @@
+//! Each example, and the `cel` filter, in the real host beside a real member.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpListener};
+use std::process::Command;
+use std::{fs, thread};
+
+use anyhow::{Result, ensure};
+use moorline_tests::{Author, Host, eventually, guest, objects, paths, stdout_of};
+use serde_json::json;
+
+use super::{Pods, code_blocks};
+
+/// A plugin folder with an example in Rust, and its configuration if it has one.
+fn folder_with(example: &str) -> Result<Author> {
+    let (author, config) = (Author::new()?, format!("{example}.yaml"));
+    let source = paths::workspace().join("examples").join(example);
+    author.copy(guest::build(&source)?, &format!("{example}.wasm"))?;
+    if source.join(&config).exists() {
+        author.copy(source.join(&config), &config)?;
+    }
+    Ok(author)
+}
+
+/// A plugin folder with an example in another language, built as its section of the README says.
+fn folder_with_built(section: &str, folder: &str, file: &str) -> Result<Author> {
+    let (author, examples) = (Author::new()?, paths::workspace().join("examples"));
+    let script = &code_blocks("examples/README.md", section, "sh")?[0];
+    stdout_of(Command::new("sh").args(["-ec", script]).current_dir(&examples))?;
+    author.copy(examples.join(folder).join(file), file)?;
+    Ok(author)
+}
+
+/// A debug build takes minutes to compile a language's whole runtime. This does it with no deadline, and returns a
+/// data folder with the result in its cache.
+fn data_dir_with_compiled(author: &Author, file: &str) -> Result<std::path::PathBuf> {
+    let cache = paths::scratch("cache")?;
+    stdout_of(author.command(&format!("inspect {file}"))?.env("XDG_CACHE_HOME", &cache))?;
+    Ok(cache.join("moorline"))
+}
+
+#[test]
+fn mask_env_masks_a_password_and_pass_through_leaves_it_so() -> Result<()> {
+    let (author, pods) = (folder_with("mask-env")?, Pods::in_namespace("mask-env")?);
+    author.copy(guest::build("examples/pass-through")?, "pass-through.wasm")?;
+    let env = |password| json!([{"name": "DB_PASSWORD", "value": password}, {"name": "LEVEL", "value": "info"}]);
+    let mut pod = objects::pod("web");
+    pod["spec"]["containers"][0]["env"] = env("hunter2");
+    pods.create(&pod)?;
+    let host = pods.synced(pods.host(&author))?;
+    assert_eq!(pods.get(&host, "web")?["spec"]["containers"][0]["env"], env("***"));
+    eventually("pass-through has been called", || {
+        let plugin = host.api().get("/apis/moorline.io/v1alpha1/plugins/pass-through")?;
+        ensure!(plugin["status"]["calls"].as_u64() > Some(0), "it is {plugin}");
+        Ok(())
+    })
+}
+
+/// Knows the owner of one namespace.
+fn serve_owners() -> Result<SocketAddr> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let address = listener.local_addr()?;
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let head: Vec<_> = BufReader::new(&stream)
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty())
+                .collect();
+            let known = head.first().is_some_and(|line| line.starts_with("GET /owners/owned "));
+            let status = if known { "200 OK" } else { "404 Not Found" };
+            write!(
+                stream,
+                "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 9\r\n\r\npayments\n"
+            )
+            .ok();
+        }
+    });
+    Ok(address)
+}
+
+#[test]
+fn namespace_owner_asks_the_granted_server() -> Result<()> {
+    let (author, member) = (folder_with("namespace-owner")?, Pods::in_namespace("owned")?.member);
+    let file = author.home().join("namespace-owner.yaml");
+    let config =
+        fs::read_to_string(&file)?.replace("https://", "").replace("/namespaces", "/owners");
+    fs::write(file, config.replace("owners.example.com", &format!("http://{}", serve_owners()?)))?;
+    let host = Host::builder().member(member).sync("namespaces").plugins(author.home()).start()?;
+    host.wait_synced(member.name(), "namespaces")?;
+    for (namespace, owner) in [("owned", json!("payments")), ("default", json!(null))] {
+        let namespace =
+            host.cluster(member.name()).get(&format!("/api/v1/namespaces/{namespace}"))?;
+        assert_eq!(namespace["metadata"]["annotations"]["example.com/owner"], owner);
+    }
+    Ok(())
+}
+
+#[test]
+fn directory_store_serves_searches_and_watches_and_survives_a_restart() -> Result<()> {
+    let (author, pods) = (folder_with("directory-store")?, Pods::in_namespace("directory-store")?);
+    for (name, app) in [("a", "web"), ("b", "db"), ("c", "web")] {
+        pods.create(&objects::labelled(objects::pod(name), json!({"app": app})))?;
+    }
+    fs::create_dir(author.home().join("store"))?;
+    let mut host = pods.synced(pods.host(&author).storage("directory-store"))?;
+    assert_eq!(pods.names(&host, "labelSelector=app%3Dweb&orderby=name%20desc")?, ["c", "a"]);
+
+    let (kept, listed) =
+        (pods.get(&host, "a")?, objects::revision(&host.fleet().get(&pods.path)?)?);
+    let mut watch = host.fleet().watch(&format!("{}?resourceVersion={listed}", pods.path))?;
+    pods.create(&objects::pod("d"))?;
+    assert_eq!(objects::name(&watch.event()?.object), "d");
+
+    host.restart()?;
+    host.wait_synced(pods.member.name(), "pods")?;
+    assert_eq!(pods.get(&host, "a")?, kept);
+    assert!(author.home().join("store/store").is_file());
+    Ok(())
+}
+
+#[test]
+fn cel_keeps_by_expression_and_a_new_expression_reaches_stored_objects() -> Result<()> {
+    let (author, pods) = (Author::new()?, Pods::in_namespace("cel")?);
+    for (name, tier) in [("cache", "cache"), ("web", "front")] {
+        pods.create(&objects::labelled(objects::pod(name), json!({"tier": tier})))?;
+    }
+    pods.create(&objects::pod("unlabelled"))?;
+    let configure = |setting: &str| {
+        let settings = json!({setting: "object.metadata.?labels.?tier.orValue('') == 'cache' && member.name == 'east'"});
+        author.write("cel.yaml", json!({"settings": settings}).to_string())
+    };
+    configure("drop")?;
+    let host = pods.synced(pods.host(&author))?;
+    assert_eq!(pods.names(&host, "")?, ["unlabelled", "web"]);
+
+    configure("keep")?;
+    eventually("only the other pod is mirrored", || {
+        let names = pods.names(&host, "")?;
+        ensure!(names == ["cache"], "there are {names:?}");
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "slow: installs jco, and compiles a JavaScript engine"]
+fn the_typescript_example_labels_pods_with_their_registry() -> Result<()> {
+    let author = folder_with_built("TypeScript", "typescript", "registry-label.wasm")?;
+    let pods = Pods::in_namespace("typescript")?;
+    pods.create(&objects::pod("web"))?;
+    author.write("registry-label.yaml", "settings: {label: registry}")?;
+    let host = pods.synced(
+        pods.host(&author).data_dir(&data_dir_with_compiled(&author, "registry-label.wasm")?),
+    )?;
+    assert_eq!(pods.get(&host, "web")?["metadata"]["labels"]["registry"], "registry.example.com");
+
+    author.write("registry-label.yaml", "settings: {lable: registry}")?;
+    host.process().wait_for_line(&["registry-label", "unknown setting `lable`"]).map(drop)
+}
+
+#[test]
+#[ignore = "slow: installs componentize-py, and compiles a Python interpreter"]
+fn the_python_example_drops_finished_pods() -> Result<()> {
+    let author = folder_with_built("Python", "python", "drop-finished.wasm")?;
+    let pods = Pods::in_namespace("python")?;
+    for name in ["done", "running"] {
+        pods.create(&objects::pod(name))?;
+    }
+    pods.member
+        .api()
+        .patch(&format!("{}/done/status", pods.path), &json!({"status": {"phase": "Succeeded"}}))?;
+    let host = pods.synced(
+        pods.host(&author).data_dir(&data_dir_with_compiled(&author, "drop-finished.wasm")?),
+    )?;
+    assert_eq!(pods.names(&host, "")?, ["running"]);
+
+    author.write("drop-finished.yaml", "settings: {phases: 3}")?;
+    host.process().wait_for_line(&["drop-finished", "must be a list"]).map(drop)
+}

@@ -1,0 +1,37 @@
+//! Components that were built against each published WIT still load and work. They are never rebuilt.
+
+use anyhow::Result;
+use moorline_tests::{Author, objects, paths};
+
+use super::Pods;
+
+fn with_frozen(version: &str) -> Result<Author> {
+    let author = Author::new()?;
+    paths::copy_files(&paths::workspace().join("tests/frozen").join(version), author.home())?;
+    Ok(author)
+}
+
+#[test]
+fn a_filter_and_a_backend_of_wit_1_0_0_mirror_a_member() -> Result<()> {
+    let (author, pods) = (with_frozen("1.0.0")?, Pods::in_namespace("frozen")?);
+    pods.create(&objects::pod("web"))?;
+    let host = pods.synced(pods.host(&author).storage("storage"))?;
+    assert_eq!(pods.names(&host, "labelSelector=greeting%3Dhello")?, ["web"]);
+    assert!(
+        author
+            .run("verify storage.wasm --seed 5 --steps 20 --objects 100")?
+            .contains("storage passed")
+    );
+    Ok(())
+}
+
+#[test]
+fn a_predicate_of_wit_1_0_0_answers_all_three_questions() -> Result<()> {
+    let author = with_frozen("1.0.0")?;
+    author.write("pod.json", objects::pod("web").to_string())?;
+    let answers = author.run("run predicate.wasm pod.json --member prod,frozen=yes")?;
+    for answer in ["may sync: proceed", "may place on prod: refuse", "may write to prod: hold"] {
+        assert!(answers.contains(answer), "{answers}");
+    }
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! `push`, `pull` and a pinned `source:`, against a real registry.
+
+use std::fs;
+use std::net::TcpListener;
+
+use anyhow::{Context, Result};
+use moorline_tests::{Author, Registry, objects, stdout_of};
+use serde_json::{Value, json};
+
+use super::Pods;
+
+/// An author who has logged in and pushed a filter, and the reference that pins it.
+fn pushed(registry: &Registry) -> Result<(Author, String)> {
+    let author = Author::new()?;
+    author.write(".docker/config.json", registry.docker_config(Registry::PASSWORD))?;
+    author.copy("tests/frozen/1.0.0/transform.wasm", "build/greeter.wasm")?;
+    let pinned =
+        author.run(&format!("push build/greeter.wasm {}/team/greeter:1", registry.address()))?;
+    Ok((author, pinned.trim().into()))
+}
+
+fn manifest(registry: &Registry, pinned: &str) -> Result<Value> {
+    let (_, digest) = pinned.split_once('@').context("the reference has no digest")?;
+    Ok(serde_json::from_slice(&fs::read(registry.file_of(digest))?)?)
+}
+
+#[test]
+fn a_plugin_is_stored_in_the_wasm_layout_and_comes_back_by_tag_or_digest() -> Result<()> {
+    let registry = Registry::start()?;
+    let (author, pinned) = pushed(&registry)?;
+    let manifest = manifest(&registry, &pinned)?;
+    assert_eq!(manifest["config"]["mediaType"], "application/vnd.wasm.config.v0+json");
+    assert_eq!(manifest["layers"][0]["mediaType"], "application/wasm");
+    let config = registry.file_of(manifest["config"]["digest"].as_str().unwrap());
+    let config: Value = serde_json::from_slice(&fs::read(config)?)?;
+    assert_eq!([&config["architecture"], &config["os"]], ["wasm", "wasip2"]);
+    assert_eq!(config["layerDigests"], json!([manifest["layers"][0]["digest"]]));
+    assert!(config["component"]["exports"].to_string().contains("moorline:plugin/filter@1.0.0"));
+
+    assert_eq!(author.run(&format!("pull {}/team/greeter:1", registry.address()))?.trim(), pinned);
+    // The password would cross a proxy in the clear.
+    let silent_proxy = TcpListener::bind("127.0.0.1:0")?;
+    let mut pull = author.command(&format!("pull {pinned} -o again.wasm"))?;
+    pull.env("HTTP_PROXY", format!("http://{}", silent_proxy.local_addr()?));
+    stdout_of(pull.env_remove("NO_PROXY").env_remove("no_proxy"))?;
+    let read = |file| fs::read(author.home().join(file));
+    assert!(
+        read("greeter.wasm")? == read("build/greeter.wasm")?
+            && read("again.wasm")? == read("greeter.wasm")?
+    );
+    assert_eq!(
+        author.run(&format!("push again.wasm {}/team/greeter:2", registry.address()))?.trim(),
+        pinned
+    );
+    Ok(())
+}
+
+#[test]
+fn a_failed_transfer_says_why_and_leaves_the_file_alone() -> Result<()> {
+    let mut registry = Registry::start()?;
+    let (author, pinned) = pushed(&registry)?;
+    let (repository, pull) =
+        (format!("{}/team/greeter", registry.address()), format!("pull {pinned}"));
+    author.write("greeter.wasm", "the old file")?;
+    author.refused(&format!("pull {repository}:9"), &["greeter:9", "does not have it"])?;
+    author.refused(&format!("push greeter.wasm {repository}:2"), &["not WebAssembly"])?;
+
+    let layer =
+        registry.file_of(manifest(&registry, &pinned)?["layers"][0]["digest"].as_str().unwrap());
+    let mut wasm = fs::read(&layer)?;
+    *wasm.last_mut().unwrap() ^= 1;
+    fs::write(&layer, wasm)?;
+    author.refused(&pull, &["does not have the digest"])?;
+    fs::File::create(&layer)?.set_len(129 << 20)?;
+    author.refused(&pull, &["larger than the limit"])?;
+
+    for (config, word) in [
+        (registry.docker_config("wrong"), "docker login"),
+        ("{}".into(), "docker login"),
+        ("{".into(), "config.json"),
+    ] {
+        author.write(".docker/config.json", config)?;
+        author.refused(&pull, &[word])?;
+        author.refused(&format!("push build/greeter.wasm {repository}:2"), &[word])?;
+    }
+    author.write(".docker/config.json", "{}")?;
+    registry.stop();
+    author.refused(&pull, &["cannot be reached"])?;
+    assert_eq!(fs::read_to_string(author.home().join("greeter.wasm"))?, "the old file");
+    Ok(())
+}
+
+#[test]
+fn the_host_runs_a_pinned_source_also_after_the_registry_has_gone() -> Result<()> {
+    let (mut registry, pods) = (Registry::start()?, Pods::in_namespace("pinned-source")?);
+    let (author, pinned) = pushed(&registry)?;
+    pods.create(&objects::pod("first"))?;
+    author.write(
+        "greeter.yaml",
+        json!({"source": pinned, "settings": {"greeting": "ahoy"}}).to_string(),
+    )?;
+    let mut host =
+        pods.synced(pods.host(&author).env("DOCKER_CONFIG", author.home().join(".docker")))?;
+    assert_eq!(pods.get(&host, "first")?["metadata"]["labels"]["greeting"], "ahoy");
+
+    host.kill();
+    registry.stop();
+    pods.create(&objects::pod("second"))?;
+    host.restart()?;
+    let second =
+        moorline_tests::eventually("the second pod arrives", || pods.get(&host, "second"))?;
+    assert_eq!(second["metadata"]["labels"]["greeting"], "ahoy");
+
+    author.write("greeter.yaml", format!("source: {}/team/greeter:1", registry.address()))?;
+    host.process().wait_for_line(&["greeter", "not pinned by digest"]).map(drop)
+}

@@ -1,0 +1,66 @@
+//! A real OCI registry on loopback, which asks for a password.
+
+use std::fs;
+use std::net::{Ipv4Addr, TcpStream};
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+
+use crate::port::Port;
+use crate::{Process, paths, tools};
+
+const USER: &str = "author";
+/// [`Registry::PASSWORD`], by bcrypt.
+const HASH: &str = "$2b$04$gD3fCoEgFq57ZwtrOnmY1eWNAdszxQZxe5lf8hVIx7L4W.KlrNi/W";
+
+pub struct Registry {
+    process: Process,
+    port: Port,
+    dir: PathBuf,
+}
+
+impl Registry {
+    pub const PASSWORD: &str = "open sesame";
+
+    pub fn start() -> Result<Self> {
+        let (dir, port) = (paths::scratch("registry")?, Port::reserve()?);
+        let config = json!({
+            "version": "0.1",
+            "storage": {"filesystem": {"rootdirectory": dir}},
+            "http": {"addr": format!("127.0.0.1:{}", port.number)},
+            "auth": {"htpasswd": {"realm": "lab", "path": dir.join("htpasswd")}},
+        });
+        fs::write(dir.join("config.yaml"), config.to_string())?;
+        fs::write(dir.join("htpasswd"), format!("{USER}:{HASH}\n"))?;
+        let mut serve = Command::new(tools::debian_program("docker-registry")?);
+        let mut process =
+            Process::spawn(serve.arg("serve").arg(dir.join("config.yaml")), &dir.join("log"))?;
+        process.wait_until("the registry listens", || {
+            Ok(TcpStream::connect((Ipv4Addr::LOCALHOST, port.number))?)
+        })?;
+        Ok(Self { process, port, dir })
+    }
+
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port.number)
+    }
+
+    /// Docker's `config.json` after a login with this password.
+    pub fn docker_config(&self, password: &str) -> String {
+        let auth = BASE64_STANDARD.encode(format!("{USER}:{password}"));
+        json!({"auths": {self.address(): {"auth": auth}}}).to_string()
+    }
+
+    /// Where it keeps the blob or manifest with this digest.
+    pub fn file_of(&self, digest: &str) -> PathBuf {
+        let hex = digest.trim_start_matches("sha256:");
+        self.dir.join(format!("docker/registry/v2/blobs/sha256/{}/{hex}/data", &hex[..2]))
+    }
+
+    pub fn stop(&mut self) {
+        self.process.kill();
+    }
+}
