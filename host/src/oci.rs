@@ -3,13 +3,14 @@
 //! Credentials are Docker's. Every download is checked against its digest. Only a registry on loopback is spoken to in
 //! plain HTTP, unless the caller asks.
 
+mod credentials;
+
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use docker_credential::{CredentialRetrievalError, DockerCredential};
 use futures::TryStreamExt;
 use oci_client::client::{ClientConfig, ClientProtocol, Config, ImageLayer};
 use oci_client::errors::{OciDistributionError, OciErrorCode};
@@ -19,7 +20,7 @@ use oci_client::{Client, RegistryOperation};
 use serde_json::json;
 
 use crate::sandbox::{Compiled, LARGEST_COMPONENT, LoadError, digest};
-use crate::{text, yaml};
+use crate::text;
 
 const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
 const LAYER_TYPE: &str = "application/wasm";
@@ -198,44 +199,7 @@ async fn connect(reference: &Reference, plain_http: bool) -> Result<(Client, Reg
         ..reference.route(plain_http)
     })?;
     let registry = reference.0.registry().to_owned();
-    Ok((client, tokio::task::spawn_blocking(move || credentials(&registry)).await??))
-}
-
-fn credentials(registry: &str) -> Result<RegistryAuth> {
-    use CredentialRetrievalError::{
-        ConfigNotFound, ConfigReadError, HelperFailure, NoCredentialConfigured,
-    };
-    let folder = std::env::var_os("DOCKER_CONFIG")
-        .map(Into::into)
-        .or_else(|| Some(std::env::home_dir()?.join(".docker")));
-    let Some(file) = folder.map(|folder| folder.join("config.json")).filter(|file| file.exists())
-    else {
-        return Ok(RegistryAuth::Anonymous);
-    };
-    let server = if registry == "docker.io" { "https://index.docker.io/v1/" } else { registry };
-    let config = yaml::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
-    match docker_credential::get_credential_from_reader(config.as_bytes(), server) {
-        Ok(DockerCredential::UsernamePassword(user, password)) => {
-            Ok(RegistryAuth::Basic(user, password))
-        }
-        Ok(DockerCredential::IdentityToken(_)) => {
-            bail!(
-                "{} holds an identity token for {registry}, which is not supported; log in with a password or access token",
-                file.display()
-            )
-        }
-        // A helper also fails when it merely has nothing for this registry.
-        Err(ConfigNotFound | NoCredentialConfigured | HelperFailure { .. }) => {
-            Ok(RegistryAuth::Anonymous)
-        }
-        Err(ConfigReadError) => {
-            bail!("{} is not a Docker configuration; repair or remove it", file.display())
-        }
-        Err(error) => bail!(
-            "the credentials for {registry} in {} cannot be used: {error}; log in again",
-            file.display()
-        ),
-    }
+    Ok((client, tokio::task::spawn_blocking(move || credentials::find(&registry)).await??))
 }
 
 fn explain(reference: &Reference, error: OciDistributionError) -> anyhow::Error {

@@ -82,6 +82,9 @@ impl Author {
         for name in ["DOCKER_CONFIG", "KUBECONFIG", "RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"] {
             command.env_remove(name);
         }
+        // The lab's servers are on loopback, whatever proxy cargo may need.
+        let direct = env::var("NO_PROXY").or_else(|_| env::var("no_proxy")).unwrap_or_default();
+        command.env("NO_PROXY", format!("127.0.0.1,{direct}"));
         let real_home = env::home_dir().context("set HOME")?;
         for (name, folder) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
             command.env(name, env::var_os(name).unwrap_or_else(|| real_home.join(folder).into()));

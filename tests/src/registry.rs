@@ -7,12 +7,12 @@ use std::process::Command;
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::pki::Authority;
 use crate::port::Port;
 use crate::{Process, paths, tools};
 
-const USER: &str = "author";
 /// [`Registry::PASSWORD`], by bcrypt.
 const HASH: &str = "$2b$04$gD3fCoEgFq57ZwtrOnmY1eWNAdszxQZxe5lf8hVIx7L4W.KlrNi/W";
 
@@ -23,18 +23,34 @@ pub struct Registry {
 }
 
 impl Registry {
+    pub const USER: &str = "author";
     pub const PASSWORD: &str = "open sesame";
 
     pub fn start() -> Result<Self> {
-        let (dir, port) = (paths::scratch("registry")?, Port::reserve()?);
+        Self::serve(paths::scratch("registry")?, Value::Null)
+    }
+
+    /// With TLS. It also returns the file of the authority to trust.
+    pub fn start_secure() -> Result<(Self, PathBuf)> {
+        let (dir, authority) = (paths::scratch("registry")?, Authority::new("registry")?);
+        let identity = authority.loopback_server()?;
+        let [ca, certificate, key] = ["ca.pem", "server.pem", "key.pem"].map(|name| dir.join(name));
+        fs::write(&ca, authority.pem())?;
+        fs::write(&certificate, identity.certificate)?;
+        fs::write(&key, identity.key)?;
+        Ok((Self::serve(dir, json!({"certificate": certificate, "key": key}))?, ca))
+    }
+
+    fn serve(dir: PathBuf, tls: Value) -> Result<Self> {
+        let port = Port::reserve()?;
         let config = json!({
             "version": "0.1",
             "storage": {"filesystem": {"rootdirectory": dir}},
-            "http": {"addr": format!("127.0.0.1:{}", port.number)},
+            "http": {"addr": format!("127.0.0.1:{}", port.number), "tls": tls},
             "auth": {"htpasswd": {"realm": "lab", "path": dir.join("htpasswd")}},
         });
         fs::write(dir.join("config.yaml"), config.to_string())?;
-        fs::write(dir.join("htpasswd"), format!("{USER}:{HASH}\n"))?;
+        fs::write(dir.join("htpasswd"), format!("{}:{HASH}\n", Self::USER))?;
         let mut serve = Command::new(tools::debian_program("docker-registry")?);
         let mut process =
             Process::spawn(serve.arg("serve").arg(dir.join("config.yaml")), &dir.join("log"))?;
@@ -50,7 +66,7 @@ impl Registry {
 
     /// Docker's `config.json` after a login with this password.
     pub fn docker_config(&self, password: &str) -> String {
-        let auth = BASE64_STANDARD.encode(format!("{USER}:{password}"));
+        let auth = BASE64_STANDARD.encode(format!("{}:{password}", Self::USER));
         json!({"auths": {self.address(): {"auth": auth}}}).to_string()
     }
 

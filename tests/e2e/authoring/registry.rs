@@ -55,6 +55,45 @@ fn a_plugin_is_stored_in_the_wasm_layout_and_comes_back_by_tag_or_digest() -> Re
     Ok(())
 }
 
+/// The registry's own address, spelt so that the client does not know it for loopback.
+fn as_if_remote(text: &str) -> String {
+    text.replace("127.0.0.1", "127.1")
+}
+
+#[test]
+fn a_remote_registry_needs_a_trusted_certificate_or_the_flag() -> Result<()> {
+    let (author, plain, (secure, authority)) =
+        (Author::new()?, Registry::start()?, Registry::start_secure()?);
+    let push = |registry: &Registry| {
+        author.write(
+            ".docker/config.json",
+            as_if_remote(&registry.docker_config(Registry::PASSWORD)),
+        )?;
+        anyhow::Ok(format!("push prune {}/prune:1", as_if_remote(&registry.address())))
+    };
+    author.refused(&push(&secure)?, &["certificate"])?;
+    let trusting = |args: &str| stdout_of(author.command(args)?.env("SSL_CERT_FILE", &authority));
+    let pinned = trusting(&push(&secure)?)?;
+    assert_eq!(trusting(&format!("pull {}", pinned.trim()))?, pinned);
+
+    author.refused(&push(&plain)?, &["cannot be reached"])?;
+    author.run(&(push(&plain)? + " --plain-http")).map(drop)
+}
+
+#[test]
+fn a_credential_helper_is_asked_for_the_password() -> Result<()> {
+    let registry = Registry::start()?;
+    let (author, pinned) = pushed(&registry)?;
+    let answer = json!({"Username": Registry::USER, "Secret": Registry::PASSWORD});
+    author.write("docker-credential-lab", format!("#!/bin/sh\nread -r _\necho '{answer}'\n"))?;
+    author.write(".docker/config.json", r#"{"credsStore": "lab"}"#)?;
+    author.script(&format!(
+        "chmod +x docker-credential-lab; PATH=$HOME:$PATH moorline plugin pull {pinned}"
+    ))?;
+    assert!(author.home().join("greeter.wasm").is_file());
+    Ok(())
+}
+
 #[test]
 fn a_failed_transfer_says_why_and_leaves_the_file_alone() -> Result<()> {
     let mut registry = Registry::start()?;
