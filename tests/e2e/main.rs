@@ -5,3 +5,4 @@ mod authoring;
 mod lab;
 mod lab_tools;
 mod mirror;
+mod plugins;

@@ -1,0 +1,65 @@
+//! Does what the label `do` of each object asks, however harmful, and then what its settings ask.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use moorline_sdk::transform::{Context, Transform, Verdict};
+use moorline_sdk::{Object, Result, log};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+#[derive(Deserialize)]
+struct Unruly {
+    /// Appended to `marks` in each object.
+    mark: Option<String>,
+    /// A top-level field to remove.
+    hide: Option<String>,
+    /// Refuses the settings, quoting this.
+    reject: Option<String>,
+}
+
+impl Transform for Unruly {
+    type Settings = Self;
+
+    fn new(settings: Self) -> Result<Self> {
+        match &settings.reject {
+            Some(value) => Err(format!("`reject` is {value:?}; remove it").into()),
+            None => Ok(settings),
+        }
+    }
+
+    fn apply(&self, object: &Object, _: &Context) -> Result<Verdict> {
+        let mut value: Value = object.parse()?;
+        match object.label("do").as_deref().unwrap_or_default() {
+            "loop" => while black_box(true) {},
+            "hog" => drop(black_box(
+                std::iter::repeat_with(|| vec![1u8; 1 << 20])
+                    .collect::<std::collections::LinkedList<_>>(),
+            )),
+            "panic" => panic!("asked to panic"),
+            "sleep" => std::thread::sleep(Duration::from_secs(3600)),
+            "huge" => return Ok(Verdict::Replace(vec![b' '; 20 << 20])),
+            "garbage" => return Ok(Verdict::Replace(b"{\"metadata\":".to_vec())),
+            "rename" => value["metadata"]["name"] = "other".into(),
+            "flood" => {
+                (0..20_000).for_each(|line| log::info(format_args!("flood {line}\n\x1b[2J")))
+            }
+            "read" => {
+                value["read"] =
+                    std::fs::read_to_string(value["path"].as_str().ok_or("no path")?)?.into()
+            }
+            "write" => std::fs::write(value["path"].as_str().ok_or("no path")?, "written")?,
+            _ => {}
+        }
+        if let Some(mark) = &self.mark {
+            value["marks"] =
+                json!(format!("{}{mark}", value["marks"].as_str().unwrap_or_default()));
+        }
+        if let Some((fields, field)) = value.as_object_mut().zip(self.hide.as_ref()) {
+            fields.remove(field);
+        }
+        Verdict::replace(&value)
+    }
+}
+
+moorline_sdk::export_transform!(Unruly);
