@@ -11,6 +11,7 @@
 //! - A caller who hangs up stops the query. A watcher that does not read is closed, and no event is skipped.
 
 mod access;
+mod admin;
 mod authentication;
 mod call;
 mod catalog;
@@ -57,6 +58,7 @@ use crate::config::Config;
 use crate::feed::Feed;
 use crate::fleet::Fleet;
 use crate::identity::Identity;
+use crate::membership::Commands;
 use crate::own::OwnObjects;
 use crate::storage::Storage;
 
@@ -67,6 +69,7 @@ pub struct Services {
     pub fleet: Fleet,
     pub own: OwnObjects,
     pub identity: Arc<Identity>,
+    pub commands: Commands,
 }
 
 pub struct Server {
@@ -81,6 +84,7 @@ struct State {
     feed: Feed,
     fleet: Fleet,
     own: OwnObjects,
+    commands: Commands,
     signing_key: ring::hmac::Key,
     authenticator: Authenticator,
     rules: Vec<Arc<Rule>>,
@@ -95,7 +99,7 @@ struct State {
 impl Server {
     /// Checks the API's settings and reads the files that they name.
     pub fn new(listener: TcpListener, services: Services, config: &Config) -> Result<Self> {
-        let Services { storage, feed, fleet, own, identity } = services;
+        let Services { storage, feed, fleet, own, identity, commands } = services;
         let Settings { access, collections, forwarding, limits } = &config.api;
         limits.check()?;
         for (number, rule) in (1..).zip(&access.rules) {
@@ -106,6 +110,7 @@ impl Server {
             feed,
             fleet,
             own,
+            commands,
             signing_key: identity.signing_key(),
             authenticator: Authenticator::new(identity.token(), &access.users, &config.base)?,
             rules: access.rules.iter().cloned().map(Arc::new).collect(),

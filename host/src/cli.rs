@@ -6,6 +6,7 @@ pub mod output;
 mod plugin;
 mod plugin_list;
 mod progress;
+mod removal;
 mod run;
 mod search;
 mod status;
@@ -38,6 +39,10 @@ enum Command {
     Status(status::Args),
     /// Find objects across the members, or watch them
     Search(Box<search::Args>),
+    /// Let the removals go ahead that the host has held back
+    Confirm(removal::ConfirmArgs),
+    /// Delete the stored objects of a stale member
+    Purge(removal::PurgeArgs),
     /// List, write, try and share plugins
     #[command(subcommand)]
     Plugin(PluginCommand),
@@ -77,6 +82,8 @@ fn execute(command: Command) -> Result<ExitCode> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Run(flags) => run::run(flags).await,
+            Command::Confirm(args) => removal::confirm(args).await,
+            Command::Purge(args) => removal::purge(args).await,
             Command::Status(args) => status::run(args).await,
             Command::Search(args) => search::run(*args).await,
             Command::Plugin(PluginCommand::List(args)) => plugin_list::run(args).await,

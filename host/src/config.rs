@@ -7,11 +7,12 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use crate::api;
-use crate::mirror::Selection;
+use crate::hub;
+use crate::mirror::{LabelSelector, Narrowing, Selection, SyncResources};
 use crate::plugins::Spec;
 use crate::{text, yaml};
 
@@ -23,7 +24,7 @@ const DEFAULT_INDEXED_FIELDS: [&str; 4] =
 
 #[derive(Debug, Default, clap::Args)]
 pub struct Flags {
-    /// A kubeconfig, each of whose contexts is a member; may be repeated [default: $KUBECONFIG, or ~/.kube/config]
+    /// A kubeconfig, each of whose contexts is a member; may be repeated [default: $KUBECONFIG, or ~/.kube/config, unless there is a hub]
     #[arg(long, env = "MOORLINE_KUBECONFIG", value_name = "FILE", value_delimiter = ',')]
     kubeconfig: Vec<PathBuf>,
 
@@ -38,6 +39,18 @@ pub struct Flags {
     /// A folder of NAME.wasm files, each with an optional NAME.yaml; changes take effect at once
     #[arg(long, env = "MOORLINE_PLUGINS", value_name = "DIR")]
     plugins: Option<PathBuf>,
+
+    /// A hub that is a folder tree of manifests, such as PediaClusters; changes take effect at once
+    #[arg(long, env = "MOORLINE_MANIFESTS", value_name = "DIR", conflicts_with = "hub")]
+    manifests: Option<PathBuf>,
+
+    /// A hub that is a Kubernetes API server: a kubeconfig, whose current context is used, or in-cluster
+    #[arg(long, env = "MOORLINE_HUB", value_name = "KUBECONFIG|in-cluster")]
+    hub: Option<PathBuf>,
+
+    /// The hub's namespace for members' Secrets [default: the pod's own with in-cluster, else clusterpedia-system]
+    #[arg(long, env = "MOORLINE_HUB_NAMESPACE", value_name = "NAME")]
+    hub_namespace: Option<String>,
 
     /// The address to serve on; port 0 picks a free one [default: 127.0.0.1:7443]
     #[arg(long, env = "MOORLINE_LISTEN", value_name = "ADDR")]
@@ -78,6 +91,10 @@ struct File {
     sync: OneOrMany,
     storage: Option<String>,
     plugins: Option<PathBuf>,
+    manifests: Option<PathBuf>,
+    hub: Option<PathBuf>,
+    hub_namespace: Option<String>,
+    trust_hub_kubeconfigs: bool,
     data_dir: Option<PathBuf>,
     listen: Option<String>,
     log_format: Option<LogFormat>,
@@ -102,9 +119,27 @@ enum OneOrMany {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct MemberConfig {
     pub labels: BTreeMap<String, String>,
+    sync_resources: Option<Vec<SyncResources>>,
+    namespaces: Option<Vec<String>>,
+    label_selector: Option<LabelSelector>,
+}
+
+impl MemberConfig {
+    pub fn selection(&self, of_all: &Selection) -> Result<Selection> {
+        let own = self
+            .sync_resources
+            .clone()
+            .map(|entries| Selection::of_entries(entries, false))
+            .transpose()?;
+        let narrowing = Narrowing {
+            namespaces: self.namespaces.clone(),
+            label_selector: self.label_selector.clone(),
+        };
+        own.unwrap_or_else(|| of_all.clone()).narrowed(narrowing)
+    }
 }
 
 /// Periods and modes whose defaults suit nearly everyone.
@@ -155,6 +190,10 @@ pub struct Config {
     pub sync: Selection,
     pub storage: String,
     pub plugins: Option<PathBuf>,
+    pub hub: Option<hub::Location>,
+    pub hub_namespace: Option<String>,
+    /// Lets kubeconfigs on the hub run commands and read files here.
+    pub trust_hub_kubeconfigs: bool,
     pub data_dir: PathBuf,
     pub listen: String,
     pub log_format: LogFormat,
@@ -190,8 +229,20 @@ impl Config {
             spec.check(name)
                 .with_context(|| format!("pluginConfig has `{}`", text::printable(name)))?;
         }
+        ensure!(
+            file.manifests.is_none() || file.hub.is_none(),
+            "the config file has both `manifests` and `hub`; keep one"
+        );
+        let hub = hub_location(flags.manifests, flags.hub, Path::new("")).or(hub_location(
+            file.manifests.clone(),
+            file.hub.clone(),
+            &base,
+        ));
         Ok(Self {
             kubeconfigs,
+            hub,
+            hub_namespace: flags.hub_namespace.or(file.hub_namespace.clone()),
+            trust_hub_kubeconfigs: file.trust_hub_kubeconfigs,
             sync: Selection::parse(&sync)?,
             data_dir: flags.location.choose_data_dir(&file, &base)?,
             storage: flags.storage.or(file.storage).unwrap_or_else(|| "sqlite".into()),
@@ -211,6 +262,18 @@ impl Config {
                 limits: file.limits,
             },
         })
+    }
+}
+
+fn hub_location(
+    manifests: Option<PathBuf>,
+    hub: Option<PathBuf>,
+    base: &Path,
+) -> Option<hub::Location> {
+    match (manifests, hub) {
+        (Some(folder), _) => Some(hub::Location::Folder(base.join(folder))),
+        (None, Some(hub)) if hub == Path::new("in-cluster") => Some(hub::Location::InCluster),
+        (None, hub) => Some(hub::Location::Kubeconfig(base.join(hub?))),
     }
 }
 

@@ -65,6 +65,16 @@ impl DataDir {
         self.root.join("state.json")
     }
 
+    /// The objects of a folder hub.
+    pub fn hub(&self) -> PathBuf {
+        self.root.join("hub.json")
+    }
+
+    /// The members that came from the hub.
+    pub fn roster(&self) -> PathBuf {
+        self.root.join("members.json")
+    }
+
     /// Compiled components. They are trusted native code, so they are kept apart from the plugin folder.
     pub fn cache(&self) -> PathBuf {
         self.root.join("cache")

@@ -42,7 +42,35 @@ pub struct Member {
     pub refilling: bool,
     /// What is asked for but cannot be had, such as a resource that it does not serve.
     pub notices: Vec<String>,
+    /// What is wrong with its declaration. A sync that runs goes on under the last good one.
+    pub trouble: Option<Trouble>,
+    /// Why its new connection settings are not in use.
+    pub refusal: Option<String>,
+    /// The `metadata` and `spec` of its object on the hub, less credentials.
+    pub declaration: Option<Value>,
     pub streams: BTreeMap<ResourceType, Stream>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Trouble {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Trouble {
+    pub fn new(reason: &'static str, message: &str) -> Self {
+        Self { reason, message: crate::text::printable(message) }
+    }
+}
+
+impl Member {
+    /// Enters a state in which nothing syncs.
+    pub fn pause(&mut self, state: State) {
+        self.state = state;
+        self.streams.values_mut().for_each(|stream| {
+            stream.enter(Phase::Stopped { reason: "Pause", message: String::new() })
+        });
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -52,6 +80,9 @@ pub enum State {
     Stale,
     /// Its configuration cannot be used.
     Invalid(String),
+    /// It cannot sync because of its `trouble`.
+    Held,
+    Purging,
     /// No probe has settled how it is.
     Connecting,
     Healthy,
@@ -88,13 +119,6 @@ pub enum Phase {
         reason: &'static str,
         message: String,
     },
-}
-
-impl Phase {
-    /// Stopped with its whole member, whose status says why.
-    pub fn paused() -> Self {
-        Self::Stopped { reason: "Pause", message: String::new() }
-    }
 }
 
 impl Stream {

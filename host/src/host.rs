@@ -11,12 +11,13 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::backoff::Backoff;
-use crate::config::Config;
+use crate::config::{Config, Tuning};
 use crate::data_dir::{self, DataDir};
 use crate::feed::Feed;
 use crate::fleet::{self, Fleet};
+use crate::hub::Hub;
 use crate::identity::Identity;
-use crate::member::{self, Definition};
+use crate::membership::{self, Membership};
 use crate::mirror::{self, Mirror};
 use crate::own::OwnObjects;
 use crate::plugins::Plugins;
@@ -26,9 +27,9 @@ use crate::{api, text};
 
 /// A host that is ready to serve: its port is open, and its kubeconfig written.
 pub struct Host {
-    config: Config,
+    tuning: Tuning,
     data_dir: DataDir,
-    members: Vec<Definition>,
+    membership: Membership,
     services: mirror::Services,
     mirror: Mirror,
     server: api::Server,
@@ -40,9 +41,7 @@ pub struct Host {
 impl Host {
     /// What can be refused without touching the data folder is checked first.
     pub async fn start(config: Config) -> Result<Self> {
-        let kubeconfigs = config.kubeconfigs.clone();
-        let members = tokio::task::spawn_blocking(move || member::load(&kubeconfigs)).await??;
-        report_on(&members, &config);
+        let fixed = tokio::task::block_in_place(|| membership::from_kubeconfigs(&config))?;
         let data_dir = DataDir::open(&config.data_dir)?;
         let listener = TcpListener::bind(&config.listen).await.map_err(|error| {
             anyhow!("cannot listen on {}: {error}; pass another --listen, such as 127.0.0.1:0 for any free port", text::printable(&config.listen))
@@ -50,7 +49,10 @@ impl Host {
         let (address, identity) =
             (listener.local_addr()?, Arc::new(Identity::load_or_create(&data_dir.identity())?));
 
-        let (own, fleet) = (OwnObjects::default(), Fleet::default());
+        let (own, fleet, mut background) =
+            (OwnObjects::default(), Fleet::default(), JoinSet::new());
+        let known = vec![fleet::status::info(), membership::spec::cluster_sync_resources()];
+        let hub = Hub::open(&config, &data_dir, &identity, &own, known).await?;
         let (plugins, storage, history) = Plugins::start(&config, &data_dir, own.clone()).await?;
         let feed = Feed::new(storage.clone());
         let services = mirror::Services {
@@ -59,23 +61,39 @@ impl Host {
             fleet: fleet.clone(),
             chain: plugins.chain(),
         };
-        let mirror = Mirror::restore(services.clone(), &config, &members, history).await?;
+        let mut mirror = Mirror::restore(services.clone(), config.tuning, history).await?;
+        let taken = fixed.keys().cloned().collect();
+        let (mut membership, commands) =
+            Membership::new(fixed, hub.clone(), &config, &data_dir, fleet.clone(), own.clone())?;
+        let served = api::Services {
+            storage: storage.clone(),
+            feed,
+            fleet: fleet.clone(),
+            own: own.clone(),
+            identity: identity.clone(),
+            commands,
+        };
+        let server = api::Server::new(listener, served, &config)?;
 
-        let mut background = JoinSet::new();
+        membership.begin(&mut mirror);
         background.spawn(plugins.run());
-        background.spawn(fleet::status::publish(fleet.clone(), own.clone()));
-        background.spawn(storage.clone().keep_history_for(config.tuning.history));
-
-        let kubeconfig = identity.kubeconfig(address, &fleet.names());
-        let server = api::Server::new(
-            listener,
-            api::Services { storage, feed, fleet, own, identity },
-            &config,
-        )?;
-        let path = data_dir.kubeconfig();
-        data_dir::replace(&path, &kubeconfig)
-            .with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self { config, data_dir, members, services, mirror, server, address, background })
+        background.spawn(fleet::status::publish(fleet.clone(), own));
+        background.spawn(storage.keep_history_for(config.tuning.history));
+        if let Some(hub) = hub {
+            background.spawn(membership::report_to_hub(hub.clone(), fleet.clone(), taken));
+            background.spawn(hub.run());
+        }
+        background.spawn(write_kubeconfig(data_dir.kubeconfig(), identity, address, fleet)?);
+        Ok(Self {
+            tuning: config.tuning,
+            data_dir,
+            membership,
+            services,
+            mirror,
+            server,
+            address,
+            background,
+        })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -92,9 +110,10 @@ impl Host {
 
     /// Returns after `stop`, once requests have drained and the last commit has ended.
     pub async fn run(self, stop: CancellationToken) -> Result<()> {
-        let Self { config, data_dir, members, services, mirror, server, mut background, .. } = self;
+        let Self { tuning, data_dir, membership, services, mirror, server, mut background, .. } =
+            self;
         let serving = tokio::spawn(server.run(stop.clone()));
-        let mirroring = keep_mirroring(mirror, &services, &config, &members, &stop);
+        let mirroring = keep_mirroring(membership, mirror, &services, tuning, &stop);
         tokio::select! {
             (served, ()) = async { tokio::join!(serving, mirroring) } => served?,
             // A host without one of its parts would go on looking sound.
@@ -106,41 +125,47 @@ impl Host {
     }
 }
 
-fn report_on(members: &[Definition], config: &Config) {
-    for Definition { name, connection, .. } in members {
-        if let Err(cause) = connection {
-            tracing::error!("member {name} cannot be used: {cause}");
+/// Writes it now. The future, which never completes, writes it again whenever a member comes or goes.
+fn write_kubeconfig(
+    path: PathBuf,
+    identity: Arc<Identity>,
+    address: SocketAddr,
+    fleet: Fleet,
+) -> Result<impl Future<Output = ()>> {
+    let write = move |names: &[String]| {
+        data_dir::replace(&path, &identity.kubeconfig(address, names))
+            .with_context(|| format!("cannot write {}", path.display()))
+    };
+    let (mut changes, mut names) = (fleet.changes(), fleet.names());
+    write(&names)?;
+    Ok(async move {
+        while changes.changed().await.is_ok() {
+            if !fleet.members().keys().eq(&names) {
+                names = fleet.names();
+                write(&names).unwrap_or_else(|error| tracing::error!("{error:#}"));
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
         }
-    }
-    let names = || members.iter().map(|member| &member.name);
-    for unknown in config.members.keys().filter(|&name| !names().any(|known| known == name)) {
-        let hint = text::nearest(unknown, names())
-            .map(|name| format!("; did you mean `{name}`?"))
-            .unwrap_or_default();
-        tracing::warn!(
-            "the config file has `members.{}`, but there is no such member{hint}",
-            text::printable(unknown)
-        );
-    }
+    })
 }
 
 /// Starts over whenever a resident backend loses its data.
 async fn keep_mirroring(
+    mut membership: Membership,
     mut mirror: Mirror,
     services: &mirror::Services,
-    config: &Config,
-    members: &[Definition],
+    tuning: Tuning,
     stop: &CancellationToken,
 ) {
     let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(60));
     loop {
-        let (end, started) = (stop.child_token(), tokio::time::Instant::now());
-        let watch_over = async {
-            let lost = end.run_until_cancelled(services.storage.lost()).await;
-            end.cancel();
-            lost
+        let started = tokio::time::Instant::now();
+        let lost = tokio::select! {
+            lost = stop.run_until_cancelled(services.storage.lost()) => lost,
+            () = membership.run(&mut mirror) => None,
         };
-        let ((), Some(lost)) = tokio::join!(mirror.run(end.clone()), watch_over) else { return };
+        mirror.stop().await;
+        let Some(lost) = lost else { return };
         tracing::error!(
             "storage plugin `{}` has lost its data; every member will be listed again",
             lost.name()
@@ -153,20 +178,16 @@ async fn keep_mirroring(
             if stop.run_until_cancelled(backoff.wait()).await.is_none() {
                 return;
             }
-            match start_over(&lost, services, config, members).await {
+            match start_over(&lost, services, tuning).await {
                 Ok(mirror) => break mirror,
                 Err(error) => tracing::error!("cannot start storage again: {error:#}"),
             }
         };
+        membership.begin(&mut mirror);
     }
 }
 
-async fn start_over(
-    lost: &Backend,
-    services: &mirror::Services,
-    config: &Config,
-    members: &[Definition],
-) -> Result<Mirror> {
+async fn start_over(lost: &Backend, services: &mirror::Services, tuning: Tuning) -> Result<Mirror> {
     services.storage.reopen(lost.restart().await?).await?;
-    Mirror::restore(services.clone(), config, members, History::Lost).await
+    Mirror::restore(services.clone(), tuning, History::Lost).await
 }

@@ -29,22 +29,36 @@ pub(crate) use self::request::{JSON, fetch};
 pub use self::watch::{Event, Watch};
 use crate::backoff::jittered;
 use crate::config::ListMode;
-use crate::resource::{ResourceType, api_path};
+use crate::resource::{ResourceType, api_path, path_segment};
 
 const PAGE_SIZE: &str = "500";
 /// With its jitter, it stays below the four minutes after which some load balancers drop a quiet connection.
 const WATCH_LIFE: Duration = Duration::from_secs(170);
+
+/// A watch that ends sooner than this was cut, and may reach another server when it is opened again.
+pub const FULL_WATCH: Duration = Duration::from_secs(150);
 
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
-/// One resource, in all namespaces.
+/// Which of a resource's objects to ask for; by default, all.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
+pub struct Part {
+    pub namespace: Option<String>,
+    /// A label selector, or empty.
+    pub labels: String,
+    /// A field selector, or empty.
+    pub fields: String,
+}
+
+/// One resource, or a part of it.
 #[derive(Clone)]
 pub struct Source {
     client: kube::Client,
     path: Arc<str>,
+    part: Arc<Part>,
     metadata_only: bool,
     /// Set once a streaming list has failed.
     must_page: Arc<AtomicBool>,
@@ -53,7 +67,24 @@ pub struct Source {
 impl Source {
     pub fn new(client: kube::Client, resource: &ResourceType) -> Self {
         let path = format!("{}/{}", api_path(&resource.group, &resource.version), resource.plural);
-        Self { client, path: path.into(), metadata_only: false, must_page: Arc::default() }
+        Self {
+            client,
+            path: path.into(),
+            part: Arc::default(),
+            metadata_only: false,
+            must_page: Arc::default(),
+        }
+    }
+
+    #[must_use]
+    pub fn within(self, part: &Part) -> Self {
+        let path = match (&part.namespace, self.path.rsplit_once('/')) {
+            (Some(namespace), Some((api, plural))) => {
+                format!("{api}/namespaces/{}/{plural}", path_segment(namespace)).into()
+            }
+            _ => self.path,
+        };
+        Self { path, part: part.clone().into(), ..self }
     }
 
     /// Asks for `PartialObjectMetadata`. A server that lacks it sends whole objects.
@@ -119,7 +150,13 @@ impl Source {
         query: &[(&str, &str)],
         accept: &'static str,
     ) -> Result<Reader, SourceError> {
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+        let selectors =
+            [("labelSelector", &self.part.labels), ("fieldSelector", &self.part.fields)];
+        let selectors = selectors.into_iter().filter(|(_, selector)| !selector.is_empty());
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(query)
+            .extend_pairs(selectors)
+            .finish();
         request::open(&self.client, &format!("{}?{query}", self.path), accept).await
     }
 }

@@ -15,6 +15,7 @@ mod dial;
 mod exec;
 pub mod health;
 mod kubeconfig;
+mod monitor;
 mod name;
 mod pool;
 mod stanza;
@@ -30,6 +31,7 @@ pub use self::access::{Access, Material};
 pub use self::connection::Connection;
 pub use self::exec::Exec;
 pub use self::kubeconfig::Kubeconfig;
+pub use self::monitor::Monitor;
 pub use self::name::member_name;
 use crate::text::printable;
 

@@ -19,6 +19,7 @@ mod relist;
 mod retire;
 mod selection;
 mod session;
+mod sources;
 mod stream;
 mod supervisor;
 mod writer;
@@ -28,15 +29,15 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
+use tokio::task::JoinSet;
 
 use self::checkpoint::Checkpoint;
-pub use self::selection::Selection;
+pub use self::selection::{LabelSelector, Narrowing, Selection, SyncResources};
 use self::supervisor::Supervisor;
-use crate::config::{Config, Tuning};
+use crate::config::Tuning;
 use crate::feed::Feed;
-use crate::fleet::{self, Fleet, Phase, State};
-use crate::member::Definition;
+use crate::fleet::{self, Fleet, State};
+use crate::member::Connection;
 use crate::plugins::Chain;
 use crate::storage::{History, Storage};
 
@@ -49,81 +50,132 @@ pub struct Services {
     pub chain: watch::Receiver<Arc<Chain>>,
 }
 
-pub struct Mirror(Vec<Supervisor>);
+/// What is to become of one member.
+#[derive(Clone, PartialEq)]
+pub enum Order {
+    Sync(Plan),
+    /// Leave its stored objects as they are, and show this state.
+    Keep(State),
+    /// Delete its stored objects, and then take it out of the fleet.
+    Purge,
+    Stop,
+}
+
+#[derive(Clone)]
+pub struct Plan {
+    pub server: String,
+    pub connection: Arc<Connection>,
+    pub labels: BTreeMap<String, String>,
+    pub selection: Selection,
+}
+
+impl PartialEq for Plan {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.connection, &other.connection)
+            && (&self.labels, &self.selection) == (&other.labels, &other.selection)
+    }
+}
+
+pub struct Mirror {
+    context: Arc<Context>,
+    /// The checkpoints of the members that have had no order yet.
+    stored: BTreeMap<String, Vec<Checkpoint>>,
+    orders: BTreeMap<String, watch::Sender<Order>>,
+    supervisors: JoinSet<()>,
+    history: History,
+}
 
 struct Context {
     services: Services,
-    selection: Selection,
     tuning: Tuning,
 }
 
 impl Mirror {
     /// Tells the fleet what storage holds, so that it can be served before any member has answered.
-    pub async fn restore(
-        services: Services,
-        config: &Config,
-        members: &[Definition],
-        history: History,
-    ) -> Result<Self> {
+    pub async fn restore(services: Services, tuning: Tuning, history: History) -> Result<Self> {
         let mut stored: BTreeMap<String, Vec<Checkpoint>> = BTreeMap::new();
         for (member, resource, text) in services.storage.checkpoints().await? {
             stored.entry(member).or_default().extend(Checkpoint::read(&text, &resource)?);
         }
-        let fleet = services.fleet.clone();
-        let context =
-            Arc::new(Context { services, selection: config.sync.clone(), tuning: config.tuning });
-        let mut supervisors = Vec::new();
-        for Definition { name, server, connection } in members {
-            let checkpoints = stored.remove(name).unwrap_or_default();
-            let labels =
-                config.members.get(name).map(|member| member.labels.clone()).unwrap_or_default();
-            let (state, phase) = match connection {
-                Ok(_) => (State::Connecting, Phase::Pending),
-                Err(cause) => (State::Invalid(cause.clone()), Phase::paused()),
+        for (name, checkpoints) in &stored {
+            let stream = |checkpoint: &Checkpoint| {
+                (
+                    checkpoint.info.id.clone(),
+                    fleet::Stream::new(checkpoint.info.clone(), checkpoint.listed),
+                )
             };
-            let member = fleet::Member {
-                server: server.clone(),
-                labels: labels.clone(),
-                state,
-                connection: connection.clone().ok(),
-                refilling: history == History::Lost,
-                ..holding(&checkpoints, phase)
+            let mut member = fleet::Member {
+                streams: checkpoints.iter().map(stream).collect(),
+                ..Default::default()
             };
-            fleet.set(name, Some(member));
-            if let Ok(connection) = connection {
-                supervisors.push(Supervisor::new(
-                    context.clone(),
-                    name,
-                    labels,
-                    connection.clone(),
-                    checkpoints,
-                ));
+            member.pause(State::Stale);
+            services.fleet.set(name, Some(member));
+        }
+        Ok(Self {
+            context: Arc::new(Context { services, tuning }),
+            stored,
+            orders: BTreeMap::new(),
+            supervisors: JoinSet::new(),
+            history,
+        })
+    }
+
+    /// Giving the same order again does nothing.
+    pub fn order(&mut self, name: &str, order: Order) {
+        let fleet = &self.context.services.fleet;
+        if !fleet.contains(name) && order != Order::Purge {
+            fleet.set(
+                name,
+                Some(fleet::Member {
+                    refilling: self.history == History::Lost,
+                    ..Default::default()
+                }),
+            );
+        }
+        if let Some(orders) = self.orders.get(name) {
+            orders.send_if_modified(|held| std::mem::replace(held, order) != *held);
+            return;
+        }
+        // Until its supervisor gets to run, it must not pass for stale.
+        fleet.update(name, |member| member.state = State::Connecting);
+        let (sender, orders) = watch::channel(order);
+        self.supervisors.spawn(
+            Supervisor::new(
+                self.context.clone(),
+                name,
+                orders,
+                self.stored.remove(name).unwrap_or_default(),
+            )
+            .run(),
+        );
+        self.orders.insert(name.to_owned(), sender);
+    }
+
+    pub fn is_syncing(&self, name: &str) -> bool {
+        self.orders.get(name).is_some_and(|orders| matches!(*orders.borrow(), Order::Sync(_)))
+    }
+
+    /// Ends the supervisors of the members that have left the fleet.
+    pub fn forget_purged(&mut self) {
+        let fleet = &self.context.services.fleet;
+        for (_, orders) in self.orders.extract_if(.., |name, _| !fleet.contains(name)) {
+            orders.send_replace(Order::Stop);
+        }
+    }
+
+    /// Passes a supervisor's panic on, since a host without it would go on looking sound. Cancel-safe.
+    pub async fn watch_over(&mut self) -> std::convert::Infallible {
+        while let Some(outcome) = self.supervisors.join_next().await {
+            if let Err(error) = outcome {
+                std::panic::resume_unwind(error.into_panic());
             }
         }
-        for (name, checkpoints) in stored {
-            tracing::warn!(member = %name, "it is not among this run's members; its stored objects are served as they are");
-            fleet.set(&name, Some(holding(&checkpoints, Phase::paused())));
-        }
-        Ok(Self(supervisors))
+        std::future::pending().await
     }
 
-    /// Returns after `stop`, once nothing is being written any more.
-    pub async fn run(self, stop: CancellationToken) {
-        let supervisors = self.0.into_iter().map(|supervisor| supervisor.run(stop.clone()));
-        supervisors.collect::<tokio::task::JoinSet<()>>().join_all().await;
-        stop.cancelled().await;
+    /// Returns once nothing is being written any more.
+    pub async fn stop(self) {
+        self.orders.values().for_each(|orders| _ = orders.send_replace(Order::Stop));
+        self.supervisors.join_all().await;
     }
-}
-
-fn holding(checkpoints: &[Checkpoint], phase: Phase) -> fleet::Member {
-    let stream = |checkpoint: &Checkpoint| {
-        (
-            checkpoint.info.id.clone(),
-            fleet::Stream {
-                phase: phase.clone(),
-                ..fleet::Stream::new(checkpoint.info.clone(), checkpoint.listed)
-            },
-        )
-    };
-    fleet::Member { streams: checkpoints.iter().map(stream).collect(), ..fleet::Member::default() }
 }

@@ -25,12 +25,16 @@ struct Collection {
 }
 
 impl OwnObjects {
-    /// Starts to serve a type, with no objects.
+    /// Starts to serve a type, unless it is served already.
     pub fn register(&self, info: ResourceInfo) {
         // Revisions from before a restart are then too old, and not mistaken for ours.
         let head = jiff::Timestamp::now().as_microsecond().unsigned_abs();
         let topic = Arc::new(Topic::new(head, Keep::All, Arc::default()));
-        self.0.lock().insert(info.id.clone(), Collection { info, objects: BTreeMap::new(), topic });
+        self.0.lock().entry(info.id.clone()).or_insert(Collection {
+            info,
+            objects: BTreeMap::new(),
+            topic,
+        });
     }
 
     pub fn resources(&self) -> Vec<ResourceInfo> {
@@ -79,13 +83,12 @@ impl Collection {
             if !key.namespace.is_empty() {
                 metadata["namespace"] = key.namespace.clone().into();
             }
-            let created = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
-            for (field, first) in
-                [("creationTimestamp", created), ("resourceVersion", String::new())]
-            {
-                metadata[field] = previous
-                    .as_ref()
-                    .map_or(first.into(), |previous| previous["metadata"][field].clone());
+            let earlier =
+                |field| previous.as_ref().map(|previous| previous["metadata"][field].clone());
+            metadata["resourceVersion"] = earlier("resourceVersion").unwrap_or_default();
+            if metadata["creationTimestamp"].is_null() {
+                let now = || jiff::Timestamp::now().strftime("%FT%TZ").to_string().into();
+                metadata["creationTimestamp"] = earlier("creationTimestamp").unwrap_or_else(now);
             }
         }
         if object == previous {

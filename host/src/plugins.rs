@@ -8,7 +8,7 @@
 
 mod built_in;
 mod chain;
-mod folder;
+
 mod last_good;
 mod settings;
 mod slot;
@@ -28,7 +28,7 @@ use tokio::sync::watch;
 
 pub use self::built_in::{BUILT_IN, BuiltIn, built_in};
 pub use self::chain::{Chain, Pipeline};
-use self::folder::Changes;
+
 use self::last_good::LastGood;
 use self::slot::{Slot, State};
 use self::source::Sources;
@@ -36,6 +36,7 @@ pub use self::source::read_component;
 pub use self::spec::{Direction, Match, Spec};
 use crate::config::Config;
 use crate::data_dir::DataDir;
+use crate::files::{Changes, SETTLE};
 use crate::own::OwnObjects;
 use crate::sandbox::{Sandbox, World};
 use crate::storage::{History, Storage};
@@ -75,7 +76,7 @@ impl Plugins {
         let mut plugins = Self {
             sandbox: Sandbox::new(Some(data_dir.cache()), data_dir.databases())?,
             sources: Sources::new(config),
-            changes: Changes::new(config.plugins.clone()),
+            changes: Changes::new(config.plugins.clone(), notify::RecursiveMode::NonRecursive),
             last_good: LastGood(data_dir.last_good_plugins()),
             board: Board { slots: Arc::default(), own },
             chain: watch::Sender::default(),
@@ -150,7 +151,7 @@ impl Plugins {
         }
         // A file that is gone may be about to come back, as when an editor saves by renaming.
         for _ in 0..5 {
-            tokio::time::sleep(folder::SETTLE).await;
+            tokio::time::sleep(SETTLE).await;
             if std::mem::replace(&mut seen, look(self)?) == seen {
                 break;
             }
@@ -162,6 +163,12 @@ impl Plugins {
 
     /// The names to load again, and those to remove.
     fn differences<T>(&self, seen: &[(T, String)]) -> (BTreeSet<String>, BTreeSet<String>) {
+        let being_written: Vec<_> = self
+            .changes
+            .being_written()
+            .iter()
+            .filter_map(|path| source::plugin_name(path))
+            .collect();
         let slots = self.board.slots.lock();
         let names: BTreeSet<_> =
             seen.iter().map(|(_, name)| name).chain([&self.storage_name]).collect();
@@ -169,7 +176,7 @@ impl Plugins {
             let is_current = slots
                 .get(**name)
                 .is_some_and(|slot| slot.stamps == self.sources.stamps(name, &slot.settings_files));
-            !is_current && !self.changes.is_being_written(name)
+            !is_current && !being_written.contains(name)
         };
         let changed = names.iter().filter(is_changed).map(|&name| name.clone()).collect();
         (changed, slots.keys().filter(|name| !names.contains(name)).cloned().collect())

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
 
-const LARGEST_FILE: u64 = 16 << 20;
+pub const LARGEST_FILE: u64 = 16 << 20;
 
 /// The text of a file, whatever its encoding.
 pub fn read(path: &Path) -> Result<String> {
@@ -39,6 +39,13 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
 /// Every document that is not empty. An error names the line, but does not quote it: it may hold a secret.
 pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
     let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
+    Ok(serde_saphyr::from_multiple_with_options(text, options)?)
+}
+
+/// As [`documents`], but with room for a file of many objects, and with `0644` read as Kubernetes reads it.
+pub fn manifests(text: &str) -> Result<Vec<serde_json::Value>> {
+    let budget = serde_saphyr::budget! { max_documents: 20_000, max_nodes: 2_000_000, max_events: 4_000_000, max_depth: 100 };
+    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true, legacy_octal_numbers: true, budget: budget };
     Ok(serde_saphyr::from_multiple_with_options(text, options)?)
 }
 

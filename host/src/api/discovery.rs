@@ -97,7 +97,7 @@ impl Discovery<'_> {
         let mut groups: Vec<_> = self.catalog.keys().map(|id| id.group.as_str()).collect();
         groups.dedup();
         groups.retain(|group| !group.is_empty());
-        groups.sort_by_cached_key(|group| catalog::built_in_groups().all(|known| known != *group));
+        groups.sort_by_cached_key(|group| !crate::resource::is_built_in_group(group));
         groups
     }
 

@@ -15,7 +15,7 @@ use super::listener::Peer;
 use super::reply::{self, Response};
 use super::review::Review;
 use super::route::{self, Endpoint, Route, View};
-use super::{State, collection, discovery, forward, objects, openapi};
+use super::{State, admin, collection, discovery, forward, objects, openapi};
 use crate::text::{nearest, printable};
 
 pub async fn answer(state: Arc<State>, peer: Arc<Peer>, request: Request<Incoming>) -> Response {
@@ -106,6 +106,9 @@ async fn admit(
             return review.answer(&call, view, body).await;
         }
     }
+    if let Route::Admin(words) = &route {
+        return admin::answer(&call, words).await;
+    }
     if call.head.method != Method::GET && call.head.method != Method::HEAD {
         return Err(ApiError::not_allowed(format!(
             "{} is not supported: this API is read-only; write to the member itself",
@@ -124,7 +127,7 @@ async fn admit(
         Route::Within(view, Endpoint::Objects(target)) => objects::answer(call, view, target).await,
         Route::Collections(None) => collection::definitions(&call),
         Route::Collections(Some(name)) => collection::answer(call, name).await,
-        Route::Live | Route::Ready | Route::Within(_, Endpoint::Proxy) => {
+        Route::Live | Route::Ready | Route::Admin(_) | Route::Within(_, Endpoint::Proxy) => {
             Err(ApiError::no_such_path())
         }
     }

@@ -24,6 +24,8 @@ pub enum Route {
     /// Every collection's definition, or one collection's objects.
     Collections(Option<String>),
     Within(View, Endpoint),
+    /// What follows `/admin/`.
+    Admin(Vec<String>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,6 +76,7 @@ pub fn parse(path: &str) -> Result<Route, ApiError> {
     let (view, rest) = match segments.as_slice() {
         ["livez" | "healthz"] => return Ok(Route::Live),
         ["readyz"] => return Ok(Route::Ready),
+        ["admin", ..] => return Ok(Route::Admin(decoded[1..].to_vec())),
         ["apis", SEARCH_GROUP, SEARCH_VERSION, search @ ..] => match search {
             ["collectionresources"] => return Ok(Route::Collections(None)),
             ["collectionresources", name] => return Ok(Route::Collections(Some((*name).into()))),

@@ -46,8 +46,20 @@ pub fn explain(error: kube::Error) -> anyhow::Error {
     }
 }
 
+/// The hub's status, if the host has a hub.
+pub async fn hub(location: &Location) -> Result<Option<crate::hub::status::Status>> {
+    match request_list(location, &crate::hub::status::hubs()).await? {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        list => Ok(statuses(&list.map_err(explain)?)?.pop().map(|(_, status)| status)),
+    }
+}
+
 /// The list of one of the host's own types.
 pub async fn own_objects(location: &Location, resource: &ResourceType) -> Result<Value> {
+    request_list(location, resource).await?.map_err(explain)
+}
+
+async fn request_list(location: &Location, resource: &ResourceType) -> Result<kube::Result<Value>> {
     let request = http::Request::get(format!(
         "{}/{}",
         api_path(&resource.group, &resource.version),
@@ -55,7 +67,7 @@ pub async fn own_objects(location: &Location, resource: &ResourceType) -> Result
     ));
     let client = connect(location, "moorline").await?;
     let answer = tokio::time::timeout(PATIENCE, client.request(request.body(Vec::new())?)).await;
-    answer.context("the host does not answer; see its log")?.map_err(explain)
+    answer.context("the host does not answer; see its log")
 }
 
 /// The name and status of each item.

@@ -49,12 +49,24 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         output::line("")?;
         output::table(["MEMBER", "RESOURCE", "STATE", "SINCE", "MESSAGE"], rows)?;
     }
-    let problems: Vec<_> = members
+    let mut problems: Vec<_> = members
         .iter()
         .flat_map(|(name, status)| {
             problems(status).map(move |problem| text::printable(&format!("{name}: {problem}")))
         })
         .collect();
+    let hub = client::hub(&args.location).await?.unwrap_or_default();
+    let waiting = hub
+        .awaiting_confirmation
+        .iter()
+        .map(|what| format!("waiting for `moorline confirm`: {what}"));
+    problems.extend(
+        hub.problems
+            .iter()
+            .cloned()
+            .chain(waiting)
+            .map(|problem| text::printable(&format!("hub: {problem}"))),
+    );
     if !problems.is_empty() {
         output::line(format_args!("\n{}", problems.join("\n")))?;
     }

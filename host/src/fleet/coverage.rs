@@ -87,6 +87,8 @@ fn trouble(member: &Member, phase: Option<&Phase>) -> Option<&'static str> {
     match (&member.state, phase) {
         (State::Stale, _) => Some("is no longer configured"),
         (State::Invalid(_), _) => Some("has an invalid configuration"),
+        (State::Held, _) => Some("is not being synced"),
+        (State::Purging, _) => Some("is being removed"),
         (State::Unhealthy(_), _) => Some("is unhealthy"),
         (_, Some(Phase::Failed { .. } | Phase::Stopped { .. })) => {
             Some("is not syncing this resource")

@@ -67,7 +67,7 @@ pub fn pediaclusters() -> ResourceType {
     ResourceType::new("cluster.clusterpedia.io", "v1alpha2", "pediaclusters")
 }
 
-fn info() -> ResourceInfo {
+pub fn info() -> ResourceInfo {
     let condition =
         |kind: &str, field: &str| format!(".status.conditions[?(@.type == '{kind}')].{field}");
     let reason = |kind| column(kind, "string", &condition(kind, "reason"), true);
@@ -97,7 +97,10 @@ pub fn publish(fleet: Fleet, own: OwnObjects) -> impl Future<Output = ()> {
             let object = fleet.members().get(&name).map(|member| {
                 let status = Status::of(member, &earlier, Timestamp::now());
                 published.insert(name.clone(), status.conditions.clone());
-                json!({"metadata": {"labels": member.labels}, "spec": {"apiserver": member.server, "syncResources": []}, "status": status})
+                let undeclared = || json!({"metadata": {"labels": member.labels}, "spec": {"syncResources": []}});
+let mut object = member.declaration.clone().unwrap_or_else(undeclared);
+(object["spec"]["apiserver"], object["status"]) = (member.server.clone().into(), json!(status));
+object
             });
             own.publish(&pediaclusters(), "", &name, object);
         }
@@ -134,8 +137,7 @@ impl Status {
 }
 
 fn conditions(member: &Member) -> Vec<Condition> {
-    const STALE: &str =
-        "it is not among this run's members; its stored objects are kept, and are not updated";
+    const STALE: &str = "it is not among this run's members; its stored objects are kept, and not updated, until `moorline purge`";
     let condition = |kind: &str, (status, reason, message): (&str, &str, &str)| Condition {
         r#type: kind.into(),
         status: status.into(),
@@ -144,7 +146,11 @@ fn conditions(member: &Member) -> Vec<Condition> {
         last_transition_time: String::new(),
     };
     let notices = member.notices.join("; ");
-    let (valid, running) = (("True", "Validated", notices.as_str()), ("True", "Running", ""));
+    let trouble =
+        member.trouble.as_ref().map(|trouble| ("False", trouble.reason, trouble.message.as_str()));
+    let refusal = member.refusal.as_deref().map(|refusal| ("False", "InvalidConfig", refusal));
+    let (valid, running) =
+        (trouble.or(refusal).unwrap_or(("True", "Validated", &notices)), ("True", "Running", ""));
     let unwatched = ("Unknown", "MonitorStop", "");
     let [validated, synchro, healthy] = match &member.state {
         State::Stale => [("False", "Stale", STALE), ("False", "Stale", STALE), unwatched],
@@ -153,6 +159,10 @@ fn conditions(member: &Member) -> Vec<Condition> {
             ("False", "InvalidConfig", cause),
             unwatched,
         ],
+        State::Held => [valid, trouble.unwrap_or(("False", "WaitInit", "")), unwatched],
+        State::Purging => {
+            [valid, ("False", "Shutdown", "its stored objects are being removed"), unwatched]
+        }
         State::Connecting => [valid, ("False", "WaitInit", "it has not answered yet"), unwatched],
         State::Healthy if !member.discovered => [
             valid,

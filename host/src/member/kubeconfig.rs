@@ -64,8 +64,27 @@ impl Kubeconfig {
         &self.origin
     }
 
-    pub fn current_context(&self) -> Option<&str> {
-        self.current_context.as_deref()
+    /// The current context, or else the only one.
+    pub fn chosen_context(&self) -> Result<&str> {
+        let only = || self.contexts().next().filter(|_| self.contexts().count() == 1);
+        self.current_context
+            .as_deref()
+            .or_else(only)
+            .context("it has no `current-context`; set one")
+    }
+
+    /// Whether a context names a file to read or a program to run, which only a trusted source may. It reads nothing.
+    pub fn uses_this_machine(&self, context: &str) -> bool {
+        const KEYS: [&str; 5] =
+            ["certificate-authority", "client-certificate", "client-key", "tokenFile", "exec"];
+        let stanza = |kind| {
+            self.find(kind, &self.find("context", context, &[]).ok()?.text(kind).ok()??, &[]).ok()
+        };
+        let is_set = |value: &Value| !value.is_null() && value != "";
+        ["cluster", "user"]
+            .into_iter()
+            .filter_map(stanza)
+            .any(|stanza| KEYS.iter().any(|&key| is_set(&stanza.value[key])))
     }
 
     pub fn contexts(&self) -> impl Iterator<Item = &str> {

@@ -5,7 +5,8 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use crate::listwatch::{Source, SourceError};
+use super::sources::Sources;
+use crate::listwatch::SourceError;
 use crate::object::{self, Identity};
 use crate::resource::ResourceType;
 use crate::storage::{Storage, StorageError};
@@ -45,16 +46,23 @@ impl Fingerprint {
     /// Whether the member had the same at `version`; none if it does not answer for that very version.
     pub async fn agrees_with(
         &self,
-        source: Source,
+        sources: &Sources,
         version: &str,
     ) -> Result<Option<bool>, SourceError> {
         let mut listed = Self { hasher: self.hasher.clone(), sum: 0 };
-        let mut listing = source.metadata_only().list_at(version).await?;
-        while let Some(json) = listing.next().await? {
-            let Ok((identity, source_version)) = object::identify(&json) else { return Ok(None) };
-            listed.add(&identity.namespace, &identity.name, &stamp(&identity, &source_version));
+        for (source, version) in sources.at(version) {
+            let mut listing = source.clone().metadata_only().list_at(version).await?;
+            while let Some(json) = listing.next().await? {
+                let Ok((identity, source_version)) = object::identify(&json) else {
+                    return Ok(None);
+                };
+                listed.add(&identity.namespace, &identity.name, &stamp(&identity, &source_version));
+            }
+            if listing.version() != version {
+                return Ok(None);
+            }
         }
-        Ok((listing.version() == version).then_some(listed.sum == self.sum))
+        Ok(Some(listed.sum == self.sum))
     }
 
     fn add(&mut self, namespace: &str, name: &str, stamp: &str) {

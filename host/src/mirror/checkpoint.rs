@@ -19,7 +19,7 @@ pub struct Checkpoint {
     pub listed: bool,
     /// The UID of the member's `kube-system`.
     pub cluster: Option<String>,
-    /// The digest of the filters that wrote the objects.
+    /// The digest of the filters that wrote the objects, and of what the member was asked for.
     pub filters: String,
     /// Some objects failed a filter, so storage lacks their latest version.
     pub incomplete: bool,
@@ -63,7 +63,9 @@ impl Checkpoint {
             {
                 Err("the member has been replaced by another cluster")
             }
-            _ if self.filters != present.filters => Err("its filters have changed"),
+            _ if self.filters != present.filters => {
+                Err("its filters have changed, or which of its objects are asked for")
+            }
             _ if self.incomplete => Err("some of its objects failed a filter"),
             None => Err("its last list was not completed"),
             Some(version) => Ok(version),

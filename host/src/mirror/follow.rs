@@ -7,15 +7,13 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::audit::Fingerprint;
+use super::sources;
 use super::stream::{Break, Run};
 use crate::backoff::{Backoff, jittered};
 use crate::fleet::Phase;
-use crate::listwatch::{Event, SourceError};
+use crate::listwatch::{Event, FULL_WATCH, SourceError};
 use crate::object::{self, Object};
 use crate::storage::{Action, Write};
-
-/// A watch that ends sooner than this was cut, and may reach another server when it is opened again.
-const FULL_WATCH: Duration = Duration::from_secs(150);
 
 /// How long watchers get to read what a new filter changed, before the older versions are erased.
 const LAST_CALL: Duration = Duration::from_secs(5);
@@ -46,7 +44,7 @@ impl Run<'_> {
         let mut chores = Chores::default();
         self.erase(&mut chores).await?;
         loop {
-            let mut watch = Box::pin(self.stream.source.watch(self.version())).await?;
+            let mut watch = Box::pin(self.stream.sources.watch(self.version())).await?;
             let opened = Instant::now();
             if self.stream.watching_since.is_none() {
                 self.stream.watching_since = Some(opened);
@@ -60,7 +58,7 @@ impl Run<'_> {
                     write = self.failures.recovered() => self.writer.push(write),
                     () = sleep_until(self.stream.next_audit) => Box::pin(self.audit(&mut chores)).await?,
                     event = watch.next() => match event? {
-                        Some(event) => Box::pin(self.apply(event)).await?,
+                        Some((part, event)) => Box::pin(self.apply(part, event)).await?,
                         None => break,
                     },
                 }
@@ -79,7 +77,7 @@ impl Run<'_> {
         self.writer.checkpoint().version.as_deref().unwrap_or_default()
     }
 
-    async fn apply(&mut self, event: Event) -> Result<(), Break> {
+    async fn apply(&mut self, part: usize, event: Event) -> Result<(), Break> {
         let version = match event {
             Event::Bookmark(version) => version,
             Event::Put(json) => {
@@ -100,8 +98,9 @@ impl Run<'_> {
                 version
             }
         };
-        if !version.is_empty() && version != self.version() {
-            self.writer.checkpoint_mut().version = Some(version);
+        let advanced = sources::advanced(self.version(), part, &version);
+        if !version.is_empty() && advanced != self.version() {
+            self.writer.checkpoint_mut().version = Some(advanced);
         }
         Ok(())
     }
@@ -133,8 +132,8 @@ impl Run<'_> {
     /// Reads our side at once, and the member's side beside the watch.
     async fn audit(&mut self, chores: &mut Chores) -> Result<(), Break> {
         self.writer.flush().await?;
-        let (session, source, version) =
-            (self.stream.session.clone(), self.stream.source.clone(), self.version().to_owned());
+        let (session, sources, version) =
+            (self.stream.session.clone(), self.stream.sources.clone(), self.version().to_owned());
         let stored = Fingerprint::of_stored(
             self.stream.storage(),
             &session.member.name,
@@ -145,7 +144,7 @@ impl Run<'_> {
         self.stream.next_audit = Instant::now() + jittered(session.context.tuning.audit_interval);
         chores.running.spawn(async move {
             let _turn = session.lists.acquire().await;
-            Done::Audit(stored.agrees_with(source, &version).await)
+            Done::Audit(stored.agrees_with(&sources, &version).await)
         });
         Ok(())
     }

@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
+use super::sources;
 use super::stream::{Break, Run};
 use crate::fleet::Phase;
 use crate::object::Object;
@@ -20,23 +21,27 @@ impl Run<'_> {
         let must_sweep = !held.stamps.is_empty() || held.cursor.is_some();
         drop(held);
 
-        let mut listing = self.stream.source.list(session.context.tuning.list).await?;
-        self.stream.enter(Phase::Listing);
         // Two keys with one hash could only leave a deleted object in place, until the next audit.
-        let (hasher, mut seen, mut received) = (RandomState::new(), HashSet::new(), 0);
-        while let Some(json) = listing.next().await? {
-            let object = Object::received(json, &info)?;
-            if must_sweep {
-                seen.insert(
-                    hasher.hash_one((&object.identity().namespace, &object.identity().name)),
-                );
+        let (hasher, mut seen, mut received, mut versions) =
+            (RandomState::new(), HashSet::new(), 0, Vec::new());
+        for source in self.stream.sources.0.clone() {
+            let mut listing = source.list(session.context.tuning.list).await?;
+            self.stream.enter(Phase::Listing);
+            while let Some(json) = listing.next().await? {
+                let object = Object::received(json, &info)?;
+                if must_sweep {
+                    seen.insert(
+                        hasher.hash_one((&object.identity().namespace, &object.identity().name)),
+                    );
+                }
+                self.put(object).await;
+                self.writer.make_room().await?;
+                received += 1;
+                if received % PROGRESS_EVERY == 0 {
+                    session.update_stream(&info.id, |stream| stream.received = received);
+                }
             }
-            self.put(object).await;
-            self.writer.make_room().await?;
-            received += 1;
-            if received % PROGRESS_EVERY == 0 {
-                session.update_stream(&info.id, |stream| stream.received = received);
-            }
+            versions.push(listing.version().to_owned());
         }
         if must_sweep {
             self.writer
@@ -44,7 +49,7 @@ impl Run<'_> {
                 .await?;
         }
         let checkpoint = self.writer.checkpoint_mut();
-        (checkpoint.version, checkpoint.listed) = (Some(listing.version().to_owned()), true);
+        (checkpoint.version, checkpoint.listed) = (Some(sources::joined(&versions)), true);
         self.writer.flush().await?;
         drop(turn);
         let phase = self.failures.summary().map_or(Phase::Syncing, Phase::Filtering);

@@ -9,13 +9,13 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::selection::Choice;
+use super::selection::{Choice, Selection};
 use super::stream::Stream;
 use super::writer::Saved;
-use super::{Context, retire};
+use super::{Context, Plan, retire};
 use crate::discovery::{Catalog, Discovery};
 use crate::fleet::{self, Phase};
-use crate::listwatch::SourceError;
+use crate::listwatch::{Part, SourceError};
 use crate::resource::{ResourceInfo, ResourceType};
 use crate::sandbox::wit;
 
@@ -30,6 +30,7 @@ type UidReading = (Instant, Result<Option<String>, SourceError>);
 pub struct Session {
     pub context: Arc<Context>,
     pub member: Arc<wit::Member>,
+    pub selection: Selection,
     pub client: kube::Client,
     pub discovery: Discovery,
     pub lists: Semaphore,
@@ -39,7 +40,7 @@ pub struct Session {
 /// What is to happen to one type.
 #[derive(Clone, Debug, PartialEq)]
 enum Job {
-    Mirror(Arc<ResourceInfo>),
+    Mirror(Arc<ResourceInfo>, Vec<Part>),
     /// Keep what is stored as it is, for this reason.
     Hold(String),
     Remove,
@@ -49,11 +50,17 @@ enum Job {
 type Tasks = HashMap<ResourceType, (Job, AbortOnDropHandle<()>)>;
 
 impl Session {
-    pub fn new(context: Arc<Context>, member: Arc<wit::Member>, client: kube::Client) -> Arc<Self> {
+    pub fn new(context: Arc<Context>, name: &str, plan: &Plan) -> Arc<Self> {
+        let member = Arc::new(wit::Member {
+            name: name.to_owned(),
+            labels: plan.labels.clone().into_iter().collect(),
+        });
+        let client = plan.connection.client();
         let discovery = Discovery::new(client.clone(), context.tuning.discovery_poll);
         Arc::new(Self {
             context,
             member,
+            selection: plan.selection.clone(),
             client,
             discovery,
             lists: Semaphore::new(MOST_LISTS),
@@ -104,14 +111,14 @@ impl Session {
         tasks: &mut Tasks,
     ) -> Vec<String> {
         let fleet = &self.context.services.fleet;
-        let choice = self.context.selection.choose(&catalog.resources);
+        let choice = self.selection.choose(&catalog.resources);
         let known: Vec<_> = fleet
             .members()
             .get(&self.member.name)
             .into_iter()
             .flat_map(|member| member.streams.keys().cloned())
             .collect();
-        let jobs = plan(&choice, catalog, known);
+        let jobs = plan(&choice, self.selection.doubt.as_deref(), catalog, known);
         for (_, (_, task)) in tasks
             .extract_if(|resource, (job, _)| jobs.get(resource) != Some(job))
             .collect::<Vec<_>>()
@@ -125,7 +132,7 @@ impl Session {
         fleet.update(&self.member.name, |member| {
             (member.discovered, member.version) = (true, Some(catalog.version.clone()));
             for (resource, job) in &starting {
-                let Job::Mirror(info) = job else { continue };
+                let Job::Mirror(info, _) = job else { continue };
                 let stream = member
                     .streams
                     .entry(resource.clone())
@@ -146,7 +153,7 @@ impl Session {
             .failed
             .iter()
             .map(|(group, cause)| format!("its API group `{group}` cannot be discovered: {cause}"));
-        choice.unmet.into_iter().chain(failed).collect()
+        self.selection.doubt.iter().cloned().chain(choice.unmet).chain(failed).collect()
     }
 
     fn start(
@@ -157,7 +164,9 @@ impl Session {
     ) -> tokio::task::JoinHandle<()> {
         let session = self.clone();
         match job {
-            Job::Mirror(info) => tokio::spawn(Stream::new(session, info, saved).run()),
+            Job::Mirror(info, parts) => {
+                tokio::spawn(Stream::new(session, info, parts, saved).run())
+            }
             Job::Remove => tokio::spawn(retire::remove(session, resource, saved)),
             Job::RemoveIfGone => tokio::spawn(retire::vanished(session, resource, saved)),
             Job::Hold(message) => tokio::spawn(async move {
@@ -195,13 +204,16 @@ impl Session {
 /// Decides on each type that is chosen or `known` from before. In doubt, nothing is removed.
 fn plan(
     choice: &Choice<'_>,
+    doubt: Option<&str>,
     catalog: &Catalog,
     known: Vec<ResourceType>,
 ) -> BTreeMap<ResourceType, Job> {
     let mut jobs: BTreeMap<_, _> = choice
         .resources
-        .iter()
-        .map(|&info| (info.id.clone(), Job::Mirror(info.clone().into())))
+        .values()
+        .map(|(info, parts)| {
+            (info.id.clone(), Job::Mirror(Arc::new((*info).clone()), parts.clone()))
+        })
         .collect();
     for resource in known {
         let is_served = || catalog.resources.iter().any(|info| info.id == resource);
@@ -209,10 +221,13 @@ fn plan(
             _ if jobs.contains_key(&resource) => continue,
             Some(cause) => Job::Hold(format!("its API group cannot be discovered: {cause}")),
             None if !is_served() => Job::RemoveIfGone,
-            None if choice.unmet.is_empty() => Job::Remove,
-            None => Job::Hold(
-                "it is not in --sync, but is kept while a name there may be a typo for it".into(),
+            None if doubt.is_some() => Job::Hold(
+                "it is no longer selected, but is kept while the selection is in doubt".into(),
             ),
+            None if choice.meant.iter().any(|info| info.id == resource) => Job::Hold(
+                "it is no longer selected, but is kept while a name may be a typo for it".into(),
+            ),
+            None => Job::Remove,
         };
         jobs.insert(resource, job);
     }
@@ -222,7 +237,6 @@ fn plan(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::mirror::Selection;
 
     #[test]
     fn a_stored_type_is_removed_only_on_the_members_or_the_operators_word() {
@@ -238,11 +252,13 @@ mod tests {
             ("pods", info("", "pods"), "Mirror"),
             ("nodes", info("", "pods"), "Remove"),
             ("nodes,pdos", info("", "pods"), "Hold"),
+            ("nodes,widgets.example.com", info("", "pods"), "Remove"),
             ("*", info("dead.io", "things"), "Hold"),
             ("*", info("gone.io", "things"), "RemoveIfGone"),
         ] {
             let choice = Selection::parse(&[sync.into()]).unwrap().choose(&catalog.resources);
-            let job = format!("{:?}", plan(&choice, &catalog, vec![stored.id.clone()])[&stored.id]);
+            let job =
+                format!("{:?}", plan(&choice, None, &catalog, vec![stored.id.clone()])[&stored.id]);
             assert_eq!(job.split('(').next(), Some(want), "{} with --sync {sync}", stored.id);
         }
     }

@@ -8,13 +8,14 @@ use futures::FutureExt;
 use tokio::time::Instant;
 
 use super::audit::stamp;
-use super::checkpoint::{Checkpoint, Present, is_behind};
+use super::checkpoint::{Checkpoint, Present};
 use super::failures::Failures;
 use super::session::Session;
+use super::sources::Sources;
 use super::writer::{Saved, Writer};
 use crate::backoff::{Backoff, jittered};
 use crate::fleet::Phase;
-use crate::listwatch::{Source, SourceError};
+use crate::listwatch::{Part, SourceError};
 use crate::object::{Object, ObjectError};
 use crate::plugins::Pipeline;
 use crate::resource::ResourceInfo;
@@ -33,7 +34,8 @@ const BETWEEN_AUDITS: Duration = Duration::from_secs(300);
 pub struct Stream {
     pub session: Arc<Session>,
     pub info: Arc<ResourceInfo>,
-    pub source: Source,
+    pub sources: Sources,
+    parts: Vec<Part>,
     saved: Saved,
     /// Why the checkpoint cannot be trusted, if we have learnt that.
     distrust: Option<&'static str>,
@@ -72,9 +74,15 @@ pub enum Break {
 }
 
 impl Stream {
-    pub fn new(session: Arc<Session>, info: Arc<ResourceInfo>, saved: Saved) -> Self {
+    pub fn new(
+        session: Arc<Session>,
+        info: Arc<ResourceInfo>,
+        parts: Vec<Part>,
+        saved: Saved,
+    ) -> Self {
         Self {
-            source: Source::new(session.client.clone(), &info.id),
+            sources: Sources::new(&session.client, &info.id, &parts),
+            parts,
             next_audit: Instant::now() + jittered(session.context.tuning.audit_interval),
             relists: Backoff::new(Duration::from_secs(10), Duration::from_secs(900)),
             session,
@@ -133,8 +141,10 @@ impl Stream {
     async fn attempt(&mut self, pipeline: Pipeline) -> Result<std::convert::Infallible, Break> {
         let storage = self.storage().clone();
         let indexed: Vec<_> = storage.indexed_fields().iter().map(ToString::to_string).collect();
-        let (cluster, filters) =
-            (Box::pin(self.session.cluster_uid()).await?, pipeline.digest(&indexed.join(",")));
+        let (cluster, filters) = (
+            Box::pin(self.session.cluster_uid()).await?,
+            pipeline.digest(&serde_json::json!([indexed, self.parts])),
+        );
         let present = Present { info: self.info.clone(), cluster, filters };
         let saved = self.saved.lock().await.clone();
         let resumed = match &saved {
@@ -174,7 +184,7 @@ impl Stream {
     ) -> Result<Option<Checkpoint>, Break> {
         let cause = match self.distrust.map_or_else(|| saved.resume_point(present), Err) {
             // A watch from a version that the member has yet to reach would just stay silent.
-            Ok(version) if is_behind(&self.source.current_version().await?, version) => {
+            Ok(version) if self.sources.has_gone_back(version).await? => {
                 "the member has gone back, as after a restore from backup"
             }
             Ok(_) => {

@@ -1,125 +1,188 @@
-//! Probes one member, and runs a session for as long as it is healthy.
+//! Carries out the latest order for one member: above all, probes it, and runs a session for as long as it is healthy.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::Context;
 use super::checkpoint::Checkpoint;
 use super::session::Session;
 use super::writer::Saved;
-use crate::fleet::{Phase, State};
-use crate::member::Connection;
-use crate::member::health::Health;
+use super::{Context, Order, Plan, retire};
+use crate::backoff::Backoff;
+use crate::fleet::{self, Phase, State};
+use crate::member::{Connection, Monitor};
 use crate::resource::ResourceType;
-use crate::sandbox::wit;
 
 pub struct Supervisor {
-    probe: Probe,
+    member: Member,
     saved: HashMap<ResourceType, Saved>,
 }
 
-struct Probe {
+struct Member {
     context: Arc<Context>,
-    member: Arc<wit::Member>,
-    connection: Connection,
-    health: Health,
+    name: String,
+    orders: watch::Receiver<Order>,
 }
 
 impl Supervisor {
     pub fn new(
         context: Arc<Context>,
         name: &str,
-        labels: BTreeMap<String, String>,
-        connection: Connection,
+        orders: watch::Receiver<Order>,
         checkpoints: Vec<Checkpoint>,
     ) -> Self {
-        let member =
-            Arc::new(wit::Member { name: name.to_owned(), labels: labels.into_iter().collect() });
         let saved = checkpoints
             .into_iter()
             .map(|checkpoint| (checkpoint.info.id.clone(), Arc::new(Some(checkpoint).into())));
-        Self {
-            probe: Probe { context, member, connection, health: Health::Unknown },
-            saved: saved.collect(),
+        Self { member: Member { context, name: name.to_owned(), orders }, saved: saved.collect() }
+    }
+
+    /// Returns when told to stop, once its last commit has ended.
+    pub async fn run(mut self) {
+        loop {
+            let order = self.member.orders.borrow_and_update().clone();
+            match &order {
+                Order::Stop => break,
+                Order::Sync(plan) => self.sync(plan).await,
+                Order::Keep(state) => {
+                    self.member.pause(state.clone());
+                    self.member.another_order(&order).await;
+                }
+                Order::Purge => {
+                    self.member.pause(State::Purging);
+                    let purge = async {
+                        retire::member(
+                            &self.member.context.services,
+                            &self.member.name,
+                            &self.saved,
+                        )
+                        .await;
+                        std::future::pending().await
+                    };
+                    tokio::select! {
+                        () = self.member.another_order(&order) => {}
+                        () = purge => {}
+                    }
+                }
+            }
+        }
+        for saved in self.saved.values() {
+            drop(saved.lock().await);
         }
     }
 
-    /// Returns after `stop`, once its last commit has ended.
-    pub async fn run(self, stop: CancellationToken) {
-        let Self { mut probe, mut saved } = self;
-        while stop.run_until_cancelled(probe.until_healthy()).await.is_some() {
-            let session = Session::new(
-                probe.context.clone(),
-                probe.member.clone(),
-                probe.connection.client(),
-            );
-            let end = stop.child_token();
-            let watch_over = async {
-                let cause = end.run_until_cancelled(probe.until_unhealthy()).await;
-                end.cancel();
-                cause
-            };
-            if let ((), Some(cause)) = tokio::join!(session.run(&mut saved, &end), watch_over) {
-                probe.give_up(cause);
+    /// Returns when another order is to be carried out.
+    async fn sync(&mut self, plan: &Plan) {
+        let (member, order) = (&self.member, Order::Sync(plan.clone()));
+        member.update(|held| {
+            (held.server, held.labels, held.refusal) =
+                (plan.server.clone(), plan.labels.clone(), None);
+            held.connection = Some(Connection::clone(&plan.connection));
+            if !matches!(held.state, State::Healthy | State::Unhealthy(_)) {
+                held.state = State::Connecting;
+                held.streams.values_mut().for_each(|stream| stream.enter(Phase::Pending));
             }
-        }
-        for saved in saved.values() {
-            drop(saved.lock().await);
+        });
+        let mut monitor = Monitor::new(Connection::clone(&plan.connection), member.context.tuning);
+        loop {
+            tokio::select! {
+                biased;
+                () = member.another_order(&order) => return,
+                () = member.until_healthy(&mut monitor) => {}
+            }
+            let (session, end) = (
+                Session::new(member.context.clone(), &member.name, plan),
+                CancellationToken::new(),
+            );
+            let watch_over = async {
+                let _end = end.clone().drop_guard();
+                tokio::select! {
+                    cause = monitor.until_unhealthy() => Some(cause),
+                    () = member.fit_successor(plan) => None,
+                }
+            };
+            let ((), Some(cause)) = tokio::join!(session.run(&mut self.saved, &end), watch_over)
+            else {
+                return;
+            };
+            member.give_up(&monitor, cause);
         }
     }
 }
 
-impl Probe {
-    async fn next(&mut self) -> Result<(), String> {
-        let tuning = &self.context.tuning;
-        tokio::time::sleep(self.health.next_probe(tuning.probe_interval)).await;
-        let answer = self.connection.probe(tuning.probe_timeout).await;
-        self.health = self.health.after(answer.is_ok());
-        answer
-    }
-
-    async fn until_healthy(&mut self) {
-        let mut was_unhealthy = self.health != Health::Unknown;
-        while let Err(cause) = self.next().await {
-            if std::mem::replace(&mut was_unhealthy, true) {
-                self.set(State::Unhealthy(cause));
-            } else {
-                self.give_up(cause);
-            }
+impl Member {
+    async fn another_order(&self, present: &Order) {
+        if self.orders.clone().wait_for(|order| order != present).await.is_err() {
+            std::future::pending().await
         }
-        let name = &self.member.name;
-        tracing::info!(
-            "member {name} is {}",
-            if was_unhealthy { "healthy again" } else { "connected" }
-        );
-        self.set(State::Healthy);
     }
 
-    async fn until_unhealthy(&mut self) -> String {
+    /// Waits for another order. A new credential must first be accepted, so that a bad one leaves the sync alone.
+    async fn fit_successor(&self, running: &Plan) {
         loop {
-            if let Err(cause) = self.next().await
-                && !self.health.syncs()
-            {
-                return cause;
+            self.another_order(&Order::Sync(running.clone())).await;
+            let order = self.orders.borrow().clone();
+            let Order::Sync(Plan { connection, .. }) = &order else { return };
+            if Arc::ptr_eq(connection, &running.connection) {
+                return;
+            }
+            tokio::select! {
+                () = self.until_accepted(connection) => return,
+                () = self.another_order(&order) => self.update(|member| member.refusal = None),
             }
         }
     }
 
-    fn give_up(&self, cause: String) {
-        let name = &self.member.name;
-        tracing::warn!(
-            "member {name} is unhealthy: {cause}; only probes go to it until it recovers"
-        );
-        self.connection.disconnect();
-        self.context.services.fleet.update(name, |member| {
-            member.state = State::Unhealthy(cause);
-            member.streams.values_mut().for_each(|stream| stream.enter(Phase::paused()));
+    async fn until_accepted(&self, connection: &Connection) {
+        let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(10));
+        while let Err(cause) = connection.probe(self.context.tuning.probe_timeout).await {
+            let refusal = format!(
+                "its new connection settings do not work, so the earlier ones stay in use: {cause}"
+            );
+            self.update(|member| {
+                if member.refusal.replace(refusal.clone()).is_none() {
+                    tracing::warn!(member = %self.name, "{refusal}");
+                }
+            });
+            backoff.wait().await;
+        }
+    }
+
+    async fn until_healthy(&self, monitor: &mut Monitor) {
+        while let Err(cause) = monitor.next().await {
+            self.give_up(monitor, cause);
+        }
+        self.update(|member| match std::mem::replace(&mut member.state, State::Healthy) {
+            State::Healthy => {}
+            State::Unhealthy(_) => tracing::info!("member {} is healthy again", self.name),
+            _ => tracing::info!("member {} is connected", self.name),
         });
     }
 
-    fn set(&self, state: State) {
-        self.context.services.fleet.update(&self.member.name, |member| member.state = state);
+    fn give_up(&self, monitor: &Monitor, cause: String) {
+        self.update(|member| {
+            if !matches!(member.state, State::Unhealthy(_)) {
+                tracing::warn!(
+                    "member {} is unhealthy: {cause}; only probes go to it until it recovers",
+                    self.name
+                );
+                monitor.connection.disconnect();
+            }
+            member.pause(State::Unhealthy(cause));
+        });
+    }
+
+    fn pause(&self, state: State) {
+        self.update(|member| {
+            member.pause(state);
+            (member.connection, member.refusal) = (None, None);
+        });
+    }
+
+    fn update(&self, change: impl FnOnce(&mut fleet::Member)) {
+        self.context.services.fleet.update(&self.name, change);
     }
 }

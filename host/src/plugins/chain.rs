@@ -65,7 +65,7 @@ impl Pipeline {
     }
 
     /// Changes whenever an object might be filtered differently. `more` is whatever else shapes stored objects.
-    pub fn digest(&self, more: &str) -> String {
+    pub fn digest(&self, more: &serde_json::Value) -> String {
         let links: Vec<_> =
             self.links.iter().map(|link| (&link.digest, &link.matching.namespaces)).collect();
         let inputs = serde_json::json!([links, self.member.labels, more]);

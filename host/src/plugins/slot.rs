@@ -10,10 +10,11 @@ use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
 
 use super::chain::Link;
-use super::folder::Stamp;
+
 use super::last_good::Version;
 use super::source::{Configured, Origin};
 use super::{Match, Plugins, built_in};
+use crate::files::Stamp;
 use crate::sandbox::wit::lifecycle::Manifest;
 use crate::sandbox::{self, Backend, Filter, Gate, LoadError, Setup, Stats, World};
 use crate::storage::Storage;

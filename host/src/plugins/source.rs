@@ -1,18 +1,20 @@
 //! Finds what the operator has put in place for one name: its configuration and its code.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::Read;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::folder::{self, Stamp};
 use super::{BUILT_IN, Spec, built_in, settings};
 use crate::config::Config;
+use crate::files::{Stamp, require_regular};
 use crate::sandbox::{LARGEST_COMPONENT, LoadError};
+
+const MOST_PLUGINS: usize = 256;
 
 pub struct Sources {
     pub folder: Option<PathBuf>,
@@ -60,14 +62,15 @@ impl Sources {
                     path.display()
                 )
             };
-            names.extend(folder::names(path).map_err(unreadable)?);
+            names.extend(names_in(path).map_err(unreadable)?);
         }
         Ok(names)
     }
 
+    /// A dangling link counts: it is a broken file, not a removed one.
     fn file(&self, name: &str, extension: &str) -> Option<PathBuf> {
         Some(self.folder.as_ref()?.join(format!("{name}.{extension}")))
-            .filter(|path| folder::has(path))
+            .filter(|path| path.symlink_metadata().is_ok())
     }
 
     /// The stamps of the plugin's own files, and then of `more`.
@@ -98,7 +101,7 @@ impl Sources {
             };
             return Ok(self.configured.get(name).map(entry).unwrap_or_default());
         };
-        require_file(&path)
+        require_regular(&path)
             .and_then(|()| Spec::read(&path, name))
             .with_context(|| path.display().to_string())
             .map(|spec| Configured {
@@ -157,18 +160,27 @@ impl std::fmt::Display for Origin {
 
 /// Refuses an oversized file without reading it.
 pub fn read_component(path: &Path) -> Result<Bytes> {
-    require_file(path)?;
+    require_regular(path)?;
     let (file, mut wasm) = (File::open(path).context("it cannot be read")?, Vec::new());
     ensure!(file.metadata()?.len() <= LARGEST_COMPONENT as u64, LoadError::TooLarge);
     file.take(LARGEST_COMPONENT as u64 + 1).read_to_end(&mut wasm)?;
     Ok(wasm.into())
 }
 
-/// Opening a pipe would wait for ever.
-fn require_file(path: &Path) -> Result<()> {
-    ensure!(
-        path.metadata().context("it cannot be read")?.is_file(),
-        "it is not a regular file; remove it"
-    );
-    Ok(())
+pub fn plugin_name(path: &Path) -> Option<String> {
+    let name = path.file_stem()?.to_str().filter(|name| !name.starts_with('.'))?;
+    matches!(path.extension()?.to_str()?, "wasm" | "yaml" | "yml").then(|| name.to_owned())
+}
+
+fn names_in(folder: &Path) -> io::Result<BTreeSet<String>> {
+    let mut names = BTreeSet::new();
+    for entry in fs::read_dir(folder)? {
+        names.extend(plugin_name(&entry?.path()));
+        if names.len() > MOST_PLUGINS {
+            return Err(io::Error::other(format!(
+                "it holds more than the limit of {MOST_PLUGINS} plugins"
+            )));
+        }
+    }
+    Ok(names)
 }

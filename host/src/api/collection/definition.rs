@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::api::access::is_resource_name;
 use crate::api::call::Parameters;
-use crate::api::catalog::built_in_groups;
 use crate::resource::ResourceType;
+use crate::resource::built_in_groups;
 
 pub const ANY: &str = "any";
 

@@ -1,12 +1,11 @@
-//! The plugin folder: which plugins it names, and when it has changed and settled.
+//! Tells when a folder that people edit has changed and come to rest.
 
-use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsStr;
+use std::collections::HashMap;
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
 use notify::event::{AccessKind, AccessMode, ModifyKind};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
@@ -16,13 +15,11 @@ use tokio::sync::Notify;
 /// An editor's save and a ConfigMap's swap are several steps, none of which must be taken for the result.
 pub const SETTLE: Duration = Duration::from_millis(200);
 
-/// Catches what makes no event: network file systems, a replaced folder, and the files that settings name.
+/// Catches what makes no event: network file systems, a replaced folder, and files that links lead to.
 const POLL: Duration = Duration::from_secs(5);
 
 /// After this, a file that is still open for writing is read as it is.
 const LONGEST_WRITE: Duration = Duration::from_secs(30);
-
-const MOST_PLUGINS: usize = 256;
 
 /// Changes whenever a file's content may have. Links are followed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,31 +41,17 @@ impl Stamp {
     }
 }
 
-/// Whether there is such an entry. A dangling link is one: it is a broken file, not a removed one.
-pub fn has(path: &Path) -> bool {
-    path.symlink_metadata().is_ok()
-}
-
-pub fn names(folder: &Path) -> io::Result<BTreeSet<String>> {
-    let mut names = BTreeSet::new();
-    for entry in fs::read_dir(folder)? {
-        names.extend(plugin_name(&entry?.path()));
-        if names.len() > MOST_PLUGINS {
-            return Err(io::Error::other(format!(
-                "it holds more than the limit of {MOST_PLUGINS} plugins"
-            )));
-        }
-    }
-    Ok(names)
-}
-
-fn plugin_name(path: &Path) -> Option<String> {
-    let name = path.file_stem().and_then(OsStr::to_str).filter(|name| !name.starts_with('.'))?;
-    matches!(path.extension()?.to_str()?, "wasm" | "yaml" | "yml").then(|| name.to_owned())
+/// Opening a pipe would wait for ever.
+pub fn require_regular(path: &Path) -> anyhow::Result<()> {
+    let metadata =
+        path.metadata().map_err(|error| anyhow::anyhow!("it cannot be read: {error}"))?;
+    anyhow::ensure!(metadata.is_file(), "it is not a regular file; remove it");
+    Ok(())
 }
 
 pub struct Changes {
     folder: Option<PathBuf>,
+    depth: RecursiveMode,
     watcher: Option<(RecommendedWatcher, u64)>,
     shared: Arc<Shared>,
 }
@@ -80,8 +63,8 @@ struct Shared {
 }
 
 impl Changes {
-    pub fn new(folder: Option<PathBuf>) -> Self {
-        let mut changes = Self { folder, watcher: None, shared: Arc::default() };
+    pub fn new(folder: Option<PathBuf>, depth: RecursiveMode) -> Self {
+        let mut changes = Self { folder, depth, watcher: None, shared: Arc::default() };
         changes.watch();
         changes
     }
@@ -94,19 +77,22 @@ impl Changes {
                 && start.elapsed() < 5 * SETTLE
             {}
         }
+        self.shared.open_for_writing.lock().retain(|_, since| since.elapsed() < LONGEST_WRITE);
         self.watch();
     }
 
-    pub fn is_being_written(&self, name: &str) -> bool {
-        let mut open = self.shared.open_for_writing.lock();
-        open.retain(|_, since| since.elapsed() < LONGEST_WRITE);
-        open.keys().any(|path| plugin_name(path).as_deref() == Some(name))
+    /// The files that have been written to and not yet closed, under the folder's real path.
+    pub fn being_written(&self) -> Vec<PathBuf> {
+        self.shared.open_for_writing.lock().keys().cloned().collect()
     }
 
     /// A watch follows an inode, so it is made anew when the path leads to another.
     fn watch(&mut self) {
-        let Some(folder) = &self.folder else { return };
-        let Ok(inode) = fs::metadata(folder).map(|folder| folder.ino()) else { return };
+        let Some(folder) = self.folder.as_ref().and_then(|folder| folder.canonicalize().ok())
+        else {
+            return;
+        };
+        let Ok(inode) = fs::metadata(&folder).map(|folder| folder.ino()) else { return };
         if self.watcher.as_ref().is_some_and(|(_, watched)| *watched == inode) {
             return;
         }
@@ -114,9 +100,7 @@ impl Changes {
         let watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
             shared.note(event.unwrap_or_default())
         });
-        match watcher.and_then(|mut watcher| {
-            watcher.watch(folder, RecursiveMode::NonRecursive).map(|()| watcher)
-        }) {
+        match watcher.and_then(|mut watcher| watcher.watch(&folder, self.depth).map(|()| watcher)) {
             Ok(watcher) => self.watcher = Some((watcher, inode)),
             Err(error) => {
                 tracing::debug!("cannot watch {}, so it is only polled: {error}", folder.display())
@@ -126,18 +110,17 @@ impl Changes {
 }
 
 impl Shared {
-    fn note(&self, event: Event) {
-        let paths = event.paths.into_iter().filter(|path| plugin_name(path).is_some());
+    fn note(&self, Event { kind, paths, .. }: Event) {
         let mut open = self.open_for_writing.lock();
-        match event.kind {
+        match kind {
             // Only Linux reports the close that ends a write.
             EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => {
-                open.extend(paths.map(|path| (path, Instant::now())))
+                open.extend(paths.into_iter().map(|path| (path, Instant::now())))
             }
             EventKind::Access(AccessKind::Close(AccessMode::Write))
             | EventKind::Remove(_)
             | EventKind::Modify(ModifyKind::Name(_)) => {
-                paths.for_each(|path| _ = open.remove(&path));
+                paths.iter().for_each(|path| _ = open.remove(path));
             }
             // Our own reads.
             EventKind::Access(_) => return,

@@ -1,0 +1,223 @@
+//! The hub: where the operator declares objects, be it a Kubernetes API server or a folder.
+//!
+//! A controller follows the objects that it needs, reconciles whenever it is woken, and writes back through the same
+//! few calls on either kind.
+//!
+//! # Guarantees
+//!
+//! - A view changes only by a complete read or an event. While the hub is down or a file is broken, its last good
+//!   objects stay.
+//! - A view vouches for a deletion only if it was seen to happen, or held through the folder's rules on absence.
+//! - Every write names the object's UID, so it never reaches another object of the same name.
+
+mod cluster;
+mod folder;
+mod follow;
+pub mod status;
+mod view;
+mod write;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::Value;
+use tokio::sync::{Notify, watch};
+use tokio_util::task::AbortOnDropHandle;
+
+use self::cluster::Cluster;
+use self::folder::Folder;
+pub use self::view::{Name, Selector, View, is_deleting, name_of, uid_of};
+use crate::config::Config;
+use crate::data_dir::DataDir;
+use crate::identity::Identity;
+use crate::member::Connection;
+use crate::own::OwnObjects;
+use crate::resource::ResourceInfo;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Location {
+    Folder(PathBuf),
+    Kubeconfig(PathBuf),
+    InCluster,
+}
+
+#[derive(Clone)]
+pub struct Hub {
+    kind: Kind,
+    namespace: Arc<str>,
+    report: watch::Receiver<Report>,
+}
+
+#[derive(Clone)]
+enum Kind {
+    Cluster(Arc<Cluster>),
+    Folder(Arc<Folder>),
+}
+
+/// How the hub itself is doing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Report {
+    /// Tells this hub from any other; none until it has answered.
+    pub identity: Option<String>,
+    pub problems: Vec<String>,
+    /// Objects that stay although their files are gone, each with the reason.
+    pub unconfirmed: Vec<String>,
+}
+
+/// A view that is kept up to date for as long as a clone of this lives.
+#[derive(Clone)]
+pub struct Following {
+    pub view: watch::Receiver<View>,
+    _task: Arc<AbortOnDropHandle<()>>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WriteError {
+    /// The view is behind. It will wake its controller when it has caught up.
+    #[error("the object has changed, come or gone meanwhile")]
+    Conflict,
+    /// Try again later.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Hub {
+    /// The hub that the configuration names, if any. `known` are the types that a folder cannot describe itself.
+    pub async fn open(
+        config: &Config,
+        data_dir: &DataDir,
+        identity: &Identity,
+        own: &OwnObjects,
+        known: Vec<ResourceInfo>,
+    ) -> Result<Option<Self>> {
+        let Some(location) = config.hub.clone() else { return Ok(None) };
+        let in_cluster = (location == Location::InCluster).then(cluster::own_namespace).flatten();
+        let namespace = config
+            .hub_namespace
+            .clone()
+            .or(in_cluster)
+            .unwrap_or_else(|| "clusterpedia-system".into());
+        let (sender, report) = watch::channel(Report::default());
+        let kind = match location {
+            Location::Folder(path) => {
+                let setting = folder::Setting {
+                    namespace: namespace.clone(),
+                    known,
+                    own: own.clone(),
+                    report: sender,
+                };
+                Kind::Folder(Folder::open(&path, data_dir.hub(), identity, setting).await?)
+            }
+            Location::Kubeconfig(path) => Kind::Cluster(Cluster::new(
+                cluster::from_kubeconfig(&path)?,
+                config.tuning,
+                sender,
+            )?),
+            Location::InCluster => Kind::Cluster(Cluster::new(
+                cluster::from_service_account()?,
+                config.tuning,
+                sender,
+            )?),
+        };
+        Ok(Some(Self { kind, namespace: namespace.into(), report }))
+    }
+
+    /// Never returns.
+    pub async fn run(self) {
+        match self.kind {
+            Kind::Cluster(cluster) => cluster.run().await,
+            Kind::Folder(folder) => folder.run().await,
+        }
+    }
+
+    /// Moorline's own namespace, where members' Secrets are.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    pub fn report(&self) -> watch::Receiver<Report> {
+        self.report.clone()
+    }
+
+    /// The way to a hub that is an API server.
+    pub fn connection(&self) -> Option<Connection> {
+        match &self.kind {
+            Kind::Cluster(cluster) => Some(cluster.connection.clone()),
+            Kind::Folder(_) => None,
+        }
+    }
+
+    /// Follows the selected objects, waiting for their type if need be, and notifies `wake` of each change to the view.
+    pub fn follow(&self, selector: Selector, wake: &Arc<Notify>) -> Following {
+        let (sender, view) = watch::channel(View::unread());
+        let writer = view::Writer::new(sender, wake.clone());
+        let task = match self.kind.clone() {
+            Kind::Cluster(cluster) => tokio::spawn(follow::follow(cluster, selector, writer)),
+            Kind::Folder(folder) => tokio::spawn(folder.follow(selector, writer)),
+        };
+        Following { view, _task: Arc::new(AbortOnDropHandle::new(task)) }
+    }
+
+    /// Replaces the status, unless `object` has it already.
+    pub async fn set_status(&self, object: &Value, status: Value) -> Result<(), WriteError> {
+        match &self.kind {
+            _ if object["status"] == status => Ok(()),
+            Kind::Cluster(cluster) => cluster.set_status(object, status).await,
+            Kind::Folder(folder) => folder.set_status(object, status),
+        }
+    }
+
+    /// Adds or removes a finalizer, unless that is done. A folder has none: its objects go at once.
+    pub async fn set_finalizer(
+        &self,
+        object: &Value,
+        finalizer: &str,
+        present: bool,
+    ) -> Result<(), WriteError> {
+        match &self.kind {
+            Kind::Cluster(cluster) => cluster.set_finalizer(object, finalizer, present).await,
+            Kind::Folder(_) => Ok(()),
+        }
+    }
+
+    pub async fn create(&self, object: Value) -> Result<(), WriteError> {
+        match &self.kind {
+            Kind::Cluster(cluster) => cluster.create(object).await,
+            Kind::Folder(folder) => folder.create(object),
+        }
+    }
+
+    /// Applies a JSON merge patch. An object that a file defines is refused.
+    pub async fn patch(&self, object: &Value, patch: Value) -> Result<(), WriteError> {
+        match &self.kind {
+            Kind::Cluster(cluster) => cluster.patch(object, patch).await,
+            Kind::Folder(folder) => folder.patch(object, &patch),
+        }
+    }
+
+    /// No hub is sure to collect garbage, so a controller deletes what it made. An object that a file defines is refused.
+    pub async fn delete(&self, object: &Value) -> Result<(), WriteError> {
+        match &self.kind {
+            Kind::Cluster(cluster) => cluster.delete(object).await,
+            Kind::Folder(folder) => folder.delete(object),
+        }
+    }
+
+    /// Records an Event about an object, as far as the hub takes it.
+    pub async fn event(&self, object: &Value, is_warning: bool, reason: &str, message: &str) {
+        if let Kind::Cluster(cluster) = &self.kind
+            && let Err(error) = cluster.event(object, is_warning, reason, message).await
+        {
+            tracing::debug!("cannot record an Event on the hub: {error}");
+        }
+    }
+
+    /// Lets the objects in [`Report::unconfirmed`] go, and returns their UIDs.
+    pub fn confirm(&self) -> Vec<String> {
+        match &self.kind {
+            Kind::Cluster(_) => Vec::new(),
+            Kind::Folder(folder) => folder.confirm(),
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! From the text of one file to the objects in it.
+
+use std::fmt;
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{text, yaml};
+
+/// What the hub keeps for itself, which an exported object carries along.
+const NOT_THE_FILES_TO_SAY: [&str; 7] = [
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "managedFields",
+    "finalizers",
+];
+
+/// An object's identity, whatever its version.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Id {
+    pub group: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Id {
+    pub fn of(object: &Value) -> Result<Self> {
+        let field = |pointer: &str| {
+            let found =
+                object.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
+            found.with_context(|| {
+                format!("it has no `{}`, or that is not a string", pointer[1..].replace('/', "."))
+            })
+        };
+        let (api_version, kind, name) =
+            (field("/apiVersion")?, field("/kind")?, field("/metadata/name")?);
+        let namespace = if object["metadata"]["namespace"].is_null() {
+            ""
+        } else {
+            field("/metadata/namespace")?
+        };
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        for part in [group, version, kind, namespace, name] {
+            let is_plain = part.len() <= 253
+                && !part.contains(['/', '%'])
+                && !part.contains(|letter: char| letter.is_control() || letter.is_whitespace());
+            ensure!(
+                is_plain && part != "." && part != "..",
+                "`{}` is not a valid name",
+                text::printable(part)
+            );
+        }
+        Ok(Self {
+            group: group.into(),
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+        })
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.group.is_empty() && self.kind == "Secret"
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kind, namespace, name, .. } = self;
+        write!(formatter, "{kind} {namespace}{}{name}", if namespace.is_empty() { "" } else { "/" })
+    }
+}
+
+pub fn version_of(object: &Value) -> &str {
+    object["apiVersion"].as_str().unwrap_or_default().rsplit('/').next().unwrap_or_default()
+}
+
+/// A Secret without a namespace is in `namespace`.
+pub fn parse(text: &str, namespace: &str) -> Result<Vec<(Id, Value)>> {
+    let mut objects = Vec::new();
+    for (number, document) in (1..).zip(yaml::manifests(text)?) {
+        collect(document, namespace, &mut objects)
+            .with_context(|| format!("in document {number}"))?;
+    }
+    Ok(objects)
+}
+
+fn collect(mut document: Value, namespace: &str, objects: &mut Vec<(Id, Value)>) -> Result<()> {
+    let kind = document["kind"].as_str().unwrap_or_default();
+    let is_list = kind.ends_with("List") && document["metadata"]["name"].is_null();
+    match document {
+        Value::Null => {}
+        _ if kind == "Kustomization" && document["metadata"]["name"].is_null() => {}
+        Value::Object(mut list) if is_list => {
+            let Some(Value::Array(items)) = list.remove("items") else {
+                bail!("it is a list without `items`")
+            };
+            for (number, item) in (1..).zip(items) {
+                collect(item, namespace, objects).with_context(|| format!("in item {number}"))?;
+            }
+        }
+        Value::Object(_) => {
+            let mut id = Id::of(&document).context(
+                "it is not a Kubernetes object; fix it, or move the file out of the folder",
+            )?;
+            if id.is_secret() {
+                if id.namespace.is_empty() {
+                    (id.namespace, document["metadata"]["namespace"]) =
+                        (namespace.into(), namespace.into());
+                }
+                encode_string_data(&mut document)?;
+            }
+            document["metadata"].as_object_mut().into_iter().for_each(|metadata| {
+                metadata.retain(|key, _| !NOT_THE_FILES_TO_SAY.contains(&key.as_str()))
+            });
+            objects.push((id, document));
+        }
+        _ => bail!("it is not a Kubernetes object; fix it, or move the file out of the folder"),
+    }
+    Ok(())
+}
+
+/// As an API server does, so that readers need to know only `data`.
+fn encode_string_data(secret: &mut Value) -> Result<()> {
+    ensure!(secret["data"].is_null() || secret["data"].is_object(), "its `data` must be a map");
+    let Some(plain) = secret
+        .as_object_mut()
+        .and_then(|secret| secret.remove("stringData"))
+        .filter(|plain| !plain.is_null())
+    else {
+        return Ok(());
+    };
+    for (key, value) in plain.as_object().context("its `stringData` must be a map")? {
+        let value = value.as_str().with_context(|| {
+            format!("`stringData.{}` must be a string; put it in quotes", text::printable(key))
+        })?;
+        secret["data"][key] = BASE64_STANDARD.encode(value).into();
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn documents_lists_anchors_and_exports_all_read_as_plain_objects() {
+        let text = "# members\n---\n---\napiVersion: v1\nkind: List\nitems:\n- &base {apiVersion: a.io/v1, kind: Thing, metadata: {name: one, uid: x}}\n\
+                    - {<<: *base, metadata: {name: two}}\n---\nkind: Kustomization\n---\n\
+                    {apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {token: abc}}\n";
+        let objects = parse(text, "home").unwrap();
+        assert_eq!(
+            objects.iter().map(|(id, _)| id.to_string()).collect::<Vec<_>>(),
+            ["Thing one", "Thing two", "Secret home/s"]
+        );
+        assert_eq!(objects[0].1["metadata"], serde_json::json!({"name": "one"}));
+        assert_eq!(
+            (&objects[2].1["data"]["token"], objects[2].1.get("stringData")),
+            (&"YWJj".into(), None)
+        );
+    }
+
+    #[test]
+    fn what_is_not_a_manifest_is_refused_with_its_place() {
+        let bomb = (1..30).fold("a0: &a0 [x, x]\n".to_owned(), |text, level| {
+            format!("{text}a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1)
+        });
+        for (text, named) in [
+            ("a: b\n  c: [", "line 2"),
+            ("---\n{apiVersion: v1, kind: A, metadata: {name: a}}\n---\nreplicas: 3", "document 2"),
+            ("{apiVersion: v1, kind: A, metadata: 7}", "metadata.name"),
+            ("{apiVersion: v1, kind: A, metadata: {name: ../a}}", "not a valid name"),
+            (
+                "{apiVersion: v1, kind: Secret, metadata: {name: a}, data: [], stringData: {a: b}}",
+                "`data`",
+            ),
+            ("just text", "not a Kubernetes object"),
+            (&bomb, "line"),
+        ] {
+            let error = format!("{:#}", parse(text, "home").unwrap_err());
+            assert!(error.contains(named), "{text}: {error}");
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Gives a folder's kinds their resource names, and serves its objects on the host's own API.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::ledger::Ledger;
+use super::manifest::{Id, version_of};
+use crate::fleet::status::pediaclusters;
+use crate::own::OwnObjects;
+use crate::resource::{ResourceInfo, ResourceType};
+
+pub struct Publisher {
+    own: OwnObjects,
+    known: Vec<ResourceInfo>,
+    /// By group and kind.
+    plurals: HashMap<(String, String), String>,
+    published: BTreeMap<Id, (ResourceType, Arc<Value>)>,
+}
+
+impl Publisher {
+    pub fn new(own: OwnObjects, known: Vec<ResourceInfo>) -> Self {
+        known.iter().for_each(|info| own.register(info.clone()));
+        Self { own, known, plurals: HashMap::new(), published: BTreeMap::new() }
+    }
+
+    pub fn kind_of(&self, group: &str, plural: &str) -> Option<&str> {
+        self.plurals
+            .iter()
+            .find(|((own, _), name)| own == group && *name == plural)
+            .map(|((_, kind), _)| kind.as_str())
+    }
+
+    pub fn publish(&mut self, ledger: &Ledger) {
+        self.name_kinds(ledger);
+        let mut gone = std::mem::take(&mut self.published);
+        for (id, entry) in &ledger.entries {
+            let Some(object) = &entry.object else { continue };
+            let resource = ResourceType::new(
+                &id.group,
+                version_of(object),
+                &self.plurals[&(id.group.clone(), id.kind.clone())],
+            );
+            // The first two hold credentials, and members are published with their own status. The third is the host's.
+            if id.is_secret()
+                || resource.qualified_name() == pediaclusters().qualified_name()
+                || id.group == "moorline.io"
+            {
+                continue;
+            }
+            let earlier = gone
+                .get(id)
+                .filter(|(was, _)| *was == resource)
+                .map(|(_, earlier)| Arc::ptr_eq(earlier, object));
+            if earlier.is_some() {
+                gone.remove(id);
+            }
+            if earlier != Some(true) {
+                self.own.register(ResourceInfo::plain(
+                    resource.clone(),
+                    &id.kind,
+                    !id.namespace.is_empty(),
+                ));
+                self.own.publish(&resource, &id.namespace, &id.name, Some(Value::clone(object)));
+            }
+            self.published.insert(id.clone(), (resource, object.clone()));
+        }
+        for (id, (resource, _)) in gone {
+            self.own.publish(&resource, &id.namespace, &id.name, None);
+        }
+    }
+
+    /// From what the host knows, else from a CRD in the folder, else by the usual rule.
+    fn name_kinds(&mut self, ledger: &Ledger) {
+        self.plurals = ledger
+            .entries
+            .keys()
+            .map(|id| ((id.group.clone(), id.kind.clone()), plural(&id.kind)))
+            .collect();
+        let crds = ledger
+            .entries
+            .iter()
+            .filter(|(id, _)| id.kind == "CustomResourceDefinition")
+            .filter_map(|(_, entry)| entry.object.as_ref());
+        self.plurals.extend(crds.filter_map(|crd| {
+            let text = |pointer| Some(crd.pointer(pointer)?.as_str()?.to_owned());
+            Some(((text("/spec/group")?, text("/spec/names/kind")?), text("/spec/names/plural")?))
+        }));
+        self.plurals.extend(
+            self.known
+                .iter()
+                .map(|info| ((info.id.group.clone(), info.kind.clone()), info.id.plural.clone())),
+        );
+    }
+}
+
+fn plural(kind: &str) -> String {
+    let singular = kind.to_lowercase();
+    match singular.strip_suffix('y') {
+        _ if singular == "endpoints" => singular,
+        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
+        _ if ["s", "x", "ch", "sh"].iter().any(|end| singular.ends_with(end)) => {
+            format!("{singular}es")
+        }
+        _ => format!("{singular}s"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn plurals_are_those_of_kubernetes() {
+        let kinds = ["Cluster", "Ingress", "NetworkPolicy", "Gateway", "Endpoints"];
+        assert_eq!(
+            kinds.map(super::plural),
+            ["clusters", "ingresses", "networkpolicies", "gateways", "endpoints"]
+        );
+    }
+}

@@ -1,0 +1,148 @@
+//! Writes to a hub that is an API server.
+
+use std::time::Duration;
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::WriteError;
+use super::cluster::Cluster;
+use super::view::{is_deleting, name_of, uid_of};
+use crate::resource::{api_path, path_segment};
+use crate::text;
+
+const PATIENCE: Duration = Duration::from_secs(15);
+const JSON: &str = "application/json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
+
+impl Cluster {
+    pub async fn set_status(&self, object: &Value, status: Value) -> Result<(), WriteError> {
+        let patch = json!([
+            {"op": "replace", "path": "/metadata/uid", "value": uid_of(object)},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        self.send(
+            Method::PATCH,
+            format!("{}/status", self.path(object)?),
+            "application/json-patch+json",
+            &patch,
+        )
+        .await
+    }
+
+    pub async fn set_finalizer(
+        &self,
+        object: &Value,
+        finalizer: &str,
+        present: bool,
+    ) -> Result<(), WriteError> {
+        let mut finalizers =
+            object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
+        if finalizers.contains(&finalizer.into()) == present || (present && is_deleting(object)) {
+            return Ok(());
+        }
+        finalizers.retain(|held| held != finalizer);
+        finalizers.extend(present.then(|| finalizer.into()));
+        self.patch(object, json!({"metadata": {"finalizers": finalizers, "resourceVersion": object["metadata"]["resourceVersion"]}})).await
+    }
+
+    pub async fn create(&self, object: Value) -> Result<(), WriteError> {
+        self.send(Method::POST, self.collection(&object)?, JSON, &object).await
+    }
+
+    pub async fn patch(&self, object: &Value, mut patch: Value) -> Result<(), WriteError> {
+        patch["metadata"]["uid"] = uid_of(object).into();
+        self.send(Method::PATCH, self.path(object)?, MERGE_PATCH, &patch).await
+    }
+
+    pub async fn delete(&self, object: &Value) -> Result<(), WriteError> {
+        let options =
+            json!({"preconditions": {"uid": uid_of(object)}, "propagationPolicy": "Background"});
+        self.send(Method::DELETE, self.path(object)?, JSON, &options).await
+    }
+
+    pub async fn event(
+        &self,
+        object: &Value,
+        is_warning: bool,
+        reason: &str,
+        message: &str,
+    ) -> Result<(), WriteError> {
+        let ((namespace, name), now) =
+            (name_of(object), jiff::Timestamp::now().strftime("%FT%TZ").to_string());
+        // Kubernetes keeps the Events of cluster-scoped objects in `default`.
+        let home = if namespace.is_empty() { "default" } else { &namespace };
+        self.create(json!({
+            "apiVersion": "v1", "kind": "Event",
+            "metadata": {"generateName": format!("{name}-"), "namespace": home},
+            "involvedObject": {"apiVersion": object["apiVersion"], "kind": object["kind"], "namespace": namespace, "name": name, "uid": uid_of(object)},
+            "type": if is_warning { "Warning" } else { "Normal" }, "reason": reason, "message": text::printable(message),
+            "source": {"component": "moorline"}, "firstTimestamp": now, "lastTimestamp": now, "count": 1,
+        }))
+        .await
+    }
+
+    fn collection(&self, object: &Value) -> Result<String, WriteError> {
+        let catalog = self.standing.borrow().clone().map_err(WriteError::Failed)?;
+        let [api_version, kind] =
+            ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap_or_default());
+        let unknown = || {
+            WriteError::Failed(text::printable(&format!(
+                "the hub does not serve {kind} at {api_version}"
+            )))
+        };
+        let info = catalog.by_kind(api_version, kind).ok_or_else(unknown)?;
+        let within = if info.namespaced {
+            format!("/namespaces/{}", path_segment(&name_of(object).0))
+        } else {
+            String::new()
+        };
+        Ok(format!("{}{within}/{}", api_path(&info.id.group, &info.id.version), info.id.plural))
+    }
+
+    fn path(&self, object: &Value) -> Result<String, WriteError> {
+        Ok(format!("{}/{}", self.collection(object)?, path_segment(&name_of(object).1)))
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: String,
+        content_type: &str,
+        body: &Value,
+    ) -> Result<(), WriteError> {
+        let request =
+            http::Request::builder().method(method).uri(format!("{path}?fieldManager=moorline"));
+        let request = request
+            .header(http::header::CONTENT_TYPE, content_type)
+            .body(body.to_string().into_bytes());
+        let request = request.map_err(|error| WriteError::Failed(error.to_string()))?;
+        match tokio::time::timeout(PATIENCE, self.connection.client().request_text(request)).await {
+            Ok(Ok(_)) => Ok(()),
+            Ok(Err(kube::Error::Api(status)))
+                if matches!(status.code, 404 | 409) || status.message.contains("metadata.uid") =>
+            {
+                Err(WriteError::Conflict)
+            }
+            // The server's message quotes the values that it finds invalid, and those may be credentials.
+            Ok(Err(kube::Error::Api(status))) if matches!(status.code, 400 | 422) => {
+                let causes = status.details.iter().flat_map(|details| &details.causes);
+                let fields: Vec<_> = causes
+                    .map(|cause| cause.field.as_str())
+                    .filter(|field| !field.is_empty())
+                    .collect();
+                Err(WriteError::Failed(text::printable(&format!(
+                    "the hub finds it invalid: {}",
+                    fields.join(", ")
+                ))))
+            }
+            Ok(Err(kube::Error::Api(status))) => Err(WriteError::Failed(text::printable(
+                &format!("the hub answered {}: {}", status.code, status.message),
+            ))),
+            Ok(Err(error)) => Err(WriteError::Failed(text::explain(&error))),
+            Err(_) => {
+                Err(WriteError::Failed(format!("the hub did not answer within {PATIENCE:?}")))
+            }
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Decides which members there are, from the kubeconfigs and the hub, and gives the mirror its orders.
+//!
+//! # Guarantees
+//!
+//! - A member's objects are purged only when the hub vouches for its deletion, or on the operator's command.
+//! - A configuration that turns bad leaves a running sync as it was.
+//! - A member that is merely missing is kept, and shown as stale.
+
+mod credentials;
+mod declared;
+mod removal;
+mod reporter;
+mod roster;
+pub mod spec;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::sync::{Notify, mpsc, oneshot};
+
+use self::declared::Declared;
+pub use self::reporter::report_to_hub;
+use crate::config::Config;
+use crate::data_dir::DataDir;
+use crate::fleet::{Fleet, State};
+use crate::hub::Hub;
+use crate::member::{self, Definition};
+use crate::mirror::{Mirror, Order, Plan};
+use crate::own::OwnObjects;
+use crate::text;
+
+/// Lets a burst of changes on the hub share one pass.
+const PAUSE: Duration = Duration::from_millis(20);
+
+/// How often to look while waiting for a purge to end or an absence to settle.
+const TICK: Duration = Duration::from_millis(200);
+
+pub struct Membership {
+    fleet: Fleet,
+    /// The members of the kubeconfigs.
+    fixed: BTreeMap<String, Order>,
+    declared: Option<Declared>,
+    /// Stale members that the operator has had purged.
+    purging: BTreeSet<String>,
+    wake: Arc<Notify>,
+    commands: mpsc::Receiver<(Command, oneshot::Sender<Answer>)>,
+}
+
+pub enum Command {
+    Confirm,
+    Purge(String),
+}
+
+/// What was set going, a line each, or why nothing was.
+pub type Answer = Result<Vec<String>, String>;
+
+/// Takes the operator's commands.
+#[derive(Clone)]
+pub struct Commands(mpsc::Sender<(Command, oneshot::Sender<Answer>)>);
+
+impl Commands {
+    pub async fn send(&self, command: Command) -> Answer {
+        let (reply, answer) = oneshot::channel();
+        self.0.send((command, reply)).await.ok();
+        answer.await.unwrap_or_else(|_| Err("the host is stopping".into()))
+    }
+}
+
+/// An order for each context of the kubeconfigs. It blocks.
+pub fn from_kubeconfigs(config: &Config) -> Result<BTreeMap<String, Order>> {
+    let definitions = if config.hub.is_some() && config.kubeconfigs.is_empty() {
+        Vec::new()
+    } else {
+        member::load(&config.kubeconfigs)?
+    };
+    let mut orders = BTreeMap::new();
+    for Definition { name, server, connection } in definitions {
+        let own = config.members.get(&name).cloned().unwrap_or_default();
+        let selection = own
+            .selection(&config.sync)
+            .with_context(|| format!("cannot use `members.{name}` of the config file"))?;
+        let order = match connection {
+            Ok(connection) => Order::Sync(Plan {
+                server,
+                connection: connection.into(),
+                labels: own.labels,
+                selection,
+            }),
+            Err(cause) => {
+                tracing::error!("member {name} cannot be used: {cause}");
+                Order::Keep(State::Invalid(cause))
+            }
+        };
+        orders.insert(name, order);
+    }
+    for unknown in config.members.keys().filter(|&name| !orders.contains_key(name)) {
+        let hint = text::nearest(unknown, orders.keys())
+            .map(|name| format!("; did you mean `{name}`?"))
+            .unwrap_or_default();
+        tracing::warn!(
+            "the config file has `members.{}`, but no kubeconfig has such a member{hint}",
+            text::printable(unknown)
+        );
+    }
+    Ok(orders)
+}
+
+impl Membership {
+    pub fn new(
+        fixed: BTreeMap<String, Order>,
+        hub: Option<Hub>,
+        config: &Config,
+        data_dir: &DataDir,
+        fleet: Fleet,
+        own: OwnObjects,
+    ) -> Result<(Self, Commands)> {
+        let (wake, (sender, commands)) = (Arc::new(Notify::new()), mpsc::channel(8));
+        let setting = |hub| declared::Setting {
+            hub,
+            fleet: fleet.clone(),
+            own,
+            wake: wake.clone(),
+            taken: fixed.keys().cloned().collect(),
+            trusts_kubeconfigs: config.trust_hub_kubeconfigs,
+        };
+        let declared =
+            hub.map(|hub| Declared::new(setting(hub), &data_dir.roster())).transpose()?;
+        Ok((
+            Self { fleet, fixed, declared, purging: BTreeSet::new(), wake, commands },
+            Commands(sender),
+        ))
+    }
+
+    /// Gives a new mirror its first orders.
+    pub fn begin(&mut self, mirror: &mut Mirror) {
+        self.fixed.iter().for_each(|(name, order)| mirror.order(name, order.clone()));
+        self.reconcile(mirror);
+        for name in self.fleet.names().iter().filter(|name| self.is_stale(name)) {
+            tracing::warn!(member = %name, "it is not among this run's members; its stored objects are served until `moorline purge {name}`");
+        }
+    }
+
+    /// Never returns. Cancel-safe.
+    pub async fn run(&mut self, mirror: &mut Mirror) {
+        let mut report = self.declared.as_ref().map(Declared::hub_report);
+        loop {
+            let is_waiting = self.reconcile(mirror);
+            tokio::select! {
+                () = self.wake.notified() => tokio::time::sleep(PAUSE).await,
+                Some(Ok(())) = async { Some(report.as_mut()?.changed().await) } => {}
+                () = tokio::time::sleep(TICK), if is_waiting => {}
+                Some((command, reply)) = self.commands.recv() => drop(reply.send(self.obey(command))),
+                never = mirror.watch_over() => match never {},
+            }
+        }
+    }
+
+    /// Returns whether something will change with time alone.
+    fn reconcile(&mut self, mirror: &mut Mirror) -> bool {
+        mirror.forget_purged();
+        self.purging = std::mem::take(&mut self.purging)
+            .into_iter()
+            .filter(|name| self.fleet.contains(name) && self.is_stale(name))
+            .collect();
+        self.purging.iter().for_each(|name| mirror.order(name, Order::Purge));
+        self.declared.as_mut().is_some_and(|declared| declared.reconcile(mirror))
+            || !self.purging.is_empty()
+    }
+
+    fn is_stale(&self, name: &str) -> bool {
+        !self.fixed.contains_key(name)
+            && !self.declared.as_ref().is_some_and(|declared| declared.has(name))
+    }
+
+    fn obey(&mut self, command: Command) -> Answer {
+        let name = match command {
+            Command::Confirm => {
+                return Ok(self.declared.as_mut().map(Declared::confirm).unwrap_or_default());
+            }
+            Command::Purge(name) => name,
+        };
+        let shown = text::printable(&name);
+        if !self.fleet.contains(&name) {
+            let hint = text::nearest(&shown, self.fleet.names())
+                .map(|name| format!("; did you mean `{name}`?"))
+                .unwrap_or_default();
+            return Err(format!("there is no member `{shown}`{hint}"));
+        }
+        if self.fixed.contains_key(&name) {
+            return Err(format!(
+                "`{shown}` is in this run's kubeconfig; remove it there, and restart the host first"
+            ));
+        }
+        if self
+            .declared
+            .as_mut()
+            .is_some_and(|declared| declared.has(&name) && !declared.let_go(&name))
+        {
+            return Err(format!(
+                "`{shown}` is declared on the hub; delete its PediaCluster instead"
+            ));
+        }
+        self.purging.insert(name);
+        Ok(vec![format!("purging {shown}")])
+    }
+}
