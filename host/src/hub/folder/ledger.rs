@@ -273,7 +273,7 @@ mod tests {
         for (case, root, now, is_stable, left, problems, unconfirmed) in [
             ("removed", "/hub", reading("a.yaml=a sub/c.yaml=c"), true, "ac", 0, 0),
             ("not yet stable", "/hub", reading("a.yaml=a sub/c.yaml=c"), false, "abcd", 0, 0),
-            ("a checkout in progress", "/hub", busy, true, "abcd", 0, 0),
+            ("a file is being written", "/hub", busy, true, "abcd", 0, 0),
             (
                 "another file is broken",
                 "/hub",

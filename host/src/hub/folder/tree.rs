@@ -28,7 +28,7 @@ pub struct Reading {
     pub files: BTreeMap<PathBuf, File>,
     /// Why files may be missing from the reading.
     pub problems: Vec<String>,
-    /// Whether something is at work in the tree.
+    /// Whether a file is still being written.
     pub is_busy: bool,
 }
 
@@ -79,8 +79,14 @@ impl Tree {
                 entries: 0,
                 bytes: 0,
             };
-            walk.reading.is_busy =
-                walk.real_root.ancestors().any(|folder| folder.join(".git/index.lock").exists());
+            let lock = walk
+                .real_root
+                .ancestors()
+                .map(|folder| folder.join(".git/index.lock"))
+                .find(|lock| lock.exists());
+            walk.reading.problems.extend(lock.map(|lock| {
+                format!("git is at work, so nothing is removed until {} is gone", lock.display())
+            }));
             walk.folder(Path::new(""), &mut Vec::new());
             walk.reading
         };
