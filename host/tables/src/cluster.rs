@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::column::{Definition, age, computed, count, flag, length, name, path, path_or};
 use crate::field::Field;
-use crate::format::{NONE, UNKNOWN, UNSET, commas, duration, join, or, selector, sorted};
+use crate::format::{NONE, UNKNOWN, UNSET, commas, duration, join, or, sorted};
 
 pub fn columns(group: &str, kind: &str) -> Option<Vec<Definition>> {
     Some(match (group, kind) {
@@ -190,9 +190,25 @@ fn parameters(binding: Field<'_>) -> String {
     let target = binding.at("spec.paramRef");
     match (target.first(&["name"]), target.get("selector")) {
         (Some(name), _) => format!("{}/{name}", or(target.str("namespace"), "*")),
-        (None, Some(labels)) => or(selector(labels), NONE),
+        (None, Some(labels)) => as_go_prints(labels),
         (None, None) => UNSET.into(),
     }
+}
+
+/// In this one column an API server prints a selector as Go source, and not in selector syntax.
+fn as_go_prints(selector: Field<'_>) -> String {
+    let labels =
+        selector.pairs("matchLabels").into_iter().map(|(key, value)| format!("{key}: {value},"));
+    let expressions = selector.items("matchExpressions").map(|expression| {
+        let (key, operator) = (expression.str("key"), expression.str("operator"));
+        let values = expression.each("values", "").collect::<Vec<_>>().join(" ");
+        format!("LabelSelectorRequirement{{Key:{key},Operator:{operator},Values:[{values}],}},")
+    });
+    format!(
+        "&LabelSelector{{MatchLabels:map[string]string{{{}}},MatchExpressions:[]LabelSelectorRequirement{{{}}},}}",
+        labels.collect::<String>(),
+        expressions.collect::<String>(),
+    )
 }
 
 fn availability(api: Field<'_>) -> String {

@@ -145,17 +145,18 @@ fn follow<'a>(
     match step {
         Step::Key(key) => first(rest, value.get(key)?, visits),
         Step::Slice(start, end, stride) => {
-            let place = |bound: i64| {
-                usize::try_from(if bound < 0 { bound + elements.len() as i64 } else { bound }).ok()
-            };
-            let chosen = elements
-                .get(start.map_or(Some(0), place)?..end.map_or(Some(elements.len()), place)?)?;
-            chosen.iter().step_by(*stride).find_map(|element| first(rest, element, visits))
+            let mut chosen = slice(elements, *start, *end)?.iter().step_by(*stride);
+            chosen.find_map(|element| first(rest, element, visits))
         }
         Step::Children => children.find_map(|child| first(rest, child, visits)),
         Step::Descendants => first(rest, value, visits)
             .or_else(|| children.find_map(|child| follow(step, rest, child, visits))),
         Step::Union(choices) => {
+            *visits = visits.checked_sub(choices.len())?;
+            // One index out of bounds fails them all.
+            if choices.iter().any(|it| matches!(*it, Step::Slice(start, end, _) if slice(elements, start, end).is_none())) {
+                return None;
+            }
             choices.iter().find_map(|choice| follow(choice, rest, value, visits))
         }
         Step::Filter(path, comparison) => elements.iter().find_map(|element| {
@@ -170,6 +171,13 @@ fn follow<'a>(
             first(rest, element, visits)
         }),
     }
+}
+
+fn slice(elements: &[Value], start: Option<i64>, end: Option<i64>) -> Option<&[Value]> {
+    let place = |bound: i64| {
+        usize::try_from(if bound < 0 { bound + elements.len() as i64 } else { bound }).ok()
+    };
+    elements.get(start.map_or(Some(0), place)?..end.map_or(Some(elements.len()), place)?)
 }
 
 fn compare(left: &Value, right: &Value) -> Option<Ordering> {

@@ -100,23 +100,15 @@ fn status(pod: Field<'_>) -> String {
     if pod.is_deleted() && !matches!(pod.str("status.phase"), "Succeeded" | "Failed") {
         return "Terminating".into();
     }
-    let containers = || pod.items("status.containerStatuses");
-    let reason = containers()
+    let reason = pod
+        .items("status.containerStatuses")
         .find_map(trouble)
         .filter(|_| is_initialized(pod))
         .unwrap_or_else(|| early_status(pod));
-    if reason != "Completed" || !is_initialized(pod) {
+    if reason != "Completed" || !is_initialized(pod) || running(pod) == 0 {
         return reason;
     }
-    let failure = containers()
-        .filter(|status| status.count("state.terminated.exitCode") != 0)
-        .find_map(trouble);
-    match (running(pod) > 0, failure) {
-        (true, _) if pod.is("Ready") => "Running".into(),
-        (_, Some(failure)) => failure,
-        (true, None) => "NotReady".into(),
-        (false, None) => reason,
-    }
+    if pod.is("Ready") { "Running" } else { "NotReady" }.into()
 }
 
 /// The status while the main containers have nothing to say.
