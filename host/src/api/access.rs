@@ -78,9 +78,12 @@ impl Rule {
         }
         ensure!(!self.resources.is_empty(), "its resources are empty; name some, or '*' for all");
         ensure!(!self.verbs.is_empty(), "its verbs are empty; name some, or leave the key out");
-        for pattern in self.resources.iter().filter(|pattern| *pattern != "*") {
+        ensure!(
+            self.verbs.contains(&Verb::Forward) || self.resources.iter().all(|it| it != "pods/log"),
+            "pods/log comes from the member itself; give it the verb forward"
+        );
+        for pattern in self.resources.iter().filter(|it| *it != "*" && *it != "pods/log") {
             let name = pattern.strip_prefix("*.").unwrap_or(pattern);
-            let name = name.strip_suffix("/log").unwrap_or(name);
             ensure!(
                 is_resource_name(name),
                 "its resources have {pattern:?}; write one like pods, pods/log, deployments.apps, \
@@ -93,6 +96,12 @@ impl Rule {
     fn scope(&self) -> Scope {
         let limited = |names: &BTreeSet<String>| (!names.contains("*")).then(|| names.clone());
         Scope { members: limited(&self.members), namespaces: limited(&self.namespaces) }
+    }
+
+    fn touches(&self, place: Place<'_>) -> bool {
+        [(&self.members, place.member), (&self.namespaces, place.namespace)].iter().all(
+            |(names, name)| name.is_none_or(|name| names.contains("*") || names.contains(name)),
+        )
     }
 
     fn is_for(&self, caller: &Caller) -> bool {
@@ -137,31 +146,31 @@ impl Grants {
         self.rules.iter().map(Arc::as_ref)
     }
 
-    /// Where the verb is granted. `resource` is a plural or `pods/log`; `*` asks about all of a group.
+    /// `resource` is a plural or `pods/log`; `*` asks about all of a group.
+    fn granting(&self, verb: Verb, group: &str, resource: &str) -> impl Iterator<Item = &Rule> {
+        self.rules().filter(move |rule| rule.verbs.contains(&verb) && rule.covers(group, resource))
+    }
+
+    /// Where the verb is granted.
     pub fn scopes(&self, verb: Verb, group: &str, resource: &str) -> Vec<Scope> {
-        let granting = |rule: &&Rule| rule.verbs.contains(&verb) && rule.covers(group, resource);
-        self.rules().filter(granting).map(Rule::scope).collect()
+        self.granting(verb, group, resource).map(Rule::scope).collect()
     }
 
     /// Whether the verb is granted on all of a namespace, or with none on all of the member.
     pub fn allows_all(&self, verb: Verb, group: &str, resource: &str, place: Place<'_>) -> bool {
-        let whole = |set: &Option<BTreeSet<String>>, name: Option<&str>| {
-            set.as_ref().is_none_or(|set| name.is_some_and(|name| set.contains(name)))
-        };
-        self.scopes(verb, group, resource).iter().any(|scope| {
-            whole(&scope.members, place.member) && whole(&scope.namespaces, place.namespace)
-        })
+        let place =
+            Place { member: place.member.or(Some("*")), namespace: place.namespace.or(Some("*")) };
+        self.allows_some(verb, group, resource, place)
     }
 
     /// Whether the verb is granted on any part of the place.
     pub fn allows_some(&self, verb: Verb, group: &str, resource: &str, place: Place<'_>) -> bool {
-        self.scopes(verb, group, resource).iter().any(|scope| place.overlaps(scope))
+        self.granting(verb, group, resource).any(|rule| rule.touches(place))
     }
 
     /// To a caller with no rule about a member, that member does not exist.
     pub fn knows_member(&self, member: &str) -> bool {
-        let place = Place { member: Some(member), namespace: None };
-        self.rules().any(|rule| place.overlaps(&rule.scope()))
+        self.rules().any(|rule| rule.touches(Place { member: Some(member), namespace: None }))
     }
 
     pub fn refusal(&self, verb: Verb, resource: &str, place: Place<'_>) -> ApiError {
@@ -256,6 +265,7 @@ mod tests {
             ("users: [a]\nresources: [pods]\nnamespaces:\n", ""),
             ("{users: [a], resources: [pods], namespaces: [team-*]}", "team-*"),
             ("{users: [a], resources: [Pod]}", "Pod"),
+            ("{users: [a], resources: [pods/log]}", "forward"),
             ("{users: [a], resources: [pods], verbs: [delete]}", "delete"),
             ("{users: [a], resources: [pods], namespace: [shop]}", "namespace"),
         ] {

@@ -163,7 +163,7 @@ fn is_allowed(call: &Call, view: &View, spec: &AccessSpec) -> Result<bool, ApiEr
     let asked = match (&spec.resource_attributes, &spec.non_resource_attributes) {
         (Some(asked), None) => asked,
         (None, Some(PathAttributes { path, verb })) => {
-            let open = ["api", "apis", "version", "openapi", "livez", "readyz", "healthz"];
+            let open = ["api", "apis", "version", "openapi", "livez", "readyz"];
             return Ok(
                 verb == "get" && path.split('/').nth(1).is_some_and(|first| open.contains(&first))
             );

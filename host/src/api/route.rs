@@ -74,7 +74,7 @@ pub fn parse(path: &str) -> Result<Route, ApiError> {
     let decoded = decoded.collect::<Result<Vec<_>, _>>()?;
     let segments: Vec<&str> = decoded.iter().map(String::as_str).collect();
     let (view, rest) = match segments.as_slice() {
-        ["livez" | "healthz"] => return Ok(Route::Live),
+        ["livez"] => return Ok(Route::Live),
         ["readyz"] => return Ok(Route::Ready),
         ["admin", ..] => return Ok(Route::Admin(decoded[1..].to_vec())),
         ["apis", SEARCH_GROUP, SEARCH_VERSION, search @ ..] => match search {
@@ -171,6 +171,21 @@ mod tests {
             assert_eq!(objects(&format!("{FLEET_PATH}{path}")), named);
         }
         assert_eq!(objects("/apis/moorline.io/v1/plugins"), "Own plugins.moorline.io/v1 ||");
+    }
+
+    #[test]
+    fn no_sequence_of_segments_panics() {
+        let words = ["api", "apis", "v1", "watch", "namespaces", "clusters", "openapi", "v3", "%"];
+        let mut paths = vec![String::new()];
+        for _ in 0..5 {
+            paths =
+                paths.iter().flat_map(|path| words.map(|word| format!("{path}/{word}"))).collect();
+            for path in &paths {
+                let code =
+                    parse(&format!("{FLEET_PATH}{path}")).err().map(|error| error.code.as_u16());
+                assert_eq!(code == Some(400), path.contains('%'), "{path}");
+            }
+        }
     }
 
     #[test]

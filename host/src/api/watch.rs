@@ -119,7 +119,7 @@ impl Stream<'_> {
         // The first answer comes at once, and says whether the revision can be served.
         self.send_changes(subscription.next().await?).await?;
 
-        let period = call.state.bookmark_interval;
+        let (period, mut gone_at) = (call.state.bookmark_interval, None);
         let mut ticks = interval_at(Instant::now() + period, period);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -128,8 +128,10 @@ impl Stream<'_> {
                 () = call.state.shutdown.cancelled() => break,
                 () = &mut end => break,
                 _ = ticks.tick() => {
-                    // When the type is gone, the client should ask again and be told so.
-                    if was_mirrored && !self.watch.is_mirrored() {
+                    // When the type is gone and its deletions are sent, the client should ask again and be told so.
+                    let is_gone = was_mirrored && !self.watch.is_mirrored();
+                    gone_at = is_gone.then(|| gone_at.unwrap_or(call.state.storage.head()));
+                    if gone_at.is_some_and(|revision| subscription.position() >= revision) {
                         break;
                     }
                     self.bookmark_if_asked(&subscription);
