@@ -80,6 +80,11 @@ pub(crate) fn debian_program(name: &str) -> Result<PathBuf> {
     Ok(dir.join("usr/bin").join(name))
 }
 
+/// The folder of programs of a conda-forge environment that has these packages.
+pub fn environment(packages: &[&str]) -> Result<PathBuf> {
+    Sources::from_env()?.conda(packages)
+}
+
 /// The places that programs may come from.
 pub struct Sources {
     pub assets: Option<PathBuf>,

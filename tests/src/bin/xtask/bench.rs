@@ -1,6 +1,7 @@
 //! The benchmarks, a module each. They print Markdown tables for `docs/performance.md`.
 
 mod plugins;
+mod search;
 mod sync;
 
 use std::time::Instant;
@@ -14,6 +15,8 @@ pub enum Benchmark {
     Sync(sync::Options),
     /// A call to a filter, a load from the cache, many reloads and many plugins
     Plugins(plugins::Options),
+    /// Searches of pods in SQLite, in one member and in ten
+    Search(search::Options),
 }
 
 impl Benchmark {
@@ -21,6 +24,7 @@ impl Benchmark {
         match self {
             Self::Sync(options) => sync::run(options),
             Self::Plugins(options) => plugins::run(options),
+            Self::Search(options) => search::run(options),
         }
     }
 }
