@@ -7,3 +7,5 @@ mod lab;
 mod lab_tools;
 mod mirror;
 mod plugins;
+mod printers;
+mod search;

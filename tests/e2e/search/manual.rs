@@ -1,0 +1,57 @@
+//! Runs the `console` blocks of `docs/search.md` against the fixture.
+
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use moorline_tests::{paths, tools};
+
+use super::fixture::host;
+
+/// The words of each line, with ages such as `5m3s` made alike.
+fn words(text: &str) -> Vec<Vec<&str>> {
+    let is_age = |word: &str| {
+        word.starts_with(|letter: char| letter.is_ascii_digit())
+            && word.ends_with(['s', 'm'])
+            && word.chars().all(|letter| letter.is_ascii_digit() || "sm".contains(letter))
+    };
+    let line = |line| {
+        str::split_whitespace(line).map(|word| if is_age(word) { "AGE" } else { word }).collect()
+    };
+    text.trim().lines().map(line).collect()
+}
+
+#[test]
+fn every_example_in_the_search_manual_prints_what_it_says() -> Result<()> {
+    let (host, kubectl, home) = (host()?, tools::kubernetes()?.kubectl, paths::scratch("manual")?);
+    let programs = [host.program(), &kubectl].map(|program| program.with_file_name(""));
+    let path = env::join_paths(
+        programs.into_iter().chain(env::split_paths(&env::var_os("PATH").context("PATH")?)),
+    )?;
+    let manual = fs::read_to_string(paths::workspace().join("docs/search.md"))?;
+    let blocks = manual.split("```console").skip(1).filter_map(|rest| rest.split("```").next());
+    let examples: Vec<_> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
+    assert!(examples.len() >= 10, "only {} examples were found", examples.len());
+
+    let mut differences = Vec::new();
+    for example in examples {
+        let example = example.replace("\\\n", "");
+        let (line, want) = example.split_once('\n').unwrap_or((&example, ""));
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-c", &format!("exec 2>&1; {line}")])
+            .env_clear()
+            .env("PATH", &path)
+            .env("HOME", &home);
+        let output = shell
+            .env("KUBECONFIG", host.kubeconfig())
+            .env("MOORLINE_DATA_DIR", host.data_dir())
+            .output()?;
+        let printed = String::from_utf8(output.stdout)?;
+        if !output.status.success() || words(&printed) != words(want) {
+            differences.push(format!("$ {line}\n{printed}"));
+        }
+    }
+    assert!(differences.is_empty(), "these print something else:\n{}", differences.join("\n"));
+    Ok(())
+}
