@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::{fs, io, thread};
 
 use anyhow::{Result, ensure};
 use moorline_tests::{Cluster, Host, HostBuilder, eventually_within, paths};
@@ -55,7 +55,19 @@ pub fn run(options: &Options) -> Result<()> {
             mebibytes(disk_bytes),
         );
     }
+    let cached = cost_of_a_cached_list(&cluster)?.as_secs_f64();
+    println!("\nMember CPU for the same pods in one answer from its cache: {cached:.2} s");
     Ok(())
+}
+
+/// The least that a member can spend. On an old etcd it cannot serve the host's pages from its cache.
+fn cost_of_a_cached_list(cluster: &Cluster) -> Result<Duration> {
+    wait_until_idle(cluster)?;
+    let before = cluster.usage()?.cpu;
+    let answer = cluster.api().open("GET", "/api/v1/pods?resourceVersion=0", &[])?;
+    ensure!(answer.status() == 200, "the list answered {}", answer.status());
+    io::copy(&mut answer.into_body().into_reader(), &mut io::sink())?;
+    Ok(cluster.usage()?.cpu - before)
 }
 
 fn measure(host: &HostBuilder, cluster: &Cluster, pods: usize) -> Result<Measurement> {
