@@ -16,6 +16,7 @@ mod authentication;
 mod call;
 mod catalog;
 mod collection;
+mod delegation;
 mod discovery;
 mod dispatch;
 mod error;
@@ -36,6 +37,7 @@ mod review;
 mod route;
 mod rows;
 pub mod settings;
+mod tls;
 mod token;
 mod watch;
 mod yaml;
@@ -45,20 +47,24 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
-use tokio_rustls::TlsAcceptor;
+
 use tokio_util::sync::CancellationToken;
 
 use self::access::Rule;
 use self::authentication::Authenticator;
 use self::collection::Definition;
+use self::delegation::Delegation;
 use self::quota::Quotas;
 pub use self::settings::Settings;
 use self::settings::{Forwarding, Limits};
+use self::tls::Tls;
 use crate::config::Config;
 use crate::feed::Feed;
 use crate::fleet::Fleet;
+use crate::hub::Hub;
 use crate::identity::Identity;
 use crate::membership::Commands;
+use crate::metrics::Metrics;
 use crate::own::OwnObjects;
 use crate::storage::Storage;
 
@@ -70,11 +76,12 @@ pub struct Services {
     pub own: OwnObjects,
     pub identity: Arc<Identity>,
     pub commands: Commands,
+    pub hub: Option<Hub>,
 }
 
 pub struct Server {
     listener: TcpListener,
-    tls: TlsAcceptor,
+    tls: Arc<Tls>,
     state: Arc<State>,
 }
 
@@ -85,6 +92,7 @@ struct State {
     fleet: Fleet,
     own: OwnObjects,
     commands: Commands,
+    metrics: Metrics,
     signing_key: ring::hmac::Key,
     authenticator: Authenticator,
     rules: Vec<Arc<Rule>>,
@@ -99,20 +107,27 @@ struct State {
 impl Server {
     /// Checks the API's settings and reads the files that they name.
     pub fn new(listener: TcpListener, services: Services, config: &Config) -> Result<Self> {
-        let Services { storage, feed, fleet, own, identity, commands } = services;
-        let Settings { access, collections, forwarding, limits } = &config.api;
+        let Services { storage, feed, fleet, own, identity, commands, hub } = services;
+        let Settings { access, collections, forwarding, limits, aggregated, .. } = &config.api;
+        let delegation = aggregated.then(|| Delegation::new(hub.as_ref())).transpose()?;
         limits.check()?;
         for (number, rule) in (1..).zip(&access.rules) {
             rule.check().with_context(|| format!("cannot use rule {number} of access.rules"))?;
         }
         let state = State {
+            metrics: Metrics::new(storage.clone(), feed.clone(), fleet.clone(), own.clone()),
             storage,
             feed,
             fleet,
             own,
             commands,
             signing_key: identity.signing_key(),
-            authenticator: Authenticator::new(identity.token(), &access.users, &config.base)?,
+            authenticator: Authenticator::new(
+                identity.token(),
+                &access.users,
+                &config.base,
+                delegation,
+            )?,
             rules: access.rules.iter().cloned().map(Arc::new).collect(),
             collections: Definition::all(collections)?,
             forwarding: *forwarding,
@@ -121,7 +136,7 @@ impl Server {
             bookmark_interval: config.tuning.bookmark_interval,
             shutdown: CancellationToken::new(),
         };
-        let tls = listener::acceptor(&identity, listener.local_addr()?, config)?;
+        let tls = Arc::new(Tls::new(&identity, listener.local_addr()?, config)?);
         Ok(Self { listener, tls, state: Arc::new(state) })
     }
 

@@ -1,5 +1,6 @@
 //! The command line: a module for each command.
 
+mod backup;
 pub mod client;
 mod logging;
 pub mod output;
@@ -15,7 +16,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::{Flags, LogFormat};
 use crate::text;
@@ -43,6 +44,12 @@ enum Command {
     Confirm(removal::ConfirmArgs),
     /// Delete the stored objects of a stale member
     Purge(removal::PurgeArgs),
+    /// Copy the data folder into one archive, also while the host runs
+    Backup(backup::BackupArgs),
+    /// Fill a data folder from such an archive
+    Restore(backup::RestoreArgs),
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// List, write, try and share plugins
     #[command(subcommand)]
     Plugin(PluginCommand),
@@ -84,6 +91,9 @@ fn execute(command: Command) -> Result<ExitCode> {
             Command::Run(flags) => run::run(flags).await,
             Command::Confirm(args) => removal::confirm(args).await,
             Command::Purge(args) => removal::purge(args).await,
+            Command::Backup(args) => backup::backup(args),
+            Command::Restore(args) => backup::restore(args),
+            Command::Completions { shell } => completions(shell),
             Command::Status(args) => status::run(args).await,
             Command::Search(args) => search::run(*args).await,
             Command::Plugin(PluginCommand::List(args)) => plugin_list::run(args).await,
@@ -93,4 +103,10 @@ fn execute(command: Command) -> Result<ExitCode> {
     // A plugin that is still compiling is not worth waiting for.
     runtime.shutdown_timeout(Duration::from_secs(2));
     outcome
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "moorline", &mut script);
+    output::line(String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
 }

@@ -7,7 +7,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use crate::api;
@@ -56,6 +56,18 @@ pub struct Flags {
     #[arg(long, env = "MOORLINE_LISTEN", value_name = "ADDR")]
     listen: Option<String>,
 
+    /// Serve as an aggregated API of the --hub, which then says who callers are and whether they may ask
+    #[arg(long, env = "MOORLINE_AGGREGATED")]
+    aggregated: bool,
+
+    /// A certificate, as PEM, for clients that ask for one of its names; it is read again when it changes
+    #[arg(long, env = "MOORLINE_TLS_CERT_FILE", value_name = "FILE")]
+    tls_cert_file: Option<PathBuf>,
+
+    /// That certificate's key
+    #[arg(long, env = "MOORLINE_TLS_KEY_FILE", value_name = "FILE")]
+    tls_key_file: Option<PathBuf>,
+
     /// How to log [default: text]
     #[arg(long, env = "MOORLINE_LOG_FORMAT", value_name = "FORMAT")]
     log_format: Option<LogFormat>,
@@ -99,6 +111,9 @@ struct File {
     listen: Option<String>,
     log_format: Option<LogFormat>,
     server_names: Vec<String>,
+    aggregated: bool,
+    tls_cert_file: Option<PathBuf>,
+    tls_key_file: Option<PathBuf>,
     members: BTreeMap<String, MemberConfig>,
     indexed_fields: Option<Vec<String>>,
     plugin_config: BTreeMap<String, Spec>,
@@ -238,6 +253,15 @@ impl Config {
             file.hub.clone(),
             &base,
         ));
+        let in_base = |path: &Option<PathBuf>| path.as_ref().map(|path| base.join(path));
+        let tls_files = match (
+            flags.tls_cert_file.or(in_base(&file.tls_cert_file)),
+            flags.tls_key_file.or(in_base(&file.tls_key_file)),
+        ) {
+            (Some(certificate), Some(key)) => Some([certificate, key]),
+            (None, None) => None,
+            _ => bail!("--tls-cert-file and --tls-key-file go together; add the missing one"),
+        };
         Ok(Self {
             kubeconfigs,
             hub,
@@ -260,6 +284,8 @@ impl Config {
                 collections: file.collections,
                 forwarding: file.forwarding,
                 limits: file.limits,
+                aggregated: flags.aggregated || file.aggregated,
+                tls_files,
             },
         })
     }
@@ -352,3 +378,6 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod reference;

@@ -11,6 +11,16 @@ use serde::{Deserialize, Serialize};
 
 pub const KUBECONFIG: &str = "kubeconfig";
 
+pub const STATE: &str = "state.json";
+pub const DATABASES: &str = "sql";
+const IDENTITY: &str = "identity.json";
+const HUB: &str = "hub.json";
+const ROSTER: &str = "members.json";
+const LAST_GOOD: &str = "last-good";
+
+/// What a backup holds. The rest is made anew at each start.
+pub const LASTING: [&str; 6] = [DATABASES, STATE, IDENTITY, HUB, ROSTER, LAST_GOOD];
+
 /// The format of the folder's layout and of each JSON file in it.
 const FORMAT: u32 = 1;
 
@@ -37,7 +47,7 @@ impl DataDir {
             )
         };
         // A newer release's folder is refused before anything in it is touched.
-        load::<serde_json::Map<_, _>>(&root.join("state.json"))?;
+        load::<serde_json::Map<_, _>>(&root.join(STATE))?;
         create_private(root).map_err(unusable)?;
         tempfile::tempfile_in(root).map_err(unusable)?;
         let lock =
@@ -58,21 +68,21 @@ impl DataDir {
     }
 
     pub fn identity(&self) -> PathBuf {
-        self.root.join("identity.json")
+        self.root.join(IDENTITY)
     }
 
     pub fn state(&self) -> PathBuf {
-        self.root.join("state.json")
+        self.root.join(STATE)
     }
 
     /// The objects of a folder hub.
     pub fn hub(&self) -> PathBuf {
-        self.root.join("hub.json")
+        self.root.join(HUB)
     }
 
     /// The members that came from the hub.
     pub fn roster(&self) -> PathBuf {
-        self.root.join("members.json")
+        self.root.join(ROSTER)
     }
 
     /// Compiled components. They are trusted native code, so they are kept apart from the plugin folder.
@@ -81,12 +91,12 @@ impl DataDir {
     }
 
     pub fn databases(&self) -> PathBuf {
-        self.root.join("sql")
+        self.root.join(DATABASES)
     }
 
     /// The last version of each plugin that worked.
     pub fn last_good_plugins(&self) -> PathBuf {
-        self.root.join("last-good")
+        self.root.join(LAST_GOOD)
     }
 }
 

@@ -71,6 +71,10 @@ impl Feed {
         Subscription { pump: Some(pump.clone()), ..Subscription::to(pump.topic.clone(), after) }
     }
 
+    pub fn watchers(&self) -> usize {
+        self.pumps.lock().values().map(Weak::strong_count).sum()
+    }
+
     /// Completes once no watcher of this type is behind `revision`.
     pub async fn delivered(&self, resource: &ResourceType, revision: u64) {
         let behind = || {

@@ -44,6 +44,7 @@ pub struct Member {
     pub notices: Vec<String>,
     /// What is wrong with its declaration. A sync that runs goes on under the last good one.
     pub trouble: Option<Trouble>,
+    pub relists: u64,
     /// Why its new connection settings are not in use.
     pub refusal: Option<String>,
     /// The `metadata` and `spec` of its object on the hub, less credentials.
@@ -95,6 +96,8 @@ pub struct Stream {
     pub info: Arc<ResourceInfo>,
     pub phase: Phase,
     pub since: Timestamp,
+    /// None while it is in step with the member.
+    pub behind_since: Option<Timestamp>,
     /// Whether storage holds a complete list, however old.
     pub listed: bool,
     /// How many objects its latest list has brought so far.
@@ -123,13 +126,22 @@ pub enum Phase {
 
 impl Stream {
     pub fn new(info: Arc<ResourceInfo>, listed: bool) -> Self {
-        Self { info, phase: Phase::Pending, since: Timestamp::now(), listed, received: 0 }
+        Self {
+            info,
+            phase: Phase::Pending,
+            since: Timestamp::now(),
+            behind_since: Some(Timestamp::now()),
+            listed,
+            received: 0,
+        }
     }
 
     pub fn enter(&mut self, phase: Phase) {
         if std::mem::discriminant(&self.phase) != std::mem::discriminant(&phase) {
             self.since = Timestamp::now();
         }
+        let is_in_step = matches!(phase, Phase::Syncing | Phase::Filtering(_));
+        self.behind_since = (!is_in_step).then(|| self.behind_since.unwrap_or_else(Timestamp::now));
         self.phase = phase;
     }
 }

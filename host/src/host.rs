@@ -72,6 +72,7 @@ impl Host {
             own: own.clone(),
             identity: identity.clone(),
             commands,
+            hub: hub.clone(),
         };
         let server = api::Server::new(listener, served, &config)?;
 

@@ -5,6 +5,7 @@
 pub mod api;
 pub mod authoring;
 pub mod backoff;
+pub mod backup;
 pub mod cli;
 pub mod config;
 pub mod crypto;
@@ -19,6 +20,7 @@ pub mod identity;
 pub mod listwatch;
 pub mod member;
 pub mod membership;
+pub mod metrics;
 pub mod mirror;
 pub mod object;
 pub mod oci;

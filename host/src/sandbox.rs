@@ -149,6 +149,8 @@ impl Directory {
 pub struct Stats {
     calls: AtomicU64,
     failures: AtomicU64,
+    traps: AtomicU64,
+    nanoseconds: AtomicU64,
     peak_memory: AtomicUsize,
     last_error: Mutex<Option<String>>,
 }
@@ -160,6 +162,15 @@ impl Stats {
 
     pub fn failures(&self) -> u64 {
         self.failures.load(Ordering::Relaxed)
+    }
+
+    /// The failures that cost an instance.
+    pub fn traps(&self) -> u64 {
+        self.traps.load(Ordering::Relaxed)
+    }
+
+    pub fn time_in_calls(&self) -> Duration {
+        Duration::from_nanos(self.nanoseconds.load(Ordering::Relaxed))
     }
 
     /// The most memory that one instance has had, in bytes.

@@ -1,5 +1,6 @@
 //! Members as objects, on both kinds of hub.
 
+mod aggregated;
 mod cluster;
 mod folder;
 mod members;

@@ -6,6 +6,7 @@ mod hub;
 mod lab;
 mod lab_tools;
 mod mirror;
+mod operations;
 mod plugins;
 mod printers;
 mod search;

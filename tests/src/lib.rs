@@ -16,6 +16,7 @@
 //!
 //! Everything is synchronous. No process or folder outlives the program that made it, even if that one is killed.
 
+pub mod aggregation;
 mod api;
 mod audit;
 mod author;
@@ -29,7 +30,7 @@ mod kubeconfig;
 mod kubectl;
 pub mod objects;
 pub mod paths;
-mod pki;
+pub mod pki;
 mod plugin_cache;
 pub mod pods;
 mod port;

@@ -33,6 +33,12 @@ impl Authority {
         self.sign(params, ExtendedKeyUsagePurpose::ServerAuth)
     }
 
+    pub fn server(&self, name: &str) -> Result<Identity> {
+        let mut params = CertificateParams::new([name.to_owned()])?;
+        params.distinguished_name = subject(name);
+        self.sign(params, ExtendedKeyUsagePurpose::ServerAuth)
+    }
+
     pub fn client(&self, user: &str, group: &str) -> Result<Identity> {
         let mut params = CertificateParams::default();
         params.distinguished_name = subject(user);

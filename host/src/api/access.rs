@@ -127,7 +127,9 @@ pub struct Grants {
 impl Grants {
     pub fn of(caller: &Caller, rules: &[Arc<Rule>]) -> Self {
         let user = caller.name.clone();
-        if !caller.is_administrator {
+        // With no rule at all, the hub's RBAC alone decides on its users, as it does for Clusterpedia.
+        let is_left_to_hub = caller.on_hub.is_some() && rules.is_empty();
+        if !caller.is_administrator && !is_left_to_hub {
             let rules = rules.iter().filter(|rule| rule.is_for(caller)).cloned().collect();
             return Self { user, rules };
         }
@@ -137,7 +139,10 @@ impl Grants {
             members: everything(),
             namespaces: everything(),
             resources: vec!["*".into()],
-            verbs: [&Verb::READS[..], &[Verb::Forward]].concat(),
+            verbs: Verb::READS
+                .into_iter()
+                .chain(caller.is_administrator.then_some(Verb::Forward))
+                .collect(),
         };
         Self { user, rules: vec![Arc::new(all)] }
     }

@@ -1,7 +1,8 @@
-//! The administrator's commands: `POST /admin/confirm` and `POST /admin/purge/NAME`.
+//! What is for those who run the host: `POST /admin/confirm`, `POST /admin/purge/NAME` and `GET /metrics`.
 
 use http::{Method, StatusCode};
 
+use super::access::{Place, Verb};
 use super::call::Call;
 use super::error::ApiError;
 use super::reply::{self, Response};
@@ -28,4 +29,13 @@ pub async fn answer(call: &Call, words: &[String]) -> Result<Response, ApiError>
         .await
         .map_err(|why| ApiError::new(StatusCode::CONFLICT, "Conflict", why))?;
     Ok(reply::whole("application/json", serde_json::json!({"begun": begun}).to_string()))
+}
+
+/// They name every member, so the grant must cover all.
+pub async fn metrics(call: &Call) -> Result<Response, ApiError> {
+    let everywhere = Place { member: None, namespace: None };
+    if !call.grants.allows_all(Verb::Get, "moorline.io", "metrics", everywhere) {
+        return Err(call.grants.refusal(Verb::Get, "metrics.moorline.io", everywhere));
+    }
+    Ok(reply::whole(crate::metrics::CONTENT_TYPE, call.state.metrics.render().await))
 }

@@ -1,4 +1,4 @@
-//! Who is calling: the holder of a token, or of a client certificate that TLS has verified.
+//! Who is calling: the holder of a token or of a client certificate, or someone whom the hub knows.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -11,7 +11,9 @@ use rustls::pki_types::CertificateDer;
 use sha2::{Digest, Sha256};
 use x509_parser::time::ASN1Time;
 
+use super::delegation::{Delegation, HubUser};
 use super::error::ApiError;
+use super::listener::Peer;
 use super::settings::User;
 use crate::yaml;
 
@@ -23,19 +25,20 @@ pub struct Caller {
     pub groups: Vec<String>,
     /// Holds the generated token. No name or group confers this.
     pub is_administrator: bool,
+    pub on_hub: Option<HubUser>,
 }
 
 impl Caller {
     pub fn user(name: &str, mut groups: Vec<String>) -> Self {
         groups.push("system:authenticated".into());
-        Self { name: name.into(), groups, is_administrator: false }
+        Self { name: name.into(), groups, is_administrator: false, on_hub: None }
     }
 }
 
 /// The subject of a connection's certificate, read as Kubernetes reads it.
 #[derive(Clone)]
 pub struct Certified {
-    caller: Arc<Caller>,
+    pub caller: Arc<Caller>,
     expires: ASN1Time,
 }
 
@@ -53,10 +56,16 @@ impl Certified {
 pub struct Authenticator {
     /// By digest, so that the time a look-up takes says nothing about any token.
     tokens: HashMap<[u8; 32], Arc<Caller>>,
+    pub delegation: Option<Delegation>,
 }
 
 impl Authenticator {
-    pub fn new(administrator_token: &str, users: &[User], base: &Path) -> Result<Self> {
+    pub fn new(
+        administrator_token: &str,
+        users: &[User],
+        base: &Path,
+        delegation: Option<Delegation>,
+    ) -> Result<Self> {
         let administrator =
             Caller { is_administrator: true, ..Caller::user("moorline-admin", Vec::new()) };
         let mut tokens = HashMap::from([(digest(administrator_token), Arc::new(administrator))]);
@@ -69,25 +78,35 @@ impl Authenticator {
                 bail!("`{name}` in access.users has the token of `{}`; make another", other.name);
             }
         }
-        Ok(Self { tokens })
+        Ok(Self { tokens, delegation })
     }
 
     /// A token wins over a certificate, and a wrong one is refused even beside a good certificate.
-    pub fn authenticate(
+    pub async fn authenticate(
         &self,
         headers: &HeaderMap,
-        certified: Option<&Certified>,
+        peer: &Peer,
     ) -> Result<Arc<Caller>, ApiError> {
+        if let Some(hub) = &self.delegation
+            && let Some(caller) = hub.proxied(headers, &peer.chain)?
+        {
+            return Ok(caller);
+        }
         let Some(header) = headers.get(AUTHORIZATION) else {
-            let valid = certified.filter(|certified| certified.expires >= ASN1Time::now());
+            let valid =
+                peer.certified.as_ref().filter(|certified| certified.expires >= ASN1Time::now());
             return valid.map(|certified| certified.caller.clone()).ok_or_else(|| {
                 ApiError::unauthorized("send a bearer token or a valid client certificate")
             });
         };
         let parts = header.to_str().ok().and_then(|header| header.split_once(' '));
         let bearer = parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let caller = bearer.and_then(|(_, token)| self.tokens.get(&digest(token.trim())));
-        caller.cloned().ok_or_else(|| ApiError::unauthorized("this host does not know that token"))
+        let token = bearer.map_or("", |(_, token)| token.trim());
+        let caller = match (self.tokens.get(&digest(token)), &self.delegation) {
+            (None, Some(hub)) if !token.is_empty() => hub.owner_of(token).await?,
+            (known, _) => known.cloned(),
+        };
+        caller.ok_or_else(|| ApiError::unauthorized("this host does not know that token"))
     }
 }
 

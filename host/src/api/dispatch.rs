@@ -27,7 +27,7 @@ pub async fn answer(state: Arc<State>, peer: Arc<Peer>, request: Request<Incomin
         Ok(Route::Live | Route::Ready) => return reply::whole("text/plain; charset=utf-8", "ok"),
         _ => {}
     }
-    let caller = state.authenticator.authenticate(request.headers(), peer.certified.as_ref());
+    let caller = state.authenticator.authenticate(request.headers(), &peer).await;
     // The query string stays out of the log: selectors hold values, and some clients put credentials there.
     let span = tracing::info_span!(
         "request",
@@ -63,6 +63,7 @@ struct Outcome {
 
 impl Drop for Outcome {
     fn drop(&mut self) {
+        crate::metrics::request_answered(self.status, self.started.elapsed());
         let ms = self.started.elapsed().as_millis() as u64;
         tracing::info!(status = self.status, ms, "answered");
     }
@@ -96,6 +97,9 @@ async fn admit(
     } else {
         state.quotas.request(&caller.name).await?
     };
+    if let Some((hub, user)) = state.authenticator.delegation.as_ref().zip(caller.on_hub.as_ref()) {
+        hub.authorize(user, &head, query.is_on("watch")).await?;
+    }
     let grants = Grants::of(&caller, &state.rules);
     let call = Arc::new(Call { state, peer, caller, grants, head, query, started, _permit });
 
@@ -125,6 +129,7 @@ async fn admit(
         }
         Route::Within(view, Endpoint::OpenApi(schema)) => openapi::answer(call, view, schema).await,
         Route::Within(view, Endpoint::Objects(target)) => objects::answer(call, view, target).await,
+        Route::Metrics => admin::metrics(&call).await,
         Route::Collections(None) => collection::definitions(&call),
         Route::Collections(Some(name)) => collection::answer(call, name).await,
         Route::Live | Route::Ready | Route::Admin(_) | Route::Within(_, Endpoint::Proxy) => {

@@ -2,31 +2,23 @@
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::server::WebPkiClientVerifier;
-use rustls::server::danger::ClientCertVerifier;
-use rustls::{RootCertStore, ServerConfig};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::authentication::Certified;
+use super::tls::Tls;
 use super::{State, dispatch};
-use crate::config::Config;
-use crate::identity::Identity;
-use crate::{crypto, yaml};
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
 /// How long a connection may go without an authenticated request, and an HTTP/1.1 one may idle.
@@ -39,6 +31,8 @@ const HEADER_BYTES: u32 = 256 << 10;
 /// The other end of a connection.
 pub struct Peer {
     pub address: SocketAddr,
+    /// What it presented, whoever signed that.
+    pub chain: Vec<CertificateDer<'static>>,
     pub certified: Option<Certified>,
     /// Cancelled by the first request that is authenticated.
     pub on_trial: CancellationToken,
@@ -46,37 +40,8 @@ pub struct Peer {
     pub hang_up: CancellationToken,
 }
 
-pub fn acceptor(identity: &Identity, address: SocketAddr, config: &Config) -> Result<TlsAcceptor> {
-    let (certificate, key) = identity.serving_certificate(address, &config.server_names)?;
-    let verifier = match &config.api.access.client_ca_file {
-        None => WebPkiClientVerifier::no_client_auth(),
-        Some(file) => {
-            let file = config.base.join(file);
-            client_verifier(&file)
-                .with_context(|| format!("cannot use access.clientCaFile {}", file.display()))?
-        }
-    };
-    let mut tls = ServerConfig::builder_with_provider(crypto::provider())
-        .with_safe_default_protocol_versions()?
-        .with_client_cert_verifier(verifier)
-        .with_single_cert(vec![certificate], key)?;
-    tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-    Ok(Arc::new(tls).into())
-}
-
-fn client_verifier(file: &Path) -> Result<Arc<dyn ClientCertVerifier>> {
-    let mut roots = RootCertStore::empty();
-    for certificate in CertificateDer::pem_slice_iter(yaml::read(file)?.as_bytes()) {
-        roots.add(certificate?)?;
-    }
-    ensure!(!roots.is_empty(), "it holds no certificate; give it the authority's, as PEM");
-    Ok(WebPkiClientVerifier::builder_with_provider(roots.into(), crypto::provider())
-        .allow_unauthenticated()
-        .build()?)
-}
-
 /// Serves until the state's shutdown, then gives the requests under way a moment to end.
-pub async fn serve(listener: TcpListener, tls: TlsAcceptor, state: Arc<State>) {
+pub async fn serve(listener: TcpListener, tls: Arc<Tls>, state: Arc<State>) {
     let room = Arc::new(Semaphore::new(state.limits.connections));
     let (connections, hang_up) = (TaskTracker::new(), CancellationToken::new());
     let accepting = async {
@@ -112,15 +77,18 @@ pub async fn serve(listener: TcpListener, tls: TlsAcceptor, state: Arc<State>) {
 async fn connection(
     socket: TcpStream,
     address: SocketAddr,
-    tls: TlsAcceptor,
+    tls: Arc<Tls>,
     state: Arc<State>,
     hang_up: CancellationToken,
 ) -> Result<()> {
     socket.set_nodelay(true)?;
-    let stream = timeout(HANDSHAKE, tls.accept(socket)).await??;
-    let certificates = stream.get_ref().1.peer_certificates();
-    let certified = certificates.and_then(<[_]>::first).and_then(Certified::read);
-    let peer = Arc::new(Peer { address, certified, on_trial: CancellationToken::new(), hang_up });
+    let stream = timeout(HANDSHAKE, tls.acceptor.accept(socket)).await??;
+    let chain = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
+    let is_signed =
+        tls.client_authorities.as_ref().is_some_and(|authorities| authorities.have_signed(&chain));
+    let certified = chain.first().filter(|_| is_signed).and_then(Certified::read);
+    let peer =
+        Arc::new(Peer { address, chain, certified, on_trial: CancellationToken::new(), hang_up });
     let (shutdown, on_trial) = (state.shutdown.clone(), peer.on_trial.clone());
     let service = service_fn(move |request| {
         let answer = dispatch::answer(state.clone(), peer.clone(), request);

@@ -21,6 +21,7 @@ pub enum View {
 pub enum Route {
     Live,
     Ready,
+    Metrics,
     /// Every collection's definition, or one collection's objects.
     Collections(Option<String>),
     Within(View, Endpoint),
@@ -76,6 +77,7 @@ pub fn parse(path: &str) -> Result<Route, ApiError> {
     let (view, rest) = match segments.as_slice() {
         ["livez"] => return Ok(Route::Live),
         ["readyz"] => return Ok(Route::Ready),
+        ["metrics"] => return Ok(Route::Metrics),
         ["admin", ..] => return Ok(Route::Admin(decoded[1..].to_vec())),
         ["apis", SEARCH_GROUP, SEARCH_VERSION, search @ ..] => match search {
             ["collectionresources"] => return Ok(Route::Collections(None)),

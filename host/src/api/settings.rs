@@ -15,6 +15,10 @@ pub struct Settings {
     pub collections: Vec<Collection>,
     pub forwarding: Forwarding,
     pub limits: Limits,
+    /// Takes the hub's word on who callers are and whether they may ask.
+    pub aggregated: bool,
+    /// A serving certificate and its key.
+    pub tls_files: Option<[PathBuf; 2]>,
 }
 
 /// Who may call besides the administrator, and what they may read.

@@ -48,7 +48,11 @@ impl Drop for Bar {
 
 /// Without a bar, it only logs the end.
 pub async fn follow(fleet: Fleet, bar: Option<Bar>, kubeconfig: PathBuf) {
-    let start = Instant::now();
+    let (start, mut changes) = (Instant::now(), fleet.changes());
+    if let Some(Bar(bar)) = &bar {
+        bar.set_message("Waiting for the hub to declare a member");
+    }
+    while fleet.members().is_empty() && changes.changed().await.is_ok() {}
     let tally = loop {
         let tally = Tally::of(&fleet.members());
         if tally.coming == 0 && tally.unfinished == 0 {

@@ -48,6 +48,13 @@ impl Run<'_> {
                 .sweep(|stored| !seen.contains(&hasher.hash_one((&stored.namespace, &stored.name))))
                 .await?;
         }
+        if self.writer.checkpoint().listed {
+            session
+                .context
+                .services
+                .fleet
+                .update(&session.member.name, |member| member.relists += 1);
+        }
         let checkpoint = self.writer.checkpoint_mut();
         (checkpoint.version, checkpoint.listed) = (Some(sources::joined(&versions)), true);
         self.writer.flush().await?;

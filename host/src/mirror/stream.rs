@@ -111,6 +111,7 @@ impl Stream {
                 }
             };
             self.relists.reset();
+            self.watching_since = None;
             tokio::select! {
                 biased;
                 () = is_replaced => {}

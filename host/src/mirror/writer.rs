@@ -30,6 +30,7 @@ pub struct Writer {
     checkpoint: Checkpoint,
     writes: Vec<Write>,
     bytes: usize,
+    first_write: Option<Instant>,
     is_dirty: bool,
     in_flight: Option<JoinHandle<Result<u64, StorageError>>>,
     last_start: Instant,
@@ -45,6 +46,7 @@ impl Writer {
             checkpoint,
             writes,
             bytes: 0,
+            first_write: None,
             is_dirty: false,
             in_flight: None,
             last_start: Instant::now(),
@@ -67,6 +69,7 @@ impl Writer {
                 + object.terms.iter().map(|term| term.name.len() + term.value.len()).sum::<usize>();
         }
         self.writes.push(write);
+        self.first_write.get_or_insert_with(Instant::now);
         self.is_dirty = true;
     }
 
@@ -146,6 +149,7 @@ impl Writer {
             take(&mut self.writes),
         );
         (self.bytes, self.is_dirty, self.last_start) = (0, false, Instant::now());
+        let first_write = self.first_write.take();
         self.in_flight = Some(tokio::spawn(async move {
             let head = storage
                 .commit(
@@ -155,6 +159,9 @@ impl Writer {
                     keep_checkpoint.then(|| checkpoint.to_text()),
                 )
                 .await;
+            if let Some(since) = first_write.filter(|_| head.is_ok()) {
+                crate::metrics::batch_committed(since.elapsed());
+            }
             match (&head, &mut *saved) {
                 (Ok(_), saved) => *saved = keep_checkpoint.then_some(checkpoint),
                 // A call that was cut off may have committed, so the filters that wrote the objects are in doubt.

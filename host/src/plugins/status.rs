@@ -20,7 +20,9 @@ pub struct Status {
     pub short_digest: String,
     pub state: String,
     pub calls: u64,
+    pub call_seconds: f64,
     pub failures: u64,
+    pub traps: u64,
     pub peak_memory_bytes: usize,
     /// Why it was refused, or else why its last failed call failed.
     pub last_error: String,
@@ -57,7 +59,9 @@ impl Status {
         let status = Self {
             state: state.into(),
             calls: slot.stats.calls(),
+            call_seconds: slot.stats.time_in_calls().as_secs_f64(),
             failures: slot.stats.failures(),
+            traps: slot.stats.traps(),
             peak_memory_bytes: slot.stats.peak_memory(),
             last_error: slot
                 .problem

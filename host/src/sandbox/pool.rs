@@ -141,12 +141,15 @@ impl<E: Exports> Call<'_, E> {
         mut self,
         outcome: Result<wasmtime::Result<T>, Elapsed>,
     ) -> Result<T, CallError> {
-        let answer = self
-            .instance
-            .store
-            .data_mut()
-            .conclude(outcome)
-            .map_err(|error| self.pool.failed(error))?;
+        let Setup { stats, limits, .. } = &self.pool.context.setup;
+        stats.nanoseconds.fetch_add(
+            (self.deadline - limits.time).elapsed().as_nanos() as u64,
+            Ordering::Relaxed,
+        );
+        let answer = self.instance.store.data_mut().conclude(outcome).map_err(|error| {
+            stats.traps.fetch_add(1, Ordering::Relaxed);
+            stats.failed(error)
+        })?;
         let mut idle = self.pool.idle.lock();
         if self.pool.resident || (idle.len() < MOST_IDLE && !self.instance.is_bloated()) {
             idle.push(self.instance);

@@ -43,12 +43,14 @@ fn a_hub_gets_status_and_removes_nothing_when_it_is_down_restored_or_replaced() 
     hub.api().create(&members, &pedia_cluster("b", east, namespace))?;
     wait_maps(&host, &["a/map", "b/map"])?;
 
+    let complaints = || host.log().matches("members keep syncing").count();
+    let earlier = complaints();
     hub.stop();
     wait_status(&host, &["the hub is unhealthy"])?;
     create_map(east, namespace, "new")?;
     let all = ["a/map", "a/new", "b/map", "b/new"];
     wait_maps(&host, &all)?;
-    assert_eq!(host.log().matches("members keep syncing").count(), 1);
+    assert_eq!(complaints(), earlier + 1);
 
     hub.restore(&before_b)?;
     wait_status(&host, &["moorline confirm", "member b", "not seen"])?;
