@@ -97,7 +97,11 @@ async fn admit(
     } else {
         state.quotas.request(&caller.name).await?
     };
-    if let Some((hub, user)) = state.authenticator.delegation.as_ref().zip(caller.on_hub.as_ref()) {
+    // The hub asks for our own schema as a user with no rights, and logs a refusal every minute. We have none to give.
+    let is_empty_schema = matches!(route, Route::Within(View::Own, Endpoint::OpenApi(_)));
+    if let Some((hub, user)) = state.authenticator.delegation.as_ref().zip(caller.on_hub.as_ref())
+        && !is_empty_schema
+    {
         hub.authorize(user, &head, query.is_on("watch")).await?;
     }
     let grants = Grants::of(&caller, &state.rules);

@@ -32,7 +32,8 @@ fn the_hub_says_who_calls_and_whether_they_may_and_the_rules_say_what_they_see()
             &pedia_cluster(member.name(), member, namespace),
         )?;
     }
-    let may_search = json!([{"apiGroups": ["clusterpedia.io"], "resources": ["resources", "resources/*"], "verbs": ["get"]}]);
+    let may_search =
+        json!([{"apiGroups": ["clusterpedia.io"], "resources": ["*"], "verbs": ["get"]}]);
     let (reader, unruled) = (
         hub.token_with_rules("reader", may_search.clone())?,
         hub.token_with_rules("unruled", may_search)?,
