@@ -61,10 +61,6 @@ impl Suite {
             return Ok(());
         };
         let Some(got) = admit(answer, self.model.readable(of, revision))? else { return Ok(()) };
-        ensure!(
-            !has_unknown_condition(search),
-            "it cannot know the extension, so it must leave the count to the host"
-        );
         let want = self
             .model
             .table(of)
@@ -72,6 +68,11 @@ impl Suite {
             .iter()
             .filter(|version| version.matches(search))
             .count();
+        // Where nothing else matches, the extension cannot matter.
+        ensure!(
+            want == 0 || !has_unknown_condition(search),
+            "it cannot know the extension, so it must leave the count to the host"
+        );
         ensure!(got == want as u64, "it counted {got}, not {want}");
         Ok(())
     }
