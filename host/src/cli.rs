@@ -2,6 +2,7 @@
 
 mod backup;
 pub mod client;
+mod crds;
 mod logging;
 pub mod output;
 mod plugin;
@@ -50,6 +51,8 @@ enum Command {
     Restore(backup::RestoreArgs),
     /// Print the script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
+    /// Print the CustomResourceDefinitions that a hub needs
+    Crds(crds::Args),
     /// List, write, try and share plugins
     #[command(subcommand)]
     Plugin(PluginCommand),
@@ -94,6 +97,7 @@ fn execute(command: Command) -> Result<ExitCode> {
             Command::Backup(args) => backup::backup(args),
             Command::Restore(args) => backup::restore(args),
             Command::Completions { shell } => completions(shell),
+            Command::Crds(args) => crds::run(args),
             Command::Status(args) => status::run(args).await,
             Command::Search(args) => search::run(*args).await,
             Command::Plugin(PluginCommand::List(args)) => plugin_list::run(args).await,

@@ -2,11 +2,13 @@
 
 mod aggregated;
 mod cluster;
+mod crds;
 mod folder;
 mod members;
 
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -67,15 +69,8 @@ impl Hub {
 
 /// Gives a cluster what a hub needs.
 fn prepare(cluster: &Cluster) -> Result<()> {
-    for (kind, plural) in
-        [("PediaCluster", "pediaclusters"), ("ClusterSyncResources", "clustersyncresources")]
-    {
-        let mut crd = objects::crd("cluster.clusterpedia.io", kind);
-        crd["metadata"]["name"] = format!("{plural}.cluster.clusterpedia.io").into();
-        let spec = &mut crd["spec"];
-        (spec["scope"], spec["names"]["plural"]) = ("Cluster".into(), plural.into());
-        (spec["versions"][0]["name"], spec["versions"][0]["subresources"]) =
-            ("v1alpha2".into(), json!({"status": {}}));
+    let printed = stdout_of(Command::new(paths::moorline()?).arg("crds"))?;
+    for crd in serde_saphyr::from_multiple::<Value>(&printed)? {
         cluster.install_crd(&crd)?;
     }
     cluster.create_namespace(NAMESPACE)

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -14,7 +15,7 @@ use crate::resource::{ResourceInfo, ResourceType};
 /// Bounds the work of publishing while hundreds of streams start.
 const PAUSE: Duration = Duration::from_millis(50);
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub apiserver: String,
@@ -23,7 +24,7 @@ pub struct Status {
     pub sync_resources: Vec<GroupStatus>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
     pub r#type: String,
@@ -33,13 +34,13 @@ pub struct Condition {
     pub last_transition_time: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct GroupStatus {
     pub group: String,
     pub resources: Vec<ResourceStatus>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ResourceStatus {
     pub name: String,
@@ -48,7 +49,7 @@ pub struct ResourceStatus {
     pub sync_conditions: Vec<SyncCondition>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SyncCondition {
     pub version: String,

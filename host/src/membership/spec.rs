@@ -1,5 +1,6 @@
 //! `PediaCluster` and `ClusterSyncResources`, as operators write them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::mirror::{LabelSelector, SyncResources};
@@ -14,8 +15,9 @@ pub const INSECURE_ANNOTATION: &str = "moorline.io/insecure-skip-tls-verify";
 pub const CREDENTIAL_FIELDS: [&str; 5] =
     ["kubeconfig", "tokenData", "caData", "certData", "keyData"];
 
-/// How to reach a member, and what to mirror of it. It has no `Debug`, since it holds secrets.
-#[derive(Clone, Default, Serialize, Deserialize)]
+/// How to reach a member, and what to mirror of it.
+// It has no `Debug`, since it holds secrets.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct PediaClusterSpec {
     /// A whole kubeconfig in base64, whose current context is used. It beats every other credential.
@@ -47,7 +49,7 @@ pub struct PediaClusterSpec {
     pub sharding_name: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AuthenticationFrom {
     pub kubeconfig: Option<SecretKey>,
@@ -58,7 +60,7 @@ pub struct AuthenticationFrom {
 }
 
 /// One key of a Secret.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SecretKey {
     pub name: String,
@@ -66,7 +68,7 @@ pub struct SecretKey {
 }
 
 /// A list of resources that several members share.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ClusterSyncResourcesSpec {
     pub sync_resources: Vec<SyncResources>,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::names::is_called;
@@ -17,7 +18,7 @@ const MOST_NAMESPACES: usize = 256;
 const PREFERRED_VERSIONS: usize = 3;
 
 /// Resources of one API group to mirror.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct SyncResources {
     /// The API group: empty for the core group, `*` for all.
@@ -42,7 +43,7 @@ pub struct Narrowing {
 }
 
 /// An object is selected if it meets all of these.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct LabelSelector {
     /// Labels that it must have, with these values.
@@ -51,7 +52,7 @@ pub struct LabelSelector {
     match_expressions: Vec<Requirement>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Requirement {
     key: String,
@@ -61,7 +62,7 @@ struct Requirement {
     values: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 enum Operator {
     In,
     NotIn,

@@ -1,0 +1,85 @@
+//! The CustomResourceDefinitions of a hub, made from the types that read and write their objects.
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde_json::{Value, json};
+
+use crate::fleet;
+use crate::import::spec::{self, LifecycleSpec, LifecycleStatus, PolicySpec, PolicyStatus};
+use crate::membership::spec::{ClusterSyncResourcesSpec, PediaClusterSpec, cluster_sync_resources};
+use crate::resource::ResourceInfo;
+
+pub fn all() -> [Value; 4] {
+    [
+        define(
+            &fleet::status::info(),
+            "A member: a cluster that Moorline mirrors.",
+            schema::<PediaClusterSpec>(),
+            Some(schema::<fleet::status::Status>()),
+        ),
+        define(
+            &cluster_sync_resources(),
+            "Resources to mirror, for the PediaClusters that name it.",
+            schema::<ClusterSyncResourcesSpec>(),
+            None,
+        ),
+        define(
+            &spec::policies(),
+            "Imports members from another system's objects.",
+            schema::<PolicySpec>(),
+            Some(schema::<PolicyStatus>()),
+        ),
+        define(
+            &spec::lifecycles(),
+            "The import of one member.",
+            schema::<LifecycleSpec>(),
+            Some(schema::<LifecycleStatus>()),
+        ),
+    ]
+}
+
+fn define(info: &ResourceInfo, description: &str, spec: Value, status: Option<Value>) -> Value {
+    let mut version = json!({"name": info.id.version, "served": true, "storage": true});
+    let mut properties = json!({
+        "apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"}, "spec": spec,
+    });
+    if let Some(status) = status {
+        (properties["status"], version["subresources"]) = (status, json!({"status": {}}));
+    }
+    version["schema"]["openAPIV3Schema"] =
+        json!({"description": description, "type": "object", "properties": properties});
+    if let Some(columns) = &info.columns {
+        let printed = columns.iter().map(|column| {
+            json!({"name": column.name, "type": column.r#type, "jsonPath": column.json_path, "priority": column.priority})
+        });
+        version["additionalPrinterColumns"] = printed.collect();
+    }
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": info.id.qualified_name()},
+        "spec": {
+            "group": info.id.group,
+            "scope": if info.namespaced { "Namespaced" } else { "Cluster" },
+            "names": {"kind": info.kind, "listKind": format!("{}List", info.kind), "plural": info.id.plural, "singular": info.singular},
+            "versions": [version],
+        },
+    })
+}
+
+fn schema<T: JsonSchema>() -> Value {
+    let mut settings = SchemaSettings::openapi3().with_transform(RecursiveTransform(structural));
+    (settings.inline_subschemas, settings.meta_schema) = (true, None);
+    settings.into_generator().into_root_schema_for::<T>().to_value()
+}
+
+fn structural(schema: &mut Schema) {
+    schema.remove("title");
+    // The API server would fill these in, and an object would never equal what was written.
+    schema.remove("default");
+    // Kubernetes forbids this beside `properties`, and deals with unknown fields itself.
+    if schema.get("additionalProperties") == Some(&Value::Bool(false)) {
+        schema.remove("additionalProperties");
+    }
+}

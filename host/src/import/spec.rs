@@ -1,0 +1,129 @@
+//! `ClusterImportPolicy` and `PediaClusterLifecycle`, as they stand on the hub.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::fleet::status::Condition;
+use crate::own::column;
+use crate::resource::{ResourceInfo, ResourceType};
+
+pub const GROUP: &str = "policy.clusterpedia.io";
+
+/// Makes a member of each selected object of one type. The templates are Go's.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct PolicySpec {
+    pub source: Sources,
+    /// Further objects for the templates to read, found in this order.
+    pub references: Option<Vec<PolicyReference>>,
+    /// Gives the member's name. It sees `.source`.
+    pub name_template: String,
+    /// Gives the PediaCluster, as YAML or JSON. It sees `.source` and `.references`.
+    pub template: String,
+    /// The PediaCluster is made once this gives `true`. It sees `.source` and `.references`.
+    pub creation_condition: String,
+}
+
+/// The objects on the hub that stand for clusters.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Sources {
+    /// The API group, empty for the core group.
+    pub group: String,
+    /// The plural name.
+    pub resource: String,
+    /// The first of these that the hub serves is read; by default, the preferred one.
+    pub versions: Option<Vec<String>>,
+    /// Selects an object by giving `true`. It sees `.source`. By default all are selected.
+    pub selector_template: Option<String>,
+}
+
+/// One object that goes with a source, such as the Secret with its credentials.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct PolicyReference {
+    /// Later templates see the object as `.references.KEY`.
+    pub key: String,
+    /// The API group, empty for the core group.
+    pub group: String,
+    /// The plural name.
+    pub resource: String,
+    /// The first of these that the hub serves is read; by default, the preferred one.
+    pub versions: Option<Vec<String>>,
+    /// Gives its namespace, unless it is cluster-scoped.
+    pub namespace_template: Option<String>,
+    /// Gives its name. It sees `.source` and the earlier `.references`.
+    pub name_template: String,
+}
+
+/// Keeps the PediaCluster of the same name in step with one source. A ClusterImportPolicy writes it.
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LifecycleSpec {
+    pub source: Address,
+    /// The policy's references, each at the version that was settled on.
+    #[serde(default)]
+    pub references: Vec<Reference>,
+    /// The policy's `template`.
+    pub template: String,
+    /// The policy's `creationCondition`.
+    pub creation_condition: String,
+}
+
+/// One object on the hub.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Address {
+    pub group: String,
+    pub version: String,
+    pub resource: String,
+    #[serde(default)]
+    pub namespace: String,
+    pub name: String,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Reference {
+    pub key: String,
+    pub group: String,
+    pub version: String,
+    pub resource: String,
+    #[serde(default)]
+    pub namespace_template: String,
+    pub name_template: String,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct PolicyStatus {
+    /// `Validated` and `Reconciling`.
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct LifecycleStatus {
+    /// `Created` and `Updating`.
+    pub conditions: Vec<Condition>,
+    /// The referenced objects that were found.
+    pub references: Vec<Address>,
+}
+
+pub fn policies() -> ResourceInfo {
+    info("clusterimportpolicies", "ClusterImportPolicy", ["Validated", "Reconciling"])
+}
+
+pub fn lifecycles() -> ResourceInfo {
+    info("pediaclusterlifecycles", "PediaClusterLifecycle", ["Created", "Updating"])
+}
+
+fn info(plural: &str, kind: &str, conditions: [&str; 2]) -> ResourceInfo {
+    let reason = |condition: &str| {
+        let path = format!(".status.conditions[?(@.type == '{condition}')].reason");
+        column(condition, "string", &path, false)
+    };
+    ResourceInfo {
+        columns: Some(conditions.map(reason).into()),
+        ..ResourceInfo::plain(ResourceType::new(GROUP, "v1alpha1", plural), kind, false)
+    }
+}
