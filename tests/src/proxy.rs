@@ -8,6 +8,9 @@ use std::thread;
 
 use anyhow::{Result, ensure};
 
+/// What a proxy does with a client before it relays to this port.
+type Greeting = fn(&TcpStream, u16) -> Result<()>;
+
 /// Closes its port and its connections when dropped.
 pub struct Proxy {
     port: u16,
@@ -38,15 +41,20 @@ impl Shared {
 impl Proxy {
     /// Passes every connection on to `port`.
     pub fn to(port: u16) -> Result<Self> {
-        Self::start(port, false)
+        Self::start(port, |_, _| Ok(()))
     }
 
     /// An HTTP proxy that allows `CONNECT` to `port` alone.
     pub fn http_connect(port: u16) -> Result<Self> {
-        Self::start(port, true)
+        Self::start(port, accept_connect)
     }
 
-    fn start(upstream: u16, expects_connect: bool) -> Result<Self> {
+    /// A SOCKS5 proxy that leads to `port` alone.
+    pub fn socks5(port: u16) -> Result<Self> {
+        Self::start(port, accept_socks5)
+    }
+
+    fn start(upstream: u16, greet: Greeting) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let proxy = Self { port: listener.local_addr()?.port(), state: Arc::default() };
         let shared = proxy.state.clone();
@@ -62,7 +70,7 @@ impl Proxy {
                     state.open.insert(id, handle);
                     thread::spawn(move || {
                         // Broken connections are what this proxy is for.
-                        let _ = relay(&client, upstream, expects_connect, &shared);
+                        let _ = relay(&client, upstream, greet, &shared);
                         shared.lock().open.remove(&id);
                     });
                 }
@@ -129,24 +137,37 @@ impl Drop for Proxy {
     }
 }
 
-fn relay(
-    mut client: &TcpStream,
-    upstream: u16,
-    expects_connect: bool,
-    shared: &Shared,
-) -> Result<()> {
-    if expects_connect {
-        let (mut head, mut byte) = (Vec::new(), [0]);
-        while !head.ends_with(b"\r\n\r\n") {
-            client.read_exact(&mut byte)?;
-            head.extend(byte);
-        }
-        ensure!(
-            head.starts_with(format!("CONNECT 127.0.0.1:{upstream} ").as_bytes()),
-            "not the allowed target"
-        );
-        client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+fn accept_connect(mut client: &TcpStream, upstream: u16) -> Result<()> {
+    let (mut head, mut byte) = (Vec::new(), [0]);
+    while !head.ends_with(b"\r\n\r\n") {
+        client.read_exact(&mut byte)?;
+        head.extend(byte);
     }
+    ensure!(
+        head.starts_with(format!("CONNECT 127.0.0.1:{upstream} ").as_bytes()),
+        "not the allowed target"
+    );
+    Ok(client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?)
+}
+
+/// RFC 1928: no authentication, then a connection to an IPv4 address.
+fn accept_socks5(mut client: &TcpStream, upstream: u16) -> Result<()> {
+    let [high, low] = upstream.to_be_bytes();
+    let exchanges: [(&[u8], &[u8]); 2] = [
+        (&[5, 1, 0], &[5, 0]),
+        (&[5, 1, 0, 1, 127, 0, 0, 1, high, low], &[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]),
+    ];
+    for (expected, answer) in exchanges {
+        let mut request = vec![0; expected.len()];
+        client.read_exact(&mut request)?;
+        ensure!(request == expected, "not the allowed request");
+        client.write_all(answer)?;
+    }
+    Ok(())
+}
+
+fn relay(client: &TcpStream, upstream: u16, greet: Greeting, shared: &Shared) -> Result<()> {
+    greet(client, upstream)?;
     let server = &TcpStream::connect((Ipv4Addr::LOCALHOST, upstream))?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;

@@ -53,7 +53,7 @@ fn each_kind_of_context_syncs_as_its_own_user() -> Result<()> {
     fs::write(dir.join("token"), token(east, "by-token-file")? + "\n")?;
     let (certificate, key) = east.client_certificate("by-certificate", "system:masters")?;
     let [certificate, key] = [certificate, key].map(|pem| BASE64_STANDARD.encode(pem));
-    let proxy = Proxy::http_connect(east.port())?;
+    let (proxy, socks) = (Proxy::http_connect(east.port())?, Proxy::socks5(east.port())?);
 
     let reader = |name| as_reader(east, name).map(|member| member.named(name));
     let user = |name, user| east.member().named(name).with_user(user);
@@ -72,6 +72,11 @@ fn each_kind_of_context_syncs_as_its_own_user() -> Result<()> {
             reader("by-proxy")?,
             "proxy-url",
             format!("http://127.0.0.1:{}", proxy.port()).into(),
+        ),
+        with_setting(
+            reader("by-socks")?,
+            "proxy-url",
+            format!("socks5://127.0.0.1:{}", socks.port()).into(),
         ),
         with_setting(reader("by-server-name")?, "tls-server-name", "localhost".into()),
         Member {
@@ -92,7 +97,7 @@ fn each_kind_of_context_syncs_as_its_own_user() -> Result<()> {
         host.wait_synced(account, "namespaces")?;
         assert_eq!(relists(east, account, "namespaces")?, 1, "{account}");
     }
-    assert!(proxy.delivered() > 0);
+    assert!(proxy.delivered() > 0 && socks.delivered() > 0);
     host.wait_synced("arn-aws-eks-eu-west-1-1234-cluster-prod", "namespaces")?;
     host.kubectl("cluster/arn-aws-eks-eu-west-1-1234-cluster-prod")?.run(&[
         "get",

@@ -60,7 +60,7 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// The least that a member can spend. On an old etcd it cannot serve the host's pages from its cache.
+/// A second yardstick: on an old etcd, a member cannot serve the host's pages from its cache.
 fn cost_of_a_cached_list(cluster: &Cluster) -> Result<Duration> {
     wait_until_idle(cluster)?;
     let before = cluster.usage()?.cpu;
