@@ -39,10 +39,10 @@ pub async fn condition(
     let mut uids = match &owner.root {
         OwnerRoot::Uid(uid) => BTreeSet::from([uid.clone()]),
         OwnerRoot::Name { name, resource } => {
-            let is_named = |Served { info, .. }: &&Served| {
-                resource.as_ref().is_none_or(|(group, plural)| {
-                    (group, plural) == (&info.id.group, &info.id.plural)
-                })
+            let is_named = |Served { info, .. }: &&Served| match resource {
+                Some((group, plural)) => (group, plural) == (&info.id.group, &info.id.plural),
+                // Events own nothing and outnumber all else, and looking for a name reads every key of a type.
+                None => !matches!(&*info.id.qualified_name(), "events" | "events.events.k8s.io"),
             };
             let named: Vec<_> = types.iter().filter(is_named).collect();
             generation.uids(&named, Condition::NameIn([name.clone()].into())).await?
