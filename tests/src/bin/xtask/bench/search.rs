@@ -44,7 +44,7 @@ pub fn run(options: &Options) -> Result<()> {
         let mut host = mirror(Host::builder().program(&program), &cluster, members)?;
         let mut column = Vec::new();
         for (name, path) in searches(&host.fleet(), count, members)? {
-            column.push((name, measure(&host.fleet(), &path, options.runs)?));
+            column.push((name, measure(&host, &path, options.runs)?));
         }
         column.push(("Full list", full_list(&mut host, members)?));
         std::fs::remove_dir_all(host.data_dir())?;
@@ -112,14 +112,18 @@ fn searches(fleet: &Api, count: usize, members: usize) -> Result<Vec<(&'static s
     ])
 }
 
-/// The median time, and how many objects the answer holds.
-fn measure(fleet: &Api, path: &str, runs: u32) -> Result<String> {
+/// The median time; the host's mean CPU time, which other load disturbs less; and how many objects the answer holds.
+fn measure(host: &Host, path: &str, runs: u32) -> Result<String> {
+    let fleet = &host.fleet();
     let answer: Value = fleet.get(path)?;
     let items = answer["items"].as_array().map_or(1, Vec::len);
     ensure!(items > 0, "{path} finds nothing");
+    let before = host.process().usage()?.cpu;
     let mut times = (0..runs).map(|_| Ok(read(fleet, path)?.0)).collect::<Result<Vec<_>>>()?;
     times.sort();
-    Ok(format!("{:.1} ms ({items})", times[times.len() / 2].as_secs_f64() * 1000.0))
+    let cpu = (host.process().usage()?.cpu - before) / runs;
+    let [median, cpu] = [times[times.len() / 2], cpu].map(|time| time.as_secs_f64() * 1000.0);
+    Ok(format!("{median:.1} ms, CPU {cpu:.0} ms ({items})"))
 }
 
 fn read(fleet: &Api, path: &str) -> Result<(Duration, u64)> {
