@@ -1,5 +1,6 @@
 //! The benchmarks, a module each. They print Markdown tables for `docs/performance.md`.
 
+mod idle;
 mod plugins;
 mod search;
 mod sync;
@@ -17,6 +18,8 @@ pub enum Benchmark {
     Plugins(plugins::Options),
     /// Searches of pods in SQLite, in one member and in ten
     Search(search::Options),
+    /// Memory at rest, the cost of each further member, and the time to restart
+    Idle(idle::Options),
 }
 
 impl Benchmark {
@@ -25,6 +28,7 @@ impl Benchmark {
             Self::Sync(options) => sync::run(options),
             Self::Plugins(options) => plugins::run(options),
             Self::Search(options) => search::run(options),
+            Self::Idle(options) => idle::run(options),
         }
     }
 }

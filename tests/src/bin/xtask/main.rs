@@ -1,8 +1,10 @@
-//! `cargo xtask`: the demo, the tests and the benchmarks.
+//! `cargo xtask`: the demo, the tests, the benchmarks and the release's files.
 
 mod bench;
 mod cargo;
 mod demo;
+mod dist;
+mod image;
 
 use anyhow::Result;
 use clap::Parser;
@@ -24,6 +26,10 @@ enum Task {
     /// Measure a release build
     #[command(subcommand)]
     Bench(bench::Benchmark),
+    /// Make the release archive, with its checksum
+    Dist(dist::Options),
+    /// Build the container image as an OCI archive, with buildah, podman or docker
+    Image(dist::Options),
 }
 
 fn main() -> Result<()> {
@@ -31,5 +37,7 @@ fn main() -> Result<()> {
         Task::Demo(options) => demo::run(&options),
         Task::Test { full, harness } => cargo::test(full, &harness),
         Task::Bench(benchmark) => benchmark.run(),
+        Task::Dist(options) => dist::run(&options),
+        Task::Image(options) => image::run(&options),
     }
 }

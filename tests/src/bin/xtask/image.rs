@@ -1,0 +1,104 @@
+//! Builds the container image as an OCI archive.
+
+use std::env;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{self, Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use moorline_tests::{paths, stdout_of};
+
+use crate::dist::{Options, VERSION};
+
+/// Where Debian, Fedora and SUSE keep them. `SSL_CERT_FILE` is passed over, as it often names a company's own.
+const ROOTS: [&str; 3] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+];
+/// Before 2.34, glibc loads these to look up a name, so `ldd` does not show them.
+const RESOLVERS: [&str; 3] = ["libnss_dns.so.2", "libnss_files.so.2", "libresolv.so.2"];
+
+pub fn run(options: &Options) -> Result<()> {
+    let is_installed = |name: &&str| {
+        env::split_paths(&env::var_os("PATH").unwrap_or_default())
+            .any(|dir| dir.join(name).is_file())
+    };
+    let builder = ["buildah", "podman", "docker"].into_iter().find(is_installed);
+    let builder = builder.context("an image needs buildah, podman or docker; install one")?;
+    let context = paths::scratch("image")?;
+    stage(&options.host.resolve()?, &context)?;
+    let archive = path::absolute(options.file("oci.tar")?)?;
+    build(builder, &context, &archive)?;
+    crate::dist::publish(&archive)
+}
+
+fn stage(program: &Path, context: &Path) -> Result<()> {
+    let root = context.join("rootfs");
+    let add = |from: &Path, to: &Path, mode| {
+        let to = root.join(to.strip_prefix("/")?);
+        fs::create_dir_all(to.parent().unwrap_or(&root))?;
+        fs::copy(from, &to).with_context(|| format!("copying {}", from.display()))?;
+        // The builder's umask must not decide what the image's user can read.
+        for dir in to.ancestors().skip(1).take_while(|dir| dir.starts_with(&root)) {
+            fs::set_permissions(dir, Permissions::from_mode(0o755))?;
+        }
+        anyhow::Ok(fs::set_permissions(to, Permissions::from_mode(mode))?)
+    };
+    add(program, "/usr/bin/moorline".as_ref(), 0o755)?;
+    for library in libraries(program)? {
+        add(&library, &library, 0o755)?;
+    }
+    let roots = ROOTS.iter().map(Path::new).find(|file| file.is_file());
+    add(
+        roots.context("no CA roots were found; install ca-certificates")?,
+        ROOTS[0].as_ref(),
+        0o644,
+    )?;
+    add(&paths::workspace().join("LICENSE"), "/usr/share/doc/moorline/LICENSE".as_ref(), 0o644)?;
+    let lookup = context.join("nsswitch.conf");
+    fs::write(&lookup, "hosts: files dns\n")?;
+    add(&lookup, "/etc/nsswitch.conf".as_ref(), 0o644)?;
+    Ok(fs::create_dir_all(context.join("volume/data"))?)
+}
+
+/// The loader and the shared libraries that `program` needs.
+fn libraries(program: &Path) -> Result<Vec<PathBuf>> {
+    let listing = stdout_of(Command::new("ldd").arg(program).env_remove("LD_LIBRARY_PATH"))?;
+    ensure!(!listing.contains("not found"), "{} lacks a library:\n{listing}", program.display());
+    let mut found: Vec<_> = listing
+        .split_whitespace()
+        .filter(|word| word.starts_with('/'))
+        .map(PathBuf::from)
+        .collect();
+    if let Some(libc) = found.iter().find(|file| file.ends_with("libc.so.6")) {
+        let resolvers = RESOLVERS.map(|name| libc.with_file_name(name));
+        found.extend(resolvers.into_iter().filter(|file| file.is_file()));
+    }
+    Ok(found)
+}
+
+fn build(builder: &str, context: &Path, archive: &Path) -> Result<()> {
+    let (tag, archive) = (format!("localhost/moorline:{VERSION}"), archive.display());
+    let file = paths::workspace().join("deploy/Containerfile");
+    let recipe = |mut command: Command| {
+        stdout_of(command.args(["--tag", &tag, "--file"]).arg(&file).arg(context))
+    };
+    if builder == "docker" {
+        let mut docker = Command::new(builder);
+        docker.args(["buildx", "build", "--output", &format!("type=oci,dest={archive}")]);
+        return recipe(docker).map(drop);
+    }
+    // A store of its own leaves nothing behind, and these drivers also work inside a container.
+    let store = paths::scratch("store")?;
+    let tool = |args: &[&str]| {
+        let mut command = Command::new(builder);
+        command.arg("--root").arg(store.join("root")).arg("--runroot").arg(store.join("run"));
+        command.args(["--storage-driver", "vfs"]).args(args);
+        command
+    };
+    recipe(tool(&["build", "--isolation", "chroot", "--format", "oci", "--layers=false"]))?;
+    stdout_of(&mut tool(&["push", &tag, &format!("oci-archive:{archive}:{tag}")]))?;
+    stdout_of(&mut tool(&["rmi", &tag])).map(drop)
+}
