@@ -153,7 +153,17 @@ impl Session {
             .failed
             .iter()
             .map(|(group, cause)| format!("its API group `{group}` cannot be discovered: {cause}"));
-        self.selection.doubt.iter().cloned().chain(choice.unmet).chain(failed).collect()
+        // Whether a group that cannot be read serves a resource is not known.
+        let is_known = |unmet: &String| {
+            !catalog.failed.keys().any(|group| unmet.contains(&format!(".{group}`")))
+        };
+        self.selection
+            .doubt
+            .iter()
+            .cloned()
+            .chain(choice.unmet.into_iter().filter(is_known))
+            .chain(failed)
+            .collect()
     }
 
     fn start(

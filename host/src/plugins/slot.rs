@@ -76,11 +76,12 @@ impl Plugins {
     pub(super) async fn reload(&mut self, name: &str, held: Slot) -> Slot {
         // Taken before the files are read, so that a change in between is not missed.
         let mut stamps = self.sources.stamps(name, &[]);
-        let configured = self.sources.configuration(name);
+        let last_good = self.last_good.version(name);
+        let had_settings =
+            last_good.as_ref().is_some_and(|version| !version.configured.spec.says_nothing());
+        let configured = self.sources.configuration(name, had_settings);
         let settings_files = configured.as_ref().map(Configured::files).unwrap_or_default();
         stamps.extend(settings_files.iter().map(|path| Some(Stamp::of(path))));
-
-        let last_good = self.last_good.version(name);
         let world = (name == self.storage_name)
             .then_some(World::Storage)
             .or(built_in(name).map(|plugin| plugin.world));

@@ -84,7 +84,7 @@ impl Sources {
     }
 
     /// A file in the folder replaces an entry in the config file.
-    pub fn configuration(&self, name: &str) -> Result<Configured> {
+    pub fn configuration(&self, name: &str, had_settings: bool) -> Result<Configured> {
         let path = match (self.file(name, "yaml"), self.file(name, "yml")) {
             (Some(one), Some(other)) => bail!(
                 "{} and {} configure the same plugin; remove one",
@@ -101,6 +101,13 @@ impl Sources {
             };
             return Ok(self.configured.get(name).map(entry).unwrap_or_default());
         };
+        // That is what a failed save leaves, and the defaults might let through what the settings hid.
+        if had_settings && path.metadata().is_ok_and(|file| file.len() == 0) {
+            bail!(
+                "{}: it is empty; fill it again, or remove it to have the defaults",
+                path.display()
+            );
+        }
         require_regular(&path)
             .and_then(|()| Spec::read(&path, name))
             .with_context(|| path.display().to_string())

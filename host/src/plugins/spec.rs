@@ -110,6 +110,10 @@ impl Spec {
         Ok(())
     }
 
+    pub fn says_nothing(&self) -> bool {
+        serde_json::json!(self) == serde_json::json!(Self::default())
+    }
+
     /// Lower runs earlier.
     pub fn place(&self, name: &str) -> i64 {
         match (name, self.order) {

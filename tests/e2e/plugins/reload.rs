@@ -162,6 +162,8 @@ fn the_last_good_version_outlives_a_broken_replacement_a_lost_folder_and_a_resta
     is_marked(&host, "without-folder")?;
     fs::rename(&away, &rig.folder)?;
 
+    rig.write("marker.yaml", "")?;
+    wait_plugin(&host, "marker", "LastGood", &["marker.yaml", "is empty"])?;
     rig.write("marker.yaml", "settings: {reject: now}")?;
     wait_plugin(&host, "marker", "LastGood", &["rejected its settings"])?;
     rig.write("marker.wasm", &unruly()?[..5000])?;
