@@ -65,6 +65,15 @@ impl Trouble {
 }
 
 impl Member {
+    /// Once all that was lost is back, a type that appears later must not hold up reads of the other members.
+    pub fn note_listed(&mut self, resource: &ResourceType) {
+        self.streams.get_mut(resource).into_iter().for_each(|stream| stream.listed = true);
+        let is_coming = |stream: &Stream| {
+            !stream.listed && matches!(stream.phase, Phase::Pending | Phase::Listing)
+        };
+        self.refilling &= self.streams.values().any(is_coming);
+    }
+
     /// Enters a state in which nothing syncs.
     pub fn pause(&mut self, state: State) {
         self.state = state;

@@ -137,6 +137,7 @@ impl Membership {
     pub fn begin(&mut self, mirror: &mut Mirror) {
         self.fixed.iter().for_each(|(name, order)| mirror.order(name, order.clone()));
         self.reconcile(mirror);
+        mirror.first_orders_given();
         for name in self.fleet.names().iter().filter(|name| self.is_stale(name)) {
             tracing::warn!(member = %name, "it is not among this run's members; its stored objects are served until `moorline purge {name}`");
         }

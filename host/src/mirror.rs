@@ -151,6 +151,11 @@ impl Mirror {
         self.orders.insert(name.to_owned(), sender);
     }
 
+    /// Members that join from now on had nothing in storage to lose.
+    pub fn first_orders_given(&mut self) {
+        self.history = History::Kept;
+    }
+
     pub fn is_syncing(&self, name: &str) -> bool {
         self.orders.get(name).is_some_and(|orders| matches!(*orders.borrow(), Order::Sync(_)))
     }

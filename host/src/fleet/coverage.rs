@@ -128,6 +128,16 @@ mod tests {
     }
 
     #[test]
+    fn a_member_has_refilled_once_its_last_list_is_in() {
+        let (mut lost, nodes) = (member("lost listing"), ResourceType::new("", "v1", "nodes"));
+        lost.streams.insert(nodes.clone(), lost.streams[&pods()].clone());
+        lost.note_listed(&pods());
+        assert!(lost.refilling);
+        lost.note_listed(&nodes);
+        assert!(!lost.refilling);
+    }
+
+    #[test]
     fn a_list_is_refused_only_when_it_would_mislead() {
         for (fleet, want) in [
             (&["listed", "without"][..], "0 warnings"),

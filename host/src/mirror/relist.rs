@@ -60,8 +60,13 @@ impl Run<'_> {
         self.writer.flush().await?;
         drop(turn);
         let phase = self.failures.summary().map_or(Phase::Syncing, Phase::Filtering);
+        session
+            .context
+            .services
+            .fleet
+            .update(&session.member.name, |member| member.note_listed(&info.id));
         session.update_stream(&info.id, |stream| {
-            (stream.listed, stream.received) = (true, received);
+            stream.received = received;
             stream.enter(phase);
         });
         Ok(())
