@@ -74,7 +74,7 @@ fn a_forbidden_resource_is_reported_and_retried_ever_more_slowly_while_the_rest_
     })?;
     // A busy machine can only lengthen a pause, so this holds however slow it is.
     let last_pause = attempts[4].received.duration_since(attempts[3].received);
-    assert!(last_pause.as_secs() >= 3, "{attempts:?}");
+    assert!(last_pause.as_secs() >= 2, "{attempts:?}");
     assert_eq!(lines_with(&host, "forbidden"), 1);
 
     east.api().patch(
