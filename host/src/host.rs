@@ -23,7 +23,7 @@ use crate::own::OwnObjects;
 use crate::plugins::Plugins;
 use crate::sandbox::Backend;
 use crate::storage::History;
-use crate::{api, text};
+use crate::{api, import, text};
 
 /// A host that is ready to serve: its port is open, and its kubeconfig written.
 pub struct Host {
@@ -51,7 +51,12 @@ impl Host {
 
         let (own, fleet, mut background) =
             (OwnObjects::default(), Fleet::default(), JoinSet::new());
-        let known = vec![fleet::status::info(), membership::spec::cluster_sync_resources()];
+        let known = vec![
+            fleet::status::info(),
+            membership::spec::cluster_sync_resources(),
+            import::spec::policies(),
+            import::spec::lifecycles(),
+        ];
         let hub = Hub::open(&config, &data_dir, &identity, &own, known).await?;
         let (plugins, storage, history) = Plugins::start(&config, &data_dir, own.clone()).await?;
         let feed = Feed::new(storage.clone());
@@ -82,6 +87,7 @@ impl Host {
         background.spawn(storage.keep_history_for(config.tuning.history));
         if let Some(hub) = hub {
             background.spawn(membership::report_to_hub(hub.clone(), fleet.clone(), taken));
+            background.spawn(import::run(hub.clone()));
             background.spawn(hub.run());
         }
         background.spawn(write_kubeconfig(data_dir.kubeconfig(), identity, address, fleet)?);

@@ -148,6 +148,17 @@ impl Hub {
         }
     }
 
+    /// The version that [`Self::follow`] would settle on now. In a folder any will do, so it may be empty.
+    pub fn version(&self, selector: &Selector) -> Result<String, String> {
+        match &self.kind {
+            Kind::Cluster(cluster) => {
+                let catalog = cluster.standing.borrow().clone()?;
+                Ok(follow::served(selector, &catalog)?.id.version)
+            }
+            Kind::Folder(_) => Ok(selector.versions.first().cloned().unwrap_or_default()),
+        }
+    }
+
     /// Follows the selected objects, waiting for their type if need be, and notifies `wake` of each change to the view.
     pub fn follow(&self, selector: Selector, wake: &Arc<Notify>) -> Following {
         let (sender, view) = watch::channel(View::unread());

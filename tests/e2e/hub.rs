@@ -4,6 +4,7 @@ mod aggregated;
 mod cluster;
 mod crds;
 mod folder;
+mod import;
 mod members;
 
 use std::fs;
@@ -81,12 +82,19 @@ fn file_name(object: &Value) -> String {
 }
 
 fn path(object: &Value) -> String {
-    let name = objects::name(object);
-    match object["kind"].as_str() {
-        Some("Secret") => format!("/api/v1/namespaces/{NAMESPACE}/secrets/{name}"),
-        Some("PediaCluster") => format!("/apis/{API_VERSION}/pediaclusters/{name}"),
-        _ => format!("/apis/{API_VERSION}/clustersyncresources/{name}"),
-    }
+    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    let plural = match text("/kind") {
+        "ClusterSyncResources" => "clustersyncresources".into(),
+        "ClusterImportPolicy" => "clusterimportpolicies".into(),
+        kind => kind.to_lowercase() + "s",
+    };
+    let within = match text("/metadata/namespace") {
+        "" => String::new(),
+        namespace => format!("/namespaces/{namespace}"),
+    };
+    let (api_version, name) = (text("/apiVersion"), objects::name(object));
+    let root = if api_version == "v1" { "api" } else { "apis" };
+    format!("/{root}/{api_version}{within}/{plural}/{name}")
 }
 
 /// A member that mirrors the ConfigMaps of one namespace, with the administrator's token inline.

@@ -39,7 +39,7 @@ pub async fn follow(cluster: Arc<Cluster>, selector: Selector, writer: Writer) {
     }
 }
 
-fn served(selector: &Selector, catalog: &Catalog) -> Result<ResourceInfo, String> {
+pub fn served(selector: &Selector, catalog: &Catalog) -> Result<ResourceInfo, String> {
     let all = || {
         catalog
             .resources

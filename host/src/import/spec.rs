@@ -1,9 +1,13 @@
 //! `ClusterImportPolicy` and `PediaClusterLifecycle`, as they stand on the hub.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::fleet::status::Condition;
+use crate::hub::name_of;
 use crate::own::column;
 use crate::resource::{ResourceInfo, ResourceType};
 
@@ -107,6 +111,38 @@ pub struct LifecycleStatus {
     pub conditions: Vec<Condition>,
     /// The referenced objects that were found.
     pub references: Vec<Address>,
+}
+
+impl Address {
+    pub fn of(object: &Value, group: &str, resource: &str) -> Self {
+        let (namespace, name) = name_of(object);
+        let version = object["apiVersion"].as_str().and_then(|text| text.rsplit('/').next());
+        let version = version.unwrap_or_default().into();
+        Self { group: group.into(), version, resource: resource.into(), namespace, name }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { group, version, resource, namespace, name } = self;
+        let resource = ResourceType::new(group, version, resource).qualified_name();
+        let slash = if namespace.is_empty() { "" } else { "/" };
+        write!(formatter, "{resource} {namespace}{slash}{name}")
+    }
+}
+
+/// A policy or a lifecycle less what may have a credential written into it. Other objects are as they were.
+pub fn without_credentials(group: &str, object: &Value) -> Value {
+    let mut object = object.clone();
+    if group == GROUP {
+        // kubectl repeats the whole object in an annotation.
+        for (part, key) in [("spec", "template"), ("metadata", "annotations")] {
+            if let Some(Value::Object(part)) = object.get_mut(part) {
+                part.remove(key);
+            }
+        }
+    }
+    object
 }
 
 pub fn policies() -> ResourceInfo {

@@ -62,7 +62,8 @@ impl Publisher {
                     &id.kind,
                     !id.namespace.is_empty(),
                 ));
-                self.own.publish(&resource, &id.namespace, &id.name, Some(Value::clone(object)));
+                let shown = crate::import::spec::without_credentials(&id.group, object);
+                self.own.publish(&resource, &id.namespace, &id.name, Some(shown));
             }
             self.published.insert(id.clone(), (resource, object.clone()));
         }
