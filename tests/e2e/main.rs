@@ -2,6 +2,7 @@
 //! its tests share clusters.
 
 mod authoring;
+mod deploy;
 mod hub;
 mod lab;
 mod lab_tools;

@@ -1,0 +1,49 @@
+{{/* A Service's name starts with a letter and has no dot, which a release's need not. */}}
+{{- define "moorline.name" -}}
+{{- $release := .Release.Name | replace "." "-" -}}
+{{- ternary $release (printf "moorline-%s" $release) (hasPrefix "moorline" $release) -}}
+{{- end -}}
+
+{{- define "moorline.selector" -}}
+app.kubernetes.io/name: moorline
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "moorline.labels" -}}
+{{ include "moorline.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end -}}
+
+{{- define "moorline.image" -}}
+{{- if .Values.image.digest -}}
+{{ .Values.image.repository }}@{{ .Values.image.digest }}
+{{- else -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end -}}
+{{- end -}}
+
+{{/* The host's config file, or nothing. */}}
+{{- define "moorline.config" -}}
+{{- $config := deepCopy (.Values.config | default dict) -}}
+{{- range list "dataDir" "hub" "hubNamespace" "listen" "manifests" "plugins" -}}
+{{- if hasKey $config . -}}
+{{- fail (printf "config.%s cannot be set, as the chart decides it; remove it" .) -}}
+{{- end -}}
+{{- end -}}
+{{- range $name, $reference := .Values.plugins.oci -}}
+{{- $config = mergeOverwrite $config (dict "pluginConfig" (dict $name (dict "source" $reference))) -}}
+{{- end -}}
+{{- with $config }}{{ toYaml . }}{{ end -}}
+{{- end -}}
+
+{{/* The source of the plugin folder's volume, or nothing. */}}
+{{- define "moorline.pluginVolume" -}}
+{{- if and .Values.plugins.configMap .Values.plugins.volume -}}
+{{- fail "plugins.configMap and plugins.volume both name the plugin folder; keep one" -}}
+{{- else if .Values.plugins.configMap -}}
+{{- toYaml (dict "configMap" (dict "name" .Values.plugins.configMap)) -}}
+{{- else if .Values.plugins.volume -}}
+{{- toYaml .Values.plugins.volume -}}
+{{- end -}}
+{{- end -}}

@@ -1,0 +1,126 @@
+{{- $name := include "moorline.name" . }}
+{{- $config := include "moorline.config" . }}
+{{- $plugins := include "moorline.pluginVolume" . }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "moorline.labels" . | nindent 4 }}
+spec:
+  # Only one host can use the data folder at a time.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {{- include "moorline.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "moorline.labels" . | nindent 8 }}
+      annotations:
+        # The file is read once, so a change must replace the pod.
+        checksum/config: {{ sha256sum $config | quote }}
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      # A Service's variables would start with MOORLINE_, as the host's own do.
+      enableServiceLinks: false
+      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      {{- range $key, $value := pick .Values "affinity" "nodeSelector" "priorityClassName" "tolerations" }}
+      {{- with $value }}
+      {{ $key }}: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: moorline
+          image: {{ include "moorline.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - run
+            - --hub=in-cluster
+            - --aggregated
+            - --listen=0.0.0.0:{{ .Values.port }}
+            - --data-dir=/data
+            - --tls-cert-file=/etc/moorline/tls/tls.crt
+            - --tls-key-file=/etc/moorline/tls/tls.key
+            {{- if $config }}
+            - --config=/etc/moorline/config/config.yaml
+            {{- end }}
+            {{- if $plugins }}
+            - --plugins=/etc/moorline/plugins
+            {{- end }}
+          {{- if or .Values.plugins.registrySecret .Values.extraEnv }}
+          env:
+            {{- if .Values.plugins.registrySecret }}
+            - {name: DOCKER_CONFIG, value: /etc/moorline/registry}
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- end }}
+          ports:
+            - {name: https, containerPort: {{ .Values.port }}}
+          # A first start compiles the plugins.
+          startupProbe:
+            httpGet: {path: /livez, port: https, scheme: HTTPS}
+            periodSeconds: 1
+            failureThreshold: 600
+          livenessProbe:
+            httpGet: {path: /livez, port: https, scheme: HTTPS}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: data, mountPath: /data}
+            - {name: tls, mountPath: /etc/moorline/tls, readOnly: true}
+            {{- if $config }}
+            - {name: config, mountPath: /etc/moorline/config, readOnly: true}
+            {{- end }}
+            {{- if $plugins }}
+            - {name: plugins, mountPath: /etc/moorline/plugins, readOnly: true}
+            {{- end }}
+            {{- if .Values.plugins.registrySecret }}
+            - {name: registry, mountPath: /etc/moorline/registry, readOnly: true}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        - name: data
+          {{- if .Values.persistence.enabled }}
+          persistentVolumeClaim: {claimName: {{ .Values.persistence.existingClaim | default $name | quote }}}
+          {{- else }}
+          emptyDir: {}
+          {{- end }}
+        - name: tls
+          secret: {secretName: {{ .Values.tls.existingSecret | default (printf "%s-tls" $name) | quote }}}
+        {{- if $config }}
+        - name: config
+          secret: {secretName: {{ $name }}-config}
+        {{- end }}
+        {{- with $plugins }}
+        - name: plugins
+          {{- nindent 10 . }}
+        {{- end }}
+        {{- with .Values.plugins.registrySecret }}
+        - name: registry
+          secret:
+            secretName: {{ quote . }}
+            items: [{key: .dockerconfigjson, path: config.json}]
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}

@@ -1,0 +1,105 @@
+{{- $name := include "moorline.name" . }}
+{{- $sources := dict
+  "cluster-api" (dict "group" "cluster.x-k8s.io" "resource" "clusters")
+  "cluster-profile" (dict "group" "multicluster.x-k8s.io" "resource" "clusterprofiles")
+  "karmada" (dict "group" "cluster.karmada.io" "resource" "clusters") }}
+{{- $secretsIn := list .Release.Namespace }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "moorline.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- include "moorline.labels" . | nindent 4 }}
+rules:
+  # Members. Import policies create and delete them.
+  - apiGroups: [cluster.clusterpedia.io]
+    resources: [pediaclusters]
+    verbs: [list, watch, patch, create, delete]
+  - apiGroups: [cluster.clusterpedia.io]
+    resources: [clustersyncresources]
+    verbs: [list, watch]
+  - apiGroups: [cluster.clusterpedia.io]
+    resources: [pediaclusters/status]
+    verbs: [patch]
+  - apiGroups: [policy.clusterpedia.io]
+    resources: [clusterimportpolicies]
+    verbs: [list, watch, patch]
+  - apiGroups: [policy.clusterpedia.io]
+    resources: [pediaclusterlifecycles]
+    verbs: [list, watch, patch, create, delete]
+  - apiGroups: [policy.clusterpedia.io]
+    resources: [clusterimportpolicies/status, pediaclusterlifecycles/status]
+    verbs: [patch]
+  # Which hub this is, and what it serves.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list, watch]
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [list, watch]
+  # Who a caller is, and whether it may search.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  {{- range $policy, $namespaces := .Values.rbac.importFrom }}
+  {{- $secretsIn = concat $secretsIn $namespaces }}
+  - apiGroups: [{{ (get $sources $policy).group }}]
+    resources: [{{ (get $sources $policy).resource }}]
+    verbs: [list, watch]
+  {{- end }}
+  {{- with .Values.rbac.extraRules }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "moorline.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+
+{{- /* Kubernetes keeps the Events of cluster-scoped objects in `default`. */}}
+{{- $roles := list
+  (dict "purpose" "events" "namespace" "default" "rule" (dict "resources" (list "events") "verbs" (list "create")))
+  (dict "purpose" "front-proxy" "namespace" "kube-system" "rule" (dict
+    "resources" (list "configmaps") "resourceNames" (list "extension-apiserver-authentication") "verbs" (list "list" "watch"))) }}
+{{- range uniq $secretsIn }}
+{{- $roles = append $roles (dict "purpose" "secrets" "namespace" . "rule" (dict "resources" (list "secrets") "verbs" (list "list" "watch"))) }}
+{{- end }}
+{{- range $roles }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-{{ .purpose }}
+  namespace: {{ quote .namespace }}
+  labels: {{- include "moorline.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    {{- toYaml .rule | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}-{{ .purpose }}
+  namespace: {{ quote .namespace }}
+  labels: {{- include "moorline.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-{{ .purpose }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}

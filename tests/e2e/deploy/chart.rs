@@ -1,0 +1,129 @@
+//! The chart, with real Helm.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use moorline_tests::{Authority, Cluster, stdout_of};
+use serde_json::{Value, json};
+
+use super::{NAMESPACE, RELEASE, each, helm, helm_on, install, pod, shipped, text};
+
+const API_SERVICE: &str = "/apis/apiregistration.k8s.io/v1/apiservices/v1beta1.clusterpedia.io";
+
+fn pinned(name: &str) -> String {
+    format!("registry.example.com/{name}@sha256:{}", "ab".repeat(32))
+}
+
+/// A value other than the default wherever a template has a branch.
+fn unusual_values() -> Result<Value> {
+    Ok(json!({
+        "image": {"repository": "registry.example.com/moorline", "digest": format!("sha256:{}", "ab".repeat(32)), "pullSecrets": [{"name": "pull"}]},
+        "config": {"limits": {"connections": 1_000_000}, "pluginConfig": {"mask": {"order": 5}}},
+        "plugins": {"volume": {"persistentVolumeClaim": {"claimName": "plugins"}}, "oci": {"mask": pinned("mask")}, "registrySecret": "pull"},
+        "persistence": {"enabled": false},
+        "apiService": {"annotations": {"example.com/note": "1"}},
+        "tls": {"existingSecret": "serving", "caBundle": Authority::new("own")?.pem()},
+        "rbac": {
+            "readers": [{"kind": "Group", "name": "platform"}],
+            "importFrom": {"karmada": ["default", NAMESPACE], "cluster-profile": ["default"]},
+            "extraRules": [{"apiGroups": ["example.com"], "resources": ["fleets"], "verbs": ["list"]}],
+        },
+        "port": 8443,
+        "podAnnotations": {"example.com/note": "1"},
+        "nodeSelector": {"pool": "system"},
+        "tolerations": [{"operator": "Exists"}],
+        "priorityClassName": "system-cluster-critical",
+        "extraEnv": [{"name": "MOORLINE_LOG", "value": "debug"}],
+        "extraVolumes": [{"name": "tokens", "secret": {"secretName": "tokens"}}],
+        "extraVolumeMounts": [{"name": "tokens", "mountPath": "/run/tokens"}],
+    }))
+}
+
+#[test]
+fn the_chart_passes_lint_and_has_the_hosts_version_and_documented_values() -> Result<()> {
+    for values in [json!({}), unusual_values()?] {
+        helm(&["lint", "--strict"], &shipped("chart"), &values, None)?;
+    }
+    let read = |file| anyhow::Ok(serde_saphyr::from_str(&fs::read_to_string(shipped(file))?)?);
+    let (chart, values): (Value, Value) = (read("chart/Chart.yaml")?, read("chart/values.yaml")?);
+    assert_eq!([&chart["version"], &chart["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
+
+    let manual = fs::read_to_string(shipped("../docs/operations.md"))?;
+    let is_documented = |name: &str| manual.contains(&format!("`{name}`"));
+    for (key, value) in values.as_object().context("no values")? {
+        let mut inner = value.as_object().into_iter().flatten().peekable();
+        let has_each = inner.peek().is_some()
+            && inner.all(|(name, _)| is_documented(&format!("{key}.{name}")));
+        assert!(has_each || is_documented(key), "docs/operations.md lacks some of {key}");
+    }
+    Ok(())
+}
+
+#[test]
+fn wrong_values_are_refused_by_name() {
+    for (values, words) in [
+        (json!({"replicas": 2}), "replicas"),
+        (json!({"persistence": {"size": "lots"}}), "size"),
+        (json!({"port": 443}), "port"),
+        (json!({"plugins": {"oci": {"mask": "registry.example.com/mask:latest"}}}), "mask"),
+        (json!({"plugins": {"configMap": "a", "volume": {"emptyDir": {}}}}), "keep one"),
+        (json!({"config": {"listen": "127.0.0.1:1"}}), "config.listen"),
+        (json!({"tls": {"existingSecret": "serving"}}), "tls.caBundle"),
+        (json!({"rbac": {"importFrom": {"karmda": []}}}), "karmda"),
+    ] {
+        let outcome = helm(&["template", RELEASE], &shipped("chart"), &values, None);
+        let error = outcome.expect_err("it is refused").to_string();
+        let printed = error.split_once("Error: ").unwrap_or_default().1;
+        assert!(printed.contains(words), "{values}: {error}");
+    }
+}
+
+/// Has the API server judge the pod itself, under the strictest Pod Security Standard.
+fn admitted_pod(hub: &Cluster) -> Result<Value> {
+    let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+    let namespace = format!("/api/v1/namespaces/{NAMESPACE}");
+    hub.api().patch(&namespace, &json!({"metadata": {"labels": labels}}))?;
+    let mut pod = pod::template(hub)?;
+    pod["metadata"]["name"] = "trial".into();
+    hub.api().create(&format!("{namespace}/pods?dryRun=All"), &pod)
+}
+
+#[test]
+fn upgrades_keep_the_certificate_and_an_uninstall_keeps_the_data() -> Result<()> {
+    let hub = Cluster::start("chart")?;
+    let own = hub.api().at(&format!("/api/v1/namespaces/{NAMESPACE}"));
+    let authority = || anyhow::Ok(hub.api().get(API_SERVICE)?["spec"]["caBundle"].take());
+    install(&hub, &json!({"apiService": {"enabled": false}}))?;
+    let (first, certificate) = (admitted_pod(&hub)?, own.get("/secrets/moorline-tls")?);
+    assert_eq!(first["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"], true);
+    assert_eq!(hub.api().raw(API_SERVICE)?.status, 404);
+
+    install(&hub, &json!({"config": {"logFormat": "json"}}))?;
+    assert_eq!(own.get("/secrets/moorline-tls")?["data"], certificate["data"]);
+    assert_eq!(authority()?, certificate["data"]["ca.crt"]);
+    let checksum = |pod: &Value| pod["metadata"]["annotations"]["checksum/config"].clone();
+    assert_ne!(checksum(&admitted_pod(&hub)?), checksum(&first), "the pod is replaced");
+
+    let values = unusual_values()?;
+    install(&hub, &values)?;
+    assert_eq!(authority()?, BASE64_STANDARD.encode(text(&values["tls"]["caBundle"])?));
+    let spec = admitted_pod(&hub)?["spec"].take();
+    assert_eq!(spec["containers"][0]["image"], pinned("moorline"));
+    let plugins = each(&spec["volumes"]).find(|volume| volume["name"] == "plugins");
+    assert_eq!(plugins.context("no plugins")?["persistentVolumeClaim"]["claimName"], "plugins");
+    let file = own.get("/secrets/moorline-config")?["data"]["config.yaml"].take();
+    let config: Value = serde_saphyr::from_slice(&BASE64_STANDARD.decode(text(&file)?)?)?;
+    let mask = json!({"order": 5, "source": pinned("mask")});
+    assert_eq!(
+        config,
+        json!({"limits": {"connections": 1_000_000}, "pluginConfig": {"mask": mask}})
+    );
+
+    install(&hub, &json!({}))?;
+    stdout_of(helm_on(Some(&hub))?.args(["uninstall", RELEASE]))?;
+    assert!(pod::template(&hub).is_err());
+    let claim = own.get("/persistentvolumeclaims/moorline")?;
+    assert_eq!(claim["metadata"]["deletionTimestamp"], Value::Null);
+    Ok(())
+}
