@@ -69,14 +69,14 @@ pub(crate) fn debian_program(name: &str) -> Result<PathBuf> {
     let dir = sources.cache.join("debian").join(name);
     let unpack = || {
         fs::create_dir_all(&dir)?;
-        let script = r#"apt-get download "$1" && dpkg-deb --extract ./*.deb ."#;
+        // With an index of its own, since a new machine may have none.
+        let script = r#"set -e; mkdir -p index/partial
+            apt="apt-get -qq -o Dir::State::lists=$PWD/index -o Dir::Cache=$PWD/index"
+            $apt update; $apt download "$1"; dpkg-deb --extract ./*.deb .; rm -r index ./*.deb"#;
         stdout_of(Command::new("sh").args(["-c", script, "sh", name]).current_dir(&dir)).map(drop)
     };
-    install_once(&dir, unpack).with_context(|| {
-        format!(
-            "{name} is not on PATH, and fetching it failed; install it, or run `apt-get update`"
-        )
-    })?;
+    install_once(&dir, unpack)
+        .with_context(|| format!("{name} is not on PATH, and fetching it failed; install it"))?;
     Ok(dir.join("usr/bin").join(name))
 }
 
