@@ -36,6 +36,12 @@ fn each_misbehaviour_holds_back_its_own_object_and_is_named() -> Result<()> {
     host.process().wait_for_line(&["asked to panic", "plugin=unruly"])?;
     assert!(!host.log().contains("is unhealthy"));
 
+    moorline_tests::eventually("the last call has been counted", || {
+        anyhow::ensure!(
+            wait_plugin(&host, "unruly", "Running", &[])?["calls"].as_u64() >= Some(28)
+        );
+        Ok(())
+    })?;
     let tables = [
         host.kubectl("moorline")?.run(&["get", "plugins"])?,
         stdout_of(&mut host.command(&["plugin", "list"]))?,
