@@ -29,7 +29,7 @@ impl OwnObjects {
     pub fn register(&self, info: ResourceInfo) {
         // Revisions from before a restart are then too old, and not mistaken for ours.
         let head = jiff::Timestamp::now().as_microsecond().unsigned_abs();
-        let topic = Arc::new(Topic::new(head, Keep::All, Arc::default()));
+        let topic = Arc::new(Topic::new(head, Keep::Recent, Arc::default()));
         self.0.lock().entry(info.id.clone()).or_insert(Collection {
             info,
             objects: BTreeMap::new(),

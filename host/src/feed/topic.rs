@@ -11,14 +11,17 @@ use crate::storage::{Change, Changes};
 
 const MOST_BYTES: usize = 4 << 20;
 const MOST_BYTES_IN_ALL: usize = 32 << 20;
+/// Enough for a client to watch from a list that it has just read, or to reconnect.
+const RECENT_BYTES: usize = 256 << 10;
 const MOST_CHANGES_AT_ONCE: usize = 256;
 
 /// Which changes a topic keeps, as far as they fit.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Keep {
-    All,
     /// Those that some reader has yet to get.
     Unread,
+    /// Also the latest few, for a topic with no storage behind it.
+    Recent,
 }
 
 pub struct Topic {
@@ -120,10 +123,10 @@ impl Ring {
     }
 
     fn trim(&mut self) {
-        let read =
-            if self.keep == Keep::All { 0 } else { self.slowest_reader().unwrap_or(u64::MAX) };
+        let read = self.slowest_reader().unwrap_or(u64::MAX);
+        let spare = if self.keep == Keep::Recent { RECENT_BYTES } else { 0 };
         while let Some(oldest) = self.changes.front()
-            && (oldest.revision <= read
+            && ((oldest.revision <= read && self.bytes > spare)
                 || self.bytes > MOST_BYTES
                 || self.bytes_in_all.load(Ordering::Relaxed) > MOST_BYTES_IN_ALL)
         {
@@ -175,7 +178,8 @@ mod tests {
 
     #[test]
     fn a_reader_gets_every_change_once_or_is_told_that_some_are_gone() {
-        let topic = Topic::new(10, Keep::All, Arc::default());
+        let topic = Topic::new(10, Keep::Recent, Arc::default());
+        let _slow_reader = topic.add_reader(10);
         append(&topic, 11..=700, 1);
         let (mut after, mut seen) = (10, Vec::new());
         while after < 700 {
@@ -188,6 +192,13 @@ mod tests {
         append(&topic, 701..=705, MOST_BYTES / 2);
         assert!(topic.read(703).is_none());
         assert_eq!(topic.read(704).unwrap().changes.len(), 1);
+    }
+
+    #[test]
+    fn with_no_reader_only_the_latest_changes_stay() {
+        let topic = Topic::new(0, Keep::Recent, Arc::default());
+        append(&topic, 1..=10, RECENT_BYTES / 4);
+        assert!(topic.read(6).is_none() && topic.read(7).is_some());
     }
 
     #[test]

@@ -168,8 +168,10 @@ impl Scan {
     /// `long` says that the caller is likely to read past the present step.
     pub async fn next(&mut self, long: bool) -> Result<Option<Packed>, StorageError> {
         loop {
-            if long || !self.filtered {
+            if self.cursor.is_some() && (long || !self.filtered) {
                 self.run_ahead();
+                // A new task waits on this very thread, so it would not start until these rows were done.
+                tokio::task::yield_now().await;
             }
             for row in self.rows.by_ref().map(Packed::from) {
                 let settled = self.filtered || !self.matcher.needs_body();
