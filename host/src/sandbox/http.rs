@@ -191,6 +191,42 @@ mod tests {
         }
     }
 
+    #[tokio::test]
+    async fn a_redirect_is_not_followed_and_its_target_needs_a_grant_of_its_own() {
+        use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+        let bind = || {
+            std::net::TcpListener::bind("127.0.0.1:0")
+                .inspect(|port| port.set_nonblocking(true).unwrap())
+                .unwrap()
+        };
+        let (granted, other) = (bind(), bind());
+        let [granted_url, other_url] =
+            [&granted, &other].map(|port| format!("http://{}", port.local_addr().unwrap()));
+        let answer =
+            format!("HTTP/1.1 302 Found\r\nlocation: {other_url}\r\ncontent-length: 0\r\n\r\n");
+        tokio::spawn(async move {
+            let (mut socket, _) =
+                tokio::net::TcpListener::from_std(granted).unwrap().accept().await.unwrap();
+            assert!(socket.read(&mut [0; 1024]).await.unwrap() > 0);
+            socket.write_all(answer.as_bytes()).await.unwrap();
+        });
+        let mut setup = crate::sandbox::Setup::bare("a", crate::sandbox::World::Storage);
+        setup.grants.http.push(granted_url.parse().unwrap());
+        let mut egress = Egress::new(setup.into());
+        let mut get = |url: &str| {
+            let body = http_body_util::Empty::new().map_err(|never| match never {}).boxed_unsync();
+            let request = http::Request::get(url).body(body).unwrap();
+            Box::into_pin(egress.send_request(request, None, Box::new(async { Ok(()) })))
+        };
+        assert_eq!(
+            get(&granted_url).await.map(|(response, _)| response.status().as_u16()).ok(),
+            Some(302)
+        );
+        assert!(matches!(get(&other_url).await, Err(Error::HttpRequestDenied)));
+        assert_eq!(other.accept().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+    }
+
     #[test]
     fn a_grant_that_would_not_mean_what_it_says_is_refused() {
         for pattern in [
