@@ -87,7 +87,7 @@ impl Collection {
                 |field| previous.as_ref().map(|previous| previous["metadata"][field].clone());
             metadata["resourceVersion"] = earlier("resourceVersion").unwrap_or_default();
             if metadata["creationTimestamp"].is_null() {
-                let now = || jiff::Timestamp::now().strftime("%FT%TZ").to_string().into();
+                let now = || crate::resource::timestamp(jiff::Timestamp::now()).into();
                 metadata["creationTimestamp"] = earlier("creationTimestamp").unwrap_or_else(now);
             }
         }

@@ -49,6 +49,11 @@ pub fn api_path(group: &str, version: &str) -> String {
     if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") }
 }
 
+/// A time as Kubernetes writes it: in UTC, to the second.
+pub fn timestamp(time: jiff::Timestamp) -> String {
+    time.strftime("%FT%TZ").to_string()
+}
+
 /// A name as one segment of a URL path, whatever it holds.
 pub fn path_segment(name: &str) -> String {
     const KEPT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
@@ -127,5 +132,30 @@ impl ResourceInfo {
 
     pub fn supports(&self, verb: &str) -> bool {
         self.verbs.iter().any(|own| own == verb)
+    }
+}
+
+/// The resource name of a kind that nothing describes.
+pub fn usual_plural(kind: &str) -> String {
+    let singular = kind.to_lowercase();
+    match singular.strip_suffix('y') {
+        _ if singular == "endpoints" => singular,
+        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
+        _ if ["s", "x", "ch", "sh"].iter().any(|end| singular.ends_with(end)) => {
+            format!("{singular}es")
+        }
+        _ => format!("{singular}s"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn plurals_are_those_of_kubernetes() {
+        let kinds = ["Cluster", "Ingress", "NetworkPolicy", "Gateway", "Endpoints"];
+        assert_eq!(
+            kinds.map(super::usual_plural),
+            ["clusters", "ingresses", "networkpolicies", "gateways", "endpoints"]
+        );
     }
 }

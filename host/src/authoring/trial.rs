@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 use crate::object::Object;
 use crate::plugins::{self, Direction, Match, Spec};
+use crate::resource::usual_plural;
 use crate::sandbox::wit::lifecycle::Manifest;
 use crate::sandbox::wit::{Header, Member};
 use crate::sandbox::{Compiled, LoadError, Sandbox, Setup, World};
@@ -179,17 +180,6 @@ fn refusal(origin: &str, error: LoadError) -> anyhow::Error {
 fn users_cache() -> Option<PathBuf> {
     let shared = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     Some(shared.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("moorline/cache"))
-}
-
-/// A match may name a plural, and there is no cluster here to ask for it.
-fn usual_plural(kind: &str) -> String {
-    let kind = kind.to_lowercase();
-    match kind.strip_suffix('y') {
-        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
-        _ if kind == "endpoints" => kind,
-        _ if kind.ends_with(['s', 'x']) || kind.ends_with("ch") => kind + "es",
-        _ => kind + "s",
-    }
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{Fleet, Member, Phase, State, Stream};
 use crate::own::{OwnObjects, column};
-use crate::resource::{ResourceInfo, ResourceType};
+use crate::resource::{ResourceInfo, ResourceType, timestamp};
 
 /// Bounds the work of publishing while hundreds of streams start.
 const PAUSE: Duration = Duration::from_millis(50);
@@ -124,7 +124,7 @@ impl Status {
                 .iter()
                 .find(|old| (&old.r#type, &old.status) == (&condition.r#type, &condition.status));
             condition.last_transition_time =
-                unchanged.map_or_else(|| time(now), |old| old.last_transition_time.clone());
+                unchanged.map_or_else(|| timestamp(now), |old| old.last_transition_time.clone());
         }
         let version = member.version.as_ref().and_then(|version| version["gitVersion"].as_str());
         let version = crate::text::printable(version.unwrap_or_default());
@@ -232,12 +232,8 @@ fn sync_condition(stream: &Stream) -> SyncCondition {
         reason: reason.into(),
         message: message.into(),
         initial_list_phase: !stream.listed,
-        last_transition_time: time(stream.since),
+        last_transition_time: timestamp(stream.since),
     }
-}
-
-fn time(time: Timestamp) -> String {
-    time.strftime("%FT%TZ").to_string()
 }
 
 #[cfg(test)]

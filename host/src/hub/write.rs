@@ -69,7 +69,7 @@ impl Cluster {
         message: &str,
     ) -> Result<(), WriteError> {
         let ((namespace, name), now) =
-            (name_of(object), jiff::Timestamp::now().strftime("%FT%TZ").to_string());
+            (name_of(object), crate::resource::timestamp(jiff::Timestamp::now()));
         // Kubernetes keeps the Events of cluster-scoped objects in `default`.
         let home = if namespace.is_empty() { "default" } else { &namespace };
         self.create(json!({

@@ -69,7 +69,7 @@ fn condition(kind: &str, verdict: Verdict, was: Option<&Condition>) -> Condition
     };
     let last_transition_time = match was.filter(|was| was.status == status) {
         Some(was) => was.last_transition_time.clone(),
-        None => jiff::Timestamp::now().strftime("%FT%TZ").to_string(),
+        None => crate::resource::timestamp(jiff::Timestamp::now()),
     };
     Condition {
         r#type: kind.into(),

@@ -131,7 +131,7 @@ impl Ledger {
             digest(&content.map(|(key, value)| (key.clone(), value.clone())).collect()),
         ];
         let entry = self.entries.entry(id).or_insert_with(|| {
-            let created = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
+            let created = crate::resource::timestamp(jiff::Timestamp::now());
             Entry {
                 uid: new_uid(),
                 generation: 0,

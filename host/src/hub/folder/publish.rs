@@ -9,7 +9,7 @@ use super::ledger::Ledger;
 use super::manifest::{Id, version_of};
 use crate::fleet::status::pediaclusters;
 use crate::own::OwnObjects;
-use crate::resource::{ResourceInfo, ResourceType};
+use crate::resource::{ResourceInfo, ResourceType, usual_plural};
 
 pub struct Publisher {
     own: OwnObjects,
@@ -77,7 +77,7 @@ impl Publisher {
         self.plurals = ledger
             .entries
             .keys()
-            .map(|id| ((id.group.clone(), id.kind.clone()), plural(&id.kind)))
+            .map(|id| ((id.group.clone(), id.kind.clone()), usual_plural(&id.kind)))
             .collect();
         let crds = ledger
             .entries
@@ -92,30 +92,6 @@ impl Publisher {
             self.known
                 .iter()
                 .map(|info| ((info.id.group.clone(), info.kind.clone()), info.id.plural.clone())),
-        );
-    }
-}
-
-fn plural(kind: &str) -> String {
-    let singular = kind.to_lowercase();
-    match singular.strip_suffix('y') {
-        _ if singular == "endpoints" => singular,
-        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
-        _ if ["s", "x", "ch", "sh"].iter().any(|end| singular.ends_with(end)) => {
-            format!("{singular}es")
-        }
-        _ => format!("{singular}s"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn plurals_are_those_of_kubernetes() {
-        let kinds = ["Cluster", "Ingress", "NetworkPolicy", "Gateway", "Endpoints"];
-        assert_eq!(
-            kinds.map(super::plural),
-            ["clusters", "ingresses", "networkpolicies", "gateways", "endpoints"]
         );
     }
 }
