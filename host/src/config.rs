@@ -14,7 +14,7 @@ use crate::api;
 use crate::hub;
 use crate::mirror::{LabelSelector, Narrowing, Selection, SyncResources};
 use crate::plugins::Spec;
-use crate::{text, yaml};
+use crate::{teardown, text, yaml};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:7443";
 
@@ -118,6 +118,7 @@ struct File {
     indexed_fields: Option<Vec<String>>,
     plugin_config: BTreeMap<String, Spec>,
     tuning: Tuning,
+    teardown: teardown::Order,
     access: api::settings::Access,
     collections: Vec<api::settings::Collection>,
     forwarding: api::settings::Forwarding,
@@ -220,6 +221,7 @@ pub struct Config {
     /// The config file's folder, which the paths in it are relative to.
     pub base: PathBuf,
     pub tuning: Tuning,
+    pub teardown: teardown::Order,
     pub api: api::Settings,
 }
 
@@ -279,6 +281,7 @@ impl Config {
             plugin_config: file.plugin_config,
             base,
             tuning: file.tuning,
+            teardown: file.teardown,
             api: api::Settings {
                 access: file.access,
                 collections: file.collections,

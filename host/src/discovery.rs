@@ -20,7 +20,7 @@ use kube::api::{Api, ApiResource, DynamicObject};
 use moorline_sdk::json::Json;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 pub use self::catalog::Catalog;
 use self::crds::Crds;
@@ -47,7 +47,11 @@ struct Shared {
     failure: watch::Sender<Option<String>>,
     crds: Mutex<Crds>,
     stale: Notify,
+    /// The last reading that was made on demand, and when it began.
+    demanded: tokio::sync::Mutex<Option<(Instant, Reading)>>,
 }
+
+type Reading = Result<Arc<Catalog>, SourceError>;
 
 impl Discovery {
     pub fn new(client: kube::Client, poll: Duration) -> Self {
@@ -59,6 +63,7 @@ impl Discovery {
             failure,
             crds: Mutex::default(),
             stale: Notify::new(),
+            demanded: tokio::sync::Mutex::default(),
         }))
     }
 
@@ -92,6 +97,21 @@ impl Discovery {
     /// Asks for a new reading soon, as after a 404 for a resource that the catalog has.
     pub fn refresh(&self) {
         self.0.stale.notify_one();
+    }
+
+    /// A reading that began after this call, for a decision that an outdated catalog would make wrong. Concurrent
+    /// callers share one. It needs no [`Self::run`], and is not published.
+    pub async fn read_afresh(&self) -> Reading {
+        let asked = Instant::now();
+        let mut last = self.0.demanded.lock().await;
+        if let Some((_, reading)) = last.as_ref().filter(|(begun, _)| *begun > asked) {
+            return reading.clone();
+        }
+        let begun = Instant::now();
+        let reading = Box::pin(documents::read(&self.0.client))
+            .await
+            .map(|found| Arc::new(found.completed(self.current().as_deref(), &self.0.crds.lock())));
+        last.insert((begun, reading)).1.clone()
     }
 
     /// The UID of `kube-system`, which tells one cluster from another; `None` if it is absent or we may not read it.
@@ -140,7 +160,8 @@ impl Discovery {
         }
     }
 
-    fn current(&self) -> Option<Arc<Catalog>> {
+    /// The last published catalog.
+    pub fn current(&self) -> Option<Arc<Catalog>> {
         self.0.catalog.borrow().clone()
     }
 

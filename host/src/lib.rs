@@ -31,5 +31,6 @@ pub mod plugins;
 pub mod resource;
 pub mod sandbox;
 pub mod storage;
+pub mod teardown;
 pub mod text;
 pub mod yaml;

@@ -38,9 +38,9 @@ const WATCH_LIFE: Duration = Duration::from_secs(170);
 /// A watch that ends sooner than this was cut, and may reach another server when it is opened again.
 pub const FULL_WATCH: Duration = Duration::from_secs(150);
 
-const METADATA_LIST: &str =
+pub(crate) const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-const METADATA: &str =
+pub(crate) const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 /// Which of a resource's objects to ask for; by default, all.

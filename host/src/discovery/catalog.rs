@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::crds::Crds;
-use crate::resource::ResourceInfo;
+use crate::resource::{ResourceInfo, group_of};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Catalog {
@@ -18,6 +18,14 @@ pub struct Catalog {
 impl Catalog {
     pub fn by_kind(&self, api_version: &str, kind: &str) -> Option<&ResourceInfo> {
         self.resources.iter().find(|info| info.kind == kind && info.id.api_version() == api_version)
+    }
+
+    /// At that version if it is still served, else at the most preferred one of its group.
+    pub fn by_kind_at_any_version(&self, api_version: &str, kind: &str) -> Option<&ResourceInfo> {
+        let group = group_of(api_version);
+        let at_another =
+            || self.resources.iter().find(|info| info.kind == kind && info.id.group == group);
+        self.by_kind(api_version, kind).or_else(at_another)
     }
 
     /// At the most preferred version that serves it.

@@ -42,6 +42,12 @@ impl SourceError {
         }
     }
 
+    /// Whether the server answered 404 or 405.
+    pub fn is_unsupported(&self) -> bool {
+        matches!(self, Self::Other(text) if text.starts_with("the member answered 405"))
+            || *self == Self::NotFound
+    }
+
     pub(super) fn malformed(what: &str) -> Self {
         Self::Other(format!("the member's answer {what}"))
     }
