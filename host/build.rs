@@ -5,7 +5,7 @@ use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 const TARGET: &str = "wasm32-wasip2";
-const PLUGINS: [&str; 5] = ["cel", "memory", "prune", "redact", "sqlite"];
+const PLUGINS: &[&str] = &["cel", "memory", "prune", "redact", "scheduled", "sqlite"];
 
 fn main() -> ExitCode {
     match build() {
@@ -37,7 +37,7 @@ fn build() -> Result<(), Box<dyn std::error::Error>> {
         TARGET,
         "--target-dir",
     ]);
-    cargo.arg(&guests).args(PLUGINS.map(|name| format!("--package=moorline-plugin-{name}")));
+    cargo.arg(&guests).args(PLUGINS.iter().map(|name| format!("--package=moorline-plugin-{name}")));
     for inherited in
         ["RUSTFLAGS", "RUSTC_WRAPPER", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_BUILD_DIR"]
     {
@@ -47,7 +47,8 @@ fn build() -> Result<(), Box<dyn std::error::Error>> {
         return Err("the built-in plugins did not compile; cargo's output is below".into());
     }
     for name in PLUGINS {
-        let built = guests.join(TARGET).join("guest").join(format!("moorline_plugin_{name}.wasm"));
+        let file = format!("moorline_plugin_{}.wasm", name.replace('-', "_"));
+        let built = guests.join(TARGET).join("guest").join(file);
         fs::copy(built, out.join(format!("{name}.wasm")))?;
     }
     Ok(())

@@ -52,6 +52,10 @@ pub struct Flags {
     #[arg(long, env = "MOORLINE_HUB_NAMESPACE", value_name = "NAME")]
     hub_namespace: Option<String>,
 
+    /// Write to members what the hub's policies say; without it, members are only read
+    #[arg(long, env = "MOORLINE_PROPAGATE")]
+    propagate: bool,
+
     /// The address to serve on; port 0 picks a free one [default: 127.0.0.1:7443]
     #[arg(long, env = "MOORLINE_LISTEN", value_name = "ADDR")]
     listen: Option<String>,
@@ -107,6 +111,7 @@ struct File {
     hub: Option<PathBuf>,
     hub_namespace: Option<String>,
     trust_hub_kubeconfigs: bool,
+    propagate: bool,
     data_dir: Option<PathBuf>,
     listen: Option<String>,
     log_format: Option<LogFormat>,
@@ -210,6 +215,8 @@ pub struct Config {
     pub hub_namespace: Option<String>,
     /// Lets kubeconfigs on the hub run commands and read files here.
     pub trust_hub_kubeconfigs: bool,
+    /// Whether members may be written.
+    pub propagate: bool,
     pub data_dir: PathBuf,
     pub listen: String,
     pub log_format: LogFormat,
@@ -255,6 +262,11 @@ impl Config {
             file.hub.clone(),
             &base,
         ));
+        let propagate = flags.propagate || file.propagate;
+        ensure!(
+            !propagate || hub.is_some(),
+            "--propagate needs a hub to propagate from; add --manifests or --hub"
+        );
         let in_base = |path: &Option<PathBuf>| path.as_ref().map(|path| base.join(path));
         let tls_files = match (
             flags.tls_cert_file.or(in_base(&file.tls_cert_file)),
@@ -269,6 +281,7 @@ impl Config {
             hub,
             hub_namespace: flags.hub_namespace.or(file.hub_namespace.clone()),
             trust_hub_kubeconfigs: file.trust_hub_kubeconfigs,
+            propagate,
             sync: Selection::parse(&sync)?,
             data_dir: flags.location.choose_data_dir(&file, &base)?,
             storage: flags.storage.or(file.storage).unwrap_or_else(|| "sqlite".into()),
@@ -369,6 +382,13 @@ mod tests {
         let config = load("kubeconfig: fleet.yaml\ndataDir: data\n", Flags::default()).unwrap();
         assert_eq!(config.kubeconfigs, [config.base.join("fleet.yaml")]);
         assert_eq!(config.data_dir, config.base.join("data"));
+    }
+
+    #[test]
+    fn propagation_needs_a_hub() {
+        let error = load("propagate: true", Flags::default()).unwrap_err();
+        assert!(error.to_string().contains("add --manifests or --hub"), "{error}");
+        assert!(load("propagate: true\nmanifests: hub", Flags::default()).unwrap().propagate);
     }
 
     #[test]

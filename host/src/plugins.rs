@@ -3,13 +3,13 @@
 //! # Guarantees
 //!
 //! - A replacement that fails to load leaves the last good version running, also across a restart.
-//! - A filter that is configured but cannot run blocks what it matches. A stray file blocks nothing.
+//! - A filter or predicate that is configured but cannot run blocks what it matches. A stray file blocks nothing.
 //! - Files that change together take effect together, and a folder that cannot be read changes nothing.
 
 mod built_in;
 mod chain;
-
 mod last_good;
+mod predicates;
 mod settings;
 mod slot;
 mod source;
@@ -21,15 +21,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::watch;
 
 pub use self::built_in::{BUILT_IN, BuiltIn, built_in};
 pub use self::chain::{Chain, Pipeline};
-
 use self::last_good::LastGood;
+pub use self::predicates::{Answer, Predicates, Verdict};
 use self::slot::{Slot, State};
 use self::source::Sources;
 pub use self::source::read_component;
@@ -46,6 +46,7 @@ use crate::text;
 const PUBLISH: Duration = Duration::from_secs(1);
 
 pub struct Plugins {
+    purpose: Purpose,
     sandbox: Sandbox,
     sources: Sources,
     changes: Changes,
@@ -58,6 +59,14 @@ pub struct Plugins {
     indexed_fields: Vec<moorline_query::Path>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Mirror,
+    Propagate,
+    /// As for propagation, but nothing may be written that lasts.
+    Plan,
+}
+
 /// The slots, and their status.
 #[derive(Clone)]
 struct Board {
@@ -66,17 +75,13 @@ struct Board {
 }
 
 impl Plugins {
-    /// Loads every plugin and opens storage. Only a failure of the latter is an error.
-    pub async fn start(
-        config: &Config,
-        data_dir: &DataDir,
-        own: OwnObjects,
-    ) -> Result<(Self, Storage, History)> {
-        own.register(status::info());
-        let mut plugins = Self {
+    fn new(config: &Config, data_dir: &DataDir, own: OwnObjects, purpose: Purpose) -> Result<Self> {
+        let watched = config.plugins.clone().filter(|_| purpose != Purpose::Plan);
+        Ok(Self {
+            purpose,
             sandbox: Sandbox::new(Some(data_dir.cache()), data_dir.databases())?,
             sources: Sources::new(config),
-            changes: Changes::new(config.plugins.clone(), notify::RecursiveMode::NonRecursive),
+            changes: Changes::new(watched, notify::RecursiveMode::NonRecursive),
             last_good: LastGood(data_dir.last_good_plugins()),
             board: Board { slots: Arc::default(), own },
             chain: watch::Sender::default(),
@@ -84,7 +89,18 @@ impl Plugins {
             storage: None,
             marks: data_dir.state(),
             indexed_fields: config.indexed_fields.clone(),
-        };
+        })
+    }
+
+    /// Loads every plugin and opens storage. Only a failure of the latter is an error.
+    pub async fn start(
+        config: &Config,
+        data_dir: &DataDir,
+        own: OwnObjects,
+    ) -> Result<(Self, Storage, History)> {
+        own.register(status::info());
+        let purpose = if config.propagate { Purpose::Propagate } else { Purpose::Mirror };
+        let mut plugins = Self::new(config, data_dir, own, purpose)?;
         let mut names = plugins.sources.names()?;
         if !names.remove(&config.storage) {
             let backends = names
@@ -109,6 +125,24 @@ impl Plugins {
         plugins.board.slots.lock().insert(config.storage.clone(), slot);
         plugins.apply(names, BTreeSet::new()).await;
         Ok((plugins, storage, history))
+    }
+
+    /// The predicates and outbound filters as a propagating host with a new data folder would load them.
+    ///
+    /// Granted databases are empty and go with the chain, and granted directories are read-only. The chain lacks
+    /// `redact` and `prune`, so it must not be used inbound.
+    pub async fn load_once(config: &Config) -> Result<Arc<Chain>> {
+        let scratch = tempfile::Builder::new().prefix("moorline-").tempdir();
+        let scratch = scratch.context("cannot make a scratch folder; set TMPDIR")?;
+        let data_dir = DataDir::open(scratch.path())?;
+        let mut plugins = Self::new(config, &data_dir, OwnObjects::default(), Purpose::Plan)?;
+        let mut links = Vec::new();
+        for name in plugins.sources.names()? {
+            if name != config.storage && !built_in::is_inbound_only(&name) {
+                links.push(plugins.reload(&name, Slot::default()).await.links());
+            }
+        }
+        Ok(Arc::new(Chain { _scratch: Some(scratch), ..Chain::new(links.into_iter()) }))
     }
 
     pub fn chain(&self) -> watch::Receiver<Arc<Chain>> {
@@ -198,8 +232,7 @@ impl Plugins {
         self.last_good.retain(
             slots.iter().filter(|(_, slot)| runs_or_may(slot)).map(|(name, _)| name.as_str()),
         );
-        self.chain
-            .send_replace(Arc::new(Chain::new(slots.values().filter_map(Slot::link).collect())));
+        self.chain.send_replace(Arc::new(Chain::new(slots.values().map(Slot::links))));
         *self.board.slots.lock() = slots;
         gone.iter().for_each(|name| self.board.own.publish(&status::plugins(), "", name, None));
         self.board.publish();
@@ -226,8 +259,9 @@ fn announce(name: &str, before: &Slot, after: &Slot) {
         (Some(problem), State::Loaded(_)) => {
             tracing::warn!(%plugin, "refused {problem}; the last good version runs")
         }
-        (Some(problem), State::Blocking(_)) => {
-            tracing::error!(%plugin, "refused {problem}; until then, what it matches is not mirrored")
+        (Some(problem), State::Blocking(links)) => {
+            let withheld = links.withheld();
+            tracing::error!(%plugin, "refused {problem}; until then, what it matches is not {withheld}")
         }
         (Some(problem), _) => tracing::warn!(%plugin, "refused {problem}"),
         (None, State::Loaded(loaded)) => {

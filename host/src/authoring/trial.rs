@@ -58,7 +58,7 @@ impl Loaded {
                 ensure!(
                     plugin.try_exists().unwrap_or(true),
                     "there is no file {origin}; name the one that `moorline plugin build` makes, or a built-in plugin: {}",
-                    plugins::BUILT_IN.each_ref().map(|plugin| plugin.name).join(", ")
+                    Vec::from_iter(plugins::BUILT_IN.iter().map(|plugin| plugin.name)).join(", ")
                 );
                 plugins::read_component(plugin).context(origin.clone())?
             }
@@ -163,12 +163,8 @@ impl Trial {
     ) -> bool {
         let Header { group, kind, namespace, .. } = object.identity().into();
         self.matching.goes(direction)
-            && self.matching.covers_type(
-                &member.name,
-                &group,
-                &[&kind, &usual_plural(&kind)],
-                &manifest.matches,
-            )
+            && self.matching.covers_member(&member.name)
+            && self.matching.covers_type(&group, &[&kind, &usual_plural(&kind)], &manifest.matches)
             && self.matching.covers_namespace(&namespace)
     }
 }

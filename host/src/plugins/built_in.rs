@@ -18,11 +18,12 @@ macro_rules! embedded {
     };
 }
 
-pub static BUILT_IN: [BuiltIn; 5] = [
+pub static BUILT_IN: &[BuiltIn] = &[
     embedded!("cel", Transform),
     embedded!("memory", Storage),
     embedded!("prune", Transform),
     embedded!("redact", Transform),
+    embedded!("scheduled", Predicate),
     embedded!("sqlite", Storage),
 ];
 
@@ -31,6 +32,11 @@ pub fn built_in(name: &str) -> Option<&'static BuiltIn> {
 }
 
 /// These run unless the operator turns them off.
-pub fn is_default_filter(name: &str) -> bool {
+pub fn is_default(name: &str) -> bool {
+    matches!(name, "prune" | "redact" | "scheduled")
+}
+
+/// These would damage what is sent to members.
+pub fn is_inbound_only(name: &str) -> bool {
     matches!(name, "prune" | "redact")
 }

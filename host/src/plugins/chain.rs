@@ -1,55 +1,92 @@
-//! The filters in their order, and the part of them that one type of one member goes through.
+//! The filters and predicates in their order, and the filters that one type of one member goes through.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
+use tempfile::TempDir;
 
-use super::{Direction, Match};
+use super::{Direction, Match, Spec};
 use crate::object::Object;
 use crate::resource::ResourceInfo;
-use crate::sandbox::Filter;
+use crate::sandbox::wit::lifecycle::GroupKind;
 use crate::sandbox::wit::{Member, filter};
+use crate::sandbox::{Filter, Gate};
+use crate::text;
 
 #[derive(Default)]
-pub struct Chain(Vec<Arc<Link>>);
+pub struct Chain {
+    pub(super) filters: Vec<Arc<Link<Filter>>>,
+    pub(super) gates: Vec<Arc<Link<Gate>>>,
+    /// Holds the plugins' databases where there is no data folder.
+    pub(super) _scratch: Option<TempDir>,
+}
 
-pub struct Link {
+/// What one plugin adds to the chain. One that cannot run, and whose world is unknown, stands in both places.
+#[derive(Clone, Default)]
+pub struct Links {
+    pub filter: Option<Arc<Link<Filter>>>,
+    pub gate: Option<Arc<Link<Gate>>>,
+}
+
+pub struct Link<P> {
     pub name: String,
     pub place: i64,
     pub matching: Match,
+    /// The kinds that the plugin itself asks for.
+    pub wanted: Vec<GroupKind>,
+    pub evicts: bool,
     /// Of all that decides its verdicts: its code, settings and grants.
     pub digest: String,
-    /// An error for a filter that is configured but cannot run.
-    pub filter: Result<Filter, String>,
+    /// An error for a plugin that is configured but cannot run.
+    pub plugin: Result<P, String>,
 }
 
-/// The inbound filters of one type of one member.
+/// The filters of one type of one member, in one direction.
 #[derive(Clone)]
 pub struct Pipeline {
     member: Arc<Member>,
-    links: Vec<Arc<Link>>,
+    direction: Direction,
+    links: Vec<Arc<Link<Filter>>>,
 }
 
 impl Chain {
-    pub fn new(mut links: Vec<Arc<Link>>) -> Self {
-        links.sort_by(|left, right| (left.place, &left.name).cmp(&(right.place, &right.name)));
-        Self(links)
+    pub(super) fn new(plugins: impl Iterator<Item = Links>) -> Self {
+        fn in_order<P>(links: Vec<Option<Arc<Link<P>>>>) -> Vec<Arc<Link<P>>> {
+            let mut links: Vec<_> = links.into_iter().flatten().collect();
+            links.sort_by(|left, right| (left.place, &left.name).cmp(&(right.place, &right.name)));
+            links
+        }
+        let (filters, gates) = plugins.map(|links| (links.filter, links.gate)).unzip();
+        Self { filters: in_order(filters), gates: in_order(gates), _scratch: None }
     }
 
     pub fn inbound(&self, member: &Arc<Member>, info: &ResourceInfo) -> Pipeline {
-        let applies = |link: &&Arc<Link>| {
-            let wanted = link.filter.as_ref().map_or(&[][..], |filter| &filter.manifest().matches);
-            link.matching.goes(Direction::Inbound)
+        self.pipeline(Direction::Inbound, member, info)
+    }
+
+    pub fn outbound(&self, member: &Arc<Member>, info: &ResourceInfo) -> Pipeline {
+        self.pipeline(Direction::Outbound, member, info)
+    }
+
+    fn pipeline(
+        &self,
+        direction: Direction,
+        member: &Arc<Member>,
+        info: &ResourceInfo,
+    ) -> Pipeline {
+        let applies = |link: &&Arc<Link<Filter>>| {
+            link.matching.goes(direction)
+                && link.matching.covers_member(&member.name)
                 && (info.namespaced || link.matching.covers_namespace(""))
                 && link.matching.covers_type(
-                    &member.name,
                     &info.id.group,
                     &[&info.kind, &info.id.plural],
-                    wanted,
+                    &link.wanted,
                 )
         };
-        Pipeline { member: member.clone(), links: self.0.iter().filter(applies).cloned().collect() }
+        let links = self.filters.iter().filter(applies).cloned().collect();
+        Pipeline { member: member.clone(), direction, links }
     }
 }
 
@@ -58,10 +95,14 @@ impl Pipeline {
         &self.member.name
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.links.is_empty()
+    }
+
     /// Why no object at all can get through, if that is so.
     pub fn blockage(&self) -> Option<String> {
         let mut everywhere = self.links.iter().filter(|link| link.matching.namespaces.is_none());
-        everywhere.find_map(|link| link.filter.as_ref().err().map(|cause| link.cannot_run(cause)))
+        everywhere.find_map(|link| link.plugin.as_ref().err().map(|cause| link.cannot_run(cause)))
     }
 
     /// Changes whenever an object might be filtered differently. `more` is whatever else shapes stored objects.
@@ -82,8 +123,8 @@ impl Pipeline {
             if !link.matching.covers_namespace(&object.identity().namespace) {
                 continue;
             }
-            let plugin = link.filter.as_ref().map_err(|cause| link.cannot_run(cause))?;
-            let flow = plugin.apply(object, filter::Direction::Inbound, &self.member).await;
+            let plugin = link.plugin.as_ref().map_err(|cause| link.cannot_run(cause))?;
+            let flow = plugin.apply(object, self.direction.into(), &self.member).await;
             if flow.map_err(|error| format!("filter `{}` failed: {error}", link.name))?.is_break() {
                 return Ok(ControlFlow::Break(()));
             }
@@ -92,7 +133,54 @@ impl Pipeline {
     }
 }
 
-impl Link {
+impl From<Direction> for filter::Direction {
+    fn from(direction: Direction) -> Self {
+        match direction {
+            Direction::Inbound => Self::Inbound,
+            Direction::Outbound => Self::Outbound,
+        }
+    }
+}
+
+impl Links {
+    /// What does not happen to an object that these links block.
+    pub fn withheld(&self) -> &'static str {
+        let goes =
+            |direction| self.filter.as_ref().is_some_and(|link| link.matching.goes(direction));
+        match (goes(Direction::Inbound), goes(Direction::Outbound) || self.gate.is_some()) {
+            (true, true) => "mirrored or propagated",
+            (true, false) => "mirrored",
+            (false, _) => "propagated",
+        }
+    }
+}
+
+impl<P> Link<P> {
+    /// A link that blocks all that `spec` matches.
+    pub fn broken(name: &str, spec: &Spec, cause: &str) -> Arc<Self> {
+        Self::new(name, spec, Vec::new(), String::new(), Err(cause.to_owned()))
+    }
+
+    pub fn new(
+        name: &str,
+        spec: &Spec,
+        wanted: Vec<GroupKind>,
+        digest: String,
+        plugin: Result<P, String>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            name: text::printable(name),
+            place: spec.place(name),
+            matching: spec.matching.clone(),
+            wanted,
+            evicts: spec.evict,
+            digest,
+            plugin,
+        })
+    }
+}
+
+impl Link<Filter> {
     fn cannot_run(&self, cause: &str) -> String {
         format!("filter `{}` cannot run: {cause}", self.name)
     }

@@ -9,11 +9,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
 
-use super::chain::Link;
-
+use super::chain::{Link, Links};
 use super::last_good::Version;
 use super::source::{Configured, Origin};
-use super::{Match, Plugins, built_in};
+use super::{Direction, Plugins, Purpose, Spec, built_in};
 use crate::files::Stamp;
 use crate::sandbox::wit::lifecycle::Manifest;
 use crate::sandbox::{self, Backend, Filter, Gate, LoadError, Setup, Stats, World};
@@ -40,7 +39,7 @@ pub enum State {
     /// It cannot run, and nothing depends on it.
     Refused,
     /// It cannot run, and what it matches waits.
-    Blocking(Arc<Link>),
+    Blocking(Links),
     Loaded(Arc<Loaded>),
 }
 
@@ -49,15 +48,15 @@ pub struct Loaded {
     pub manifest: Manifest,
     /// False for a sound plugin that this host has no use for.
     pub in_use: bool,
-    pub link: Option<Arc<Link>>,
+    pub links: Links,
 }
 
 impl Slot {
-    pub fn link(&self) -> Option<Arc<Link>> {
+    pub fn links(&self) -> Links {
         match &self.state {
-            State::Blocking(link) => Some(link.clone()),
-            State::Loaded(loaded) => loaded.link.clone(),
-            _ => None,
+            State::Blocking(links) => links.clone(),
+            State::Loaded(loaded) => loaded.links.clone(),
+            _ => Links::default(),
         }
     }
 }
@@ -160,10 +159,12 @@ impl Plugins {
     }
 
     fn is_asked_for(&self, name: &str, configured: &Configured) -> bool {
-        let is_filter = built_in(name).is_some_and(|plugin| plugin.world == World::Transform);
-        name == self.storage_name
-            || built_in::is_default_filter(name)
-            || (is_filter && configured.place.is_some())
+        let is_chosen = built_in::is_default(name) || configured.place.is_some();
+        match built_in(name).map(|plugin| plugin.world) {
+            Some(World::Transform) => is_chosen,
+            Some(World::Predicate) => is_chosen && self.purpose != Purpose::Mirror,
+            _ => name == self.storage_name,
+        }
     }
 
     /// `configured` is none if the configuration itself cannot be read.
@@ -197,18 +198,33 @@ impl Plugins {
         }
         let is_stray =
             !had_run && configured.as_ref().is_some_and(|configured| configured.place.is_none());
-        if is_stray || attempt.world.is_some_and(|world| world != World::Transform) {
+        if is_stray {
             return State::Refused;
         }
-        let spec = configured.unwrap_or_default().spec;
-        let (place, matching): (_, Match) = (spec.place(name), spec.matching);
-        State::Blocking(Arc::new(Link {
-            name: text::printable(name),
-            place,
-            matching,
-            digest: String::new(),
-            filter: Err(problem.to_owned()),
-        }))
+        self.block(name, attempt.world, configured.map(|configured| configured.spec), problem)
+    }
+
+    /// Stands in wherever the plugin might have run. `spec` is none if it cannot be read.
+    fn block(&self, name: &str, world: Option<World>, spec: Option<Spec>, problem: &str) -> State {
+        let may_be = |other| match (world, &spec) {
+            (Some(world), _) => world == other,
+            (None, spec) => spec.as_ref().is_none_or(|spec| spec.suits(other)),
+        };
+        let is_filter = may_be(World::Transform);
+        let is_gate = may_be(World::Predicate) && self.purpose != Purpose::Mirror;
+        if !is_filter && !is_gate {
+            return State::Refused;
+        }
+        let spec = spec.unwrap_or_else(|| {
+            let mut spec = Spec::default();
+            spec.matching.directions = (!built_in::is_inbound_only(name))
+                .then(|| vec![Direction::Inbound, Direction::Outbound]);
+            spec
+        });
+        State::Blocking(Links {
+            filter: is_filter.then(|| Link::broken(name, &spec, problem)),
+            gate: is_gate.then(|| Link::broken(name, &spec, problem)),
+        })
     }
 
     async fn start_version(
@@ -222,47 +238,47 @@ impl Plugins {
         let (found, digest) = (compiled.world(), compiled.digest().to_owned());
         let wanted = *attempt.world.get_or_insert(found);
         anyhow::ensure!(found == wanted, LoadError::WrongWorld { found, wanted });
-        let setup = Setup {
+        let mut setup = Setup {
             stats: attempt.stats.clone(),
             ..configured.spec.setup(name, found, &configured.base)?
         };
+        if let Some(directory) = &mut setup.grants.directory {
+            directory.writable &= self.purpose != Purpose::Plan;
+        }
+        let inputs = serde_json::json!([digest, setup.settings, setup.grants]).to_string();
+        let inputs = sandbox::digest(inputs.as_bytes());
         let mut judge = |error: LoadError| {
             attempt.may_pass |= matches!(error, LoadError::Start(_));
             anyhow!("{error}")
         };
-        let (manifest, in_use, link) = match found {
+        let (spec, mut links) = (&configured.spec, Links::default());
+        let (manifest, in_use) = match found {
             World::Transform => {
-                let digest = sandbox::digest(
-                    serde_json::json!([digest, setup.settings, setup.grants])
-                        .to_string()
-                        .as_bytes(),
-                );
                 let filter = Filter::start(compiled, setup).await.map_err(judge)?;
-                let (manifest, spec) = (filter.manifest().clone(), &configured.spec);
-                let link = Link {
-                    name: text::printable(name),
-                    place: spec.place(name),
-                    matching: spec.matching.clone(),
-                    digest,
-                    filter: Ok(filter),
-                };
-                (manifest, true, Some(Arc::new(link)))
+                let manifest = filter.manifest().clone();
+                links.filter =
+                    Some(Link::new(name, spec, manifest.matches.clone(), inputs, Ok(filter)));
+                (manifest, true)
             }
             World::Predicate => {
-                (Gate::start(compiled, setup).await.map_err(judge)?.manifest().clone(), false, None)
+                let gate = Gate::start(compiled, setup).await.map_err(judge)?;
+                let (manifest, in_use) = (gate.manifest().clone(), self.purpose != Purpose::Mirror);
+                links.gate = in_use
+                    .then(|| Link::new(name, spec, manifest.matches.clone(), inputs, Ok(gate)));
+                (manifest, in_use)
             }
             World::Storage if name == self.storage_name => {
                 let backend = Backend::start(compiled, setup).await.map_err(&mut judge)?;
                 self.store_with(backend.clone()).await?;
-                (backend.manifest().clone(), true, None)
+                (backend.manifest().clone(), true)
             }
-            World::Storage => (compiled.describe(name).await.map_err(judge)?, false, None),
+            World::Storage => (compiled.describe(name).await.map_err(judge)?, false),
         };
         Ok(Arc::new(Loaded {
             version: Version { world: found, origin, digest, configured },
             manifest,
             in_use,
-            link,
+            links,
         }))
     }
 

@@ -23,6 +23,8 @@ pub struct Spec {
     /// An OCI reference pinned by digest, in place of `NAME.wasm`.
     pub source: Option<String>,
     pub order: Option<i32>,
+    /// Lets a predicate's refusal take a binding off a member that it is already on.
+    pub evict: bool,
     #[serde(rename = "match")]
     pub matching: Match,
     pub settings: Map<String, Value>,
@@ -89,11 +91,15 @@ impl Spec {
                 "`match.{key}` is empty, so nothing would match; leave it out, or set `enabled: false`"
             );
         }
-        if built_in::is_default_filter(name) && self.matching.goes(Direction::Outbound) {
+        if built_in::is_inbound_only(name) && self.matching.goes(Direction::Outbound) {
             bail!(
                 "`{name}` would damage what is sent to members; remove `outbound` from `match.directions`"
             );
         }
+        ensure!(
+            !self.evict || directions.is_none(),
+            "`evict` is for predicates, and `match.directions` for filters; remove one"
+        );
         ensure!(
             name != "redact" || self.order.is_none(),
             "`redact` always runs first; remove `order`"
@@ -114,18 +120,36 @@ impl Spec {
         serde_json::json!(self) == serde_json::json!(Self::default())
     }
 
+    /// Whether its keys allow that a plugin of unknown code is of this world.
+    pub fn suits(&self, world: World) -> bool {
+        self.check_world(world).is_ok()
+    }
+
+    fn check_world(&self, world: World) -> Result<()> {
+        ensure!(
+            !self.evict || world == World::Predicate,
+            "`evict` is for predicates, and this is a {world} plugin; remove it"
+        );
+        ensure!(
+            self.matching.directions.is_none() || world != World::Predicate,
+            "`match.directions` is for filters, and this is a predicate; remove it"
+        );
+        Ok(())
+    }
+
     /// Lower runs earlier.
     pub fn place(&self, name: &str) -> i64 {
         match (name, self.order) {
             ("redact", _) => i64::MIN,
             (_, Some(order)) => order.into(),
-            ("prune", None) => 0,
+            ("prune" | "scheduled", None) => 0,
             (_, None) => 100,
         }
     }
 
     /// Reads the variables and files that the settings name, and fills in the defaults. Paths are relative to `base`.
     pub fn setup(&self, name: &str, world: World, base: &Path) -> Result<Setup> {
+        self.check_world(world)?;
         let (mut settings, secrets) = settings::resolve(&self.settings, base)?;
         let mut grants = self.grants.clone();
         if let Some(directory) = &mut grants.directory {
@@ -169,21 +193,18 @@ impl Match {
     }
 
     /// `names` are the type's kind and, if it is known, its plural. `wanted` is what the plugin itself asks for.
-    pub fn covers_type(
-        &self,
-        member: &str,
-        group: &str,
-        names: &[&str],
-        wanted: &[GroupKind],
-    ) -> bool {
+    pub fn covers_type(&self, group: &str, names: &[&str], wanted: &[GroupKind]) -> bool {
         let is_wanted = |wanted: &GroupKind| {
             [group, "*"].contains(&&*wanted.group)
                 && (wanted.kind == "*" || names.contains(&&*wanted.kind))
         };
         (wanted.is_empty() || wanted.iter().any(is_wanted))
-            && admits(&self.members, member)
             && (admits(&self.groups, group) || (group.is_empty() && admits(&self.groups, "core")))
             && names.iter().any(|name| admits(&self.kinds, name))
+    }
+
+    pub fn covers_member(&self, member: &str) -> bool {
+        admits(&self.members, member)
     }
 
     pub fn covers_namespace(&self, namespace: &str) -> bool {
@@ -241,7 +262,8 @@ mod tests {
         ] {
             let matching = parse("a", &format!("match: {text}")).unwrap().matching;
             assert_eq!(
-                matching.covers_type("prod-eu-1", "", &["Secret", "secrets"], wanted),
+                matching.covers_member("prod-eu-1")
+                    && matching.covers_type("", &["Secret", "secrets"], wanted),
                 covered,
                 "{text}"
             );
@@ -258,6 +280,7 @@ mod tests {
             ("a", "grants: {sql: [../mirror]}", "../mirror"),
             ("a", "grants: {http: ['*']}", "HTTP grant"),
             ("prune", "match: {directions: [outbound]}", "outbound"),
+            ("a", "{evict: true, match: {directions: [outbound]}}", "remove one"),
             ("redact", "order: 5", "first"),
             ("../a", "{}", "file name"),
         ] {

@@ -1,8 +1,8 @@
-//! A running predicate plugin.
+//! A running predicate plugin. Its reasons come back printable, and without the secrets of its settings.
 
 use super::pool::{Pool, call, exports};
 use super::wit::Member;
-use super::wit::gate::{self, Binding, Placement, Timing};
+use super::wit::gate::{self, Binding, Hold, Placement, Timing};
 use super::wit::lifecycle::Manifest;
 use super::{CallError, Compiled, LoadError, Setup, World};
 
@@ -20,7 +20,8 @@ impl Gate {
     }
 
     pub async fn may_sync(&self, binding: &Binding, now: u64) -> Result<Timing, CallError> {
-        self.0.flatten(self.0.shielded(async { call!(self.0, call_may_sync(binding, now)) }).await)
+        let answer = self.0.shielded(async { call!(self.0, call_may_sync(binding, now)) }).await;
+        Ok(self.printable(self.0.flatten(answer)?))
     }
 
     pub async fn may_place(
@@ -28,9 +29,12 @@ impl Gate {
         binding: &Binding,
         member: &Member,
     ) -> Result<Placement, CallError> {
-        self.0.flatten(
-            self.0.shielded(async { call!(self.0, call_may_place(binding, member)) }).await,
-        )
+        let answer =
+            self.0.shielded(async { call!(self.0, call_may_place(binding, member)) }).await;
+        let mut placement = self.0.flatten(answer)?;
+        let (Placement::Allow(reason) | Placement::Refuse(reason)) = &mut placement;
+        *reason = self.0.context.printable(reason);
+        Ok(placement)
     }
 
     pub async fn may_write(
@@ -40,10 +44,13 @@ impl Gate {
         placed: &[Member],
         now: u64,
     ) -> Result<Timing, CallError> {
-        self.0.flatten(
-            self.0
-                .shielded(async { call!(self.0, call_may_write(binding, member, placed, now)) })
-                .await,
-        )
+        let call = async { call!(self.0, call_may_write(binding, member, placed, now)) };
+        Ok(self.printable(self.0.flatten(self.0.shielded(call).await)?))
+    }
+
+    fn printable(&self, mut timing: Timing) -> Timing {
+        let (Timing::Proceed(reason) | Timing::Hold(Hold { reason, .. })) = &mut timing;
+        *reason = self.0.context.printable(reason);
+        timing
     }
 }

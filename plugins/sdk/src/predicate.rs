@@ -68,6 +68,14 @@ impl Binding {
         Self { template: Header { namespace, name, uid, ..Header::of(resource) }, object }
     }
 
+    /// Whether its template is gone, so that a write to a member would be a withdrawal.
+    pub fn is_terminating(&self) -> bool {
+        self.object
+            .json()
+            .at(&["metadata", "deletionTimestamp"])
+            .is_some_and(|time| !time.is_null())
+    }
+
     fn lift(binding: gate::Binding) -> Self {
         Self {
             object: Object { header: binding.header, bytes: binding.object },
