@@ -1,0 +1,75 @@
+//! The part of a member's status that is kept in a Work.
+
+use serde_json::Value;
+
+use super::{Counters, Interpreter};
+use crate::json::{at, group_and_kind, items_mut, pick, remove, set, strip};
+
+const LARGEST_STATUS: usize = 16 << 10;
+const LONGEST_SHORT_FIELD: usize = 256;
+const HEARTBEATS: [&str; 4] = ["lastHeartbeatTime", "lastProbeTime", "lastUpdateTime", "renewTime"];
+
+impl Interpreter {
+    /// At most 16 KiB, and without the fields that change when nothing has happened.
+    pub fn reflect(&self, live: &Value) -> Option<Value> {
+        let whole = live.get("status").filter(|status| status.is_object())?;
+        let mut status = match (group_and_kind(live), Counters::of(live)) {
+            (_, Some(counters)) => {
+                pick(whole, counters.names().chain(["observedGeneration", "disruptedPods"]))
+            }
+            (("batch", "Job"), _) => pick(
+                whole,
+                [
+                    "active",
+                    "ready",
+                    "succeeded",
+                    "failed",
+                    "startTime",
+                    "completionTime",
+                    "conditions",
+                ],
+            ),
+            (("", "Service") | ("networking.k8s.io", "Ingress"), _) => {
+                pick(whole, ["loadBalancer"])
+            }
+            (("", "Pod"), _) => pick(whole, ["phase", "containerStatuses"]),
+            _ => whole.clone(),
+        };
+        if group_and_kind(live) == ("", "Pod") {
+            for container in items_mut(&mut status, "/containerStatuses") {
+                *container = pick(
+                    container,
+                    ["name", "ready", "state", "lastState", "restartCount", "image", "imageID"],
+                );
+            }
+        }
+        if status.get("observedGeneration").is_some() || status.get("conditions").is_some() {
+            set(&mut status, "/generation", at(live, "/metadata/generation").clone());
+        }
+        strip(&mut status, |key, value| value.is_null() || HEARTBEATS.contains(&key));
+        if size(&status) > LARGEST_STATUS {
+            status = self.shorten(live, status);
+        }
+        (size(&status) <= LARGEST_STATUS).then_some(status)
+    }
+
+    /// Keeps the short fields, the counters, and the conditions without their messages.
+    fn shorten(&self, live: &Value, mut status: Value) -> Value {
+        for condition in items_mut(&mut status, "/conditions") {
+            remove(condition, "", &["message"]);
+        }
+        let fields = status.as_object().into_iter().flatten();
+        let kept = fields
+            .filter(|(key, value)| *key == "conditions" || size(value) <= LONGEST_SHORT_FIELD);
+        let mut short = pick(&status, kept.map(|(key, _)| key.as_str()));
+        for pointer in self.custom_counters(live).filter(|pointer| at(&status, pointer).is_number())
+        {
+            set(&mut short, pointer, at(&status, pointer).clone());
+        }
+        short
+    }
+}
+
+fn size(value: &Value) -> usize {
+    value.to_string().len()
+}

@@ -1,0 +1,21 @@
+//! The decisions of propagation: which policy claims a template, where it goes, how it is changed for
+//! each member, and what the members' copies say about it.
+//!
+//! # Guarantees
+//!
+//! - There is no I/O and no clock: the same arguments give the same answer.
+//! - No message quotes a value of a template or of an override, as either may be a secret.
+
+pub mod capacity;
+pub mod kinds;
+pub mod member;
+pub mod overrides;
+pub mod placement;
+pub mod policy;
+pub mod schedule;
+pub mod selector;
+
+mod json;
+mod quantity;
+mod shape;
+mod webster;

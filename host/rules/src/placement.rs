@@ -1,0 +1,286 @@
+//! The part of a policy that says where templates go and how their replicas are shared.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::member::{EFFECTS, Taint, Traits};
+use crate::selector::ClusterAffinity;
+use crate::shape::{Faults, api_types, api_words, each, free_form};
+
+const LONGEST_AFFINITY_NAME: usize = 32;
+
+api_types! {
+    /// Where templates go. By default, a full copy goes to every member.
+    pub struct Placement {
+        /// The members that may be chosen.
+        pub cluster_affinity: Option<ClusterAffinity>,
+        /// In place of clusterAffinity: groups of members, of which the first that fits is used.
+        pub cluster_affinities: Vec<AffinityTerm>,
+        /// Taints that do not bar a member.
+        pub cluster_tolerations: Vec<Toleration>,
+        /// How many members and regions to choose.
+        pub spread_constraints: Vec<SpreadConstraint>,
+        /// How replicas are shared. Without it, each member runs them all.
+        pub replica_scheduling: Option<ReplicaScheduling>,
+        /// Not supported: a policy that sets it is refused.
+        #[schemars(schema_with = "free_form")]
+        pub workload_affinity: Option<Value>,
+    }
+
+    /// A named group of members, with those that take what it cannot hold.
+    pub struct AffinityTerm {
+        /// The name that a binding's status reports.
+        pub affinity_name: String,
+        #[serde(flatten)]
+        pub affinity: ClusterAffinity,
+        /// Further groups, filled in order and emptied in reverse.
+        pub overflow_affinities: Vec<OverflowAffinity>,
+    }
+
+    /// A group of members for the replicas that earlier groups cannot hold.
+    pub struct OverflowAffinity {
+        /// The group's name.
+        pub affinity_name: String,
+        #[serde(flatten)]
+        pub affinity: ClusterAffinity,
+    }
+
+    /// Lets templates onto members with a matching taint.
+    pub struct Toleration {
+        /// The taint's key. With Exists, leave it out to match every key.
+        pub key: String,
+        /// Equal (the default) compares the value; Exists takes any.
+        pub operator: String,
+        /// The taint's value.
+        pub value: String,
+        /// The taint's effect. Leave it out to match every effect.
+        pub effect: String,
+        /// Accepted, and without effect, as no taint evicts.
+        pub toleration_seconds: Option<i64>,
+    }
+
+    /// Bounds the number of members, or of regions.
+    pub struct SpreadConstraint {
+        /// What is counted: cluster (the default) or region. The others are refused.
+        pub spread_by_field: SpreadField,
+        /// Not supported: a policy that sets it is refused.
+        pub spread_by_label: String,
+        /// The fewest to choose; 1 by default.
+        pub min_groups: i32,
+        /// The most to choose; 0, the default, sets no limit.
+        pub max_groups: i32,
+    }
+
+    /// How replicas are shared among the chosen members.
+    pub struct ReplicaScheduling {
+        /// Divided (the default) shares them out; Duplicated gives each member all.
+        pub replica_scheduling_type: SchedulingType,
+        /// Weighted (the default) uses every member; Aggregated uses as few as will do.
+        pub replica_division_preference: DivisionPreference,
+        /// The weights. Without it, all members weigh the same.
+        pub weight_preference: Option<WeightPreference>,
+    }
+
+    /// The members' weights.
+    pub struct WeightPreference {
+        /// Fixed weights. A member has the largest that matches it.
+        pub static_weight_list: Vec<StaticWeight>,
+        /// Weighs members by their free capacity, in place of staticWeightList.
+        pub dynamic_weight: Option<DynamicWeight>,
+    }
+
+    /// The weight of some members.
+    pub struct StaticWeight {
+        /// The members.
+        pub target_cluster: ClusterAffinity,
+        /// The weight of each, from 1.
+        pub weight: i32,
+    }
+}
+
+api_words! {
+    #[derive(Default)]
+    #[serde(rename_all = "lowercase")]
+    pub enum SpreadField { #[default] Cluster, Region, Zone, Provider }
+
+    #[derive(Default)]
+    pub enum SchedulingType { Duplicated, #[default] Divided }
+
+    #[derive(Default)]
+    pub enum DivisionPreference { Aggregated, #[default] Weighted }
+
+    pub enum DynamicWeight { AvailableReplicas }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Strategy<'a> {
+    Duplicated,
+    Static(&'a [StaticWeight]),
+    Dynamic,
+    Aggregated,
+}
+
+impl Strategy<'_> {
+    pub fn follows_capacity(self) -> bool {
+        matches!(self, Self::Dynamic | Self::Aggregated)
+    }
+}
+
+impl Placement {
+    pub fn divides(&self) -> bool {
+        !matches!(self.strategy(), Strategy::Duplicated)
+    }
+
+    /// Whether the members' free capacity can change the outcome.
+    pub fn needs_capacity(&self, has_replicas: bool) -> bool {
+        has_replicas
+            && (self.strategy().follows_capacity()
+                || !self.divides() && !self.spread_constraints.is_empty())
+    }
+
+    /// Whether some affinity admits the member.
+    pub fn may_choose(&self, traits: &Traits) -> bool {
+        self.terms().iter().any(|term| term.tier(traits).is_some())
+    }
+
+    /// The groups to try, in order. A lone affinity is a group without a name.
+    pub(crate) fn terms(&self) -> std::borrow::Cow<'_, [AffinityTerm]> {
+        if !self.cluster_affinities.is_empty() {
+            return self.cluster_affinities.as_slice().into();
+        }
+        let affinity = self.cluster_affinity.clone().unwrap_or_default();
+        vec![AffinityTerm { affinity, ..AffinityTerm::default() }].into()
+    }
+
+    pub(crate) fn strategy(&self) -> Strategy<'_> {
+        let Some(scheduling) = &self.replica_scheduling else { return Strategy::Duplicated };
+        match &scheduling.weight_preference {
+            _ if scheduling.replica_scheduling_type == SchedulingType::Duplicated => {
+                Strategy::Duplicated
+            }
+            _ if scheduling.replica_division_preference == DivisionPreference::Aggregated => {
+                Strategy::Aggregated
+            }
+            Some(weights) if weights.dynamic_weight.is_some() => Strategy::Dynamic,
+            Some(weights) => Strategy::Static(&weights.static_weight_list),
+            None => Strategy::Static(&[]),
+        }
+    }
+
+    pub(crate) fn spread(&self, field: SpreadField) -> Option<&SpreadConstraint> {
+        self.spread_constraints.iter().find(|constraint| constraint.spread_by_field == field)
+    }
+
+    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
+        self.cluster_tolerations.iter().any(|toleration| {
+            (toleration.effect.is_empty() || toleration.effect == taint.effect)
+                && (toleration.key.is_empty() || toleration.key == taint.key)
+                && (toleration.operator == "Exists" || toleration.value == taint.value)
+        })
+    }
+
+    pub(crate) fn check(&self, faults: &mut Faults) {
+        faults.refuse(self.workload_affinity.as_ref(), "spec.placement.workloadAffinity");
+        self.check_affinities(faults);
+        self.check_spread(faults);
+        for (path, toleration) in
+            each("spec.placement.clusterTolerations", &self.cluster_tolerations)
+        {
+            toleration.check(&path, faults);
+        }
+        if let Strategy::Static(weights) = self.strategy() {
+            for (path, rule) in
+                each("spec.placement.replicaScheduling.weightPreference.staticWeightList", weights)
+            {
+                faults.require(rule.weight >= 1, &format!("{path}.weight"), "must be at least 1");
+                rule.target_cluster.check(&format!("{path}.targetCluster"), faults);
+            }
+        }
+    }
+
+    fn check_affinities(&self, faults: &mut Faults) {
+        if let Some(affinity) = &self.cluster_affinity {
+            let path = "spec.placement.clusterAffinity";
+            faults.require(
+                self.cluster_affinities.is_empty(),
+                path,
+                "excludes clusterAffinities; keep one of them",
+            );
+            affinity.check(path, faults);
+        }
+        let mut names = BTreeSet::new();
+        for (path, term) in each("spec.placement.clusterAffinities", &self.cluster_affinities) {
+            faults.require(
+                (1..=LONGEST_AFFINITY_NAME).contains(&term.affinity_name.len()) && names.insert(&term.affinity_name),
+                &format!("{path}.affinityName"),
+                &format!("must be a name of 1 to {LONGEST_AFFINITY_NAME} characters that no other entry has"),
+            );
+            term.affinity.check(&path, faults);
+            let path = format!("{path}.overflowAffinities");
+            faults.require(
+                term.overflow_affinities.is_empty() || self.strategy().follows_capacity(),
+                &path,
+                "needs replicas divided by capacity; set dynamicWeight or Aggregated in replicaScheduling",
+            );
+            each(&path, &term.overflow_affinities)
+                .for_each(|(path, tier)| tier.affinity.check(&path, faults));
+        }
+    }
+
+    fn check_spread(&self, faults: &mut Faults) {
+        let mut seen = Vec::new();
+        for (path, constraint) in each("spec.placement.spreadConstraints", &self.spread_constraints)
+        {
+            let field = constraint.spread_by_field;
+            let (name, problem) = match field {
+                _ if !constraint.spread_by_label.is_empty() => {
+                    ("spreadByLabel", "is not supported; spread by cluster or region")
+                }
+                SpreadField::Zone | SpreadField::Provider => (
+                    "spreadByField",
+                    "is not supported for zone and provider; spread by cluster or region",
+                ),
+                _ if seen.contains(&field) => {
+                    ("spreadByField", "repeats an earlier entry; merge them")
+                }
+                _ if constraint.min_groups < 0 => ("minGroups", "must not be negative"),
+                _ if constraint.max_groups != 0
+                    && constraint.max_groups < constraint.min_groups =>
+                {
+                    ("maxGroups", "must be at least minGroups, or left out")
+                }
+                _ => {
+                    seen.push(field);
+                    continue;
+                }
+            };
+            faults.add(&format!("{path}.{name}"), problem);
+        }
+    }
+}
+
+impl AffinityTerm {
+    /// 0 for the group itself, then 1 and up for its overflow groups.
+    pub(crate) fn tier(&self, member: &Traits) -> Option<usize> {
+        let overflow = self.overflow_affinities.iter().map(|tier| &tier.affinity);
+        [&self.affinity].into_iter().chain(overflow).position(|affinity| affinity.admits(member))
+    }
+}
+
+impl Toleration {
+    fn check(&self, path: &str, faults: &mut Faults) {
+        let (field, problem) = match self.operator.as_str() {
+            _ if !self.effect.is_empty() && !EFFECTS.contains(&self.effect.as_str()) => {
+                ("effect", "must be NoSchedule, PreferNoSchedule or NoExecute")
+            }
+            "Exists" if !self.value.is_empty() => ("value", "must be left out with Exists"),
+            "" | "Equal" if self.key.is_empty() => {
+                ("key", "must be given, unless the operator is Exists")
+            }
+            "" | "Equal" | "Exists" => return,
+            _ => ("operator", "must be Equal or Exists"),
+        };
+        faults.add(&format!("{path}.{field}"), problem);
+    }
+}

@@ -1,0 +1,239 @@
+//! Chooses a template's members and shares its replicas among them.
+//!
+//! # Guarantees
+//!
+//! - A result that is fed back as `previous` comes out again, whatever is free by then.
+//! - A member that has the template does not lose it to a taint, a bar or a smaller total.
+//! - The time taken grows with the number of members (at worst its square), not with the replicas.
+
+mod assign;
+mod spread;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use crate::member::Traits;
+pub use crate::placement::Placement;
+use crate::placement::{AffinityTerm, SpreadField, StaticWeight, Strategy};
+use crate::shape::api_types;
+
+api_types! {
+    /// A member that gets the template.
+    #[derive(Eq)]
+    pub struct Target {
+        /// The member's name.
+        pub name: String,
+        /// Its replicas, if the kind has any.
+        #[schemars(with = "Option<i32>", range(min = 0))]
+        pub replicas: Option<u32>,
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Candidate<'a> {
+    pub traits: &'a Traits,
+    /// Why nothing new may be placed here.
+    pub bar: Option<String>,
+    /// Why the template may not be here, even if it is already.
+    pub eviction: Option<String>,
+    /// How many more replicas fit.
+    pub free: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    pub placement: &'a Placement,
+    /// `None` for a kind that has no replicas.
+    pub replicas: Option<u32>,
+    pub uid: &'a str,
+    pub previous: &'a [Target],
+    /// The entry of `clusterAffinities` that was last used.
+    pub affinity_name: Option<&'a str>,
+    /// A reschedule was asked for: start again from the first affinity, and share all replicas anew.
+    pub is_fresh: bool,
+    pub is_placement_changed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub result: Result<Scheduled, Failure>,
+    /// Why each member got nothing.
+    pub ruled_out: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Scheduled {
+    /// In order of name.
+    pub targets: Vec<Target>,
+    pub affinity_name: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// `NoClusterFit` for too few members, `Unschedulable` for too little capacity.
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Failure {
+    fn no_fit(message: String) -> Self {
+        Self { reason: "NoClusterFit", message }
+    }
+}
+
+/// A member that has passed the filters.
+#[derive(Clone, Copy)]
+struct Fit<'a> {
+    name: &'a str,
+    region: &'a str,
+    tier: usize,
+    is_placed: bool,
+    /// The replicas that it has.
+    kept: u32,
+    free: u32,
+    weight: u32,
+}
+
+impl Fit<'_> {
+    fn capacity(&self) -> u64 {
+        u64::from(self.free) + u64::from(self.kept)
+    }
+
+    /// Lower is better. Members in use come first, so that nothing moves without need.
+    fn precedence(&self, request: &Request) -> (bool, usize, bool) {
+        (request.is_fresh || !self.is_placed, self.tier, !self.is_placed)
+    }
+}
+
+impl Request<'_> {
+    fn strategy(&self) -> Strategy<'_> {
+        self.replicas.map_or(Strategy::Duplicated, |_| self.placement.strategy())
+    }
+
+    fn continues(&self) -> bool {
+        !self.is_fresh && !self.is_placement_changed
+    }
+}
+
+pub fn schedule(request: &Request, candidates: &[Candidate]) -> Outcome {
+    let terms = request.placement.terms();
+    let current =
+        terms.iter().position(|term| Some(term.affinity_name.as_str()) == request.affinity_name);
+    let start = current.filter(|_| !request.is_fresh).unwrap_or(0);
+    let first = run(request, &terms[start], candidates);
+    if first.result.is_ok() {
+        return first;
+    }
+    let mut fallbacks = terms[start + 1..].iter().map(|term| run(request, term, candidates));
+    fallbacks.find(|outcome| outcome.result.is_ok()).unwrap_or(first)
+}
+
+/// Divided replicas stay where they are until something forces a change.
+fn is_settled(request: &Request, candidates: &[Candidate]) -> bool {
+    let remains = |target: &Target| {
+        candidates
+            .iter()
+            .any(|member| member.traits.name == target.name && member.eviction.is_none())
+    };
+    let assigned: Option<u64> =
+        request.previous.iter().map(|target| target.replicas.map(u64::from)).sum();
+    request.continues()
+        && !matches!(request.strategy(), Strategy::Duplicated)
+        && !request.previous.is_empty()
+        && assigned == request.replicas.map(u64::from)
+        && request.previous.iter().all(remains)
+}
+
+fn run(request: &Request, term: &AffinityTerm, candidates: &[Candidate]) -> Outcome {
+    let (mut fits, mut ruled_out) = (Vec::new(), BTreeMap::new());
+    for candidate in candidates {
+        match filter(request, term, candidate) {
+            Ok(fit) => fits.push(fit),
+            Err(reason) => drop(ruled_out.insert(candidate.traits.name.clone(), reason)),
+        }
+    }
+    let mut rule_out = |fits: &[Fit], reason: &str| {
+        for fit in fits {
+            ruled_out.entry(fit.name.into()).or_insert_with(|| reason.into());
+        }
+    };
+    if fits.iter().all(|fit| fit.weight == 0) {
+        fits.iter_mut().for_each(|fit| fit.weight = 1);
+    }
+    let weightless: Vec<_> = fits.extract_if(.., |fit| fit.weight == 0).collect();
+    rule_out(&weightless, "no entry of staticWeightList matches it");
+    if request.replicas.is_none() {
+        let first = fits.iter().map(|fit| fit.tier).min();
+        let spare: Vec<_> =
+            fits.extract_if(.., |fit| Some(fit.tier) != first && !fit.is_placed).collect();
+        rule_out(&spare, "it only takes replicas that overflow");
+    }
+    fits.sort_by_key(|fit| {
+        (fit.precedence(request), Reverse((fit.weight, fit.capacity())), fit.name)
+    });
+
+    let targets = if is_settled(request, candidates) {
+        rule_out(&fits, "the replicas are placed already, and move only on a reschedule");
+        Ok(request.previous.to_vec())
+    } else {
+        spread::select(request, &fits).and_then(|chosen| {
+            let targets = assign::assign(request, &chosen)?;
+            rule_out(&chosen, "its share of the replicas is 0");
+            rule_out(&fits, "the spread constraints are met by other members");
+            Ok(targets)
+        })
+    };
+    let result = targets.map(|mut targets| {
+        targets.sort_by(|a, b| a.name.cmp(&b.name));
+        targets.iter().for_each(|target| drop(ruled_out.remove(&target.name)));
+        Scheduled {
+            targets,
+            affinity_name: Some(term.affinity_name.clone()).filter(|name| !name.is_empty()),
+        }
+    });
+    Outcome { result, ruled_out }
+}
+
+fn filter<'a>(
+    request: &Request,
+    term: &AffinityTerm,
+    candidate: &Candidate<'a>,
+) -> Result<Fit<'a>, String> {
+    let (placement, traits) = (request.placement, candidate.traits);
+    let tier = term.tier(traits).ok_or_else(|| match term.affinity_name.as_str() {
+        "" => "it does not match the cluster affinity".to_owned(),
+        name => format!("it does not match the cluster affinity {name:?}"),
+    })?;
+    let previous = request.previous.iter().find(|target| target.name == traits.name);
+    if let Some(reason) =
+        candidate.eviction.as_ref().or(candidate.bar.as_ref().filter(|_| previous.is_none()))
+    {
+        return Err(reason.clone());
+    }
+    let untolerated =
+        traits.taints.iter().find(|taint| taint.bars() && !placement.tolerates(taint));
+    if let (Some(taint), None) = (untolerated, previous) {
+        return Err(format!("its taint {taint} is not tolerated"));
+    }
+    let region = traits.region.as_deref().unwrap_or_default();
+    if region.is_empty() && placement.spread(SpreadField::Region).is_some() {
+        return Err("it has no region, which a spread constraint needs".into());
+    }
+    Ok(Fit {
+        name: &traits.name,
+        region,
+        tier,
+        is_placed: previous.is_some(),
+        kept: previous.and_then(|target| target.replicas).unwrap_or(0),
+        free: if placement.needs_capacity(request.replicas.is_some()) { candidate.free } else { 0 },
+        weight: match request.strategy() {
+            Strategy::Static(rules) => weight(rules, traits),
+            _ => 0,
+        },
+    })
+}
+
+fn weight(rules: &[StaticWeight], member: &Traits) -> u32 {
+    let matching = rules.iter().filter(|rule| rule.target_cluster.admits(member));
+    matching.filter_map(|rule| u32::try_from(rule.weight).ok()).max().unwrap_or(0)
+}
