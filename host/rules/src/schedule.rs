@@ -4,7 +4,7 @@
 //!
 //! - A result that is fed back as `previous` comes out again, whatever is free by then.
 //! - A member that has the template does not lose it to a taint, a bar or a smaller total.
-//! - The time taken grows with the number of members (at worst its square), not with the replicas.
+//! - The time taken grows with the number of members, not with the replicas.
 
 mod assign;
 mod spread;
@@ -81,7 +81,7 @@ impl Failure {
     }
 }
 
-/// A member that has passed the filters.
+/// A member that may be chosen.
 #[derive(Clone, Copy)]
 struct Fit<'a> {
     name: &'a str,
@@ -94,7 +94,25 @@ struct Fit<'a> {
     weight: u32,
 }
 
-impl Fit<'_> {
+impl<'a> Fit<'a> {
+    fn new(request: &Request, candidate: &Candidate<'a>, tier: usize) -> Self {
+        let traits = candidate.traits;
+        let previous = request.previous.iter().find(|target| target.name == traits.name);
+        let knows_capacity = request.placement.needs_capacity(request.replicas.is_some());
+        Self {
+            name: &traits.name,
+            region: traits.region.as_deref().unwrap_or_default(),
+            tier,
+            is_placed: previous.is_some(),
+            kept: previous.and_then(|target| target.replicas).unwrap_or(0),
+            free: if knows_capacity { candidate.free } else { 0 },
+            weight: match request.strategy() {
+                Strategy::Static(rules) => weight(rules, traits),
+                _ => 0,
+            },
+        }
+    }
+
     fn capacity(&self) -> u64 {
         u64::from(self.free) + u64::from(self.kept)
     }
@@ -128,20 +146,29 @@ pub fn schedule(request: &Request, candidates: &[Candidate]) -> Outcome {
     fallbacks.find(|outcome| outcome.result.is_ok()).unwrap_or(first)
 }
 
-/// Divided replicas stay where they are until something forces a change.
-fn is_settled(request: &Request, candidates: &[Candidate]) -> bool {
-    let remains = |target: &Target| {
-        candidates
-            .iter()
-            .any(|member| member.traits.name == target.name && member.eviction.is_none())
-    };
-    let assigned: Option<u64> =
-        request.previous.iter().map(|target| target.replicas.map(u64::from)).sum();
-    request.continues()
-        && !matches!(request.strategy(), Strategy::Duplicated)
-        && !request.previous.is_empty()
-        && assigned == request.replicas.map(u64::from)
-        && request.previous.iter().all(remains)
+/// The members in use, if they have all the divided replicas that are wanted, or more. Nothing moves
+/// then, even if other members have become better.
+fn sufficient<'a>(
+    request: &Request,
+    term: &AffinityTerm,
+    candidates: &[Candidate<'a>],
+) -> Option<Vec<Fit<'a>>> {
+    let assigned: u64 =
+        request.previous.iter().map(|target| target.replicas.map(u64::from)).sum::<Option<_>>()?;
+    let is_divided = !matches!(request.strategy(), Strategy::Duplicated);
+    if !request.continues()
+        || !is_divided
+        || request.previous.is_empty()
+        || assigned < request.replicas?.into()
+    {
+        return None;
+    }
+    let in_use = request.previous.iter().map(|target| {
+        let candidate = candidates.iter().find(|member| member.traits.name == target.name)?;
+        let fit = Fit::new(request, candidate, term.tier(candidate.traits).unwrap_or(usize::MAX));
+        candidate.eviction.is_none().then_some(Fit { weight: fit.weight.max(1), ..fit })
+    });
+    in_use.collect()
 }
 
 fn run(request: &Request, term: &AffinityTerm, candidates: &[Candidate]) -> Outcome {
@@ -172,9 +199,9 @@ fn run(request: &Request, term: &AffinityTerm, candidates: &[Candidate]) -> Outc
         (fit.precedence(request), Reverse((fit.weight, fit.capacity())), fit.name)
     });
 
-    let targets = if is_settled(request, candidates) {
+    let targets = if let Some(in_use) = sufficient(request, term, candidates) {
         rule_out(&fits, "the replicas are placed already, and move only on a reschedule");
-        Ok(request.previous.to_vec())
+        assign::assign(request, &in_use)
     } else {
         spread::select(request, &fits).and_then(|chosen| {
             let targets = assign::assign(request, &chosen)?;
@@ -204,33 +231,21 @@ fn filter<'a>(
         "" => "it does not match the cluster affinity".to_owned(),
         name => format!("it does not match the cluster affinity {name:?}"),
     })?;
-    let previous = request.previous.iter().find(|target| target.name == traits.name);
+    let fit = Fit::new(request, candidate, tier);
     if let Some(reason) =
-        candidate.eviction.as_ref().or(candidate.bar.as_ref().filter(|_| previous.is_none()))
+        candidate.eviction.as_ref().or(candidate.bar.as_ref().filter(|_| !fit.is_placed))
     {
         return Err(reason.clone());
     }
     let untolerated =
         traits.taints.iter().find(|taint| taint.bars() && !placement.tolerates(taint));
-    if let (Some(taint), None) = (untolerated, previous) {
+    if let Some(taint) = untolerated.filter(|_| !fit.is_placed) {
         return Err(format!("its taint {taint} is not tolerated"));
     }
-    let region = traits.region.as_deref().unwrap_or_default();
-    if region.is_empty() && placement.spread(SpreadField::Region).is_some() {
+    if fit.region.is_empty() && placement.spread(SpreadField::Region).is_some() {
         return Err("it has no region, which a spread constraint needs".into());
     }
-    Ok(Fit {
-        name: &traits.name,
-        region,
-        tier,
-        is_placed: previous.is_some(),
-        kept: previous.and_then(|target| target.replicas).unwrap_or(0),
-        free: if placement.needs_capacity(request.replicas.is_some()) { candidate.free } else { 0 },
-        weight: match request.strategy() {
-            Strategy::Static(rules) => weight(rules, traits),
-            _ => 0,
-        },
-    })
+    Ok(fit)
 }
 
 fn weight(rules: &[StaticWeight], member: &Traits) -> u32 {

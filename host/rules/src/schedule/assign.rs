@@ -32,14 +32,10 @@ fn kept(chosen: &[Fit]) -> u64 {
 fn by_weight(request: &Request, total: u32, chosen: &[Fit]) -> Vec<u32> {
     let grows = kept(chosen) <= total.into();
     // Members may have joined since the last division. Scaling still moves every share one way only.
-    let party = |fit: &Fit<'_>| match (request.continues(), grows) {
-        (false, _) => (0, u32::MAX),
-        (true, true) => (fit.kept, u32::MAX),
-        (true, false) => (0, fit.kept),
-    };
-    let parties = chosen.iter().map(|fit| {
-        let (least, most) = party(fit);
-        Party { name: fit.name, weight: fit.weight, least, most }
+    let parties = chosen.iter().map(|fit| match Party::new(fit.name, fit.weight) {
+        party if !request.continues() => party,
+        party if grows => Party { least: fit.kept, ..party },
+        party => Party { most: fit.kept, ..party },
     });
     divide(total, &parties.collect::<Vec<_>>(), request.uid)
 }
