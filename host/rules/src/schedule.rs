@@ -165,8 +165,8 @@ fn sufficient<'a>(
     }
     let in_use = request.previous.iter().map(|target| {
         let candidate = candidates.iter().find(|member| member.traits.name == target.name)?;
-        let fit = Fit::new(request, candidate, term.tier(candidate.traits).unwrap_or(usize::MAX));
-        candidate.eviction.is_none().then_some(Fit { weight: fit.weight.max(1), ..fit })
+        let tier = term.tier(candidate.traits).unwrap_or(usize::MAX);
+        candidate.eviction.is_none().then(|| Fit::new(request, candidate, tier))
     });
     in_use.collect()
 }
@@ -187,7 +187,8 @@ fn run(request: &Request, term: &AffinityTerm, candidates: &[Candidate]) -> Outc
     if fits.iter().all(|fit| fit.weight == 0) {
         fits.iter_mut().for_each(|fit| fit.weight = 1);
     }
-    let weightless: Vec<_> = fits.extract_if(.., |fit| fit.weight == 0).collect();
+    let is_weightless = |fit: &mut Fit| fit.weight == 0 && !(fit.is_placed && request.continues());
+    let weightless: Vec<_> = fits.extract_if(.., is_weightless).collect();
     rule_out(&weightless, "no entry of staticWeightList matches it");
     if request.replicas.is_none() {
         let first = fits.iter().map(|fit| fit.tier).min();

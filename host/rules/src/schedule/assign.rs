@@ -31,8 +31,10 @@ fn kept(chosen: &[Fit]) -> u64 {
 
 fn by_weight(request: &Request, total: u32, chosen: &[Fit]) -> Vec<u32> {
     let grows = kept(chosen) <= total.into();
+    // A member in use that has no weight keeps its replicas, and gains more only if no other can.
+    let lightest = u32::from(!grows || chosen.iter().all(|fit| fit.weight == 0));
     // Members may have joined since the last division. Scaling still moves every share one way only.
-    let parties = chosen.iter().map(|fit| match Party::new(fit.name, fit.weight) {
+    let parties = chosen.iter().map(|fit| match Party::new(fit.name, fit.weight.max(lightest)) {
         party if !request.continues() => party,
         party if grows => Party { least: fit.kept, ..party },
         party => Party { most: fit.kept, ..party },

@@ -99,6 +99,17 @@ fn a_member_that_joins_takes_only_new_replicas_until_a_reschedule() {
 }
 
 #[test]
+fn a_member_that_stood_in_for_a_weighted_one_keeps_its_share() {
+    let mut fleet = Fleet { barred: "A", ..Fleet::new(&weighted([('A', 1)]), &[0; 2]) };
+    assert_eq!(fleet.run(2), "B2");
+    fleet.barred = "";
+    assert_eq!([fleet.run(2), fleet.run(5), fleet.run(4)], ["B2", "A3 B2", "A2 B2"]);
+
+    let only_one = format!("spreadConstraints: [{{maxGroups: 1}}], {}", weighted([('A', 1)]));
+    assert_eq!(Fleet::new(&only_one, &[0; 2]).having("B2").run(3), "B3");
+}
+
+#[test]
 fn new_weights_take_effect_at_once() {
     assert_eq!(
         Fleet { is_placement_changed: true, ..by_weights(&[2, 1]).having("A3 B3") }.run(6),

@@ -92,9 +92,9 @@ fn each_kind_of_overrider_makes_its_change() {
             r#"data: {file: '{"port":2}'}"#,
         ),
         (
-            r#"data: {file: "port: 1\nold: true"}"#,
+            r#"data: {file: "tls: on\nold: true"}"#,
             "fieldOverrider: [{fieldPath: /data/file, yaml: [{subPath: /old, operator: remove}]}]",
-            r#"data: {file: "port: 1\n"}"#,
+            r#"data: {file: "tls: \"on\"\n"}"#,
         ),
         (
             "spec: {list: [1], old: 1}",
