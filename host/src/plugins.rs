@@ -15,6 +15,8 @@ mod slot;
 mod source;
 mod spec;
 pub mod status;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -31,8 +33,8 @@ pub use self::chain::{Chain, Pipeline};
 use self::last_good::LastGood;
 pub use self::predicates::{Answer, Predicates, Verdict};
 use self::slot::{Slot, State};
-use self::source::Sources;
 pub use self::source::read_component;
+use self::source::{Configured, Sources};
 pub use self::spec::{Direction, Match, Spec};
 use crate::config::Config;
 use crate::data_dir::DataDir;
@@ -130,7 +132,7 @@ impl Plugins {
     /// The predicates and outbound filters as a propagating host with a new data folder would load them.
     ///
     /// Granted databases are empty and go with the chain, and granted directories are read-only. The chain lacks
-    /// `redact` and `prune`, so it must not be used inbound.
+    /// the built-in inbound filters, `redact` too, so it must not be used inbound.
     pub async fn load_once(config: &Config) -> Result<Arc<Chain>> {
         let scratch = tempfile::Builder::new().prefix("moorline-").tempdir();
         let scratch = scratch.context("cannot make a scratch folder; set TMPDIR")?;
@@ -138,7 +140,13 @@ impl Plugins {
         let mut plugins = Self::new(config, &data_dir, OwnObjects::default(), Purpose::Plan)?;
         let mut links = Vec::new();
         for name in plugins.sources.names()? {
-            if name != config.storage && !built_in::is_inbound_only(&name) {
+            let is_inbound = plugins.sources.configuration(&name, false).is_ok_and(
+                |Configured { spec, .. }| {
+                    spec.world(&name) == Some(World::Transform)
+                        && !spec.matching.goes(Direction::Outbound)
+                },
+            );
+            if name != config.storage && !is_inbound {
                 links.push(plugins.reload(&name, Slot::default()).await.links());
             }
         }

@@ -4,6 +4,7 @@ mod commands;
 mod examples;
 mod frozen;
 mod guide;
+mod predicates;
 mod registry;
 mod verify;
 

@@ -2,6 +2,7 @@
 
 mod configuration;
 mod containment;
+mod predicates;
 mod refusals;
 mod reload;
 

@@ -4,7 +4,8 @@ use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use moorline_sdk::json::Json;
+use serde_json::{Map, Value, json};
 
 use crate::object::Object;
 use crate::sandbox::wit::gate::Binding;
@@ -92,7 +93,7 @@ pub fn member(text: &str) -> Result<Member, &'static str> {
     Ok(Member { name: name.into(), labels: labels.into_iter().collect() })
 }
 
-/// The object if it is a binding, or else a binding that has it as its template.
+/// The object if it is a binding, or else a binding, just scheduled, that has it as its template.
 pub fn binding(object: &Object) -> Binding {
     let own = Header::from(object.identity());
     if own.group == "work.karmada.io" && own.kind.ends_with("ResourceBinding") {
@@ -113,11 +114,15 @@ pub fn binding(object: &Object) -> Binding {
         name: format!("{}-{}", own.name, own.kind.to_lowercase()),
         uid: String::new(),
     };
+    let labels = Json::new(object.json()).at(&["metadata", "labels"]);
+    let labels: Map<_, _> =
+        labels.and_then(|labels| serde_json::from_slice(labels.bytes()).ok()).unwrap_or_default();
     let binding = json!({
         "apiVersion": format!("{}/{}", header.group, header.version),
         "kind": header.kind,
-        "metadata": {"namespace": header.namespace, "name": header.name},
-        "spec": {"resource": {
+        "metadata": {"namespace": header.namespace, "name": header.name, "generation": 1, "labels": labels},
+        "status": {"schedulerObservedGeneration": 1},
+        "spec": {"placement": {}, "resource": {
             "apiVersion": object.identity().api_version,
             "kind": own.kind,
             "namespace": own.namespace,

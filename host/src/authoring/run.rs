@@ -11,11 +11,11 @@ use similar::TextDiff;
 use super::input;
 use super::trial::{Cache, PluginArgs, Trial};
 use crate::object::Object;
+use crate::plugins::Direction;
 use crate::sandbox::wit::Member;
-use crate::sandbox::wit::filter::Direction;
 use crate::sandbox::wit::gate::{Hold, Placement, Timing};
 use crate::sandbox::{CallError, Filter, Gate, World};
-use crate::{plugins, text};
+use crate::text;
 
 const SKIPPED: &str = "skipped, since the plugin or its configuration does not match it";
 
@@ -53,19 +53,21 @@ pub async fn run(args: Args) -> Result<()> {
 
 async fn filter(trial: &Trial, args: &Args) -> Result<()> {
     let filter = trial.start(Filter::start).await?;
-    let (way, matched, direction) = match args.outbound {
-        false => ("from", plugins::Direction::Inbound, Direction::Inbound),
-        true => ("to", plugins::Direction::Outbound, Direction::Outbound),
+    let (way, direction) = match args.outbound {
+        false => ("from", Direction::Inbound),
+        true => ("to", Direction::Outbound),
     };
     for before in input::read(&args.files)? {
+        let is_matched = trial.matching.goes(direction)
+            && trial.matches(filter.manifest(), &before.identity().into());
         for member in &args.members {
             let subject = format!("{} {way} {}", title(&before), text::printable(&member.name));
-            if !trial.matches(filter.manifest(), &before, member, matched) {
+            if !is_matched || !trial.matching.covers_member(&member.name) {
                 say!("{subject}: {SKIPPED}")?;
                 continue;
             }
             let mut after = before.clone();
-            match filter.apply(&mut after, direction, member).await {
+            match filter.apply(&mut after, direction.into(), member).await {
                 Err(error) => say!("{subject}: failed: {error}"),
                 Ok(ControlFlow::Break(())) => say!("{subject}: dropped"),
                 Ok(ControlFlow::Continue(())) => {
@@ -85,10 +87,18 @@ async fn gate(trial: &Trial, args: &Args) -> Result<()> {
     let now = args.now.unwrap_or_else(Timestamp::now).as_millisecond().try_into().unwrap_or(0);
     for object in input::read(&args.files)? {
         let binding = input::binding(&object);
+        if !trial.matches(gate.manifest(), &binding.template) {
+            say!("{}: {SKIPPED}", title(&object))?;
+            continue;
+        }
         say!("{}", title(&object))?;
         answer("may sync", gate.may_sync(&binding, now).await.map(timing))?;
         for member in &args.members {
             let name = text::printable(&member.name);
+            if !trial.matching.covers_member(&member.name) {
+                say!("  {name}: {SKIPPED}")?;
+                continue;
+            }
             answer(
                 &format!("may place on {name}"),
                 gate.may_place(&binding, member).await.map(placement),

@@ -49,7 +49,8 @@ pub async fn pull(
         .await
         .with_context(|| format!("cannot pull {reference}"))?;
     let plugin =
-        Loaded::compile(reference.name(), reference.to_string(), wasm.into(), Cache::Users).await?;
+        Loaded::compile(reference.name(), reference.to_string(), wasm.into(), None, Cache::Users)
+            .await?;
     let file = output.unwrap_or_else(|| format!("{}.wasm", reference.name()).into());
     save(&file, &plugin.wasm)?;
     eprintln!("Wrote {}, a {} plugin", file.display(), plugin.compiled.world());

@@ -8,11 +8,10 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use tempfile::TempDir;
 
-use crate::object::Object;
-use crate::plugins::{self, Direction, Match, Spec};
+use crate::plugins::{self, Match, Spec};
 use crate::resource::usual_plural;
+use crate::sandbox::wit::Header;
 use crate::sandbox::wit::lifecycle::Manifest;
-use crate::sandbox::wit::{Header, Member};
 use crate::sandbox::{Compiled, LoadError, Sandbox, Setup, World};
 
 #[derive(Debug, clap::Args)]
@@ -45,12 +44,17 @@ pub struct Loaded {
 /// A compiled plugin with its configuration.
 pub struct Trial {
     pub setup: Setup,
+    pub matching: Match,
     plugin: Loaded,
-    matching: Match,
 }
 
 impl Loaded {
     pub async fn open(plugin: &Path, cache: Cache) -> Result<Self> {
+        let usual = plugins::built_in(&plugin.to_string_lossy()).map(|plugin| plugin.world);
+        Self::open_as(plugin, usual, cache).await
+    }
+
+    async fn open_as(plugin: &Path, chosen: Option<World>, cache: Cache) -> Result<Self> {
         let origin = plugin.display().to_string();
         let wasm = match plugins::built_in(&origin) {
             Some(built_in) => Bytes::from_static(built_in.wasm),
@@ -63,16 +67,16 @@ impl Loaded {
                 plugins::read_component(plugin).context(origin.clone())?
             }
         };
-        Self::compile(
-            &plugin.file_stem().unwrap_or_default().to_string_lossy(),
-            origin,
-            wasm,
-            cache,
-        )
-        .await
+        Self::compile(&name_of(plugin), origin, wasm, chosen, cache).await
     }
 
-    pub async fn compile(name: &str, origin: String, wasm: Bytes, cache: Cache) -> Result<Self> {
+    pub async fn compile(
+        name: &str,
+        origin: String,
+        wasm: Bytes,
+        chosen: Option<World>,
+        cache: Cache,
+    ) -> Result<Self> {
         let scratch = tempfile::Builder::new()
             .prefix("moorline-")
             .tempdir()
@@ -82,8 +86,10 @@ impl Loaded {
             Cache::Empty => Some(scratch.path().join("cache")),
         };
         let sandbox = Sandbox::new(cache, scratch.path().join("data/sql"))?;
-        let compiled =
-            sandbox.compile(wasm.clone()).await.map_err(|error| refusal(&origin, error))?;
+        let compiled = sandbox
+            .compile_as(wasm.clone(), chosen)
+            .await
+            .map_err(|error| refusal(&origin, error))?;
         Ok(Self { name: name.into(), wasm, compiled, origin, sandbox, scratch })
     }
 
@@ -99,27 +105,29 @@ impl Loaded {
 
 impl Trial {
     pub async fn load(args: &PluginArgs, cache: Cache) -> Result<Self> {
-        let plugin = Loaded::open(&args.plugin, cache).await?;
-        let (name, world) = (&plugin.name, plugin.compiled.world());
         let beside = ["yaml", "yml"].map(|extension| args.plugin.with_extension(extension));
         let file = args
             .config
             .clone()
             .or_else(|| beside.into_iter().find(|file| file.is_symlink() || file.exists()));
-        let configure =
-            |spec: Spec, base: &Path| anyhow::Ok((spec.setup(name, world, base)?, spec.matching));
-        let (mut setup, matching) = match &file {
-            Some(file) => Spec::read(file, name)
-                .and_then(|spec| configure(spec, file.parent().unwrap_or(file)))
-                .with_context(|| file.display().to_string())?,
-            None => configure(Spec::default(), Path::new(""))?,
-        };
+        let place = || file.as_ref().unwrap_or(&args.plugin).display().to_string();
+        let spec = file.as_ref().map(|file| Spec::read(file, &name_of(&args.plugin)));
+        let spec = spec.transpose().with_context(place)?.unwrap_or_default();
+        let built_in = plugins::built_in(&args.plugin.to_string_lossy());
+        let chosen = built_in
+            .map(|plugin| plugin.world_for(&spec.settings))
+            .transpose()
+            .with_context(place)?;
+        let plugin = Loaded::open_as(&args.plugin, chosen, cache).await?;
+        let world = plugin.compiled.world();
+        let base = file.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+        let mut setup = spec.setup(&plugin.name, world, base).with_context(place)?;
         let directory = plugin.data().join("directory");
         fs::create_dir_all(&directory)?;
         if let (World::Storage, Some(granted)) = (world, &mut setup.grants.directory) {
             granted.path = directory;
         }
-        Ok(Self { setup, plugin, matching })
+        Ok(Self { setup, matching: spec.matching, plugin })
     }
 
     pub fn world(&self) -> World {
@@ -148,25 +156,26 @@ impl Trial {
     ) -> Result<(T, Duration)> {
         let (Loaded { sandbox, wasm, .. }, began) = (&self.plugin, Instant::now());
         let started = self
-            .start(async |_, setup| start(sandbox.compile(wasm.clone()).await?, setup).await)
+            .start(async |_, setup| {
+                start(sandbox.compile_as(wasm.clone(), Some(self.world())).await?, setup).await
+            })
             .await?;
         Ok((started, began.elapsed()))
     }
 
-    /// Whether the host would hand this object to the filter.
+    /// Whether the plugin and its configuration match the type and namespace of an object or template.
     pub fn matches(
         &self,
         manifest: &Manifest,
-        object: &Object,
-        member: &Member,
-        direction: Direction,
+        Header { group, kind, namespace, .. }: &Header,
     ) -> bool {
-        let Header { group, kind, namespace, .. } = object.identity().into();
-        self.matching.goes(direction)
-            && self.matching.covers_member(&member.name)
-            && self.matching.covers_type(&group, &[&kind, &usual_plural(&kind)], &manifest.matches)
-            && self.matching.covers_namespace(&namespace)
+        self.matching.covers_type(group, &[kind, &usual_plural(kind)], &manifest.matches)
+            && self.matching.covers_namespace(namespace)
     }
+}
+
+fn name_of(plugin: &Path) -> String {
+    plugin.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 fn refusal(origin: &str, error: LoadError) -> anyhow::Error {

@@ -1,11 +1,31 @@
 //! The plugins that ship inside the binary.
 
+use anyhow::{Result, bail};
+use serde_json::{Map, Value};
+
 use crate::sandbox::World;
 
 pub struct BuiltIn {
     pub name: &'static str,
+    /// `cel` can also be a predicate; see [`BuiltIn::world_for`].
     pub world: World,
     pub wasm: &'static [u8],
+}
+
+impl BuiltIn {
+    /// `cel` exports two worlds, and its settings say which is meant.
+    pub fn world_for(&self, settings: &Map<String, Value>) -> Result<World> {
+        let has = |keys: &[&str]| keys.iter().any(|&key| settings.contains_key(key));
+        match (self.name, has(&["keep", "drop"]), has(&["maySync", "mayPlace", "mayWrite"])) {
+            ("cel", true, false) => Ok(World::Transform),
+            ("cel", false, true) => Ok(World::Predicate),
+            ("cel", ..) => bail!(
+                "set `keep` or `drop` for a filter, or else `maySync`, `mayPlace` or `mayWrite` for a predicate; \
+                 to have both, add a second file with `builtIn: cel`"
+            ),
+            _ => Ok(self.world),
+        }
+    }
 }
 
 macro_rules! embedded {
@@ -20,11 +40,13 @@ macro_rules! embedded {
 
 pub static BUILT_IN: &[BuiltIn] = &[
     embedded!("cel", Transform),
+    embedded!("change-window", Predicate),
     embedded!("memory", Storage),
     embedded!("prune", Transform),
     embedded!("redact", Transform),
     embedded!("scheduled", Predicate),
     embedded!("sqlite", Storage),
+    embedded!("staged-rollout", Predicate),
 ];
 
 pub fn built_in(name: &str) -> Option<&'static BuiltIn> {

@@ -34,7 +34,7 @@ impl LastGood {
 
     pub async fn code(&self, name: &str, version: &Version) -> Result<Bytes> {
         match version.origin {
-            Origin::BuiltIn => version.origin.fetch(name).await,
+            Origin::BuiltIn => version.origin.fetch(version.configured.spec.code_name(name)).await,
             _ => read_component(&self.component(&version.digest)),
         }
     }

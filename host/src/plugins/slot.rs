@@ -25,6 +25,8 @@ pub struct Slot {
     pub stamps: Vec<Option<Stamp>>,
     pub settings_files: Vec<PathBuf>,
     pub state: State,
+    /// None while nothing tells.
+    pub world: Option<World>,
     /// Why what is in place is not what runs.
     pub problem: Option<String>,
     pub stats: Arc<Stats>,
@@ -81,9 +83,11 @@ impl Plugins {
         let configured = self.sources.configuration(name, had_settings);
         let settings_files = configured.as_ref().map(Configured::files).unwrap_or_default();
         stamps.extend(settings_files.iter().map(|path| Some(Stamp::of(path))));
-        let world = (name == self.storage_name)
-            .then_some(World::Storage)
-            .or(built_in(name).map(|plugin| plugin.world));
+        let world = match &configured {
+            _ if name == self.storage_name => Some(World::Storage),
+            Ok(configured) => configured.spec.world(name),
+            Err(_) => Spec::default().world(name),
+        };
         let world = world.or(last_good.as_ref().map(|version| version.world));
         let mut attempt = Attempt { name, stats: &held.stats, world, may_pass: false };
         let loaded = match &configured {
@@ -98,7 +102,11 @@ impl Plugins {
             Err(error) => {
                 let problem = text::printable(&format!("{error:#}"));
                 let state = match &held.state {
-                    State::Loaded(_) => held.state,
+                    State::Loaded(loaded)
+                        if attempt.world.is_none_or(|world| world == loaded.version.world) =>
+                    {
+                        held.state
+                    }
                     State::Blocking(_)
                         if held.problem.as_ref() == Some(&problem) && stamps == held.stamps =>
                     {
@@ -109,7 +117,7 @@ impl Plugins {
                 (state, Some(problem))
             }
         };
-        Slot { stamps, settings_files, state, problem, stats: held.stats }
+        Slot { stamps, settings_files, state, world: attempt.world, problem, stats: held.stats }
     }
 
     async fn load(
@@ -127,8 +135,14 @@ impl Plugins {
             return Ok(State::Disabled);
         }
         let origin = self.sources.origin(name, configured)?;
-        if origin == Origin::BuiltIn && !self.is_asked_for(name, configured) {
-            return Ok(State::Unused);
+        let code = configured.spec.code_name(name);
+        if let (Origin::BuiltIn, Some(plugin)) = (&origin, built_in(code)) {
+            if !self.is_asked_for(name, configured) {
+                return Ok(State::Unused);
+            }
+            plugin
+                .world_for(&configured.spec.settings)
+                .with_context(|| configured.place.clone().unwrap_or_default())?;
         }
         // A pinned reference always means the same bytes, so a restart needs no registry.
         let pulled = match last_good
@@ -139,7 +153,7 @@ impl Plugins {
         };
         let wasm = match pulled {
             Some(wasm) => Ok(wasm),
-            None => origin.fetch(name).await,
+            None => origin.fetch(code).await,
         };
         attempt.may_pass = wasm.is_err() && matches!(origin, Origin::Registry(_));
         let place = match (&origin, &configured.place) {
@@ -160,10 +174,11 @@ impl Plugins {
 
     fn is_asked_for(&self, name: &str, configured: &Configured) -> bool {
         let is_chosen = built_in::is_default(name) || configured.place.is_some();
-        match built_in(name).map(|plugin| plugin.world) {
-            Some(World::Transform) => is_chosen,
+        match configured.spec.world(name) {
+            _ if name == self.storage_name => true,
+            Some(World::Transform) | None => is_chosen,
             Some(World::Predicate) => is_chosen && self.purpose != Purpose::Mirror,
-            _ => name == self.storage_name,
+            Some(World::Storage) => false,
         }
     }
 
@@ -177,7 +192,7 @@ impl Plugins {
     ) -> State {
         let name = attempt.name;
         let mut candidates = Vec::new();
-        if let Some(version) = last_good
+        if let Some(version) = last_good.filter(|version| attempt.world == Some(version.world))
             && let Ok(wasm) = self.last_good.code(name, &version).await
         {
             candidates.push((version.origin, wasm, version.configured));
@@ -234,7 +249,8 @@ impl Plugins {
         wasm: Bytes,
         configured: Configured,
     ) -> Result<Arc<Loaded>> {
-        let (name, compiled) = (attempt.name, self.sandbox.compile(wasm).await?);
+        let chosen = attempt.world.filter(|_| origin == Origin::BuiltIn);
+        let (name, compiled) = (attempt.name, self.sandbox.compile_as(wasm, chosen).await?);
         let (found, digest) = (compiled.world(), compiled.digest().to_owned());
         let wanted = *attempt.world.get_or_insert(found);
         anyhow::ensure!(found == wanted, LoadError::WrongWorld { found, wanted });

@@ -125,8 +125,13 @@ impl Sources {
                 bail!("{place} names a `source`, and there is also {}; remove one", file.display())
             }
             (Some(reference), None) => Ok(Origin::Registry(reference.clone())),
+            (None, Some(file)) if configured.spec.built_in.is_some() => {
+                bail!("{place} names a `builtIn`, and there is also {}; remove one", file.display())
+            }
             (None, Some(file)) => Ok(Origin::File(file)),
-            (None, None) if built_in(name).is_some() => Ok(Origin::BuiltIn),
+            (None, None) if built_in(configured.spec.code_name(name)).is_some() => {
+                Ok(Origin::BuiltIn)
+            }
             (None, None) => bail!(
                 "{place}: there is no {name}.wasm in the plugin folder; add it, or remove this configuration"
             ),

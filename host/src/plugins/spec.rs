@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{built_in, settings};
+use super::{BUILT_IN, built_in, settings};
 use crate::config::units::{Period, Size};
 use crate::sandbox::wit::lifecycle::GroupKind;
 use crate::sandbox::{Grants, Limits, Setup, World};
@@ -22,6 +22,8 @@ pub struct Spec {
     pub enabled: Option<bool>,
     /// An OCI reference pinned by digest, in place of `NAME.wasm`.
     pub source: Option<String>,
+    /// A built-in plugin to run under this name, in place of `NAME.wasm`.
+    pub built_in: Option<String>,
     pub order: Option<i32>,
     /// Lets a predicate's refusal take a binding off a member that it is already on.
     pub evict: bool,
@@ -80,6 +82,7 @@ impl Spec {
             !name.is_empty() && !name.starts_with('.') && !name.contains('/'),
             "a plugin's name must be a plain file name"
         );
+        self.check_built_in(name)?;
         let Match { members, groups, kinds, namespaces, directions } = &self.matching;
         let lengths = [members, groups, kinds, namespaces].map(|list| list.as_ref().map(Vec::len));
         let keys = ["members", "groups", "kinds", "namespaces", "directions"];
@@ -91,9 +94,10 @@ impl Spec {
                 "`match.{key}` is empty, so nothing would match; leave it out, or set `enabled: false`"
             );
         }
-        if built_in::is_inbound_only(name) && self.matching.goes(Direction::Outbound) {
+        let code = self.code_name(name);
+        if built_in::is_inbound_only(code) && self.matching.goes(Direction::Outbound) {
             bail!(
-                "`{name}` would damage what is sent to members; remove `outbound` from `match.directions`"
+                "`{code}` would damage what is sent to members; remove `outbound` from `match.directions`"
             );
         }
         ensure!(
@@ -114,6 +118,34 @@ impl Spec {
             );
         }
         Ok(())
+    }
+
+    fn check_built_in(&self, name: &str) -> Result<()> {
+        let Some(code) = &self.built_in else { return Ok(()) };
+        let choices = BUILT_IN.iter().filter(|plugin| plugin.world != World::Storage);
+        let choices: Vec<_> = choices.map(|plugin| plugin.name).collect();
+        ensure!(
+            choices.contains(&code.as_str()),
+            "`builtIn` is `{}`; it must be one of {}",
+            text::printable(code),
+            choices.join(", ")
+        );
+        ensure!(self.source.is_none(), "it has both `builtIn` and `source`; remove one");
+        ensure!(
+            code == name || built_in(name).is_none(),
+            "`{name}` is a built-in plugin itself; run `{code}` under another name"
+        );
+        Ok(())
+    }
+
+    /// The name that its code would have among the built-in plugins.
+    pub fn code_name<'a>(&'a self, name: &'a str) -> &'a str {
+        self.built_in.as_deref().unwrap_or(name)
+    }
+
+    /// None if its name and settings do not tell.
+    pub fn world(&self, name: &str) -> Option<World> {
+        built_in(self.code_name(name))?.world_for(&self.settings).ok()
     }
 
     pub fn says_nothing(&self) -> bool {
@@ -281,6 +313,10 @@ mod tests {
             ("a", "grants: {http: ['*']}", "HTTP grant"),
             ("prune", "match: {directions: [outbound]}", "outbound"),
             ("a", "{evict: true, match: {directions: [outbound]}}", "remove one"),
+            ("a", "builtIn: sqlite", "must be one of cel, change-window,"),
+            ("a", "{builtIn: cel, source: b}", "remove one"),
+            ("a", "{builtIn: prune, match: {directions: [outbound]}}", "`prune` would damage"),
+            ("redact", "builtIn: cel", "under another name"),
             ("redact", "order: 5", "first"),
             ("../a", "{}", "file name"),
         ] {

@@ -57,6 +57,7 @@ impl Status {
             State::Loaded(_) | State::Unused => "Idle",
         };
         let status = Self {
+            world: slot.world.map(|world| world.to_string()).unwrap_or_default(),
             state: state.into(),
             calls: slot.stats.calls(),
             call_seconds: slot.stats.time_in_calls().as_secs_f64(),
@@ -87,7 +88,7 @@ impl Status {
                 ..status
             },
             (State::Unused | State::Disabled, Some(plugin)) => Self {
-                world: plugin.world.to_string(),
+                world: slot.world.unwrap_or(plugin.world).to_string(),
                 version: env!("CARGO_PKG_VERSION").into(),
                 source: "built-in".into(),
                 ..status

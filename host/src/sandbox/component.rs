@@ -90,13 +90,22 @@ impl Sandbox {
         &self,
         wasm: impl AsRef<[u8]> + Send + 'static,
     ) -> Result<Compiled, LoadError> {
+        self.compile_as(wasm, None).await
+    }
+
+    /// Also takes a component that exports several worlds, if `chosen` is one of them.
+    pub async fn compile_as(
+        &self,
+        wasm: impl AsRef<[u8]> + Send + 'static,
+        chosen: Option<World>,
+    ) -> Result<Compiled, LoadError> {
         let sandbox = self.clone();
         let compiled =
-            tokio::task::spawn_blocking(move || sandbox.compile_here(wasm.as_ref())).await;
+            tokio::task::spawn_blocking(move || sandbox.compile_here(wasm.as_ref(), chosen)).await;
         compiled.unwrap_or_else(|panic| Err(LoadError::Damaged(panic.to_string())))
     }
 
-    fn compile_here(self, wasm: &[u8]) -> Result<Compiled, LoadError> {
+    fn compile_here(self, wasm: &[u8], chosen: Option<World>) -> Result<Compiled, LoadError> {
         match wasm {
             _ if wasm.len() > LARGEST_COMPONENT => return Err(LoadError::TooLarge),
             [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => return Err(LoadError::NotAComponent),
@@ -113,7 +122,7 @@ impl Sandbox {
         {
             return Err(LoadError::OtherWitVersion(text::printable(name)));
         }
-        let world = world_of(&exports)?;
+        let world = world_of(&exports, chosen)?;
         let pre = self.0.linker.instantiate_pre(&component).map_err(mismatch)?;
         Ok(Compiled { sandbox: self, pre, world, digest, imports, exports })
     }
@@ -192,7 +201,7 @@ fn is_supported_version(name: &str) -> bool {
         && numbers.next().flatten().is_some_and(|minor| (0..=WIT_VERSION.1).contains(&minor))
 }
 
-fn world_of(exports: &[String]) -> Result<World, LoadError> {
+fn world_of(exports: &[String], chosen: Option<World>) -> Result<World, LoadError> {
     let worlds =
         exports.iter().filter_map(|export| match unversioned(export).strip_prefix(PACKAGE)? {
             "filter" => Some(World::Transform),
@@ -200,15 +209,26 @@ fn world_of(exports: &[String]) -> Result<World, LoadError> {
             "store" => Some(World::Storage),
             _ => None,
         });
-    match worlds.collect::<Vec<_>>()[..] {
+    let worlds: Vec<_> = worlds.collect();
+    match worlds[..] {
         [world] => Ok(world),
-        _ => Err(LoadError::UnknownWorld),
+        _ => chosen.filter(|world| worlds.contains(world)).ok_or(LoadError::UnknownWorld),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_component_of_two_worlds_runs_only_as_one_that_is_chosen() {
+        let exports =
+            ["moorline:plugin/filter@1.0.0", "moorline:plugin/gate@1.0.0"].map(String::from);
+        assert_eq!(world_of(&exports, Some(World::Predicate)).unwrap(), World::Predicate);
+        assert!(
+            world_of(&exports, Some(World::Storage)).is_err() && world_of(&exports, None).is_err()
+        );
+    }
 
     #[test]
     fn only_this_wit_version_and_its_patches_are_supported() {

@@ -71,23 +71,38 @@ macro_rules! __export_world {
                     $crate::export::manifest(name, version, env!("CARGO_PKG_DESCRIPTION"), $matches)
                 }
 
-                fn configure(settings: ::std::string::String) -> ::std::result::Result<(), ::std::string::String> {
+                fn configure(
+                    settings: ::std::string::String,
+                ) -> ::std::result::Result<(), ::std::string::String> {
                     $crate::export::configure(&settings, <$plugin as $world>::new)
                 }
             }
 
             // Keeps the plugin from looking like dead code where nothing is exported.
-            const _: fn() -> $crate::export::Manifest = <Lifecycle as $crate::export::Lifecycle>::describe;
+            const _: fn() -> $crate::export::Manifest =
+                <Lifecycle as $crate::export::Lifecycle>::describe;
 
             #[cfg(target_arch = "wasm32")]
             #[allow(unsafe_code)]
             const _: () = {
-                type World = $crate::export::Exported<$plugin>;
                 $crate::bindings::lifecycle::export_lifecycle_interface!(
                     Lifecycle with_types_in $crate::bindings::lifecycle
                 );
-                $crate::bindings::$interface::$export!(World with_types_in $crate::bindings::$interface);
             };
+        };
+        $crate::__export_interface!($plugin, $interface, $export);
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __export_interface {
+    ($plugin:ty, $interface:ident, $export:ident) => {
+        #[cfg(target_arch = "wasm32")]
+        #[allow(unsafe_code)]
+        const _: () = {
+            type World = $crate::export::Exported<$plugin>;
+            $crate::bindings::$interface::$export!(World with_types_in $crate::bindings::$interface);
         };
     };
 }

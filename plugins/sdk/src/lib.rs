@@ -46,6 +46,7 @@ pub mod json;
 pub mod log;
 mod object;
 pub mod predicate;
+mod selector;
 mod settings;
 pub mod sql;
 pub mod storage;
@@ -54,6 +55,7 @@ pub mod transform;
 pub use bindings::imports::moorline::plugin::types::{Header, Member};
 pub use bindings::lifecycle::exports::moorline::plugin::lifecycle::GroupKind;
 pub use object::Object;
+pub use selector::MemberSelector;
 pub use settings::{NoSettings, parse_settings};
 
 /// Any error, or a message: `Err("say what is wrong, and how to fix it".into())`.

@@ -9,11 +9,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Unruly {
     /// Appended to `marks` in each object.
     mark: Option<String>,
     /// A top-level field to remove.
     hide: Option<String>,
+    /// A label to set to the member's name.
+    member_label: Option<String>,
     /// Refuses the settings, quoting this.
     reject: Option<String>,
 }
@@ -28,7 +31,7 @@ impl Transform for Unruly {
         }
     }
 
-    fn apply(&self, object: &Object, _: &Context) -> Result<Verdict> {
+    fn apply(&self, object: &Object, context: &Context) -> Result<Verdict> {
         let mut value: Value = object.parse()?;
         match object.label("do").as_deref().unwrap_or_default() {
             "loop" => while black_box(true) {},
@@ -57,6 +60,9 @@ impl Transform for Unruly {
         }
         if let Some((fields, field)) = value.as_object_mut().zip(self.hide.as_ref()) {
             fields.remove(field);
+        }
+        if let Some(label) = &self.member_label {
+            value["metadata"]["labels"][label] = context.member.name.as_str().into();
         }
         Verdict::replace(&value)
     }

@@ -1,0 +1,127 @@
+//! What the chain answers for a folder of real components.
+
+use std::fs;
+use std::ops::ControlFlow;
+
+use clap::{Args, FromArgMatches};
+use serde_json::Value;
+
+use super::*;
+use crate::config::Flags;
+use crate::object::Object;
+use crate::resource::{ResourceInfo, ResourceType};
+use crate::sandbox::wit::gate::Binding;
+use crate::sandbox::wit::{Header, Member};
+
+/// Refuses and holds members with the label `frozen`.
+const FREEZE: &[u8] = include_bytes!("../../../tests/frozen/1.0.0/predicate.wasm");
+/// Sets the label `greeting`.
+const GREET: &[u8] = include_bytes!("../../../tests/frozen/1.0.0/transform.wasm");
+const UNSCHEDULED: (&str, &[u8]) = ("scheduled.yaml", b"enabled: false");
+
+const DEPLOYMENT: &str =
+    r#"{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"namespace":"shop","name":"web"}}"#;
+
+async fn load(files: &[(&str, &[u8])]) -> Arc<Chain> {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, content)| fs::write(folder.path().join(name), content).unwrap());
+    let path = folder.path().to_str().unwrap();
+    let args = ["run", "--plugins", path, "--data-dir", &format!("{path}/data")];
+    let matches = Flags::augment_args(clap::Command::new("run")).get_matches_from(args);
+    let config = Config::load(Flags::from_arg_matches(&matches).unwrap()).unwrap();
+    let chain = Plugins::load_once(&config).await.unwrap();
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), files.len(), "nothing is written");
+    chain
+}
+
+fn deployment() -> Object {
+    Object::parse(DEPLOYMENT.into()).unwrap()
+}
+
+fn deployments() -> ResourceInfo {
+    ResourceInfo::plain(ResourceType::new("apps", "v1", "deployments"), "Deployment", true)
+}
+
+/// One that no scheduler has seen.
+fn binding() -> Binding {
+    let template = Header::from(deployment().identity());
+    let object = json!({"metadata": {"generation": 1}, "spec": {"placement": {}}});
+    Binding { header: template.clone(), object: object.to_string().into(), template }
+}
+
+fn frozen(name: &str) -> Arc<Member> {
+    Arc::new(Member { name: name.into(), labels: vec![("frozen".into(), "yes".into())] })
+}
+
+fn answers(verdicts: &[Verdict]) -> Vec<(&str, Answer)> {
+    verdicts.iter().map(|verdict| (verdict.plugin.as_str(), verdict.answer.clone())).collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn predicates_answer_in_order_for_what_they_match() {
+    let chain = load(&[
+        ("a.wasm", FREEZE),
+        ("a.yaml", b"{evict: true, match: {kinds: [deployments], members: [east]}}"),
+        ("b.wasm", FREEZE),
+        ("b.yaml", b"{order: -1, match: {namespaces: [shop]}}"),
+        ("c.yaml", b"{builtIn: scheduled, match: {kinds: [Secret]}}"),
+    ])
+    .await;
+    let (binding, east) = (binding(), frozen("east"));
+    let predicates = chain.predicates(&binding.template, "deployments");
+    let (go, hold) = (|| Answer::Proceed, || Answer::Hold { ask_again_at: None });
+    let refuse = |evicts| Answer::Refuse { evicts };
+    for (verdicts, [b, scheduled, a]) in [
+        (predicates.may_sync(&binding, 0).await, [go(), hold(), go()]),
+        (predicates.may_place(&binding, &east).await, [refuse(false), go(), refuse(true)]),
+        (predicates.may_place(&binding, &frozen("west")).await, [refuse(false), go(), go()]),
+        (predicates.may_write(&binding, &east, &[], 0).await, [hold(), go(), hold()]),
+    ] {
+        assert_eq!(answers(&verdicts), [("b", b), ("scheduled", scheduled), ("a", a)]);
+    }
+    let secret =
+        Header { kind: "Secret".into(), namespace: "other".into(), ..binding.template.clone() };
+    let verdicts = chain.predicates(&secret, "secrets").may_sync(&binding, 0).await;
+    assert_eq!(answers(&verdicts), [("scheduled", hold()), ("c", hold())]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_a_filter_that_says_outbound_sees_what_is_sent() {
+    let outbound = b"match: {directions: [outbound], members: [east]}";
+    let chain =
+        load(&[UNSCHEDULED, ("in.wasm", GREET), ("out.wasm", GREET), ("out.yaml", outbound)]).await;
+    assert!(chain.outbound(&frozen("west"), &deployments()).is_empty());
+    let mut object = deployment();
+    let flow = chain.outbound(&frozen("east"), &deployments()).apply(&mut object).await;
+    let sent: Value = serde_json::from_slice(object.json()).unwrap();
+    assert_eq!(
+        (flow, &sent["metadata"]["labels"]["greeting"]),
+        (Ok(ControlFlow::Continue(())), &json!("hello"))
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_cannot_run_holds_wherever_it_might_have_run() {
+    for (file, content, holds_bindings, holds_writes) in [
+        ("stray.wasm", "junk", false, false),
+        ("missing.yaml", "{}", true, false),
+        ("missing.yaml", "evict: true", true, false),
+        ("missing.yaml", "match: {kinds: [Secret]}", false, false),
+        ("missing.yaml", "match: {directions: [inbound]}", false, false),
+        ("missing.yaml", "match: {directions: [outbound]}", false, true),
+        ("unreadable.yaml", "match: [", true, true),
+        ("prune.yaml", "match: [", false, false),
+        ("staged-rollout.yaml", "match: [", true, false),
+        ("staged-rollout.yaml", "settings: {waves: []}", true, false),
+        ("cel.yaml", "match: [", true, true),
+        ("cel.yaml", "settings: {mayWrit: 'true'}", true, false),
+    ] {
+        let (chain, binding) = (load(&[UNSCHEDULED, (file, content.as_bytes())]).await, binding());
+        let verdicts =
+            chain.predicates(&binding.template, "deployments").may_sync(&binding, 0).await;
+        let failed =
+            verdicts.iter().any(|it| it.answer == Answer::Failed && it.reason.contains(file));
+        let sent = chain.outbound(&frozen("east"), &deployments()).apply(&mut deployment()).await;
+        assert_eq!((failed, sent.is_err()), (holds_bindings, holds_writes), "{file}: {content}");
+    }
+}
