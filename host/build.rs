@@ -5,8 +5,17 @@ use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 const TARGET: &str = "wasm32-wasip2";
-const PLUGINS: &[&str] =
-    &["cel", "change-window", "memory", "prune", "redact", "scheduled", "sqlite", "staged-rollout"];
+const PLUGINS: &[&str] = &[
+    "cel",
+    "change-window",
+    "memory",
+    "postgres",
+    "prune",
+    "redact",
+    "scheduled",
+    "sqlite",
+    "staged-rollout",
+];
 
 fn main() -> ExitCode {
     match build() {

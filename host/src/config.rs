@@ -14,6 +14,7 @@ use crate::api;
 use crate::hub;
 use crate::mirror::{LabelSelector, Narrowing, Selection, SyncResources};
 use crate::plugins::Spec;
+use crate::sandbox::DatabaseUrl;
 use crate::{teardown, text, yaml};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:7443";
@@ -32,9 +33,13 @@ pub struct Flags {
     #[arg(long, env = "MOORLINE_SYNC", value_name = "LIST")]
     sync: Vec<String>,
 
-    /// The storage plugin: sqlite, memory, or the name of one in the plugin folder [default: sqlite]
+    /// The storage plugin: sqlite, postgres, memory, or the name of one in the plugin folder [default: sqlite]
     #[arg(long, env = "MOORLINE_STORAGE", value_name = "NAME")]
     storage: Option<String>,
+
+    /// The database of --storage postgres, as postgres://USER@HOST/DATABASE; the PG* variables fill in the rest
+    #[arg(long, env = "MOORLINE_DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    database_url: Option<DatabaseUrl>,
 
     /// A folder of NAME.wasm files, each with an optional NAME.yaml; changes take effect at once
     #[arg(long, env = "MOORLINE_PLUGINS", value_name = "DIR")]
@@ -106,6 +111,7 @@ struct File {
     kubeconfig: OneOrMany,
     sync: OneOrMany,
     storage: Option<String>,
+    database_url: Option<DatabaseUrl>,
     plugins: Option<PathBuf>,
     manifests: Option<PathBuf>,
     hub: Option<PathBuf>,
@@ -210,6 +216,7 @@ pub struct Config {
     pub kubeconfigs: Vec<PathBuf>,
     pub sync: Selection,
     pub storage: String,
+    pub database_url: Option<DatabaseUrl>,
     pub plugins: Option<PathBuf>,
     pub hub: Option<hub::Location>,
     pub hub_namespace: Option<String>,
@@ -285,6 +292,7 @@ impl Config {
             sync: Selection::parse(&sync)?,
             data_dir: flags.location.choose_data_dir(&file, &base)?,
             storage: flags.storage.or(file.storage).unwrap_or_else(|| "sqlite".into()),
+            database_url: flags.database_url.or(file.database_url),
             plugins: flags.plugins.or(file.plugins.map(|path| base.join(path))),
             listen: flags.listen.or(file.listen).unwrap_or_else(|| DEFAULT_LISTEN.into()),
             log_format: flags.log_format.or(file.log_format).unwrap_or_default(),

@@ -84,6 +84,9 @@ impl Host {
         membership.begin(&mut mirror);
         background.spawn(plugins.run());
         background.spawn(fleet::status::publish(fleet.clone(), own));
+        if storage.is_shared() {
+            background.spawn(storage.clone().follow());
+        }
         background.spawn(storage.keep_history_for(config.tuning.history));
         if let Some(hub) = hub {
             background.spawn(membership::report_to_hub(hub.clone(), fleet.clone(), taken));
@@ -156,7 +159,7 @@ fn write_kubeconfig(
     })
 }
 
-/// Starts over whenever a resident backend loses its data.
+/// Starts over whenever storage loses data.
 async fn keep_mirroring(
     mut membership: Membership,
     mut mirror: Mirror,

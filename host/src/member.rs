@@ -19,7 +19,7 @@ mod monitor;
 mod name;
 mod pool;
 mod stanza;
-mod tls;
+pub mod tls;
 
 use std::collections::BTreeMap;
 use std::env;

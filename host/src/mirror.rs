@@ -95,7 +95,8 @@ impl Mirror {
     pub async fn restore(services: Services, tuning: Tuning, history: History) -> Result<Self> {
         let mut stored: BTreeMap<String, Vec<Checkpoint>> = BTreeMap::new();
         for (member, resource, text) in services.storage.checkpoints().await? {
-            stored.entry(member).or_default().extend(Checkpoint::read(&text, &resource)?);
+            let checkpoint = Checkpoint::read(&text, &resource)?;
+            stored.entry(member).or_default().extend(checkpoint.map(|found| found.after(history)));
         }
         for (name, checkpoints) in &stored {
             let stream = |checkpoint: &Checkpoint| {

@@ -40,7 +40,7 @@ use crate::config::Config;
 use crate::data_dir::DataDir;
 use crate::files::{Changes, SETTLE};
 use crate::own::OwnObjects;
-use crate::sandbox::{Sandbox, World};
+use crate::sandbox::{Postgres, Sandbox, World};
 use crate::storage::{History, Storage};
 use crate::text;
 
@@ -81,7 +81,11 @@ impl Plugins {
         let watched = config.plugins.clone().filter(|_| purpose != Purpose::Plan);
         Ok(Self {
             purpose,
-            sandbox: Sandbox::new(Some(data_dir.cache()), data_dir.databases())?,
+            sandbox: Sandbox::new(
+                Some(data_dir.cache()),
+                data_dir.databases(),
+                Postgres::new(config.database_url.clone()),
+            )?,
             sources: Sources::new(config),
             changes: Changes::new(watched, notify::RecursiveMode::NonRecursive),
             last_good: LastGood(data_dir.last_good_plugins()),
@@ -113,7 +117,7 @@ impl Plugins {
                 .unwrap_or_default();
             let name = text::printable(&config.storage);
             bail!(
-                "there is no storage plugin `{name}`{hint}; use sqlite or memory, or put {name}.wasm in the --plugins folder"
+                "there is no storage plugin `{name}`{hint}; use sqlite, postgres or memory, or put {name}.wasm in the --plugins folder"
             );
         }
         let slot = plugins.reload(&config.storage, Slot::default()).await;

@@ -15,6 +15,7 @@ mod http;
 mod instance;
 mod log;
 mod pool;
+mod postgres;
 mod sql;
 mod sqlite;
 mod store;
@@ -37,6 +38,7 @@ pub use self::filter::Filter;
 pub use self::gate::Gate;
 pub use self::http::HostPattern;
 pub use self::pool::CallError;
+pub use self::postgres::{DatabaseUrl, LABEL as POSTGRES_LABEL, Postgres, Scratch};
 pub use self::store::Backend;
 use crate::config::units::Size;
 
@@ -50,11 +52,12 @@ struct Shared {
     ticker: ticker::Ticker,
     cache: Option<PathBuf>,
     databases: sqlite::Databases,
+    postgres: Postgres,
 }
 
 impl Sandbox {
-    /// Compiled components are kept in `cache`, if given, and granted databases in `databases`.
-    pub fn new(cache: Option<PathBuf>, databases: PathBuf) -> Result<Self> {
+    /// Compiled components are kept in `cache`, if given, and granted SQLite databases in `databases`.
+    pub fn new(cache: Option<PathBuf>, databases: PathBuf, postgres: Postgres) -> Result<Self> {
         let mut config = Config::new();
         config.epoch_interruption(true);
         // A copy-on-write image costs a descriptor for each plugin, to speed up what we rarely do.
@@ -66,6 +69,7 @@ impl Sandbox {
             engine,
             cache,
             databases: sqlite::Databases::new(databases),
+            postgres,
         })))
     }
 }

@@ -13,6 +13,7 @@ mod compaction;
 mod marks;
 mod request;
 mod search;
+mod sharing;
 mod sort;
 
 use std::collections::HashMap;
@@ -28,6 +29,7 @@ use tokio::sync::{Notify, watch};
 
 use self::marks::Marks;
 pub use self::search::{Query, Results};
+pub use self::sharing::{Note, Pulse};
 use crate::object::{self, Stored, body};
 use crate::resource::ResourceType;
 use crate::sandbox::Backend;
@@ -93,6 +95,7 @@ struct Shared {
     /// Also the writers' lock: a backend is swapped only between commits.
     marks: tokio::sync::Mutex<Marks>,
     head: AtomicU64,
+    /// For the members that have not been claimed.
     fence: AtomicU64,
     indexed: Vec<moorline_query::Path>,
     listeners: Mutex<HashMap<ResourceType, watch::Sender<()>>>,
@@ -100,6 +103,7 @@ struct Shared {
     uncompacted: Mutex<HashMap<ResourceType, u64>>,
     full: Notify,
     swapped: Notify,
+    sharing: sharing::Sharing,
 }
 
 /// [`Storage::put`], for a backend that indexes these fields.
@@ -130,6 +134,7 @@ impl Storage {
             uncompacted: Mutex::default(),
             full: Notify::new(),
             swapped: Notify::new(),
+            sharing: Default::default(),
         }));
         let history = storage.reopen(backend).await?;
         Ok((storage, history))
@@ -138,9 +143,12 @@ impl Storage {
     /// Starts over on `backend`, whatever data it has. Nothing may be writing.
     pub async fn reopen(&self, backend: Backend) -> anyhow::Result<History> {
         let mut marks = self.0.marks.lock().await;
-        let opened = backend.open(marks.floor()).await.map_err(|error| explain(&backend, error))?;
+        let opened = backend
+            .open(marks.floor_above(self.head()))
+            .await
+            .map_err(|error| explain(&backend, error))?;
         let history = marks.record(&opened)?;
-        self.0.head.store(opened.head, Ordering::SeqCst);
+        self.advance(&backend, opened.head);
         self.0.fence.store(opened.head, Ordering::SeqCst);
         *self.0.backend.write() = backend;
         self.0.listeners.lock().values().for_each(|listener| listener.send_replace(()));
@@ -156,12 +164,16 @@ impl Storage {
         if !marks.is_of(&opened) || opened.head < self.head() {
             return Err("it does not hold the existing data; restart Moorline to use it, and have it filled from the members".into());
         }
+        if backend.is_shareable() != self.is_shared() {
+            return Err("only one of the two versions lets several hosts share the store; restart Moorline to use it".into());
+        }
+        backend.expect(self.head());
         *self.0.backend.write() = backend;
         self.0.swapped.notify_waiters();
         Ok(())
     }
 
-    /// Completes once a resident backend has lost its data, and returns that backend.
+    /// Completes once the backend has lost data that this host has seen, and returns that backend.
     pub async fn lost(&self) -> Backend {
         loop {
             let swapped = self.0.swapped.notified();
@@ -180,6 +192,17 @@ impl Storage {
     /// The newest revision that this host has seen committed.
     pub fn head(&self) -> u64 {
         self.0.head.load(Ordering::SeqCst)
+    }
+
+    fn advance(&self, backend: &Backend, head: u64) {
+        backend.expect(head);
+        self.0.head.fetch_max(head, Ordering::SeqCst);
+    }
+
+    fn signal(&self, resource: &ResourceType) {
+        if let Some(listener) = self.0.listeners.lock().get(resource) {
+            listener.send_replace(());
+        }
     }
 
     pub fn indexed_fields(&self) -> &[moorline_query::Path] {
@@ -206,7 +229,8 @@ impl Storage {
         marks
             .reserve(before + writes.len() as u64)
             .map_err(|error| StorageError::Unavailable(format!("{error:#}")))?;
-        let fence = self.0.fence.load(Ordering::SeqCst);
+        let fence =
+            self.claimed_fence(member).unwrap_or_else(|| self.0.fence.load(Ordering::SeqCst));
         let batch = store::Batch {
             member: member.to_owned(),
             resource_type: resource.into(),
@@ -215,16 +239,11 @@ impl Storage {
             checkpoint,
         };
         let committed = backend.commit(batch).await;
-        if committed == Err(store::Error::Full) {
-            self.0.full.notify_one();
-        }
-        let head = committed.map_err(|error| explain(&backend, error))?;
+        let head = committed.map_err(|error| self.write_failed(&backend, member, fence, error))?;
         if head > before {
-            self.0.head.store(head, Ordering::SeqCst);
+            self.advance(&backend, head);
             self.0.uncompacted.lock().insert(resource.clone(), head);
-            if let Some(listener) = self.0.listeners.lock().get(resource) {
-                listener.send_replace(());
-            }
+            self.signal(resource);
         }
         Ok(head)
     }

@@ -10,4 +10,5 @@ mod mirror;
 mod operations;
 mod plugins;
 mod printers;
+mod scale;
 mod search;

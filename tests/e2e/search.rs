@@ -17,7 +17,7 @@ use anyhow::Result;
 use moorline_tests::{Api, Cluster, Host, HostBuilder, escape, objects, shared_pair};
 use serde_json::Value;
 
-const BACKENDS: [&str; 2] = ["sqlite", "memory"];
+const BACKENDS: [&str; 3] = ["sqlite", "memory", "postgres"];
 const COLLECTIONS: &str = "/apis/clusterpedia.io/v1beta1/collectionresources";
 const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";

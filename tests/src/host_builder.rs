@@ -8,7 +8,7 @@ use std::{env, fs};
 use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
 
-use crate::{Host, Member, Process, kubeconfig, paths, plugin_cache};
+use crate::{Host, Member, Postgres, Process, kubeconfig, paths, plugin_cache};
 
 /// Describes `moorline run`. One description can start any number of hosts.
 #[derive(Clone, Default)]
@@ -37,8 +37,14 @@ impl HostBuilder {
         self.flag("--sync", list)
     }
 
+    /// With `postgres`, each host gets a new database, unless one is named.
     pub fn storage(self, name: &str) -> Self {
         self.flag("--storage", name)
+    }
+
+    /// Stores in the PostgreSQL database at this URL.
+    pub fn database(self, url: &str) -> Self {
+        self.storage("postgres").flag("--database-url", url)
     }
 
     pub fn plugins(self, dir: &Path) -> Self {
@@ -136,6 +142,11 @@ impl HostBuilder {
         if !self.has_flag("--listen") {
             command.args(["--listen", "127.0.0.1:0"]);
         }
+        let names_database =
+            self.has_flag("--database-url") || self.env.iter().any(|(name, _)| name == "PGHOST");
+        if self.args.windows(2).any(|pair| pair == ["--storage", "postgres"]) && !names_database {
+            command.args(["--database-url", &Postgres::shared()?.database()?.url()]);
+        }
         if !self.members.is_empty() {
             fs::write(dir.join("members.yaml"), kubeconfig(&self.members))?;
             command.arg("--kubeconfig").arg(dir.join("members.yaml"));
@@ -159,7 +170,8 @@ pub(crate) fn isolated(program: &Path, home: &Path) -> Command {
     let mut command = Command::new(program);
     for (name, _) in env::vars_os() {
         let upper = name.to_string_lossy().to_uppercase();
-        if upper.starts_with("MOORLINE_") || upper.starts_with("KUBE") || upper.ends_with("_PROXY")
+        if ["MOORLINE_", "KUBE", "PG"].iter().any(|prefix| upper.starts_with(prefix))
+            || upper.ends_with("_PROXY")
         {
             command.env_remove(name);
         }

@@ -145,17 +145,26 @@ impl Process {
         let _ = self.child.wait();
     }
 
+    /// With that of its children, running or ended.
+    pub fn cpu_with_children(&self) -> Result<Duration> {
+        let mut ticks = 0;
+        for entry in fs::read_dir("/proc")? {
+            let Some(id) = entry?.file_name().to_str().and_then(|name| name.parse().ok()) else {
+                continue;
+            };
+            match Stat::read(id) {
+                Ok(stat) if id == self.id() || stat.parent == u64::from(self.id()) => {
+                    ticks += stat.own + stat.reaped
+                }
+                _ => {}
+            }
+        }
+        time_of(ticks)
+    }
+
     pub fn usage(&self) -> Result<Usage> {
-        let read = |file| {
-            fs::read_to_string(format!("/proc/{}/{file}", self.id())).context("reading /proc")
-        };
-        let (stat, status) = (read("stat")?, read("status")?);
-        // The name may hold spaces. `utime` and `stime` are the 12th and 13th fields after it.
-        let fields =
-            stat.rsplit_once(')').context("no name in /proc/PID/stat")?.1.split_whitespace();
-        let ticks: f64 = fields.skip(11).take(2).map(str::parse::<f64>).sum::<Result<_, _>>()?;
-        let ticks_per_second =
-            sysconf(SysconfVar::CLK_TCK)?.context("the clock tick is unknown")?;
+        let status =
+            fs::read_to_string(format!("/proc/{}/status", self.id())).context("reading /proc")?;
         let bytes = |key: &str| -> Result<u64> {
             let line = status
                 .lines()
@@ -164,11 +173,44 @@ impl Process {
             Ok(line.trim_end_matches("kB").trim().parse::<u64>()? * 1024)
         };
         Ok(Usage {
-            cpu: Duration::from_secs_f64(ticks / ticks_per_second as f64),
+            cpu: time_of(Stat::read(self.id())?.own)?,
             resident_bytes: bytes("VmRSS:")?,
             peak_resident_bytes: bytes("VmHWM:")?,
         })
     }
+}
+
+/// From `/proc/PID/stat`. Times are in clock ticks.
+struct Stat {
+    parent: u64,
+    own: u64,
+    reaped: u64,
+}
+
+impl Stat {
+    fn read(id: u32) -> Result<Self> {
+        let text = fs::read_to_string(format!("/proc/{id}/stat")).context("reading /proc")?;
+        // The name may hold spaces, so fields are counted from its end.
+        let fields: Vec<_> = text
+            .rsplit_once(')')
+            .context("no name in /proc/PID/stat")?
+            .1
+            .split_whitespace()
+            .collect();
+        let field = |place: usize| {
+            anyhow::Ok(fields.get(place).context("/proc/PID/stat is short")?.parse::<u64>()?)
+        };
+        Ok(Self {
+            parent: field(1)?,
+            own: field(11)? + field(12)?,
+            reaped: field(13)? + field(14)?,
+        })
+    }
+}
+
+fn time_of(ticks: u64) -> Result<Duration> {
+    let per_second = sysconf(SysconfVar::CLK_TCK)?.context("the clock tick is unknown")?;
+    Ok(Duration::from_secs_f64(ticks as f64 / per_second as f64))
 }
 
 impl Drop for Process {

@@ -59,6 +59,28 @@ pub fn program(name: &str, package: &str) -> Result<PathBuf> {
     find(name, &[dir]).with_context(|| format!("the package {package} has no program {name}"))
 }
 
+/// The folder of PostgreSQL's programs: the first usable one from PATH or Debian's layout, else conda-forge's.
+pub(crate) fn postgres(is_usable: impl Fn(&Path) -> bool) -> Result<PathBuf> {
+    let mut sources = Sources::from_env()?;
+    let on_path = find("postgres", &sources.path)
+        .and_then(|found| Some(found.canonicalize().ok()?.parent()?.to_owned()));
+    let debian = fs::read_dir("/usr/lib/postgresql")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path().join("bin"));
+    if let Some(found) = on_path.into_iter().chain(debian).find(|dir| is_usable(dir)) {
+        return Ok(found);
+    }
+    if nix::unistd::geteuid().is_root() {
+        // It will run as another user, who cannot reach root's home.
+        sources.cache = "/var/cache/moorline-lab".into();
+    }
+    sources
+        .conda(&["postgresql"])
+        .context("PostgreSQL 15 or later is not installed, and installing it failed")
+}
+
 /// A program that conda-forge lacks: from PATH, or else from the Debian package of its name. The package is only
 /// unpacked, which needs no root and starts no service.
 pub(crate) fn debian_program(name: &str) -> Result<PathBuf> {

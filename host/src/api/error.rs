@@ -124,7 +124,7 @@ impl From<StorageError> for ApiError {
                  host's history; list again without it",
             ),
             StorageError::TooNew => Self::too_new(),
-            StorageError::Unavailable(cause) => Self::unavailable(cause),
+            StorageError::Unavailable(cause) => Self::unavailable(cause).retried(),
         }
     }
 }

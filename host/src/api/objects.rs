@@ -59,7 +59,7 @@ pub async fn answer(call: Arc<Call>, view: View, target: Target) -> Result<Respo
             let subject = token::subject(&call, &options);
             let mut search = Search::of(&call, &options, &subject, source)?;
             if let Some(owner) = &options.owner {
-                let revision = search.pin(&call);
+                let revision = search.pin(&call).await?;
                 part.filter
                     .conditions
                     .push(owner::condition(&call, owner, &asked, revision).await?);
@@ -111,7 +111,8 @@ async fn get(
         Some((head, all)) => (head, all.into_iter().find(|found| found.key == key)),
         None => {
             let found = state.storage.get(id, &key).await?;
-            (state.storage.head(), found)
+            let is_ahead = options.resource_version > Some(state.storage.head());
+            (if is_ahead { state.storage.latest().await? } else { state.storage.head() }, found)
         }
     };
     let matcher = Matcher::new(&part.filter);

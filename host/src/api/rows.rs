@@ -67,8 +67,9 @@ impl Search {
     }
 
     /// Settles the revision now, for queries that must agree with this one.
-    pub fn pin(&mut self, call: &Call) -> u64 {
-        *self.revision.get_or_insert(call.state.storage.head().max(self.not_before.unwrap_or(0)))
+    pub async fn pin(&mut self, call: &Call) -> Result<u64, ApiError> {
+        let head = call.state.storage.latest().await?;
+        Ok(*self.revision.get_or_insert(head.max(self.not_before.unwrap_or(0))))
     }
 
     /// Objects of different types can share a key, but never a revision. With it last, a cursor names one place.

@@ -1,4 +1,4 @@
-//! Loads a plugin as the host would, except that what it stores goes to a scratch folder.
+//! Loads a plugin as the host would, except that what it stores goes to a scratch folder or schema.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ use crate::plugins::{self, Match, Spec};
 use crate::resource::usual_plural;
 use crate::sandbox::wit::Header;
 use crate::sandbox::wit::lifecycle::Manifest;
-use crate::sandbox::{Compiled, LoadError, Sandbox, Setup, World};
+use crate::sandbox::{Compiled, LoadError, Sandbox, Scratch, Setup, World};
 
 #[derive(Debug, clap::Args)]
 pub struct PluginArgs {
@@ -39,6 +39,7 @@ pub struct Loaded {
     origin: String,
     sandbox: Sandbox,
     scratch: TempDir,
+    _schema: Scratch,
 }
 
 /// A compiled plugin with its configuration.
@@ -85,12 +86,13 @@ impl Loaded {
             Cache::Users => users_cache(),
             Cache::Empty => Some(scratch.path().join("cache")),
         };
-        let sandbox = Sandbox::new(cache, scratch.path().join("data/sql"))?;
+        let schema = Scratch::from_environment();
+        let sandbox = Sandbox::new(cache, scratch.path().join("data/sql"), schema.0.clone())?;
         let compiled = sandbox
             .compile_as(wasm.clone(), chosen)
             .await
             .map_err(|error| refusal(&origin, error))?;
-        Ok(Self { name: name.into(), wasm, compiled, origin, sandbox, scratch })
+        Ok(Self { name: name.into(), wasm, compiled, origin, sandbox, scratch, _schema: schema })
     }
 
     pub async fn describe(&self) -> Result<Manifest> {

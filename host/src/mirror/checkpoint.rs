@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::resource::{ResourceInfo, ResourceType};
+use crate::storage::History;
 
 const FORMAT: u32 = 1;
 
@@ -48,6 +49,11 @@ impl Checkpoint {
         Ok(Self::deserialize(value).ok().filter(|checkpoint| checkpoint.info.id == *resource))
     }
 
+    /// A store that has lost some of its history is not trusted with the rest.
+    pub fn after(self, history: History) -> Self {
+        Self { version: self.version.filter(|_| history != History::Lost), ..self }
+    }
+
     pub fn to_text(&self) -> String {
         serde_json::to_string(self).expect("it has only strings for keys")
     }
@@ -67,7 +73,7 @@ impl Checkpoint {
                 Err("its filters have changed, or which of its objects are asked for")
             }
             _ if self.incomplete => Err("some of its objects failed a filter"),
-            None => Err("its last list was not completed"),
+            None => Err("its last list was not completed, or storage has lost changes"),
             Some(version) => Ok(version),
         }
     }

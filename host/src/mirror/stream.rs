@@ -135,6 +135,8 @@ impl Stream {
                 troubled_since = Instant::now();
             }
             self.react(cause, troubled_since.elapsed() > PASSING_TROUBLE);
+            // Or a list would be asked of the member again and again, with nowhere to put it.
+            self.storage().reachable().await;
             backoff.wait().await;
         }
     }

@@ -42,6 +42,7 @@ pub static BUILT_IN: &[BuiltIn] = &[
     embedded!("cel", Transform),
     embedded!("change-window", Predicate),
     embedded!("memory", Storage),
+    embedded!("postgres", Storage),
     embedded!("prune", Transform),
     embedded!("redact", Transform),
     embedded!("scheduled", Predicate),

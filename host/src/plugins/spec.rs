@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::{BUILT_IN, built_in, settings};
 use crate::config::units::{Period, Size};
 use crate::sandbox::wit::lifecycle::GroupKind;
-use crate::sandbox::{Grants, Limits, Setup, World};
+use crate::sandbox::{Grants, Limits, POSTGRES_LABEL, Setup, World};
 use crate::{text, yaml};
 
 /// The database of the storage plugin called `sqlite`.
@@ -112,8 +112,8 @@ impl Spec {
             let is_plain =
                 label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
             ensure!(
-                is_plain && (1..=63).contains(&label.len()),
-                "`grants.sql` has `{}`; a label is up to 63 lower-case letters, digits and dashes",
+                (is_plain && (1..=63).contains(&label.len())) || label == POSTGRES_LABEL,
+                "`grants.sql` has `{}`; a label is up to 63 lower-case letters, digits and dashes, or `{POSTGRES_LABEL}`",
                 text::printable(label)
             );
         }
@@ -197,6 +197,9 @@ impl Spec {
         match (name, world) {
             ("sqlite", World::Storage) if grants.sql.is_empty() => {
                 grants.sql.push(MIRROR_DATABASE.into())
+            }
+            ("postgres", World::Storage) if grants.sql.is_empty() => {
+                grants.sql.push(POSTGRES_LABEL.into())
             }
             ("memory", World::Storage) => {
                 limits.memory = asked.memory.unwrap_or(Size::mebibytes(2048));

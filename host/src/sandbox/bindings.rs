@@ -11,10 +11,18 @@ wasmtime::component::bindgen!({
             export moorline:plugin/filter@1.0.0;
             export moorline:plugin/gate@1.0.0;
             export moorline:plugin/store@1.0.0;
+            export moorline:plugin/sharing@1.0.0;
         }
     ",
     world: "moorline:host/everything",
-    imports: { "moorline:plugin/sql.begin": async, "moorline:plugin/sql.scrub": async },
+    imports: {
+        "moorline:plugin/sql.begin": async,
+        "moorline:plugin/sql.scrub": async,
+        "moorline:plugin/sql.[method]transaction.query": async,
+        "moorline:plugin/sql.[method]transaction.batch": async,
+        "moorline:plugin/sql.[method]transaction.by-columns": async,
+        "moorline:plugin/sql.[static]transaction.commit": async,
+    },
     exports: { default: async },
     additional_derives: [PartialEq],
     with: { "moorline:plugin/sql.transaction": super::sql::Handle },
@@ -24,6 +32,6 @@ pub use self::moorline::plugin as imports;
 
 /// The plain data that crosses into and out of plugins.
 pub mod wit {
-    pub use super::exports::moorline::plugin::{filter, gate, lifecycle, store};
+    pub use super::exports::moorline::plugin::{filter, gate, lifecycle, sharing, store};
     pub use super::moorline::plugin::types::{Header, Member};
 }

@@ -161,7 +161,7 @@ impl State {
         table.set_max_capacity(MOST_HANDLES);
         Ok(Self {
             context: context.clone(),
-            sql: sql::Session::new(compiled.sandbox.0.databases.clone()),
+            sql: sql::Session::new(compiled.sandbox.clone()),
             deadline: Instant::now() + limits.time.max(SHORTEST_START),
             memory: 0,
             table_elements: 0,

@@ -1,33 +1,40 @@
 //! The `sql` capability as a guest sees it: granted labels, and one transaction at a time that never outlives a call.
 
-use std::sync::Arc;
-
 use wasmtime::component::Resource;
 
 use super::bindings::imports::sql::{Access, Dialect, Error, Host, HostTransaction, Rows, Value};
 use super::instance::State;
-use super::sqlite::{Database, Databases, Transaction};
+use super::{Sandbox, postgres, sqlite};
 
 /// A guest's handle on a transaction. It carries only a serial number, so one kept past its call is merely stale.
 pub struct Handle;
 
 pub struct Session {
-    databases: Databases,
+    sandbox: Sandbox,
     open: Option<Transaction>,
     serial: u32,
 }
 
+enum Transaction {
+    Sqlite(sqlite::Transaction),
+    Postgres(postgres::Transaction),
+}
+
 impl Session {
-    pub fn new(databases: Databases) -> Self {
-        Self { databases, open: None, serial: 0 }
+    pub fn new(sandbox: Sandbox) -> Self {
+        Self { sandbox, open: None, serial: 0 }
     }
 
     pub fn roll_back(&mut self) {
         self.open = None;
     }
 
-    fn slot(&mut self, handle: &Resource<Handle>) -> Option<&mut Option<Transaction>> {
-        (handle.rep() == self.serial).then_some(&mut self.open)
+    fn get(&mut self, handle: &Resource<Handle>) -> Result<&mut Transaction, Error> {
+        self.open.as_mut().filter(|_| handle.rep() == self.serial).ok_or_else(ended)
+    }
+
+    fn take(&mut self, handle: &Resource<Handle>) -> Option<Transaction> {
+        self.open.take_if(|_| handle.rep() == self.serial)
     }
 }
 
@@ -35,88 +42,131 @@ fn ended() -> Error {
     Error::Failed("the transaction has ended; none outlives the call that began it".into())
 }
 
+fn width_of(parameters: &Rows) -> Result<usize, Error> {
+    let (count, width) = (parameters.cells.len(), parameters.width as usize);
+    if count.is_multiple_of(width) {
+        return Ok(width.max(1));
+    }
+    Err(Error::Failed(format!("{count} parameters do not make rows of {width}")))
+}
+
 impl State {
-    fn database(&self, label: &str) -> Result<Arc<Database>, Error> {
+    fn dialect(&self, label: &str) -> Result<Dialect, Error> {
         if !self.context.setup.grants.sql.iter().any(|granted| granted == label) {
             return Err(Error::Denied(format!(
                 "the database `{label}` is not granted; list it under `grants.sql`"
             )));
         }
-        Ok(self.sql.databases.get(label))
+        Ok(if label == postgres::LABEL { Dialect::Postgres } else { Dialect::Sqlite })
     }
 
-    fn database_for_new_work(&self, label: &str) -> Result<Arc<Database>, Error> {
+    fn dialect_for_new_work(&self, label: &str) -> Result<Dialect, Error> {
         if self.sql.open.is_some() {
             return Err(Error::Failed("a transaction is open; commit or drop it first".into()));
         }
-        self.database(label)
+        self.dialect(label)
     }
 
-    fn run<'a>(
-        &mut self,
-        handle: &Resource<Handle>,
-        statement: &str,
-        runs: impl Iterator<Item = &'a [Value]>,
-    ) -> Result<Rows, Error> {
-        let largest = self.context.setup.limits.result.0;
-        self.sql
-            .slot(handle)
-            .and_then(Option::as_mut)
-            .ok_or_else(ended)?
-            .run(statement, runs, largest)
+    fn largest_result(&self) -> usize {
+        self.context.setup.limits.result.0
     }
 }
 
 impl Host for State {
     fn dialect_of(&mut self, label: String) -> Result<Dialect, Error> {
-        self.database(&label).map(|_| Dialect::Sqlite)
+        self.dialect(&label)
     }
 
     async fn begin(&mut self, label: String, access: Access) -> Result<Resource<Handle>, Error> {
-        let database = self.database_for_new_work(&label)?;
-        self.sql.open = Some(database.begin(access, self.deadline.into_std()).await?);
+        let (sandbox, deadline) = (self.sql.sandbox.0.clone(), self.deadline);
+        self.sql.open = Some(match self.dialect_for_new_work(&label)? {
+            Dialect::Sqlite => Transaction::Sqlite(
+                sandbox.databases.get(&label).begin(access, deadline.into_std()).await?,
+            ),
+            Dialect::Postgres => {
+                Transaction::Postgres(Box::pin(sandbox.postgres.begin(access, deadline)).await?)
+            }
+        });
         self.sql.serial = self.sql.serial.wrapping_add(1);
         Ok(Resource::new_own(self.sql.serial))
     }
 
     async fn scrub(&mut self, label: String) -> Result<(), Error> {
-        let database = self.database_for_new_work(&label)?;
-        database.scrub().await
+        match self.dialect_for_new_work(&label)? {
+            Dialect::Sqlite => {
+                let database = self.sql.sandbox.0.databases.get(&label);
+                database.scrub().await
+            }
+            // Not even a vacuum overwrites a deleted row, and its log is the operator's to keep.
+            Dialect::Postgres => Ok(()),
+        }
     }
 }
 
 impl HostTransaction for State {
-    fn query(
+    async fn query(
         &mut self,
         handle: Resource<Handle>,
         statement: String,
         parameters: Vec<Value>,
     ) -> Result<Rows, Error> {
-        self.run(&handle, &statement, std::iter::once(parameters.as_slice()))
+        let largest = self.largest_result();
+        match self.sql.get(&handle)? {
+            Transaction::Sqlite(open) => {
+                open.run(&statement, std::iter::once(parameters.as_slice()), largest)
+            }
+            Transaction::Postgres(open) => open.run(&statement, vec![parameters], largest).await,
+        }
     }
 
-    fn batch(
+    async fn batch(
         &mut self,
         handle: Resource<Handle>,
         statement: String,
         parameters: Rows,
     ) -> Result<Rows, Error> {
-        let width = parameters.width as usize;
-        if !parameters.cells.len().is_multiple_of(width) {
-            return Err(Error::Failed(format!(
-                "{} parameters do not make rows of {width}",
-                parameters.cells.len()
-            )));
+        let (largest, runs) =
+            (self.largest_result(), parameters.cells.chunks(width_of(&parameters)?));
+        match self.sql.get(&handle)? {
+            Transaction::Sqlite(open) => open.run(&statement, runs, largest),
+            Transaction::Postgres(open) => {
+                open.run(&statement, runs.map(<[_]>::to_vec).collect(), largest).await
+            }
         }
-        self.run(&handle, &statement, parameters.cells.chunks(width.max(1)))
     }
 
-    fn commit(&mut self, handle: Resource<Handle>) -> Result<(), Error> {
-        self.sql.slot(&handle).and_then(Option::take).ok_or_else(ended)?.commit()
+    async fn by_columns(
+        &mut self,
+        handle: Resource<Handle>,
+        statement: String,
+        parameters: Rows,
+    ) -> Result<Rows, Error> {
+        let (largest, width) = (self.largest_result(), width_of(&parameters)?);
+        match self.sql.get(&handle)? {
+            Transaction::Sqlite(_) => {
+                Err(Error::Failed("SQLite has no arrays; use `batch`".into()))
+            }
+            Transaction::Postgres(open) => {
+                open.run_by_columns(&statement, width, parameters.cells, largest).await
+            }
+        }
+    }
+
+    fn announce(&mut self, handle: Resource<Handle>) {
+        if let Ok(Transaction::Postgres(open)) = self.sql.get(&handle) {
+            open.announce();
+        }
+    }
+
+    async fn commit(&mut self, handle: Resource<Handle>) -> Result<(), Error> {
+        match self.sql.take(&handle).ok_or_else(ended)? {
+            Transaction::Sqlite(open) => open.commit(),
+            Transaction::Postgres(open) => open.commit().await,
+        }
     }
 
     fn drop(&mut self, handle: Resource<Handle>) -> wasmtime::Result<()> {
-        self.sql.slot(&handle).and_then(Option::take);
+        self.sql.take(&handle);
         Ok(())
     }
 }

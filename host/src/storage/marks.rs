@@ -29,8 +29,13 @@ impl Marks {
     }
 
     /// The clock covers a data folder that was lost, and the reservation a clock that was set back.
-    pub fn floor(&self) -> u64 {
+    fn floor(&self) -> u64 {
         self.saved.reserved.max(jiff::Timestamp::now().as_microsecond().max(1).unsigned_abs())
+    }
+
+    /// Also well above a head that may have been reached by other hosts' commits, which reserve nothing here.
+    pub fn floor_above(&self, head: u64) -> u64 {
+        self.floor().max(head.saturating_add(BLOCK))
     }
 
     pub fn is_of(&self, opened: &Opened) -> bool {

@@ -57,3 +57,13 @@ pub mod store {
         pub_export_macro: true,
     });
 }
+
+pub mod sharing {
+    wit_bindgen::generate!({
+        path: "wit",
+        inline: "package moorline:sdk-sharing; world only-sharing { export moorline:plugin/sharing@1.0.0; }",
+        additional_derives: [PartialEq],
+        export_macro_name: "export_sharing_interface",
+        pub_export_macro: true,
+    });
+}

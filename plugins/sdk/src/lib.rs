@@ -48,6 +48,7 @@ mod object;
 pub mod predicate;
 mod selector;
 mod settings;
+pub mod sharing;
 pub mod sql;
 pub mod storage;
 pub mod transform;

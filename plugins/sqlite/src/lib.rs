@@ -1,92 +1,125 @@
-//! The built-in `sqlite` backend: a row for each version of each object, in the host's database `mirror`.
-//!
-//! An instance keeps nothing between calls, and each call is one transaction. [`plan`] and [`effects`] decide what to
-//! read and write without knowing any SQL; the other modules speak SQLite.
+//! The built-in `sqlite` backend: the relational store, in the host's database `mirror`.
 
-mod commit;
-mod database;
-mod effects;
-mod history;
-mod plan;
-mod progress;
 mod schema;
-mod search;
-mod select;
 
-use database::Database;
-use moorline_sdk::NoSettings;
-use moorline_sdk::storage::{
-    Batch, Budget, ChangePage, CheckpointPage, Cursor, Instancing, Key, Opened, Page, ResourceType,
-    Result, Row, Search, StampPage, Storage,
-};
+use moorline_relational::{Database, Dialect, Each, Store};
+use moorline_sdk::sql::{Rows, Transaction, Value};
+use moorline_sdk::storage::{Opened, Result};
 
+/// With more values than this, reading a row's own terms is quicker than a lookup for each value.
+const MOST_LOOKUPS: usize = 4;
+
+const OWN_TERMS: &str = "versions own CROSS JOIN json_each(own.terms) id";
+
+#[derive(Default)]
 struct Sqlite;
 
-impl Storage for Sqlite {
-    type Settings = NoSettings;
-    const INSTANCING: Instancing = Instancing::Shared;
-
-    fn new(_: NoSettings) -> moorline_sdk::Result<Self> {
-        Ok(Self)
+impl Dialect for Sqlite {
+    fn label(&self) -> &'static str {
+        "mirror"
     }
 
-    fn open(&mut self, floor: u64) -> Result<Opened> {
-        Database::write(|database| schema::open(database, floor))
+    fn open(&self, floor: u64) -> Result<Opened> {
+        Database::write(self, |database| schema::open(database, floor))
     }
 
-    fn commit(&mut self, batch: Batch) -> Result<u64> {
-        Database::write(|database| commit::commit(database, batch))
+    /// The host gives SQLite's writers their turns.
+    fn enter(&self, _: &Database<'_>, _: bool) -> Result<()> {
+        Ok(())
     }
 
-    fn checkpoints(&self, cursor: Option<Cursor>, budget: Budget) -> Result<CheckpointPage> {
-        progress::checkpoints(&Database::read()?, cursor, capped(budget))
+    fn query(&self, within: &Transaction, statement: &str, parameters: &[Value]) -> Result<Rows> {
+        Ok(within.query(statement, parameters)?)
     }
 
-    fn stamps(
-        &self,
-        member: String,
-        of: ResourceType,
-        cursor: Option<Cursor>,
-        budget: Budget,
-    ) -> Result<StampPage> {
-        progress::stamps(&Database::read()?, member, &of, cursor, capped(budget))
+    fn each(&self, within: &Transaction, statement: Each, parameters: &Rows) -> Result<Rows> {
+        Ok(within.batch(text_of(statement), parameters)?)
     }
 
-    fn get(&self, of: ResourceType, key: Key) -> Result<Option<Row>> {
-        search::get(&Database::read()?, &of, key)
+    fn versions_by_key(&self) -> &'static str {
+        "versions v INDEXED BY by_key"
     }
 
-    fn query(&self, search: Search, cursor: Option<Cursor>, budget: Budget) -> Result<Page> {
-        search::query(&Database::read()?, search, cursor, capped(budget))
+    fn versions_of(&self, revisions: &str) -> String {
+        format!("({revisions}) p CROSS JOIN versions v NOT INDEXED ON v.revision = p.revision")
     }
 
-    fn count(&self, search: Search) -> Result<Option<u64>> {
-        search::count(&Database::read()?, search)
+    fn unindexed(&self, column: &str) -> String {
+        format!("+{column}")
     }
 
-    fn changes(&self, of: ResourceType, after: u64, budget: Budget) -> Result<ChangePage> {
-        history::changes(&Database::read()?, &of, after, capped(budget))
+    fn list(&self, items: &[&str]) -> Value {
+        serde_json::to_string(items).expect("strings are JSON").into()
     }
 
-    fn compact(
-        &mut self,
-        of: ResourceType,
-        through: u64,
-        erase: bool,
-        budget: Budget,
-    ) -> Result<bool> {
-        let more =
-            Database::write(|database| history::compact(database, &of, through, capped(budget)))?;
-        if erase && !more {
-            Database::scrub()?;
+    fn in_list(&self, column: &str, list: &str, _: bool) -> String {
+        format!("{column} IN (SELECT value FROM json_each({list}))")
+    }
+
+    fn in_query(&self, column: &str, query: &str) -> String {
+        format!("{column} IN ({query})")
+    }
+
+    fn contains(&self, column: &str, part: &str) -> String {
+        format!("instr({column}, {part}) > 0")
+    }
+
+    fn term_columns(&self) -> &'static str {
+        ""
+    }
+
+    fn has_term_among(&self, ids: &str, most: usize) -> String {
+        if most <= MOST_LOOKUPS {
+            format!(
+                "EXISTS (SELECT 1 FROM postings WHERE term IN ({ids}) AND revision = v.revision)"
+            )
+        } else {
+            format!(
+                "EXISTS (SELECT 1 FROM {OWN_TERMS} WHERE own.revision = v.revision AND id.value IN ({ids}))"
+            )
         }
-        Ok(more)
+    }
+
+    fn has_term_named(&self, name: &str) -> String {
+        format!(
+            "EXISTS (SELECT 1 FROM {OWN_TERMS} CROSS JOIN terms t ON t.id = id.value
+                     WHERE own.revision = v.revision AND t.name = {name})"
+        )
     }
 }
 
-/// Keeps each result of SQL well below the host's limits, whatever the caller allows.
-fn capped(budget: Budget) -> Budget {
-    Budget { items: budget.items.clamp(1, 4096), bytes: budget.bytes.min(4 << 20) }
+fn text_of(statement: Each) -> &'static str {
+    match statement {
+        Each::Get => {
+            "SELECT v.revision, b.body FROM types t
+             CROSS JOIN versions v INDEXED BY by_key ON v.type = t.id CROSS JOIN bodies b ON b.revision = v.revision
+             WHERE (t.api_group, t.version, t.plural) = (?1, ?2, ?3)
+               AND (v.member, v.namespace, v.name) = (?4, ?5, ?6) AND v.superseded IS NULL"
+        }
+        Each::Body => "SELECT body FROM bodies WHERE revision = ?1",
+        Each::Live => {
+            "SELECT ?1, revision, digest FROM versions INDEXED BY by_key
+             WHERE type = ?2 AND member = ?3 AND namespace = ?4 AND name = ?5 AND superseded IS NULL"
+        }
+        Each::TermId => "SELECT ?1, id FROM terms WHERE type = ?2 AND name = ?3 AND value = ?4",
+        Each::TermsOf => "SELECT revision, terms FROM versions WHERE revision = ?1",
+        Each::AddTerm => "INSERT INTO terms VALUES (?1, ?2, ?3, ?4)",
+        Each::AddVersion => "INSERT INTO versions VALUES (?1, ?2, ?3, ?4, ?5, NULL, ?6, ?7, ?8, ?9)",
+        Each::AddBody => "INSERT INTO bodies VALUES (?1, ?2)",
+        Each::AddPosting => "INSERT INTO postings VALUES (?1, ?2)",
+        Each::AddChange => "INSERT INTO log VALUES (?1, ?2, ?3)",
+        Each::Supersede => "UPDATE versions SET superseded = ?2 WHERE revision = ?1",
+        Each::SetStamp => "REPLACE INTO stamps VALUES (?1, ?2, ?3, ?4, ?5)",
+        Each::RemoveStamp => {
+            "DELETE FROM stamps WHERE type = ?1 AND member = ?2 AND namespace = ?3 AND name = ?4"
+        }
+        Each::RemoveVersion => "DELETE FROM versions WHERE revision = ?1",
+        Each::RemoveBody => "DELETE FROM bodies WHERE revision = ?1",
+        Each::RemovePosting => "DELETE FROM postings WHERE term = ?1 AND revision = ?2",
+        Each::RemoveTerm => {
+            "DELETE FROM terms WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM postings WHERE term = ?1)"
+        }
+    }
 }
 
-moorline_sdk::export_storage!(Sqlite);
+moorline_sdk::export_storage!(Store<Sqlite>);

@@ -1,13 +1,9 @@
 //! The tables, and how a store is created, recognised and opened.
 
+use moorline_relational::{Database, integer, raise_head, unsigned};
 use moorline_sdk::storage::{Error, Opened, Result};
 
-use crate::database::{Database, integer, unsigned};
-
 const FORMAT: u64 = 1;
-
-/// Each restart leaves a gap in the revisions. History from before this many restarts is given up.
-const MOST_GAPS: u64 = 64;
 
 const TABLES: &[&str] = &[
     // One row. No type has history before `oldest`.
@@ -41,19 +37,12 @@ const TABLES: &[&str] = &[
 ];
 
 pub fn open(database: &Database, floor: u64) -> Result<Opened> {
-    if floor > 1 << 62 {
-        return Err(Error::Failed(format!("revision {floor} is too high to count on from")));
-    }
     if database.number("SELECT count(*) FROM sqlite_schema", &[])? == 0 {
         create(database, floor)?;
     }
     check_format(database)?;
     let [epoch, head] = database.row("SELECT epoch, head FROM moorline_store", &[])?;
-    let head = unsigned(head)?;
-    if floor > head {
-        skip(database, head, floor)?;
-    }
-    Ok(Opened { epoch: epoch.text()?, head: head.max(floor) })
+    Ok(Opened { epoch: epoch.text()?, head: raise_head(database, unsigned(head)?, floor)? })
 }
 
 fn create(database: &Database, floor: u64) -> Result<()> {
@@ -79,16 +68,4 @@ fn check_format(database: &Database) -> Result<()> {
              run the newer version that wrote it, or use another data folder"
         ))),
     }
-}
-
-/// Raises the head, and keeps the history before it, so that watches resume across a restart.
-fn skip(database: &Database, old_head: u64, new_head: u64) -> Result<()> {
-    database
-        .execute("INSERT INTO gaps VALUES (?1, ?2)", &[integer(new_head), integer(old_head)])?;
-    database.execute(
-        "UPDATE moorline_store SET head = ?1,
-            oldest = ifnull((SELECT new_head FROM gaps ORDER BY new_head DESC LIMIT 1 OFFSET ?2), oldest)",
-        &[integer(new_head), integer(MOST_GAPS)],
-    )?;
-    database.execute("DELETE FROM gaps WHERE new_head <= (SELECT oldest FROM moorline_store)", &[])
 }

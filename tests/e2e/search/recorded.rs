@@ -8,7 +8,7 @@ use super::fixture::{RESOURCES, fixture};
 use super::{BACKENDS, each, synced};
 
 #[test]
-fn every_recorded_answer_is_ours_on_both_backends() -> Result<()> {
+fn every_recorded_answer_is_ours_on_every_backend() -> Result<()> {
     let fixture = fixture()?;
     let mut cases = include_str!("../data/search/answers.jsonl").to_owned();
     for (object, uid) in &fixture.uids {

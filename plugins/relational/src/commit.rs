@@ -7,22 +7,22 @@ use moorline_sdk::storage::{Batch, Error, Result, Term};
 
 use crate::database::{Database, integer, unsigned};
 use crate::effects::{Effect, Live, effects};
-use crate::progress;
+use crate::{Each, progress};
 
 pub fn commit(database: &Database, batch: Batch) -> Result<u64> {
-    claim(database, &batch.member, batch.fence)?;
+    raise_fence(database, &batch.member, batch.fence)?;
     let snapshot = database.register(&batch.resource_type)?;
     let stored = live_versions(database, snapshot.type_id, &batch)?;
     let effects = effects(&batch.writes, &stored, snapshot.head);
     insert_versions(database, snapshot.type_id, &batch.member, &effects)?;
     database.execute_each(
-        "UPDATE versions SET superseded = ?2 WHERE revision = ?1",
+        Each::Supersede,
         effects
             .iter()
             .filter_map(|effect| Some([integer(effect.previous?), integer(effect.revision)])),
     )?;
     database.execute_each(
-        "INSERT INTO log VALUES (?1, ?2, ?3)",
+        Each::AddChange,
         effects.iter().map(|effect| {
             [snapshot.type_id.into(), integer(effect.revision), effect.previous.map(integer).into()]
         }),
@@ -30,10 +30,11 @@ pub fn commit(database: &Database, batch: Batch) -> Result<u64> {
     progress::save(database, snapshot.type_id, &batch)?;
     let Some(last) = effects.last() else { return Ok(snapshot.head) };
     database.execute("UPDATE moorline_store SET head = ?1", &[integer(last.revision)])?;
+    database.announce();
     Ok(last.revision)
 }
 
-fn claim(database: &Database, member: &str, fence: u64) -> Result<()> {
+pub fn raise_fence(database: &Database, member: &str, fence: u64) -> Result<()> {
     // A fence may use all 64 bits, so it is stored by its bits and compared here.
     let highest =
         database.rows("SELECT fence FROM members WHERE name = ?1", &[member.into()])?.pop();
@@ -41,7 +42,7 @@ fn claim(database: &Database, member: &str, fence: u64) -> Result<()> {
         Some(highest) if highest > fence => Err(Error::Fenced),
         Some(highest) if highest == fence => Ok(()),
         _ => database.execute(
-            "REPLACE INTO members VALUES (?1, ?2)",
+            "INSERT INTO members VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET fence = excluded.fence",
             &[member.into(), fence.cast_signed().into()],
         ),
     }
@@ -57,11 +58,7 @@ fn live_versions(database: &Database, type_id: i64, batch: &Batch) -> Result<Vec
             (*write.name).into(),
         ]
     });
-    let found = database.rows_for_each(
-        "SELECT ?1, revision, digest FROM versions INDEXED BY by_key
-         WHERE type = ?2 AND member = ?3 AND namespace = ?4 AND name = ?5 AND superseded IS NULL",
-        keys,
-    )?;
+    let found = database.rows_for_each(Each::Live, keys)?;
     let mut stored: Vec<_> = batch.writes.iter().map(|_| None).collect();
     for [index, revision, digest] in found {
         stored[unsigned(index)? as usize] =
@@ -95,19 +92,16 @@ fn insert_versions(
             serde_json::to_string(&ids).expect("numbers are JSON").into(),
         ]
     });
+    database.execute_each(Each::AddVersion, versions)?;
     database.execute_each(
-        "INSERT INTO versions VALUES (?1, ?2, ?3, ?4, ?5, NULL, ?6, ?7, ?8, ?9)",
-        versions,
-    )?;
-    database.execute_each(
-        "INSERT INTO bodies VALUES (?1, ?2)",
+        Each::AddBody,
         puts().map(|(effect, object)| [integer(effect.revision), object.body.clone().into()]),
     )?;
     // In the table's order, neighbours land on the same page.
     postings.sort_unstable();
     postings.dedup();
     database.execute_each(
-        "INSERT INTO postings VALUES (?1, ?2)",
+        Each::AddPosting,
         postings.into_iter().map(|(term, revision)| [term.into(), integer(revision)]),
     )
 }
@@ -133,7 +127,7 @@ fn intern<'a>(
         [first.into(), type_id.into(), (*term.name).into(), (*term.value).into()]
     };
     let known = database.rows_for_each(
-        "SELECT ?1, id FROM terms WHERE type = ?2 AND name = ?3 AND value = ?4",
+        Each::TermId,
         (0..).zip(&distinct).map(|(place, term)| cells(place, term)),
     )?;
     let mut ids = vec![0; distinct.len()];
@@ -141,12 +135,12 @@ fn intern<'a>(
         ids[unsigned(place)? as usize] = id.integer()?;
     }
     let first_free =
-        database.number("SELECT ifnull(max(id), 0) + 1 FROM terms", &[])?.cast_signed();
+        database.number("SELECT coalesce(max(id), 0) + 1 FROM terms", &[])?.cast_signed();
     let unknown = ids.iter_mut().zip(&distinct).filter(|(id, _)| **id == 0);
     let added = unknown.zip(first_free..).map(|((id, term), free)| {
         *id = free;
         cells(free, term)
     });
-    database.execute_each("INSERT INTO terms VALUES (?1, ?2, ?3, ?4)", added)?;
+    database.execute_each(Each::AddTerm, added)?;
     Ok(places.into_iter().map(|place| ids[place]).collect())
 }

@@ -1,9 +1,13 @@
-//! Reads the log of changes, and gives up its oldest part.
+//! Reads the log of changes, skips revisions, and gives up its oldest part.
 
 use moorline_sdk::sql::Value;
 use moorline_sdk::storage::{Budget, Change, ChangePage, Error, Key, ResourceType, Result};
 
-use crate::database::{Database, damaged, integer, key_of, unsigned};
+use crate::Each;
+use crate::database::{Database, damaged, integer, key_of, text, unsigned};
+
+/// Each restart leaves a gap in the revisions. History from before this many restarts is given up.
+const MOST_GAPS: u64 = 64;
 
 /// A change without its bodies, which are named by the revisions that wrote them.
 struct Logged {
@@ -36,8 +40,8 @@ pub fn changes(
 ) -> Result<ChangePage> {
     let snapshot = database.snapshot(of, Some(after))?;
     let rows = database.rows(
-        "SELECT ifnull(new.member, old.member), ifnull(new.namespace, old.namespace), ifnull(new.name, old.name),
-                log.revision, log.previous, new.revision, ifnull(new.size, 0) + ifnull(old.size, 0)
+        "SELECT coalesce(new.member, old.member), coalesce(new.namespace, old.namespace), coalesce(new.name, old.name),
+                log.revision, log.previous, new.revision, coalesce(new.size, 0) + coalesce(old.size, 0)
          FROM log
          LEFT JOIN versions new ON new.revision = log.revision
          LEFT JOIN versions old ON old.revision = log.previous
@@ -58,6 +62,22 @@ pub fn changes(
             current: current.and_then(|_| bodies.next()),
         });
     Ok(ChangePage { changes: changes.collect(), through, more })
+}
+
+/// Raises the head to `floor` and returns it. The history before it stays, so that watches resume across a restart.
+pub fn raise_head(database: &Database, head: u64, floor: u64) -> Result<u64> {
+    if floor <= head {
+        return Ok(head);
+    }
+    database.execute("INSERT INTO gaps VALUES (?1, ?2)", &[integer(floor), integer(head)])?;
+    database.execute(
+        "UPDATE moorline_store SET head = ?1,
+            oldest = coalesce((SELECT new_head FROM gaps ORDER BY new_head DESC LIMIT 1 OFFSET ?2), oldest)",
+        &[integer(floor), integer(MOST_GAPS)],
+    )?;
+    database
+        .execute("DELETE FROM gaps WHERE new_head <= (SELECT oldest FROM moorline_store)", &[])?;
+    Ok(floor)
 }
 
 pub fn compact(
@@ -96,23 +116,18 @@ pub fn compact(
 fn remove_versions(database: &Database, revisions: &[[Value; 1]]) -> Result<()> {
     let each = || revisions.iter().cloned();
     let mut postings = Vec::new();
-    for [revision, terms] in database
-        .rows_for_each("SELECT revision, terms FROM versions WHERE revision = ?1", each())?
-    {
-        let (revision, terms) = (revision.integer()?, terms.text()?);
+    for [revision, terms] in database.rows_for_each(Each::TermsOf, each())? {
+        let (revision, terms) = (revision.integer()?, text(terms)?);
         let terms: Vec<i64> = serde_json::from_str(&terms).map_err(|_| damaged())?;
         postings.extend(terms.into_iter().map(|term| [term, revision]));
     }
     postings.sort_unstable();
-    database.execute_each("DELETE FROM versions WHERE revision = ?1", each())?;
-    database.execute_each("DELETE FROM bodies WHERE revision = ?1", each())?;
+    database.execute_each(Each::RemoveVersion, each())?;
+    database.execute_each(Each::RemoveBody, each())?;
     database.execute_each(
-        "DELETE FROM postings WHERE term = ?1 AND revision = ?2",
+        Each::RemovePosting,
         postings.iter().map(|posting| posting.map(Value::from)),
     )?;
     postings.dedup_by_key(|[term, _]| *term);
-    database.execute_each(
-        "DELETE FROM terms WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM postings WHERE term = ?1)",
-        postings.iter().map(|&[term, _]| [term.into()]),
-    )
+    database.execute_each(Each::RemoveTerm, postings.iter().map(|&[term, _]| [term.into()]))
 }

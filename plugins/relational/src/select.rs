@@ -1,16 +1,13 @@
-//! Writes the parts of a search as SQLite's SQL, about a row of `versions` that is called `v`.
+//! Writes the parts of a search as SQL, about a row of `versions` that is called `v`.
 //!
-//! Only fixed text goes into a statement. Every value is a parameter, and a list is one parameter that holds JSON, so
-//! its length is not limited and the statement's text stays the same.
+//! Only fixed text goes into a statement. Every value is a parameter.
 
 use moorline_sdk::sql::Value;
 use moorline_sdk::storage::{Condition, Position, Scope, Search, Sort, SortKey, TermTest};
 
+use crate::Dialect;
 use crate::database::{Snapshot, integer};
 use crate::plan::{self, Range, Source};
-
-/// With more values than this, reading a row's own terms is quicker than a lookup for each value.
-const MOST_LOOKUPS: usize = 4;
 
 pub const COLUMNS: &str = "v.member, v.namespace, v.name, v.created, v.revision, v.size";
 pub const KEY_ORDER: &str = "v.member, v.namespace, v.name";
@@ -18,14 +15,15 @@ pub const KEY_ORDER: &str = "v.member, v.namespace, v.name";
 /// The parameters of one statement. Each method returns a piece of SQL and binds what that piece needs.
 #[derive(Clone)]
 pub struct Select<'a> {
+    dialect: &'a dyn Dialect,
     search: &'a Search,
     snapshot: Snapshot,
     pub parameters: Vec<Value>,
 }
 
 impl<'a> Select<'a> {
-    pub fn new(search: &'a Search, snapshot: Snapshot) -> Self {
-        Self { search, snapshot, parameters: Vec::new() }
+    pub fn new(dialect: &'a dyn Dialect, search: &'a Search, snapshot: Snapshot) -> Self {
+        Self { dialect, search, snapshot, parameters: Vec::new() }
     }
 
     pub fn bind(&mut self, value: impl Into<Value>) -> String {
@@ -36,7 +34,7 @@ impl<'a> Select<'a> {
     /// `FROM` and `WHERE` for the rows that a source has to read, whether they match or not.
     pub fn candidates(&mut self, source: Source) -> String {
         match self.driving_test(source) {
-            Some(test) => format!("FROM postings WHERE term IN ({})", self.term_ids(test)),
+            Some(test) => self.postings(test),
             None => format!("{} AND {}", self.keys(), self.envelope()),
         }
     }
@@ -51,12 +49,8 @@ impl<'a> Select<'a> {
                 } else {
                     "DISTINCT"
                 };
-                format!(
-                    "FROM (SELECT {distinct} revision FROM postings WHERE term IN ({})) p
-                     CROSS JOIN versions v NOT INDEXED ON v.revision = p.revision WHERE {}",
-                    self.term_ids(test),
-                    self.scopes()
-                )
+                let revisions = format!("SELECT {distinct} revision {}", self.postings(test));
+                format!("FROM {} WHERE {}", self.dialect.versions_of(&revisions), self.scopes())
             }
             None if self.search.scopes.len() == 1 => self.candidates(source),
             None => format!("{} AND {}", self.candidates(source), self.scopes()),
@@ -142,17 +136,20 @@ impl<'a> Select<'a> {
         }
     }
 
+    fn postings(&mut self, test: &TermTest) -> String {
+        let ids = self.term_ids(test);
+        format!("FROM postings WHERE {}", self.dialect.in_query("term", &ids))
+    }
+
     fn keys(&mut self) -> String {
-        format!(
-            "FROM versions v INDEXED BY by_key WHERE v.type = {}",
-            self.bind(self.snapshot.type_id)
-        )
+        let type_id = self.bind(self.snapshot.type_id);
+        format!("FROM {} WHERE v.type = {type_id}", self.dialect.versions_by_key())
     }
 
     fn visible(&mut self) -> String {
-        // The plus keeps SQLite from taking the revision for a way in.
+        // The plus keeps the database from taking the revision for a way in.
         let revision = self.bind(integer(self.snapshot.revision));
-        format!("+v.revision <= {revision} AND ifnull(v.superseded > {revision}, TRUE)")
+        format!("+v.revision <= {revision} AND coalesce(v.superseded > {revision}, TRUE)")
     }
 
     /// The smallest single scope that holds all the others, in a form that the index can seek by.
@@ -164,7 +161,9 @@ impl<'a> Select<'a> {
         );
         let members = match members {
             Some(members) => self.one_of("v.member", members),
-            None if namespaces.is_some() => "v.member IN (SELECT name FROM members)".into(),
+            None if namespaces.is_some() => {
+                self.dialect.in_query("v.member", "SELECT name FROM members")
+            }
             None => "TRUE".into(),
         };
         format!(
@@ -177,8 +176,10 @@ impl<'a> Select<'a> {
         let search = self.search;
         let scope = |Scope { members, namespaces }: &Scope| {
             let [members, namespaces] =
-                [("+v.member", members), ("+v.namespace", namespaces)].map(|(column, list)| {
-                    list.as_ref().map_or_else(|| "TRUE".into(), |list| self.one_of(column, list))
+                [("v.member", members), ("v.namespace", namespaces)].map(|(column, list)| {
+                    let column = self.dialect.unindexed(column);
+                    list.as_ref()
+                        .map_or_else(|| "TRUE".into(), |list| self.among(&column, list, false))
                 });
             format!("({members} AND {namespaces})")
         };
@@ -188,34 +189,21 @@ impl<'a> Select<'a> {
 
     fn condition(&mut self, condition: &Condition) -> String {
         match condition {
-            Condition::NameIn(names) => self.one_of("v.name", names),
-            Condition::NameContains(text) => format!("instr(v.name, {}) > 0", self.bind(&**text)),
+            Condition::NameIn(names) => self.among("v.name", names, false),
+            Condition::NameContains(text) => self.dialect.contains("v.name", &self.bind(&**text)),
             Condition::CreatedSince(time) => format!("v.created >= {}", self.bind(*time)),
             Condition::CreatedBefore(time) => format!("v.created < {}", self.bind(*time)),
             Condition::Term(test) => {
-                format!("{} EXISTS ({})", if test.negated { "NOT" } else { "" }, self.term(test))
+                format!("{} ({})", if test.negated { "NOT" } else { "" }, self.term(test))
             }
             Condition::Extension(_) => "TRUE".into(),
         }
     }
 
     fn term(&mut self, test: &TermTest) -> String {
-        const OWN: &str = "FROM versions own CROSS JOIN json_each(own.terms) id";
         match &test.values {
-            Some(values) if values.len() <= MOST_LOOKUPS => {
-                format!(
-                    "SELECT 1 FROM postings WHERE term IN ({}) AND revision = v.revision",
-                    self.term_ids(test)
-                )
-            }
-            Some(_) => format!(
-                "SELECT 1 {OWN} WHERE own.revision = v.revision AND id.value IN ({})",
-                self.term_ids(test)
-            ),
-            None => format!(
-                "SELECT 1 {OWN} CROSS JOIN terms t ON t.id = id.value WHERE own.revision = v.revision AND t.name = {}",
-                self.bind(&*test.name)
-            ),
+            Some(values) => self.dialect.has_term_among(&self.term_ids(test), values.len()),
+            None => self.dialect.has_term_named(&self.bind(&*test.name)),
         }
     }
 
@@ -230,14 +218,21 @@ impl<'a> Select<'a> {
         )
     }
 
+    /// A test that an index can seek by.
     fn one_of(&mut self, column: &str, list: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+        self.among(column, list, true)
+    }
+
+    fn among(
+        &mut self,
+        column: &str,
+        list: impl IntoIterator<Item = impl AsRef<str>>,
+        seeks: bool,
+    ) -> String {
         let list: Vec<_> = list.into_iter().collect();
         match list.iter().map(AsRef::as_ref).collect::<Vec<_>>().as_slice() {
             [only] => format!("{column} = {}", self.bind(*only)),
-            list => {
-                let json = serde_json::to_string(list).expect("strings are JSON");
-                format!("{column} IN (SELECT value FROM json_each({}))", self.bind(json))
-            }
+            list => self.dialect.in_list(column, &self.bind(self.dialect.list(list)), seeks),
         }
     }
 }
@@ -265,7 +260,7 @@ fn column(key: &SortKey) -> &'static str {
     }
 }
 
-/// Joins tests as a balanced tree, since SQLite limits the depth of an expression.
+/// Joins tests as a balanced tree, since databases limit the depth of an expression.
 fn join(tests: &[String], operator: &str) -> Option<String> {
     match tests {
         [] | [_] => tests.first().cloned(),

@@ -6,7 +6,8 @@ use moorline_sdk::storage::{
     decode_cursor, encode_cursor,
 };
 
-use crate::database::{Database, integer};
+use crate::Each;
+use crate::database::{Database, integer, text};
 
 pub fn save(database: &Database, type_id: i64, batch: &Batch) -> Result<()> {
     let member = || Value::from(&*batch.member);
@@ -15,7 +16,7 @@ pub fn save(database: &Database, type_id: i64, batch: &Batch) -> Result<()> {
     writes.sort_by_key(|write| (&write.namespace, &write.name));
     writes.dedup_by_key(|write| (&write.namespace, &write.name));
     database.execute_each(
-        "REPLACE INTO stamps VALUES (?1, ?2, ?3, ?4, ?5)",
+        Each::SetStamp,
         writes.iter().filter_map(|write| {
             let stamp = write.stamp.as_deref()?;
             Some([
@@ -29,14 +30,14 @@ pub fn save(database: &Database, type_id: i64, batch: &Batch) -> Result<()> {
     )?;
     let removed = writes.iter().filter(|write| write.stamp.is_none());
     database.execute_each(
-        "DELETE FROM stamps WHERE type = ?1 AND member = ?2 AND namespace = ?3 AND name = ?4",
+        Each::RemoveStamp,
         removed.map(|write| {
             [type_id.into(), member(), (*write.namespace).into(), (*write.name).into()]
         }),
     )?;
     match batch.checkpoint.as_deref() {
         Some(text) => database.execute(
-            "REPLACE INTO checkpoints VALUES (?1, ?2, ?3)",
+            "INSERT INTO checkpoints VALUES (?1, ?2, ?3) ON CONFLICT (type, member) DO UPDATE SET text = excluded.text",
             &[type_id.into(), member(), text.into()],
         ),
         None => database.execute(
@@ -54,16 +55,16 @@ pub fn checkpoints(
     let (type_id, member): (i64, String) = decode_cursor(cursor)?.unwrap_or_default();
     let rows = database.rows(
         "SELECT c.type, c.member, t.api_group, t.version, t.plural, c.text
-         FROM checkpoints c CROSS JOIN types t ON t.id = c.type
+         FROM checkpoints c LEFT JOIN types t ON t.id = c.type
          WHERE (c.type, c.member) > (?1, ?2) ORDER BY c.type, c.member LIMIT ?3",
         &[type_id.into(), member.into(), integer(u64::from(budget.items) + 1)],
     )?;
     let (rows, more) = budget.fill(rows, |_| 0);
     let (mut checkpoints, mut last_type) = (Vec::new(), 0);
-    for [type_id, member, group, version, plural, text] in rows {
+    for [type_id, member, group, version, plural, saved] in rows {
         let resource_type =
-            ResourceType { group: group.text()?, version: version.text()?, plural: plural.text()? };
-        checkpoints.push(Checkpoint { member: member.text()?, resource_type, text: text.text()? });
+            ResourceType { group: text(group)?, version: text(version)?, plural: text(plural)? };
+        checkpoints.push(Checkpoint { member: text(member)?, resource_type, text: text(saved)? });
         last_type = type_id.integer()?;
     }
     let cursor =
@@ -87,7 +88,7 @@ pub fn stamps(
         &[type_id.into(), member.into(), namespace.into(), name.into(), integer(u64::from(budget.items) + 1)],
     )?;
     let stamped = |[namespace, name, stamp]: [Value; 3]| {
-        Ok(Stamped { namespace: namespace.text()?, name: name.text()?, stamp: stamp.text()? })
+        Ok(Stamped { namespace: text(namespace)?, name: text(name)?, stamp: text(stamp)? })
     };
     let mut stamps = rows.into_iter().map(stamped).collect::<Result<Vec<_>>>()?;
     let next = if stamps.len() > budget.most_items() { stamps.pop() } else { None };

@@ -6,7 +6,8 @@ use moorline_sdk::storage::{
     Undone,
 };
 
-use crate::database::{Database, Snapshot, integer, key_of, unsigned};
+use crate::Each;
+use crate::database::{Database, Snapshot, integer, key_of, text, unsigned};
 use crate::plan::{self, Range, Source};
 use crate::select::{COLUMNS, KEY_ORDER, Select};
 
@@ -20,18 +21,16 @@ struct Hit {
 }
 
 struct Step<'a> {
-    database: &'a Database,
+    database: &'a Database<'a>,
     search: &'a Search,
     snapshot: Snapshot,
 }
 
 pub fn get(database: &Database, of: &ResourceType, key: Key) -> Result<Option<Row>> {
-    let found = database.rows(
-        "SELECT v.revision, b.body FROM types t
-         CROSS JOIN versions v INDEXED BY by_key ON v.type = t.id CROSS JOIN bodies b ON b.revision = v.revision
-         WHERE (t.api_group, t.version, t.plural) = (?1, ?2, ?3)
-           AND (v.member, v.namespace, v.name) = (?4, ?5, ?6) AND v.superseded IS NULL",
-        &[&of.group, &of.version, &of.plural, &key.member, &key.namespace, &key.name].map(|text| text.as_str().into()),
+    let found = database.rows_for_each(
+        Each::Get,
+        [[&of.group, &of.version, &of.plural, &key.member, &key.namespace, &key.name]
+            .map(|text| text.as_str().into())],
     )?;
     let Some([revision, body]) = found.into_iter().next() else { return Ok(None) };
     Ok(Some(Row { key, revision: unsigned(revision)?, body: body.blob()? }))
@@ -79,7 +78,7 @@ pub fn count(database: &Database, mut search: Search) -> Result<Option<u64>> {
 
 impl Step<'_> {
     fn select(&self) -> Select<'_> {
-        Select::new(self.search, self.snapshot)
+        Select::new(self.database.dialect, self.search, self.snapshot)
     }
 
     fn source(&self, stops_early: bool) -> Result<Source> {
@@ -122,9 +121,10 @@ impl Step<'_> {
         let (mut hits, mut to_skip, mut allowance) = (Vec::new(), self.search.offset, MOST_SCANNED);
         for range in plan::ranges(&self.search.scopes, &members, after) {
             let mut select = self.select();
-            // The inner limit bounds the work. SQLite runs such a subquery as a coroutine, which keeps its order.
+            // The inner limit bounds the work. With no join around it, the subquery keeps its order.
             let matches = format!(
-                "FROM (SELECT {COLUMNS} {} ORDER BY {KEY_ORDER} LIMIT {}) v WHERE {}",
+                "FROM (SELECT {COLUMNS}{} {} ORDER BY {KEY_ORDER} LIMIT {}) v WHERE {}",
+                self.database.dialect.term_columns(),
                 select.range(&range),
                 select.bind(integer(allowance)),
                 select.conditions(Source::Keys)
@@ -162,12 +162,14 @@ impl Step<'_> {
 
     fn members(&self) -> Result<Vec<String>> {
         let members = self.database.rows("SELECT name FROM members ORDER BY name", &[])?;
-        members.into_iter().map(|[name]| Ok(name.text()?)).collect()
+        members.into_iter().map(|[name]| text(name)).collect()
     }
 
     fn count_up_to(&self, most: u64, rows: &str, mut select: Select<'_>) -> Result<u64> {
-        let statement =
-            format!("SELECT count(*) FROM (SELECT 1 {rows} LIMIT {})", select.bind(integer(most)));
+        let statement = format!(
+            "SELECT count(*) FROM (SELECT 1 {rows} LIMIT {}) counted",
+            select.bind(integer(most))
+        );
         self.database.number(&statement, &select.parameters)
     }
 

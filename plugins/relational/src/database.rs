@@ -3,9 +3,12 @@
 use moorline_sdk::sql::{self, Access, Rows, Transaction, Value};
 use moorline_sdk::storage::{Error, Key, ResourceType, Result};
 
-const LABEL: &str = "mirror";
+use crate::{Dialect, Each};
 
-pub struct Database(Transaction);
+pub struct Database<'a> {
+    transaction: Transaction,
+    pub(crate) dialect: &'a dyn Dialect,
+}
 
 /// One type at one revision that can be read.
 #[derive(Clone, Copy)]
@@ -16,30 +19,41 @@ pub struct Snapshot {
     pub head: u64,
 }
 
-impl Database {
-    pub fn read() -> Result<Self> {
-        Ok(Self(sql::begin(LABEL, Access::Read)?))
+impl<'a> Database<'a> {
+    /// A transaction that the dialect has not entered, for when there may be no tables.
+    pub fn bare(dialect: &'a dyn Dialect, writes: bool) -> Result<Self> {
+        let access = if writes { Access::Write } else { Access::Read };
+        Ok(Self { transaction: sql::begin(dialect.label(), access)?, dialect })
     }
 
-    pub fn write<T>(work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        let database = Self(sql::begin(LABEL, Access::Write)?);
+    pub fn read(dialect: &'a dyn Dialect) -> Result<Self> {
+        let database = Self::bare(dialect, false)?;
+        dialect.enter(&database, false).map(|()| database)
+    }
+
+    pub fn write<T>(dialect: &'a dyn Dialect, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let database = Self::bare(dialect, true)?;
+        dialect.enter(&database, true)?;
         let done = work(&database)?;
-        Transaction::commit(database.0)?;
-        Ok(done)
+        database.commit().map(|()| done)
     }
 
-    pub fn scrub() -> Result<()> {
-        Ok(sql::scrub(LABEL)?)
+    pub fn commit(self) -> Result<()> {
+        Ok(Transaction::commit(self.transaction)?)
+    }
+
+    /// Has the commit wake the other hosts.
+    pub fn announce(&self) {
+        self.transaction.announce();
     }
 
     pub fn execute(&self, statement: &str, parameters: &[Value]) -> Result<()> {
-        self.0.query(statement, parameters)?;
-        Ok(())
+        self.dialect.query(&self.transaction, statement, parameters).map(drop)
     }
 
-    pub fn execute_each<const N: usize>(
+    pub(crate) fn execute_each<const N: usize>(
         &self,
-        statement: &str,
+        statement: Each,
         each: impl IntoIterator<Item = [Value; N]>,
     ) -> Result<()> {
         self.rows_for_each::<N, 0>(statement, each).map(drop)
@@ -50,19 +64,19 @@ impl Database {
         statement: &str,
         parameters: &[Value],
     ) -> Result<Vec<[Value; WIDTH]>> {
-        Ok(self.0.query(statement, parameters)?.split()?.collect())
+        Ok(self.dialect.query(&self.transaction, statement, parameters)?.split()?.collect())
     }
 
-    pub fn rows_for_each<const N: usize, const WIDTH: usize>(
+    pub(crate) fn rows_for_each<const N: usize, const WIDTH: usize>(
         &self,
-        statement: &str,
+        statement: Each,
         each: impl IntoIterator<Item = [Value; N]>,
     ) -> Result<Vec<[Value; WIDTH]>> {
         let parameters = Rows::of(each);
         if parameters.cells.is_empty() {
             return Ok(Vec::new());
         }
-        Ok(self.0.batch(statement, &parameters)?.split()?.collect())
+        Ok(self.dialect.each(&self.transaction, statement, &parameters)?.split()?.collect())
     }
 
     /// The one row of a statement that always has one.
@@ -80,9 +94,9 @@ impl Database {
     }
 
     /// The bodies that these revisions wrote, in the same order.
-    pub fn bodies(&self, revisions: &[u64]) -> Result<Vec<Vec<u8>>> {
+    pub(crate) fn bodies(&self, revisions: &[u64]) -> Result<Vec<Vec<u8>>> {
         let each = revisions.iter().map(|&revision| [integer(revision)]);
-        let bodies = self.rows_for_each("SELECT body FROM bodies WHERE revision = ?1", each)?;
+        let bodies = self.rows_for_each(Each::Body, each)?;
         if bodies.len() != revisions.len() {
             return Err(damaged());
         }
@@ -90,10 +104,10 @@ impl Database {
     }
 
     /// Checks that a type can be read at a revision, or at the head.
-    pub fn snapshot(&self, of: &ResourceType, revision: Option<u64>) -> Result<Snapshot> {
+    pub(crate) fn snapshot(&self, of: &ResourceType, revision: Option<u64>) -> Result<Snapshot> {
         let [group, version, plural] = type_cells(of);
-        let [head, oldest, type_id, skipped] = self.row(
-            "SELECT s.head, max(s.oldest, ifnull(t.oldest, 0)), ifnull(t.id, 0),
+        let [head, oldest, own_oldest, type_id, skipped] = self.row(
+            "SELECT s.head, s.oldest, coalesce(t.oldest, 0), coalesce(t.id, 0),
                     EXISTS (SELECT 1 FROM gaps WHERE new_head > ?4 AND old_head < ?4)
              FROM moorline_store s LEFT JOIN types t ON (t.api_group, t.version, t.plural) = (?1, ?2, ?3)",
             &[group, version, plural, revision.map(integer).into()],
@@ -103,14 +117,14 @@ impl Database {
         if revision > head {
             return Err(Error::TooNew);
         }
-        if revision < unsigned(oldest)? || skipped.integer()? != 0 {
+        if revision < unsigned(oldest)?.max(unsigned(own_oldest)?) || skipped.integer()? != 0 {
             return Err(Error::Expired);
         }
         Ok(Snapshot { type_id: type_id.integer()?, revision, head })
     }
 
     /// The head of a type that is about to be written, which gets an id if it has none.
-    pub fn register(&self, of: &ResourceType) -> Result<Snapshot> {
+    pub(crate) fn register(&self, of: &ResourceType) -> Result<Snapshot> {
         let snapshot = self.snapshot(of, None)?;
         if snapshot.type_id != 0 {
             return Ok(snapshot);
@@ -123,7 +137,7 @@ impl Database {
     }
 }
 
-/// SQLite's integers are signed. No stored revision or count comes near the largest, so saturating keeps the order.
+/// SQL's integers are signed. No stored revision or count comes near the largest, so saturating keeps the order.
 pub fn integer(number: u64) -> Value {
     Value::Integer(number.try_into().unwrap_or(i64::MAX))
 }
@@ -132,13 +146,21 @@ pub fn unsigned(cell: Value) -> Result<u64> {
     cell.integer()?.try_into().map_err(|_| damaged())
 }
 
+/// A database may keep text as bytes.
+pub fn text(cell: Value) -> Result<String> {
+    match cell {
+        Value::Blob(bytes) => String::from_utf8(bytes).map_err(|_| damaged()),
+        other => Ok(other.text()?),
+    }
+}
+
 pub fn key_of(member: Value, namespace: Value, name: Value) -> Result<Key> {
-    Ok(Key { member: member.text()?, namespace: namespace.text()?, name: name.text()? })
+    Ok(Key { member: text(member)?, namespace: text(namespace)?, name: text(name)? })
 }
 
 pub fn damaged() -> Error {
     Error::Failed(
-        "the database is damaged; restore it, or move it away to mirror everything afresh".into(),
+        "the database is damaged; restore it, or empty it to mirror everything afresh".into(),
     )
 }
 

@@ -1,0 +1,84 @@
+//! PostgreSQL as storage, and several hosts on it.
+
+mod bad_input;
+mod storage;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use moorline_tests::{Api, Cluster, Host, eventually, objects};
+use serde_json::{Value, json};
+
+/// The ConfigMaps of a namespace that one test has to itself.
+#[derive(Clone)]
+struct Maps {
+    namespace: &'static str,
+    path: String,
+}
+
+/// The data of each ConfigMap, by member and name.
+type Contents = BTreeMap<(String, String), Value>;
+
+impl Maps {
+    fn new(namespace: &'static str, clusters: &[&Cluster]) -> Result<Self> {
+        clusters.iter().try_for_each(|cluster| cluster.create_namespace(namespace))?;
+        Ok(Self { namespace, path: format!("/api/v1/namespaces/{namespace}/configmaps") })
+    }
+
+    fn create(&self, cluster: &Cluster, name: &str) -> Result<()> {
+        cluster
+            .api()
+            .create(&self.path, &objects::config_map(name, json!({"value": name})))
+            .map(drop)
+    }
+
+    fn delete(&self, cluster: &Cluster, name: &str) -> Result<()> {
+        cluster.api().delete(&format!("{}/{name}", self.path)).map(drop)
+    }
+
+    fn revision(&self, host: &Host) -> Result<u64> {
+        objects::revision(&host.fleet().get(&self.path)?)
+    }
+
+    fn watch_from(&self, api: &Api, revision: u64) -> Result<moorline_tests::Watch> {
+        api.watch(&format!("{}?resourceVersion={revision}", self.path))
+    }
+
+    fn in_members(&self, members: &[(&str, &Cluster)]) -> Result<Contents> {
+        let mut all = Contents::new();
+        for (member, cluster) in members {
+            let items = cluster.api().items(&self.path)?;
+            all.extend(items.iter().map(|item| {
+                (((*member).into(), objects::name(item).into()), item["data"].clone())
+            }));
+        }
+        Ok(all)
+    }
+
+    /// Waits until the host serves just what the members have.
+    fn wait_equal(&self, host: &Host, members: &[(&str, &Cluster)]) -> Result<()> {
+        eventually("storage equals the members", || {
+            let (stored, real) =
+                (contents(&host.fleet().items(&self.path)?), self.in_members(members)?);
+            ensure!(stored == real, "it has {stored:?}, not {real:?}");
+            Ok(())
+        })
+    }
+
+    fn assert_expired(&self, host: &Host, revision: u64) -> Result<()> {
+        let event = self.watch_from(&host.fleet(), revision)?.event()?;
+        ensure!(
+            event.kind == "ERROR" && event.object["code"] == 410,
+            "revision {revision} gave {event:?}"
+        );
+        Ok(())
+    }
+}
+
+fn key_of(object: &Value) -> (String, String) {
+    (objects::member(object).into(), objects::name(object).into())
+}
+
+fn contents(items: &[Value]) -> Contents {
+    items.iter().map(|item| (key_of(item), item["data"].clone())).collect()
+}

@@ -1,0 +1,175 @@
+//! One host on PostgreSQL, through all that can happen to the database.
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+use moorline_tests::{
+    Author, Cluster, Host, HostBuilder, Postgres, Proxy, eventually, objects, paths, shared_pair,
+    stdout_of,
+};
+use serde_json::json;
+
+use super::Maps;
+
+fn mirroring(cluster: &Cluster, maps: &Maps) -> HostBuilder {
+    let members = json!({cluster.name(): {"namespaces": [maps.namespace]}});
+    Host::builder().member(cluster).sync("configmaps").config("members", members)
+}
+
+#[test]
+fn postgres_keeps_the_storage_contract_in_a_schema_that_goes_afterwards() -> Result<()> {
+    let server = Postgres::shared()?;
+    let database = server.database()?;
+    let mut verify = Author::new()?.command("verify postgres --seed 5")?;
+    let printed = stdout_of(verify.env("MOORLINE_DATABASE_URL", database.url()))?;
+    assert_eq!(printed.lines().filter(|line| line.starts_with("ok ")).count(), 10, "{printed}");
+    assert_eq!(
+        server
+            .sql(&database.name, "SELECT count(*) FROM pg_namespace WHERE nspname ~ 'moorline'")?,
+        "0"
+    );
+    Ok(())
+}
+
+#[test]
+fn nul_is_stored_and_searched_over_verified_tls_set_by_variables() -> Result<()> {
+    let (server, [east, _]) = (Postgres::shared()?, shared_pair()?);
+    let (database, maps) = (server.database()?, Maps::new("scale-nul", &[east])?);
+    east.api().create(&maps.path, &objects::config_map("nul", json!({"value": "a\0b"})))?;
+    let host = mirroring(east, &maps)
+        .storage("postgres")
+        .config("indexedFields", json!(["data.value"]))
+        .env("PGHOST", "localhost")
+        .env("PGPORT", server.port().to_string())
+        .env("PGUSER", &database.name)
+        .env("PGPASSWORD", &database.password)
+        .env("PGSSLROOTCERT", server.authority())
+        .start()?;
+    maps.wait_equal(&host, &[("east", east)])?;
+    for (query, count) in
+        [("fieldSelector=data.value%3Da%00b", 1), ("names=a%00b", 0), ("names=nul,a%00b", 1)]
+    {
+        assert_eq!(host.fleet().items(&format!("{}?{query}", maps.path))?.len(), count, "{query}");
+    }
+    let encrypted = "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE usename = current_database()";
+    assert_eq!(server.sql(&database.name, encrypted)?, "t");
+    Ok(())
+}
+
+#[test]
+fn an_outage_gives_503_and_keeps_a_watch_waiting_until_storage_has_caught_up() -> Result<()> {
+    let (mut server, [east, _]) = (Postgres::start()?, shared_pair()?);
+    let (proxy, maps) = (Proxy::to(server.port())?, Maps::new("scale-outage", &[east])?);
+    let url = server.database()?.url_at(&[proxy.port()]) + "?connect_timeout=2";
+    let host = mirroring(east, &maps).database(&url).start()?;
+    host.wait_synced("east", "configmaps")?;
+    let mut watch = maps.watch_from(&host.fleet(), maps.revision(&host)?)?;
+    for (name, is_silent) in [("while-down", false), ("while-silent", true)] {
+        if is_silent {
+            proxy.stall_after(0)
+        } else {
+            server.crash()?
+        }
+        maps.create(east, name)?;
+        let answer = host.fleet().raw(&maps.path)?;
+        assert_eq!(
+            (answer.status, answer.header("retry-after")),
+            (503, Some("1")),
+            "{}",
+            answer.text()
+        );
+        eventually("status says why", || {
+            ensure!(host.sync_conditions("east", "configmaps")?[0]["reason"] == "StorageFailed");
+            Ok(())
+        })?;
+        if is_silent {
+            proxy.resume()
+        } else {
+            server.restart()?
+        }
+        assert_eq!(watch.event()?.summary(), format!("ADDED {name}"));
+        host.wait_synced("east", "configmaps")?;
+    }
+    maps.wait_equal(&host, &[("east", east)])?;
+    assert!(!host.log().contains("listing again"), "nothing was lost, so nothing is listed");
+    Ok(())
+}
+
+#[test]
+fn a_database_that_is_restored_or_emptied_is_filled_again_at_new_revisions() -> Result<()> {
+    let (server, [east, _]) = (Postgres::shared()?, shared_pair()?);
+    let (database, maps, members) =
+        (server.database()?, Maps::new("scale-loss", &[east])?, [("east", east)]);
+    ["kept", "restored", "truncated", "dropped"]
+        .into_iter()
+        .try_for_each(|name| maps.create(east, name))?;
+    let host = mirroring(east, &maps).database(&database.url()).start()?;
+    maps.wait_equal(&host, &members)?;
+    let dump = server.dump(&database)?;
+    let tables = "SELECT string_agg('moorline.' || tablename, ', ') FROM pg_tables WHERE schemaname = 'moorline'";
+    for loss in ["restored", "truncated", "dropped"] {
+        maps.delete(east, loss)?;
+        maps.create(east, &format!("before-{loss}"))?;
+        maps.wait_equal(&host, &members)?;
+        let seen = maps.revision(&host)?;
+        let mut watch = maps.watch_from(&host.fleet(), seen)?;
+        match loss {
+            "restored" => server.restore(&database, &dump)?,
+            "truncated" => drop(server.sql(
+                &database.name,
+                &format!("TRUNCATE {}", server.sql(&database.name, tables)?),
+            )?),
+            _ => drop(server.sql(&database.name, "DROP SCHEMA moorline CASCADE")?),
+        }
+        maps.create(east, &format!("after-{loss}"))?;
+        maps.wait_equal(&host, &members)?;
+        assert_eq!(watch.event()?.object["code"], 410, "{loss}");
+        maps.assert_expired(&host, seen)?;
+        let refilled = host.cluster("east").get(&format!("{}/before-{loss}", maps.path))?;
+        assert!(objects::revision(&refilled)? > seen, "{loss}");
+    }
+    assert!(host.log().contains("listing again"));
+    Ok(())
+}
+
+#[test]
+fn another_storage_is_filled_from_the_members_and_the_old_one_is_left_alone() -> Result<()> {
+    let (server, [east, _]) = (Postgres::shared()?, shared_pair()?);
+    let (database, maps, members) =
+        (server.database()?, Maps::new("scale-change", &[east])?, [("east", east)]);
+    ["a", "b"].into_iter().try_for_each(|name| maps.create(east, name))?;
+    let mut first = mirroring(east, &maps).start()?;
+    maps.wait_equal(&first, &members)?;
+    let (on_sqlite, same) =
+        (maps.revision(&first)?, mirroring(east, &maps).data_dir(first.data_dir()));
+    first.terminate()?;
+    let files = || {
+        paths::files_under(&first.data_dir().join("sql"))?
+            .iter()
+            .map(|file| Ok(fs::read(file)?))
+            .collect::<Result<Vec<_>>>()
+    };
+    let (old_files, real) = (files()?, maps.in_members(&members)?);
+
+    let mut second = same.clone().database(&database.url()).start()?;
+    maps.wait_equal(&second, &members)?;
+    maps.assert_expired(&second, on_sqlite)?;
+    assert_eq!(maps.in_members(&members)?, real);
+    maps.delete(east, "a")?;
+    maps.wait_equal(&second, &members)?;
+    let on_postgres = maps.revision(&second)?;
+    second.terminate()?;
+    assert!(on_postgres > on_sqlite && files()? == old_files);
+
+    let state = || {
+        server.sql(
+            &database.name,
+            "SELECT head, (SELECT count(*) FROM moorline.versions) FROM moorline.moorline_store",
+        )
+    };
+    let (old_state, third) = (state()?, same.start()?);
+    maps.wait_equal(&third, &members)?;
+    maps.assert_expired(&third, on_postgres)?;
+    assert_eq!(state()?, old_state);
+    Ok(())
+}
