@@ -9,6 +9,8 @@ image:
 
 config: {}
 
+bareHub: false
+
 plugins:
   configMap: ""
   volume: {}

@@ -12,6 +12,7 @@ mod removal;
 mod run;
 mod search;
 mod status;
+mod teardown;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -43,6 +44,8 @@ enum Command {
     Search(Box<search::Args>),
     /// Let the removals go ahead that the host has held back
     Confirm(removal::ConfirmArgs),
+    /// Empty and remove namespaces in many clusters, with no running host
+    Teardown(teardown::Args),
     /// Delete the stored objects of a stale member
     Purge(removal::PurgeArgs),
     /// Copy the data folder into one archive, also while the host runs
@@ -93,6 +96,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         match command {
             Command::Run(flags) => run::run(flags).await,
             Command::Confirm(args) => removal::confirm(args).await,
+            Command::Teardown(args) => teardown::run(args).await,
             Command::Purge(args) => removal::purge(args).await,
             Command::Backup(args) => backup::backup(args),
             Command::Restore(args) => backup::restore(args),

@@ -61,6 +61,10 @@ pub struct Flags {
     #[arg(long, env = "MOORLINE_PROPAGATE")]
     propagate: bool,
 
+    /// Be the namespace controller and garbage collector of a --hub that has no controller manager
+    #[arg(long, env = "MOORLINE_BARE_HUB")]
+    bare_hub: bool,
+
     /// The address to serve on; port 0 picks a free one [default: 127.0.0.1:7443]
     #[arg(long, env = "MOORLINE_LISTEN", value_name = "ADDR")]
     listen: Option<String>,
@@ -116,6 +120,7 @@ struct File {
     manifests: Option<PathBuf>,
     hub: Option<PathBuf>,
     hub_namespace: Option<String>,
+    bare_hub: bool,
     trust_hub_kubeconfigs: bool,
     propagate: bool,
     data_dir: Option<PathBuf>,
@@ -220,6 +225,7 @@ pub struct Config {
     pub plugins: Option<PathBuf>,
     pub hub: Option<hub::Location>,
     pub hub_namespace: Option<String>,
+    pub bare_hub: bool,
     /// Lets kubeconfigs on the hub run commands and read files here.
     pub trust_hub_kubeconfigs: bool,
     /// Whether members may be written.
@@ -242,12 +248,7 @@ pub struct Config {
 impl Config {
     pub fn load(flags: Flags) -> Result<Self> {
         let (file, base) = flags.location.read_file()?;
-        let kubeconfigs = match flags.kubeconfig {
-            given if given.is_empty() => {
-                file.kubeconfig.to_vec().iter().map(|path| base.join(path)).collect()
-            }
-            given => given,
-        };
+        let kubeconfigs = file.kubeconfigs(flags.kubeconfig, &base);
         let sync = if flags.sync.is_empty() { file.sync.to_vec() } else { flags.sync };
         let indexed_fields = file
             .indexed_fields
@@ -274,6 +275,12 @@ impl Config {
             !propagate || hub.is_some(),
             "--propagate needs a hub to propagate from; add --manifests or --hub"
         );
+        let bare_hub = flags.bare_hub || file.bare_hub;
+        ensure!(
+            !bare_hub
+                || matches!(hub, Some(hub::Location::Kubeconfig(_) | hub::Location::InCluster)),
+            "--bare-hub is for a hub that is an API server; name one with --hub, or leave it out"
+        );
         let in_base = |path: &Option<PathBuf>| path.as_ref().map(|path| base.join(path));
         let tls_files = match (
             flags.tls_cert_file.or(in_base(&file.tls_cert_file)),
@@ -287,6 +294,7 @@ impl Config {
             kubeconfigs,
             hub,
             hub_namespace: flags.hub_namespace.or(file.hub_namespace.clone()),
+            bare_hub,
             trust_hub_kubeconfigs: file.trust_hub_kubeconfigs,
             propagate,
             sync: Selection::parse(&sync)?,
@@ -312,6 +320,22 @@ impl Config {
                 tls_files,
             },
         })
+    }
+}
+
+/// The kubeconfigs and the order for `moorline teardown`.
+pub fn for_teardown(
+    kubeconfigs: Vec<PathBuf>,
+    config: Option<PathBuf>,
+) -> Result<(Vec<PathBuf>, teardown::Order)> {
+    let (file, base) = Location { config, data_dir: None }.read_file()?;
+    Ok((file.kubeconfigs(kubeconfigs, &base), file.teardown))
+}
+
+impl File {
+    fn kubeconfigs(&self, flagged: Vec<PathBuf>, base: &Path) -> Vec<PathBuf> {
+        let own = || self.kubeconfig.to_vec().iter().map(|path| base.join(path)).collect();
+        if flagged.is_empty() { own() } else { flagged }
     }
 }
 

@@ -23,7 +23,7 @@ use crate::own::OwnObjects;
 use crate::plugins::Plugins;
 use crate::sandbox::Backend;
 use crate::storage::History;
-use crate::{api, import, text};
+use crate::{api, import, teardown, text};
 
 /// A host that is ready to serve: its port is open, and its kubeconfig written.
 pub struct Host {
@@ -91,6 +91,9 @@ impl Host {
         if let Some(hub) = hub {
             background.spawn(membership::report_to_hub(hub.clone(), fleet.clone(), taken));
             background.spawn(import::run(hub.clone()));
+            if let Some(engine) = hub.teardown(&config.teardown).filter(|_| config.bare_hub) {
+                background.spawn(teardown::bare_hub::run(engine, CancellationToken::new()));
+            }
             background.spawn(hub.run());
         }
         background.spawn(write_kubeconfig(data_dir.kubeconfig(), identity, address, fleet)?);

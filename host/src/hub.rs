@@ -34,6 +34,7 @@ use crate::identity::Identity;
 use crate::member::Connection;
 use crate::own::OwnObjects;
 use crate::resource::ResourceInfo;
+use crate::teardown;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
@@ -146,6 +147,16 @@ impl Hub {
             Kind::Cluster(cluster) => Some(cluster.connection.clone()),
             Kind::Folder(_) => None,
         }
+    }
+
+    /// The teardown engine for a hub that is an API server.
+    pub fn teardown(&self, order: &teardown::Order) -> Option<teardown::Cluster> {
+        let Kind::Cluster(cluster) = &self.kind else { return None };
+        Some(teardown::Cluster::new(
+            cluster.connection.client(),
+            cluster.discovery.clone(),
+            order.clone(),
+        ))
     }
 
     /// The version that [`Self::follow`] would settle on now. In a folder any will do, so it may be empty.

@@ -39,6 +39,41 @@ static REQUESTS: LazyLock<Family<Labels, Counter>> = LazyLock::new(Family::defau
 static REQUEST_TIME: LazyLock<Histogram> = LazyLock::new(seconds);
 static COMMIT_LAG: LazyLock<Histogram> = LazyLock::new(seconds);
 
+static TEARDOWN_REQUESTS: LazyLock<Family<Labels, Counter>> = LazyLock::new(Family::default);
+static TEARDOWN_PASSES: LazyLock<Family<Labels, Counter>> = LazyLock::new(Family::default);
+static TERMINATING: LazyLock<Gauge> = LazyLock::new(Gauge::default);
+static COLLECTED: LazyLock<Counter> = LazyLock::new(Counter::default);
+
+pub fn teardown_answered(status: u16) {
+    TEARDOWN_REQUESTS.get_or_create(&label("code", &status.to_string())).inc();
+}
+
+pub fn teardown_passed(has_failed: bool) {
+    TEARDOWN_PASSES
+        .get_or_create(&label("outcome", if has_failed { "failed" } else { "ok" }))
+        .inc();
+}
+
+pub fn garbage_collected() {
+    COLLECTED.inc();
+}
+
+/// Counts as one terminating namespace until it is dropped.
+pub struct Terminating(());
+
+impl Terminating {
+    pub fn count() -> Self {
+        TERMINATING.inc();
+        Self(())
+    }
+}
+
+impl Drop for Terminating {
+    fn drop(&mut self) {
+        TERMINATING.dec();
+    }
+}
+
 pub fn request_answered(status: u16, after: Duration) {
     REQUESTS.get_or_create(&vec![("code", status.to_string())]).inc();
     REQUEST_TIME.observe(after.as_secs_f64());
@@ -95,6 +130,26 @@ impl Metrics {
             "commit_lag_seconds",
             "Time from a batch's first filtered object until it is stored",
             COMMIT_LAG.clone(),
+        );
+        registry.register(
+            "teardown_requests",
+            "Teardown's requests other than lists and watches, by status",
+            TEARDOWN_REQUESTS.clone(),
+        );
+        registry.register(
+            "teardown_passes",
+            "Passes over a bare hub's terminating namespaces",
+            TEARDOWN_PASSES.clone(),
+        );
+        registry.register(
+            "teardown_namespaces",
+            "Namespaces of a bare hub that are being emptied",
+            TERMINATING.clone(),
+        );
+        registry.register(
+            "teardown_collected",
+            "Dependents that a bare hub's garbage collector has deleted",
+            COLLECTED.clone(),
         );
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &registry)

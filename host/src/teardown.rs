@@ -10,24 +10,37 @@
 //! - No grace period is shortened, and no finalizer is removed but the one whose work was done here.
 //! - A namespace is finalized only after a fresh, whole discovery and lists that all came back empty.
 
+pub mod bare_hub;
+mod collector;
+mod conditions;
+mod course;
+mod joint;
 mod lineage;
 mod namespace;
 mod object;
 mod order;
 mod pass;
+mod preview;
 mod remains;
 mod request;
 mod served;
 mod survey;
 mod vacancy;
+mod watch;
 mod withdraw;
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout};
 
+pub use self::course::Role;
+pub use self::namespace::Namespace;
 pub use self::object::Object;
 pub use self::order::{Order, Stage};
+pub use self::preview::Preview;
 pub use self::request::Error;
 pub use self::vacancy::Vacancy;
 pub use self::withdraw::{Item, Withdrawal};
@@ -37,6 +50,9 @@ use crate::discovery::Discovery;
 const CONCURRENT_REQUESTS: usize = 8;
 /// Namespaces that make requests at once.
 const CONCURRENT_NAMESPACES: usize = 16;
+const LONGEST_TURN: Duration = Duration::from_secs(3);
+/// Between any two retries in one cluster, however many things fail.
+const RETRY_SPACING: Duration = Duration::from_millis(100);
 
 /// The engine for one cluster. Clones share what it has learnt, and its limits.
 #[derive(Clone)]
@@ -47,7 +63,9 @@ struct Shared {
     discovery: Discovery,
     order: Order,
     served: served::Cache,
+    rounds: joint::Rounds,
     turns: Semaphore,
+    last_retry: Mutex<Instant>,
 }
 
 impl Cluster {
@@ -57,20 +75,28 @@ impl Cluster {
             discovery,
             order,
             served: served::Cache::default(),
+            rounds: joint::Rounds::default(),
             turns: Semaphore::new(CONCURRENT_NAMESPACES),
+            last_retry: Mutex::new(Instant::now()),
         }))
     }
 
     /// Runs `work` once it is its turn. Work that hangs, as on a dead webhook, goes on but makes room for the next.
     async fn in_turn<T>(&self, work: impl Future<Output = T>) -> T {
-        const LONGEST_TURN: std::time::Duration = std::time::Duration::from_secs(3);
         let turn = self.0.turns.acquire().await;
         let mut work = std::pin::pin!(work);
-        if let Ok(done) = tokio::time::timeout(LONGEST_TURN, &mut work).await {
+        if let Ok(done) = timeout(LONGEST_TURN, &mut work).await {
             return done;
         }
         drop(turn);
         work.await
+    }
+
+    /// When to try again: after one's own `delay`, and after the retries that others have booked.
+    fn retry_at(&self, delay: Duration) -> Instant {
+        let (mut last, now) = (self.0.last_retry.lock(), Instant::now());
+        *last = now.max(*last + RETRY_SPACING);
+        (now + delay).max(*last)
     }
 }
 

@@ -33,7 +33,7 @@ fn kubernetes_file(name: &str) -> String {
 /// Files laid out as the makers publish them.
 fn published() -> Result<Files> {
     let mut files = HashMap::new();
-    for name in ["kube-apiserver", "kubectl"] {
+    for name in ["kube-apiserver", "kube-controller-manager", "kubectl"] {
         files.insert(
             kubernetes_file(name) + ".sha256",
             hex::encode(Sha256::digest(script(name))).into_bytes(),

@@ -12,3 +12,4 @@ mod plugins;
 mod printers;
 mod scale;
 mod search;
+mod teardown;

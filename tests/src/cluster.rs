@@ -216,6 +216,16 @@ impl Cluster {
         self.authority.client(user, group).map(|identity| (identity.certificate, identity.key))
     }
 
+    /// Runs kube-controller-manager as the administrator until the result is dropped: all its default controllers,
+    /// unless `flags` say otherwise.
+    pub fn controller_manager(&self, flags: &[&str]) -> Result<Process> {
+        let mut command = Command::new(tools::controller_manager()?);
+        command.arg("--kubeconfig").arg(self.kubeconfig());
+        command.arg("--flex-volume-plugin-dir").arg(self.dir.join("volume-plugins"));
+        command.args(["--leader-elect=false", "--secure-port=0"]).args(flags);
+        Process::spawn(&mut command, &self.dir.join("controller-manager.log"))
+    }
+
     /// Every request so far, in order, less those made through [`Self::api`].
     pub fn audit_log(&self) -> Result<Vec<AuditEvent>> {
         audit::read(&self.dir)

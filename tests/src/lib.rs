@@ -21,6 +21,7 @@ mod api;
 mod audit;
 mod author;
 mod cluster;
+pub mod content;
 mod etcd;
 pub mod events;
 pub mod guest;

@@ -47,6 +47,19 @@ pub fn kubernetes_at(version: &str) -> Result<Programs> {
     Sources::from_env()?.install_kubernetes(version)
 }
 
+/// From beside kube-apiserver, or else from an installed release: envtest's folders lack it.
+pub fn controller_manager() -> Result<PathBuf> {
+    let beside = |programs: Programs| {
+        Some(programs.apiserver.with_file_name("kube-controller-manager"))
+            .filter(|path| path.is_file())
+    };
+    match beside(kubernetes()?) {
+        Some(found) => Ok(found),
+        None => beside(kubernetes_at(KUBERNETES)?)
+            .context("put kube-controller-manager beside kube-apiserver"),
+    }
+}
+
 /// Any other program: from PATH, or else from the conda-forge `package`, such as `k9s` or `go=1.25`.
 pub fn program(name: &str, package: &str) -> Result<PathBuf> {
     let sources = Sources::from_env()?;

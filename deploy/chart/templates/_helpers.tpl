@@ -26,7 +26,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{/* The host's config file, or nothing. */}}
 {{- define "moorline.config" -}}
 {{- $config := deepCopy (.Values.config | default dict) -}}
-{{- range list "dataDir" "hub" "hubNamespace" "listen" "manifests" "plugins" -}}
+{{- range list "bareHub" "dataDir" "hub" "hubNamespace" "listen" "manifests" "plugins" -}}
 {{- if hasKey $config . -}}
 {{- fail (printf "config.%s cannot be set, as the chart decides it; remove it" .) -}}
 {{- end -}}

@@ -47,6 +47,9 @@ spec:
             - --data-dir=/data
             - --tls-cert-file=/etc/moorline/tls/tls.crt
             - --tls-key-file=/etc/moorline/tls/tls.key
+            {{- if .Values.bareHub }}
+            - --bare-hub
+            {{- end }}
             {{- if $config }}
             - --config=/etc/moorline/config/config.yaml
             {{- end }}

@@ -54,6 +54,15 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  {{- if .Values.bareHub }}
+  # The namespace controller and the garbage collector.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [get, list, watch, patch, delete, deletecollection]
+  - apiGroups: [""]
+    resources: [namespaces/status, namespaces/finalize]
+    verbs: [update]
+  {{- end }}
   {{- range $policy, $namespaces := .Values.rbac.importFrom }}
   {{- $secretsIn = concat $secretsIn $namespaces }}
   - apiGroups: [{{ (get $sources $policy).group }}]

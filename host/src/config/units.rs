@@ -11,16 +11,19 @@ const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Reads `500ms`, `2s`, `5m` or `1h30m`.
 pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    let text = String::deserialize(deserializer)?;
+    parse_duration(&String::deserialize(deserializer)?).map_err(D::Error::custom)
+}
+
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let parsed = text
         .parse::<jiff::SignedDuration>()
         .ok()
         .and_then(|signed| Duration::try_from(signed).ok());
     parsed.filter(|duration| (Duration::from_millis(1)..=LONGEST).contains(duration)).ok_or_else(
         || {
-            D::Error::custom(format!(
+            format!(
                 "`{text}` is not a duration between 1ms and a year; write one like 500ms, 2s or 5m"
-            ))
+            )
         },
     )
 }

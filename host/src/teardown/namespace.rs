@@ -6,12 +6,14 @@ use http::Method;
 use http::header::DATE;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::conditions::{self, CONTENT_FAILURE};
+use super::remains::Remains;
 use super::request::path;
 use super::{Cluster, Error, Object};
 use crate::listwatch::JSON;
-use crate::resource::{ResourceInfo, ResourceType};
+use crate::resource::{ResourceInfo, ResourceType, timestamp};
 use crate::text::printable;
 
 /// The entry of `spec.finalizers` that belongs to whoever empties the namespace.
@@ -50,6 +52,19 @@ impl Namespace {
         self.object.is_deleting() && self.spec_finalizers().any(|name| name == FINALIZER)
     }
 
+    /// What no list can show: that the cluster's controller is refused, or that there is none.
+    pub(super) fn trouble_with_controller(&self) -> Option<String> {
+        self.terminating_for
+            .filter(|time| self.awaits_emptying() && *time >= CONTROLLER_PATIENCE)?;
+        let mut conditions = self.whole["status"]["conditions"].as_array().into_iter().flatten();
+        let Some(failure) = conditions.find(|condition| condition["type"] == CONTENT_FAILURE)
+        else {
+            return Some("no namespace controller has worked on it".into());
+        };
+        let message = failure["message"].as_str().filter(|_| failure["status"] == "True")?;
+        Some(printable(&format!("its controller reports: {message}")))
+    }
+
     /// The finalizers on the namespace itself that are not ours to remove.
     pub fn held_by_others(&self) -> Option<String> {
         let others = self.spec_finalizers().filter(|name| *name != FINALIZER);
@@ -76,6 +91,35 @@ impl Cluster {
 
     pub(super) async fn delete_namespace(&self, namespace: &Namespace) -> Result<(), Error> {
         self.delete(&namespaces(), &namespace.object).await.map(drop)
+    }
+
+    /// Asks authorization and admission, and changes nothing.
+    pub async fn rehearse_deletion(&self, namespace: &Namespace) -> Result<(), Error> {
+        if namespace.object.is_deleting() {
+            return Ok(());
+        }
+        // The body's options count. The query is for readers of the audit log.
+        let path = path(&namespaces(), "", &namespace.object.name) + "?dryRun=All";
+        match self.send(Method::DELETE, &path, JSON, Some(json!({"dryRun": ["All"]}))).await {
+            Ok(_) | Err(Error::Absent) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Writes nothing if they are as they should be. Returns the namespace if it was written.
+    pub(super) async fn set_conditions(
+        &self,
+        namespace: &Namespace,
+        remains: &Remains,
+    ) -> Result<Option<Namespace>, Error> {
+        let (mut whole, previous) =
+            (namespace.whole.clone(), &namespace.whole["status"]["conditions"]);
+        let conditions = conditions::updated(previous, remains, &timestamp(Timestamp::now()));
+        if conditions == *previous {
+            return Ok(None);
+        }
+        whole["status"] = json!({"phase": "Terminating", "conditions": conditions});
+        self.ask_namespace(Method::PUT, &namespace.object.name, "/status", Some(whole)).await
     }
 
     /// Removes our finalizer, if the namespace is still as it was read. Returns what else it waits for.

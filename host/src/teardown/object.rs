@@ -45,7 +45,18 @@ pub struct Owner {
     pub block_owner_deletion: Option<bool>,
 }
 
+impl Owner {
+    /// Whether a deletion of the owner in the foreground waits for this dependent.
+    pub fn is_blocked(&self) -> bool {
+        self.block_owner_deletion == Some(true)
+    }
+}
+
 impl Object {
+    pub fn named(namespace: &str, name: &str, uid: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into(), uid: uid.into(), ..Self::default() }
+    }
+
     pub fn parse(json: &[u8]) -> Result<Self, Error> {
         #[derive(Deserialize)]
         struct Whole {
@@ -56,6 +67,11 @@ impl Object {
 
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
+    }
+
+    /// Whether it has been deleted, and has this finalizer.
+    pub fn awaits(&self, finalizer: &str) -> bool {
+        self.is_deleting() && self.finalizers.iter().any(|own| own == finalizer)
     }
 
     /// What keeps an object that has been deleted. One that nothing keeps needs another request.

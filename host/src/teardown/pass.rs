@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::namespace::{Namespace, made_by_kubernetes};
-use super::order::{Stage, is_pod};
+use super::order::Stage;
 use super::remains::{Remains, name_of};
 use super::served::{Operation, Served};
 use super::survey::{Found, Survey};
@@ -117,25 +117,18 @@ impl Work<'_> {
     /// A collection has no UID to guard its deletion, so its namespace's is checked just before.
     async fn check_namespace(&self) -> Result<(), Error> {
         let Object { name, uid, .. } = &self.namespace.object;
-        let found = self.cluster.namespace_with_uid(name, uid).await;
-        let found =
-            found.map_err(|error| Error::Failed(format!("cannot read the namespace: {error}")))?;
+        let found = self
+            .cluster
+            .namespace_with_uid(name, uid)
+            .await
+            .map_err(|error| error.during("read the namespace"))?;
         found.map(drop).ok_or(Error::Absent)
     }
 
     async fn has_pods(&self) -> Result<bool, Error> {
-        let failed = |cause| Error::Failed(format!("cannot list pods: {cause}"));
-        let pods = self.served.namespaced().find(|info| is_pod(info));
-        let Some(pods) = pods else {
-            return self
-                .served
-                .catalog
-                .failed
-                .get("")
-                .map_or(Ok(false), |cause| Err(failed(cause.clone())));
-        };
-        let found = self.cluster.list(pods, &self.namespace.object.name, 1).await;
-        Ok(!found.map_err(|error| failed(error.to_string()))?.objects.is_empty())
+        let Some(pods) = self.served.resolve("v1", "Pod")? else { return Ok(false) };
+        let found = self.cluster.list(&pods.clone().into(), &self.namespace.object.name, 1).await;
+        Ok(!found.map_err(|error| error.during("list pods"))?.objects.is_empty())
     }
 
     /// Returns whether it deleted anything that was seen.

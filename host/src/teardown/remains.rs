@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Object;
 use super::survey::{Found, Survey};
+use super::{Error, Object};
 use crate::resource::{ResourceInfo, ResourceType};
 use crate::text::printable;
 
@@ -12,10 +12,10 @@ const MOST_NAMES: usize = 5;
 
 #[derive(Clone, Debug, Default)]
 pub struct Remains {
-    pub(super) survey: Survey,
+    pub survey: Survey,
     /// Requests that failed, other than the survey's.
-    pub(super) failures: Vec<String>,
-    pub(super) waiting_guards: BTreeSet<ResourceType>,
+    pub failures: Vec<String>,
+    pub waiting_guards: BTreeSet<ResourceType>,
 }
 
 pub fn name_of(info: &ResourceInfo, object: &Object) -> String {
@@ -30,6 +30,14 @@ pub fn some_of(names: &[String]) -> String {
 }
 
 impl Remains {
+    pub fn of(survey: Survey) -> Self {
+        Self { survey, ..Self::default() }
+    }
+
+    pub fn of_failure(error: &Error) -> Self {
+        Self { failures: vec![error.to_string()], ..Self::default() }
+    }
+
     pub fn has_failed(&self) -> bool {
         !(self.failures.is_empty()
             && self.survey.undiscovered.is_empty()
@@ -42,18 +50,17 @@ impl Remains {
 
     /// One for each cause.
     pub fn lines(&self) -> Vec<String> {
-        let objects = self.survey.found.iter().flat_map(|found| self.describe(found));
-        self.survey
-            .undiscovered
-            .iter()
-            .cloned()
-            .chain(self.content_failures())
-            .chain(objects)
-            .collect()
+        [self.survey.undiscovered.clone(), self.content_failures(), self.objects()].concat()
     }
 
-    fn content_failures(&self) -> BTreeSet<String> {
-        self.survey.list_failures().chain(self.failures.iter().cloned()).collect()
+    pub fn content_failures(&self) -> Vec<String> {
+        let sorted: BTreeSet<_> =
+            self.survey.list_failures().chain(self.failures.iter().cloned()).collect();
+        sorted.into_iter().collect()
+    }
+
+    pub fn objects(&self) -> Vec<String> {
+        self.survey.found.iter().flat_map(|found| self.describe(found)).collect()
     }
 
     fn describe(&self, Found { info, objects, .. }: &Found) -> Vec<String> {

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Cluster, Object};
 use crate::listwatch::{JSON, METADATA, METADATA_LIST, SourceError};
+use crate::metrics;
 use crate::object::LARGEST_OBJECT;
 use crate::resource::{ResourceInfo, ResourceType, api_path, path_segment};
 use crate::text::{explain, printable};
@@ -32,6 +33,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(super) fn during(self, action: &str) -> Self {
+        Self::Failed(format!("cannot {action}: {self}"))
+    }
+
     fn of_status(code: u16, status: Json<'_>) -> Self {
         // Any other body is left unquoted: a gateway's error page may repeat our request's headers.
         let message = status.str("message").map(|text| format!(": {text}")).unwrap_or_default();
@@ -145,6 +150,7 @@ impl Cluster {
             {
                 bytes.extend_from_slice(&frame?.into_data().unwrap_or_default());
             }
+            metrics::teardown_answered(head.status.as_u16());
             if !head.status.is_success() {
                 return Err(Error::of_status(head.status.as_u16(), Json::new(&bytes)));
             }

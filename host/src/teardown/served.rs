@@ -63,6 +63,12 @@ impl Served {
         self.deletable.iter().filter(|info| info.namespaced)
     }
 
+    /// What can be listed and deleted in a namespace, or with an empty name in the whole cluster.
+    pub fn listable(&self, namespace: &str) -> impl Iterator<Item = &Arc<ResourceInfo>> {
+        let in_scope = self.deletable.iter().filter(|info| info.namespaced || namespace.is_empty());
+        in_scope.filter(|info| !self.lacks(info, Operation::List))
+    }
+
     /// `None` if the kind is certainly not served.
     pub fn resolve(&self, api_version: &str, kind: &str) -> Result<Option<&ResourceInfo>, Error> {
         let found = self.catalog.by_kind_at_any_version(api_version, kind);
@@ -75,7 +81,7 @@ impl Served {
 
 impl Cluster {
     pub(super) async fn served_now(&self) -> Result<Arc<Served>, Error> {
-        let failed = |error| Error::Failed(format!("discovery failed: {}", Error::from(error)));
+        let failed = |error| Error::from(error).during("discover the resources");
         Ok(self.0.served.of(self.0.discovery.read_afresh().await.map_err(failed)?))
     }
 

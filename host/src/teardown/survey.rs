@@ -1,10 +1,11 @@
 //! Finds what is there, by paged lists of metadata.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::request::within;
-use super::served::{Operation, Served};
+use super::served::Served;
 use super::{Cluster, Error, Object, concurrently};
 use crate::config::ListMode;
 use crate::listwatch::{Part, Source};
@@ -12,8 +13,8 @@ use crate::resource::{ResourceInfo, ResourceType};
 
 /// Of one resource, in one survey. More take several passes.
 pub const MOST_OBJECTS: usize = 50_000;
-/// For a group whose discovery has failed, and which may well hang.
-const SHORT_PATIENCE: Duration = Duration::from_secs(4);
+/// For a list that can be done without, or whose group has failed already.
+pub const SHORT_PATIENCE: Duration = Duration::from_secs(4);
 
 /// The objects of one resource.
 #[derive(Clone, Debug)]
@@ -46,6 +47,29 @@ impl Survey {
         self.unlisted
             .iter()
             .map(|(info, error)| format!("cannot list {}: {error}", info.id.qualified_name()))
+    }
+
+    /// Keeps only the objects that have been deleted and are held back.
+    pub fn held(mut self) -> Self {
+        self.found.retain_mut(|found| {
+            found.objects.retain(|object| object.held_by().is_some());
+            !found.objects.is_empty()
+        });
+        self
+    }
+
+    /// Returns the resources whose list got 404 or 405. One such answer may be a stray, and counts as a failure; a
+    /// resource that gave it `before` as well is taken to have no list.
+    pub fn pass_over_unsupported(
+        &mut self,
+        before: &BTreeSet<ResourceType>,
+    ) -> BTreeSet<ResourceType> {
+        let refused =
+            self.unlisted.iter().filter(|(_, error)| matches!(error, Error::Unsupported(_)));
+        let refused: BTreeSet<_> = refused.map(|(info, _)| info.id.clone()).collect();
+        self.unlisted
+            .retain(|(info, _)| !(refused.contains(&info.id) && before.contains(&info.id)));
+        refused
     }
 
     /// Fails unless it shows everything that was asked for.
@@ -92,14 +116,7 @@ impl Cluster {
         Ok(Found { version: Some(listing.version().to_owned()), ..found })
     }
 
-    /// Everything in a namespace that can be listed and deleted.
-    pub(super) async fn survey(&self, served: &Served, namespace: &str) -> Survey {
-        let mut survey = Survey::of_discovery(served);
-        let listable = served.namespaced().filter(|info| !served.lacks(info, Operation::List));
-        self.extend(&mut survey, served, namespace, listable.cloned().collect()).await;
-        survey
-    }
-
+    /// Adds the lists of these resources.
     pub(super) async fn extend(
         &self,
         survey: &mut Survey,

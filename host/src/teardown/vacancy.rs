@@ -44,8 +44,7 @@ impl Cluster {
             if namespace.terminating_for.is_some_and(|time| time < CONTROLLER_PATIENCE) {
                 return Ok(Vacancy::Waiting("waits for the cluster to empty it".into()));
             }
-            let served = self.served_now().await?;
-            let mut survey = self.survey(&served, name).await;
+            let (served, mut survey) = self.survey_jointly(name).await?;
             self.add_owners(&mut survey, &served, name).await;
             let mut survey = survey.whole()?;
             if let Some(obstacle) = obstacle(&survey, |info| info.namespaced, hub_id) {

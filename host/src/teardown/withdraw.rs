@@ -112,12 +112,7 @@ impl Cluster {
         item: &Item,
     ) -> Result<Option<String>, Error> {
         let namespace = if info.namespaced { namespace } else { "" };
-        let object = Object {
-            namespace: namespace.into(),
-            name: item.name.clone(),
-            uid: item.uid.clone(),
-            ..Object::default()
-        };
+        let object = Object::named(namespace, &item.name, &item.uid);
         let outcome = match self.delete(&info.id, &object).await {
             Err(Error::Unsupported(cause)) => {
                 self.0.discovery.refresh();

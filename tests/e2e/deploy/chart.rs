@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use moorline_tests::{Authority, Cluster, stdout_of};
+use moorline_tests::{Authority, Cluster, aggregation, content, stdout_of};
 use serde_json::{Value, json};
 
 use super::{NAMESPACE, RELEASE, each, helm, helm_on, install, pod, shipped, text};
@@ -77,6 +77,16 @@ fn wrong_values_are_refused_by_name() {
         let printed = error.split_once("Error: ").unwrap_or_default().1;
         assert!(printed.contains(words), "{values}: {error}");
     }
+}
+
+#[test]
+fn with_bare_hub_the_pods_account_can_finish_a_namespace() -> Result<()> {
+    let hub = aggregation::aggregating_hub("bare-chart")?;
+    install(&hub, &json!({"bareHub": true, "apiService": {"enabled": false}}))?;
+    let _host = pod::Pod::installed_on(&hub)?.start(&hub)?;
+    content::fill(&hub, "shop")?;
+    hub.api().delete("/api/v1/namespaces/shop")?;
+    content::wait_gone(&hub, "/api/v1/namespaces/shop")
 }
 
 /// Has the API server judge the pod itself, under the strictest Pod Security Standard.

@@ -42,7 +42,7 @@ impl Default for Releases {
 }
 
 impl Releases {
-    /// Puts `kube-apiserver`, `kubectl` and `etcd` into `dir`.
+    /// Puts `kube-apiserver`, `kube-controller-manager`, `kubectl` and `etcd` into `dir`.
     pub(super) fn download(&self, version: &str, dir: &Path) -> Result<()> {
         ensure!(OS == "linux", "kube-apiserver is released for Linux only");
         let Self { kubernetes_url, etcd_url, etcd_version, architecture } = self;
@@ -51,7 +51,7 @@ impl Releases {
             dir.display()
         );
         fs::create_dir_all(dir)?;
-        for name in ["kube-apiserver", "kubectl"] {
+        for name in ["kube-apiserver", "kube-controller-manager", "kubectl"] {
             let url = format!("{kubernetes_url}/v{version}/bin/linux/{architecture}/{name}");
             let sum = String::from_utf8(fetch(&format!("{url}.sha256"))?)?;
             let program = fetch_verified(&url, sum.split_whitespace().next().unwrap_or_default())?;

@@ -4,6 +4,7 @@ mod idle;
 mod plugins;
 mod search;
 mod sync;
+mod teardown;
 
 use std::time::Instant;
 
@@ -20,6 +21,8 @@ pub enum Benchmark {
     Search(search::Options),
     /// Memory at rest, the cost of each further member, and the time to restart
     Idle(idle::Options),
+    /// The removal of many namespaces from a bare hub, beside kube-controller-manager
+    Teardown(teardown::Options),
 }
 
 impl Benchmark {
@@ -29,6 +32,7 @@ impl Benchmark {
             Self::Plugins(options) => plugins::run(options),
             Self::Search(options) => search::run(options),
             Self::Idle(options) => idle::run(options),
+            Self::Teardown(options) => teardown::run(options),
         }
     }
 }
