@@ -7,9 +7,8 @@ use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{BUILT_IN, built_in, settings};
+use super::{BUILT_IN, Direction, Match, built_in, settings};
 use crate::config::units::{Period, Size};
-use crate::sandbox::wit::lifecycle::GroupKind;
 use crate::sandbox::{Grants, Limits, POSTGRES_LABEL, Setup, World};
 use crate::{text, yaml};
 
@@ -32,24 +31,6 @@ pub struct Spec {
     pub settings: Map<String, Value>,
     pub limits: LimitsSpec,
     pub grants: Grants,
-}
-
-/// A list that is left out matches everything, except that the default direction is inbound.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Match {
-    pub members: Option<Vec<String>>,
-    pub groups: Option<Vec<String>>,
-    pub kinds: Option<Vec<String>>,
-    pub namespaces: Option<Vec<String>>,
-    pub directions: Option<Vec<Direction>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Direction {
-    Inbound,
-    Outbound,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -83,17 +64,7 @@ impl Spec {
             "a plugin's name must be a plain file name"
         );
         self.check_built_in(name)?;
-        let Match { members, groups, kinds, namespaces, directions } = &self.matching;
-        let lengths = [members, groups, kinds, namespaces].map(|list| list.as_ref().map(Vec::len));
-        let keys = ["members", "groups", "kinds", "namespaces", "directions"];
-        for (key, length) in
-            keys.into_iter().zip(lengths.into_iter().chain([directions.as_ref().map(Vec::len)]))
-        {
-            ensure!(
-                length != Some(0),
-                "`match.{key}` is empty, so nothing would match; leave it out, or set `enabled: false`"
-            );
-        }
+        self.matching.check()?;
         let code = self.code_name(name);
         if built_in::is_inbound_only(code) && self.matching.goes(Direction::Outbound) {
             bail!(
@@ -101,7 +72,7 @@ impl Spec {
             );
         }
         ensure!(
-            !self.evict || directions.is_none(),
+            !self.evict || self.matching.directions.is_none(),
             "`evict` is for predicates, and `match.directions` for filters; remove one"
         );
         ensure!(
@@ -220,59 +191,6 @@ impl Spec {
     }
 }
 
-impl Match {
-    pub fn goes(&self, direction: Direction) -> bool {
-        self.directions
-            .as_ref()
-            .map_or(direction == Direction::Inbound, |directions| directions.contains(&direction))
-    }
-
-    /// `names` are the type's kind and, if it is known, its plural. `wanted` is what the plugin itself asks for.
-    pub fn covers_type(&self, group: &str, names: &[&str], wanted: &[GroupKind]) -> bool {
-        let is_wanted = |wanted: &GroupKind| {
-            [group, "*"].contains(&&*wanted.group)
-                && (wanted.kind == "*" || names.contains(&&*wanted.kind))
-        };
-        (wanted.is_empty() || wanted.iter().any(is_wanted))
-            && (admits(&self.groups, group) || (group.is_empty() && admits(&self.groups, "core")))
-            && names.iter().any(|name| admits(&self.kinds, name))
-    }
-
-    pub fn covers_member(&self, member: &str) -> bool {
-        admits(&self.members, member)
-    }
-
-    pub fn covers_namespace(&self, namespace: &str) -> bool {
-        admits(&self.namespaces, namespace)
-    }
-}
-
-fn admits(patterns: &Option<Vec<String>>, name: &str) -> bool {
-    patterns.as_ref().is_none_or(|patterns| {
-        patterns.iter().any(|pattern| fits(pattern.as_bytes(), name.as_bytes()))
-    })
-}
-
-/// `*` stands for any text, and case does not matter.
-fn fits(pattern: &[u8], mut name: &[u8]) -> bool {
-    let mut parts = pattern.split(|&byte| byte == b'*');
-    let (first, last) = (parts.next().unwrap_or_default(), parts.next_back());
-    match name.split_at_checked(first.len()) {
-        Some((start, rest)) if start.eq_ignore_ascii_case(first) => name = rest,
-        _ => return false,
-    }
-    let Some(last) = last else { return name.is_empty() };
-    for part in parts.filter(|part| !part.is_empty()) {
-        let Some(at) =
-            name.windows(part.len()).position(|window| window.eq_ignore_ascii_case(part))
-        else {
-            return false;
-        };
-        name = &name[at + part.len()..];
-    }
-    name.len().checked_sub(last.len()).is_some_and(|at| name[at..].eq_ignore_ascii_case(last))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -280,29 +198,6 @@ mod tests {
     fn parse(name: &str, text: &str) -> Result<Spec> {
         let spec: Spec = yaml::settings(text)?;
         spec.check(name).map(|()| spec)
-    }
-
-    #[test]
-    fn a_match_narrows_what_the_plugin_asks_for() {
-        let pods_only = [GroupKind { group: String::new(), kind: "Pod".into() }];
-        for (text, wanted, covered) in [
-            ("{}", &[][..], true),
-            ("{kinds: [secrets]}", &[], true),
-            ("{kinds: [Secret], groups: [core], members: ['prod-*-1']}", &[], true),
-            ("{groups: ['']}", &[], true),
-            ("{groups: [apps]}", &[], false),
-            ("{members: [prod]}", &[], false),
-            ("{members: ['*-eu-*-2']}", &[], false),
-            ("{kinds: [Secret]}", &pods_only, false),
-        ] {
-            let matching = parse("a", &format!("match: {text}")).unwrap().matching;
-            assert_eq!(
-                matching.covers_member("prod-eu-1")
-                    && matching.covers_type("", &["Secret", "secrets"], wanted),
-                covered,
-                "{text}"
-            );
-        }
     }
 
     #[test]
