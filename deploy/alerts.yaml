@@ -30,6 +30,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Changes wait more than 5 seconds to be stored.
+      - alert: MoorlineStorageDown
+        expr: moorline_storage_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The database is out of reach, so searches fail; the log says why.
       - alert: MoorlinePluginRefused
         expr: moorline_plugin_refused == 1
         for: 5m

@@ -7,6 +7,12 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
+replicas: 1
+postgres:
+  urlSecret: ""
+  urlKey: uri
+  caSecret: ""
+
 config: {}
 
 bareHub: false

@@ -65,6 +65,10 @@ pub struct Flags {
     #[arg(long, env = "MOORLINE_BARE_HUB")]
     bare_hub: bool,
 
+    /// Among several hosts, mirror the members whose PediaCluster has this shardingName
+    #[arg(long, env = "MOORLINE_SHARDING_NAME", value_name = "NAME")]
+    sharding_name: Option<String>,
+
     /// The address to serve on; port 0 picks a free one [default: 127.0.0.1:7443]
     #[arg(long, env = "MOORLINE_LISTEN", value_name = "ADDR")]
     listen: Option<String>,
@@ -121,6 +125,7 @@ struct File {
     hub: Option<PathBuf>,
     hub_namespace: Option<String>,
     bare_hub: bool,
+    sharding_name: Option<String>,
     trust_hub_kubeconfigs: bool,
     propagate: bool,
     data_dir: Option<PathBuf>,
@@ -190,6 +195,8 @@ pub struct Tuning {
     pub history: Duration,
     #[serde(deserialize_with = "units::duration")]
     pub bookmark_interval: Duration,
+    #[serde(deserialize_with = "units::duration")]
+    pub lease_duration: Duration,
     pub list: ListMode,
 }
 
@@ -210,6 +217,7 @@ impl Default for Tuning {
             audit_interval: Duration::from_secs(3600),
             history: Duration::from_secs(300),
             bookmark_interval: Duration::from_secs(60),
+            lease_duration: Duration::from_secs(10),
             list: ListMode::Paged,
         }
     }
@@ -226,6 +234,8 @@ pub struct Config {
     pub hub: Option<hub::Location>,
     pub hub_namespace: Option<String>,
     pub bare_hub: bool,
+    /// Empty for none.
+    pub sharding_name: String,
     /// Lets kubeconfigs on the hub run commands and read files here.
     pub trust_hub_kubeconfigs: bool,
     /// Whether members may be written.
@@ -265,6 +275,11 @@ impl Config {
             file.manifests.is_none() || file.hub.is_none(),
             "the config file has both `manifests` and `hub`; keep one"
         );
+        let lease = file.tuning.lease_duration;
+        ensure!(
+            (3..=3600).contains(&lease.as_secs()) && lease.subsec_nanos() == 0,
+            "`tuning.leaseDuration` must be whole seconds, from 3s to 1h"
+        );
         let hub = hub_location(flags.manifests, flags.hub, Path::new("")).or(hub_location(
             file.manifests.clone(),
             file.hub.clone(),
@@ -295,6 +310,7 @@ impl Config {
             hub,
             hub_namespace: flags.hub_namespace.or(file.hub_namespace.clone()),
             bare_hub,
+            sharding_name: flags.sharding_name.or(file.sharding_name.clone()).unwrap_or_default(),
             trust_hub_kubeconfigs: file.trust_hub_kubeconfigs,
             propagate,
             sync: Selection::parse(&sync)?,

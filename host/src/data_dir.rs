@@ -71,6 +71,11 @@ impl DataDir {
         self.root.join(IDENTITY)
     }
 
+    /// Its name among several hosts. It is not backed up, since no two may have the same.
+    pub fn host(&self) -> PathBuf {
+        self.root.join("host.json")
+    }
+
     pub fn state(&self) -> PathBuf {
         self.root.join(STATE)
     }

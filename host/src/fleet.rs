@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::watch;
 
@@ -25,6 +26,8 @@ struct Shared {
     /// The members whose status has yet to be published.
     touched: Mutex<BTreeSet<String>>,
     changed: watch::Sender<()>,
+    /// The members that this host has purged under a claim, until the other hosts have been told.
+    departures: Mutex<BTreeMap<String, u64>>,
 }
 
 #[derive(Clone, Default)]
@@ -50,6 +53,23 @@ pub struct Member {
     /// The `metadata` and `spec` of its object on the hub, less credentials.
     pub declaration: Option<Value>,
     pub streams: BTreeMap<ResourceType, Stream>,
+    pub wish: Wish,
+    /// Among several hosts, its fence while this one mirrors it. Otherwise its state is what another has told.
+    pub claim: Option<u64>,
+    /// Among several hosts, the one that mirrors it.
+    pub host: String,
+    /// Rises with each update.
+    pub changes: u64,
+}
+
+/// The kind of order that this host has for a member.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Wish {
+    #[default]
+    Unknown,
+    Sync,
+    Keep,
+    Purge,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,6 +85,14 @@ impl Trouble {
 }
 
 impl Member {
+    /// Which hosts it is pinned to; empty if it is not.
+    pub fn sharding_name(&self) -> &str {
+        self.declaration
+            .as_ref()
+            .and_then(|declared| declared["spec"]["shardingName"].as_str())
+            .unwrap_or_default()
+    }
+
     /// Once all that was lost is back, a type that appears later must not hold up reads of the other members.
     pub fn note_listed(&mut self, resource: &ResourceType) {
         self.streams.get_mut(resource).into_iter().for_each(|stream| stream.listed = true);
@@ -78,12 +106,12 @@ impl Member {
     pub fn pause(&mut self, state: State) {
         self.state = state;
         self.streams.values_mut().for_each(|stream| {
-            stream.enter(Phase::Stopped { reason: "Pause", message: String::new() })
+            stream.enter(Phase::Stopped { reason: Reason::Pause, message: String::new() })
         });
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum State {
     /// It has stored objects, but is not among this run's members.
     #[default]
@@ -100,7 +128,7 @@ pub enum State {
 }
 
 /// The mirroring of one type of one member.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stream {
     pub info: Arc<ResourceInfo>,
     pub phase: Phase,
@@ -113,7 +141,7 @@ pub struct Stream {
     pub received: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
     Pending,
     Listing,
@@ -123,14 +151,25 @@ pub enum Phase {
     Filtering(String),
     /// It will try again.
     Failed {
-        reason: &'static str,
+        reason: Reason,
         message: String,
     },
     /// It waits for its member, or for a plugin.
     Stopped {
-        reason: &'static str,
+        reason: Reason,
         message: String,
     },
+}
+
+/// Status shows these by their names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reason {
+    ResourceWatchFailed,
+    StorageFailed,
+    Pause,
+    FilterBlocked,
+    SynchroRemoved,
+    CleanResourceFailed,
 }
 
 impl Stream {
@@ -196,16 +235,36 @@ impl Fleet {
 
     /// Adds a member, or with none removes it.
     pub fn set(&self, name: &str, member: Option<Member>) {
+        let mut members = self.0.members.write();
         match member {
-            Some(member) => self.0.members.write().insert(name.to_owned(), member),
-            None => self.0.members.write().remove(name),
-        };
+            Some(member) => drop(members.insert(name.to_owned(), member)),
+            None => {
+                let claim = members.remove(name).and_then(|member| member.claim);
+                self.0.departures.lock().extend(claim.map(|fence| (name.to_owned(), fence)));
+            }
+        }
+        drop(members);
         self.touch(name);
+    }
+
+    pub fn add_if_missing(&self, name: &str) {
+        self.0.members.write().entry(name.to_owned()).or_default();
+        self.touch(name);
+    }
+
+    /// Each member that was removed while this host had a claim on it, with that claim's fence.
+    pub fn departures(&self) -> BTreeMap<String, u64> {
+        self.0.departures.lock().clone()
+    }
+
+    pub fn forget_departure(&self, name: &str) {
+        self.0.departures.lock().remove(name);
     }
 
     pub fn update(&self, name: &str, change: impl FnOnce(&mut Member)) {
         if let Some(member) = self.0.members.write().get_mut(name) {
             change(member);
+            member.changes += 1;
         }
         self.touch(name);
     }

@@ -1,5 +1,8 @@
 //! Puts the parts together, starts them in order, and stops them.
 
+mod mirroring;
+
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,28 +13,26 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::backoff::Backoff;
-use crate::config::{Config, Tuning};
+use self::mirroring::{Mirroring, Running};
+use crate::config::Config;
 use crate::data_dir::{self, DataDir};
 use crate::feed::Feed;
 use crate::fleet::{self, Fleet};
+use crate::hosts::{self, Hosts};
 use crate::hub::Hub;
 use crate::identity::Identity;
 use crate::membership::{self, Membership};
-use crate::mirror::{self, Mirror};
+use crate::mirror;
 use crate::own::OwnObjects;
 use crate::plugins::Plugins;
-use crate::sandbox::Backend;
-use crate::storage::History;
 use crate::{api, import, teardown, text};
 
 /// A host that is ready to serve: its port is open, and its kubeconfig written.
 pub struct Host {
-    tuning: Tuning,
     data_dir: DataDir,
-    membership: Membership,
-    services: mirror::Services,
-    mirror: Mirror,
+    mirroring: Mirroring,
+    mirror: Running,
+    hosts: Hosts,
     server: api::Server,
     address: SocketAddr,
     /// What runs for as long as the host does, and has nothing to finish.
@@ -46,7 +47,7 @@ impl Host {
         let listener = TcpListener::bind(&config.listen).await.map_err(|error| {
             anyhow!("cannot listen on {}: {error}; pass another --listen, such as 127.0.0.1:0 for any free port", text::printable(&config.listen))
         })?;
-        let (address, identity) =
+        let (address, mut identity) =
             (listener.local_addr()?, Arc::new(Identity::load_or_create(&data_dir.identity())?));
 
         let (own, fleet, mut background) =
@@ -59,17 +60,45 @@ impl Host {
         ];
         let hub = Hub::open(&config, &data_dir, &identity, &own, known).await?;
         let (plugins, storage, history) = Plugins::start(&config, &data_dir, own.clone()).await?;
-        let feed = Feed::new(storage.clone());
+        let taken: BTreeSet<_> = fixed.keys().cloned().collect();
+        let setting = hosts::Setting {
+            storage: storage.clone(),
+            fleet: fleet.clone(),
+            own: own.clone(),
+            hub: hub.clone(),
+            chain: plugins.chain(),
+            fixed: taken.clone(),
+        };
+        let hosts = Hosts::join(setting, &config, &data_dir, &mut identity).await?;
+        let (feed, lead, peers) = (Feed::new(storage.clone()), hosts.lead(), hosts.peers());
         let services = mirror::Services {
             storage: storage.clone(),
             feed: feed.clone(),
             fleet: fleet.clone(),
             chain: plugins.chain(),
+            seats: hosts.seats(),
         };
-        let mut mirror = Mirror::restore(services.clone(), config.tuning, history).await?;
-        let taken = fixed.keys().cloned().collect();
-        let (mut membership, commands) =
-            Membership::new(fixed, hub.clone(), &config, &data_dir, fleet.clone(), own.clone())?;
+        let (membership, mut commands) = Membership::new(
+            fixed,
+            hub.clone(),
+            &config,
+            &data_dir,
+            fleet.clone(),
+            own.clone(),
+            peers.is_some(),
+        )?;
+        let mut mirroring = Mirroring {
+            membership,
+            services,
+            tuning: config.tuning,
+            peers: peers.clone(),
+            commands: commands.clone(),
+        };
+        if let Some(peers) = peers {
+            let relay;
+            (commands, relay) = peers.relay(commands);
+            background.spawn(relay);
+        }
         let served = api::Services {
             storage: storage.clone(),
             feed,
@@ -81,7 +110,7 @@ impl Host {
         };
         let server = api::Server::new(listener, served, &config)?;
 
-        membership.begin(&mut mirror);
+        let mirror = mirroring.start(history).await?;
         background.spawn(plugins.run());
         background.spawn(fleet::status::publish(fleet.clone(), own));
         if storage.is_shared() {
@@ -89,24 +118,19 @@ impl Host {
         }
         background.spawn(storage.keep_history_for(config.tuning.history));
         if let Some(hub) = hub {
-            background.spawn(membership::report_to_hub(hub.clone(), fleet.clone(), taken));
-            background.spawn(import::run(hub.clone()));
+            let (reported, members, imported) = (hub.clone(), fleet.clone(), hub.clone());
+            background.spawn(lead.run_until_lost(move || {
+                membership::report_to_hub(reported.clone(), members.clone(), taken.clone())
+            }));
+            background.spawn(lead.run_until_lost(move || import::run(imported.clone())));
             if let Some(engine) = hub.teardown(&config.teardown).filter(|_| config.bare_hub) {
-                background.spawn(teardown::bare_hub::run(engine, CancellationToken::new()));
+                background
+                    .spawn(lead.run(move |stop| teardown::bare_hub::run(engine.clone(), stop)));
             }
             background.spawn(hub.run());
         }
         background.spawn(write_kubeconfig(data_dir.kubeconfig(), identity, address, fleet)?);
-        Ok(Self {
-            tuning: config.tuning,
-            data_dir,
-            membership,
-            services,
-            mirror,
-            server,
-            address,
-            background,
-        })
+        Ok(Self { data_dir, mirroring, mirror, hosts, server, address, background })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -118,17 +142,16 @@ impl Host {
     }
 
     pub fn fleet(&self) -> Fleet {
-        self.services.fleet.clone()
+        self.mirroring.services.fleet.clone()
     }
 
     /// Returns after `stop`, once requests have drained and the last commit has ended.
     pub async fn run(self, stop: CancellationToken) -> Result<()> {
-        let Self { tuning, data_dir, membership, services, mirror, server, mut background, .. } =
-            self;
+        let Self { data_dir, mirroring, mirror, hosts, server, mut background, .. } = self;
         let serving = tokio::spawn(server.run(stop.clone()));
-        let mirroring = keep_mirroring(membership, mirror, &services, tuning, &stop);
+        let (mirroring, sharing) = (mirroring.run(mirror, &stop), hosts.run(stop.clone()));
         tokio::select! {
-            (served, ()) = async { tokio::join!(serving, mirroring) } => served?,
+            (served, (), ()) = async { tokio::join!(serving, mirroring, sharing) } => served?,
             // A host without one of its parts would go on looking sound.
             Some(Err(panic)) = background.join_next() => return Err(panic.into()),
         };
@@ -160,47 +183,4 @@ fn write_kubeconfig(
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     })
-}
-
-/// Starts over whenever storage loses data.
-async fn keep_mirroring(
-    mut membership: Membership,
-    mut mirror: Mirror,
-    services: &mirror::Services,
-    tuning: Tuning,
-    stop: &CancellationToken,
-) {
-    let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(60));
-    loop {
-        let started = tokio::time::Instant::now();
-        let lost = tokio::select! {
-            lost = stop.run_until_cancelled(services.storage.lost()) => lost,
-            () = membership.run(&mut mirror) => None,
-        };
-        mirror.stop().await;
-        let Some(lost) = lost else { return };
-        tracing::error!(
-            "storage plugin `{}` has lost its data; every member will be listed again",
-            lost.name()
-        );
-        services.fleet.forget_objects();
-        if started.elapsed() > Duration::from_secs(120) {
-            backoff.reset();
-        }
-        mirror = loop {
-            if stop.run_until_cancelled(backoff.wait()).await.is_none() {
-                return;
-            }
-            match start_over(&lost, services, tuning).await {
-                Ok(mirror) => break mirror,
-                Err(error) => tracing::error!("cannot start storage again: {error:#}"),
-            }
-        };
-        membership.begin(&mut mirror);
-    }
-}
-
-async fn start_over(lost: &Backend, services: &mirror::Services, tuning: Tuning) -> Result<Mirror> {
-    services.storage.reopen(lost.restart().await?).await?;
-    Mirror::restore(services.clone(), tuning, History::Lost).await
 }

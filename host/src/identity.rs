@@ -46,6 +46,11 @@ impl Identity {
         &self.token
     }
 
+    /// Tells it from another identity, and gives nothing away.
+    pub fn digest(&self) -> String {
+        crate::sandbox::digest(self.ca_certificate.as_bytes())
+    }
+
     /// A key that no client knows, for signing what we hand out and expect back.
     pub fn signing_key(&self) -> ring::hmac::Key {
         ring::hmac::Key::new(ring::hmac::HMAC_SHA256, self.ca_key.as_bytes())

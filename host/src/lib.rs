@@ -16,6 +16,7 @@ pub mod feed;
 pub mod files;
 pub mod fleet;
 pub mod host;
+pub mod hosts;
 pub mod hub;
 pub mod identity;
 pub mod import;

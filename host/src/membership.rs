@@ -45,9 +45,10 @@ pub struct Membership {
     /// Stale members that the operator has had purged.
     purging: BTreeSet<String>,
     wake: Arc<Notify>,
-    commands: mpsc::Receiver<(Command, oneshot::Sender<Answer>)>,
+    commands: mpsc::Receiver<Request>,
 }
 
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub enum Command {
     Confirm,
     Purge(String),
@@ -58,9 +59,16 @@ pub type Answer = Result<Vec<String>, String>;
 
 /// Takes the operator's commands.
 #[derive(Clone)]
-pub struct Commands(mpsc::Sender<(Command, oneshot::Sender<Answer>)>);
+pub struct Commands(mpsc::Sender<Request>);
+
+pub type Request = (Command, oneshot::Sender<Answer>);
 
 impl Commands {
+    pub fn channel() -> (Self, mpsc::Receiver<Request>) {
+        let (sender, requests) = mpsc::channel(8);
+        (Self(sender), requests)
+    }
+
     pub async fn send(&self, command: Command) -> Answer {
         let (reply, answer) = oneshot::channel();
         self.0.send((command, reply)).await.ok();
@@ -115,8 +123,9 @@ impl Membership {
         data_dir: &DataDir,
         fleet: Fleet,
         own: OwnObjects,
+        has_peers: bool,
     ) -> Result<(Self, Commands)> {
-        let (wake, (sender, commands)) = (Arc::new(Notify::new()), mpsc::channel(8));
+        let (wake, (sender, commands)) = (Arc::new(Notify::new()), Commands::channel());
         let setting = |hub| declared::Setting {
             hub,
             fleet: fleet.clone(),
@@ -124,13 +133,11 @@ impl Membership {
             wake: wake.clone(),
             taken: fixed.keys().cloned().collect(),
             trusts_kubeconfigs: config.trust_hub_kubeconfigs,
+            has_peers,
         };
         let declared =
             hub.map(|hub| Declared::new(setting(hub), &data_dir.roster())).transpose()?;
-        Ok((
-            Self { fleet, fixed, declared, purging: BTreeSet::new(), wake, commands },
-            Commands(sender),
-        ))
+        Ok((Self { fleet, fixed, declared, purging: BTreeSet::new(), wake, commands }, sender))
     }
 
     /// Gives a new mirror its first orders.
@@ -138,7 +145,12 @@ impl Membership {
         self.fixed.iter().for_each(|(name, order)| mirror.order(name, order.clone()));
         self.reconcile(mirror);
         mirror.first_orders_given();
-        for name in self.fleet.names().iter().filter(|name| self.is_stale(name)) {
+        for name in self
+            .fleet
+            .names()
+            .iter()
+            .filter(|name| self.is_stale(name) && self.host_of(name).is_none())
+        {
             tracing::warn!(member = %name, "it is not among this run's members; its stored objects are served until `moorline purge {name}`");
         }
     }
@@ -175,6 +187,15 @@ impl Membership {
             && !self.declared.as_ref().is_some_and(|declared| declared.has(name))
     }
 
+    /// The other host that has it among its members.
+    fn host_of(&self, name: &str) -> Option<String> {
+        let members = self.fleet.members();
+        let member = members
+            .get(name)
+            .filter(|member| !matches!(member.state, State::Stale | State::Purging))?;
+        Some(member.host.clone()).filter(|host| !host.is_empty())
+    }
+
     fn obey(&mut self, command: Command) -> Answer {
         let name = match command {
             Command::Confirm => {
@@ -202,6 +223,9 @@ impl Membership {
             return Err(format!(
                 "`{shown}` is declared on the hub; delete its PediaCluster instead"
             ));
+        }
+        if let Some(host) = self.host_of(&name).filter(|_| self.is_stale(&name)) {
+            return Err(format!("`{shown}` is a member of host {host}; give the command there"));
         }
         self.purging.insert(name);
         Ok(vec![format!("purging {shown}")])

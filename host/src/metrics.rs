@@ -21,7 +21,7 @@ use crate::fleet::{Fleet, Member, Phase, State};
 use crate::own::OwnObjects;
 use crate::resource::ResourceType;
 use crate::storage::{Query, Storage};
-use crate::{hub, plugins};
+use crate::{hosts, hub, plugins};
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -119,6 +119,9 @@ impl Metrics {
         scrape.members(&self.fleet.members());
         scrape.plugins(&self.statuses(&plugins::status::plugins()));
         scrape.hub(&self.statuses(&hub::status::hubs()));
+        scrape.hosts(&self.statuses(&hosts::status::hosts()));
+        let is_up = !self.storage.pulse().borrow().is_down;
+        scrape.gauge("storage_up", "Whether storage can be reached", [(Vec::new(), is_up.into())]);
         let Scrape(mut registry) = scrape;
         registry.register("requests", "Requests answered, by status", REQUESTS.clone());
         registry.register(
@@ -279,6 +282,27 @@ impl Scrape {
             "hub_awaiting_confirmation",
             "Things that wait for moorline confirm",
             each(|status| status.awaiting_confirmation.len() as f64),
+        );
+    }
+
+    fn hosts(&mut self, hosts: &[(String, hosts::status::Status)]) {
+        let each = |value: fn(&hosts::status::Status) -> f64| {
+            hosts.iter().map(move |(name, status)| (label("host", name), value(status)))
+        };
+        self.gauge(
+            "host_leads",
+            "Whether the host runs the jobs that have one owner",
+            each(|status| status.leads.into()),
+        );
+        self.gauge(
+            "host_members",
+            "Members that the host mirrors",
+            each(|status| status.members as f64),
+        );
+        self.gauge(
+            "host_problems",
+            "Ways in which the host is at odds with this one, or with the hub",
+            each(|status| status.problems.len() as f64),
         );
     }
 

@@ -9,6 +9,7 @@
 //! - A checkpoint is saved together with the writes it covers, so a crash repeats work but loses none.
 //! - Objects are swept only after a complete list, and a type is removed only on the member's or the operator's word.
 //! - When storage is slow, the member is read more slowly. No queue grows without a limit.
+//! - Among several hosts, a member is written only under a claim, from the checkpoints that the claim returned.
 //! - An unhealthy member gets nothing but probes, and no member waits for another.
 
 mod audit;
@@ -36,7 +37,7 @@ pub use self::selection::{LabelSelector, Narrowing, Selection, SyncResources};
 use self::supervisor::Supervisor;
 use crate::config::Tuning;
 use crate::feed::Feed;
-use crate::fleet::{self, Fleet, State};
+use crate::fleet::{self, Fleet, State, Wish};
 use crate::member::Connection;
 use crate::plugins::Chain;
 use crate::storage::{History, Storage};
@@ -48,7 +49,12 @@ pub struct Services {
     pub feed: Feed,
     pub fleet: Fleet,
     pub chain: watch::Receiver<Arc<Chain>>,
+    /// None on a host that is alone, which mirrors all members.
+    pub seats: Option<watch::Receiver<Seats>>,
 }
+
+/// Among several hosts, the members that this one is to mirror, each with its fence.
+pub type Seats = BTreeMap<String, u64>;
 
 /// What is to become of one member.
 #[derive(Clone, PartialEq)]
@@ -133,12 +139,24 @@ impl Mirror {
                 }),
             );
         }
+        let wish = match order {
+            Order::Sync(_) => Wish::Sync,
+            Order::Keep(_) | Order::Stop => Wish::Keep,
+            Order::Purge => Wish::Purge,
+        };
+        if fleet.members().get(name).is_some_and(|member| member.wish != wish) {
+            fleet.update(name, |member| member.wish = wish);
+        }
         if let Some(orders) = self.orders.get(name) {
             orders.send_if_modified(|held| std::mem::replace(held, order) != *held);
             return;
         }
         // Until its supervisor gets to run, it must not pass for stale.
-        fleet.update(name, |member| member.state = State::Connecting);
+        fleet.update(name, |member| {
+            if member.state == State::Stale {
+                member.state = State::Connecting;
+            }
+        });
         let (sender, orders) = watch::channel(order);
         self.supervisors.spawn(
             Supervisor::new(
@@ -146,6 +164,7 @@ impl Mirror {
                 name,
                 orders,
                 self.stored.remove(name).unwrap_or_default(),
+                self.history,
             )
             .run(),
         );

@@ -95,6 +95,7 @@ struct Shared {
     /// Also the writers' lock: a backend is swapped only between commits.
     marks: tokio::sync::Mutex<Marks>,
     head: AtomicU64,
+    epoch: Mutex<String>,
     /// For the members that have not been claimed.
     fence: AtomicU64,
     indexed: Vec<moorline_query::Path>,
@@ -128,6 +129,7 @@ impl Storage {
             backend: RwLock::new(backend.clone()),
             marks: Marks::load(marks)?.into(),
             head: AtomicU64::new(0),
+            epoch: Mutex::default(),
             fence: AtomicU64::new(0),
             indexed,
             listeners: Mutex::default(),
@@ -150,6 +152,7 @@ impl Storage {
         let history = marks.record(&opened)?;
         self.advance(&backend, opened.head);
         self.0.fence.store(opened.head, Ordering::SeqCst);
+        *self.0.epoch.lock() = opened.epoch;
         *self.0.backend.write() = backend;
         self.0.listeners.lock().values().for_each(|listener| listener.send_replace(()));
         Ok(history)
@@ -192,6 +195,11 @@ impl Storage {
     /// The newest revision that this host has seen committed.
     pub fn head(&self) -> u64 {
         self.0.head.load(Ordering::SeqCst)
+    }
+
+    /// Names the store's history.
+    pub fn epoch(&self) -> String {
+        self.0.epoch.lock().clone()
     }
 
     fn advance(&self, backend: &Backend, head: u64) {

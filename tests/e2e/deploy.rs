@@ -4,6 +4,7 @@ mod chart;
 mod fleet;
 mod packages;
 mod pod;
+mod replicas;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,12 +1,14 @@
 //! PostgreSQL as storage, and several hosts on it.
 
 mod bad_input;
+mod faults;
+mod hosts;
 mod storage;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
-use moorline_tests::{Api, Cluster, Host, eventually, objects};
+use anyhow::{Result, anyhow, ensure};
+use moorline_tests::{Api, Cluster, Host, HostBuilder, Installation, eventually, objects};
 use serde_json::{Value, json};
 
 /// The ConfigMaps of a namespace that one test has to itself.
@@ -81,4 +83,42 @@ fn key_of(object: &Value) -> (String, String) {
 
 fn contents(items: &[Value]) -> Contents {
     items.iter().map(|item| (key_of(item), item["data"].clone())).collect()
+}
+
+fn declare_all(
+    installation: &Installation,
+    members: &[(&str, &Cluster)],
+    maps: &Maps,
+) -> Result<()> {
+    members.iter().try_for_each(|(name, cluster)| {
+        installation.declare(name, &cluster.member(), maps.namespace)
+    })
+}
+
+fn start_together<const N: usize>(host: &HostBuilder) -> Result<[Host; N]> {
+    let started = std::thread::scope(|scope| {
+        let starting = [(); N].map(|()| scope.spawn(|| host.start()));
+        starting
+            .into_iter()
+            .map(|thread| thread.join().expect("it does not panic"))
+            .collect::<Result<Vec<_>>>()
+    });
+    started?.try_into().map_err(|_| anyhow!("a host is missing"))
+}
+
+/// Waits until exactly one of the hosts leads, by its own log and by all their statuses. Returns its index.
+fn wait_leader(hosts: &[&Host]) -> Result<usize> {
+    eventually("one host leads", || {
+        let leads = |index: &usize| {
+            let log = hosts[*index].log();
+            log.rfind("this host leads") > log.rfind("this host no longer leads")
+        };
+        let leaders: Vec<_> = (0..hosts.len()).filter(leads).collect();
+        ensure!(leaders.len() == 1, "the leaders are {leaders:?}");
+        let name = hosts[leaders[0]].name()?;
+        for host in hosts {
+            ensure!(host.peers()?.get(&name).is_some_and(|status| status["leads"] == true));
+        }
+        Ok(leaders[0])
+    })
 }

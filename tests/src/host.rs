@@ -98,6 +98,15 @@ impl Host {
         self.process.kill();
     }
 
+    /// Pauses it, as a stalled machine would.
+    pub fn freeze(&self) -> Result<()> {
+        self.process.signal(Signal::SIGSTOP)
+    }
+
+    pub fn thaw(&self) -> Result<()> {
+        self.process.signal(Signal::SIGCONT)
+    }
+
     /// Kills it if it still runs, then starts it as before, on the same data folder and with an empty log.
     pub fn restart(&mut self) -> Result<()> {
         self.kill();

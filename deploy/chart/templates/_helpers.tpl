@@ -23,6 +23,18 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end -}}
 {{- end -}}
 
+{{/* Not empty if the mirror is in PostgreSQL, where hosts can share it. */}}
+{{- define "moorline.shared" -}}
+{{- $storage := get (.Values.config | default dict) "storage" -}}
+{{- if and .Values.postgres.urlSecret (has $storage (list "sqlite" "memory")) -}}
+{{- fail (printf "postgres.urlSecret is set, but config.storage is %s; remove one" $storage) -}}
+{{- else if or .Values.postgres.urlSecret (eq $storage "postgres") -}}
+true
+{{- else if gt (int .Values.replicas) 1 -}}
+{{- fail (printf "replicas is %d, but with %s each pod would have a mirror and revisions of its own; set postgres.urlSecret, or keep one replica" (int .Values.replicas) ($storage | default "sqlite")) -}}
+{{- end -}}
+{{- end -}}
+
 {{/* The host's config file, or nothing. */}}
 {{- define "moorline.config" -}}
 {{- $config := deepCopy (.Values.config | default dict) -}}
@@ -33,6 +45,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end -}}
 {{- range $name, $reference := .Values.plugins.oci -}}
 {{- $config = mergeOverwrite $config (dict "pluginConfig" (dict $name (dict "source" $reference))) -}}
+{{- end -}}
+{{- if include "moorline.shared" . -}}
+{{- $config = merge $config (dict "storage" "postgres") -}}
 {{- end -}}
 {{- with $config }}{{ toYaml . }}{{ end -}}
 {{- end -}}

@@ -1,6 +1,8 @@
 {{- $name := include "moorline.name" . }}
 {{- $config := include "moorline.config" . }}
 {{- $plugins := include "moorline.pluginVolume" . }}
+{{- $shared := include "moorline.shared" . }}
+{{- $postgres := .Values.postgres }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -8,9 +10,16 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "moorline.labels" . | nindent 4 }}
 spec:
+  replicas: {{ .Values.replicas }}
+  {{- if $shared }}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  minReadySeconds: 5
+  {{- else }}
   # Only one host can use the data folder at a time.
-  replicas: 1
   strategy: {type: Recreate}
+  {{- end }}
   selector:
     matchLabels: {{- include "moorline.selector" . | nindent 6 }}
   template:
@@ -35,6 +44,14 @@ spec:
       {{- with .Values.image.pullSecrets }}
       imagePullSecrets: {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- if $shared }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "moorline.selector" . | nindent 14 }}
+      {{- end }}
       containers:
         - name: moorline
           image: {{ include "moorline.image" . | quote }}
@@ -56,8 +73,16 @@ spec:
             {{- if $plugins }}
             - --plugins=/etc/moorline/plugins
             {{- end }}
-          {{- if or .Values.plugins.registrySecret .Values.extraEnv }}
+          {{- if or .Values.plugins.registrySecret .Values.extraEnv $postgres.urlSecret $postgres.caSecret }}
           env:
+            {{- with $postgres.urlSecret }}
+            - name: MOORLINE_DATABASE_URL
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: {{ quote $postgres.urlKey }}}
+            {{- end }}
+            {{- if $postgres.caSecret }}
+            - {name: PGSSLROOTCERT, value: /etc/moorline/postgres/ca.crt}
+            {{- end }}
             {{- if .Values.plugins.registrySecret }}
             - {name: DOCKER_CONFIG, value: /etc/moorline/registry}
             {{- end }}
@@ -80,6 +105,12 @@ spec:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
             periodSeconds: 5
             timeoutSeconds: 5
+          {{- if and $shared (semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version) }}
+          # It serves on while the Service stops sending it requests.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
+          {{- end }}
           resources: {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false
@@ -98,12 +129,15 @@ spec:
             {{- if .Values.plugins.registrySecret }}
             - {name: registry, mountPath: /etc/moorline/registry, readOnly: true}
             {{- end }}
+            {{- if $postgres.caSecret }}
+            - {name: postgres, mountPath: /etc/moorline/postgres, readOnly: true}
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
         - name: data
-          {{- if .Values.persistence.enabled }}
+          {{- if and .Values.persistence.enabled (not $shared) }}
           persistentVolumeClaim: {claimName: {{ .Values.persistence.existingClaim | default $name | quote }}}
           {{- else }}
           emptyDir: {}
@@ -123,6 +157,12 @@ spec:
           secret:
             secretName: {{ quote . }}
             items: [{key: .dockerconfigjson, path: config.json}]
+        {{- end }}
+        {{- with $postgres.caSecret }}
+        - name: postgres
+          secret:
+            secretName: {{ quote . }}
+            items: [{key: ca.crt, path: ca.crt}]
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}

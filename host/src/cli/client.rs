@@ -48,9 +48,20 @@ pub fn explain(error: kube::Error) -> anyhow::Error {
 
 /// The hub's status, if the host has a hub.
 pub async fn hub(location: &Location) -> Result<Option<crate::hub::status::Status>> {
-    match request_list(location, &crate::hub::status::hubs()).await? {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-        list => Ok(statuses(&list.map_err(explain)?)?.pop().map(|(_, status)| status)),
+    Ok(statuses_if_served(location, &crate::hub::status::hubs())
+        .await?
+        .pop()
+        .map(|(_, status)| status))
+}
+
+/// None if the host does not have the type.
+pub async fn statuses_if_served<T: DeserializeOwned>(
+    location: &Location,
+    resource: &ResourceType,
+) -> Result<Vec<(String, T)>> {
+    match request_list(location, resource).await? {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
+        list => statuses(&list.map_err(explain)?),
     }
 }
 

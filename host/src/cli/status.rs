@@ -9,7 +9,7 @@ use super::output::{self, Format};
 use crate::config::Location;
 use crate::fleet::status::{Status, SyncCondition, pediaclusters};
 use crate::resource::ResourceType;
-use crate::text;
+use crate::{hosts, text};
 
 /// A cause that many resources share is not worth more lines than this.
 const MOST_PROBLEMS: usize = 10;
@@ -55,6 +55,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             problems(status).map(move |problem| text::printable(&format!("{name}: {problem}")))
         })
         .collect();
+    problems.extend(show_hosts(&args.location).await?);
     let hub = client::hub(&args.location).await?.unwrap_or_default();
     let waiting = hub
         .awaiting_confirmation
@@ -71,6 +72,30 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         output::line(format_args!("\n{}", problems.join("\n")))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Prints the hosts, if this is one of several, and returns their problems.
+async fn show_hosts(location: &Location) -> Result<Vec<String>> {
+    let hosts: Vec<(_, hosts::status::Status)> =
+        client::statuses_if_served(location, &hosts::status::hosts()).await?;
+    if !hosts.is_empty() {
+        let rows = hosts.iter().map(|(name, host)| {
+            [
+                name.clone(),
+                host.leads.to_string(),
+                host.members.to_string(),
+                host.sharding_name.clone(),
+            ]
+        });
+        output::line("")?;
+        output::table(["HOST", "LEADS", "MEMBERS", "SHARD"], rows)?;
+    }
+    let problems = hosts
+        .iter()
+        .flat_map(|(name, host)| host.problems.iter().map(move |problem| (name, problem)));
+    Ok(problems
+        .map(|(name, problem)| text::printable(&format!("host {name}: {problem}")))
+        .collect())
 }
 
 fn summary(name: &str, status: &Status) -> [String; 5] {

@@ -20,6 +20,9 @@ const PAUSE: Duration = Duration::from_millis(50);
 pub struct Status {
     pub apiserver: String,
     pub version: String,
+    /// Among several hosts, the one that mirrors it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub host: String,
     pub conditions: Vec<Condition>,
     pub sync_resources: Vec<GroupStatus>,
 }
@@ -79,6 +82,7 @@ pub fn info() -> ResourceInfo {
         reason("Validated"),
         reason("SynchroRunning"),
         reason("ClusterHealthy"),
+        column("Host", "string", ".status.host", true),
     ];
     ResourceInfo {
         columns: Some(columns),
@@ -131,6 +135,7 @@ impl Status {
         Self {
             apiserver: member.server.clone(),
             version,
+            host: member.host.clone(),
             conditions,
             sync_resources: groups(member),
         }
@@ -160,7 +165,7 @@ fn conditions(member: &Member) -> Vec<Condition> {
             ("False", "InvalidConfig", cause),
             unwatched,
         ],
-        State::Held => [valid, trouble.unwrap_or(("False", "WaitInit", "")), unwatched],
+        State::Held => [valid, trouble.unwrap_or(("False", "WaitInit", &notices)), unwatched],
         State::Purging => {
             [valid, ("False", "Shutdown", "its stored objects are being removed"), unwatched]
         }
@@ -218,18 +223,18 @@ fn groups(member: &Member) -> Vec<GroupStatus> {
 
 fn sync_condition(stream: &Stream) -> SyncCondition {
     let (status, reason, message) = match &stream.phase {
-        Phase::Pending => ("Pending", "", ""),
-        Phase::Listing if stream.listed => ("Pending", "Relisting", ""),
-        Phase::Listing | Phase::Syncing => ("Syncing", "", ""),
-        Phase::Filtering(message) => ("Syncing", "FilterFailed", message.as_str()),
-        Phase::Failed { reason, message } => ("Error", *reason, message.as_str()),
-        Phase::Stopped { reason, message } => ("Stop", *reason, message.as_str()),
+        Phase::Pending => ("Pending", String::new(), ""),
+        Phase::Listing if stream.listed => ("Pending", "Relisting".into(), ""),
+        Phase::Listing | Phase::Syncing => ("Syncing", String::new(), ""),
+        Phase::Filtering(message) => ("Syncing", "FilterFailed".into(), message.as_str()),
+        Phase::Failed { reason, message } => ("Error", format!("{reason:?}"), message.as_str()),
+        Phase::Stopped { reason, message } => ("Stop", format!("{reason:?}"), message.as_str()),
     };
     SyncCondition {
         version: stream.info.id.version.clone(),
         storage_version: stream.info.id.version.clone(),
         status: status.into(),
-        reason: reason.into(),
+        reason,
         message: message.into(),
         initial_list_phase: !stream.listed,
         last_transition_time: timestamp(stream.since),

@@ -39,12 +39,7 @@ pub fn spec_of(object: &Value) -> Result<PediaClusterSpec> {
             .all(|reference| reference.is_null() || reference.is_object()),
         "each entry of `spec.authenticationFrom` must be a Secret's `name` and `key`"
     );
-    let spec = PediaClusterSpec::deserialize(spec).context("in `spec`")?;
-    ensure!(
-        spec.sharding_name.as_ref().is_none_or(String::is_empty),
-        "`spec.shardingName` is not supported, since one host mirrors all members; remove it"
-    );
-    Ok(spec)
+    PediaClusterSpec::deserialize(spec).context("in `spec`")
 }
 
 /// `secret` gives the base64 text of a Secret's key.
@@ -211,7 +206,6 @@ mod tests {
                 "authenticationFrom",
             ),
             (json!({"apiserver": "a", "certData": "aHVudGVyMg=="}), "go together"),
-            (json!({"shardingName": "a"}), "shardingName"),
             (json!({"tokn": "hunter2"}), "tokn"),
         ] {
             let error = format!("{:#}", resolve(spec, false).err().unwrap());

@@ -29,6 +29,8 @@ pub struct Setting {
     /// The names of the kubeconfigs' members, which win.
     pub taken: BTreeSet<String>,
     pub trusts_kubeconfigs: bool,
+    /// Whether it can be one of several hosts.
+    pub has_peers: bool,
 }
 
 pub struct Declared {
@@ -56,6 +58,7 @@ impl Declared {
                 setting.hub.clone(),
                 setting.wake.clone(),
                 setting.trusts_kubeconfigs,
+                setting.has_peers,
             ),
             setting,
             roster,
@@ -308,6 +311,7 @@ fn without_credentials(object: &Value) -> Value {
             "syncResourcesRefName",
             "namespaces",
             "labelSelector",
+            "shardingName",
         ],
     );
     if let Some(from) =

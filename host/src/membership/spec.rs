@@ -45,7 +45,7 @@ pub struct PediaClusterSpec {
     pub namespaces: Option<Vec<String>>,
     /// Mirror only objects with these labels.
     pub label_selector: Option<LabelSelector>,
-    /// Must be empty: one host mirrors all members.
+    /// Among several hosts, only those with this --sharding-name mirror it.
     pub sharding_name: Option<String>,
 }
 

@@ -8,7 +8,7 @@ use super::Services;
 use super::session::Session;
 use super::writer::{Saved, Writer};
 use crate::backoff::Backoff;
-use crate::fleet::Phase;
+use crate::fleet::{Phase, Reason};
 use crate::listwatch::{Part, Source, SourceError};
 use crate::resource::ResourceType;
 use crate::storage::StorageError;
@@ -30,7 +30,7 @@ pub async fn vanished(session: Arc<Session>, resource: ResourceType, saved: Save
         (Backoff::new(Duration::from_secs(1), Duration::from_secs(120)), 0);
     let stop = |message: String| {
         session.update_stream(&resource, |stream| {
-            stream.enter(Phase::Stopped { reason: "SynchroRemoved", message })
+            stream.enter(Phase::Stopped { reason: Reason::SynchroRemoved, message })
         })
     };
     stop("the member no longer lists it".into());
@@ -69,7 +69,8 @@ pub async fn member(services: &Services, name: &str, saved: &HashMap<ResourceTyp
 async fn resource_of(services: &Services, member: &str, resource: &ResourceType, saved: &Saved) {
     let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
     while let Err(error) = purge(services, member, saved).await {
-        let phase = Phase::Stopped { reason: "CleanResourceFailed", message: error.to_string() };
+        let phase =
+            Phase::Stopped { reason: Reason::CleanResourceFailed, message: error.to_string() };
         services.fleet.update_stream(member, resource, |stream| stream.enter(phase));
         backoff.wait().await;
     }

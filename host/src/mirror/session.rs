@@ -14,7 +14,7 @@ use super::stream::Stream;
 use super::writer::Saved;
 use super::{Context, Plan, retire};
 use crate::discovery::{Catalog, Discovery};
-use crate::fleet::{self, Phase};
+use crate::fleet::{self, Phase, Reason};
 use crate::listwatch::{Part, SourceError};
 use crate::resource::{ResourceInfo, ResourceType};
 use crate::sandbox::wit;
@@ -181,7 +181,7 @@ impl Session {
             Job::RemoveIfGone => tokio::spawn(retire::vanished(session, resource, saved)),
             Job::Hold(message) => tokio::spawn(async move {
                 session.update_stream(&resource, |stream| {
-                    stream.enter(Phase::Stopped { reason: "Pause", message })
+                    stream.enter(Phase::Stopped { reason: Reason::Pause, message })
                 });
             }),
         }

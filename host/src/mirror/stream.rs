@@ -14,7 +14,7 @@ use super::session::Session;
 use super::sources::Sources;
 use super::writer::{Saved, Writer};
 use crate::backoff::{Backoff, jittered};
-use crate::fleet::Phase;
+use crate::fleet::{Phase, Reason};
 use crate::listwatch::{Part, SourceError};
 use crate::object::{Object, ObjectError};
 use crate::plugins::Pipeline;
@@ -122,7 +122,7 @@ impl Stream {
 
     async fn run_with(&mut self, pipeline: &Pipeline) {
         if let Some(message) = pipeline.blockage() {
-            self.enter(Phase::Stopped { reason: "FilterBlocked", message });
+            self.enter(Phase::Stopped { reason: Reason::FilterBlocked, message });
             return std::future::pending().await;
         }
         let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(60));
@@ -218,13 +218,13 @@ impl Stream {
             }
             Break::Source(SourceError::NotFound) => {
                 self.session.discovery.refresh();
-                ("ResourceWatchFailed", is_lasting)
+                (Reason::ResourceWatchFailed, is_lasting)
             }
-            Break::Source(SourceError::Other(_)) => ("ResourceWatchFailed", is_lasting),
+            Break::Source(SourceError::Other(_)) => (Reason::ResourceWatchFailed, is_lasting),
             Break::Source(SourceError::Forbidden(_)) | Break::Object(_) | Break::Panic => {
-                ("ResourceWatchFailed", true)
+                (Reason::ResourceWatchFailed, true)
             }
-            Break::Storage(_) => ("StorageFailed", true),
+            Break::Storage(_) => (Reason::StorageFailed, true),
         };
         let message = cause.to_string();
         if is_news {

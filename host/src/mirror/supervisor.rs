@@ -1,5 +1,7 @@
 //! Carries out the latest order for one member: above all, probes it, and runs a session for as long as it is healthy.
 
+mod seat;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +9,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use self::seat::Seat;
 use super::checkpoint::Checkpoint;
 use super::session::Session;
 use super::writer::Saved;
@@ -15,16 +18,22 @@ use crate::backoff::Backoff;
 use crate::fleet::{self, Phase, State};
 use crate::member::{Connection, Monitor};
 use crate::resource::ResourceType;
+use crate::storage::History;
 
 pub struct Supervisor {
     member: Member,
     saved: HashMap<ResourceType, Saved>,
+    /// Among several hosts, the fence under which `saved` was read.
+    claim: Option<u64>,
+    history: History,
 }
 
 struct Member {
     context: Arc<Context>,
     name: String,
     orders: watch::Receiver<Order>,
+    /// Under which the present order is carried out.
+    seat: Seat,
 }
 
 impl Supervisor {
@@ -33,17 +42,19 @@ impl Supervisor {
         name: &str,
         orders: watch::Receiver<Order>,
         checkpoints: Vec<Checkpoint>,
+        history: History,
     ) -> Self {
-        let saved = checkpoints
-            .into_iter()
-            .map(|checkpoint| (checkpoint.info.id.clone(), Arc::new(Some(checkpoint).into())));
-        Self { member: Member { context, name: name.to_owned(), orders }, saved: saved.collect() }
+        let member = Member { context, name: name.to_owned(), orders, seat: Seat::Alone };
+        Self { member, saved: saved(checkpoints), claim: None, history }
     }
 
     /// Returns when told to stop, once its last commit has ended.
     pub async fn run(mut self) {
         loop {
             let order = self.member.orders.borrow_and_update().clone();
+            if order != Order::Stop && !self.take_seat(&order).await {
+                continue;
+            }
             match &order {
                 Order::Stop => break,
                 Order::Sync(plan) => self.sync(plan).await,
@@ -69,18 +80,25 @@ impl Supervisor {
                 }
             }
         }
-        for saved in self.saved.values() {
+        self.let_go().await;
+    }
+
+    /// Returns once its last commit has ended.
+    async fn let_go(&mut self) {
+        for (_, saved) in self.saved.drain() {
             drop(saved.lock().await);
+        }
+        if self.claim.take().is_some() {
+            self.member.update(|member| member.claim = None);
         }
     }
 
     /// Returns when another order is to be carried out.
     async fn sync(&mut self, plan: &Plan) {
         let (member, order) = (&self.member, Order::Sync(plan.clone()));
+        member.adopt(plan);
         member.update(|held| {
-            (held.server, held.labels, held.refusal) =
-                (plan.server.clone(), plan.labels.clone(), None);
-            held.connection = Some(Connection::clone(&plan.connection));
+            held.refusal = None;
             if !matches!(held.state, State::Healthy | State::Unhealthy(_)) {
                 held.state = State::Connecting;
                 held.streams.values_mut().for_each(|stream| stream.enter(Phase::Pending));
@@ -113,10 +131,20 @@ impl Supervisor {
     }
 }
 
+fn saved(checkpoints: Vec<Checkpoint>) -> HashMap<ResourceType, Saved> {
+    checkpoints
+        .into_iter()
+        .map(|checkpoint| (checkpoint.info.id.clone(), Arc::new(Some(checkpoint).into())))
+        .collect()
+}
+
 impl Member {
+    /// Also completes when the member changes hands.
     async fn another_order(&self, present: &Order) {
-        if self.orders.clone().wait_for(|order| order != present).await.is_err() {
-            std::future::pending().await
+        let mut orders = self.orders.clone();
+        tokio::select! {
+            true = async { orders.wait_for(|order| order != present).await.is_ok() } => {}
+            () = self.another_seat() => {}
         }
     }
 
@@ -126,7 +154,7 @@ impl Member {
             self.another_order(&Order::Sync(running.clone())).await;
             let order = self.orders.borrow().clone();
             let Order::Sync(Plan { connection, .. }) = &order else { return };
-            if Arc::ptr_eq(connection, &running.connection) {
+            if Arc::ptr_eq(connection, &running.connection) || self.present_seat() != self.seat {
                 return;
             }
             tokio::select! {
@@ -172,6 +200,13 @@ impl Member {
                 monitor.connection.disconnect();
             }
             member.pause(State::Unhealthy(cause));
+        });
+    }
+
+    fn adopt(&self, plan: &Plan) {
+        self.update(|held| {
+            (held.server, held.labels) = (plan.server.clone(), plan.labels.clone());
+            held.connection = Some(Connection::clone(&plan.connection));
         });
     }
 

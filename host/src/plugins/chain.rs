@@ -61,6 +61,12 @@ impl Chain {
         Self { filters: in_order(filters), gates: in_order(gates), _scratch: None }
     }
 
+    /// All that decides what the inbound filters do, in their order.
+    pub fn inbound_filters(&self) -> serde_json::Value {
+        let inbound = self.filters.iter().filter(|link| link.matching.goes(Direction::Inbound));
+        inbound.map(|link| serde_json::json!([link.digest, link.matching])).collect()
+    }
+
     pub fn inbound(&self, member: &Arc<Member>, info: &ResourceInfo) -> Pipeline {
         self.pipeline(Direction::Inbound, member, info)
     }

@@ -42,7 +42,11 @@ fn unusual_values() -> Result<Value> {
 
 #[test]
 fn the_chart_passes_lint_and_has_the_hosts_version_and_documented_values() -> Result<()> {
-    for values in [json!({}), unusual_values()?] {
+    for values in [
+        json!({}),
+        unusual_values()?,
+        json!({"replicas": 3, "postgres": {"urlSecret": "db", "caSecret": "db"}}),
+    ] {
         helm(&["lint", "--strict"], &shipped("chart"), &values, None)?;
     }
     let read = |file| anyhow::Ok(serde_saphyr::from_str(&fs::read_to_string(shipped(file))?)?);
@@ -63,7 +67,11 @@ fn the_chart_passes_lint_and_has_the_hosts_version_and_documented_values() -> Re
 #[test]
 fn wrong_values_are_refused_by_name() {
     for (values, words) in [
-        (json!({"replicas": 2}), "replicas"),
+        (json!({"replicas": 2}), "replicas is 2, but with sqlite each pod would have a mirror"),
+        (
+            json!({"postgres": {"urlSecret": "db"}, "config": {"storage": "memory"}}),
+            "config.storage is memory",
+        ),
         (json!({"persistence": {"size": "lots"}}), "size"),
         (json!({"port": 443}), "port"),
         (json!({"plugins": {"oci": {"mask": "registry.example.com/mask:latest"}}}), "mask"),
@@ -90,7 +98,7 @@ fn with_bare_hub_the_pods_account_can_finish_a_namespace() -> Result<()> {
 }
 
 /// Has the API server judge the pod itself, under the strictest Pod Security Standard.
-fn admitted_pod(hub: &Cluster) -> Result<Value> {
+pub fn admitted_pod(hub: &Cluster) -> Result<Value> {
     let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     let namespace = format!("/api/v1/namespaces/{NAMESPACE}");
     hub.api().patch(&namespace, &json!({"metadata": {"labels": labels}}))?;

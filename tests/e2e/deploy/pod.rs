@@ -17,6 +17,7 @@ pub struct Pod {
     /// Its service account's.
     pub token: String,
     data_mount: String,
+    env: Vec<(String, String)>,
 }
 
 pub fn template(hub: &Cluster) -> Result<Value> {
@@ -40,6 +41,9 @@ impl Pod {
                 fetch("persistentvolumeclaims", &claim["claimName"])?;
                 data_mount = Some(path);
                 continue;
+            } else if volume.get("emptyDir").is_some() {
+                data_mount = Some(path);
+                continue;
             } else if let Some(secret) = volume.get("secret") {
                 fetch("secrets", &secret["secretName"])?
             } else {
@@ -53,8 +57,27 @@ impl Pod {
             }
             mounts.push((path, dir));
         }
+        let variable = |variable: &Value| {
+            let value = match variable.pointer("/valueFrom/secretKeyRef") {
+                Some(from) => {
+                    let secret = fetch("secrets", &from["name"])?;
+                    String::from_utf8(
+                        BASE64_STANDARD.decode(text(&secret["data"][text(&from["key"])?])?)?,
+                    )?
+                }
+                None => text(&variable["value"])?.to_owned(),
+            };
+            Ok((text(&variable["name"])?.to_owned(), value))
+        };
+        let env = each(&container["env"]).map(variable).collect::<Result<_>>()?;
         let token = issue_token(hub, NAMESPACE, text(&spec["serviceAccountName"])?, json!({}))?;
-        Ok(Self { container, mounts, token, data_mount: data_mount.context("no data volume")? })
+        Ok(Self {
+            container,
+            mounts,
+            token,
+            env,
+            data_mount: data_mount.context("no data volume")?,
+        })
     }
 
     pub fn args(&self) -> Result<Vec<&str>> {
@@ -81,6 +104,9 @@ impl Pod {
                 Some((flag, path)) => host = host.flag(flag, self.outside(path)?),
                 None => host = host.arg(arg),
             }
+        }
+        for (name, value) in &self.env {
+            host = host.env(name, self.outside(value).unwrap_or_else(|_| value.into()));
         }
         host.start()
     }

@@ -23,6 +23,7 @@ pub struct Planner {
     hub: Hub,
     wake: Arc<Notify>,
     trusts_kubeconfigs: bool,
+    has_peers: bool,
     lists: Following,
     in_use: Kept,
     /// What the last pass used. Whatever this pass does not take over is dropped at its end.
@@ -37,12 +38,13 @@ struct Kept {
 }
 
 impl Planner {
-    pub fn new(hub: Hub, wake: Arc<Notify>, trusts_kubeconfigs: bool) -> Self {
+    pub fn new(hub: Hub, wake: Arc<Notify>, trusts_kubeconfigs: bool, has_peers: bool) -> Self {
         let lists = hub.follow(Selector::all(&cluster_sync_resources().id), &wake);
         Self {
             hub,
             wake,
             trusts_kubeconfigs,
+            has_peers,
             lists,
             in_use: Kept::default(),
             earlier: Kept::default(),
@@ -66,6 +68,12 @@ impl Planner {
         let invalid =
             |reason, error: anyhow::Error| Some(Trouble::new(reason, &format!("{error:#}")));
         let spec = credentials::spec_of(object).map_err(|error| invalid("InvalidConfig", error))?;
+        if !self.has_peers && spec.sharding_name.as_ref().is_some_and(|name| !name.is_empty()) {
+            let error = anyhow!(
+                "`spec.shardingName` is for several hosts, which need --storage postgres and a cluster as their --hub; remove it"
+            );
+            return Err(invalid("InvalidConfig", error));
+        }
         let mut is_pending =
             spec.sync_resources_ref_name.is_some() && self.lists.view.borrow().is_pending();
         let access = credentials::access(object, &spec, self.trusts_kubeconfigs, |reference| {

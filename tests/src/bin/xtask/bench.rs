@@ -1,28 +1,31 @@
 //! The benchmarks, a module each. They print Markdown tables for `docs/performance.md`.
 
+mod hosts;
 mod idle;
 mod plugins;
 mod search;
 mod sync;
 mod teardown;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use moorline_tests::{Cluster, pods};
+use moorline_tests::{Cluster, Database, HostBuilder, Postgres, pods};
 
 #[derive(clap::Subcommand)]
 pub enum Benchmark {
-    /// The first sync of a member's pods into SQLite, with the default filters
+    /// The first sync of a member's pods, with the default filters
     Sync(sync::Options),
     /// A call to a filter, a load from the cache, many reloads and many plugins
     Plugins(plugins::Options),
-    /// Searches of pods in SQLite, in one member and in ten
+    /// Searches of pods, in one member and in ten
     Search(search::Options),
     /// Memory at rest, the cost of each further member, and the time to restart
     Idle(idle::Options),
     /// The removal of many namespaces from a bare hub, beside kube-controller-manager
     Teardown(teardown::Options),
+    /// Three hosts on PostgreSQL: the delay of a change, and the time to take members over
+    Hosts(hosts::Options),
 }
 
 impl Benchmark {
@@ -31,9 +34,56 @@ impl Benchmark {
             Self::Sync(options) => sync::run(options),
             Self::Plugins(options) => plugins::run(options),
             Self::Search(options) => search::run(options),
+            Self::Hosts(options) => hosts::run(options),
             Self::Idle(options) => idle::run(options),
             Self::Teardown(options) => teardown::run(options),
         }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum Storage {
+    Sqlite,
+    Postgres,
+}
+
+/// New, empty storage for one host.
+enum Store {
+    Sqlite,
+    Postgres(Box<Postgres>, Database),
+}
+
+impl Store {
+    fn new(storage: Storage) -> Result<Self> {
+        if storage == Storage::Sqlite {
+            return Ok(Self::Sqlite);
+        }
+        let server = Postgres::start_durable()?;
+        let database = server.database()?;
+        Ok(Self::Postgres(server.into(), database))
+    }
+
+    fn under(&self, host: HostBuilder) -> HostBuilder {
+        match self {
+            Self::Sqlite => host,
+            Self::Postgres(_, database) => host.database(&database.url()),
+        }
+    }
+
+    /// What is spent outside the host.
+    fn cpu(&self) -> Result<Duration> {
+        match self {
+            Self::Sqlite => Ok(Duration::ZERO),
+            Self::Postgres(server, _) => server.cpu(),
+        }
+    }
+
+    /// Does now what the server would do within minutes of a sync.
+    fn settle(&self) -> Result<()> {
+        let Self::Postgres(server, database) = self else { return Ok(()) };
+        ["VACUUM ANALYZE", "CHECKPOINT"]
+            .into_iter()
+            .try_for_each(|chore| server.sql(&database.name, chore).map(drop))
     }
 }
 

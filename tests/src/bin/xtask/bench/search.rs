@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use moorline_tests::{Api, Cluster, Host, escape, events, eventually_within, pods};
 use serde_json::Value;
 
-use super::{cluster_with_pods, mebibytes};
+use super::{Storage, Store, cluster_with_pods, mebibytes};
 use crate::cargo::HostChoice;
 
 const PODS: &str = "/api/v1/pods";
@@ -19,6 +19,9 @@ const PODS: &str = "/api/v1/pods";
 pub struct Options {
     #[command(flatten)]
     host: HostChoice,
+    /// Where they are stored
+    #[arg(long, default_value = "sqlite")]
+    storage: Storage,
     /// How many pods a member holds
     #[arg(long, default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(2000..))]
     pods: u32,
@@ -41,10 +44,12 @@ pub fn run(options: &Options) -> Result<()> {
 
     let mut columns = Vec::new();
     for &members in &options.members {
-        let mut host = mirror(Host::builder().program(&program), &cluster, members)?;
+        let store = Store::new(options.storage)?;
+        let mut host = mirror(store.under(Host::builder().program(&program)), &cluster, members)?;
+        store.settle()?;
         let mut column = Vec::new();
         for (name, path) in searches(&host.fleet(), count, members)? {
-            column.push((name, measure(&host, &path, options.runs)?));
+            column.push((name, measure(&host, &store, &path, options.runs)?));
         }
         column.push(("Full list", full_list(&mut host, members)?));
         std::fs::remove_dir_all(host.data_dir())?;
@@ -112,16 +117,17 @@ fn searches(fleet: &Api, count: usize, members: usize) -> Result<Vec<(&'static s
     ])
 }
 
-/// The median time; the host's mean CPU time, which other load disturbs less; and how many objects the answer holds.
-fn measure(host: &Host, path: &str, runs: u32) -> Result<String> {
+/// The median time; the mean CPU time of host and database, which other load disturbs less; and how many objects the answer holds.
+fn measure(host: &Host, store: &Store, path: &str, runs: u32) -> Result<String> {
     let fleet = &host.fleet();
     let answer: Value = fleet.get(path)?;
     let items = answer["items"].as_array().map_or(1, Vec::len);
     ensure!(items > 0, "{path} finds nothing");
-    let before = host.process().usage()?.cpu;
+    let spent = || anyhow::Ok(host.process().usage()?.cpu + store.cpu()?);
+    let before = spent()?;
     let mut times = (0..runs).map(|_| Ok(read(fleet, path)?.0)).collect::<Result<Vec<_>>>()?;
     times.sort();
-    let cpu = (host.process().usage()?.cpu - before) / runs;
+    let cpu = spent()?.saturating_sub(before) / runs;
     let [median, cpu] = [times[times.len() / 2], cpu].map(|time| time.as_secs_f64() * 1000.0);
     Ok(format!("{median:.1} ms, CPU {cpu:.0} ms ({items})"))
 }

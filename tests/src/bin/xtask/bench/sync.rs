@@ -7,13 +7,16 @@ use std::{fs, io, thread};
 use anyhow::{Result, ensure};
 use moorline_tests::{Cluster, Host, HostBuilder, eventually_within, paths};
 
-use super::{cluster_with_pods, mebibytes};
+use super::{Storage, Store, cluster_with_pods, mebibytes};
 use crate::cargo::HostChoice;
 
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
     host: HostChoice,
+    /// Where they are stored
+    #[arg(long, default_value = "sqlite")]
+    storage: Storage,
     /// How many pods the member holds
     #[arg(long, default_value_t = 20_000)]
     pods: usize,
@@ -25,6 +28,7 @@ pub struct Options {
 struct Measurement {
     wall: Duration,
     host_cpu: Duration,
+    database_cpu: Duration,
     member_cpu: Duration,
     peak_bytes: u64,
     disk_bytes: u64,
@@ -35,22 +39,31 @@ pub fn run(options: &Options) -> Result<()> {
     let cluster = cluster_with_pods(options.pods)?;
     let host = Host::builder().program(&program).member(&cluster);
     // Compiling the plugins is paid once per installation, not per sync.
-    host.clone().sync("namespaces").start()?.quiet().wait_synced(cluster.name(), "namespaces")?;
+    Store::new(options.storage)?
+        .under(host.clone())
+        .sync("namespaces")
+        .start()?
+        .quiet()
+        .wait_synced(cluster.name(), "namespaces")?;
 
-    println!("First sync of {} pods into SQLite, default filters on\n", options.pods);
     println!(
-        "| Run | Wall time | Host CPU | Member CPU | Host / member | Host peak memory | Database |"
+        "First sync of {} pods into {:?}, default filters on\n",
+        options.pods, options.storage
     );
-    println!("|---|---|---|---|---|---|---|");
+    println!(
+        "| Run | Wall time | Host CPU | Database CPU | Member CPU | Host and database / member | Host peak memory | Database |"
+    );
+    println!("|---|---|---|---|---|---|---|---|");
     for run in 1..=options.runs {
-        let Measurement { wall, host_cpu, member_cpu, peak_bytes, disk_bytes } =
-            measure(&host.clone().sync("pods"), &cluster, options.pods)?;
+        let Measurement { wall, host_cpu, database_cpu, member_cpu, peak_bytes, disk_bytes } =
+            measure(&host.clone().sync("pods"), &cluster, options)?;
         println!(
-            "| {run} | {:.1} s | {:.2} s | {:.2} s | {:.2} | {:.0} MiB | {:.0} MiB |",
+            "| {run} | {:.1} s | {:.2} s | {:.2} s | {:.2} s | {:.2} | {:.0} MiB | {:.0} MiB |",
             wall.as_secs_f64(),
             host_cpu.as_secs_f64(),
+            database_cpu.as_secs_f64(),
             member_cpu.as_secs_f64(),
-            host_cpu.div_duration_f64(member_cpu),
+            (host_cpu + database_cpu).div_duration_f64(member_cpu),
             mebibytes(peak_bytes),
             mebibytes(disk_bytes),
         );
@@ -70,15 +83,20 @@ fn cost_of_a_cached_list(cluster: &Cluster) -> Result<Duration> {
     Ok(cluster.usage()?.cpu - before)
 }
 
-fn measure(host: &HostBuilder, cluster: &Cluster, pods: usize) -> Result<Measurement> {
+fn measure(host: &HostBuilder, cluster: &Cluster, options: &Options) -> Result<Measurement> {
+    let (store, pods) = (Store::new(options.storage)?, options.pods);
+    store.settle()?;
     wait_until_idle(cluster)?;
-    let (start, member_before) = (Instant::now(), cluster.usage()?.cpu);
-    let mut host = host.start()?.quiet();
+    let (start, member_before, database_before) =
+        (Instant::now(), cluster.usage()?.cpu, store.cpu()?);
+    let mut host = store.under(host.clone()).start()?.quiet();
     eventually_within(Duration::from_secs(1800), "the pods are synced", || {
         host.check_synced(cluster.name(), "pods")
     })?;
     let (wall, usage, member_cpu) =
         (start.elapsed(), host.process().usage()?, cluster.usage()?.cpu - member_before);
+    store.settle()?;
+    let database_cpu = store.cpu()? - database_before;
 
     let mirrored = count_pods(&host)?;
     ensure!(
@@ -86,11 +104,18 @@ fn measure(host: &HostBuilder, cluster: &Cluster, pods: usize) -> Result<Measure
         "the host says it has synced, but it holds {mirrored} of {pods} pods"
     );
     ensure!(host.terminate()?.success(), "the host did not stop cleanly:\n{}", host.log());
-    let disk_bytes = size_of_files(&host.data_dir().join("sql"))?;
+    let disk_bytes = match &store {
+        Store::Sqlite => size_of_files(&host.data_dir().join("sql"))?,
+        Store::Postgres(server, database) => {
+            let size = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables";
+            server.sql(&database.name, size)?.parse()?
+        }
+    };
     fs::remove_dir_all(host.data_dir())?;
     Ok(Measurement {
         wall,
         host_cpu: usage.cpu,
+        database_cpu,
         member_cpu,
         peak_bytes: usage.peak_resident_bytes,
         disk_bytes,

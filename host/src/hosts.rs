@@ -1,0 +1,151 @@
+//! Several hosts on one store: who mirrors which member, who leads, and what each tells the others.
+//!
+//! Hosts work together whenever their storage can be shared and their hub is a cluster. Leases on the hub say who does
+//! what. Storage carries each member's state to the hosts that do not mirror it.
+//!
+//! # Guarantees
+//!
+//! - Each time a member changes hands it gets a higher fence, so storage refuses the host that had it before. That is why
+//!   a host may go on mirroring while the hub is down.
+//! - A host stops leading before its Lease can have passed to another. No two clocks are compared.
+//! - A store has one tenant: a single host, or the hosts of one hub's namespace.
+
+mod exchange;
+mod join;
+mod lead;
+mod lease;
+mod liveness;
+mod placement;
+mod report;
+mod spread;
+pub mod status;
+mod steward;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+pub use self::exchange::Exchange;
+use self::join::Tenant;
+pub use self::lead::Lead;
+use self::steward::Steward;
+use crate::config::Config;
+use crate::data_dir::DataDir;
+use crate::fleet::Fleet;
+use crate::hub::Hub;
+use crate::identity::Identity;
+use crate::membership::Commands;
+use crate::mirror::Seats;
+use crate::own::OwnObjects;
+use crate::plugins::Chain;
+use crate::storage::Storage;
+
+pub struct Setting {
+    pub storage: Storage,
+    pub fleet: Fleet,
+    pub own: OwnObjects,
+    pub hub: Option<Hub>,
+    pub chain: watch::Receiver<Arc<Chain>>,
+    /// The members of this host's kubeconfigs.
+    pub fixed: BTreeSet<String>,
+}
+
+/// This host's place among others, or alone.
+pub struct Hosts {
+    /// None if the store cannot be shared.
+    tenant: Option<Tenant>,
+    steward: Option<Steward>,
+}
+
+/// What is needed to tell the other hosts, and to hear from them.
+#[derive(Clone)]
+pub struct Peers {
+    name: String,
+    storage: Storage,
+    fleet: Fleet,
+    /// The members that no host mirrors or is about to.
+    vacant: watch::Receiver<BTreeSet<String>>,
+}
+
+impl Hosts {
+    /// Among several hosts, `identity` becomes the one that they share.
+    pub async fn join(
+        setting: Setting,
+        config: &Config,
+        data_dir: &DataDir,
+        identity: &mut Arc<Identity>,
+    ) -> Result<Self> {
+        let hub = setting
+            .hub
+            .clone()
+            .filter(|hub| hub.connection().is_some() && setting.storage.is_shared());
+        ensure!(
+            hub.is_some() || config.sharding_name.is_empty(),
+            "--sharding-name is for several hosts, which need --storage postgres and a cluster as their --hub; \
+             pass those, or leave it out"
+        );
+        if !setting.storage.is_shared() {
+            return Ok(Self { tenant: None, steward: None });
+        }
+        let mut record = join::Record::load_or_create(data_dir)?;
+        let tenant = match &hub {
+            Some(hub) => record.join(hub, config.tuning, data_dir, identity).await?,
+            None => format!("host {}, which runs alone", record.name),
+        };
+        let tenant = Tenant::move_in(setting.storage.clone(), tenant).await?;
+        let steward = hub.map(|hub| Steward::new(record.name, hub, setting, config, identity));
+        Ok(Self { tenant: Some(tenant), steward })
+    }
+
+    pub fn lead(&self) -> Lead {
+        self.steward.as_ref().map_or_else(Lead::always, Steward::lead)
+    }
+
+    /// The members that this host is to mirror; none if it is alone, and has them all.
+    pub fn seats(&self) -> Option<watch::Receiver<Seats>> {
+        self.steward.as_ref().map(Steward::seats)
+    }
+
+    pub fn peers(&self) -> Option<Peers> {
+        self.steward.as_ref().map(Steward::peers)
+    }
+
+    /// Returns after `stop`, once what this host held is free for the others.
+    pub async fn run(self, stop: CancellationToken) {
+        let (tenant, steward) = (
+            self.tenant.map(|tenant| tenant.run(&stop)),
+            self.steward.map(|steward| steward.run(&stop)),
+        );
+        tokio::join!(
+            futures::future::OptionFuture::from(tenant),
+            futures::future::OptionFuture::from(steward)
+        );
+    }
+}
+
+impl Peers {
+    /// Commands that go to `local`, and if it accepts them, to every other host. The future never completes.
+    pub fn relay(&self, local: Commands) -> (Commands, impl Future<Output = ()> + use<>) {
+        let ((commands, mut received), peers) = (Commands::channel(), self.clone());
+        let relay = async move {
+            while let Some((command, reply)) = received.recv().await {
+                let mut answer = local.send(command.clone()).await;
+                if answer.is_ok()
+                    && let Err(error) = peers
+                        .storage
+                        .leave_notes(vec![report::command_note(&peers.name, command)])
+                        .await
+                {
+                    answer = Err(format!(
+                        "the other hosts could not be told, so repeat the command: {error}"
+                    ));
+                }
+                reply.send(answer).ok();
+            }
+        };
+        (commands, relay)
+    }
+}
