@@ -92,6 +92,11 @@ impl Api {
         Ok(Self { agent: agent(&self.authority, Some(identity)), ..self.anonymous() })
     }
 
+    /// A client with connections of its own, and no certificate.
+    pub fn separate(&self) -> Self {
+        Self { agent: agent(&self.authority, None), ..self.clone() }
+    }
+
     pub fn anonymous(&self) -> Self {
         self.without_header("authorization")
     }
@@ -147,6 +152,13 @@ impl Api {
             collection,
             &serde_json::to_vec(object)?,
         )
+    }
+
+    /// A forced server-side apply.
+    pub fn apply(&self, path: &str, object: &Value) -> Result<Value> {
+        let api = self.with_header("content-type", "application/apply-patch+yaml");
+        let path = with_parameter(path, "fieldManager=lab&force=true");
+        api.exchange("PATCH", &path, &serde_json::to_vec(object)?)
     }
 
     /// Applies a JSON merge patch.

@@ -36,6 +36,12 @@ impl AuditEvent {
         self.parameter("resourceVersionMatch") == Some("Exact")
     }
 
+    /// Whether it could change anything.
+    pub fn is_write(&self) -> bool {
+        !["get", "list", "watch"].contains(&self.verb.as_str())
+            && self.parameter("dryRun").is_none()
+    }
+
     pub fn parameter(&self, name: &str) -> Option<&str> {
         self.uri
             .split_once('?')?

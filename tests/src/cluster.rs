@@ -1,7 +1,7 @@
 //! A real control plane on loopback: etcd and kube-apiserver, with no nodes and no controllers.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
@@ -15,7 +15,7 @@ use crate::pki::Authority;
 use crate::port::Port;
 use crate::{
     Api, AuditEvent, Kubectl, Member, Process, Snapshot, Usage, audit, eventually, kubeconfig,
-    objects, paths, tools,
+    objects, paths, stdout_of, tools,
 };
 
 /// Two clusters, `east` and `west`, for all tests that do a cluster no harm. Each test keeps to a namespace and API
@@ -188,6 +188,15 @@ impl Cluster {
         eventually("the CRD is served", || {
             self.api.get(&format!("/apis/{group}/{version}/{plural}")).map(drop)
         })
+    }
+
+    /// Installs what `moorline crds` of this program prints, and waits until it is served.
+    pub fn install_hub_crds(&self, program: &Path) -> Result<()> {
+        let (file, kubectl) = (self.dir.join("crds.yaml"), self.kubectl()?);
+        fs::write(&file, stdout_of(Command::new(program).arg("crds"))?)?;
+        stdout_of(kubectl.command(&["create", "-f"]).arg(&file))?;
+        stdout_of(kubectl.command(&["wait", "--for=condition=Established", "-f"]).arg(&file))
+            .map(drop)
     }
 
     /// A token for the new service account `kube-system/NAME`, bound to a ClusterRole `NAME` with these RBAC `rules`.

@@ -3,6 +3,7 @@
 mod hosts;
 mod idle;
 mod plugins;
+mod propagate;
 mod search;
 mod sync;
 mod teardown;
@@ -22,6 +23,8 @@ pub enum Benchmark {
     Search(search::Options),
     /// Memory at rest, the cost of each further member, and the time to restart
     Idle(idle::Options),
+    /// Many templates to two members, beside a plain client; then single edits, rest and a restart
+    Propagate(propagate::Options),
     /// The removal of many namespaces from a bare hub, beside kube-controller-manager
     Teardown(teardown::Options),
     /// Three hosts on PostgreSQL: the delay of a change, and the time to take members over
@@ -36,6 +39,7 @@ impl Benchmark {
             Self::Search(options) => search::run(options),
             Self::Hosts(options) => hosts::run(options),
             Self::Idle(options) => idle::run(options),
+            Self::Propagate(options) => propagate::run(options),
             Self::Teardown(options) => teardown::run(options),
         }
     }
