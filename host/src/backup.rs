@@ -46,9 +46,12 @@ pub fn write(root: &Path, out: impl Write) -> Result<()> {
     for name in LASTING.into_iter().filter(|&name| name != DATABASES) {
         let inside = names_in(&root.join(name))?.into_iter().map(|file| Path::new(name).join(file));
         for path in inside.chain([name.into()]).filter(|path| root.join(path).is_file()) {
-            // The host replaces files by renaming, so an open one stays whole.
+            // The host replaces files by renaming, or appends to them, so what an open one holds now stays whole.
+            let (file, mut header) = (File::open(root.join(&path))?, tar::Header::new_gnu());
+            let metadata = file.metadata()?;
+            header.set_metadata(&metadata);
             archive
-                .append_file(&path, &mut File::open(root.join(&path))?)
+                .append_data(&mut header, &path, file.take(metadata.len()))
                 .with_context(|| format!("cannot copy {}", path.display()))?;
         }
     }

@@ -15,7 +15,7 @@ use crate::hub;
 use crate::mirror::{LabelSelector, Narrowing, Selection, SyncResources};
 use crate::plugins::Spec;
 use crate::sandbox::DatabaseUrl;
-use crate::{teardown, text, yaml};
+use crate::{propagate, teardown, text, yaml};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:7443";
 
@@ -139,6 +139,7 @@ struct File {
     indexed_fields: Option<Vec<String>>,
     plugin_config: BTreeMap<String, Spec>,
     tuning: Tuning,
+    propagation: propagate::Settings,
     teardown: teardown::Order,
     access: api::settings::Access,
     collections: Vec<api::settings::Collection>,
@@ -162,9 +163,19 @@ pub struct MemberConfig {
     sync_resources: Option<Vec<SyncResources>>,
     namespaces: Option<Vec<String>>,
     label_selector: Option<LabelSelector>,
+    provider: Option<String>,
+    region: Option<String>,
+    zones: Option<Vec<String>>,
+    taints: Option<Vec<moorline_rules::member::Taint>>,
+    read_only: Option<bool>,
 }
 
 impl MemberConfig {
+    pub fn profile(&self) -> propagate::Profile {
+        let Self { provider, region, zones, taints, read_only, .. } = self.clone();
+        propagate::Profile { provider, region, zones, taints, read_only }
+    }
+
     pub fn selection(&self, of_all: &Selection) -> Result<Selection> {
         let own = self
             .sync_resources
@@ -251,6 +262,7 @@ pub struct Config {
     /// The config file's folder, which the paths in it are relative to.
     pub base: PathBuf,
     pub tuning: Tuning,
+    pub propagation: propagate::Settings,
     pub teardown: teardown::Order,
     pub api: api::Settings,
 }
@@ -285,6 +297,12 @@ impl Config {
             file.hub.clone(),
             &base,
         ));
+        file.propagation.check()?;
+        for (name, member) in &file.members {
+            member.profile().check().map_err(|why| {
+                anyhow::anyhow!("cannot use `members.{}`: {why}", text::printable(name))
+            })?;
+        }
         let propagate = flags.propagate || file.propagate;
         ensure!(
             !propagate || hub.is_some(),
@@ -326,6 +344,7 @@ impl Config {
             plugin_config: file.plugin_config,
             base,
             tuning: file.tuning,
+            propagation: file.propagation,
             teardown: file.teardown,
             api: api::Settings {
                 access: file.access,

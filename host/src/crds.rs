@@ -1,5 +1,7 @@
 //! The CustomResourceDefinitions of a hub, made from the types that read and write their objects.
 
+use moorline_rules::overrides::OverrideSpec;
+use moorline_rules::policy::PropagationSpec;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
@@ -8,10 +10,34 @@ use serde_json::{Value, json};
 use crate::fleet;
 use crate::import::spec::{self, LifecycleSpec, LifecycleStatus, PolicySpec, PolicyStatus};
 use crate::membership::spec::{ClusterSyncResourcesSpec, PediaClusterSpec, cluster_sync_resources};
+use crate::propagate::binding::{self, BindingSpec, BindingStatus};
+use crate::propagate::policies;
+use crate::propagate::work::{self, WorkSpec, WorkStatus};
 use crate::resource::ResourceInfo;
 
-pub fn all() -> [Value; 4] {
-    [
+pub fn all() -> Vec<Value> {
+    let policies = policies::infos().map(|info| {
+        let (description, spec) = match info.kind.ends_with("OverridePolicy") {
+            true => ("Changes templates on their way to some members.", schema::<OverrideSpec>()),
+            false => ("Says which templates go to which members.", schema::<PropagationSpec>()),
+        };
+        define(&info, description, spec, Some(schema::<policies::PolicyStatus>()))
+    });
+    let bindings = [true, false].map(|namespaced| {
+        define(
+            &binding::info(namespaced),
+            "Where one template is placed.",
+            schema::<BindingSpec>(),
+            Some(schema::<BindingStatus>()),
+        )
+    });
+    let work = define(
+        &work::info(),
+        "What has been released of one template to one member.",
+        schema::<WorkSpec>(),
+        Some(schema::<WorkStatus>()),
+    );
+    let of_members = [
         define(
             &fleet::status::info(),
             "A member: a cluster that Moorline mirrors.",
@@ -36,7 +62,8 @@ pub fn all() -> [Value; 4] {
             schema::<LifecycleSpec>(),
             Some(schema::<LifecycleStatus>()),
         ),
-    ]
+    ];
+    of_members.into_iter().chain(policies).chain(bindings).chain([work]).collect()
 }
 
 fn define(info: &ResourceInfo, description: &str, spec: Value, status: Option<Value>) -> Value {
@@ -55,7 +82,7 @@ fn define(info: &ResourceInfo, description: &str, spec: Value, status: Option<Va
         });
         version["additionalPrinterColumns"] = printed.collect();
     }
-    json!({
+    let mut crd = json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {"name": info.id.qualified_name()},
@@ -65,7 +92,11 @@ fn define(info: &ResourceInfo, description: &str, spec: Value, status: Option<Va
             "names": {"kind": info.kind, "listKind": format!("{}List", info.kind), "plural": info.id.plural, "singular": info.singular},
             "versions": [version],
         },
-    })
+    });
+    if !info.short_names.is_empty() {
+        crd["spec"]["names"]["shortNames"] = json!(info.short_names);
+    }
+    crd
 }
 
 fn schema<T: JsonSchema>() -> Value {

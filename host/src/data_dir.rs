@@ -15,11 +15,12 @@ pub const STATE: &str = "state.json";
 pub const DATABASES: &str = "sql";
 const IDENTITY: &str = "identity.json";
 const HUB: &str = "hub.json";
+const RECORDS: &str = "records";
 const ROSTER: &str = "members.json";
 const LAST_GOOD: &str = "last-good";
 
 /// What a backup holds. The rest is made anew at each start.
-pub const LASTING: [&str; 6] = [DATABASES, STATE, IDENTITY, HUB, ROSTER, LAST_GOOD];
+pub const LASTING: [&str; 7] = [DATABASES, STATE, IDENTITY, HUB, RECORDS, ROSTER, LAST_GOOD];
 
 /// The format of the folder's layout and of each JSON file in it.
 const FORMAT: u32 = 1;
@@ -85,6 +86,11 @@ impl DataDir {
         self.root.join(HUB)
     }
 
+    /// The bindings and Works of a folder hub.
+    pub fn records(&self) -> PathBuf {
+        self.root.join(RECORDS)
+    }
+
     /// The members that came from the hub.
     pub fn roster(&self) -> PathBuf {
         self.root.join(ROSTER)
@@ -140,10 +146,19 @@ pub fn save<T: Serialize>(path: &Path, content: &T) -> Result<()> {
 
 /// Replaces a file so that a crash leaves the old content or the new. Only the owner can read it.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    replace_with(path, |file| file.write_all(content))
+}
+
+/// As [`replace`], with the content that `fill` writes.
+pub fn replace_with(
+    path: &Path,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     create_private(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(content)?;
+    let mut writer = io::BufWriter::new(tempfile::NamedTempFile::new_in(folder)?);
+    fill(&mut writer)?;
+    let file = writer.into_inner()?;
     file.as_file().sync_all()?;
     file.persist(path)?;
     File::open(folder)?.sync_all()

@@ -52,6 +52,7 @@ pub fn require_regular(path: &Path) -> anyhow::Result<()> {
 pub struct Changes {
     folder: Option<PathBuf>,
     depth: RecursiveMode,
+    settle: Duration,
     watcher: Option<(RecommendedWatcher, u64)>,
     shared: Arc<Shared>,
 }
@@ -64,16 +65,23 @@ struct Shared {
 
 impl Changes {
     pub fn new(folder: Option<PathBuf>, depth: RecursiveMode) -> Self {
-        let mut changes = Self { folder, depth, watcher: None, shared: Arc::default() };
+        let mut changes =
+            Self { folder, depth, settle: SETTLE, watcher: None, shared: Arc::default() };
         changes.watch();
         changes
+    }
+
+    /// Sets how long the folder must have been quiet.
+    #[must_use]
+    pub fn settling_in(self, settle: Duration) -> Self {
+        Self { settle, ..self }
     }
 
     /// Completes when the folder is worth another look.
     pub async fn next(&mut self) {
         if tokio::time::timeout(POLL, self.shared.changed.notified()).await.is_ok() {
             let start = Instant::now();
-            while tokio::time::timeout(SETTLE, self.shared.changed.notified()).await.is_ok()
+            while tokio::time::timeout(self.settle, self.shared.changed.notified()).await.is_ok()
                 && start.elapsed() < 5 * SETTLE
             {}
         }

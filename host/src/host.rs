@@ -25,7 +25,8 @@ use crate::membership::{self, Membership};
 use crate::mirror;
 use crate::own::OwnObjects;
 use crate::plugins::Plugins;
-use crate::{api, import, teardown, text};
+use crate::vault::Vault;
+use crate::{api, import, propagate, teardown, text};
 
 /// A host that is ready to serve: its port is open, and its kubeconfig written.
 pub struct Host {
@@ -52,12 +53,13 @@ impl Host {
 
         let (own, fleet, mut background) =
             (OwnObjects::default(), Fleet::default(), JoinSet::new());
-        let known = vec![
+        let mut known = vec![
             fleet::status::info(),
             membership::spec::cluster_sync_resources(),
             import::spec::policies(),
             import::spec::lifecycles(),
         ];
+        known.extend(propagate::policies::infos());
         let hub = Hub::open(&config, &data_dir, &identity, &own, known).await?;
         let (plugins, storage, history) = Plugins::start(&config, &data_dir, own.clone()).await?;
         let taken: BTreeSet<_> = fixed.keys().cloned().collect();
@@ -78,6 +80,14 @@ impl Host {
             chain: plugins.chain(),
             seats: hosts.seats(),
         };
+        let propagation = hub.clone().filter(|_| config.propagate).map(|hub| propagate::Services {
+            hub,
+            fleet: fleet.clone(),
+            own: own.clone(),
+            chain: plugins.chain(),
+            vault: Vault::new(&identity.signing_key()),
+            setup: Arc::new(propagate::Setup::new(&config, fixed.keys())),
+        });
         let (membership, mut commands) = Membership::new(
             fixed,
             hub.clone(),
@@ -117,6 +127,9 @@ impl Host {
             background.spawn(storage.clone().follow());
         }
         background.spawn(storage.keep_history_for(config.tuning.history));
+        if let Some(services) = propagation {
+            background.spawn(lead.run(move |stop| propagate::run(services.clone(), stop)));
+        }
         if let Some(hub) = hub {
             let (reported, members, imported) = (hub.clone(), fleet.clone(), hub.clone());
             background.spawn(lead.run_until_lost(move || {

@@ -11,12 +11,15 @@
 //! - Every write names the object's UID, so it never reaches another object of the same name.
 
 mod cluster;
+mod event;
 mod folder;
 mod follow;
+pub mod records;
 pub mod status;
 mod view;
 mod write;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -27,14 +30,16 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::cluster::Cluster;
 use self::folder::Folder;
-pub use self::view::{Name, Selector, View, is_deleting, name_of, uid_of};
+pub use self::folder::Id;
+pub use self::view::{Name, Selector, UNREAD, View, is_deleting, name_of, uid_of};
 use crate::config::Config;
 use crate::data_dir::DataDir;
 use crate::identity::Identity;
 use crate::member::Connection;
 use crate::own::OwnObjects;
-use crate::resource::ResourceInfo;
+use crate::resource::{ResourceInfo, ResourceType};
 use crate::teardown;
+use crate::vault::Vault;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
@@ -47,7 +52,8 @@ pub enum Location {
 pub struct Hub {
     kind: Kind,
     namespace: Arc<str>,
-    report: watch::Receiver<Report>,
+    report: watch::Sender<Report>,
+    confirmed: watch::Sender<Vec<String>>,
 }
 
 #[derive(Clone)]
@@ -64,6 +70,8 @@ pub struct Report {
     pub problems: Vec<String>,
     /// Objects that stay although their files are gone, each with the reason.
     pub unconfirmed: Vec<String>,
+    /// What else waits for `moorline confirm`.
+    pub asked: Vec<String>,
 }
 
 /// A view that is kept up to date for as long as a clone of this lives.
@@ -78,6 +86,8 @@ pub enum WriteError {
     /// The view is behind. It will wake its controller when it has caught up.
     #[error("the object has changed, come or gone meanwhile")]
     Conflict,
+    #[error("its namespace is not on the hub")]
+    NoNamespace,
     /// Try again later.
     #[error("{0}")]
     Failed(String),
@@ -99,16 +109,21 @@ impl Hub {
             .clone()
             .or(in_cluster)
             .unwrap_or_else(|| "clusterpedia-system".into());
-        let (sender, report) = watch::channel(Report::default());
+        let report = watch::Sender::new(Report::default());
+        let sender = report.clone();
         let kind = match location {
             Location::Folder(path) => {
                 let setting = folder::Setting {
                     namespace: namespace.clone(),
                     known,
-                    own: own.clone(),
+                    keeping: records::Keeping {
+                        folder: data_dir.records(),
+                        vault: Vault::new(&identity.signing_key()),
+                        own: own.clone(),
+                    },
                     report: sender,
                 };
-                Kind::Folder(Folder::open(&path, data_dir.hub(), identity, setting).await?)
+                Kind::Folder(Folder::open(&path, &data_dir.hub(), setting).await?)
             }
             Location::Kubeconfig(path) => Kind::Cluster(Cluster::new(
                 cluster::from_kubeconfig(&path)?,
@@ -121,7 +136,12 @@ impl Hub {
                 sender,
             )?),
         };
-        Ok(Some(Self { kind, namespace: namespace.into(), report }))
+        Ok(Some(Self {
+            kind,
+            namespace: namespace.into(),
+            report,
+            confirmed: watch::Sender::default(),
+        }))
     }
 
     /// Never returns.
@@ -138,7 +158,7 @@ impl Hub {
     }
 
     pub fn report(&self) -> watch::Receiver<Report> {
-        self.report.clone()
+        self.report.subscribe()
     }
 
     /// The way to a hub that is an API server.
@@ -179,6 +199,25 @@ impl Hub {
             Kind::Folder(folder) => tokio::spawn(folder.follow(selector, writer)),
         };
         Following { view, _task: Arc::new(AbortOnDropHandle::new(task)) }
+    }
+
+    /// Runs `read`, which may only look at views, while a folder's views all show one reading of it.
+    pub fn together<T>(&self, read: impl FnOnce() -> T) -> T {
+        match &self.kind {
+            Kind::Cluster(_) => read(),
+            Kind::Folder(folder) => folder.together(read),
+        }
+    }
+
+    /// The UID and generation that each object of a type has on a cluster right now. A folder's views never lag.
+    pub async fn generations(
+        &self,
+        resource: &ResourceType,
+    ) -> Option<BTreeMap<Name, (String, u64)>> {
+        match &self.kind {
+            Kind::Cluster(cluster) => follow::generations(cluster, resource).await.ok(),
+            Kind::Folder(_) => None,
+        }
     }
 
     /// Replaces the status, unless `object` has it already.
@@ -228,18 +267,33 @@ impl Hub {
 
     /// Records an Event about an object, as far as the hub takes it.
     pub async fn event(&self, object: &Value, is_warning: bool, reason: &str, message: &str) {
-        if let Kind::Cluster(cluster) = &self.kind
-            && let Err(error) = cluster.event(object, is_warning, reason, message).await
-        {
-            tracing::debug!("cannot record an Event on the hub: {error}");
+        let event = event::about(object, is_warning, reason, message);
+        match &self.kind {
+            Kind::Folder(folder) => folder.event(event),
+            Kind::Cluster(cluster) => cluster.create(event).await.unwrap_or_else(|error| {
+                tracing::debug!("cannot record an Event on the hub: {error}")
+            }),
         }
+    }
+
+    /// Sets [`Report::asked`].
+    pub fn ask_operator(&self, asked: Vec<String>) {
+        self.report
+            .send_if_modified(|report| std::mem::replace(&mut report.asked, asked) != report.asked);
+    }
+
+    /// Signals each confirmation, with the UIDs of the objects that it let go.
+    pub fn confirmations(&self) -> watch::Receiver<Vec<String>> {
+        self.confirmed.subscribe()
     }
 
     /// Lets the objects in [`Report::unconfirmed`] go, and returns their UIDs.
     pub fn confirm(&self) -> Vec<String> {
-        match &self.kind {
+        let uids = match &self.kind {
             Kind::Cluster(_) => Vec::new(),
             Kind::Folder(folder) => folder.confirm(),
-        }
+        };
+        self.confirmed.send_replace(uids.clone());
+        uids
     }
 }

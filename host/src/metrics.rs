@@ -21,7 +21,7 @@ use crate::fleet::{Fleet, Member, Phase, State};
 use crate::own::OwnObjects;
 use crate::resource::ResourceType;
 use crate::storage::{Query, Storage};
-use crate::{hosts, hub, plugins};
+use crate::{hosts, hub, plugins, propagate};
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -37,6 +37,7 @@ fn seconds() -> Histogram {
 
 static REQUESTS: LazyLock<Family<Labels, Counter>> = LazyLock::new(Family::default);
 static REQUEST_TIME: LazyLock<Histogram> = LazyLock::new(seconds);
+static MEMBER_WRITES: LazyLock<Counter> = LazyLock::new(Counter::default);
 static COMMIT_LAG: LazyLock<Histogram> = LazyLock::new(seconds);
 
 static TEARDOWN_REQUESTS: LazyLock<Family<Labels, Counter>> = LazyLock::new(Family::default);
@@ -77,6 +78,10 @@ impl Drop for Terminating {
 pub fn request_answered(status: u16, after: Duration) {
     REQUESTS.get_or_create(&vec![("code", status.to_string())]).inc();
     REQUEST_TIME.observe(after.as_secs_f64());
+}
+
+pub fn member_written() {
+    MEMBER_WRITES.inc();
 }
 
 pub fn batch_committed(after: Duration) {
@@ -122,7 +127,13 @@ impl Metrics {
         scrape.hosts(&self.statuses(&hosts::status::hosts()));
         let is_up = !self.storage.pulse().borrow().is_down;
         scrape.gauge("storage_up", "Whether storage can be reached", [(Vec::new(), is_up.into())]);
+        scrape.propagation(&self.statuses(&propagate::status::propagations()));
         let Scrape(mut registry) = scrape;
+        registry.register(
+            "member_writes",
+            "Objects that were applied to members",
+            MEMBER_WRITES.clone(),
+        );
         registry.register("requests", "Requests answered, by status", REQUESTS.clone());
         registry.register(
             "request_duration_seconds",
@@ -303,6 +314,28 @@ impl Scrape {
             "host_problems",
             "Ways in which the host is at odds with this one, or with the hub",
             each(|status| status.problems.len() as f64),
+        );
+    }
+
+    fn propagation(&mut self, all: &[(String, propagate::status::Status)]) {
+        let each = |value: fn(&propagate::status::Status) -> usize| {
+            all.iter().map(move |(_, status)| (Vec::new(), value(status) as f64))
+        };
+        self.gauge("bindings", "Templates that are bound", each(|status| status.bindings));
+        self.gauge(
+            "bindings_applied",
+            "Those whose present version is in all their members",
+            each(|status| status.fully_applied),
+        );
+        self.gauge(
+            "bindings_waiting",
+            "Templates that are held or have failed",
+            each(|status| status.waiting),
+        );
+        self.gauge(
+            "propagation_problems",
+            "Invalid policies, and whatever else concerns no single template",
+            each(|status| status.problems.len()),
         );
     }
 

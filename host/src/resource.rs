@@ -53,6 +53,15 @@ pub fn api_path(group: &str, version: &str) -> String {
     if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") }
 }
 
+/// The URL path of a resource's objects in one namespace, or with an empty one of all.
+pub fn collection_path(resource: &ResourceType, namespace: &str) -> String {
+    let (api, plural) = (api_path(&resource.group, &resource.version), &resource.plural);
+    match namespace {
+        "" => format!("{api}/{plural}"),
+        _ => format!("{api}/namespaces/{}/{plural}", path_segment(namespace)),
+    }
+}
+
 /// A time as Kubernetes writes it: in UTC, to the second.
 pub fn timestamp(time: jiff::Timestamp) -> String {
     time.strftime("%FT%TZ").to_string()

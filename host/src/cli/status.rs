@@ -8,6 +8,7 @@ use super::client;
 use super::output::{self, Format};
 use crate::config::Location;
 use crate::fleet::status::{Status, SyncCondition, pediaclusters};
+use crate::propagate::{self, status::propagations};
 use crate::resource::ResourceType;
 use crate::{hosts, text};
 
@@ -68,6 +69,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             .chain(waiting)
             .map(|problem| text::printable(&format!("hub: {problem}"))),
     );
+    for (_, status) in client::statuses_if_served(&args.location, &propagations()).await? {
+        problems.extend(propagation(&status));
+    }
     if !problems.is_empty() {
         output::line(format_args!("\n{}", problems.join("\n")))?;
     }
@@ -96,6 +100,14 @@ async fn show_hosts(location: &Location) -> Result<Vec<String>> {
     Ok(problems
         .map(|(name, problem)| text::printable(&format!("host {name}: {problem}")))
         .collect())
+}
+
+fn propagation(status: &propagate::status::Status) -> impl Iterator<Item = String> {
+    let propagate::status::Status { bindings, fully_applied, waiting, .. } = status;
+    let summary =
+        format!("{fully_applied} of {bindings} templates are fully applied, and {waiting} wait");
+    let lines = [summary].into_iter().chain(status.problems.iter().chain(&status.reasons).cloned());
+    lines.map(|line| text::printable(&format!("propagation: {line}")))
 }
 
 fn summary(name: &str, status: &Status) -> [String; 5] {

@@ -27,7 +27,7 @@ pub struct Status {
     pub sync_resources: Vec<GroupStatus>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
     pub r#type: String,

@@ -3,13 +3,14 @@
 //! `tree` reads the files, `ledger` decides what that means for the objects, `record` keeps those across restarts, and
 //! `publish` serves them. This file ties them together.
 
+mod events;
 mod ledger;
 mod manifest;
 mod publish;
 mod record;
 mod tree;
+mod views;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,25 +22,31 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use self::events::Events;
+pub use self::ledger::new_uid;
 use self::ledger::{Ledger, Outcome};
+pub use self::manifest::Id;
 use self::publish::Publisher;
 use self::record::Record;
 use self::tree::Tree;
-use super::view::{Deletions, Selector, Writer};
+use self::views::Views;
+use super::records::Keeping;
+use super::view::{Selector, Writer};
 use super::{Report, WriteError};
-use crate::files::{Changes, SETTLE};
-use crate::identity::Identity;
-use crate::own::OwnObjects;
-use crate::resource::{ResourceInfo, ResourceType};
+use crate::files::Changes;
+use crate::resource::ResourceInfo;
 
 /// How long the tree must have stayed as it is before an absence counts.
 const STABLE: Duration = Duration::from_secs(2);
+
+/// Files that are written no further apart than this are taken in together.
+const QUIET: Duration = Duration::from_millis(30);
 
 pub struct Setting {
     /// For Secrets that name none.
     pub namespace: String,
     pub known: Vec<ResourceInfo>,
-    pub own: OwnObjects,
+    pub keeping: Keeping,
     pub report: watch::Sender<Report>,
 }
 
@@ -48,26 +55,23 @@ pub struct Folder {
     reader: tokio::sync::Mutex<(Tree, Changes)>,
     state: Mutex<State>,
     report: watch::Sender<Report>,
-    changed: watch::Sender<()>,
+    /// Locked before `state`.
+    record: Mutex<Record>,
+    pub(super) keeping: Keeping,
 }
 
 struct State {
     ledger: Ledger,
     outcome: Outcome,
-    record: Record,
     publisher: Publisher,
+    views: Views,
+    events: Events,
 }
 
 impl Folder {
-    pub async fn open(
-        root: &Path,
-        record: PathBuf,
-        identity: &Identity,
-        setting: Setting,
-    ) -> Result<Arc<Self>> {
+    pub async fn open(root: &Path, record: &Path, setting: Setting) -> Result<Arc<Self>> {
         let root: PathBuf = std::path::absolute(root)?.components().collect();
-        let mut record = Record::new(record, identity);
-        let ledger = record.load()?;
+        let (record, ledger) = Record::open(record, setting.keeping.vault.clone())?;
         // With objects to fall back on, a missing folder is a trouble like any other.
         if ledger.is_none() {
             std::fs::read_dir(&root).with_context(|| {
@@ -82,17 +86,19 @@ impl Folder {
         let folder = Arc::new(Self {
             reader: (
                 Tree::new(root.clone(), setting.namespace),
-                Changes::new(Some(root.clone()), RecursiveMode::Recursive),
+                Changes::new(Some(root.clone()), RecursiveMode::Recursive).settling_in(QUIET),
             )
                 .into(),
             state: Mutex::new(State {
                 ledger,
                 outcome: Outcome::default(),
-                record,
-                publisher: Publisher::new(setting.own, setting.known),
+                publisher: Publisher::new(setting.keeping.own.clone(), setting.known),
+                views: Views::default(),
+                events: Events::default(),
             }),
             report: setting.report,
-            changed: watch::Sender::default(),
+            record: Mutex::new(record),
+            keeping: setting.keeping,
             root,
         });
         let mut reader = folder.reader.lock().await;
@@ -112,8 +118,8 @@ impl Folder {
             }
             if tree.scan(changes.being_written()).await {
                 // What two looks do not agree on may be half of a checkout.
-                for _ in 0..10 {
-                    tokio::time::sleep(SETTLE / 2).await;
+                for _ in 0..50 {
+                    tokio::time::sleep(QUIET / 2).await;
                     if !tree.scan(changes.being_written()).await {
                         break;
                     }
@@ -128,9 +134,9 @@ impl Folder {
 
     fn take_in(&self, tree: &Tree, is_stable: bool) {
         self.change(|state| {
-            let outcome = state.ledger.take_in(&self.root, tree.reading(), is_stable, |object| {
-                state.record.digest(object)
-            });
+            let outcome = state
+                .ledger
+                .take_in(&self.root, tree.reading(), is_stable, |object| self.digest(object));
             for problem in
                 outcome.problems.iter().filter(|problem| !state.outcome.problems.contains(problem))
             {
@@ -140,84 +146,68 @@ impl Folder {
         });
     }
 
-    /// Changes the ledger, then saves it and tells everyone.
+    /// Changes the ledger, tells everyone, and then saves it, which takes the longest.
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let state = &mut *self.state.lock();
+        let mut record = self.record.lock();
+        let mut guard = self.state.lock();
+        let state = &mut *guard;
         let result = change(state);
-        let unsaved = state.record.save(&state.ledger).err().map(|error| format!("{error:#}"));
         state.publisher.publish(&state.ledger);
-        let problems: Vec<_> = state.outcome.problems.iter().cloned().chain(unsaved).collect();
+        state.views.fill(&state.ledger, &state.publisher);
+        let (ledger, mut problems) = (state.ledger.clone(), state.outcome.problems.clone());
         let unconfirmed: Vec<_> =
             state.outcome.unconfirmed.iter().map(|(id, why)| format!("{id}: {why}")).collect();
+        drop(guard);
+        problems.extend(
+            tokio::task::block_in_place(|| record.save(&ledger))
+                .err()
+                .map(|error| format!("{error:#}")),
+        );
         self.report.send_if_modified(|report| {
             let is_new = (&report.problems, &report.unconfirmed) != (&problems, &unconfirmed);
             (report.problems, report.unconfirmed) = (problems, unconfirmed);
             is_new
         });
-        self.changed.send_replace(());
         result
     }
 
-    pub async fn follow(self: Arc<Self>, selector: Selector, writer: Writer) {
-        let mut changed = self.changed.subscribe();
-        loop {
-            self.fill(&selector, &writer);
-            changed.changed().await.ok();
-        }
+    fn digest(&self, content: &Value) -> String {
+        self.keeping.vault.digest(&content.to_string())
     }
 
-    fn fill(&self, selector: &Selector, writer: &Writer) {
-        let state = self.state.lock();
-        let (mut objects, mut doubt, mut version) =
-            (BTreeMap::new(), None, selector.versions.first().cloned());
-        let kind = state.publisher.kind_of(&selector.group, &selector.plural);
-        for (id, entry) in state
-            .ledger
-            .entries
-            .iter()
-            .filter(|(id, _)| id.group == selector.group && Some(&*id.kind) == kind)
-        {
-            if selector.namespace.iter().any(|wanted| *wanted != id.namespace)
-                || selector.name.iter().any(|wanted| *wanted != id.name)
-            {
-                continue;
-            }
-            match &entry.object {
-                Some(object) => {
-                    version.get_or_insert_with(|| manifest::version_of(object).to_owned());
-                    objects.insert((id.namespace.clone(), id.name.clone()), object.clone());
-                }
-                None => {
-                    doubt = Some(format!(
-                        "{id} is held, since its file cannot be read and its content is not kept"
-                    ))
-                }
-            }
-        }
-        let resource =
-            version.map(|version| ResourceType::new(&selector.group, &version, &selector.plural));
-        writer.update(|view| {
-            let is_new = !view.is_read || view.doubt != doubt || view.objects != objects;
-            (view.objects, view.doubt, view.resource, view.is_read, view.deletions) =
-                (objects, doubt, resource, true, Deletions::AllCertain);
-            is_new
-        });
+    /// A task of its own, since whoever asks may be looking at a view that a change is waiting for.
+    pub async fn follow(self: Arc<Self>, selector: Selector, writer: Writer) {
+        let state = &mut *self.state.lock();
+        state.views.add(selector, writer, &state.ledger, &state.publisher);
+    }
+
+    pub fn together<T>(&self, read: impl FnOnce() -> T) -> T {
+        let _unchanging = self.state.lock();
+        read()
     }
 
     pub fn set_status(&self, object: &Value, status: Value) -> Result<(), WriteError> {
-        self.change(|state| state.ledger.set_status(object, status))
+        let state = &mut *self.state.lock();
+        let (id, object) = state.ledger.set_status(object, status)?;
+        state.publisher.replace(&id, &object);
+        state.views.replace(&id, &object, &state.publisher);
+        Ok(())
     }
 
     pub fn create(&self, object: Value) -> Result<(), WriteError> {
-        self.change(|state| state.ledger.create(object, |object| state.record.digest(object)))
+        self.change(|state| state.ledger.create(object, |object| self.digest(object)))
     }
 
     pub fn patch(&self, object: &Value, patch: &Value) -> Result<(), WriteError> {
-        self.change(|state| state.ledger.patch(object, patch, |object| state.record.digest(object)))
+        self.change(|state| state.ledger.patch(object, patch, |object| self.digest(object)))
     }
 
     pub fn delete(&self, object: &Value) -> Result<(), WriteError> {
         self.change(|state| state.ledger.delete(object))
+    }
+
+    pub fn event(&self, event: Value) {
+        self.state.lock().events.add(event, &self.keeping.own);
     }
 
     pub fn confirm(&self) -> Vec<String> {

@@ -10,12 +10,12 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::cluster::Cluster;
-use super::view::{Selector, Writer, name_of};
+use super::view::{Name, Selector, Writer, name_of, uid_of};
 use crate::backoff::Backoff;
 use crate::config::ListMode;
 use crate::discovery::Catalog;
 use crate::listwatch::{Event, Part, Source, SourceError};
-use crate::resource::ResourceInfo;
+use crate::resource::{ResourceInfo, ResourceType};
 
 /// A view is held in memory, so one of a type such as all pods is refused.
 const MOST_OBJECTS: usize = 50_000;
@@ -41,10 +41,13 @@ pub async fn follow(cluster: Arc<Cluster>, selector: Selector, writer: Writer) {
 
 pub fn served(selector: &Selector, catalog: &Catalog) -> Result<ResourceInfo, String> {
     let all = || {
-        catalog
-            .resources
-            .iter()
-            .filter(|info| info.id.group == selector.group && info.id.plural == selector.plural)
+        catalog.resources.iter().filter(|info| {
+            info.id.group == selector.group
+                && selector
+                    .kind
+                    .as_ref()
+                    .map_or(info.id.plural == selector.plural, |kind| info.kind == *kind)
+        })
     };
     let found = match &selector.versions[..] {
         [] => all().next(),
@@ -56,6 +59,20 @@ pub fn served(selector: &Selector, catalog: &Catalog) -> Result<ResourceInfo, St
     found
         .cloned()
         .ok_or_else(|| format!("the hub does not serve {}{at}", selector.qualified_name()))
+}
+
+pub async fn generations(
+    cluster: &Cluster,
+    resource: &ResourceType,
+) -> Result<BTreeMap<Name, (String, u64)>, SourceError> {
+    let source = Source::new(cluster.connection.client(), resource).metadata_only();
+    let (mut listing, mut found) = (source.list(ListMode::Paged).await?, BTreeMap::new());
+    while let Some(json) = listing.next().await? {
+        let object: Value = serde_json::from_slice(&json).unwrap_or_default();
+        let generation = object["metadata"]["generation"].as_u64().unwrap_or_default();
+        found.insert(name_of(&object), (uid_of(&object).into(), generation));
+    }
+    Ok(found)
 }
 
 async fn keep_reading(

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
 
-use crate::resource::ResourceType;
+use crate::resource::{ResourceType, usual_plural};
 
-pub(super) const UNREAD: &str = "the hub has not been read yet";
+pub const UNREAD: &str = "the hub has not been read yet";
 const MOST_WITNESSED: usize = 4096;
 
 /// A namespace, empty for a cluster-scoped object, and a name.
@@ -18,6 +18,8 @@ pub type Name = (String, String);
 pub struct Selector {
     pub group: String,
     pub plural: String,
+    /// Names the resource in place of `plural`.
+    pub kind: Option<String>,
     /// The first of these that is served; with none, the preferred one.
     pub versions: Vec<String>,
     pub namespace: Option<String>,
@@ -58,6 +60,14 @@ impl Selector {
             plural: resource.plural.clone(),
             versions: vec![resource.version.clone()],
             ..Self::default()
+        }
+    }
+
+    pub fn of_kind(api_version: &str, kind: &str) -> Self {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        Self {
+            kind: Some(kind.into()),
+            ..Self::all(&ResourceType::new(group, version, &usual_plural(kind)))
         }
     }
 
@@ -132,6 +142,10 @@ impl Writer {
         if self.view.send_if_modified(change) {
             self.wake.notify_one();
         }
+    }
+
+    pub fn is_read_by_anyone(&self) -> bool {
+        !self.view.is_closed()
     }
 
     pub fn doubt(&self, doubt: Option<String>) {

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use super::WriteError;
 use super::cluster::Cluster;
 use super::view::{is_deleting, name_of, uid_of};
-use crate::resource::{api_path, path_segment};
+use crate::resource::{ResourceInfo, path_segment};
 use crate::text;
 
 const PATIENCE: Duration = Duration::from_secs(15);
-const JSON: &str = "application/json";
+pub const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 
 impl Cluster {
@@ -25,9 +25,10 @@ impl Cluster {
             Method::PATCH,
             format!("{}/status", self.path(object)?),
             "application/json-patch+json",
-            &patch,
+            patch.to_string(),
         )
         .await
+        .map(drop)
     }
 
     pub async fn set_finalizer(
@@ -47,39 +48,18 @@ impl Cluster {
     }
 
     pub async fn create(&self, object: Value) -> Result<(), WriteError> {
-        self.send(Method::POST, self.collection(&object)?, JSON, &object).await
+        self.send(Method::POST, self.collection(&object)?, JSON, object.to_string()).await.map(drop)
     }
 
     pub async fn patch(&self, object: &Value, mut patch: Value) -> Result<(), WriteError> {
         patch["metadata"]["uid"] = uid_of(object).into();
-        self.send(Method::PATCH, self.path(object)?, MERGE_PATCH, &patch).await
+        self.send(Method::PATCH, self.path(object)?, MERGE_PATCH, patch.to_string()).await.map(drop)
     }
 
     pub async fn delete(&self, object: &Value) -> Result<(), WriteError> {
         let options =
             json!({"preconditions": {"uid": uid_of(object)}, "propagationPolicy": "Background"});
-        self.send(Method::DELETE, self.path(object)?, JSON, &options).await
-    }
-
-    pub async fn event(
-        &self,
-        object: &Value,
-        is_warning: bool,
-        reason: &str,
-        message: &str,
-    ) -> Result<(), WriteError> {
-        let ((namespace, name), now) =
-            (name_of(object), crate::resource::timestamp(jiff::Timestamp::now()));
-        // Kubernetes keeps the Events of cluster-scoped objects in `default`.
-        let home = if namespace.is_empty() { "default" } else { &namespace };
-        self.create(json!({
-            "apiVersion": "v1", "kind": "Event",
-            "metadata": {"generateName": format!("{name}-"), "namespace": home},
-            "involvedObject": {"apiVersion": object["apiVersion"], "kind": object["kind"], "namespace": namespace, "name": name, "uid": uid_of(object)},
-            "type": if is_warning { "Warning" } else { "Normal" }, "reason": reason, "message": text::printable(message),
-            "source": {"component": "moorline"}, "firstTimestamp": now, "lastTimestamp": now, "count": 1,
-        }))
-        .await
+        self.send(Method::DELETE, self.path(object)?, JSON, options.to_string()).await.map(drop)
     }
 
     fn collection(&self, object: &Value) -> Result<String, WriteError> {
@@ -92,33 +72,28 @@ impl Cluster {
             )))
         };
         let info = catalog.by_kind(api_version, kind).ok_or_else(unknown)?;
-        let within = if info.namespaced {
-            format!("/namespaces/{}", path_segment(&name_of(object).0))
-        } else {
-            String::new()
-        };
-        Ok(format!("{}{within}/{}", api_path(&info.id.group, &info.id.version), info.id.plural))
+        Ok(collection_path(info, &name_of(object).0))
     }
 
     fn path(&self, object: &Value) -> Result<String, WriteError> {
         Ok(format!("{}/{}", self.collection(object)?, path_segment(&name_of(object).1)))
     }
 
-    async fn send(
+    /// Returns the hub's answer.
+    pub async fn send(
         &self,
         method: Method,
         path: String,
         content_type: &str,
-        body: &Value,
-    ) -> Result<(), WriteError> {
+        body: String,
+    ) -> Result<String, WriteError> {
         let request =
             http::Request::builder().method(method).uri(format!("{path}?fieldManager=moorline"));
-        let request = request
-            .header(http::header::CONTENT_TYPE, content_type)
-            .body(body.to_string().into_bytes());
+        let request =
+            request.header(http::header::CONTENT_TYPE, content_type).body(body.into_bytes());
         let request = request.map_err(|error| WriteError::Failed(error.to_string()))?;
         match tokio::time::timeout(PATIENCE, self.connection.client().request_text(request)).await {
-            Ok(Ok(_)) => Ok(()),
+            Ok(Ok(answer)) => Ok(answer),
             Ok(Err(kube::Error::Api(status)))
                 if matches!(status.code, 404 | 409) || status.message.contains("metadata.uid") =>
             {
@@ -145,4 +120,8 @@ impl Cluster {
             }
         }
     }
+}
+
+pub fn collection_path(info: &ResourceInfo, namespace: &str) -> String {
+    crate::resource::collection_path(&info.id, if info.namespaced { namespace } else { "" })
 }

@@ -89,7 +89,7 @@ impl Importer {
         self.needs_retry |= outcome.is_err();
         outcome.map_err(|error| match error {
             WriteError::Conflict => None,
-            WriteError::Failed(why) => Some(fault(failure)(why)),
+            error => Some(fault(failure)(error.to_string())),
         })?;
         tracing::info!("{done} {name} from {}", crate::text::printable(&spec.source.to_string()));
         Ok(())

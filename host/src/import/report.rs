@@ -3,24 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::fleet::status::Condition;
+use crate::condition::{Condition, condition};
+pub use crate::condition::{Fault, Verdict, fault};
 use crate::hub::{Hub, WriteError, name_of};
 use crate::text;
-
-/// Why a condition is False.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Fault {
-    pub reason: &'static str,
-    pub message: String,
-}
-
-/// The reason why a condition is True, or why it is not.
-pub type Verdict = Result<&'static str, Fault>;
-
-/// For `map_err`.
-pub fn fault(reason: &'static str) -> impl Fn(String) -> Fault {
-    move |message| Fault { reason, message }
-}
 
 pub fn title(object: &Value) -> String {
     let kind = object["kind"].as_str().unwrap_or_default();
@@ -59,23 +45,4 @@ pub async fn report<S: Serialize>(
         }
     }
     Ok(())
-}
-
-/// It keeps its time while its status stays the same.
-fn condition(kind: &str, verdict: Verdict, was: Option<&Condition>) -> Condition {
-    let (status, reason, message) = match verdict {
-        Ok(reason) => ("True", reason, String::new()),
-        Err(Fault { reason, message }) => ("False", reason, text::printable(&message)),
-    };
-    let last_transition_time = match was.filter(|was| was.status == status) {
-        Some(was) => was.last_transition_time.clone(),
-        None => crate::resource::timestamp(jiff::Timestamp::now()),
-    };
-    Condition {
-        r#type: kind.into(),
-        status: status.into(),
-        reason: reason.into(),
-        message,
-        last_transition_time,
-    }
 }

@@ -90,6 +90,10 @@ impl Connection {
         kube::Client::new(service, "default")
     }
 
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.transport, &other.transport)
+    }
+
     /// The way to the same member, with no credentials.
     pub fn anonymous_access(&self) -> Access {
         self.transport.anonymous.clone()

@@ -127,6 +127,7 @@ impl Declared {
             .iter()
             .map(|why| format!("trusting this hub: {why}"))
             .chain(report.unconfirmed)
+            .chain(report.asked)
             .collect();
         awaiting_confirmation.extend(verdicts.iter().filter_map(|(name, verdict)| match verdict {
             Verdict::Ask(why) => Some(format!("purging member {name}: {why}")),
@@ -312,6 +313,11 @@ fn without_credentials(object: &Value) -> Value {
             "namespaces",
             "labelSelector",
             "shardingName",
+            "provider",
+            "region",
+            "zones",
+            "taints",
+            "readOnly",
         ],
     );
     if let Some(from) =

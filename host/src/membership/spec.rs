@@ -47,6 +47,16 @@ pub struct PediaClusterSpec {
     pub label_selector: Option<LabelSelector>,
     /// Among several hosts, only those with this --sharding-name mirror it.
     pub sharding_name: Option<String>,
+    /// Who runs the member, for policies to select by.
+    pub provider: Option<String>,
+    /// Where it is, for policies to select and spread by.
+    pub region: Option<String>,
+    /// Its zones, for policies to select by.
+    pub zones: Option<Vec<String>>,
+    /// They bar new placements by policies that do not tolerate them.
+    pub taints: Option<Vec<moorline_rules::member::Taint>>,
+    /// Nothing is written to the member or deleted from it.
+    pub read_only: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

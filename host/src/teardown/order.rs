@@ -98,6 +98,11 @@ pub fn is_pod(info: &ResourceInfo) -> bool {
 }
 
 impl Order {
+    /// Whether objects of this type must outlive the pods of their namespace.
+    pub fn is_guard(&self, info: &ResourceInfo) -> bool {
+        self.guards.iter().any(|name| name.matches(info))
+    }
+
     pub(super) fn stages<'a>(&'a self, found: &[Found]) -> Stages<'a> {
         let (mut heights, mut ownerships) = (BTreeMap::new(), BTreeSet::new());
         for Found { info, objects, .. } in found {
@@ -140,7 +145,7 @@ impl Stages<'_> {
         let seen = self.heights.get(&(info.id.group.clone(), info.kind.clone())).copied();
         match seen.max(self.order.known_height(info)) {
             _ if is_pod(info) => Stage::Pods,
-            _ if self.order.guards.iter().any(|name| name.matches(info)) => Stage::Guards,
+            _ if self.order.is_guard(info) => Stage::Guards,
             Some(height) => Stage::Controllers(Reverse(height)),
             None => Stage::Content,
         }

@@ -15,7 +15,7 @@ fn the_files_in_deploy_are_what_the_command_prints() -> Result<()> {
     stdout_of(Command::new(paths::moorline()?).args(["crds", "--output-dir"]).arg(&fresh))?;
     let printed = stdout_of(Command::new(paths::moorline()?).arg("crds"))?;
     let files = paths::files_under(&fresh)?;
-    assert_eq!((files.len(), paths::files_under(&kept)?.len()), (4, 4));
+    assert_eq!((files.len(), paths::files_under(&kept)?.len()), (11, 11));
     for file in files {
         let (name, text) = (file.strip_prefix(&fresh)?, fs::read_to_string(&file)?);
         assert!(printed.contains(&text));

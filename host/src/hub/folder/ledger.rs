@@ -3,7 +3,7 @@
 //! An object goes only when a stable, error-free reading lacks it. If it went with its whole folder, or the tree is
 //! empty or another one, it stays until the operator confirms.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,10 +15,13 @@ use super::tree::Reading;
 use crate::hub::{WriteError, uid_of};
 use crate::text;
 
+#[derive(Clone)]
 pub struct Ledger {
     /// The folder that the objects came from.
     pub root: PathBuf,
     pub entries: BTreeMap<Id, Entry>,
+    /// What each file held when it was last taken in, which need not be hashed again.
+    taken: HashMap<PathBuf, Arc<[(Id, Value)]>>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -43,7 +46,11 @@ pub struct Outcome {
 
 impl Ledger {
     pub fn new(root: PathBuf) -> Self {
-        Self { root, entries: BTreeMap::new() }
+        Self::restored(root, BTreeMap::new())
+    }
+
+    pub fn restored(root: PathBuf, entries: BTreeMap<Id, Entry>) -> Self {
+        Self { root, entries, taken: HashMap::new() }
     }
 
     pub fn take_in(
@@ -77,19 +84,34 @@ impl Ledger {
                     .for_each(|(id, object)| declared.entry(id).or_default().push((path, object))),
             }
         }
+        let readable = reading
+            .files
+            .iter()
+            .filter_map(|(path, file)| Some((path.clone(), file.objects.clone().ok()?)));
+        let mut taken: HashMap<_, _> = readable.collect();
+        let earlier = std::mem::take(&mut self.taken);
         for (&id, places) in &declared {
             match places[..] {
+                [(path, _)]
+                    if earlier
+                        .get(path)
+                        .zip(taken.get(path))
+                        .is_some_and(|(earlier, now)| Arc::ptr_eq(earlier, now)) => {}
                 [(path, object)] => {
                     self.put(id.clone(), object.clone(), Some(path.clone()), &digest)
                 }
-                [(one, _), (other, _), ..] => problems.push(format!(
-                    "{id} is in both {} and {}; remove one",
-                    shown(one),
-                    shown(other)
-                )),
+                [(one, _), (other, _), ..] => {
+                    places.iter().for_each(|(path, _)| _ = taken.remove(*path));
+                    problems.push(format!(
+                        "{id} is in both {} and {}; remove one",
+                        shown(one),
+                        shown(other)
+                    ));
+                }
                 [] => {}
             }
         }
+        self.taken = taken;
         let mut unconfirmed = BTreeMap::new();
         if is_stable && !reading.is_busy && problems.is_empty() {
             self.entries.retain(|id, entry| {
@@ -163,7 +185,11 @@ impl Ledger {
         entry.object = Some(Arc::new(object));
     }
 
-    pub fn set_status(&mut self, object: &Value, status: Value) -> Result<(), WriteError> {
+    pub fn set_status(
+        &mut self,
+        object: &Value,
+        status: Value,
+    ) -> Result<(Id, Arc<Value>), WriteError> {
         let id = self.find(object)?;
         let held = self
             .entries
@@ -171,7 +197,7 @@ impl Ledger {
             .and_then(|entry| entry.object.as_mut())
             .ok_or(WriteError::Conflict)?;
         Arc::make_mut(held)["status"] = status;
-        Ok(())
+        Ok((id, held.clone()))
     }
 
     pub fn create(
@@ -227,7 +253,7 @@ impl Ledger {
     }
 }
 
-fn new_uid() -> String {
+pub fn new_uid() -> String {
     uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string()
 }
 

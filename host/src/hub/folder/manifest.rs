@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::resource::is_built_in_group;
 use crate::{text, yaml};
 
 /// What the hub keeps for itself, which an exported object carries along.
@@ -20,8 +21,42 @@ const NOT_THE_FILES_TO_SAY: [&str; 7] = [
     "finalizers",
 ];
 
+/// Kubernetes' own kinds that have no namespace.
+const CLUSTER_SCOPED: [&str; 30] = [
+    "APIService",
+    "CSIDriver",
+    "CSINode",
+    "CertificateSigningRequest",
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "ClusterTrustBundle",
+    "CustomResourceDefinition",
+    "DeviceClass",
+    "DeviceTaintRule",
+    "FlowSchema",
+    "IPAddress",
+    "IngressClass",
+    "MutatingAdmissionPolicy",
+    "MutatingAdmissionPolicyBinding",
+    "MutatingWebhookConfiguration",
+    "Namespace",
+    "Node",
+    "PersistentVolume",
+    "PriorityClass",
+    "PriorityLevelConfiguration",
+    "ResourceSlice",
+    "RuntimeClass",
+    "ServiceCIDR",
+    "StorageClass",
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
+    "ValidatingWebhookConfiguration",
+    "VolumeAttachment",
+    "VolumeAttributesClass",
+];
+
 /// An object's identity, whatever its version.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Id {
     pub group: String,
     pub kind: String,
@@ -108,11 +143,8 @@ fn collect(mut document: Value, namespace: &str, objects: &mut Vec<(Id, Value)>)
             let mut id = Id::of(&document).context(
                 "it is not a Kubernetes object; fix it, or move the file out of the folder",
             )?;
+            settle_namespace(&mut id, &mut document, namespace);
             if id.is_secret() {
-                if id.namespace.is_empty() {
-                    (id.namespace, document["metadata"]["namespace"]) =
-                        (namespace.into(), namespace.into());
-                }
                 encode_string_data(&mut document)?;
             }
             document["metadata"].as_object_mut().into_iter().for_each(|metadata| {
@@ -123,6 +155,22 @@ fn collect(mut document: Value, namespace: &str, objects: &mut Vec<(Id, Value)>)
         _ => bail!("it is not a Kubernetes object; fix it, or move the file out of the folder"),
     }
     Ok(())
+}
+
+/// As kubectl would, for the kinds whose scope is known without asking a server.
+fn settle_namespace(id: &mut Id, object: &mut Value, of_secrets: &str) {
+    let is_namespaced = match id.group.as_str() {
+        "policy.karmada.io" => !id.kind.starts_with("Cluster"),
+        group if is_built_in_group(group) => !CLUSTER_SCOPED.contains(&id.kind.as_str()),
+        _ => return,
+    };
+    if !is_namespaced {
+        id.namespace.clear();
+        object["metadata"].as_object_mut().map(|metadata| metadata.remove("namespace"));
+    } else if id.namespace.is_empty() {
+        id.namespace = if id.is_secret() { of_secrets } else { "default" }.into();
+        object["metadata"]["namespace"] = id.namespace.clone().into();
+    }
 }
 
 /// As an API server does, so that readers need to know only `data`.
@@ -163,6 +211,28 @@ mod tests {
             (&objects[2].1["data"]["token"], objects[2].1.get("stringData")),
             (&"YWJj".into(), None)
         );
+    }
+
+    #[test]
+    fn a_built_in_kind_gets_the_namespace_that_kubectl_would_give_it() {
+        for (api_version, kind, given, want) in [
+            ("apps/v1", "Deployment", "null", "default"),
+            ("apps/v1", "Deployment", "shop", "shop"),
+            ("policy.karmada.io/v1alpha1", "PropagationPolicy", "null", "default"),
+            ("policy.karmada.io/v1alpha1", "ClusterOverridePolicy", "shop", ""),
+            ("rbac.authorization.k8s.io/v1", "ClusterRole", "shop", ""),
+            ("example.com/v1", "Widget", "null", ""),
+        ] {
+            let text = format!(
+                "{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: a, namespace: {given}}}}}"
+            );
+            let (id, object) = parse(&text, "home").unwrap().remove(0);
+            assert_eq!(
+                (id.namespace.as_str(), crate::hub::name_of(&object).0.as_str()),
+                (want, want),
+                "{kind}"
+            );
+        }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Gives a folder's kinds their resource names, and serves its objects on the host's own API.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -30,6 +30,18 @@ impl Publisher {
             .iter()
             .find(|((own, _), name)| own == group && *name == plural)
             .map(|((_, kind), _)| kind.as_str())
+    }
+
+    pub fn plural_of(&self, group: &str, kind: &str) -> Option<&str> {
+        self.plurals.get(&(group.to_owned(), kind.to_owned())).map(String::as_str)
+    }
+
+    /// Serves a new state of an object that is there already.
+    pub fn replace(&mut self, id: &Id, object: &Arc<Value>) {
+        if let Some((resource, held)) = self.published.get_mut(id) {
+            held.clone_from(object);
+            self.own.publish(resource, &id.namespace, &id.name, Some(shown(id, object)));
+        }
     }
 
     pub fn publish(&mut self, ledger: &Ledger) {
@@ -62,8 +74,8 @@ impl Publisher {
                     &id.kind,
                     !id.namespace.is_empty(),
                 ));
-                let shown = crate::import::spec::without_credentials(&id.group, object);
-                self.own.publish(&resource, &id.namespace, &id.name, Some(shown));
+
+                self.own.publish(&resource, &id.namespace, &id.name, Some(shown(id, object)));
             }
             self.published.insert(id.clone(), (resource, object.clone()));
         }
@@ -74,10 +86,10 @@ impl Publisher {
 
     /// From what the host knows, else from a CRD in the folder, else by the usual rule.
     fn name_kinds(&mut self, ledger: &Ledger) {
-        self.plurals = ledger
-            .entries
-            .keys()
-            .map(|id| ((id.group.clone(), id.kind.clone()), usual_plural(&id.kind)))
+        let kinds: BTreeSet<_> = ledger.entries.keys().map(|id| (&id.group, &id.kind)).collect();
+        self.plurals = kinds
+            .into_iter()
+            .map(|(group, kind)| ((group.clone(), kind.clone()), usual_plural(kind)))
             .collect();
         let crds = ledger
             .entries
@@ -94,4 +106,17 @@ impl Publisher {
                 .map(|info| ((info.id.group.clone(), info.kind.clone()), info.id.plural.clone())),
         );
     }
+}
+
+/// Without what may be a credential.
+fn shown(id: &Id, object: &Value) -> Value {
+    let mut shown = crate::import::spec::without_credentials(&id.group, object);
+    let mut selectors = object["spec"]["resourceSelectors"].as_array().into_iter().flatten();
+    if id.kind.ends_with("OverridePolicy") && selectors.any(|selector| selector["kind"] == "Secret")
+    {
+        shown["spec"] =
+            serde_json::json!({"resourceSelectors": object["spec"]["resourceSelectors"]});
+        shown["metadata"].as_object_mut().map(|metadata| metadata.remove("annotations"));
+    }
+    shown
 }

@@ -1,0 +1,56 @@
+//! Conditions that are True for a reason, or False with a message.
+
+pub use crate::fleet::status::Condition;
+use crate::text;
+
+/// Why a condition is False.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+/// The reason why a condition is True, or why it is not.
+pub type Verdict = Result<&'static str, Fault>;
+
+impl Fault {
+    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+}
+
+/// For `map_err`.
+pub fn fault(reason: &'static str) -> impl Fn(String) -> Fault {
+    move |message| Fault { reason, message }
+}
+
+pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.r#type == kind)
+}
+
+/// It keeps its time while its status stays the same.
+pub fn condition(kind: &str, verdict: Verdict, was: Option<&Condition>) -> Condition {
+    let (status, reason, message) = match verdict {
+        Ok(reason) => ("True", reason, String::new()),
+        Err(Fault { reason, message }) => ("False", reason, text::printable(&message)),
+    };
+    let last_transition_time = match was.filter(|was| was.status == status) {
+        Some(was) => was.last_transition_time.clone(),
+        None => crate::resource::timestamp(jiff::Timestamp::now()),
+    };
+    Condition {
+        r#type: kind.into(),
+        status: status.into(),
+        reason: reason.into(),
+        message,
+        last_transition_time,
+    }
+}
+
+/// Sets one condition, and leaves those of others alone.
+pub fn set(conditions: &mut Vec<Condition>, kind: &str, verdict: Verdict) {
+    match conditions.iter_mut().find(|held| held.r#type == kind) {
+        Some(held) => *held = condition(kind, verdict, Some(held)),
+        None => conditions.push(condition(kind, verdict, None)),
+    }
+}

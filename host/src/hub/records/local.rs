@@ -1,0 +1,127 @@
+//! Records that the host keeps itself, with the versions and conflicts that an API server would give them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+
+use super::journal::Journal;
+use super::{Keeping, Record, Spec};
+use crate::hub::{Name, WriteError, folder};
+use crate::own::OwnObjects;
+use crate::replica::{Replica, Standing};
+use crate::resource::{ResourceInfo, ResourceType, timestamp};
+
+/// A write outlives the process at once, and a loss of power after this long.
+const FLUSH: Duration = Duration::from_secs(1);
+
+type Held<S> = Replica<Arc<Record<S>>>;
+
+/// With nothing in it, the records are in memory alone. Its lock makes writers take turns.
+#[derive(Default)]
+pub struct Local(Mutex<Option<Lasting>>);
+
+struct Lasting {
+    journal: Journal,
+    own: OwnObjects,
+    resource: ResourceType,
+}
+
+impl Local {
+    pub fn open<S: Spec>(info: ResourceInfo, keeping: &Keeping, replica: &Held<S>) -> Result<Self> {
+        let path = keeping.folder.join(&info.id.plural);
+        let (journal, records) = Journal::open::<Record<S>>(path, keeping.vault.clone())?;
+        let (own, resource) = (keeping.own.clone(), info.id.clone());
+        own.register(info);
+        for (name, record) in records {
+            own.publish(&resource, &name.0, &name.1, Some(record.to_value()));
+            replica.set(name, Some(Arc::new(record)));
+        }
+        replica.stand(Standing::Current);
+        Ok(Self(Mutex::new(Some(Lasting { journal, own, resource }))))
+    }
+
+    pub async fn keep_flushing(&self) {
+        loop {
+            tokio::time::sleep(FLUSH).await;
+            let unflushed = self.0.lock().as_mut().and_then(|lasting| lasting.journal.unflushed());
+            if let Some(file) = unflushed
+                && let Ok(Err(error)) = tokio::task::spawn_blocking(move || file.sync_data()).await
+            {
+                tracing::error!("cannot flush the hub's records to disk: {error}");
+            }
+        }
+    }
+
+    pub fn create<S: Spec>(
+        &self,
+        mut record: Record<S>,
+        replica: &Held<S>,
+    ) -> Result<Arc<Record<S>>, WriteError> {
+        let lasting = &mut *self.0.lock();
+        if replica.get(&record.name()).is_some() {
+            return Err(WriteError::Conflict);
+        }
+        let metadata = &mut record.metadata;
+        (metadata.uid, metadata.generation, metadata.resource_version) =
+            (folder::new_uid(), 1, "1".into());
+        metadata.creation_timestamp = Some(timestamp(jiff::Timestamp::now()));
+        let record = Arc::new(record);
+        commit(lasting, record.name(), Some(record.clone()), replica).map(|()| record)
+    }
+
+    pub fn replace<S: Spec>(
+        &self,
+        mut record: Record<S>,
+        replica: &Held<S>,
+    ) -> Result<Arc<Record<S>>, WriteError> {
+        let lasting = &mut *self.0.lock();
+        let held = current(&record, replica)?;
+        let version = held.metadata.resource_version.parse::<u64>().unwrap_or_default();
+        record.metadata.resource_version = (version + 1).to_string();
+        record.metadata.generation = held.metadata.generation + u64::from(held.spec != record.spec);
+        let record = Arc::new(record);
+        commit(lasting, record.name(), Some(record.clone()), replica).map(|()| record)
+    }
+
+    pub fn delete<S: Spec>(&self, record: &Record<S>, replica: &Held<S>) -> Result<(), WriteError> {
+        let lasting = &mut *self.0.lock();
+        commit(lasting, current(record, replica)?.name(), None, replica)
+    }
+}
+
+fn current<S: Spec>(record: &Record<S>, replica: &Held<S>) -> Result<Arc<Record<S>>, WriteError> {
+    let is_current = |held: &Arc<Record<S>>| {
+        held.metadata.uid == record.metadata.uid
+            && held.metadata.resource_version == record.metadata.resource_version
+    };
+    replica.get(&record.name()).filter(is_current).ok_or(WriteError::Conflict)
+}
+
+/// Nobody acts on a record before the journal has it.
+fn commit<S: Spec>(
+    lasting: &mut Option<Lasting>,
+    name: Name,
+    record: Option<Arc<Record<S>>>,
+    replica: &Held<S>,
+) -> Result<(), WriteError> {
+    if let Some(Lasting { journal, own, resource }) = lasting {
+        let shown = record.as_ref().map(shown);
+        let all =
+            || replica.all().iter().map(|record| (record.name(), self::shown(record))).collect();
+        journal
+            .append(&name, shown.as_ref(), all)
+            .map_err(|error| WriteError::Failed(format!("{error:#}")))?;
+        own.publish(resource, &name.0, &name.1, shown.map(|record| record.to_value()));
+    }
+    replica.set(name, record);
+    Ok(())
+}
+
+fn shown<S: Spec>(record: &Arc<Record<S>>) -> Arc<Record<S>> {
+    match record.spec.without_secrets() {
+        Some(spec) => Arc::new(Record { spec, ..Record::clone(record) }),
+        None => record.clone(),
+    }
+}

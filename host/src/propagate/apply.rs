@@ -1,0 +1,349 @@
+//! Keeps one member in line with its Works, and their status in line with the member.
+//!
+//! # Guarantees
+//!
+//! - An object that is as it was last applied is not written, whether or not the host has restarted since.
+//! - An object without this hub's label is neither changed nor deleted, unless its Work says `Overwrite`.
+//! - An object is written only after what it needs is in place.
+//! - Writes of one version of one object back off, be they failures or repairs.
+
+mod live;
+mod pace;
+mod request;
+mod sweep;
+mod write;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use moorline_rules::kinds::Health;
+use parking_lot::Mutex;
+use tokio::sync::RwLock;
+use tokio::time::Instant;
+
+use self::live::{Live, Watches};
+use self::pace::Pace;
+
+use super::binding::Template;
+use super::queue::Queue;
+use super::snapshot::{Presence, Snapshot};
+use super::work::{APPLIED, LastApplied, ManifestStatus, Work, WorkStatus};
+use super::{Shared, is_crd, is_namespace};
+use crate::condition::{self, Fault, Verdict};
+use crate::discovery::Discovery;
+use crate::hub::{Id, WriteError};
+use crate::member::Connection;
+use crate::resource::timestamp;
+use crate::teardown;
+
+const CONCURRENT_OBJECTS: usize = 16;
+/// A wait for something else is reported only when it has lasted this long, and is looked at again as often.
+const BRIEF: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Task {
+    Apply(Id),
+    /// Withdraws what is to leave a namespace, or with an empty one the cluster's scope.
+    Sweep(String),
+}
+
+pub struct Applier {
+    shared: Arc<Shared>,
+    member: String,
+    /// For writes, which must not wait behind lists.
+    client: kube::Client,
+    discovery: Discovery,
+    engine: teardown::Cluster,
+    queue: Arc<Queue<Task>>,
+    watches: Watches,
+    pace: Mutex<Pace>,
+    /// What has been applied, but is not yet in its Work's status.
+    unsaved: Mutex<HashMap<Id, LastApplied>>,
+    /// Shared by applies, so that a sweep can wait for those that began before their Works were withdrawn.
+    applying: RwLock<()>,
+}
+
+/// Why an object is not as its Work says.
+enum Setback {
+    /// It waits for something that normally takes a moment.
+    Waiting(Fault),
+    Failed(Fault),
+    /// Its last attempt was too recent.
+    Paused(Duration),
+}
+
+impl Applier {
+    pub fn new(
+        shared: Arc<Shared>,
+        member: &str,
+        connection: &Connection,
+        discovery: Discovery,
+    ) -> Self {
+        let queue = Arc::new(Queue::new(
+            |task| matches!(task, Task::Apply(id) if is_namespace(id) || is_crd(id)),
+        ));
+        let client = connection.separate_client();
+        Self {
+            engine: teardown::Cluster::new(
+                client.clone(),
+                discovery.clone(),
+                shared.setup.order.clone(),
+            ),
+            watches: Watches::new(connection.client(), &shared.binder.hub_id, queue.clone()),
+            shared,
+            member: member.into(),
+            client,
+            discovery,
+            queue,
+            pace: Mutex::default(),
+            unsaved: Mutex::default(),
+            applying: RwLock::default(),
+        }
+    }
+
+    /// Never returns.
+    pub async fn run(self) {
+        let (books, mut catalog) = (&self.shared.binder.books, self.discovery.catalog());
+        books.index().appliers.insert(self.member.clone(), self.queue.clone());
+        let look_at_all = async {
+            while catalog.changed().await.is_ok() {
+                self.queue.extend(
+                    books
+                        .index()
+                        .works
+                        .get(&self.member)
+                        .into_iter()
+                        .flatten()
+                        .map(|(id, _)| Task::Apply(id.clone())),
+                );
+            }
+        };
+        let work = async |task| match task {
+            Task::Apply(id) => self.keep_in_line(&id).await,
+            Task::Sweep(namespace) => self.sweep(&namespace).await,
+        };
+        tokio::join!(look_at_all, self.queue.drive(CONCURRENT_OBJECTS, &work));
+    }
+
+    async fn keep_in_line(&self, id: &Id) -> Option<Duration> {
+        let _applying = self.applying.read().await;
+        let (work, snapshot) = (
+            self.shared.binder.books.index().work(id, &self.member).cloned(),
+            self.shared.snapshot(),
+        );
+        let Some(work) = work.filter(|work| !work.spec.withdrawing) else {
+            self.unsaved.lock().remove(id);
+            self.queue.push(Task::Sweep(id.namespace.clone()));
+            return None;
+        };
+        // Only the snapshot can say how healthy an object of a custom kind is.
+        if matches!(snapshot.template(id), Presence::Pending) {
+            return Some(BRIEF / 10);
+        }
+        let (mut live, mut last) = (
+            None,
+            self.unsaved.lock().get(id).cloned().or_else(|| work.status.last_applied.clone()),
+        );
+        let (verdict, again) = match self.converge(&work, &snapshot, &mut live, &mut last).await {
+            Ok(reason) => (Ok(reason), None),
+            Err(Setback::Paused(pause))
+                if work.outcome().is_some_and(|outcome| outcome.status == "False") =>
+            {
+                return Some(pause);
+            }
+            Err(Setback::Paused(pause)) => (
+                Err(Fault::new(
+                    "Drifting",
+                    "something in the member keeps changing it, so repairs are slowed",
+                )),
+                Some(pause),
+            ),
+            Err(Setback::Waiting(_)) if self.pace.lock().waited(id, Instant::now()) < BRIEF => {
+                return Some(BRIEF / 3);
+            }
+            Err(Setback::Waiting(fault)) => (Err(fault), Some(BRIEF)),
+            Err(Setback::Failed(fault)) => {
+                (Err(fault), Some(self.pace.lock().pause(id, Instant::now()).max(BRIEF / 10)))
+            }
+        };
+        self.pace.lock().note(id, verdict.is_ok(), Instant::now());
+        let status = status_of(&work, verdict, live.as_deref(), last.clone());
+        if self.save_status(&work, status).await.is_ok() {
+            self.unsaved.lock().remove(id);
+            return again;
+        }
+        self.unsaved.lock().extend(last.map(|last| (id.clone(), last)));
+        Some(BRIEF)
+    }
+
+    /// Leaves in `live` what the member has of ours, and in `last` what was last applied.
+    async fn converge(
+        &self,
+        work: &Work,
+        snapshot: &Snapshot,
+        live: &mut Option<Arc<Live>>,
+        last: &mut Option<LastApplied>,
+    ) -> Result<&'static str, Setback> {
+        let (id, template, waiting) = (work.id(), &work.spec.template, |reason| {
+            move |why| Setback::Waiting(Fault::new(reason, why))
+        });
+        let catalog = self.discovery.current().ok_or_else(|| {
+            waiting("Discovering")("the member's resources are not known yet".into())
+        })?;
+        let unserved = || {
+            format!(
+                "the member does not serve {} at {}; install or propagate its CRD",
+                template.kind, template.api_version
+            )
+        };
+        let info = catalog
+            .by_kind(&template.api_version, &template.kind)
+            .ok_or_else(unserved)
+            .map_err(waiting("NotServed"))?;
+        if info.namespaced == id.namespace.is_empty() {
+            let fix = if info.namespaced {
+                "has namespaces; give it"
+            } else {
+                "has no namespaces; remove its"
+            };
+            return Err(waiting("WrongScope")(format!(
+                "in the member, {} {fix} `metadata.namespace`",
+                id.kind
+            )));
+        }
+        let watch = self
+            .watches
+            .of(info, snapshot.interpreter(&id))
+            .await
+            .map_err(|why| Setback::Waiting(Fault::new("CannotWatch", why)))?;
+        *live = watch.get(&id);
+        let digest = &work.spec.workload.digest;
+        if live.as_ref().is_some_and(|live| live.is_deleting) {
+            return Err(waiting("Terminating")(
+                "it is being deleted in the member, and is made anew once it has gone".into(),
+            ));
+        }
+        if let (Some(live), Some(last)) = (&live, last.as_mut())
+            && (&live.digest, &last.digest, &live.fields) == (digest, digest, &last.fields)
+        {
+            last.dependencies.clone_from(&work.spec.dependencies);
+            return Ok("AppliedSuccessful");
+        }
+        if work.spec.suspend_dispatching {
+            return Err(waiting("Suspended")(
+                "it differs from its Work, but dispatching is suspended".into(),
+            ));
+        }
+        if live.as_ref().is_none_or(|live| live.digest != *digest) {
+            work.needs()
+                .try_for_each(|need| self.is_in_place(&need, snapshot))
+                .map_err(waiting("WaitingForDependency"))?;
+        }
+        let unreadable = || {
+            "its content is not at hand until its template can be read and released again"
+                .to_owned()
+        };
+        let manifest = work
+            .manifest(&self.shared.binder.vault)
+            .ok_or_else(unreadable)
+            .map_err(waiting("Unreadable"))?;
+        self.pace.lock().begin(&id, work, Instant::now()).map_err(Setback::Paused)?;
+        let Some(answer) = self
+            .write(work, info, manifest, live.is_some(), snapshot)
+            .await
+            .map_err(Setback::Failed)?
+        else {
+            *live = Some(Arc::new(Live::accepted()));
+            return Ok("AlreadyExists");
+        };
+        let written = live.insert(watch.note_answer(&answer));
+        *last = Some(LastApplied {
+            digest: digest.clone(),
+            fields: written.fields.clone(),
+            dependencies: work.spec.dependencies.clone(),
+        });
+        Ok("AppliedSuccessful")
+    }
+
+    /// What the hub does not have is for the member to provide.
+    fn is_in_place(&self, need: &Template, snapshot: &Snapshot) -> Result<(), String> {
+        let id = need.id();
+        let work = self.shared.binder.books.index().work(&id, &self.member).cloned();
+        match (work, snapshot.template(&id)) {
+            (Some(work), _) if work.is_in_place() => Ok(()),
+            (_, Presence::Absent) if !is_namespace(&id) => Ok(()),
+            (None, Presence::Unknown(why)) => Err(format!("it needs {id}: {why}")),
+            _ => Err(format!("it needs {id}, which is not in the member yet")),
+        }
+    }
+
+    /// The status is about `work`'s generation, whatever the Work has become meanwhile.
+    async fn save_status(&self, work: &Work, status: WorkStatus) -> Result<(), WriteError> {
+        let works = &self.shared.binder.books.works;
+        let mut outcome = Ok(());
+        for _ in 0..3 {
+            let Some(present) = works.get(&work.name()).filter(|present| {
+                present.metadata.uid == work.metadata.uid && present.status != status
+            }) else {
+                return Ok(());
+            };
+            outcome = works
+                .update_status(Work { status: status.clone(), ..Work::clone(&present) })
+                .await
+                .map(drop);
+            if outcome != Err(WriteError::Conflict) {
+                break;
+            }
+        }
+        outcome
+    }
+}
+
+impl Drop for Applier {
+    fn drop(&mut self) {
+        self.shared
+            .binder
+            .books
+            .index()
+            .appliers
+            .retain(|_, queue| !Arc::ptr_eq(queue, &self.queue));
+    }
+}
+
+fn status_of(
+    work: &Work,
+    verdict: Verdict,
+    live: Option<&Live>,
+    last_applied: Option<LastApplied>,
+) -> WorkStatus {
+    let (earlier, is_applied) = (&work.status, verdict.is_ok());
+    let mut conditions = earlier.conditions.clone();
+    condition::set(&mut conditions, APPLIED, verdict);
+    let suspended = || Fault::new("SuspendDispatching", "its policy suspends dispatching");
+    condition::set(
+        &mut conditions,
+        "Dispatching",
+        if work.spec.suspend_dispatching { Err(suspended()) } else { Ok("Dispatching") },
+    );
+    let digest =
+        |applied: &Option<LastApplied>| applied.as_ref().map(|applied| applied.digest.clone());
+    let kept = earlier
+        .healthy_since
+        .clone()
+        .filter(|_| digest(&earlier.last_applied) == digest(&last_applied));
+    let is_healthy = is_applied && live.is_some_and(|live| live.health == Health::Healthy);
+    let reported = live.map(|live| ManifestStatus {
+        identifier: Template { uid: live.uid.clone(), ..work.spec.template.clone() },
+        status: live.status.clone(),
+        health: live.health,
+    });
+    WorkStatus {
+        observed_generation: work.metadata.generation,
+        conditions,
+        manifest_statuses: reported.into_iter().collect(),
+        last_applied,
+        healthy_since: is_healthy
+            .then(|| kept.unwrap_or_else(|| timestamp(jiff::Timestamp::now()))),
+    }
+}

@@ -1,0 +1,182 @@
+//! Watches our own objects in one member, and keeps of each only what tells drift and health.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use moorline_rules::kinds::{Health, Interpreter};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Task;
+use super::request::MANAGER;
+use crate::hub::records::HUB_LABEL;
+use crate::hub::{Id, Name, is_deleting, uid_of};
+use crate::listwatch::{Part, Source};
+use crate::propagate::binding::Template;
+use crate::propagate::queue::Queue;
+use crate::propagate::work::Json;
+use crate::propagate::{DIGEST, names};
+use crate::replica::{Replica, Standing};
+use crate::resource::{ResourceInfo, ResourceType};
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Live {
+    pub uid: String,
+    /// Of the manifest that it was last written from.
+    pub digest: String,
+    pub fields: String,
+    pub is_deleting: bool,
+    pub status: Option<Json>,
+    pub health: Health,
+}
+
+pub struct Watches {
+    client: kube::Client,
+    part: Part,
+    queue: Arc<Queue<Task>>,
+    running: Mutex<BTreeMap<ResourceType, (Watch, AbortOnDropHandle<()>)>>,
+}
+
+#[derive(Clone)]
+pub struct Watch {
+    replica: Arc<Replica<Arc<Live>>>,
+    info: Arc<ResourceInfo>,
+    interpreter: Arc<Interpreter>,
+}
+
+impl Live {
+    /// A namespace that is not ours, and so is not watched.
+    pub fn accepted() -> Self {
+        Self { health: Health::Healthy, ..Self::default() }
+    }
+}
+
+impl Watches {
+    pub fn new(client: kube::Client, hub_id: &str, queue: Arc<Queue<Task>>) -> Self {
+        let part = Part { labels: format!("{HUB_LABEL}={hub_id}"), ..Part::default() };
+        Self { client, part, queue, running: Mutex::default() }
+    }
+
+    /// The watch of a type, once it has listed. The error says why it cannot be relied on.
+    pub async fn of(
+        &self,
+        info: &ResourceInfo,
+        interpreter: Arc<Interpreter>,
+    ) -> Result<Watch, String> {
+        let watch = {
+            let mut running = self.running.lock();
+            if running.get(&info.id).is_some_and(|(watch, _)| watch.interpreter != interpreter) {
+                running.remove(&info.id);
+            }
+            running
+                .entry(info.id.clone())
+                .or_insert_with(|| self.start(info, interpreter))
+                .0
+                .clone()
+        };
+        let mut standing = watch.replica.standing();
+        let has_listed = standing.wait_for(|standing| *standing != Standing::Unread);
+        match tokio::time::timeout(super::BRIEF, has_listed)
+            .await
+            .map(|standing| standing.map(|standing| standing.clone()))
+        {
+            Ok(Ok(Standing::Current)) => Ok(watch),
+            Ok(Ok(Standing::Doubtful(why))) => {
+                Err(format!("cannot watch {}: {why}", info.id.qualified_name()))
+            }
+            _ => Err(format!("the member is slow to list {}", info.id.qualified_name())),
+        }
+    }
+
+    /// Ends the watches of the types that none of these has.
+    pub fn keep<'a>(&self, templates: impl Iterator<Item = &'a Template> + Clone) {
+        self.running.lock().retain(|id, (watch, _)| {
+            let api_version = id.api_version();
+            templates.clone().any(|template| {
+                template.kind == watch.info.kind && template.api_version == api_version
+            })
+        });
+    }
+
+    fn start(
+        &self,
+        info: &ResourceInfo,
+        interpreter: Arc<Interpreter>,
+    ) -> (Watch, AbortOnDropHandle<()>) {
+        let (queue, group, kind) = (self.queue.clone(), info.id.group.clone(), info.kind.clone());
+        let on_change =
+            move |(namespace, name): &Name, _: Option<&Arc<Live>>, _: Option<&Arc<Live>>| {
+                queue.push(Task::Apply(Id {
+                    group: group.clone(),
+                    kind: kind.clone(),
+                    namespace: namespace.clone(),
+                    name: name.clone(),
+                }));
+            };
+        let watch = Watch {
+            replica: Arc::new(Replica::new(Box::new(on_change))),
+            info: Arc::new(info.clone()),
+            interpreter,
+        };
+        let (source, own) =
+            (Source::new(self.client.clone(), &info.id).within(&self.part), watch.clone());
+        let task = tokio::spawn(async move {
+            own.replica.follow(&source, |json| Ok(own.summarise(json))).await
+        });
+        (watch, AbortOnDropHandle::new(task))
+    }
+}
+
+impl Watch {
+    pub fn get(&self, id: &Id) -> Option<Arc<Live>> {
+        self.replica.get(&(id.namespace.clone(), id.name.clone()))
+    }
+
+    pub fn note_answer(&self, json: &str) -> Arc<Live> {
+        let live = self.summarise(json.as_bytes());
+        self.replica.note_answer(json.as_bytes(), live.clone());
+        live
+    }
+
+    fn summarise(&self, json: &[u8]) -> Arc<Live> {
+        let mut object = Value::Object(serde_json::from_slice(json).unwrap_or_default());
+        (object["apiVersion"], object["kind"]) =
+            (self.info.id.api_version().into(), self.info.kind.clone().into());
+        Arc::new(Live {
+            uid: uid_of(&object).into(),
+            digest: object["metadata"]["annotations"][DIGEST].as_str().unwrap_or_default().into(),
+            fields: fields_digest(&object),
+            is_deleting: is_deleting(&object),
+            status: self
+                .interpreter
+                .reflect(&object)
+                .filter(Value::is_object)
+                .map(|status| Json::of(&status)),
+            health: self.interpreter.health(&object),
+        })
+    }
+}
+
+/// The entry of `managedFields` that says what we have applied and still own.
+pub fn our_entry(object: &Value) -> Option<&Value> {
+    let entries = object["metadata"]["managedFields"].as_array()?;
+    entries.iter().find(|entry| {
+        entry["manager"] == MANAGER
+            && entry["operation"] == "Apply"
+            && entry["subresource"].is_null()
+    })
+}
+
+/// Changes whenever a field that we set is changed by someone else. A server that tracks no owners shows any change.
+fn fields_digest(object: &Value) -> String {
+    let content = || {
+        let parts = object
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(key, _)| !["metadata", "status"].contains(&key.as_str()));
+        json!([parts.collect::<Vec<_>>(), object["metadata"]["labels"]])
+    };
+    names::short_hash(&our_entry(object).map_or_else(|| content().to_string(), Value::to_string))
+}

@@ -1,0 +1,212 @@
+//! Takes withdrawn objects out of a member, a namespace at a time, so that the teardown engine can order them.
+//!
+//! A Work goes only after its object has, or has been left there on purpose.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::Applier;
+use super::request::Objects;
+use crate::condition::{self, Fault};
+use crate::discovery::Catalog;
+use crate::hub::records::HUB_LABEL;
+use crate::hub::{Id, uid_of};
+use crate::propagate::withdrawals::Verdict;
+use crate::propagate::work::{APPLIED, Work};
+use crate::propagate::{CREATED, DIGEST, is_crd, is_namespace};
+use crate::teardown::{Item, Vacancy};
+use crate::text;
+
+const CONCURRENT_OBJECTS: usize = 8;
+/// How long the Works of withdrawals that were approved together have to be marked, and so be swept together.
+const GATHERING: Duration = Duration::from_secs(5);
+const SOON: Duration = Duration::from_millis(200);
+/// Our watches do not show the pods, or anyone else's objects, that a withdrawal waits for.
+const POLL: Duration = Duration::from_secs(3);
+const SLOW_POLL: Duration = Duration::from_secs(15);
+
+enum Step {
+    /// Nothing of ours is to be done there any more.
+    Done,
+    Delete(Item),
+    /// Why it is still there, unless that is as its Work says already, and when to look again.
+    Wait(Option<String>, Duration),
+}
+
+impl Applier {
+    pub(super) async fn sweep(&self, namespace: &str) -> Option<Duration> {
+        let verdicts: Vec<_> = self
+            .shared
+            .binder
+            .withdrawals
+            .lock()
+            .still_to_leave(&self.member, namespace)
+            .cloned()
+            .collect();
+        if verdicts.iter().any(
+            |verdict| matches!(verdict, Verdict::Approved(since) if since.elapsed() < GATHERING),
+        ) {
+            return Some(SOON);
+        }
+        let works = self.withdrawn_in(namespace);
+        if works.is_empty() {
+            return None;
+        }
+        // While the hub is down, it may have taken the withdrawal back.
+        let Some(catalog) =
+            self.discovery.current().filter(|_| self.shared.snapshot().doubt.is_none())
+        else {
+            return Some(POLL);
+        };
+        drop(self.applying.write().await);
+        let (catalog, others_stay) = (&*catalog, !verdicts.is_empty());
+        let mut steps = Vec::new();
+        for work in &works {
+            steps.push(self.step(work, catalog, others_stay));
+        }
+        let steps: Vec<_> =
+            futures::stream::iter(steps).buffered(CONCURRENT_OBJECTS).collect().await;
+        let items: Vec<_> = steps
+            .iter()
+            .filter_map(
+                |step| if let Step::Delete(item) = step { Some(item.clone()) } else { None },
+            )
+            .collect();
+        let mut withdrawal = self.engine.withdraw(namespace, &items).await;
+        let mut endings = Vec::new();
+        for (work, step) in works.iter().zip(steps) {
+            let step = match step {
+                Step::Delete(item) if withdrawal.gone.contains(&item.uid) => Step::Done,
+                Step::Delete(item) => Step::Wait(
+                    withdrawal.waiting.remove(&item.uid),
+                    if withdrawal.failed { SLOW_POLL } else { POLL },
+                ),
+                step => step,
+            };
+            endings.push(self.end(work, step));
+        }
+        let delays: Vec<_> =
+            futures::stream::iter(endings).buffer_unordered(CONCURRENT_OBJECTS).collect().await;
+        delays.into_iter().flatten().min()
+    }
+
+    /// Also ends the watches that no Work needs any more.
+    fn withdrawn_in(&self, namespace: &str) -> Vec<Arc<Work>> {
+        let index = self.shared.binder.books.index();
+        let works = index.works.get(&self.member).into_iter().flatten();
+        self.watches.keep(works.clone().map(|(_, work)| &work.spec.template));
+        works
+            .filter(|(id, work)| work.spec.withdrawing && id.namespace == namespace)
+            .map(|(_, work)| work.clone())
+            .collect()
+    }
+
+    /// `others_stay` is whether something in the namespace is to leave too, but is held.
+    async fn step(&self, work: &Work, catalog: &Catalog, others_stay: bool) -> Step {
+        let (id, spec) = (work.id(), &work.spec);
+        let wait = |why: String| Step::Wait(Some(why), SLOW_POLL);
+        if spec.suspend_dispatching {
+            return wait("dispatching is suspended".into());
+        }
+        let Some(info) = catalog.by_kind_at_any_version(&spec.template.api_version, &id.kind)
+        else {
+            return catalog.failed.get(&id.group).map_or(Step::Done, |why| {
+                wait(format!("the member cannot say whether it serves {}: {why}", id.kind))
+            });
+        };
+        let objects = Objects { client: &self.client, info };
+        let is_ours =
+            |live: &Value| live["metadata"]["labels"][HUB_LABEL] == self.shared.binder.hub_id;
+        let live = match objects.get(&id).await {
+            _ if info.namespaced == id.namespace.is_empty() => return Step::Done,
+            Ok(Some(live)) if is_ours(&live) => live,
+            Ok(_) => return Step::Done,
+            Err(refusal) => return wait(refusal.message),
+        };
+        let (uid, is_container) = (uid_of(&live), is_namespace(&id) || is_crd(&id));
+        if spec.preserve_resources_on_deletion
+            || (is_container && live["metadata"]["annotations"][CREATED] != "true")
+        {
+            let unmarked = json!({"metadata": {"uid": uid, "labels": {HUB_LABEL: null}, "annotations": {DIGEST: null, CREATED: null}}});
+            let why = if spec.preserve_resources_on_deletion {
+                "its policy preserves it"
+            } else {
+                "Moorline did not create it"
+            };
+            return objects
+                .merge(&id, &unmarked)
+                .await
+                .map_or_else(|refusal| wait(refusal.message), |()| self.leave(&id, why));
+        }
+        if is_container {
+            return self.remove_if_vacant(&id, uid, work).await;
+        }
+        // It keeps its label, so that it is ours again if it is ever placed there again.
+        if id.group.is_empty() && id.kind.starts_with("PersistentVolume") && !spec.delete_volumes {
+            return self.leave(&id, "volumes are deleted only if their policy has the annotation `moorline.io/delete-volumes`");
+        }
+        if others_stay && self.shared.setup.order.is_guard(info) {
+            return Step::Wait(
+                Some(
+                    "it guards pods, and other withdrawals from its namespace have not begun"
+                        .into(),
+                ),
+                POLL,
+            );
+        }
+        Step::Delete(Item {
+            api_version: info.id.api_version(),
+            kind: id.kind,
+            name: id.name,
+            uid: uid.into(),
+        })
+    }
+
+    async fn remove_if_vacant(&self, id: &Id, uid: &str, work: &Work) -> Step {
+        // Each look lists everything, so news of other Works must not bring one on.
+        if let Err(pause) = self.pace.lock().begin(id, work, Instant::now()) {
+            return Step::Wait(None, pause);
+        }
+        let hub_id = &self.shared.binder.hub_id;
+        let vacancy = match is_namespace(id) {
+            true => self.engine.remove_namespace_if_vacant(&id.name, uid, hub_id).await,
+            false => self.engine.remove_crd_if_unused(&id.name, uid, hub_id).await,
+        };
+        let why = match vacancy {
+            Ok(Vacancy::Gone) => return Step::Done,
+            Ok(Vacancy::Waiting(why)) => why,
+            Ok(Vacancy::Occupied(names)) => format!(
+                "it still holds {names}; remove that, or delete this Work to leave it there"
+            ),
+            Err(error) => error.to_string(),
+        };
+        Step::Wait(Some(why), POLL)
+    }
+
+    fn leave(&self, id: &Id, why: &str) -> Step {
+        tracing::info!(member = %self.member, "{} stays: {why}", text::printable(&id.to_string()));
+        Step::Done
+    }
+
+    /// Deletes the Work, or says in its status what it waits for. Returns when to look again.
+    async fn end(&self, work: &Work, step: Step) -> Option<Duration> {
+        let Step::Wait(why, again) = step else {
+            tracing::debug!(member = %self.member, "withdrew {}", text::printable(&work.id().to_string()));
+            return self.shared.binder.books.works.delete(work).await.is_err().then_some(POLL);
+        };
+        let Some(why) = why else { return Some(again) };
+        let mut status = work.status.clone();
+        status.observed_generation = work.metadata.generation;
+        condition::set(
+            &mut status.conditions,
+            APPLIED,
+            Err(Fault::new("Withdrawing", format!("it is being withdrawn: {why}"))),
+        );
+        self.save_status(work, status).await.ok();
+        Some(again)
+    }
+}

@@ -1,0 +1,250 @@
+//! Writes one object, guarded so that server-side apply never adopts one that is not ours.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use moorline_rules::kinds::{Interpreter, retain};
+use serde_json::Value;
+
+use super::live::our_entry;
+use super::request::{Objects, Refusal};
+use super::{Applier, Task};
+use crate::condition::Fault;
+use crate::hub::records::HUB_LABEL;
+use crate::hub::{is_deleting, uid_of};
+use crate::propagate::snapshot::Snapshot;
+use crate::propagate::work::{CONFLICT, OnConflict, Work};
+use crate::propagate::{CREATED, DIGEST, is_crd, is_namespace};
+use crate::resource::ResourceInfo;
+use crate::text;
+
+const RETAIN_REPLICAS: &str = "resourcetemplate.karmada.io/retain-replicas";
+
+pub enum Prepared {
+    /// The body of the request.
+    Apply(Value),
+    /// The member's own will do.
+    Accept,
+}
+
+impl Applier {
+    /// Returns the member's answer, or none if its own object is accepted in place of ours.
+    pub(super) async fn write(
+        &self,
+        work: &Work,
+        info: &ResourceInfo,
+        manifest: Value,
+        is_there: bool,
+        snapshot: &Snapshot,
+    ) -> Result<Option<String>, Fault> {
+        let (id, objects) = (work.id(), Objects { client: &self.client, info });
+        let failed = |refusal: Refusal| {
+            Fault::new("AppliedFailed", conceal(&refusal.message, work, &manifest))
+        };
+        // Most first attempts find nothing there, and the guard makes it safe not to look.
+        let mut must_look = is_there || is_namespace(&id) || !work.status.conditions.is_empty();
+        for _ in 0..3 {
+            let live = if must_look { objects.get(&id).await.map_err(failed)? } else { None };
+            let Prepared::Apply(body) =
+                prepare(work, manifest.clone(), live.as_ref(), &snapshot.interpreter(&id))?
+            else {
+                return Ok(None);
+            };
+            match objects.apply(&id, &body, false).await {
+                Err(Refusal { code: Some(409), .. }) => must_look = true,
+                Err(refusal) => {
+                    // A namespace that is not ours is not watched, so this is how its deletion shows.
+                    if refusal.code == Some(404) {
+                        self.queue.extend(work.needs().map(|need| Task::Apply(need.id())));
+                    }
+                    return Err(failed(refusal));
+                }
+                Ok(answer) => {
+                    crate::metrics::member_written();
+                    tracing::debug!(member = %self.member, "applied {}", text::printable(&id.to_string()));
+                    return Ok(Some(answer));
+                }
+            }
+        }
+        Err(Fault::new(
+            "AppliedFailed",
+            "it keeps changing in the member while it is being written",
+        ))
+    }
+}
+
+/// Decides what to send, given what the member has under that name. It does no I/O.
+pub fn prepare(
+    work: &Work,
+    mut manifest: Value,
+    live: Option<&Value>,
+    interpreter: &Interpreter,
+) -> Result<Prepared, Fault> {
+    let (id, metadata) = (work.id(), &manifest["metadata"]);
+    let can_be_marked = metadata["labels"][HUB_LABEL].is_string()
+        && (metadata["annotations"].is_object() || metadata["annotations"].is_null());
+    if !can_be_marked {
+        return Err(Fault::new(
+            "Unreadable",
+            "its Work has been edited; delete the Work to have it made anew",
+        ));
+    }
+    manifest["metadata"]["annotations"][DIGEST] = work.spec.workload.digest.clone().into();
+    let is_ours = live.is_none_or(|live| {
+        live["metadata"]["labels"][HUB_LABEL] == manifest["metadata"]["labels"][HUB_LABEL]
+    });
+    if (is_namespace(&id) || is_crd(&id))
+        && is_ours
+        && live.is_none_or(|live| live["metadata"]["annotations"][CREATED] == "true")
+    {
+        manifest["metadata"]["annotations"][CREATED] = "true".into();
+    }
+    let Some(live) = live else {
+        // No object has this version, so it creates or answers 409.
+        manifest["metadata"]["resourceVersion"] = "1".into();
+        return Ok(Prepared::Apply(manifest));
+    };
+    match work.spec.on_conflict {
+        _ if is_deleting(live) => {
+            return Err(Fault::new(
+                "Terminating",
+                "it is being deleted in the member, and is made anew once it has gone",
+            ));
+        }
+        _ if is_ours => {}
+        OnConflict::Accept => return Ok(Prepared::Accept),
+        _ if uid_of(live) == work.spec.template.uid => {
+            return Err(Fault::new(
+                CONFLICT,
+                "this member is the hub, and the object there is the template itself; exclude the member",
+            ));
+        }
+        OnConflict::Overwrite => {}
+        OnConflict::Abort => return Err(Fault::new(CONFLICT, conflict(live))),
+    }
+    let plain = manifest.clone();
+    retain(&mut manifest, live);
+    if manifest["metadata"]["labels"][RETAIN_REPLICAS] == "true" {
+        interpreter
+            .replicas_pointer(&manifest)
+            .into_iter()
+            .for_each(|pointer| retain_replicas(&mut manifest, live, &pointer));
+    }
+    // What was copied from the object is right only for the version that it was copied from.
+    if manifest != plain || !is_ours {
+        manifest["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+    }
+    manifest["metadata"]["uid"] = uid_of(live).into();
+    Ok(Prepared::Apply(manifest))
+}
+
+fn conflict(live: &Value) -> String {
+    let labels = &live["metadata"]["labels"];
+    let whose = match labels[HUB_LABEL].as_str() {
+        Some(hub) => format!("of the hub `{hub}`"),
+        None if labels["karmada.io/managed"] == "true" => "of Karmada's".into(),
+        None => "of its own".into(),
+    };
+    format!(
+        "the member has an object {whose} under this name; delete that, or set `conflictResolution: Overwrite`"
+    )
+}
+
+/// While the field is ours, leaving it out would reset it. Once an autoscaler has it, sending it would take it back.
+fn retain_replicas(manifest: &mut Value, live: &Value, pointer: &str) {
+    let is_ours = our_entry(live)
+        .is_some_and(|entry| entry["fieldsV1"].pointer(&pointer.replace('/', "/f:")).is_some());
+    let Some((parent, key)) = pointer.rsplit_once('/') else { return };
+    let (Some(parent), Some(replicas)) =
+        (manifest.pointer_mut(parent).and_then(Value::as_object_mut), live.pointer(pointer))
+    else {
+        return;
+    };
+    if is_ours {
+        parent.insert(key.into(), replicas.clone())
+    } else {
+        parent.remove(key)
+    };
+}
+
+/// A member or its webhook may quote what it refuses.
+pub fn conceal(message: &str, work: &Work, manifest: &Value) -> String {
+    if !work.id().is_secret() {
+        return message.into();
+    }
+    let values = ["data", "stringData"]
+        .into_iter()
+        .filter_map(|part| manifest[part].as_object())
+        .flat_map(|values| values.values());
+    let encoded: Vec<_> = values
+        .map(|value| value.as_str().map_or_else(|| value.to_string(), String::from))
+        .collect();
+    let plain = encoded
+        .iter()
+        .filter_map(|value| String::from_utf8(BASE64_STANDARD.decode(value).ok()?).ok());
+    text::conceal(message, &[encoded.clone(), plain.collect()].concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::propagate::binding::Template;
+    use crate::propagate::work::{self, WorkSpec};
+
+    fn prepared(
+        manifest: &Value,
+        on_conflict: OnConflict,
+        live: Option<Value>,
+    ) -> Result<Value, &'static str> {
+        let template = Template { uid: "template".into(), ..Template::of(manifest) };
+        let work =
+            Work::new(&work::info(), "", WorkSpec { template, on_conflict, ..WorkSpec::default() });
+        match prepare(&work, manifest.clone(), live.as_ref(), &Interpreter::default()) {
+            Ok(Prepared::Apply(body)) => Ok(body),
+            Ok(Prepared::Accept) => Err("accepted"),
+            Err(fault) => Err(fault.reason),
+        }
+    }
+
+    #[test]
+    fn every_write_is_guarded_and_only_what_we_made_is_marked_as_that() {
+        let manifest = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a", "labels": {HUB_LABEL: "us"}}});
+        let live = |hub: &str, uid: &str| {
+            Some(
+                json!({"metadata": {"uid": uid, "resourceVersion": "7", "labels": {HUB_LABEL: hub}, "annotations": {CREATED: "true"}}}),
+            )
+        };
+        for (case, on_conflict, live, want) in [
+            ("absent", OnConflict::Abort, None, Ok(json!(["1", null, "true"]))),
+            ("ours", OnConflict::Abort, live("us", "u"), Ok(json!([null, "u", "true"]))),
+            ("another hub's", OnConflict::Abort, live("them", "u"), Err(CONFLICT)),
+            ("accepted", OnConflict::Accept, live("them", "u"), Err("accepted")),
+            ("taken over", OnConflict::Overwrite, live("them", "u"), Ok(json!(["7", "u", null]))),
+            ("the template itself", OnConflict::Overwrite, live("them", "template"), Err(CONFLICT)),
+        ] {
+            let guards = |body: Value| {
+                json!([
+                    body["metadata"]["resourceVersion"],
+                    body["metadata"]["uid"],
+                    body["metadata"]["annotations"][CREATED]
+                ])
+            };
+            assert_eq!(prepared(&manifest, on_conflict, live).map(guards), want, "{case}");
+        }
+    }
+
+    #[test]
+    fn retained_replicas_are_sent_only_while_they_are_ours() {
+        let labels = json!({HUB_LABEL: "us", RETAIN_REPLICAS: "true"});
+        let manifest = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "a", "labels": labels}, "spec": {"replicas": 2}});
+        for (owned, want) in [(json!({"f:replicas": {}}), json!(5)), (json!({}), Value::Null)] {
+            let entry =
+                json!({"manager": "moorline", "operation": "Apply", "fieldsV1": {"f:spec": owned}});
+            let live = json!({"metadata": {"uid": "u", "labels": labels, "managedFields": [entry]}, "spec": {"replicas": 5}});
+            assert_eq!(
+                prepared(&manifest, OnConflict::Abort, Some(live)).unwrap()["spec"]["replicas"],
+                want
+            );
+        }
+    }
+}

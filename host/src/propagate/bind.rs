@@ -1,0 +1,328 @@
+//! One pass over one template: from its policy to its binding, and from that to its Works.
+//!
+//! A pass reads a snapshot and writes only to the books. It keeps nothing for the next one, so every question is asked
+//! afresh whenever anything has changed.
+
+mod draft;
+mod gates;
+mod leave;
+mod place;
+mod release;
+mod render;
+mod status;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use moorline_rules::policy::{Policy, choose};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use self::gates::Asked;
+use self::gates::Gates;
+pub use self::status::FULLY_APPLIED;
+use super::binding::{self, Binding, BindingSpec};
+use super::books::{Books, Known};
+use super::members::Standing;
+use super::snapshot::{Presence, Snapshot};
+use super::withdrawals::Withdrawals;
+use super::work::Work;
+use super::{is_namespace, names};
+use crate::condition::Fault;
+use crate::hub::records::HUB_LABEL;
+use crate::hub::{Hub, Id, WriteError};
+use crate::vault::Vault;
+
+const CONCURRENT_WRITES: usize = 8;
+const SKIP_COPYING: &str = "namespace.karmada.io/skip-auto-propagation";
+
+pub struct Binder {
+    pub books: Books,
+    pub withdrawals: Mutex<Withdrawals>,
+    pub vault: Vault,
+    pub hub_id: String,
+    /// The hub's identity, which unlike its id cannot be configured.
+    pub origin: String,
+    pub copies_namespaces: bool,
+    /// Where the namespaces of Works are made, if they must be.
+    pub hub: Option<Hub>,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    /// What the template waits for, or what has gone wrong with it, a line each.
+    pub waiting: Vec<String>,
+    /// The override policies that fail on it, each by its title and with its message.
+    pub override_faults: Vec<(String, String)>,
+    /// Something failed that may work when it is tried again.
+    pub has_failed: bool,
+    pub again_in: Option<Duration>,
+    pub asked: Vec<Asked>,
+    /// The binding, and why it has just begun to wait.
+    pub event: Option<(Value, Fault)>,
+    /// The template, and the status that it should have.
+    pub template_status: Option<(Arc<Value>, Value)>,
+}
+
+struct Pass<'a> {
+    binder: &'a Binder,
+    snapshot: &'a Snapshot,
+    id: &'a Id,
+    works: BTreeMap<String, Arc<Work>>,
+    needed_by: BTreeMap<String, Vec<Arc<Work>>>,
+    gates: Gates,
+    /// Why each of these members does not get, or is not rid of, the present version.
+    held: BTreeMap<String, String>,
+    changes: Vec<Change>,
+    /// The members that the template is to leave, where that has not begun.
+    leaving: Vec<String>,
+    outcome: Outcome,
+}
+
+enum Change {
+    Put(Box<Work>),
+    /// Its member has been removed, and keeps the object.
+    Forget(Arc<Work>),
+}
+
+/// A template that is to be somewhere.
+struct Subject<'a> {
+    template: Arc<Value>,
+    /// It is a namespace that the hub lacks, but that something needs.
+    is_implied: bool,
+    policy: Option<&'a Policy>,
+    /// The members that get it whatever its placement.
+    required: BTreeSet<String>,
+}
+
+impl Binder {
+    pub async fn pass(&self, snapshot: &Snapshot, id: &Id) -> Outcome {
+        let Known { binding, works, needed_by } = self.books.index().known(id);
+        let mut pass = Pass {
+            binder: self,
+            snapshot,
+            id,
+            works,
+            needed_by,
+            gates: Gates::default(),
+            held: BTreeMap::new(),
+            changes: Vec::new(),
+            leaving: Vec::new(),
+            outcome: Outcome::default(),
+        };
+        if let Err(error) = pass.run(binding).await {
+            pass.note_failure(None, &error);
+        }
+        let Pass { gates, mut outcome, .. } = pass;
+        gates.report_to(&mut outcome);
+        outcome
+    }
+
+    /// The digest of a Secret is keyed, since it is shown in places that its values are not.
+    fn digest(&self, id: &Id, content: &Value) -> String {
+        use sha2::{Digest, Sha256};
+        let text = content.to_string();
+        if id.is_secret() {
+            self.vault.digest(&text)
+        } else {
+            hex::encode(&Sha256::digest(text)[..16])
+        }
+    }
+
+    async fn carry_out(&self, change: Change) -> Result<Option<Arc<Work>>, WriteError> {
+        let works = &self.books.works;
+        let mut work = match change {
+            Change::Forget(work) => return works.delete(&work).await.map(|()| None),
+            Change::Put(work) if !work.metadata.uid.is_empty() => {
+                return works.update(*work).await.map(Some);
+            }
+            Change::Put(work) => *work,
+        };
+        work.metadata.labels.insert(HUB_LABEL.into(), self.hub_id.clone());
+        let (space, names) = (work.metadata.namespace.clone(), names::of_work(&work.id()));
+        match (works.create(work, names).await, &self.hub) {
+            (Err(WriteError::NoNamespace), Some(hub)) => {
+                hub.create(
+                    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": space}}),
+                )
+                .await?;
+                Err(WriteError::Conflict)
+            }
+            (made, _) => made.map(Some),
+        }
+    }
+}
+
+impl<'a> Pass<'a> {
+    async fn run(&mut self, stored: Option<Arc<Binding>>) -> Result<(), WriteError> {
+        let versions = match self.snapshot.template(self.id) {
+            _ if !self.snapshot.may_be_template(self.id) => {
+                return self.stand_still("it can no longer be a template");
+            }
+            Presence::Present(versions) => versions,
+            Presence::Absent => Vec::new(),
+            Presence::Pending => return self.stand_still(""),
+            Presence::Unknown(why) => return self.stand_still(why),
+        };
+        let subject = self.subject(&versions, stored.as_deref());
+        let placement = subject.as_ref().and_then(|subject| Some(&subject.policy?.spec.placement));
+        let mut pending =
+            self.snapshot.members.iter().filter(|(_, peer)| peer.standing == Standing::Pending);
+        if pending.any(|(name, peer)| {
+            self.works.contains_key(name)
+                || placement.is_some_and(|placement| placement.may_choose(&peer.declared.traits))
+        }) {
+            return Ok(());
+        }
+        match subject {
+            Some(subject) => self.bind(subject, stored).await,
+            None => self.unbind(stored).await,
+        }
+    }
+
+    /// An absence that is in doubt must settle anew.
+    fn stand_still(&mut self, why: &str) -> Result<(), WriteError> {
+        self.binder.withdrawals.lock().keep_only(self.id, &[]);
+        if !why.is_empty() && (!self.works.is_empty() || !self.needed_by.is_empty()) {
+            self.outcome.waiting.push(format!("it stays as it is: {why}"));
+        }
+        Ok(())
+    }
+
+    /// None if the template is to be nowhere.
+    fn subject(&self, versions: &[&Arc<Value>], stored: Option<&Binding>) -> Option<Subject<'a>> {
+        let mut required: BTreeSet<_> = self.needed_by.keys().cloned().collect();
+        if versions.is_empty() {
+            let template = Arc::new(
+                json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.id.name}}),
+            );
+            return (is_namespace(self.id) && !required.is_empty()).then_some(Subject {
+                template,
+                is_implied: true,
+                policy: None,
+                required,
+            });
+        }
+        let claim = stored.and_then(|stored| binding::claim(&stored.metadata));
+        let chosen = versions.iter().map(|&template| {
+            (template, choose(template, claim, self.snapshot.policies.over(&self.id.namespace)))
+        });
+        let (template, policy) = chosen.max_by_key(|(template, policy)| {
+            let is_as_before = stored
+                .is_some_and(|stored| template["apiVersion"] == stored.spec.resource.api_version);
+            (policy.is_some(), is_as_before)
+        })?;
+        if is_namespace(self.id) && self.binder.copies_namespaces && self.id.name != "default" {
+            let is_skipped = template["metadata"]["labels"][SKIP_COPYING] == "true";
+            let members = self.snapshot.members.iter();
+            let copied_to = members.filter(|(name, peer)| {
+                self.works.contains_key(*name) || !(is_skipped || peer.declared.is_read_only)
+            });
+            required.extend(copied_to.map(|(name, _)| name.clone()));
+        }
+        // What a policy has let go of stays, until the operator deletes its binding.
+        let is_left_in_place = !self.works.is_empty()
+            && stored.is_some_and(|stored| {
+                stored.spec.placement.is_some() && stored.metadata.deletion_timestamp.is_none()
+            });
+        (policy.is_some() || !required.is_empty() || is_left_in_place).then(|| Subject {
+            template: template.clone(),
+            is_implied: false,
+            policy,
+            required,
+        })
+    }
+
+    async fn bind(
+        &mut self,
+        subject: Subject<'a>,
+        stored: Option<Arc<Binding>>,
+    ) -> Result<(), WriteError> {
+        let pruned = render::prune(&subject.template);
+        let (mut draft, fault) = self.draft(&subject, &pruned, stored.as_deref());
+        self.gates = Gates::new(self.snapshot, &draft.spec.resource);
+        let hold = fault.as_ref().map(|fault| fault.message.clone());
+        let scheduling = match fault {
+            Some(fault) => Some(Err(fault)),
+            None => self.place(&mut draft).await,
+        };
+        let (records, status) = (self.binder.books.bindings_of(self.id), draft.status.clone());
+        let stored = match stored {
+            Some(stored) if (&stored.metadata, &stored.spec) == (&draft.metadata, &draft.spec) => {
+                stored
+            }
+            Some(_) => records.update(draft).await?,
+            None => records.create(draft, names::of_binding(self.id)).await?,
+        };
+        let mut binding = Binding { status, ..Binding::clone(&stored) };
+        status::note_scheduling(&mut binding, scheduling.as_ref());
+
+        let renderings = self.render_all(&subject, &pruned, &binding.spec).await;
+        binding.status.aggregated_status = self.member_statuses(&renderings);
+        let hold = self.release_all(&subject, &binding, &renderings, hold).await;
+        if hold.is_none() {
+            self.leave_all(&binding, &renderings.keys().collect()).await;
+        }
+        self.write_works().await;
+        binding.status.aggregated_status = self.member_statuses(&renderings);
+        self.outcome.template_status = self.template_status(&subject, &binding);
+        self.conclude(binding, Some(&stored), scheduling.and_then(Result::err), hold).await
+    }
+
+    async fn unbind(&mut self, stored: Option<Arc<Binding>>) -> Result<(), WriteError> {
+        let Some(work) = self.works.values().next() else {
+            self.stand_still("")?;
+            return match stored.filter(|stored| stored.metadata.deletion_timestamp.is_none()) {
+                Some(stored) => self.binder.books.bindings_of(self.id).delete(&stored).await,
+                None => Ok(()),
+            };
+        };
+        let mut binding = stored.as_deref().cloned().unwrap_or_else(|| self.binding_like(work));
+        binding.status.aggregated_status = Vec::new();
+        let ending = self.ending(&binding);
+        self.gates = Gates::new(self.snapshot, &binding.spec.resource);
+        self.leave_all(&ending, &BTreeSet::new()).await;
+        self.write_works().await;
+        self.conclude(binding, stored.as_deref(), None, None).await
+    }
+
+    fn new_binding(&self, spec: BindingSpec) -> Binding {
+        let mut binding =
+            Binding::new(&binding::info(!self.id.namespace.is_empty()), &self.id.namespace, spec);
+        [binding.metadata.name, _] = names::of_binding(self.id);
+        binding
+    }
+
+    /// One member's failure does not stop the others.
+    async fn write_works(&mut self) {
+        self.binder.withdrawals.lock().keep_only(self.id, &self.leaving);
+        let (binder, mut writes) = (self.binder, Vec::new());
+        for change in self.changes.drain(..) {
+            let member = match &change {
+                Change::Put(work) => work.spec.member.clone(),
+                Change::Forget(work) => work.spec.member.clone(),
+            };
+            writes.push(async move { (member, binder.carry_out(change).await) });
+        }
+        let written: Vec<_> =
+            futures::stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect().await;
+        for (member, outcome) in written {
+            match outcome {
+                Ok(Some(work)) => _ = self.works.insert(member, work),
+                Ok(None) => _ = self.works.remove(&member),
+                Err(error) => self.note_failure(Some(member), &error),
+            }
+        }
+    }
+
+    fn note_failure(&mut self, member: Option<String>, error: &WriteError) {
+        self.outcome.has_failed = true;
+        match member {
+            _ if *error == WriteError::Conflict => {}
+            Some(member) => _ = self.held.insert(member, format!("cannot write its Work: {error}")),
+            None => self.outcome.waiting.push(format!("cannot write its binding: {error}")),
+        }
+    }
+}

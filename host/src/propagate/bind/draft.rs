@@ -1,0 +1,163 @@
+//! The part of a binding that follows from its template, its policy and what needs it.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use moorline_rules::policy::{Policy, Suspension};
+use moorline_rules::schedule::Target;
+use serde_json::Value;
+
+use super::{Pass, Subject};
+use crate::condition::Fault;
+use crate::hub::records::HUB_LABEL;
+use crate::propagate::binding::{self, Binding, BindingSpec, Requirer, Template};
+use crate::propagate::policies::{self, Parsed};
+use crate::propagate::{is_namespace, labels_of, names};
+
+const MOST_REQUIRERS: usize = 20;
+
+impl Pass<'_> {
+    /// The fault says why what is placed must stay as it is.
+    pub(super) fn draft(
+        &self,
+        subject: &Subject,
+        pruned: &Value,
+        stored: Option<&Binding>,
+    ) -> (Binding, Option<Fault>) {
+        let mut draft =
+            stored.cloned().unwrap_or_else(|| self.new_binding(self.recovered(subject)));
+        let (resource, digest) =
+            (Template::of(&subject.template), self.binder.digest(self.id, pruned));
+        let is_edited = draft.spec.template_digest != digest || draft.spec.placement.is_none();
+        draft.metadata.labels = labels_of(pruned);
+        draft.metadata.labels.insert(HUB_LABEL.into(), self.binder.hub_id.clone());
+        draft.metadata.owner_references =
+            (!resource.uid.is_empty()).then(|| owner(&resource)).into_iter().collect();
+        binding::set_claim(
+            &mut draft.metadata,
+            subject.policy.map(|policy| (&*policy.namespace, &*policy.name)),
+        );
+
+        let spec = &mut draft.spec;
+        let (replicas, requirements) =
+            self.snapshot.interpreter(self.id).replicas(&subject.template).unzip();
+        (spec.replicas, spec.replica_requirements) =
+            (replicas, requirements.flatten().map(Box::new));
+        (spec.resource, spec.template_digest, spec.required_by) =
+            (resource, digest, self.requirers(subject));
+        let Some(policy) = subject.policy else {
+            let keeps_placement = !subject.is_implied
+                && spec.clusters.iter().any(|target| self.works.contains_key(&target.name));
+            if !keeps_placement {
+                (spec.placement, spec.clusters, spec.suspension) = Default::default();
+            }
+            let fault = Fault::new(
+                "NoPolicy",
+                "no policy selects it any more, so it stays as it is; deleting its binding withdraws it",
+            );
+            return (draft, keeps_placement.then_some(fault));
+        };
+        let fault = self.fault_of(policy);
+        spec.suspension = suspension(policy, spec.suspension.take());
+        if fault.is_some() {
+            spec.placement.get_or_insert_default();
+        } else if is_edited || !policy.spec.is_lazy() {
+            let from = &policy.spec;
+            (spec.placement, spec.scheduler_name) =
+                (Some(Box::new(from.placement.clone())), from.scheduler_name.clone());
+            (spec.propagate_deps, spec.conflict_resolution) =
+                (from.propagate_deps, from.conflict_resolution);
+            spec.preserve_resources_on_deletion = from.preserve_resources_on_deletion;
+            spec.delete_volumes = self
+                .snapshot
+                .policies
+                .get(&policy.namespace, &policy.name)
+                .is_some_and(Parsed::deletes_volumes);
+        }
+        (draft, fault)
+    }
+
+    /// A binding that was lost starts from where its Works are, so that nothing moves.
+    fn recovered(&self, subject: &Subject) -> BindingSpec {
+        let placed = self.works.values().filter(|work| {
+            subject.policy.is_some()
+                && !work.spec.withdrawing
+                && binding::claim(&work.metadata).is_some()
+        });
+        let clusters = placed
+            .map(|work| Target { name: work.spec.member.clone(), replicas: work.spec.replicas });
+        BindingSpec { clusters: clusters.collect(), ..BindingSpec::default() }
+    }
+
+    fn fault_of(&self, policy: &Policy) -> Option<Fault> {
+        let title = || policies::title(&policy.namespace, &policy.name);
+        if let Some(fault) = &policy.fault {
+            return Some(Fault::new(
+                "InvalidPolicy",
+                format!("its policy {} is invalid: {fault}", title()),
+            ));
+        }
+        let exists = |name: &&String| {
+            ["", &self.id.namespace]
+                .iter()
+                .any(|namespace| self.snapshot.overrides.get(namespace, name).is_some())
+        };
+        let missing = policy.spec.dependent_overrides.iter().find(|name| !exists(name))?;
+        Some(Fault::new(
+            "MissingOverride",
+            format!(
+                "its policy {} waits for the override policy `{missing}`; create that",
+                title()
+            ),
+        ))
+    }
+
+    fn requirers(&self, subject: &Subject) -> Vec<Requirer> {
+        let target = |member: &String| Target { name: member.clone(), replicas: None };
+        if is_namespace(self.id) {
+            let content = Requirer {
+                namespace: self.id.name.clone(),
+                name: "*".into(),
+                clusters: subject.required.iter().map(target).collect(),
+            };
+            return (!content.clusters.is_empty()).then_some(content).into_iter().collect();
+        }
+        let mut requirers = BTreeMap::<_, Vec<_>>::new();
+        for (member, works) in &self.needed_by {
+            works
+                .iter()
+                .for_each(|work| requirers.entry(work.id()).or_default().push(target(member)));
+        }
+        let index = self.binder.books.index();
+        let describe = |(id, clusters)| {
+            let name = index.bindings.get(&id).map_or_else(
+                || names::of_binding(&id)[0].clone(),
+                |binding| binding.metadata.name.clone(),
+            );
+            Requirer { namespace: id.namespace, name, clusters }
+        };
+        requirers.into_iter().take(MOST_REQUIRERS).map(describe).collect()
+    }
+}
+
+/// An invalid policy can suspend, but cannot lift a suspension. `scheduling` is set on the binding itself.
+pub fn suspension(policy: &Policy, held: Option<Suspension>) -> Option<Suspension> {
+    let (asked, held) = (policy.spec.suspension.clone(), held.unwrap_or_default());
+    let suspension = match asked {
+        None if policy.fault.is_some() => held,
+        asked => Suspension { scheduling: held.scheduling, ..asked.unwrap_or_default() },
+    };
+    Some(suspension).filter(|suspension| *suspension != Suspension::default())
+}
+
+fn owner(template: &Template) -> OwnerReference {
+    let Template { api_version, kind, name, uid, .. } = template.clone();
+    OwnerReference {
+        api_version,
+        kind,
+        name,
+        uid,
+        controller: Some(true),
+        block_owner_deletion: None,
+    }
+}

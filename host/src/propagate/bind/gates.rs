@@ -1,0 +1,140 @@
+//! Asks a binding's predicates, and keeps their answers.
+
+use std::time::Duration;
+
+use super::Outcome;
+use crate::plugins::{Answer, Predicates, Verdict};
+use crate::propagate::binding::{Binding, Template};
+use crate::propagate::snapshot::Snapshot;
+use crate::sandbox::wit::{self, gate};
+
+/// A hold that names a later time is asked again after this long, in case the clock was set meanwhile.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Question {
+    Sync,
+    Place,
+    Write,
+}
+
+#[derive(Clone, Debug)]
+#[expect(dead_code, reason = "for a dry run")]
+pub struct Asked {
+    pub question: Question,
+    pub member: Option<String>,
+    pub verdict: Verdict,
+}
+
+#[derive(Default)]
+pub struct Gates {
+    predicates: Option<Predicates>,
+    now: u64,
+    asked: Vec<Asked>,
+}
+
+/// What the predicates have against something; all their reasons, on one line.
+pub struct Objection {
+    pub message: String,
+    pub has_failed: bool,
+    pub evicts: bool,
+}
+
+impl Gates {
+    pub fn new(snapshot: &Snapshot, template: &Template) -> Self {
+        let predicates =
+            snapshot.chain.predicates(&header(template), &snapshot.plural(&template.id()));
+        Self {
+            predicates: Some(predicates),
+            now: jiff::Timestamp::now().as_millisecond().unsigned_abs(),
+            asked: Vec::new(),
+        }
+    }
+
+    pub async fn may_sync(&mut self, binding: &gate::Binding) -> Option<Objection> {
+        let verdicts = self.predicates.as_ref()?.may_sync(binding, self.now).await;
+        self.note(Question::Sync, None, verdicts)
+    }
+
+    pub async fn may_place(
+        &mut self,
+        binding: &gate::Binding,
+        member: &wit::Member,
+    ) -> Option<Objection> {
+        let verdicts = self.predicates.as_ref()?.may_place(binding, member).await;
+        self.note(Question::Place, Some(member), verdicts)
+    }
+
+    pub async fn may_write(
+        &mut self,
+        binding: &gate::Binding,
+        member: &wit::Member,
+        placed: &[wit::Member],
+    ) -> Option<Objection> {
+        let verdicts = self.predicates.as_ref()?.may_write(binding, member, placed, self.now).await;
+        self.note(Question::Write, Some(member), verdicts)
+    }
+
+    pub fn report_to(self, outcome: &mut Outcome) {
+        for asked in &self.asked {
+            match asked.verdict.answer {
+                Answer::Failed => outcome.has_failed = true,
+                Answer::Hold { ask_again_at: Some(time) } => {
+                    let wait =
+                        Duration::from_millis(time.saturating_sub(self.now)).min(LONGEST_WAIT);
+                    outcome.again_in =
+                        Some(outcome.again_in.map_or(wait, |sooner| sooner.min(wait)));
+                }
+                _ => {}
+            }
+        }
+        outcome.asked = self.asked;
+    }
+
+    fn note(
+        &mut self,
+        question: Question,
+        member: Option<&wit::Member>,
+        verdicts: Vec<Verdict>,
+    ) -> Option<Objection> {
+        let describe = |Verdict { plugin, reason, answer }: &Verdict| match answer {
+            Answer::Proceed => None,
+            Answer::Hold { .. } => Some(format!("`{plugin}` holds it: {reason}")),
+            Answer::Refuse { .. } => Some(format!("`{plugin}` refuses it: {reason}")),
+            Answer::Failed => Some(format!("`{plugin}` failed: {reason}")),
+        };
+        let reasons: Vec<_> = verdicts.iter().filter_map(describe).collect();
+        let any = |answer| verdicts.iter().any(|verdict| verdict.answer == answer);
+        let (has_failed, evicts) = (any(Answer::Failed), any(Answer::Refuse { evicts: true }));
+        let member = member.map(|member| member.name.clone());
+        self.asked.extend(verdicts.into_iter().map(|verdict| Asked {
+            question,
+            member: member.clone(),
+            verdict,
+        }));
+        (!reasons.is_empty()).then(|| Objection { message: reasons.join("; "), has_failed, evicts })
+    }
+}
+
+/// A binding as predicates are shown it.
+pub fn shown(binding: &Binding) -> gate::Binding {
+    let (namespace, name) = binding.name();
+    let own = Template {
+        api_version: binding.api_version.clone(),
+        kind: binding.kind.clone(),
+        namespace,
+        name,
+        uid: binding.metadata.uid.clone(),
+    };
+    gate::Binding {
+        header: header(&own),
+        object: binding.to_json().into_bytes(),
+        template: header(&binding.spec.resource),
+    }
+}
+
+fn header(object: &Template) -> wit::Header {
+    let Template { api_version, kind, namespace, name, uid } = object.clone();
+    let (group, version) = api_version.split_once('/').unwrap_or(("", &api_version));
+    wit::Header { group: group.into(), version: version.into(), kind, namespace, name, uid }
+}

@@ -1,0 +1,135 @@
+//! Decides when a template may be taken out of a member that is no longer to have it. The applier then does that.
+
+use std::collections::BTreeSet;
+
+use moorline_rules::policy::{SuspendedMembers, Suspension};
+use tokio::time::Instant;
+
+use super::gates::shown;
+use super::release::{SUSPENDED, is_suspended};
+use super::{Change, Pass, draft};
+use crate::propagate::binding::{self, Binding, BindingSpec};
+use crate::propagate::members::Peer;
+use crate::propagate::withdrawals::{Request, Verdict};
+use crate::propagate::work::Work;
+use crate::resource::timestamp;
+
+impl Pass<'_> {
+    /// Sees to the Works outside `staying`.
+    pub(super) async fn leave_all(&mut self, binding: &Binding, staying: &BTreeSet<&String>) {
+        for (name, stored) in
+            self.works.clone().into_iter().filter(|(name, _)| !staying.contains(name))
+        {
+            let Some(peer) = self.snapshot.members.get(&name) else {
+                self.changes.push(Change::Forget(stored));
+                continue;
+            };
+            let mut work = Work::clone(&stored);
+            work.spec.suspend_dispatching = is_suspended(binding, &name);
+            if binding::claim(&work.metadata).is_some() {
+                work.spec.preserve_resources_on_deletion |=
+                    binding.spec.preserve_resources_on_deletion;
+            }
+            if !work.spec.withdrawing {
+                match self.may_leave(&work, binding, peer, staying).await {
+                    Ok(()) => work.spec.withdrawing = true,
+                    Err(None) => {}
+                    Err(Some(why)) => {
+                        _ = self
+                            .held
+                            .insert(name.clone(), format!("it is to be withdrawn, but {why}"))
+                    }
+                }
+                self.leaving.push(name);
+            }
+            self.put(work, Some(stored));
+        }
+    }
+
+    /// The error is none while its absence settles.
+    async fn may_leave(
+        &mut self,
+        work: &Work,
+        binding: &Binding,
+        peer: &Peer,
+        staying: &BTreeSet<&String>,
+    ) -> Result<(), Option<String>> {
+        let request = || Request {
+            template_uid: work.spec.template.uid.clone(),
+            is_from_another_hub: work.spec.origin != self.binder.origin,
+            needs: work.needs().map(|need| need.id()).collect(),
+        };
+        let verdict =
+            self.binder.withdrawals.lock().ask(self.id, &work.spec.member, request, Instant::now());
+        let is_elsewhere = |name: &&String| {
+            self.works.get(*name).is_some_and(|work| !work.status.manifest_statuses.is_empty())
+        };
+        let why = match (verdict, peer.obstacle()) {
+            (Verdict::Settling, _) => return Err(None),
+            (Verdict::Ask(why), _) => format!("{why}, so it waits for `moorline confirm`"),
+            _ if work.spec.suspend_dispatching => SUSPENDED.into(),
+            (_, Some(obstacle)) => obstacle.into(),
+            _ if !binding.spec.clusters.is_empty()
+                && !staying.is_empty()
+                && !staying.iter().any(is_elsewhere) =>
+            {
+                "none of the members that it is placed on has it yet".into()
+            }
+            _ => {
+                let (shown, placed) = (
+                    shown(binding),
+                    self.shown_members(staying.iter().copied().chain([&work.spec.member])),
+                );
+                let objection = match self.gates.may_sync(&shown).await {
+                    None => self.gates.may_write(&shown, &peer.declared.shown, &placed).await,
+                    objection => objection,
+                };
+                return objection.map_or(Ok(()), |objection| Err(Some(objection.message)));
+            }
+        };
+        Err(Some(why))
+    }
+
+    /// Stands in for a binding that has gone before its Works.
+    pub(super) fn binding_like(&self, work: &Work) -> Binding {
+        let suspended = self
+            .works
+            .values()
+            .filter(|work| work.spec.suspend_dispatching)
+            .map(|work| work.spec.member.clone());
+        let dispatching_on_clusters = Some(SuspendedMembers { cluster_names: suspended.collect() });
+        let suspension = Some(Suspension { dispatching_on_clusters, ..Suspension::default() });
+        let mut binding = self.new_binding(BindingSpec {
+            resource: work.spec.template.clone(),
+            suspension,
+            ..BindingSpec::default()
+        });
+        binding::set_claim(
+            &mut binding.metadata,
+            self.works.values().find_map(|work| binding::claim(&work.metadata)),
+        );
+        binding.metadata.labels = work
+            .spec
+            .workload
+            .manifests
+            .first()
+            .map(|manifest| crate::propagate::labels_of(&manifest.parse()))
+            .unwrap_or_default();
+        binding
+    }
+
+    /// The binding of a template that is to be nowhere. Its policy, while that lasts, still suspends and preserves.
+    pub(super) fn ending(&self, binding: &Binding) -> Binding {
+        let mut ending = binding.clone();
+        ending.metadata.deletion_timestamp.get_or_insert_with(|| timestamp(jiff::Timestamp::now()));
+        if let Some(parsed) = binding::claim(&binding.metadata)
+            .and_then(|(namespace, name)| self.snapshot.policies.get(namespace, name))
+        {
+            ending.spec.suspension =
+                draft::suspension(&parsed.policy, ending.spec.suspension.take());
+            ending.spec.preserve_resources_on_deletion |=
+                parsed.policy.spec.preserve_resources_on_deletion;
+        }
+        ending
+    }
+}

@@ -1,0 +1,252 @@
+//! Decides which members get the present version now. One that does not keeps its Work's last released manifest.
+
+use std::sync::Arc;
+
+use moorline_rules::policy::ConflictResolution;
+
+use super::gates::shown;
+
+use super::render::{Rendered, Renderings};
+use super::{Change, Pass, Subject};
+use crate::propagate::binding::{self, Binding};
+use crate::propagate::members::Peer;
+use crate::propagate::work::{self, OnConflict, Work, WorkSpec, Workload};
+use crate::propagate::{is_namespace, names};
+use crate::sandbox::wit::{self, gate};
+
+pub const SUSPENDED: &str = "dispatching is suspended";
+const CONFLICT_RESOLUTION: &str = "work.karmada.io/conflict-resolution";
+
+/// One of the two reasons to be in a member: being placed there, or being needed there.
+struct Lane {
+    shown: gate::Binding,
+    members: Vec<wit::Member>,
+    hold: Option<String>,
+}
+
+impl Pass<'_> {
+    /// Returns why the binding as a whole is held: `hold`, or the predicates' reasons.
+    pub(super) async fn release_all(
+        &mut self,
+        subject: &Subject<'_>,
+        binding: &Binding,
+        renderings: &Renderings,
+        hold: Option<String>,
+    ) -> Option<String> {
+        let whole = self.lane(binding, renderings.keys(), hold).await;
+        // What others need must not wait for its own placement.
+        let mut needed = None;
+        if whole.hold.is_some() && binding.spec.placement.is_some() && !subject.required.is_empty()
+        {
+            let mut attached = binding.clone();
+            (attached.spec.placement, attached.spec.clusters) = Default::default();
+            needed = Some(self.lane(&attached, subject.required.iter(), None).await);
+        }
+        for (name, rendering) in renderings {
+            let lane =
+                needed.as_ref().filter(|_| subject.required.contains(name)).unwrap_or(&whole);
+            let Some(peer) = self.snapshot.members.get(name) else {
+                self.held.insert(name.clone(), "there is no such member".into());
+                continue;
+            };
+            let stored = self.works.get(name).cloned();
+            let mut work = self.on_present_terms(subject, binding, name, stored.as_deref());
+            match rendering {
+                _ if subject.is_implied && stored.is_some() => {}
+                Ok(rendered) => {
+                    self.release(&mut work, rendered, subject, binding, peer, lane).await
+                }
+                Err(why) => _ = self.held.insert(name.clone(), why.clone()),
+            }
+            self.put(work, stored);
+        }
+        whole.hold
+    }
+
+    pub(super) fn put(&mut self, work: Work, stored: Option<Arc<Work>>) {
+        let is_released = !work.spec.workload.digest.is_empty();
+        if is_released
+            && stored.is_none_or(|stored| {
+                (&stored.metadata, &stored.spec) != (&work.metadata, &work.spec)
+            })
+        {
+            self.changes.push(Change::Put(Box::new(work)));
+        }
+    }
+
+    async fn lane(
+        &mut self,
+        binding: &Binding,
+        members: impl Iterator<Item = &String>,
+        hold: Option<String>,
+    ) -> Lane {
+        let (shown, members) = (shown(binding), self.shown_members(members));
+        let hold = match hold {
+            None => self.gates.may_sync(&shown).await.map(|objection| objection.message),
+            hold => hold,
+        };
+        Lane { shown, members, hold }
+    }
+
+    pub(super) fn shown_members<'n>(
+        &self,
+        names: impl Iterator<Item = &'n String>,
+    ) -> Vec<wit::Member> {
+        names
+            .filter_map(|name| self.snapshot.members.get(name))
+            .map(|peer| wit::Member::clone(&peer.declared.shown))
+            .collect()
+    }
+
+    /// The Work with all that no hold keeps back, since none of it makes anything be written.
+    fn on_present_terms(
+        &self,
+        subject: &Subject,
+        binding: &Binding,
+        member: &str,
+        stored: Option<&Work>,
+    ) -> Work {
+        let new = || {
+            Work::new(
+                &work::info(),
+                &names::of_space(member),
+                WorkSpec {
+                    member: member.into(),
+                    template: binding.spec.resource.clone(),
+                    ..WorkSpec::default()
+                },
+            )
+        };
+        let mut work = stored.cloned().unwrap_or_else(new);
+        let is_placed = is_placed(binding, member);
+        let needers = self.needed_by.get(member).into_iter().flatten();
+        let own = is_placed
+            .then_some((binding.spec.preserve_resources_on_deletion, binding.spec.delete_volumes));
+        let terms = needers
+            .map(|work| (work.spec.preserve_resources_on_deletion, work.spec.delete_volumes))
+            .chain(own);
+        let spec = &mut work.spec;
+        spec.preserve_resources_on_deletion = terms.clone().any(|(preserves, _)| preserves);
+        spec.delete_volumes = !is_namespace(self.id) && terms.clone().all(|(_, deletes)| deletes);
+        spec.suspend_dispatching = is_suspended(binding, member);
+        spec.withdrawing = false;
+        if !subject.is_implied || stored.is_none() {
+            (spec.origin, spec.template.uid) =
+                (self.binder.origin.clone(), binding.spec.resource.uid.clone());
+        }
+        binding::set_claim(
+            &mut work.metadata,
+            binding::claim(&binding.metadata).filter(|_| is_placed),
+        );
+        work
+    }
+
+    async fn release(
+        &mut self,
+        work: &mut Work,
+        rendered: &Rendered,
+        subject: &Subject<'_>,
+        binding: &Binding,
+        peer: &Peer,
+        lane: &Lane,
+    ) {
+        let (member, spec) = (&peer.declared.traits.name, &work.spec);
+        let on_conflict = self.on_conflict(subject, binding, member);
+        let is_new_version = spec.workload.digest != rendered.digest;
+        if is_new_version
+            || spec.on_conflict != on_conflict
+            || spec.dependencies != rendered.dependencies
+        {
+            match self.objection(work, binding, peer, lane).await {
+                None => {}
+                // The binding's own condition says that.
+                Some(why) if Some(&why) == lane.hold.as_ref() => return,
+                Some(why) => {
+                    self.held.insert(member.clone(), why);
+                    return;
+                }
+            }
+        }
+        // A folder keeps no Secret's values, and a Work may have been tampered with.
+        let is_doubtful = self.id.is_secret() || !work.is_applied();
+        if is_new_version || (is_doubtful && work.manifest(&self.binder.vault).is_none()) {
+            work.spec.workload = Workload::new(
+                self.id,
+                &rendered.manifest,
+                rendered.digest.clone(),
+                &self.binder.vault,
+            );
+        }
+        let spec = &mut work.spec;
+        (spec.on_conflict, spec.dependencies, spec.overrides) =
+            (on_conflict, rendered.dependencies.clone(), rendered.overrides.clone());
+        spec.template.api_version.clone_from(&binding.spec.resource.api_version);
+        spec.replicas = binding
+            .spec
+            .clusters
+            .iter()
+            .find(|target| target.name == *member)
+            .and_then(|target| target.replicas);
+    }
+
+    /// A member that is down gets no release either, so that the predicates decide when it is back.
+    async fn objection(
+        &mut self,
+        work: &Work,
+        binding: &Binding,
+        peer: &Peer,
+        lane: &Lane,
+    ) -> Option<String> {
+        let (member, is_first) = (&peer.declared.shown, work.metadata.uid.is_empty());
+        if work.spec.suspend_dispatching {
+            return Some(SUSPENDED.into());
+        }
+        // What is to go into it has been released already.
+        if is_first && is_namespace(self.id) && self.needed_by.contains_key(&member.name) {
+            return None;
+        }
+        if let Some(why) = lane.hold.as_deref().or(peer.obstacle()) {
+            return Some(why.into());
+        }
+        let was_asked = is_placed(binding, &member.name) && binding.spec.has_own_scheduler();
+        if is_first
+            && !was_asked
+            && let Some(objection) = self.gates.may_place(&lane.shown, member).await
+        {
+            return Some(objection.message);
+        }
+        self.gates
+            .may_write(&lane.shown, member, &lane.members)
+            .await
+            .map(|objection| objection.message)
+    }
+
+    /// A namespace is never taken over just because something is placed in it.
+    fn on_conflict(&self, subject: &Subject, binding: &Binding, member: &str) -> OnConflict {
+        let is_placed = is_placed(binding, member);
+        let mut needers =
+            self.needed_by.get(member).into_iter().flatten().filter(|_| !is_namespace(self.id));
+        match subject.template["metadata"]["annotations"][CONFLICT_RESOLUTION].as_str() {
+            Some("overwrite") => OnConflict::Overwrite,
+            _ if is_namespace(self.id) && !is_placed => OnConflict::Accept,
+            Some(_) => OnConflict::Abort,
+            None if is_placed
+                && binding.spec.conflict_resolution == ConflictResolution::Overwrite =>
+            {
+                OnConflict::Overwrite
+            }
+            None if needers.any(|work| work.spec.on_conflict == OnConflict::Overwrite) => {
+                OnConflict::Overwrite
+            }
+            None => OnConflict::Abort,
+        }
+    }
+}
+
+fn is_placed(binding: &Binding, member: &str) -> bool {
+    binding.spec.clusters.iter().any(|target| target.name == member)
+}
+
+pub fn is_suspended(binding: &Binding, member: &str) -> bool {
+    binding.spec.suspension.as_ref().is_some_and(|suspension| suspension.covers(member))
+}

@@ -1,0 +1,131 @@
+//! The members as propagation sees them: what their declarations say, and whether each can be written to now.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use moorline_rules::member::Traits;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::capacity::Gauge;
+use super::settings::Profile;
+use crate::discovery::Catalog;
+use crate::fleet::{self, State};
+use crate::hub::{View, is_deleting};
+use crate::sandbox::wit;
+
+pub type Members = BTreeMap<String, Peer>;
+
+#[derive(Clone, PartialEq)]
+pub struct Peer {
+    pub declared: Arc<Declared>,
+    pub standing: Standing,
+}
+
+/// What the operator says about a member.
+#[derive(PartialEq)]
+pub struct Declared {
+    pub traits: Traits,
+    pub is_read_only: bool,
+    /// As plugins are shown it.
+    pub shown: Arc<wit::Member>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Standing {
+    /// It has just joined, or the host has just started.
+    Pending,
+    Up(Link),
+    Down(String),
+    /// Nothing reliable is known of it, so what is placed on it is not scheduled again.
+    Unknown(String),
+}
+
+#[derive(Clone)]
+pub struct Link {
+    pub catalog: Arc<Catalog>,
+    pub capacity: Arc<Gauge>,
+}
+
+impl PartialEq for Link {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.catalog, &other.catalog) && Arc::ptr_eq(&self.capacity, &other.capacity)
+    }
+}
+
+impl Declared {
+    pub fn new(name: &str, labels: BTreeMap<String, String>, profile: Profile) -> Self {
+        let shown = Arc::new(wit::Member {
+            name: name.into(),
+            labels: labels.clone().into_iter().collect(),
+        });
+        let Profile { provider, region, zones, taints, read_only } = profile;
+        let traits = Traits {
+            name: name.into(),
+            labels,
+            provider,
+            region,
+            zones: zones.unwrap_or_default(),
+            taints: taints.unwrap_or_default(),
+        };
+        Self { traits, is_read_only: read_only == Some(true), shown }
+    }
+
+    pub fn of(name: &str, pedia_cluster: &Value) -> Result<Self, String> {
+        let profile =
+            Profile::deserialize(&pedia_cluster["spec"]).map_err(|error| error.to_string())?;
+        profile.check()?;
+        Ok(Self::new(name, super::labels_of(pedia_cluster), profile))
+    }
+}
+
+impl Peer {
+    /// Why it is not to be written to now.
+    pub fn obstacle(&self) -> Option<&str> {
+        match &self.standing {
+            _ if self.declared.is_read_only => Some("it is read-only"),
+            Standing::Up(_) => None,
+            Standing::Pending => Some("it is connecting"),
+            Standing::Down(why) | Standing::Unknown(why) => Some(why),
+        }
+    }
+}
+
+/// Every member by name, with what is declared of it or why that is not known.
+pub type Roll = BTreeMap<String, Result<Arc<Declared>, String>>;
+
+/// `fixed` are the members of the kubeconfigs. The error says why it is not known which members there are.
+pub fn roll(
+    fixed: &BTreeMap<String, Arc<Declared>>,
+    clusters: &View,
+    fleet: &BTreeMap<String, fleet::Member>,
+) -> Result<Roll, String> {
+    let is_from_hub = |(name, member): (&String, &fleet::Member)| {
+        !fixed.contains_key(name) && !matches!(member.state, State::Stale | State::Purging)
+    };
+    if let Some(doubt) = clusters
+        .doubt
+        .as_ref()
+        .filter(|_| clusters.is_pending() || clusters.is_read || fleet.iter().any(is_from_hub))
+    {
+        return Err(doubt.clone());
+    }
+    let declared = clusters
+        .objects
+        .iter()
+        .filter(|((namespace, _), object)| namespace.is_empty() && !is_deleting(object));
+    let declared: BTreeMap<_, _> = declared.map(|((_, name), object)| (name, object)).collect();
+    let staying =
+        fleet.iter().filter(|(_, member)| member.state != State::Purging).map(|(name, _)| name);
+    let names: BTreeSet<_> = fixed.keys().chain(declared.keys().copied()).chain(staying).collect();
+    let describe = |name: &String| match (fixed.get(name), declared.get(name)) {
+        (Some(fixed), _) => Ok(fixed.clone()),
+        (None, Some(object)) => Declared::of(name, object)
+            .map(Arc::new)
+            .map_err(|why| format!("its PediaCluster is invalid: {why}")),
+        (None, None) => Err(format!(
+            "it is no longer declared; bring it back, or let it go with `moorline purge {name}`"
+        )),
+    };
+    Ok(names.into_iter().map(|name| (name.clone(), describe(name))).collect())
+}

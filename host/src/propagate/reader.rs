@@ -1,0 +1,180 @@
+//! Follows the policies, and whichever types they and the books name, and makes snapshots of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use moorline_rules::kinds::{Interpreter, KindPaths};
+use moorline_rules::overrides::Override;
+use moorline_rules::policy::{Policy, is_template};
+use tokio::sync::Notify;
+
+use super::books::Type;
+use super::policies;
+use super::snapshot::{Shelf, Snapshot};
+use crate::hub::{Following, Hub, Selector};
+use crate::resource::{ResourceType, group_of, is_built_in_group};
+
+/// Each takes a watch, so a policy cannot name just any number.
+const MOST_TYPES: usize = 1000;
+const LONGEST_CATCH_UP: Duration = Duration::from_secs(2);
+
+pub struct Reader {
+    hub: Hub,
+    wake: Arc<Notify>,
+    kinds: Vec<KindPaths>,
+    policies: [Following; 4],
+    followed: BTreeMap<Type, Followed>,
+}
+
+struct Followed {
+    objects: Following,
+    /// For a custom kind, once its plural is known: the CRD's name, and the CRD.
+    crd: Option<(String, Following)>,
+    shelf: Option<Arc<Shelf>>,
+}
+
+impl Reader {
+    pub fn new(hub: Hub, wake: Arc<Notify>, kinds: Vec<KindPaths>) -> Self {
+        let policies = policies::infos().map(|info| hub.follow(Selector::all(&info.id), &wake));
+        Self { hub, wake, kinds, policies, followed: BTreeMap::new() }
+    }
+
+    /// Fills in the templates and policies. `also` reads any other view at the same moment.
+    pub async fn read(
+        &mut self,
+        snapshot: &mut Snapshot,
+        in_books: BTreeSet<Type>,
+        also: impl FnOnce(),
+    ) {
+        snapshot.own_namespace = self.hub.namespace().into();
+        self.read_policies(snapshot);
+        self.follow(snapshot, in_books);
+        let has_news = self.hub.clone().together(|| {
+            self.read_policies(snapshot);
+            also();
+            self.read_templates(snapshot)
+        });
+        if has_news && snapshot.doubt.is_none() && self.catch_up().await {
+            self.read_policies(snapshot);
+        }
+    }
+
+    fn follow(&mut self, snapshot: &Snapshot, mut types: BTreeSet<Type>) {
+        types.insert(("v1".into(), "Namespace".into()));
+        let selectors =
+            snapshot.policies.0.values().flat_map(|parsed| &parsed.policy.spec.resource_selectors);
+        for selector in selectors
+            .filter(|selector| is_template(group_of(&selector.api_version), &selector.kind, "", ""))
+        {
+            if types.len() < MOST_TYPES {
+                types.insert((selector.api_version.clone(), selector.kind.clone()));
+            }
+        }
+        self.followed.retain(|key, _| types.contains(key));
+        for key in types {
+            let is_custom = !is_built_in_group(group_of(&key.0));
+            let followed =
+                self.followed.entry(key).or_insert_with_key(|(api_version, kind)| Followed {
+                    objects: self.hub.follow(Selector::of_kind(api_version, kind), &self.wake),
+                    crd: None,
+                    shelf: None,
+                });
+            let crd = followed
+                .objects
+                .view
+                .borrow()
+                .resource
+                .as_ref()
+                .filter(|_| is_custom)
+                .map(ResourceType::qualified_name);
+            if crd.as_ref() != followed.crd.as_ref().map(|(name, _)| name) {
+                let crds =
+                    ResourceType::new("apiextensions.k8s.io", "v1", "customresourcedefinitions");
+                followed.crd = crd.map(|name| {
+                    (name.clone(), self.hub.follow(Selector::one(&crds, "", &name), &self.wake))
+                });
+                followed.shelf = None;
+            }
+        }
+    }
+
+    fn read_policies(&self, snapshot: &mut Snapshot) {
+        let views = self.policies.each_ref().map(|following| following.view.borrow());
+        snapshot.doubt = views.iter().find_map(|view| view.doubt.clone());
+        let objects =
+            |range: std::ops::Range<usize>| views[range].iter().flat_map(|view| &view.objects);
+        snapshot.policies = Arc::new(snapshot.policies.next(objects(0..2), Policy::parse));
+        snapshot.overrides = Arc::new(snapshot.overrides.next(objects(2..4), Override::parse));
+    }
+
+    /// Returns whether any has changed.
+    fn read_templates(&mut self, snapshot: &mut Snapshot) -> bool {
+        let mut has_news = false;
+        let shelves = self.followed.iter_mut().map(|(key, followed)| {
+            let is_changed = |following: &Following| following.view.has_changed().unwrap_or(true);
+            if is_changed(&followed.objects)
+                || followed.crd.as_ref().is_some_and(|(_, crd)| is_changed(crd))
+            {
+                followed.shelf = None;
+            }
+            let shelf = followed.shelf.take().unwrap_or_else(|| {
+                has_news = true;
+                Arc::new(followed.shelve(key, &self.kinds))
+            });
+            (key.clone(), followed.shelf.insert(shelf).clone())
+        });
+        snapshot.shelves = shelves.collect();
+        has_news
+    }
+
+    /// Waits until the views have every policy that the hub has now, and returns whether that may have changed them.
+    ///
+    /// Each type has its own watch, so a template could overtake the suspension or override that was written before it.
+    async fn catch_up(&self) -> bool {
+        let waits =
+            policies::infos().into_iter().zip(&self.policies).map(async |(info, following)| {
+                let Some(present) = self.hub.generations(&info.id).await else { return false };
+                let mut view = following.view.clone();
+                let has_all = view.wait_for(|view| {
+                    present.iter().all(|(name, (uid, generation))| {
+                        let held =
+                            view.objects.get(name).filter(|held| crate::hub::uid_of(held) == uid);
+                        held.map_or_else(
+                            || view.vouches_for_deletion(uid),
+                            |held| held["metadata"]["generation"].as_u64() >= Some(*generation),
+                        )
+                    })
+                });
+                has_all.await.is_ok()
+            });
+        tokio::time::timeout(LONGEST_CATCH_UP, futures::future::join_all(waits))
+            .await
+            .map_or(true, |waits| waits.contains(&true))
+    }
+}
+
+impl Followed {
+    fn shelve(&mut self, (api_version, kind): &Type, kinds: &[KindPaths]) -> Shelf {
+        let group = group_of(api_version);
+        let (view, crd) = (
+            self.objects.view.borrow_and_update(),
+            self.crd.as_mut().map(|(_, crd)| crd.view.borrow_and_update()),
+        );
+        let configured = kinds.iter().find(|paths| paths.group == group && paths.kind == *kind);
+        let definition = crd.as_ref().and_then(|crd| crd.objects.values().next());
+        let awaits_crd = !is_built_in_group(group)
+            && view.is_read
+            && crd.as_ref().is_none_or(|crd| crd.is_pending());
+        Shelf {
+            objects: view.objects.clone(),
+            is_pending: view.is_pending() || awaits_crd,
+            doubt: view.doubt.clone(),
+            plural: view.resource.as_ref().map_or_else(
+                || crate::resource::usual_plural(kind),
+                |resource| resource.plural.clone(),
+            ),
+            interpreter: Arc::new(Interpreter::new(definition.map(|crd| &**crd), configured)),
+        }
+    }
+}

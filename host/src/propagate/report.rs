@@ -1,0 +1,181 @@
+//! Sums up the books for the operator: in each policy's status, and in that of propagation as a whole.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::bind::FULLY_APPLIED;
+use super::policies::{self, PolicyStatus};
+use super::snapshot::Snapshot;
+use super::status::{self, Status};
+use super::{Shared, binding, template_status};
+use crate::condition::{self, Fault};
+use crate::hub::{Id, name_of};
+use crate::text::printable;
+
+/// A rollout of thousands is not worth a report for each of them.
+const PAUSE: Duration = Duration::from_millis(250);
+/// A status that the hub did not take is sent again after this long.
+const RETRY: Duration = Duration::from_secs(10);
+const MOST_LISTED: usize = 20;
+const MOST_REASONS: usize = 50;
+const CONCURRENT_WRITES: usize = 8;
+
+/// The templates of each policy, by its title.
+type Matches = BTreeMap<String, BTreeSet<Id>>;
+
+/// Never returns.
+pub async fn run(shared: &Shared) {
+    let (mut seen, mut retry_at, mut known) = (None, None, Vec::new());
+    loop {
+        tokio::time::sleep(PAUSE).await;
+        let (snapshot, revision) = (shared.snapshot(), shared.binder.books.index().revision);
+        let now = (Arc::downgrade(&snapshot), revision + shared.board.lock().revision);
+        let is_same = seen.as_ref().is_some_and(|(was, revision): &(std::sync::Weak<_>, _)| {
+            was.ptr_eq(&now.0) && *revision == now.1
+        });
+        if is_same && retry_at.is_none_or(|time| Instant::now() < time) {
+            continue;
+        }
+        let (summary, started) = (summarise(shared, &snapshot), Instant::now());
+        summary
+            .problems
+            .iter()
+            .filter(|problem| !known.contains(*problem) && *problem != template_status::WARNING)
+            .for_each(|problem| tracing::warn!("{problem}"));
+        status::publish(&shared.own, Some(&summary));
+        (seen, known) = (Some(now), summary.problems);
+        let writes =
+            if snapshot.doubt.is_none() { policy_statuses(shared, &snapshot) } else { Vec::new() };
+        let cost = started.elapsed();
+        let mut calls = Vec::new();
+        for (object, status) in writes {
+            calls.push(shared.hub.set_status(object, status));
+        }
+        let outcomes: Vec<_> =
+            futures::stream::iter(calls).buffer_unordered(CONCURRENT_WRITES).collect().await;
+        retry_at = outcomes.iter().any(Result::is_err).then(|| Instant::now() + RETRY);
+        // However large the books, reporting takes a small share of the time.
+        tokio::time::sleep(cost * 20).await;
+    }
+}
+
+fn summarise(shared: &Shared, snapshot: &Snapshot) -> Status {
+    let invalid = |kind: &str, namespace: &str, name: &str, fault: &Option<String>| {
+        Some(format!(
+            "the {kind} policy {} is invalid: {}",
+            policies::title(namespace, name),
+            fault.as_ref()?
+        ))
+    };
+    let propagations = snapshot.policies.0.values().map(|parsed| &parsed.policy);
+    let overrides = snapshot.overrides.0.values().map(|parsed| &parsed.policy);
+    let unread =
+        snapshot.shelves.values().filter(|shelf| !shelf.is_pending && snapshot.doubt.is_none());
+    let problems =
+        (snapshot
+            .doubt
+            .iter()
+            .filter(|_| !snapshot.is_starting())
+            .map(|doubt| format!("propagation waits: {doubt}")))
+        .chain(shared.template_status.hub_runs_workloads().then(|| template_status::WARNING.into()))
+        .chain(propagations.filter_map(|policy| {
+            invalid("propagation", &policy.namespace, &policy.name, &policy.fault)
+        }))
+        .chain(overrides.filter_map(|policy| {
+            invalid("override", &policy.namespace, &policy.name, &policy.fault)
+        }))
+        .chain(unread.filter_map(|shelf| shelf.doubt.clone()));
+    let (waiting, reasons) = {
+        let board = shared.board.lock();
+        let lines = board.waiting.iter().flat_map(|(id, lines)| {
+            lines.iter().map(move |line| printable(&format!("{id}: {line}")))
+        });
+        (board.waiting.len(), lines.take(MOST_REASONS).collect())
+    };
+    let index = shared.binder.books.index();
+    let outcomes = index
+        .bindings
+        .values()
+        .filter_map(|binding| condition::find(&binding.status.conditions, FULLY_APPLIED));
+    Status {
+        hub_id: shared.binder.hub_id.clone(),
+        bindings: index.bindings.len(),
+        fully_applied: outcomes.filter(|outcome| outcome.status == "True").count(),
+        works: index.works.values().map(BTreeMap::len).sum(),
+        waiting,
+        reasons,
+        problems: problems.take(MOST_REASONS).map(|problem| printable(&problem)).collect(),
+    }
+}
+
+/// Those that differ from what the hub has.
+fn policy_statuses<'a>(shared: &Shared, snapshot: &'a Snapshot) -> Vec<(&'a Value, Value)> {
+    let (mut claimed, mut overridden) = (Matches::new(), Matches::new());
+    {
+        let index = shared.binder.books.index();
+        for (id, binding) in &index.bindings {
+            if let Some((namespace, name)) = binding::claim(&binding.metadata) {
+                claimed.entry(policies::title(namespace, name)).or_default().insert(id.clone());
+            }
+        }
+        for (id, work) in index.works.values().flatten() {
+            work.spec.overrides.iter().for_each(|title| {
+                _ = overridden.entry(title.clone()).or_default().insert(id.clone())
+            });
+        }
+    }
+    let unread = |policy: &moorline_rules::policy::Policy| {
+        policy.spec.resource_selectors.iter().find_map(|selector| {
+            let shelf =
+                snapshot.shelves.get(&(selector.api_version.clone(), selector.kind.clone()))?;
+            shelf
+                .doubt
+                .clone()
+                .filter(|_| !shelf.is_pending)
+                .map(|why| Fault::new("Unreadable", why))
+        })
+    };
+    let invalid = |fault: &Option<String>| fault.clone().map(|why| Fault::new("Invalid", why));
+    let propagations = snapshot.policies.0.values().map(|parsed| {
+        (
+            &*parsed.object,
+            invalid(&parsed.policy.fault).or_else(|| unread(&parsed.policy)),
+            &claimed,
+        )
+    });
+    let overrides = snapshot.overrides.0.values().map(|parsed| {
+        let title = policies::title(&parsed.policy.namespace, &parsed.policy.name);
+        let failure = shared
+            .board
+            .lock()
+            .override_faults
+            .values()
+            .flatten()
+            .find(|(failed, _)| *failed == title)
+            .map(|(_, why)| Fault::new("Failed", why));
+        (&*parsed.object, invalid(&parsed.policy.fault).or(failure), &overridden)
+    });
+    let statuses = propagations
+        .chain(overrides)
+        .map(|(object, fault, matches)| (object, json!(status_of(object, fault, matches))));
+    statuses.filter(|(object, status)| object["status"] != *status).collect()
+}
+
+fn status_of(policy: &Value, fault: Option<Fault>, matches: &Matches) -> PolicyStatus {
+    let (namespace, name) = name_of(policy);
+    let templates = matches.get(&policies::title(&namespace, &name));
+    let mut conditions = Vec::deserialize(&policy["status"]["conditions"]).unwrap_or_default();
+    condition::set(&mut conditions, "Valid", fault.map_or(Ok("Valid"), Err));
+    PolicyStatus {
+        observed_generation: policy["metadata"]["generation"].as_u64().unwrap_or_default(),
+        matched: templates.map_or(0, BTreeSet::len),
+        templates: templates.into_iter().flatten().take(MOST_LISTED).map(Id::to_string).collect(),
+        conditions,
+    }
+}

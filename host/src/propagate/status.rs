@@ -1,0 +1,47 @@
+//! Propagation as a whole, as a `Propagation` object on the host's own API.
+
+use serde::{Deserialize, Serialize};
+
+use crate::own::{OwnObjects, column};
+use crate::resource::{ResourceInfo, ResourceType};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    /// The value of the label `moorline.io/hub` on what is ours.
+    pub hub_id: String,
+    pub bindings: usize,
+    /// The bindings whose present version is in all their members.
+    pub fully_applied: usize,
+    pub works: usize,
+    /// The templates that wait for something, or have failed.
+    pub waiting: usize,
+    /// What the first few of those wait for.
+    pub reasons: Vec<String>,
+    /// What concerns no single template.
+    pub problems: Vec<String>,
+}
+
+pub fn propagations() -> ResourceType {
+    ResourceType::new("moorline.io", "v1alpha1", "propagations")
+}
+
+pub fn publish(own: &OwnObjects, status: Option<&Status>) {
+    let count = |name, field: &str| column(name, "integer", &format!(".status.{field}"), false);
+    let columns = vec![
+        count("Bindings", "bindings"),
+        count("Applied", "fullyApplied"),
+        count("Waiting", "waiting"),
+        count("Works", "works"),
+    ];
+    own.register(ResourceInfo {
+        columns: Some(columns),
+        ..ResourceInfo::plain(propagations(), "Propagation", false)
+    });
+    own.publish(
+        &propagations(),
+        "",
+        "hub",
+        status.map(|status| serde_json::json!({"status": status})),
+    );
+}

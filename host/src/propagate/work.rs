@@ -1,0 +1,263 @@
+//! `Work`: what has been released to one member. It is the lasting record that something of ours may be there.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use moorline_rules::kinds::Health;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::binding::{Template, condition_column, is_false};
+use crate::condition::{self, Condition};
+use crate::hub::Id;
+use crate::hub::records::{Record, Spec};
+use crate::own::column;
+use crate::resource::{ResourceInfo, ResourceType};
+use crate::vault::Vault;
+
+pub type Work = Record<WorkSpec>;
+
+pub const APPLIED: &str = "Applied";
+/// The reason when the member has an object of that name that is not ours.
+pub const CONFLICT: &str = "Conflict";
+
+/// One object, as it is to be in one member.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WorkSpec {
+    pub member: String,
+    pub template: Template,
+    pub workload: Workload,
+    /// The member's share, if the kind has replicas.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u32>,
+    /// What to do if the member has such an object already: Abort, Overwrite, or Accept it as it is.
+    pub on_conflict: OnConflict,
+    /// What must be in the member first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dependencies: Vec<Dependency>,
+    /// The override policies that shaped it, in order, as NAMESPACE/NAME or NAME.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub overrides: Vec<String>,
+    #[serde(skip_serializing_if = "is_false")]
+    pub suspend_dispatching: bool,
+    #[serde(skip_serializing_if = "is_false")]
+    pub preserve_resources_on_deletion: bool,
+    #[serde(skip_serializing_if = "is_false")]
+    pub delete_volumes: bool,
+    /// The object is being taken out of the member.
+    #[serde(skip_serializing_if = "is_false")]
+    pub withdrawing: bool,
+    /// The identity of the hub that last had the template.
+    pub origin: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Workload {
+    /// The one object. Of a Secret it shows only which keys there are.
+    pub manifests: Vec<Json>,
+    /// A hash of the whole object.
+    pub digest: String,
+    /// A Secret, encrypted with the host's key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sealed: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnConflict {
+    #[default]
+    Abort,
+    Overwrite,
+    Accept,
+}
+
+/// An object in the same namespace.
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Dependency {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WorkStatus {
+    /// The generation that the conditions speak of.
+    pub observed_generation: u64,
+    /// Applied and Dispatching.
+    pub conditions: Vec<Condition>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub manifest_statuses: Vec<ManifestStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_applied: Option<LastApplied>,
+    /// Since when what was last applied has been healthy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub healthy_since: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ManifestStatus {
+    /// The object in the member.
+    pub identifier: Template,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<Json>,
+    pub health: Health,
+}
+
+/// What the last successful write left in the member.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct LastApplied {
+    pub digest: String,
+    /// A hash of the fields that Moorline then owned. Whoever changes one takes it over, which changes the hash.
+    pub fields: String,
+    /// They stay until a version that does without them has been applied.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dependencies: Vec<Dependency>,
+}
+
+/// Any JSON, kept as text: a tree takes ten times the room.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Json(Arc<RawValue>);
+
+impl Spec for WorkSpec {
+    type Status = WorkStatus;
+
+    fn is_about_the_same(&self, other: &Self) -> bool {
+        self.member == other.member && self.template.id() == other.template.id()
+    }
+
+    fn without_secrets(&self) -> Option<Self> {
+        self.workload.sealed.as_ref()?;
+        Some(Self { workload: Workload { sealed: None, ..self.workload.clone() }, ..self.clone() })
+    }
+}
+
+impl Workload {
+    pub fn new(id: &Id, manifest: &Value, digest: String, vault: &Vault) -> Self {
+        if !id.is_secret() {
+            return Self { manifests: vec![Json::of(manifest)], digest, sealed: None };
+        }
+        let mut shown = manifest.clone();
+        shown["metadata"].as_object_mut().map(|metadata| metadata.remove("annotations"));
+        for part in ["data", "stringData"] {
+            if let Some(held) = shown.get_mut(part) {
+                let keys = held.as_object().into_iter().flat_map(|values| values.keys());
+                *held = Value::Object(keys.map(|key| (key.clone(), "".into())).collect());
+            }
+        }
+        Self {
+            manifests: vec![Json::of(&shown)],
+            digest,
+            sealed: Some(vault.seal(&manifest.to_string())),
+        }
+    }
+}
+
+impl Work {
+    pub fn id(&self) -> Id {
+        self.spec.template.id()
+    }
+
+    /// None for a Secret whose values are not at hand, and for a manifest that someone has made another object of.
+    pub fn manifest(&self, vault: &Vault) -> Option<Value> {
+        let (id, workload) = (self.id(), &self.spec.workload);
+        let manifest = if id.is_secret() {
+            vault.open(workload.sealed.as_ref()?)?
+        } else {
+            workload.manifests.first()?.parse()
+        };
+        (Template::of(&manifest).id() == id).then_some(manifest)
+    }
+
+    /// The templates that it needs in its member, each with its API version.
+    pub fn needs(&self) -> impl Iterator<Item = Template> {
+        let namespace = &self.spec.template.namespace;
+        let applied = self.status.last_applied.iter().flat_map(|applied| &applied.dependencies);
+        let inside = self.spec.dependencies.iter().chain(applied).map(
+            |Dependency { api_version, kind, name }| Template {
+                api_version: api_version.clone(),
+                kind: kind.clone(),
+                namespace: namespace.clone(),
+                name: name.clone(),
+                uid: String::new(),
+            },
+        );
+        let home = Template {
+            api_version: "v1".into(),
+            kind: "Namespace".into(),
+            name: namespace.clone(),
+            ..Template::default()
+        };
+        inside.chain((!["", "default"].contains(&namespace.as_str())).then_some(home))
+    }
+
+    /// The `Applied` condition, if it speaks of the present generation.
+    pub fn outcome(&self) -> Option<&Condition> {
+        condition::find(&self.status.conditions, APPLIED)
+            .filter(|_| self.status.observed_generation == self.metadata.generation)
+    }
+
+    pub fn is_applied(&self) -> bool {
+        self.outcome().is_some_and(|outcome| outcome.status == "True")
+    }
+
+    /// Whether what needs this object may go ahead: it is there, and no newer version is still on its way.
+    pub fn is_in_place(&self) -> bool {
+        let is_there = |outcome: &Condition| {
+            outcome.status == "True"
+                || outcome.reason == CONFLICT
+                || !self.status.manifest_statuses.is_empty()
+        };
+        !self.spec.withdrawing && self.outcome().is_some_and(is_there)
+    }
+}
+
+impl Json {
+    pub fn of(value: &Value) -> Self {
+        Self(serde_json::value::to_raw_value(value).expect("a value is JSON").into())
+    }
+
+    pub fn parse(&self) -> Value {
+        serde_json::from_str(self.0.get()).unwrap_or_default()
+    }
+}
+
+/// A hub gives text back in its own spelling.
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.get() == other.0.get() || self.parse() == other.parse()
+    }
+}
+
+impl JsonSchema for Json {
+    fn schema_name() -> Cow<'static, str> {
+        "Json".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+    }
+}
+
+pub fn info() -> ResourceInfo {
+    let columns = vec![
+        column("Kind", "string", ".spec.template.kind", false),
+        condition_column(APPLIED),
+        column("Health", "string", ".status.manifestStatuses[0].health", false),
+        column("Waiting", "string", ".status.conditions[?(@.status == 'False')].message", true),
+    ];
+    let plain = ResourceInfo::plain(
+        ResourceType::new("work.karmada.io", "v1alpha1", "works"),
+        "Work",
+        true,
+    );
+    ResourceInfo { columns: Some(columns), short_names: vec!["wk".into()], ..plain }
+}

@@ -1,0 +1,30 @@
+//! Propagation, from both kinds of hub to real members.
+
+/// Runs each function of a [`Rig`] as two tests, one on each kind of hub.
+macro_rules! on_both_hubs {
+    ($($scenario:ident),+ $(,)?) => {
+        $(mod $scenario {
+            use crate::propagate::rig::Rig;
+
+            #[test]
+            fn folder() -> anyhow::Result<()> {
+                super::$scenario(Rig::on_folder()?)
+            }
+
+            #[test]
+            fn cluster() -> anyhow::Result<()> {
+                super::$scenario(Rig::on_cluster()?)
+            }
+        })+
+    };
+}
+
+mod bad_input;
+mod drift;
+mod faults;
+mod gates;
+mod kinds;
+mod pipeline;
+mod rig;
+mod samples;
+mod withdrawal;
