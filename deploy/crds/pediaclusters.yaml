@@ -188,6 +188,18 @@ spec:
                   type: string
                 nullable: true
                 type: array
+              provider:
+                description: Who runs the member, for policies to select by.
+                nullable: true
+                type: string
+              readOnly:
+                description: Nothing is written to the member or deleted from it.
+                nullable: true
+                type: boolean
+              region:
+                description: Where it is, for policies to select and spread by.
+                nullable: true
+                type: string
               shardingName:
                 description: Among several hosts, only those with this --sharding-name mirror it.
                 nullable: true
@@ -271,10 +283,35 @@ spec:
                 description: The name of a ClusterSyncResources whose entries are added.
                 nullable: true
                 type: string
+              taints:
+                description: They bar new placements by policies that do not tolerate them.
+                items:
+                  description: Keeps new placements off a member, unless their policy tolerates it.
+                  properties:
+                    effect:
+                      description: >-
+                        NoSchedule or NoExecute. Both bar new placements, and neither evicts.
+                        PreferNoSchedule bars nothing.
+                      type: string
+                    key:
+                      description: The name that a toleration refers to.
+                      type: string
+                    value:
+                      description: A value that a toleration may ask for.
+                      type: string
+                  type: object
+                nullable: true
+                type: array
               tokenData:
                 description: A bearer token in base64.
                 nullable: true
                 type: string
+              zones:
+                description: Its zones, for policies to select by.
+                items:
+                  type: string
+                nullable: true
+                type: array
             type: object
           status:
             properties:
