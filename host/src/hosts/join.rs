@@ -20,7 +20,7 @@ use crate::resource::path_segment;
 use crate::storage::Storage;
 use crate::text;
 
-const SECRET: &str = "moorline-identity";
+pub const IDENTITY_SECRET: &str = "moorline-identity";
 const SECRET_KEY: &str = "identity.json";
 
 const RESERVATION: Duration = Duration::from_secs(5);
@@ -101,10 +101,12 @@ async fn ask(hub: &Hub, tuning: Tuning, own: &Identity) -> Result<(String, Ident
         let request = request.header(http::header::CONTENT_TYPE, "application/json").body(body);
         client.request::<Value>(request.map_err(kube::Error::HttpError)?).await
     };
-    let secret = match send(http::Request::get(format!("{secrets}/{SECRET}")), Vec::new()).await {
+    let secret = match send(http::Request::get(format!("{secrets}/{IDENTITY_SECRET}")), Vec::new())
+        .await
+    {
         Err(kube::Error::Api(status)) if status.code == 404 => {
             let data = json!({SECRET_KEY: BASE64_STANDARD.encode(json!(own).to_string())});
-            let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": SECRET}, "data": data});
+            let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": IDENTITY_SECRET}, "data": data});
             send(http::Request::post(&secrets), secret.to_string().into()).await
         }
         found => found,
@@ -124,7 +126,7 @@ async fn ask(hub: &Hub, tuning: Tuning, own: &Identity) -> Result<(String, Ident
     let shared = read()
         .with_context(|| {
             format!(
-                "the Secret `{SECRET}` in the hub's namespace `{namespace}` is damaged; delete it"
+                "the Secret `{IDENTITY_SECRET}` in the hub's namespace `{namespace}` is damaged; delete it"
             )
         })
         .map_err(Failure::Refused)?;
