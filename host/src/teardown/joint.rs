@@ -15,7 +15,9 @@ use super::served::Served;
 use super::survey::{Found, MOST_OBJECTS, SHORT_PATIENCE, Survey};
 use super::{Cluster, Error, concurrently};
 
-const GATHERING: Duration = Duration::from_millis(250);
+/// A round stays open until nobody has joined for this long, and ten times as long at most.
+const LULL: Duration = Duration::from_millis(100);
+const MOST_LULLS: usize = 10;
 const FEWEST_NAMESPACES: usize = 5;
 /// Reading this many objects of other namespaces costs about as much as one more request.
 const OBJECTS_PER_NAMESPACE: usize = 100;
@@ -34,6 +36,23 @@ struct Common {
     served: Arc<Served>,
     /// Whole lists across all namespaces.
     lists: Vec<Found>,
+}
+
+impl Rounds {
+    /// Returns once `round` is closed.
+    async fn gather(&self, round: &Arc<Round>) {
+        for _ in 0..MOST_LULLS {
+            let joined = round.surveys.lock().len();
+            sleep(LULL).await;
+            if round.surveys.lock().len() == joined {
+                break;
+            }
+        }
+        let mut open = self.0.lock();
+        if Arc::ptr_eq(&open, round) {
+            *open = Arc::default();
+        }
+    }
 }
 
 impl Cluster {
@@ -69,13 +88,7 @@ impl Cluster {
     }
 
     async fn read_common(&self, round: &Arc<Round>) -> Result<Common, Error> {
-        sleep(GATHERING).await;
-        {
-            let mut open = self.0.rounds.0.lock();
-            if Arc::ptr_eq(&open, round) {
-                *open = Arc::default();
-            }
-        }
+        self.0.rounds.gather(round).await;
         let (served, count) = (self.served_now().await?, round.surveys.lock().len());
         let (most, deadline) =
             (MOST_OBJECTS.min(count * OBJECTS_PER_NAMESPACE), Instant::now() + SHORT_PATIENCE);

@@ -146,14 +146,22 @@ impl Work<'_> {
                 }
             }
         }
-        // In rounds, so that a dead webhook costs a few requests and not one for each object.
+        // A whole round that fails ends it, so that a dead webhook does not cost a request for each object.
+        let mut failures = Vec::new();
         for round in objects.chunks(super::CONCURRENT_REQUESTS) {
+            let before = failures.len();
             let each = round.iter().map(|object| self.cluster.delete(&info.id, object));
             for (object, outcome) in round.iter().zip(concurrently(each.collect()).await) {
-                outcome
-                    .map_err(|error| format!("cannot delete {}: {error}", name_of(info, object)))?;
+                failures.extend(
+                    outcome
+                        .err()
+                        .map(|error| format!("cannot delete {}: {error}", name_of(info, object))),
+                );
+            }
+            if failures.len() - before == round.len() {
+                break;
             }
         }
-        Ok(!objects.is_empty())
+        failures.into_iter().next().map_or(Ok(!objects.is_empty()), Err)
     }
 }

@@ -52,7 +52,7 @@ impl Error {
 
 impl From<SourceError> for Error {
     fn from(error: SourceError) -> Self {
-        let described = error.to_string().replacen("the member", "the server", 1);
+        let described = of_any_server(&error.to_string());
         if error.is_unsupported() { Self::Unsupported(described) } else { Self::Failed(described) }
     }
 }
@@ -67,6 +67,11 @@ impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
         Self::Failed(format!("the server's answer cannot be read: {}", explain(&error)))
     }
+}
+
+/// Lists and discovery speak of a member, which a hub is not.
+pub fn of_any_server(message: &str) -> String {
+    message.replacen("the member", "the server", 1)
 }
 
 /// The path of a collection. `namespace` is empty for a cluster-scoped one.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::request::within;
+use super::request::{of_any_server, within};
 use super::served::Served;
 use super::{Cluster, Error, Object, concurrently};
 use crate::config::ListMode;
@@ -36,7 +36,8 @@ pub struct Survey {
 
 impl Survey {
     pub fn of_discovery(served: &Served) -> Self {
-        Self { undiscovered: served.catalog.failed.values().cloned().collect(), ..Self::default() }
+        let causes = served.catalog.failed.values().map(|cause| of_any_server(cause));
+        Self { undiscovered: causes.collect(), ..Self::default() }
     }
 
     pub fn objects(&self) -> impl Iterator<Item = (&Arc<ResourceInfo>, &Object)> {

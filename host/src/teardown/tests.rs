@@ -216,3 +216,89 @@ async fn a_namespace_or_crd_with_another_uid_counts_as_gone() {
     assert_eq!(both.await.unwrap(), [gone.clone(), gone]);
     assert_eq!(server.requests.lock().len(), 2);
 }
+
+fn terminating(name: &str) -> (u16, Value) {
+    let metadata = json!({"name": name, "uid": name, "deletionTimestamp": "2020-01-01T00:00:00Z"});
+    (200, json!({"metadata": metadata, "spec": {"finalizers": ["kubernetes"]}}))
+}
+
+/// Runs the namespace `shop` for a while, and returns what was asked in it.
+async fn asked_within(server: &Server, seconds: u64) -> Vec<String> {
+    server.answer("/shop", [terminating("shop")]);
+    let course = server.cluster.tear_down("shop", "shop", Role::Client, |_| {});
+    let _ = timeout(Duration::from_secs(seconds), course).await;
+    server.asked()
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_trouble_makes_a_hot_loop_and_a_held_object_is_looked_at_every_15_seconds() {
+    let held = json!({"name": "a", "deletionTimestamp": "2020-01-01T00:00:00Z", "finalizers": ["x.io/hold"]});
+    for (case, answer, passes) in [
+        ("a list that fails", (500, json!({})), 10..=25),
+        ("an object that comes back", (200, list(&[object("a", &[])])), 10..=28),
+        ("a finalizer", (200, json!({"metadata": {}, "items": [{"metadata": held}]})), 40..=50),
+    ] {
+        let server = Server::new();
+        server.answer("/notes", [answer]);
+        let asked = asked_within(&server, 600).await;
+        let count = asked.iter().filter(|asked| *asked == "pods?").count();
+        assert!(passes.contains(&count), "{case}: {count} passes in ten minutes");
+        assert!(!asked.contains(&"finalize".into()), "{case}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_counts_as_unsupported_only_when_it_says_so_twice() {
+    let server = Server::new();
+    server.answer("/notes", [(404, json!({}))]);
+    let asked = asked_within(&server, 10).await;
+    let about_notes =
+        asked.iter().filter(|asked| asked.starts_with("notes") || *asked == "finalize");
+    assert_eq!(about_notes.collect::<Vec<_>>(), ["notes?", "notes", "notes?", "notes", "finalize"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_collection_is_deleted_once_the_namespace_has_been_made_anew() {
+    let server = Server::new();
+    let anew = (200, json!({"metadata": {"name": "shop", "uid": "new"}}));
+    server.answer("/shop", [terminating("shop"), terminating("shop"), anew]);
+    for resource in ["/deployments", "/notes", "/pods"] {
+        server.answer(resource, [(200, list(&[object("a", &[])]))]);
+    }
+    server.cluster.tear_down("shop", "shop", Role::Client, |_| {}).await;
+    assert_eq!(server.written(), ["deployments"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn many_namespaces_share_each_list_that_succeeds() {
+    let server = Server::new();
+    server.answer("/v1/notes", [(403, json!({}))]);
+    server.answer(
+        "/v1/pods",
+        [(
+            200,
+            json!({"metadata": {}, "items": [{"metadata": {"namespace": "shop", "name": "a"}}]}),
+        )],
+    );
+    let names = ["shop", "b", "c", "d", "e"];
+    let surveys =
+        futures::future::join_all(names.map(|name| server.cluster.survey_jointly(name))).await;
+    let counts =
+        surveys.into_iter().map(|survey| survey.unwrap().1.whole().unwrap().objects().count());
+    assert_eq!(counts.collect::<Vec<_>>(), [1, 0, 0, 0, 0]);
+    assert_eq!(server.asked(), ["notes?"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn retries_are_spaced_and_work_that_hangs_makes_room() {
+    let (cluster, start) = (Server::new().cluster, Instant::now());
+    let last = (0..100).map(|_| cluster.retry_at(Duration::ZERO)).max();
+    assert_eq!(last, Some(start + Duration::from_secs(10)));
+
+    let hanging = (0..CONCURRENT_NAMESPACES).map(|_| cluster.in_turn(std::future::pending::<()>()));
+    tokio::select! {
+        biased;
+        _ = futures::future::join_all(hanging) => unreachable!(),
+        () = cluster.in_turn(async {}) => assert_eq!(start.elapsed(), LONGEST_TURN),
+    }
+}
