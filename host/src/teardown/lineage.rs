@@ -1,16 +1,17 @@
 //! Who owns whom, among objects that were listed together with all their owners' kinds.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::served::Served;
 use super::survey::Survey;
-use super::{Cluster, Error, Object};
+use super::{Cluster, Object};
 use crate::resource::ResourceInfo;
 
 /// The UIDs of those that go when `goes` do: they, and in turn each object whose owners all go or are gone.
 pub fn going(survey: &Survey, goes: impl Fn(&ResourceInfo, &Object) -> bool) -> HashSet<&str> {
-    let present: HashSet<_> = survey.objects().map(|(_, object)| object.uid.as_str()).collect();
+    let listed = survey.objects().map(|(_, object)| &object.uid);
+    let present: HashSet<_> = listed.chain(&survey.unknown_owners).map(String::as_str).collect();
     let (mut dependents, mut standing_owners) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
     let mut pending = Vec::new();
     for (info, object) in survey.objects() {
@@ -42,20 +43,21 @@ impl Cluster {
         let name = |info: &ResourceInfo| info.id.qualified_name();
         let mut listed: HashSet<_> = survey.found.iter().map(|found| name(&found.info)).collect();
         loop {
-            let owners = survey.objects().flat_map(|(_, object)| &object.owners);
-            let kinds: HashSet<_> = owners.map(|owner| (&owner.api_version, &owner.kind)).collect();
-            let (mut wanted, mut unknown) = (Vec::new(), Vec::new());
-            for (api_version, kind) in kinds {
-                match served.resolve(api_version, kind) {
+            let (mut wanted, mut unserved, mut failures) =
+                (Vec::new(), BTreeSet::new(), BTreeSet::new());
+            for owner in survey.objects().flat_map(|(_, object)| &object.owners) {
+                match served.resolve(&owner.api_version, &owner.kind) {
                     Ok(Some(info)) if listed.insert(name(info)) => {
                         wanted.push(Arc::new(info.clone()))
                     }
-                    Ok(_) => {}
-                    Err(error) => unknown.push(error),
+                    Ok(Some(_)) => {}
+                    Ok(None) => _ = unserved.insert(owner.uid.clone()),
+                    Err(error) => _ = failures.insert(error.to_string()),
                 }
             }
             if wanted.is_empty() {
-                return survey.undiscovered.extend(unknown.iter().map(Error::to_string));
+                survey.unknown_owners = unserved;
+                return survey.undiscovered.extend(failures);
             }
             self.extend(survey, served, namespace, wanted).await;
         }

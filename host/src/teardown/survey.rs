@@ -32,6 +32,8 @@ pub struct Survey {
     /// Why each group, or all, could not be discovered.
     pub undiscovered: Vec<String>,
     pub unlisted: Vec<(Arc<ResourceInfo>, Error)>,
+    /// The UIDs of owners whose kinds are not served. No garbage collector takes them for gone, so neither do we.
+    pub unknown_owners: BTreeSet<String>,
 }
 
 impl Survey {

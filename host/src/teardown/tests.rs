@@ -204,6 +204,16 @@ async fn a_namespace_whose_content_cannot_all_be_listed_is_not_deleted() {
 }
 
 #[tokio::test]
+async fn an_owner_of_a_kind_that_is_not_served_does_not_count_as_gone() {
+    let server = Server::new();
+    server.answer("/namespaces/shop", [(200, json!({"metadata": {"name": "shop", "uid": "1"}}))]);
+    let notes = [object("kept", &[("Unknown.y.io", "a")]), object("garbage", &[("App.x.io", "b")])];
+    server.answer("/notes", [(200, list(&notes))]);
+    let vacancy = server.cluster.remove_namespace_if_vacant("shop", "1", "us").await;
+    assert_eq!(vacancy, Ok(Vacancy::Occupied("Note kept".into())));
+}
+
+#[tokio::test]
 async fn a_namespace_or_crd_with_another_uid_counts_as_gone() {
     let server = Server::new();
     server.answer("/shop", [(200, json!({"metadata": {"uid": "new"}}))]);
