@@ -38,6 +38,10 @@ spec:
       name: ClusterHealthy
       priority: 1
       type: string
+    - jsonPath: .status.host
+      name: Host
+      priority: 1
+      type: string
     name: v1alpha2
     schema:
       openAPIV3Schema:
@@ -197,7 +201,7 @@ spec:
                 nullable: true
                 type: string
               shardingName:
-                description: "Must be empty: one host mirrors all members."
+                description: Among several hosts, only those with this --sharding-name mirror it.
                 nullable: true
                 type: string
               syncAllCustomResources:
@@ -328,6 +332,9 @@ spec:
                       type: string
                   type: object
                 type: array
+              host:
+                description: Among several hosts, the one that mirrors it.
+                type: string
               syncResources:
                 items:
                   properties:

@@ -89,9 +89,7 @@ impl Writes {
                     self.lead_renewed = self.lead_renewed.max(Some(sent))
                 }
                 (_, _, Ok(()) | Err(WriteError::Conflict)) => {}
-                (_, _, Err(WriteError::Failed(cause))) => {
-                    self.failure = Some((cause, Instant::now()))
-                }
+                (_, _, Err(error)) => self.failure = Some((error.to_string(), Instant::now())),
             }
         }
         self.recent.retain(|_, (_, at)| at.elapsed() < self.period);
