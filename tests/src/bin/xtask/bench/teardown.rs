@@ -10,6 +10,7 @@ use crate::cargo::HostChoice;
 
 const NAMESPACES: &str = "/api/v1/namespaces";
 const CLIENTS: usize = 8;
+const LONGEST: Duration = Duration::from_secs(900);
 /// The same two that the host runs.
 const CONTROLLERS: &str = "--controllers=namespace-controller,garbage-collector-controller";
 const LIFTED: [&str; 4] = [
@@ -68,14 +69,14 @@ fn measure(name: &str, cluster: &Cluster, controller: &Process, count: usize) ->
     api.delete(&format!("{NAMESPACES}/first"))?;
     content::wait_gone(cluster, &format!("{NAMESPACES}/first"))?;
 
-    let version = moorline_tests::objects::revision(&api.get(NAMESPACES)?)?;
-    let mut watch = api.watch(&format!("{NAMESPACES}?resourceVersion={version}"))?;
     let cpu = || anyhow::Ok([controller.usage()?.cpu, cluster.usage()?.cpu]);
     let (requests_before, cpu_before, start) = (cluster.audit_log()?.len(), cpu()?, Instant::now());
     for_each_namespace(count, |name| api.delete(&format!("{NAMESPACES}/{name}")).map(drop))?;
-    let mut gone = 0;
-    while gone < count {
-        gone += usize::from(watch.event()?.kind == "DELETED");
+    // The server would end a watch that fell behind such a burst.
+    let terminating = format!("{NAMESPACES}?fieldSelector=status.phase%3DTerminating&limit=1");
+    while !api.items(&terminating)?.is_empty() {
+        ensure!(start.elapsed() < LONGEST, "{name} has not finished:\n{}", controller.log_tail());
+        thread::sleep(Duration::from_millis(100));
     }
     let (time, cpu_after) = (start.elapsed(), cpu()?);
 
