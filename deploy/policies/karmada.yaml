@@ -27,6 +27,10 @@ spec:
       apiserver: {{ quote .source.spec.apiEndpoint }}
       caData: {{ quote .references.access.data.caBundle }}
       tokenData: {{ quote .references.access.data.token }}
+      provider: {{ toJson .source.spec.provider }}
+      region: {{ toJson .source.spec.region }}
+      zones: {{ toJson .source.spec.zones }}
+      taints: {{ toJson .source.spec.taints }}
       syncResources: []
       syncResourcesRefName: karmada
 ---

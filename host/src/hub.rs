@@ -93,6 +93,13 @@ pub enum WriteError {
     Failed(String),
 }
 
+impl WriteError {
+    /// For `or_else`, where a conflict means that there is nothing left to do.
+    pub fn unless_conflict(self) -> Result<(), Self> {
+        if self == Self::Conflict { Ok(()) } else { Err(self) }
+    }
+}
+
 impl Hub {
     /// The hub that the configuration names, if any. `known` are the types that a folder cannot describe itself.
     pub async fn open(

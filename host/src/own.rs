@@ -10,8 +10,10 @@ use moorline_query::Key;
 use moorline_tables::CrdColumn;
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::feed::{Keep, Subscription, Topic};
+use crate::hub::WriteError;
 use crate::resource::{ResourceInfo, ResourceType};
 use crate::storage::{Change, Changes, Found};
 
@@ -22,7 +24,11 @@ struct Collection {
     info: ResourceInfo,
     objects: BTreeMap<Key, Found>,
     topic: Arc<Topic>,
+    deleter: Option<mpsc::Sender<Deletion>>,
 }
+
+/// A request to delete an object, by namespace and name, and where to say how that went.
+pub type Deletion = ((String, String), oneshot::Sender<Result<(), WriteError>>);
 
 impl OwnObjects {
     /// Starts to serve a type, unless it is served already.
@@ -34,6 +40,7 @@ impl OwnObjects {
             info,
             objects: BTreeMap::new(),
             topic,
+            deleter: None,
         });
     }
 
@@ -53,6 +60,27 @@ impl OwnObjects {
             .lock()
             .get(resource)
             .map(|collection| Subscription::to(collection.topic.clone(), after))
+    }
+
+    /// Has requests to delete objects of a registered type sent to its owner.
+    pub fn deletions(&self, resource: &ResourceType) -> mpsc::Receiver<Deletion> {
+        let (sender, receiver) = mpsc::channel(8);
+        if let Some(collection) = self.0.lock().get_mut(resource) {
+            collection.deleter = Some(sender);
+        }
+        receiver
+    }
+
+    /// None if nobody takes such requests.
+    pub async fn delete(
+        &self,
+        resource: &ResourceType,
+        name: (String, String),
+    ) -> Option<Result<(), WriteError>> {
+        let (deleter, (reply, answer)) =
+            (self.0.lock().get(resource)?.deleter.clone()?, oneshot::channel());
+        deleter.send((name, reply)).await.ok()?;
+        answer.await.ok()
     }
 
     /// Publishes one object, which needs no type fields or name, or with none removes it.

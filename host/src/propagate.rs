@@ -31,6 +31,7 @@ mod settings;
 mod snapshot;
 pub mod status;
 mod template_status;
+mod unsupported;
 mod withdrawals;
 pub mod work;
 

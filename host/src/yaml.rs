@@ -1,5 +1,6 @@
 //! Reads YAML and JSON files as people really save them: with a BOM, CRLF, UTF-16, comments or empty documents.
 
+use std::borrow::Cow;
 use std::io::Read;
 use std::path::Path;
 
@@ -46,7 +47,28 @@ pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
 pub fn manifests(text: &str) -> Result<Vec<serde_json::Value>> {
     let budget = serde_saphyr::budget! { max_documents: 20_000, max_nodes: 2_000_000, max_events: 4_000_000, max_depth: 100 };
     let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true, legacy_octal_numbers: true, budget: budget };
-    Ok(serde_saphyr::from_multiple_with_options(text, options)?)
+    let is_json = serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+    Ok(serde_saphyr::from_multiple_with_options(
+        &if is_json { from_json(text) } else { text.into() },
+        options,
+    )?)
+}
+
+/// JSON that means the same as YAML, which refuses or folds some characters that JSON takes as they are.
+pub fn from_json(json: &str) -> Cow<'_, str> {
+    let is_delicate = |letter| {
+        matches!(
+            letter,
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+        )
+    };
+    if !json.contains(is_delicate) {
+        return json.into();
+    }
+    let escape = |letter| {
+        if is_delicate(letter) { format!("\\u{:04x}", u32::from(letter)) } else { letter.into() }
+    };
+    json.chars().map(escape).collect::<String>().into()
 }
 
 /// The one document of a settings file. A file with none means the defaults.

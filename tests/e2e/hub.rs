@@ -69,7 +69,7 @@ impl Hub {
 }
 
 /// Gives a cluster what a hub needs.
-fn prepare(cluster: &Cluster) -> Result<()> {
+pub fn prepare(cluster: &Cluster) -> Result<()> {
     let printed = stdout_of(Command::new(paths::moorline()?).arg("crds"))?;
     for crd in serde_saphyr::from_multiple::<Value>(&printed)? {
         cluster.install_crd(&crd)?;
@@ -169,7 +169,7 @@ fn confirm(host: &Host) -> Result<String> {
     stdout_of(&mut host.command(&["confirm"]))
 }
 
-fn data_dir_holds(host: &Host, text: &str) -> Result<bool> {
+pub fn data_dir_holds(host: &Host, text: &str) -> Result<bool> {
     let mut files = paths::files_under(host.data_dir())?
         .into_iter()
         .filter(|file| !file.starts_with(host.data_dir().join("cache")));

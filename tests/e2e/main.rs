@@ -10,6 +10,7 @@ mod mirror;
 mod operations;
 mod plugins;
 mod printers;
+mod propagate;
 mod scale;
 mod search;
 mod teardown;

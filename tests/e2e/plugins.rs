@@ -136,7 +136,7 @@ fn unruly() -> Result<Vec<u8>> {
 }
 
 /// Waits until a plugin is in this state with all these words in its last error, and returns its status.
-fn wait_plugin(host: &Host, name: &str, state: &str, words: &[&str]) -> Result<Value> {
+pub fn wait_plugin(host: &Host, name: &str, state: &str, words: &[&str]) -> Result<Value> {
     eventually(&format!("{name} is {state}, with {words:?}"), || {
         let status =
             host.api().get(&format!("/apis/moorline.io/v1alpha1/plugins/{name}"))?["status"].take();

@@ -1,19 +1,23 @@
-//! What is for those who run the host: `POST /admin/confirm`, `POST /admin/purge/NAME` and `GET /metrics`.
+//! What is for those who run the host: `POST /admin/confirm`, `POST /admin/purge/NAME`, `GET /metrics`, and deleting a
+//! folder hub's bindings and Works.
 
 use http::{Method, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use serde_json::{Value, json};
 
 use super::access::{Place, Verb};
 use super::call::Call;
 use super::error::ApiError;
 use super::reply::{self, Response};
+use super::route::Target;
+use crate::hub::WriteError;
 use crate::membership::Command;
 
+const LARGEST_OPTIONS: usize = 4 << 10;
+
 pub async fn answer(call: &Call, words: &[String]) -> Result<Response, ApiError> {
-    if !call.caller.is_administrator {
-        return Err(ApiError::forbidden(
-            "only the administrator may do this; use the kubeconfig in the data folder",
-        ));
-    }
+    require_administrator(call)?;
     let command = match words {
         [verb] if verb == "confirm" => Command::Confirm,
         [verb, member] if verb == "purge" => Command::Purge(member.clone()),
@@ -28,7 +32,63 @@ pub async fn answer(call: &Call, words: &[String]) -> Result<Response, ApiError>
         .send(command)
         .await
         .map_err(|why| ApiError::new(StatusCode::CONFLICT, "Conflict", why))?;
-    Ok(reply::whole("application/json", serde_json::json!({"begun": begun}).to_string()))
+    Ok(reply::whole("application/json", json!({"begun": begun}).to_string()))
+}
+
+/// None if objects of this type cannot be deleted.
+pub async fn delete(
+    call: &Call,
+    target: &Target,
+    body: Incoming,
+) -> Option<Result<Response, ApiError>> {
+    let is_deletable = call
+        .state
+        .own
+        .resources()
+        .iter()
+        .any(|info| info.id == target.id && info.supports("delete"));
+    let name = target.name.as_ref().filter(|_| is_deletable && target.subresource.is_none())?;
+    let delete = async {
+        require_administrator(call)?;
+        let body = Limited::new(body, LARGEST_OPTIONS).collect().await.map(|body| body.to_bytes());
+        let options = body.ok().and_then(|body| {
+            if body.is_empty() { Some(Value::Null) } else { serde_json::from_slice(&body).ok() }
+        });
+        let options = options.ok_or_else(|| {
+            ApiError::bad_request("the options of a deletion must be a short piece of JSON")
+        })?;
+        if let Some(option) = ["dryRun", "preconditions"].iter().find(|option| {
+            !options[**option].is_null() || call.query.values(option).next().is_some()
+        }) {
+            return Err(ApiError::bad_request(format!(
+                "`{option}` is not supported here; leave it out"
+            )));
+        }
+        match call
+            .state
+            .own
+            .delete(&target.id, (target.namespace.clone().unwrap_or_default(), name.clone()))
+            .await
+        {
+            Some(Ok(())) => Ok(reply::whole(
+                "application/json",
+                json!({"apiVersion": "v1", "kind": "Status", "status": "Success"}).to_string(),
+            )),
+            Some(Err(WriteError::Conflict)) => Err(ApiError::no_such_object(&target.id, name)),
+            Some(Err(error)) => Err(ApiError::internal(error.to_string())),
+            None => Err(ApiError::unavailable("propagation is not running")),
+        }
+    };
+    Some(delete.await)
+}
+
+fn require_administrator(call: &Call) -> Result<(), ApiError> {
+    if call.caller.is_administrator {
+        return Ok(());
+    }
+    Err(ApiError::forbidden(
+        "only the administrator may do this; use the kubeconfig in the data folder",
+    ))
 }
 
 /// They name every member, so the grant must cover all.

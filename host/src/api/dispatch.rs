@@ -117,6 +117,12 @@ async fn admit(
     if let Route::Admin(words) = &route {
         return admin::answer(&call, words).await;
     }
+    if let Route::Within(View::Own, Endpoint::Objects(target)) = &route
+        && call.head.method == Method::DELETE
+        && let Some(deleted) = admin::delete(&call, target, body).await
+    {
+        return deleted;
+    }
     if call.head.method != Method::GET && call.head.method != Method::HEAD {
         return Err(ApiError::not_allowed(format!(
             "{} is not supported: this API is read-only; write to the member itself",

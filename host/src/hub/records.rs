@@ -147,7 +147,9 @@ impl<S: Spec> Records<S> {
     pub async fn follow(&self) {
         match &self.home {
             Home::Remote(remote) => remote.follow(&self.replica).await,
-            Home::Local(local) => local.keep_flushing().await,
+            Home::Local(local) => {
+                _ = tokio::join!(local.keep_flushing(), local.take_deletions(&self.replica))
+            }
         }
     }
 

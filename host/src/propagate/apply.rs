@@ -254,6 +254,8 @@ impl Applier {
             .await
             .map_err(Setback::Failed)?
         else {
+            // Nothing was written.
+            self.pace.lock().forget(&id);
             *live = Some(Arc::new(Live::accepted()));
             return Ok("AlreadyExists");
         };
@@ -272,7 +274,14 @@ impl Applier {
         let work = self.shared.binder.books.index().work(&id, &self.member).cloned();
         match (work, snapshot.template(&id)) {
             (Some(work), _) if work.is_in_place() => Ok(()),
-            (_, Presence::Absent) if !is_namespace(&id) => Ok(()),
+            (_, Presence::Absent) if !is_namespace(&id) => {
+                match self.shared.hub.report().borrow().problems.first() {
+                    Some(problem) => Err(format!(
+                        "it needs {id}, which may be in what cannot be read: {problem}"
+                    )),
+                    None => Ok(()),
+                }
+            }
             (None, Presence::Unknown(why)) => Err(format!("it needs {id}: {why}")),
             _ => Err(format!("it needs {id}, which is not in the member yet")),
         }

@@ -142,13 +142,14 @@ impl Binder {
         };
         work.metadata.labels.insert(HUB_LABEL.into(), self.hub_id.clone());
         let (space, names) = (work.metadata.namespace.clone(), names::of_work(&work.id()));
-        match (works.create(work, names).await, &self.hub) {
+        match (works.create(work.clone(), names.clone()).await, &self.hub) {
             (Err(WriteError::NoNamespace), Some(hub)) => {
                 hub.create(
                     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": space}}),
                 )
-                .await?;
-                Err(WriteError::Conflict)
+                .await
+                .or_else(WriteError::unless_conflict)?;
+                works.create(work, names).await.map(Some)
             }
             (made, _) => made.map(Some),
         }

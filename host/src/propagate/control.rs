@@ -78,7 +78,9 @@ async fn keep_snapshot(shared: &Arc<Shared>, services: &Services) {
             concerned.extend(shared.board.lock().waiting.keys().cloned());
         }
         if is_throughout || !concerned.is_empty() || snapshot.has_other_policy_objects(&earlier) {
-            *shared.snapshot.lock() = Arc::new(snapshot);
+            // Under one lock, so that whoever sees the snapshot also sees what has yet to be decided by it.
+            let mut published = shared.snapshot.lock();
+            *published = Arc::new(snapshot);
             books.templates().extend(concerned);
         }
         drop(earlier);

@@ -49,6 +49,12 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         self.changed.notify_one();
     }
 
+    /// Whether a key is waiting for its turn, or having it.
+    pub fn is_busy_with(&self, key: &K) -> bool {
+        let state = self.state.lock();
+        state.wanted.contains(key) || state.running.contains(key)
+    }
+
     /// Takes the next key without marking it as running, for a caller that works alone.
     #[expect(dead_code, reason = "for a dry run")]
     pub fn pop(&self) -> Option<K> {

@@ -12,7 +12,8 @@ use tokio::sync::Notify;
 use super::books::Type;
 use super::policies;
 use super::snapshot::{Shelf, Snapshot};
-use crate::hub::{Following, Hub, Selector};
+use super::unsupported::Unsupported;
+use crate::hub::{Following, Hub, Selector, UNREAD};
 use crate::resource::{ResourceType, group_of, is_built_in_group};
 
 /// Each takes a watch, so a policy cannot name just any number.
@@ -24,6 +25,7 @@ pub struct Reader {
     wake: Arc<Notify>,
     kinds: Vec<KindPaths>,
     policies: [Following; 4],
+    unsupported: Unsupported,
     followed: BTreeMap<Type, Followed>,
 }
 
@@ -37,7 +39,14 @@ struct Followed {
 impl Reader {
     pub fn new(hub: Hub, wake: Arc<Notify>, kinds: Vec<KindPaths>) -> Self {
         let policies = policies::infos().map(|info| hub.follow(Selector::all(&info.id), &wake));
-        Self { hub, wake, kinds, policies, followed: BTreeMap::new() }
+        Self {
+            unsupported: Unsupported::new(&hub, &wake),
+            hub,
+            wake,
+            kinds,
+            policies,
+            followed: BTreeMap::new(),
+        }
     }
 
     /// Fills in the templates and policies. `also` reads any other view at the same moment.
@@ -102,6 +111,10 @@ impl Reader {
     fn read_policies(&self, snapshot: &mut Snapshot) {
         let views = self.policies.each_ref().map(|following| following.view.borrow());
         snapshot.doubt = views.iter().find_map(|view| view.doubt.clone());
+        match self.unsupported.read(&self.kinds) {
+            Some(refusals) => snapshot.refusals = refusals,
+            None => _ = snapshot.doubt.get_or_insert_with(|| UNREAD.into()),
+        }
         let objects =
             |range: std::ops::Range<usize>| views[range].iter().flat_map(|view| &view.objects);
         snapshot.policies = Arc::new(snapshot.policies.next(objects(0..2), Policy::parse));

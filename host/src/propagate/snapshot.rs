@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::books::Type;
 use super::members::Members;
 use super::policies::{Overrides, Propagations};
+use super::unsupported::Refusal;
 use crate::hub::{Id, Name, UNREAD, is_deleting};
 use crate::plugins::Chain;
 use crate::resource::{group_of, usual_plural};
@@ -20,6 +21,7 @@ pub struct Snapshot {
     pub shelves: BTreeMap<Type, Arc<Shelf>>,
     pub policies: Arc<Propagations>,
     pub overrides: Arc<Overrides>,
+    pub refusals: Vec<Refusal>,
     pub members: Arc<Members>,
     pub chain: Arc<Chain>,
     /// Moorline's own namespace, which holds members' credentials and so no templates.
@@ -131,6 +133,7 @@ impl Snapshot {
                 .collect()
         };
         self.doubt != earlier.doubt
+            || self.refusals != earlier.refusals
             || self.members != earlier.members
             || !Arc::ptr_eq(&self.chain, &earlier.chain)
             || standing(self) != standing(earlier)

@@ -91,10 +91,7 @@ impl TemplateStatus {
             return Ok(());
         }
         // That is also the answer for a kind that has no status subresource.
-        self.hub
-            .set_status(template, status)
-            .await
-            .or_else(|error| if error == WriteError::Conflict { Ok(()) } else { Err(error) })
+        self.hub.set_status(template, status).await.or_else(WriteError::unless_conflict)
     }
 
     fn note_workloads(&self) {

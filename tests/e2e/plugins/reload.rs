@@ -9,16 +9,7 @@ use moorline_tests::{Host, eventually, guest, objects, paths};
 use serde_json::json;
 
 use super::{Rig, unruly, wait_plugin};
-
-fn data_dir_holds(host: &Host, text: &str) -> Result<bool> {
-    let mut files = paths::files_under(&host.data_dir().join("sql"))?.into_iter();
-    Ok(files.any(|file| {
-        fs::read(file)
-            .unwrap_or_default()
-            .windows(text.len())
-            .any(|window| window == text.as_bytes())
-    }))
-}
+use crate::hub::data_dir_holds;
 
 #[test]
 fn adding_changing_and_removing_a_filter_reaches_stored_objects_and_their_watchers() -> Result<()> {

@@ -159,3 +159,24 @@ fn a_hub_without_our_definitions_is_refused_with_the_fix() -> Result<()> {
     rig.cluster.iter().try_for_each(|hub| hub.install_crd(&karmadas))?;
     rig.wait_status(&["resourcebindings.work.karmada.io is not Moorline's", "stop Karmada"])
 }
+
+#[test]
+fn lua_interpreters_and_pull_mode_are_refused_by_name() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    let unsupported = "{apiVersion: config.karmada.io/v1alpha1, kind: ResourceInterpreterCustomization, metadata: {name: lua}, \
+                       spec: {target: {apiVersion: apps/v1, kind: Deployment}}}\n---\n\
+                       {apiVersion: cluster.karmada.io/v1alpha1, kind: Cluster, metadata: {name: edge}, spec: {syncMode: Pull}}\n";
+    rig.apply(
+        &(unsupported.to_owned() + &policy("Deployment ConfigMap", "") + &deployment(1, "1")),
+    )?;
+    rig.start()?;
+    rig.wait_status(&["`edge`", "syncMode: Pull", "not supported"])?;
+    rig.wait_condition(
+        "ResourceBinding web-deployment",
+        "Synced=False",
+        &["ResourceInterpreterCustomization `lua`", "propagation.kinds"],
+    )?;
+    flush(&rig, "unhindered")?;
+    assert!(!rig.has(rig.east.api(), "Deployment web")?);
+    Ok(())
+}

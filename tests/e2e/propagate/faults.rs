@@ -7,7 +7,7 @@ use moorline_tests::Proxy;
 use serde_json::json;
 
 use super::rig::{Rig, new_hub};
-use super::samples::{config_map, flush, policy};
+use super::samples::{config_map, deployment, flush, policy};
 
 on_both_hubs!(
     an_unhealthy_member_is_left_alone_and_catches_up,
@@ -153,6 +153,12 @@ fn an_unreadable_file_removes_nothing_and_holds_its_secret_across_a_restart() ->
     rig.host_mut().restart()?;
     rig.wait_status(&["keys", "it stays as it is", "cannot be read"])?;
     flush(&rig, "marker")?;
+    let user = deployment(1, "1")
+        .replace("resources:", "envFrom: [configMapRef: {name: elsewhere}], resources:");
+    rig.apply(
+        &(policy("Deployment", "propagateDeps: true").replace("name: all", "name: web") + &user),
+    )?;
+    rig.wait_status(&["web", "elsewhere", "may be in what cannot be read"])?;
     assert_eq!(
         (rig.east.api().get(&rig.path("Secret keys"))?["data"]["a"].take(), rig.deletes()?),
         (json!("Yg=="), vec![])
@@ -160,5 +166,6 @@ fn an_unreadable_file_removes_nothing_and_holds_its_secret_across_a_restart() ->
 
     fs::write(&file, &secret)?;
     rig.wait_in_both("Secret keys", "/data/a", "YQ==")?;
+    rig.wait_in_both("Deployment web", "/spec/replicas", 1)?;
     rig.wait_gone(rig.east.api(), "ConfigMap one")
 }

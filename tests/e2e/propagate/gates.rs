@@ -44,7 +44,7 @@ fn an_unscheduled_binding_makes_no_work_says_why_and_then_proceeds(mut rig: Rig)
     );
     let metrics = rig.host().api().raw("/metrics")?.text();
     assert!(
-        ["moorline_member_writes_total 0", "moorline_bindings_applied{} 0"]
+        ["moorline_member_writes_total 0", "moorline_bindings_applied 0"]
             .iter()
             .all(|line| metrics.contains(line)),
         "{metrics}"

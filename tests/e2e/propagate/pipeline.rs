@@ -190,11 +190,15 @@ fn a_claim_is_sticky_until_it_is_preempted_and_a_deleted_policy_leaves_things_in
     rig.wait_in_both("ConfigMap one", "/data/version", "2")?;
     assert_eq!(rig.deletes()?, [""; 0]);
 
-    // Its template's deletion still counts.
-    rig.apply(&config_map("so-that-the-folder-is-not-empty", 1))?;
-    rig.delete("ConfigMap one")?;
-    rig.wait_gone(rig.west.api(), "ConfigMap one")?;
-    rig.wait_gone(rig.hub(), "ResourceBinding one-configmap")
+    let kubectl =
+        rig.cluster.as_ref().map_or_else(|| rig.host().kubectl("moorline"), |hub| hub.kubectl())?;
+    let delete = |more: &str| {
+        kubectl.run(&["delete", "rb", "one-configmap", "--namespace", &rig.namespace, more])
+    };
+    assert_eq!(delete("--dry-run=server").is_ok(), rig.cluster.is_some());
+    assert!(rig.has(rig.hub(), "ResourceBinding one-configmap")?);
+    delete("--wait")?;
+    rig.wait_gone(rig.west.api(), "ConfigMap one")
 }
 
 fn a_suspension_holds_the_change_that_came_with_it_for_each_member(mut rig: Rig) -> Result<()> {

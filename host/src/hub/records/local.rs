@@ -33,7 +33,10 @@ impl Local {
         let path = keeping.folder.join(&info.id.plural);
         let (journal, records) = Journal::open::<Record<S>>(path, keeping.vault.clone())?;
         let (own, resource) = (keeping.own.clone(), info.id.clone());
-        own.register(info);
+        own.register(ResourceInfo {
+            verbs: [info.verbs.clone(), vec!["delete".into()]].concat(),
+            ..info
+        });
         for (name, record) in records {
             own.publish(&resource, &name.0, &name.1, Some(record.to_value()));
             replica.set(name, Some(Arc::new(record)));
@@ -51,6 +54,18 @@ impl Local {
             {
                 tracing::error!("cannot flush the hub's records to disk: {error}");
             }
+        }
+    }
+
+    /// The operator can delete a record through the host's API, as on a cluster.
+    pub async fn take_deletions<S: Spec>(&self, replica: &Held<S>) {
+        let deletions =
+            self.0.lock().as_ref().map(|lasting| lasting.own.deletions(&lasting.resource));
+        let Some(mut deletions) = deletions else { return };
+        while let Some((name, reply)) = deletions.recv().await {
+            let lasting = &mut *self.0.lock();
+            let held = replica.get(&name).ok_or(WriteError::Conflict);
+            reply.send(held.and_then(|_| commit(lasting, name, None, replica))).ok();
         }
     }
 

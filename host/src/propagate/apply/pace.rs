@@ -43,6 +43,10 @@ impl Pace {
         Ok(())
     }
 
+    pub fn forget(&mut self, id: &Id) {
+        self.attempts.remove(id);
+    }
+
     pub fn pause(&self, id: &Id, now: Instant) -> Duration {
         self.attempts.get(id).map_or(Duration::ZERO, |attempts| attempts.pause(now))
     }

@@ -92,26 +92,3 @@ impl Objects<'_> {
         }
     }
 }
-
-/// The server reads an applied object as YAML, which refuses or folds some characters that JSON takes as they are.
-fn as_yaml(manifest: &Value) -> String {
-    let json = manifest.to_string();
-    let is_delicate = |letter| {
-        matches!(
-            letter,
-            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
-        )
-    };
-    if !json.contains(is_delicate) {
-        return json;
-    }
-    json.chars()
-        .map(|letter| {
-            if is_delicate(letter) {
-                format!("\\u{:04x}", u32::from(letter))
-            } else {
-                letter.into()
-            }
-        })
-        .collect()
-}

@@ -15,6 +15,8 @@ use crate::condition::{self, Fault};
 use crate::discovery::Catalog;
 use crate::hub::records::HUB_LABEL;
 use crate::hub::{Id, uid_of};
+use crate::propagate::members::Standing;
+use crate::propagate::snapshot::Presence;
 use crate::propagate::withdrawals::Verdict;
 use crate::propagate::work::{APPLIED, Work};
 use crate::propagate::{CREATED, DIGEST, is_crd, is_namespace};
@@ -56,16 +58,52 @@ impl Applier {
         if works.is_empty() {
             return None;
         }
-        // While the hub is down, it may have taken the withdrawal back.
-        let Some(catalog) =
-            self.discovery.current().filter(|_| self.shared.snapshot().doubt.is_none())
-        else {
-            return Some(POLL);
+        let Some(catalog) = self.discovery.current().filter(|_| self.is_decided(&works)) else {
+            return Some(SOON);
         };
         drop(self.applying.write().await);
-        let (catalog, others_stay) = (&*catalog, !verdicts.is_empty());
+        // Putting the templates back, or suspending, must stop a long sweep too.
+        let taken_back = async {
+            while works.iter().all(|work| {
+                self.shared
+                    .binder
+                    .books
+                    .works
+                    .get(&work.name())
+                    .is_none_or(|now| now.spec == work.spec)
+            }) {
+                tokio::time::sleep(SOON).await;
+            }
+        };
+        tokio::select! {
+            again = self.withdraw(namespace, &works, &catalog, !verdicts.is_empty()) => again,
+            () = taken_back => Some(SOON),
+        }
+    }
+
+    /// A mark may be from before a restart, or before the hub changed its mind, until its template has had a pass.
+    fn is_decided(&self, works: &[Arc<Work>]) -> bool {
+        let (snapshot, templates) = (self.shared.snapshot(), self.shared.binder.books.templates());
+        let is_up =
+            snapshot.members.get(&self.member).is_some_and(|peer| peer.obstacle().is_none());
+        let is_known = snapshot.doubt.is_none()
+            && snapshot.members.values().all(|peer| peer.standing != Standing::Pending);
+        is_up
+            && is_known
+            && works.iter().map(|work| work.id()).all(|id| {
+                !templates.is_busy_with(&id) && !matches!(snapshot.template(&id), Presence::Pending)
+            })
+    }
+
+    async fn withdraw(
+        &self,
+        namespace: &str,
+        works: &[Arc<Work>],
+        catalog: &Catalog,
+        others_stay: bool,
+    ) -> Option<Duration> {
         let mut steps = Vec::new();
-        for work in &works {
+        for work in works {
             steps.push(self.step(work, catalog, others_stay));
         }
         let steps: Vec<_> =

@@ -97,6 +97,10 @@ impl Pass<'_> {
                 format!("its policy {} is invalid: {fault}", title()),
             ));
         }
+        if let Some(refusal) = self.snapshot.refusals.iter().find(|refusal| refusal.holds(self.id))
+        {
+            return Some(Fault::new("Unsupported", &refusal.message));
+        }
         let exists = |name: &&String| {
             ["", &self.id.namespace]
                 .iter()
