@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::fs::symlink;
 
 use anyhow::{Result, ensure};
-use moorline_tests::{Host, eventually, guest, objects, paths};
+use moorline_tests::{Host, eventually, guest, objects};
 use serde_json::json;
 
 use super::{Rig, unruly, wait_plugin};

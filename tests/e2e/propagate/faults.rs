@@ -68,7 +68,8 @@ fn a_kill_in_the_middle_of_a_rollout_loses_and_deletes_nothing(mut rig: Rig) -> 
         let all = [rig.east, rig.west]
             .map(|member| member.api().items(&rig.collection("ConfigMap")).unwrap_or_default())
             .concat();
-        all.iter().filter(|map| map["data"]["version"] == version.to_string()).count()
+        let version = version.to_string();
+        all.iter().filter(|map| map["data"]["version"] == version).count()
     };
     let proxy = Proxy::to(rig.west.port())?;
     rig.apply(&policy("ConfigMap", ""))?;

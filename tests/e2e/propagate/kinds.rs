@@ -146,10 +146,11 @@ fn a_failed_jobs_status_is_accepted_by_the_hub() -> Result<()> {
     };
     let failed = json!({"startTime": time, "failed": 1, "conditions": conditions(["FailureTarget", "Failed"])});
     let complete = json!({"startTime": time, "completionTime": time, "succeeded": 1, "conditions": conditions(["SuccessCriteriaMet", "Complete"])});
-    for (member, status) in [(rig.east, failed), (rig.west, complete)] {
+    for (member, status) in [(rig.west, complete), (rig.east, failed)] {
         member
             .api()
             .patch(&format!("{}/status", rig.path("Job once")), &json!({"status": status}))?;
+        rig.wait(rig.hub(), "Job once", "/status/succeeded", 1)?;
     }
     let job = rig.wait_condition("Job once", "Failed=True", &[])?;
     assert_eq!((&job["status"]["failed"], &job["status"]["succeeded"]), (&json!(1), &json!(1)));

@@ -50,8 +50,9 @@ impl Objects<'_> {
             "?fieldManager={MANAGER}&force=true&fieldValidation=Strict{}",
             if is_dry_run { "&dryRun=All" } else { "" }
         );
-        self.send(Method::PATCH, id, &query, "application/apply-patch+yaml", as_yaml(manifest))
-            .await
+        // The server reads it as YAML.
+        let body = crate::yaml::from_json(&manifest.to_string()).into_owned();
+        self.send(Method::PATCH, id, &query, "application/apply-patch+yaml", body).await
     }
 
     pub async fn merge(&self, id: &Id, patch: &Value) -> Result<(), Refusal> {
