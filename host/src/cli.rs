@@ -5,6 +5,7 @@ pub mod client;
 mod crds;
 mod logging;
 pub mod output;
+mod plan;
 mod plugin;
 mod plugin_list;
 mod progress;
@@ -42,6 +43,8 @@ enum Command {
     Status(status::Args),
     /// Find objects across the members, or watch them
     Search(Box<search::Args>),
+    /// Show what propagation would change in which member, and write nothing
+    Plan(Box<plan::Args>),
     /// Let the removals go ahead that the host has held back
     Confirm(removal::ConfirmArgs),
     /// Empty and remove namespaces in many clusters, with no running host
@@ -70,7 +73,16 @@ enum PluginCommand {
 }
 
 pub fn main() -> ExitCode {
-    match execute(Cli::parse().command) {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // The usual code for a wrong command line is the one by which a plan says that there are changes.
+        Err(error) if error.use_stderr() && std::env::args_os().nth(1) == Some("plan".into()) => {
+            error.print().ok();
+            return ExitCode::FAILURE;
+        }
+        Err(error) => error.exit(),
+    };
+    match execute(cli.command) {
         Ok(code) => code,
         // As in `moorline status | head`.
         Err(error) if output::is_closed(&error) => ExitCode::SUCCESS,
@@ -89,12 +101,16 @@ fn execute(command: Command) -> Result<ExitCode> {
         .enable_all()
         .max_blocking_threads(MOST_BLOCKING_THREADS)
         .build()?;
-    if !matches!(command, Command::Run(_)) {
-        logging::init(LogFormat::Text, logging::USUAL);
+    match command {
+        Command::Run(_) => {}
+        // What the hub would log is in the plan.
+        Command::Plan(_) => logging::init(LogFormat::Text, "warn,moorline::hub=off"),
+        _ => logging::init(LogFormat::Text, logging::USUAL),
     }
     let outcome = runtime.block_on(async {
         match command {
             Command::Run(flags) => run::run(flags).await,
+            Command::Plan(args) => plan::run(*args).await,
             Command::Confirm(args) => removal::confirm(args).await,
             Command::Teardown(args) => teardown::run(args).await,
             Command::Purge(args) => removal::purge(args).await,

@@ -13,9 +13,9 @@ pub const KUBECONFIG: &str = "kubeconfig";
 
 pub const STATE: &str = "state.json";
 pub const DATABASES: &str = "sql";
-const IDENTITY: &str = "identity.json";
-const HUB: &str = "hub.json";
-const RECORDS: &str = "records";
+pub const IDENTITY: &str = "identity.json";
+pub const HUB: &str = "hub.json";
+pub const RECORDS: &str = "records";
 const ROSTER: &str = "members.json";
 const LAST_GOOD: &str = "last-good";
 

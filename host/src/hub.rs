@@ -14,6 +14,7 @@ mod cluster;
 mod event;
 mod folder;
 mod follow;
+mod overlay;
 pub mod records;
 pub mod status;
 mod view;
@@ -31,6 +32,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::cluster::Cluster;
 use self::folder::Folder;
 pub use self::folder::Id;
+use self::overlay::Overlay;
 pub use self::view::{Name, Selector, UNREAD, View, is_deleting, name_of, uid_of};
 use crate::config::Config;
 use crate::data_dir::DataDir;
@@ -54,6 +56,7 @@ pub struct Hub {
     namespace: Arc<str>,
     report: watch::Sender<Report>,
     confirmed: watch::Sender<Vec<String>>,
+    overlay: Overlay,
 }
 
 #[derive(Clone)]
@@ -148,6 +151,7 @@ impl Hub {
             namespace: namespace.into(),
             report,
             confirmed: watch::Sender::default(),
+            overlay: Overlay::default(),
         }))
     }
 
@@ -200,7 +204,7 @@ impl Hub {
     /// Follows the selected objects, waiting for their type if need be, and notifies `wake` of each change to the view.
     pub fn follow(&self, selector: Selector, wake: &Arc<Notify>) -> Following {
         let (sender, view) = watch::channel(View::unread());
-        let writer = view::Writer::new(sender, wake.clone());
+        let writer = view::Writer::new(sender, wake.clone(), self.overlay.selected_by(&selector));
         let task = match self.kind.clone() {
             Kind::Cluster(cluster) => tokio::spawn(follow::follow(cluster, selector, writer)),
             Kind::Folder(folder) => tokio::spawn(folder.follow(selector, writer)),

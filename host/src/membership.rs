@@ -21,6 +21,7 @@ use anyhow::{Context, Result};
 use tokio::sync::{Notify, mpsc, oneshot};
 
 use self::declared::Declared;
+pub use self::declared::Planner;
 pub use self::reporter::report_to_hub;
 use crate::config::Config;
 use crate::data_dir::DataDir;

@@ -22,6 +22,7 @@ mod capacity;
 mod control;
 mod members;
 mod names;
+pub mod plan;
 pub mod policies;
 mod queue;
 mod reader;
@@ -149,6 +150,7 @@ impl Setup {
             origin,
             copies_namespaces: self.settings.copy_namespaces,
             hub,
+            ignores_holds: false,
         }
     }
 }

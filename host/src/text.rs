@@ -22,9 +22,10 @@ pub fn printable(text: &str) -> String {
 pub fn conceal(text: &str, secrets: &[String]) -> String {
     let spellings =
         secrets.iter().flat_map(|secret| [secret.clone(), secret.escape_debug().to_string()]);
-    spellings
-        .filter(|secret| secret.len() >= 4)
-        .fold(text.to_owned(), |text, secret| text.replace(&secret, "[hidden]"))
+    let mut spellings: Vec<_> = spellings.filter(|secret| secret.len() >= 4).collect();
+    // One may be a part of another.
+    spellings.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    spellings.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
 }
 
 /// An error with its causes, less those that an outer message already repeats.

@@ -8,6 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
 
 pub const LARGEST_FILE: u64 = 16 << 20;
+/// After this, a diff is still right but may be longer than it need be.
+const LONGEST_DIFFING: std::time::Duration = std::time::Duration::from_secs(1);
 
 /// The text of a file, whatever its encoding.
 pub fn read(path: &Path) -> Result<String> {
@@ -69,6 +71,17 @@ pub fn from_json(json: &str) -> Cow<'_, str> {
         if is_delicate(letter) { format!("\\u{:04x}", u32::from(letter)) } else { letter.into() }
     };
     json.chars().map(escape).collect::<String>().into()
+}
+
+/// A unified diff of two objects as YAML with sorted keys, so that only a change of meaning shows.
+pub fn diff(before: Option<serde_json::Value>, after: Option<serde_json::Value>) -> String {
+    let [before, after] = [before, after].map(|object| {
+        let Some(mut object) = object else { return String::new() };
+        object.sort_all_objects();
+        serde_saphyr::to_string(&object).unwrap_or_else(|_| format!("{object:#}\n"))
+    });
+    let mut differ = similar::TextDiff::configure();
+    differ.timeout(LONGEST_DIFFING).diff_lines(&before, &after).unified_diff().to_string()
 }
 
 /// The one document of a settings file. A file with none means the defaults.

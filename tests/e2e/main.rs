@@ -8,6 +8,7 @@ mod lab;
 mod lab_tools;
 mod mirror;
 mod operations;
+mod plan;
 mod plugins;
 mod printers;
 mod propagate;

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use serde_json::Value;
-use similar::TextDiff;
 
 use super::input;
 use super::trial::{Cache, PluginArgs, Trial};
@@ -141,14 +140,9 @@ fn title(object: &Object) -> String {
     text::printable(&format!("{} {}{slash}{}", identity.kind, identity.namespace, identity.name))
 }
 
-/// A unified diff of two objects as YAML with sorted keys, so that only a change of meaning shows.
 fn diff(before: &[u8], after: &[u8]) -> Result<String> {
-    let yaml = |json| {
-        let mut value: Value = serde_json::from_slice(json)?;
-        value.sort_all_objects();
-        anyhow::Ok(serde_saphyr::to_string(&value)?)
-    };
-    Ok(TextDiff::from_lines(&yaml(before)?, &yaml(after)?).unified_diff().to_string())
+    let parse = |json| serde_json::from_slice::<Value>(json).map(Some);
+    Ok(crate::yaml::diff(parse(before)?, parse(after)?))
 }
 
 #[cfg(test)]

@@ -132,6 +132,14 @@ impl Folder {
         }
     }
 
+    /// Returns the root that was on record.
+    pub async fn suppose_stable(&self) -> String {
+        let reader = self.reader.lock().await;
+        let recorded = std::mem::replace(&mut self.state.lock().ledger.root, self.root.clone());
+        self.take_in(&reader.0, true);
+        recorded.display().to_string()
+    }
+
     fn take_in(&self, tree: &Tree, is_stable: bool) {
         self.change(|state| {
             let outcome = state
@@ -217,4 +225,20 @@ impl Folder {
             confirmed.keys().filter_map(|id| Some(state.ledger.entries.remove(id)?.uid)).collect()
         })
     }
+}
+
+/// The objects of a file, or of a folder that has no trouble at all. A Secret without a namespace is in `namespace`.
+pub async fn read_once(path: &Path, namespace: &str) -> Result<Vec<(Id, Value)>> {
+    if !path.is_dir() {
+        return manifest::parse(&crate::yaml::read(path)?, namespace);
+    }
+    let mut tree = Tree::new(path.into(), namespace.into());
+    tree.scan(Vec::new()).await;
+    let (reading, mut objects) = (tree.reading(), Vec::new());
+    anyhow::ensure!(reading.problems.is_empty(), "{}", reading.problems.join("; "));
+    for (path, file) in &reading.files {
+        let found = file.objects.clone().map_err(anyhow::Error::msg);
+        objects.extend_from_slice(&found.with_context(|| format!("in {}", path.display()))?);
+    }
+    Ok(objects)
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
 
+use super::overlay::Overlay;
 use crate::resource::{ResourceType, usual_plural};
 
 pub const UNREAD: &str = "the hub has not been read yet";
@@ -130,15 +131,21 @@ pub fn is_deleting(object: &Value) -> bool {
 pub(super) struct Writer {
     view: watch::Sender<View>,
     wake: Arc<Notify>,
+    overlay: Overlay,
 }
 
 impl Writer {
-    pub fn new(view: watch::Sender<View>, wake: Arc<Notify>) -> Self {
-        Self { view, wake }
+    pub fn new(view: watch::Sender<View>, wake: Arc<Notify>, overlay: Overlay) -> Self {
+        Self { view, wake, overlay }
     }
 
     /// `change` says whether it changed anything.
     pub fn update(&self, change: impl FnOnce(&mut View) -> bool) {
+        let change = |view: &mut View| {
+            let is_changed = change(view);
+            self.overlay.lay_over(view);
+            is_changed
+        };
         if self.view.send_if_modified(change) {
             self.wake.notify_one();
         }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-use self::plans::Planner;
+pub use self::plans::Planner;
 use super::removal::{Removals, Verdict};
 use super::roster::{Roster, RosterFile};
 use crate::fleet::status::pediaclusters;

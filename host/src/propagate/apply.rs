@@ -23,7 +23,11 @@ use tokio::sync::RwLock;
 use tokio::time::Instant;
 
 use self::live::{Live, Watches};
+pub use self::live::{fields_digest, our_entry};
 use self::pace::Pace;
+pub use self::request::Objects;
+pub use self::sweep::{why_disowned, why_kept};
+pub use self::write::{Prepared, conceal, prepare};
 
 use super::binding::Template;
 use super::queue::Queue;

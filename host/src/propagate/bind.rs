@@ -20,9 +20,10 @@ use moorline_rules::policy::{Policy, choose};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use self::gates::Asked;
 use self::gates::Gates;
-pub use self::status::FULLY_APPLIED;
+pub use self::gates::{Asked, Question};
+pub use self::release::SUSPENDED;
+pub use self::status::{FULLY_APPLIED, SCHEDULED};
 use super::binding::{self, Binding, BindingSpec};
 use super::books::{Books, Known};
 use super::members::Standing;
@@ -48,6 +49,8 @@ pub struct Binder {
     pub copies_namespaces: bool,
     /// Where the namespaces of Works are made, if they must be.
     pub hub: Option<Hub>,
+    /// Only for a plan, whose books reach no member: it shows what a hold keeps back.
+    pub ignores_holds: bool,
 }
 
 #[derive(Default)]
@@ -60,6 +63,10 @@ pub struct Outcome {
     pub has_failed: bool,
     pub again_in: Option<Duration>,
     pub asked: Vec<Asked>,
+    /// Why each of these members does not get, or is not rid of, the present version.
+    pub held: BTreeMap<String, String>,
+    /// The members that the template is to leave, where that had not begun.
+    pub leaving: Vec<String>,
     /// The binding, and why it has just begun to wait.
     pub event: Option<(Value, Fault)>,
     /// The template, and the status that it should have.
@@ -115,9 +122,9 @@ impl Binder {
         if let Err(error) = pass.run(binding).await {
             pass.note_failure(None, &error);
         }
-        let Pass { gates, mut outcome, .. } = pass;
+        let Pass { gates, mut outcome, held, leaving, .. } = pass;
         gates.report_to(&mut outcome);
-        outcome
+        Outcome { held, leaving, ..outcome }
     }
 
     /// The digest of a Secret is keyed, since it is shown in places that its values are not.

@@ -68,7 +68,6 @@ impl Books {
     }
 
     /// Books that start with these records and are kept nowhere.
-    #[expect(dead_code, reason = "for a dry run")]
     pub fn scratch(bindings: Vec<Arc<Binding>>, works: Vec<Arc<Work>>, wake: Arc<Notify>) -> Self {
         let shared = Shared::new(wake);
         let (outside, inside) =

@@ -56,7 +56,6 @@ impl<K: Clone + Ord + Hash> Queue<K> {
     }
 
     /// Takes the next key without marking it as running, for a caller that works alone.
-    #[expect(dead_code, reason = "for a dry run")]
     pub fn pop(&self) -> Option<K> {
         let mut state = self.state.lock();
         state.line.pop_front().inspect(|key| _ = state.wanted.remove(key))

@@ -169,7 +169,7 @@ pub fn our_entry(object: &Value) -> Option<&Value> {
 }
 
 /// Changes whenever a field that we set is changed by someone else. A server that tracks no owners shows any change.
-fn fields_digest(object: &Value) -> String {
+pub fn fields_digest(object: &Value) -> String {
     let content = || {
         let parts = object
             .as_object()

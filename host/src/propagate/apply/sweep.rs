@@ -166,15 +166,8 @@ impl Applier {
             Err(refusal) => return wait(refusal.message),
         };
         let (uid, is_container) = (uid_of(&live), is_namespace(&id) || is_crd(&id));
-        if spec.preserve_resources_on_deletion
-            || (is_container && live["metadata"]["annotations"][CREATED] != "true")
-        {
+        if let Some(why) = why_disowned(work, &live) {
             let unmarked = json!({"metadata": {"uid": uid, "labels": {HUB_LABEL: null}, "annotations": {DIGEST: null, CREATED: null}}});
-            let why = if spec.preserve_resources_on_deletion {
-                "its policy preserves it"
-            } else {
-                "Moorline did not create it"
-            };
             return objects
                 .merge(&id, &unmarked)
                 .await
@@ -183,9 +176,8 @@ impl Applier {
         if is_container {
             return self.remove_if_vacant(&id, uid, work).await;
         }
-        // It keeps its label, so that it is ours again if it is ever placed there again.
-        if id.group.is_empty() && id.kind.starts_with("PersistentVolume") && !spec.delete_volumes {
-            return self.leave(&id, "volumes are deleted only if their policy has the annotation `moorline.io/delete-volumes`");
+        if let Some(why) = why_kept(work) {
+            return self.leave(&id, why);
         }
         if others_stay && self.shared.setup.order.is_guard(info) {
             return Step::Wait(
@@ -247,4 +239,21 @@ impl Applier {
         self.save_status(work, status).await.ok();
         Some(again)
     }
+}
+
+/// Why a withdrawn object stays, and is no longer ours.
+pub fn why_disowned(work: &Work, live: &Value) -> Option<&'static str> {
+    if work.spec.preserve_resources_on_deletion {
+        return Some("its policy preserves it");
+    }
+    let is_container = is_namespace(&work.id()) || is_crd(&work.id());
+    (is_container && live["metadata"]["annotations"][CREATED] != "true")
+        .then_some("Moorline did not create it")
+}
+
+/// Why a withdrawn object stays. It keeps its label, so that it is ours again if it is ever placed there again.
+pub fn why_kept(work: &Work) -> Option<&'static str> {
+    let id = work.id();
+    (id.group.is_empty() && id.kind.starts_with("PersistentVolume") && !work.spec.delete_volumes)
+        .then_some("volumes are deleted only if their policy has the annotation `moorline.io/delete-volumes`")
 }

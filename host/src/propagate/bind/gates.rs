@@ -11,7 +11,7 @@ use crate::sandbox::wit::{self, gate};
 /// A hold that names a later time is asked again after this long, in case the clock was set meanwhile.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Question {
     Sync,
     Place,
@@ -19,7 +19,6 @@ pub enum Question {
 }
 
 #[derive(Clone, Debug)]
-#[expect(dead_code, reason = "for a dry run")]
 pub struct Asked {
     pub question: Question,
     pub member: Option<String>,

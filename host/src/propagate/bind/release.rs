@@ -159,6 +159,7 @@ impl Pass<'_> {
         {
             match self.objection(work, binding, peer, lane).await {
                 None => {}
+                Some(_) if self.binder.ignores_holds => {}
                 // The binding's own condition says that.
                 Some(why) if Some(&why) == lane.hold.as_ref() => return,
                 Some(why) => {

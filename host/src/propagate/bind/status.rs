@@ -16,7 +16,7 @@ use crate::propagate::some_of;
 use crate::propagate::work::Work;
 use crate::text::printable;
 
-const SCHEDULED: &str = "Scheduled";
+pub const SCHEDULED: &str = "Scheduled";
 const SYNCED: &str = "Synced";
 pub const FULLY_APPLIED: &str = "FullyApplied";
 const WAITING_FOR_SCHEDULER: &str = "WaitingForScheduler";

@@ -1,0 +1,68 @@
+//! Makes a hub look as it would after a change, for a dry run. The hub itself is not touched.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::folder::{self, new_uid};
+use super::{Hub, Id, Kind, Selector, View};
+use crate::resource::usual_plural;
+
+/// Objects that are shown in place of the hub's own, or beside them.
+#[derive(Clone, Default)]
+pub struct Overlay(Arc<BTreeMap<Id, Value>>);
+
+impl Hub {
+    /// With the objects of these files and folders in its views. Of two with one identity, the later counts.
+    pub async fn overlaid(self, paths: &[PathBuf]) -> Result<Self> {
+        let of_secrets = if self.connection().is_some() { "default" } else { self.namespace() };
+        let mut objects = BTreeMap::new();
+        for path in paths {
+            let read = folder::read_once(path, of_secrets).await;
+            objects.extend(read.with_context(|| format!("cannot use {}", path.display()))?);
+        }
+        objects.values_mut().for_each(|object| object["metadata"]["uid"] = new_uid().into());
+        Ok(Self { overlay: Overlay(objects.into()), ..self })
+    }
+
+    /// Takes a folder to be the one on record, and to stay as it is. Returns the identity that is on record.
+    pub async fn suppose_stable(&self) -> Option<String> {
+        match &self.kind {
+            Kind::Cluster(_) => None,
+            Kind::Folder(folder) => Some(folder.suppose_stable().await),
+        }
+    }
+}
+
+impl Overlay {
+    pub(super) fn selected_by(&self, selector: &Selector) -> Self {
+        let is_selected = |id: &Id| {
+            let is_of_kind = |kind: &String| *kind == id.kind;
+            id.group == selector.group
+                && selector
+                    .kind
+                    .as_ref()
+                    .map_or(usual_plural(&id.kind) == selector.plural, is_of_kind)
+                && selector.namespace.iter().all(|namespace| *namespace == id.namespace)
+                && selector.name.iter().all(|name| *name == id.name)
+        };
+        let selected = self.0.iter().filter(|(id, _)| is_selected(id));
+        Self(Arc::new(selected.map(|(id, object)| (id.clone(), object.clone())).collect()))
+    }
+
+    /// An object that the hub has stays the same one, as it would if it were applied.
+    pub(super) fn lay_over(&self, view: &mut View) {
+        for (id, object) in self.0.iter() {
+            let mut object = object.clone();
+            if let Some(held) = view.get(&id.namespace, &id.name) {
+                for key in ["uid", "generation"] {
+                    object["metadata"][key] = held["metadata"][key].clone();
+                }
+            }
+            view.objects.insert((id.namespace.clone(), id.name.clone()), Arc::new(object));
+        }
+    }
+}

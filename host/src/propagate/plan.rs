@@ -1,0 +1,110 @@
+//! What propagation would do now, found by running its own passes on books that are kept nowhere.
+//!
+//! # Guarantees
+//!
+//! - The hub and the data folder are only read, and members get only reads and dry runs.
+//! - No value of a Secret is in the result.
+
+mod compare;
+mod diff;
+mod members;
+mod rehearsal;
+mod report;
+mod source;
+mod survey;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::join_all;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::members::Reached;
+use self::rehearsal::Rehearsal;
+pub use self::report::Plan;
+use self::source::Source;
+use super::books::Books;
+use super::members::Standing;
+use super::snapshot::Snapshot;
+use super::{Setup, policies};
+use crate::config::Config;
+use crate::hub::name_of;
+use crate::membership;
+use crate::plugins::Plugins;
+
+/// How long the hub may take to give anything that is asked of it.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// `files` are laid over the hub. An error is what leaves nothing to plan with.
+pub async fn make(config: &Config, files: &[PathBuf]) -> Result<Plan> {
+    let fixed = tokio::task::block_in_place(|| membership::from_kubeconfigs(config))?;
+    let (setup, mut plan) = (Setup::new(config, fixed.keys()), Plan::default());
+    let source = Source::open(config, files).await?;
+    let hub = &source.hub;
+    let _following =
+        hub.connection().map(|_| AbortOnDropHandle::new(tokio::spawn(hub.clone().run())));
+    let origin = source.identity().await?;
+    let hub_id = setup.hub_id(hub, &origin, &source.vault);
+    let books = source.copy_books(&hub_id).await?;
+    let Reached { members, clients } = members::reach(config, &setup, fixed, hub).await?;
+
+    let chain = Plugins::load_once(config).await?;
+    let snapshot = Snapshot { members: members.into(), chain, ..Snapshot::starting() };
+    let binder = setup.binder(books, source.vault.clone(), hub_id, origin, None);
+    let mut rehearsal = Rehearsal::start(binder, snapshot, hub, &setup).await?;
+    if !source.has_records {
+        survey::make_up_for_records(&rehearsal, &clients, config, &mut plan).await;
+    }
+    let intents = rehearsal.run(hub, &mut plan).await?;
+
+    let Rehearsal { binder, snapshot, .. } = &rehearsal;
+    let comparisons = clients
+        .iter()
+        .map(|(name, client)| compare::member(name, client, &intents, binder, snapshot));
+    for found in join_all(comparisons).await.into_iter().flatten() {
+        found.map_or_else(|error| plan.errors.push(error), |change| plan.changes.push(change));
+    }
+    let with_works = intents.iter().map(|intent| &intent.work.spec.member).collect();
+    plan.errors.extend(unreachable(snapshot, &binder.books, &with_works));
+    plan.errors.extend(invalid_policies(snapshot).chain(hub.report().borrow().problems.clone()));
+    for name in with_works.iter().filter(|name| !snapshot.members.contains_key(**name)) {
+        plan.notes.push(format!("{name} is no longer a member, and keeps what it has"));
+    }
+    Ok(plan.finished())
+}
+
+/// Only those that have something of ours, or that a placement admits.
+fn unreachable(snapshot: &Snapshot, books: &Books, with_works: &BTreeSet<&String>) -> Vec<String> {
+    let index = books.index();
+    let placements = || index.bindings.values().filter_map(|bound| bound.spec.placement.as_ref());
+    let members = snapshot.members.iter().filter(|(_, peer)| !peer.declared.is_read_only);
+    let errors = members.filter_map(|(name, peer)| {
+        let why = match &peer.standing {
+            Standing::Down(why) | Standing::Unknown(why) => why,
+            Standing::Up(_) | Standing::Pending => return None,
+        };
+        let is_concerned = matches!(peer.standing, Standing::Unknown(_))
+            || with_works.contains(name)
+            || placements().any(|placement| placement.may_choose(&peer.declared.traits));
+        is_concerned.then(|| format!("{name} is left out of the plan: {why}"))
+    });
+    errors.collect()
+}
+
+fn invalid_policies(snapshot: &Snapshot) -> impl Iterator<Item = String> {
+    let propagations = snapshot.policies.0.values().map(|one| (&one.object, &one.policy.fault));
+    let overrides = snapshot.overrides.0.values().map(|one| (&one.object, &one.policy.fault));
+    let invalid = propagations.chain(overrides).filter_map(|(object, fault)| {
+        let ((namespace, name), kind) = (name_of(object), object["kind"].as_str()?);
+        Some(format!(
+            "{kind} {} is invalid: {}",
+            policies::title(&namespace, &name),
+            fault.as_ref()?
+        ))
+    });
+    // A type that only the files have is not served until they are applied.
+    let unread = snapshot.shelves.values().filter(|shelf| shelf.objects.is_empty());
+    invalid.chain(unread.filter_map(|shelf| shelf.doubt.clone()))
+}

@@ -1,0 +1,101 @@
+//! Finds the members of the kubeconfigs and of the hub, and looks at each once.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use futures::future::join_all;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use super::PATIENCE;
+use crate::config::Config;
+use crate::discovery::Discovery;
+use crate::fleet::State;
+use crate::fleet::status::pediaclusters;
+use crate::hub::{Hub, Selector};
+use crate::member::Connection;
+use crate::membership::Planner;
+use crate::mirror::Order;
+use crate::propagate::Setup;
+use crate::propagate::capacity::Gauge;
+use crate::propagate::members::{Declared, Link, Members, Peer, Roll, Standing, roll};
+use crate::propagate::settings::Profile;
+
+pub struct Reached {
+    pub members: Members,
+    /// Those that could be written to now.
+    pub clients: BTreeMap<String, kube::Client>,
+}
+
+type Connections = BTreeMap<String, Result<Arc<Connection>, String>>;
+
+pub async fn reach(
+    config: &Config,
+    setup: &Setup,
+    fixed: BTreeMap<String, Order>,
+    hub: &Hub,
+) -> Result<Reached> {
+    let declared = timeout(PATIENCE, declared_on(hub, config, setup)).await;
+    let (roll, mut connections) = declared.context("the hub is slow to give its members")??;
+    for (name, order) in fixed {
+        match order {
+            Order::Sync(plan) => connections.insert(name, Ok(plan.connection)),
+            Order::Keep(State::Invalid(cause)) => connections.insert(name, Err(cause)),
+            _ => None,
+        };
+    }
+    let looks = roll.into_iter().map(async |(name, declared)| {
+        let (declared, standing) = match (declared, &connections[&name]) {
+            (Ok(declared), Ok(connection)) => (declared, look_at(connection, config).await),
+            (Ok(declared), Err(why)) => (declared, Standing::Down(why.clone())),
+            (Err(why), _) => {
+                let blank = Declared::new(&name, BTreeMap::new(), Profile::default());
+                (Arc::new(blank), Standing::Unknown(why))
+            }
+        };
+        (name, Peer { declared, standing })
+    });
+    let members: Members = join_all(looks).await.into_iter().collect();
+    let writable = members.iter().filter(|(_, peer)| peer.obstacle().is_none());
+    let clients = writable
+        .filter_map(|(name, _)| Some((name.clone(), connections[name].as_ref().ok()?.client())));
+    Ok(Reached { clients: clients.collect(), members })
+}
+
+/// Every member, and the way to each that has a `PediaCluster`.
+async fn declared_on(hub: &Hub, config: &Config, setup: &Setup) -> Result<(Roll, Connections)> {
+    let wake = Arc::new(Notify::new());
+    let mut clusters = hub.follow(Selector::all(&pediaclusters()), &wake);
+    let (roll, objects) = {
+        let view = clusters.view.wait_for(|view| !view.is_pending()).await?;
+        let roll = roll(&setup.fixed, &view, &BTreeMap::new()).map_err(anyhow::Error::msg)?;
+        (roll, view.objects.clone())
+    };
+    // Which of several hosts mirrors a member makes no difference here.
+    let mut planner = Planner::new(hub.clone(), wake.clone(), config.trust_hub_kubeconfigs, true);
+    let mut connections = Connections::new();
+    for ((_, name), object) in objects.iter().filter(|((namespace, _), _)| namespace.is_empty()) {
+        let connection = loop {
+            match planner.plan(object, None) {
+                Ok(plan) => break Ok(plan.connection),
+                Err(Some(trouble)) => break Err(trouble.message),
+                Err(None) => wake.notified().await,
+            }
+        };
+        connections.insert(name.clone(), connection);
+    }
+    Ok((roll, connections))
+}
+
+async fn look_at(connection: &Connection, config: &Config) -> Standing {
+    if let Err(cause) = connection.probe(config.tuning.probe_timeout).await {
+        return Standing::Down(format!("it is unhealthy: {cause}"));
+    }
+    match Discovery::new(connection.client(), config.tuning.discovery_poll).read_afresh().await {
+        Ok(catalog) => {
+            Standing::Up(Link { catalog, capacity: Arc::new(Gauge::new(connection.client())) })
+        }
+        Err(error) => Standing::Down(format!("cannot read what it serves: {error}")),
+    }
+}

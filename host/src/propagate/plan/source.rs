@@ -1,0 +1,111 @@
+//! Opens the hub and its records without changing either. Of a data folder, only a copy is opened.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use anyhow::{Context, Result, bail};
+use tempfile::TempDir;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use super::PATIENCE;
+use crate::config::Config;
+use crate::data_dir::{self, DataDir};
+use crate::fleet;
+use crate::hub::{Hub, Location, UNREAD};
+use crate::identity::Identity;
+use crate::membership::spec::cluster_sync_resources;
+use crate::own::OwnObjects;
+use crate::propagate::books::Books;
+use crate::propagate::{check_definitions, policies};
+use crate::vault::Vault;
+
+pub struct Source {
+    pub hub: Hub,
+    pub vault: Vault,
+    /// Whether the bindings and Works that a host has made are at hand.
+    pub has_records: bool,
+    /// The folder that a host has recorded, which this one stands in for.
+    recorded_root: Option<String>,
+    _scratch: TempDir,
+}
+
+impl Source {
+    pub async fn open(config: &Config, files: &[PathBuf]) -> Result<Self> {
+        let scratch = tempfile::Builder::new().prefix("moorline-").tempdir();
+        let scratch = scratch.context("cannot make a scratch folder; set TMPDIR")?;
+        let (real, copy) = (&config.data_dir, DataDir::open(&scratch.path().join("data"))?);
+        let mut has_records = !matches!(config.hub, Some(Location::Folder(_)));
+        let identity = match data_dir::load(&real.join(data_dir::IDENTITY))? {
+            Some(identity) if has_records => identity,
+            Some(identity) => {
+                has_records = copy_records(real, &copy).with_context(|| {
+                    format!("cannot read the data folder {}; let this user read it", real.display())
+                })?;
+                identity
+            }
+            None => Identity::load_or_create(&copy.identity())?,
+        };
+        let mut known = vec![fleet::status::info(), cluster_sync_resources()];
+        known.extend(policies::infos());
+        let hub = Hub::open(config, &copy, &identity, &OwnObjects::default(), known).await?;
+        let hub = hub.context("there is no hub to plan for; add --manifests or --hub")?;
+        Ok(Self {
+            recorded_root: hub.suppose_stable().await,
+            hub: hub.overlaid(files).await?,
+            vault: Vault::new(&identity.signing_key()),
+            has_records,
+            _scratch: scratch,
+        })
+    }
+
+    pub async fn identity(&self) -> Result<String> {
+        let mut report = self.hub.report();
+        let answered =
+            report.wait_for(|report| report.identity.is_some() || !report.problems.is_empty());
+        let report = timeout(PATIENCE, answered).await.context("the hub does not answer")??;
+        let identity = self.recorded_root.clone().or_else(|| report.identity.clone());
+        identity.with_context(|| report.problems.join("; "))
+    }
+
+    pub async fn copy_books(&self, hub_id: &str) -> Result<Books> {
+        check_definitions(&self.hub).await?;
+        let wake = Arc::new(Notify::new());
+        let books = tokio::task::block_in_place(|| Books::open(&self.hub, hub_id, wake.clone()))?;
+        let read = async {
+            while books.doubt().as_deref() == Some(UNREAD) {
+                wake.notified().await;
+            }
+        };
+        tokio::select! {
+            () = books.follow() => {}
+            _ = timeout(PATIENCE, read) => {}
+        }
+        if let Some(doubt) = books.doubt() {
+            bail!("{doubt}");
+        }
+        let bindings = books.index().bindings.values().cloned().collect();
+        Ok(Books::scratch(bindings, books.works.all(), wake))
+    }
+}
+
+/// Returns whether there are any bindings or Works. A running host may be replacing a file meanwhile.
+fn copy_records(real: &Path, copy: &DataDir) -> io::Result<bool> {
+    fn if_there<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+        match outcome {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+    if_there(fs::copy(real.join(data_dir::HUB), copy.hub()))?;
+    let Some(journals) = if_there(fs::read_dir(real.join(data_dir::RECORDS)))? else {
+        return Ok(false);
+    };
+    data_dir::create_private(&copy.records())?;
+    for journal in journals {
+        let journal = journal?;
+        if_there(fs::copy(journal.path(), copy.records().join(journal.file_name())))?;
+    }
+    Ok(true)
+}
