@@ -1,14 +1,14 @@
-//! Two real control planes, workloads that keep changing, and the host mirroring both.
+//! Two real control planes, workloads that keep changing, and the host mirroring both and propagating to them.
 
 mod tries;
 mod workloads;
 
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use anyhow::{Result, ensure};
-use moorline_tests::{Cluster, Host};
+use moorline_tests::{Cluster, Host, eventually, kubeconfig, paths};
 
 use self::tries::{Shell, TRIES};
 use self::workloads::Shop;
@@ -32,12 +32,22 @@ pub fn run(options: &Options) -> Result<()> {
     let mut shops = [Shop::open(&clusters[0])?, Shop::open(&clusters[1])?];
 
     eprintln!("Starting {}", program.display());
-    let mut host = Host::builder().program(&program).members(&clusters).start()?;
+    let dir = paths::scratch("demo")?;
+    let (manifests, members) = (dir.join("manifests"), dir.join("members.yaml"));
+    paths::copy_files(&paths::workspace().join("examples/storefront"), &manifests)?;
+    fs::write(&members, kubeconfig(&clusters.each_ref().map(Cluster::member)))?;
+    let host = Host::builder().program(&program).flag("--kubeconfig", members);
+    let mut host = host.flag("--manifests", manifests).arg("--propagate").start()?;
     for cluster in &clusters {
         host.wait_synced(cluster.name(), workloads::RESOURCES)?;
+        let mirrored = host.cluster(cluster.name());
+        eventually("the application has arrived", || {
+            mirrored.get("/api/v1/namespaces/storefront/configmaps/greeting")?;
+            mirrored.get("/apis/apps/v1/namespaces/storefront/deployments/storefront")
+        })?;
     }
     host = host.quiet();
-    let shell = Shell::new(&host)?;
+    let shell = Shell::new(&host, dir)?;
 
     let (stop, stopped) = mpsc::channel();
     let mut keep_changing = move || {
@@ -55,7 +65,10 @@ pub fn run(options: &Options) -> Result<()> {
         println!("All {} commands answered as they should.", TRIES.len());
     } else {
         ctrlc::set_handler(move || stop.send(()).unwrap_or_default())?;
-        println!("\nMoorline mirrors both. In another terminal:\n\n  {}", shell.setup);
+        println!(
+            "\nMoorline mirrors both, and propagates the folder `manifests`, which you can edit. In another terminal:\n\n  {}",
+            shell.setup
+        );
         for attempt in TRIES {
             println!("\n  # {}\n  {}", attempt.shows, attempt.command);
         }

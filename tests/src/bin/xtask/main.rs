@@ -12,7 +12,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Mirror two real control planes with changing workloads, until Ctrl-C
+    /// Mirror two real control planes with changing workloads and propagate to them, until Ctrl-C
     Demo(demo::Options),
     /// Build the workspace and run its tests, end-to-end ones included
     Test {

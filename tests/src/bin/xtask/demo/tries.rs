@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use moorline_tests::{Host, Process, eventually, paths, tools};
+use moorline_tests::{Host, Process, eventually, tools};
 
 pub struct Try {
     pub shows: &'static str,
@@ -53,6 +53,24 @@ pub const TRIES: &[Try] = &[
         never: &["managedFields"],
     },
     Try {
+        shows: "A propagated Deployment: its replicas are divided 2:1, and west has its own registry",
+        command: "kubectl get deployments -n storefront -o wide",
+        lines: &[&["east", "0/4", "registry.example.com/"], &["west", "0/2", "west.example.com/"]],
+        never: &[],
+    },
+    Try {
+        shows: "What has been released to each member: the Deployment, and what it needs",
+        command: "kubectl --context moorline get works -A",
+        lines: &[&["east", "Deployment"], &["west", "ConfigMap"], &["west", "Namespace"]],
+        never: &[],
+    },
+    Try {
+        shows: "What an edit would do, without doing it",
+        command: "sed 's/replicas: 6/replicas: 9/' manifests/app.yaml | moorline plan --manifests manifests --kubeconfig members.yaml -f /dev/stdin",
+        lines: &[&["+  replicas: 6"], &["+  replicas: 3"], &["Plan: 2 to update."]],
+        never: &[],
+    },
+    Try {
         shows: "Each member's health and progress",
         command: "moorline status",
         lines: &[&["east"], &["west"]],
@@ -67,14 +85,14 @@ pub struct Shell {
 }
 
 impl Shell {
-    pub fn new(host: &Host) -> Result<Self> {
-        let dir = paths::scratch("demo")?;
+    /// It works in `dir`, which has the folder `manifests` and the kubeconfig `members.yaml`.
+    pub fn new(host: &Host, dir: PathBuf) -> Result<Self> {
         symlink(tools::kubernetes()?.kubectl, dir.join("kubectl"))?;
         symlink(host.program(), dir.join("moorline"))?;
         let setup = format!(
-            "export MOORLINE_DATA_DIR='{}'\n  export KUBECONFIG=\"$MOORLINE_DATA_DIR/kubeconfig\" PATH='{}':\"$PATH\"",
+            "cd '{}'\n  export MOORLINE_DATA_DIR='{}'\n  export KUBECONFIG=\"$MOORLINE_DATA_DIR/kubeconfig\" PATH=\"$PWD:$PATH\"",
+            dir.display(),
             host.data_dir().display(),
-            dir.display()
         );
         Ok(Self { setup, dir })
     }
@@ -89,7 +107,14 @@ impl Shell {
         if attempt.command.ends_with(" -w") {
             eventually("the watch shows changes", || attempt.judge(&process.log()))?;
         } else {
-            ensure!(process.wait()?.success(), "`{}` failed:\n{}", attempt.command, process.log());
+            // That is how a plan says that there are changes.
+            let code = if attempt.command.contains("moorline plan") { 2 } else { 0 };
+            ensure!(
+                process.wait()?.code() == Some(code),
+                "`{}` failed:\n{}",
+                attempt.command,
+                process.log()
+            );
             attempt.judge(&process.log())?;
         }
         println!("# {}\n$ {}\n{}", attempt.shows, attempt.command, process.log());
