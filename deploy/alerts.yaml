@@ -66,3 +66,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Removals are held back; see `moorline confirm --dry-run`.
+      - alert: MoorlineBindingsWaiting
+        expr: moorline_bindings_waiting > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} templates are held or have failed; `moorline status` says why."
+      - alert: MoorlinePropagationProblems
+        expr: moorline_propagation_problems > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A policy is invalid, or propagation cannot go on; `moorline status` says which.

@@ -59,3 +59,32 @@ subjects:
   - kind: ServiceAccount
     name: moorline
     namespace: moorline-member
+---
+# What being written to takes. It grants nothing until you bind it; see docs/operations.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: moorline-propagate
+rules:
+  # What you propagate. Namespaces are made where they are needed.
+  - apiGroups: [""]
+    resources: [configmaps, namespaces, persistentvolumeclaims, secrets, serviceaccounts, services]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, statefulsets]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [batch]
+    resources: [cronjobs, jobs]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses, networkpolicies]
+    verbs: [get, list, watch, create, patch, delete]
+
+  # To find free capacity, to order withdrawals, and to see that a namespace holds nothing of anyone else's.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [list]
+  # Only for a member that runs no namespace controller.
+  - apiGroups: [""]
+    resources: [namespaces/finalize]
+    verbs: [update]

@@ -16,6 +16,7 @@ postgres:
 config: {}
 
 bareHub: false
+propagate: false
 
 plugins:
   configMap: ""
@@ -40,6 +41,15 @@ tls:
 rbac:
   readers: []
   importFrom: {}
+  templates:
+    - apiGroups: [""]
+      resources: [configmaps, persistentvolumeclaims, secrets, serviceaccounts, services]
+    - apiGroups: [apps]
+      resources: [daemonsets, deployments, statefulsets]
+    - apiGroups: [batch]
+      resources: [cronjobs, jobs]
+    - apiGroups: [networking.k8s.io]
+      resources: [ingresses, networkpolicies]
   extraRules: []
 
 port: 7443

@@ -4,6 +4,7 @@ mod chart;
 mod fleet;
 mod packages;
 mod pod;
+mod propagation;
 mod replicas;
 
 use std::fs;

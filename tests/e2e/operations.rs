@@ -31,6 +31,7 @@ fn metrics_show_the_hosts_state_to_those_who_may_see_it_and_have_all_that_the_al
         .member(dead)
         .sync("configmaps")
         .plugins(&plugins)
+        .arg("--propagate")
         .flag("--manifests", paths::scratch("manifests")?);
     let host = builder
         .config("members", json!({"east": {"namespaces": [namespace]}}))
@@ -52,6 +53,7 @@ fn metrics_show_the_hosts_state_to_those_who_may_see_it_and_have_all_that_the_al
             (r#"moorline_plugin_refused{plugin="odd_name"}"#, 1.0),
             ("moorline_watchers", 1.0),
             ("moorline_hub_ready", 1.0),
+            ("moorline_bindings_waiting", 0.0),
         ] {
             let value = text
                 .lines()

@@ -64,6 +64,9 @@ spec:
             - --data-dir=/data
             - --tls-cert-file=/etc/moorline/tls/tls.crt
             - --tls-key-file=/etc/moorline/tls/tls.key
+            {{- if .Values.propagate }}
+            - --propagate
+            {{- end }}
             {{- if .Values.bareHub }}
             - --bare-hub
             {{- end }}

@@ -54,6 +54,46 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  {{- if .Values.propagate }}
+  # Policies and templates are read, and get a status.
+  {{- $policies := dict "apiGroups" (list "policy.karmada.io") "resources" (list
+    "propagationpolicies" "clusterpropagationpolicies" "overridepolicies" "clusteroverridepolicies") }}
+  {{- range prepend .Values.rbac.templates $policies }}
+  - apiGroups: {{ toJson .apiGroups }}
+    resources: {{ toJson .resources }}
+    verbs: [get, list, watch]
+  - apiGroups: {{ toJson .apiGroups }}
+    resources:
+      {{- range .resources }}
+      - {{ printf "%s/status" . | quote }}
+      {{- end }}
+    verbs: [patch]
+  {{- end }}
+  # Bindings and Works, the namespaces of Works, and Events about bindings.
+  - apiGroups: [work.karmada.io]
+    resources: [resourcebindings, clusterresourcebindings, works]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [work.karmada.io]
+    resources: [resourcebindings/status, clusterresourcebindings/status, works/status]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch, create]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # Whether those CRDs are Moorline's, and whether the hub runs workloads itself.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [deployment-controller]
+    verbs: [get]
+  {{- end }}
   {{- if .Values.bareHub }}
   # The namespace controller and the garbage collector.
   - apiGroups: ["*"]

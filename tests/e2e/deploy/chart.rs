@@ -27,8 +27,10 @@ fn unusual_values() -> Result<Value> {
         "rbac": {
             "readers": [{"kind": "Group", "name": "platform"}],
             "importFrom": {"karmada": ["default", NAMESPACE], "cluster-profile": ["default"]},
+            "templates": [{"apiGroups": ["*"], "resources": ["*"]}],
             "extraRules": [{"apiGroups": ["example.com"], "resources": ["fleets"], "verbs": ["list"]}],
         },
+        "propagate": true,
         "port": 8443,
         "podAnnotations": {"example.com/note": "1"},
         "nodeSelector": {"pool": "system"},
@@ -74,6 +76,7 @@ fn wrong_values_are_refused_by_name() {
         ),
         (json!({"persistence": {"size": "lots"}}), "size"),
         (json!({"port": 443}), "port"),
+        (json!({"rbac": {"templates": [{"resources": ["pods"]}]}}), "apiGroups"),
         (json!({"plugins": {"oci": {"mask": "registry.example.com/mask:latest"}}}), "mask"),
         (json!({"plugins": {"configMap": "a", "volume": {"emptyDir": {}}}}), "keep one"),
         (json!({"config": {"listen": "127.0.0.1:1"}}), "config.listen"),

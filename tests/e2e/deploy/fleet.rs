@@ -113,7 +113,7 @@ fn start_installed(hub: &Cluster) -> Result<Host> {
 }
 
 /// Repeats each read that Moorline's account in `namespace` has made, since the host gets by without some.
-fn check_reads_are_allowed(cluster: &Cluster, namespace: &str) -> Result<()> {
+pub fn check_reads_are_allowed(cluster: &Cluster, namespace: &str) -> Result<()> {
     let user = format!("system:serviceaccount:{namespace}:moorline");
     let is_read = |verb: &str| matches!(verb, "get" | "list" | "watch");
     let log = cluster.audit_log()?.into_iter();
