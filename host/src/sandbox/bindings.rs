@@ -6,12 +6,12 @@ wasmtime::component::bindgen!({
     inline: "
         package moorline:host;
         world everything {
-            include moorline:plugin/capabilities@1.0.0;
-            export moorline:plugin/lifecycle@1.0.0;
-            export moorline:plugin/filter@1.0.0;
-            export moorline:plugin/gate@1.0.0;
-            export moorline:plugin/store@1.0.0;
-            export moorline:plugin/sharing@1.0.0;
+            include moorline:plugin/capabilities@1.1.0;
+            export moorline:plugin/lifecycle@1.1.0;
+            export moorline:plugin/filter@1.1.0;
+            export moorline:plugin/gate@1.1.0;
+            export moorline:plugin/store@1.1.0;
+            export moorline:plugin/sharing@1.1.0;
         }
     ",
     world: "moorline:host/everything",

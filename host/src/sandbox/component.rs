@@ -14,7 +14,7 @@ use crate::text;
 pub const LARGEST_COMPONENT: usize = 128 << 20;
 
 const PACKAGE: &str = "moorline:plugin/";
-const WIT_VERSION: (u64, u64) = (1, 0);
+const WIT_VERSION: (u64, u64) = (1, 1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -231,11 +231,12 @@ mod tests {
     }
 
     #[test]
-    fn only_this_wit_version_and_its_patches_are_supported() {
+    fn only_this_wit_version_and_earlier_minor_ones_are_supported() {
         for (name, supported) in [
             ("moorline:plugin/filter@1.0.0", true),
             ("moorline:plugin/filter@1.0.7", true),
-            ("moorline:plugin/filter@1.1.0", false),
+            ("moorline:plugin/filter@1.1.0", true),
+            ("moorline:plugin/filter@1.2.0", false),
             ("moorline:plugin/filter@2.0.0", false),
             ("wasi:io/streams@0.2.6", true),
         ] {

@@ -26,6 +26,17 @@ fn a_filter_and_a_backend_of_wit_1_0_0_mirror_a_member() -> Result<()> {
 }
 
 #[test]
+fn a_shared_backend_of_wit_1_1_0_mirrors_a_member() -> Result<()> {
+    let (author, pods) = (with_frozen("1.1.0")?, Pods::in_namespace("frozen-shared")?);
+    pods.create(&objects::pod("web"))?;
+    let url = moorline_tests::Postgres::shared()?.database()?.url();
+    let host = pods.synced(pods.host(&author).storage("storage").flag("--database-url", url))?;
+    assert_eq!(pods.names(&host, "")?, ["web"]);
+    assert!(host.data_dir().join("host.json").exists(), "its `sharing` is found");
+    Ok(())
+}
+
+#[test]
 fn a_predicate_of_wit_1_0_0_answers_all_three_questions() -> Result<()> {
     let author = with_frozen("1.0.0")?;
     author.write("pod.json", objects::pod("web").to_string())?;
