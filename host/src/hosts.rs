@@ -89,6 +89,11 @@ impl Hosts {
              pass those, or leave it out"
         );
         if !setting.storage.is_shared() {
+            if config.database_url.is_some() {
+                tracing::warn!(
+                    "a database is named, but the mirror is not kept there; for that, pass --storage postgres"
+                );
+            }
             return Ok(Self { tenant: None, steward: None });
         }
         let mut record = join::Record::load_or_create(data_dir)?;
@@ -96,7 +101,7 @@ impl Hosts {
             Some(hub) => record.join(hub, config.tuning, data_dir, identity).await?,
             None => format!("host {}, which runs alone", record.name),
         };
-        let tenant = Tenant::move_in(setting.storage.clone(), tenant).await?;
+        let tenant = Tenant::move_in(setting.storage.clone(), tenant, hub.is_none()).await?;
         let steward = hub.map(|hub| Steward::new(record.name, hub, setting, config, identity));
         Ok(Self { tenant: Some(tenant), steward })
     }

@@ -111,12 +111,14 @@ impl Mirror {
                     fleet::Stream::new(checkpoint.info.clone(), checkpoint.listed),
                 )
             };
-            let mut member = fleet::Member {
-                streams: checkpoints.iter().map(stream).collect(),
-                ..Default::default()
-            };
-            member.pause(State::Stale);
-            services.fleet.set(name, Some(member));
+            services.fleet.add_if_missing(name);
+            services.fleet.update(name, |member| {
+                (member.streams, member.refilling) =
+                    (checkpoints.iter().map(stream).collect(), false);
+                if member.state == State::Stale {
+                    member.pause(State::Stale);
+                }
+            });
         }
         Ok(Self {
             context: Arc::new(Context { services, tuning }),

@@ -122,3 +122,14 @@ fn wait_leader(hosts: &[&Host]) -> Result<usize> {
         Ok(leaders[0])
     })
 }
+
+/// Waits until the leader has written each member's host to the hub.
+fn wait_reported(installation: &Installation, owners: &BTreeMap<String, String>) -> Result<()> {
+    eventually("the hub's status names each member's host", || {
+        for (member, owner) in owners {
+            let status = &installation.hub.api().get(&Installation::member_path(member))?["status"];
+            ensure!(status["host"] == *owner, "{member} has {status}");
+        }
+        Ok(())
+    })
+}

@@ -139,11 +139,12 @@ async fn ask(hub: &Hub, tuning: Tuning, own: &Identity) -> Result<(String, Ident
 pub struct Tenant {
     storage: Storage,
     name: String,
+    is_alone: bool,
 }
 
 impl Tenant {
     /// A tenant that has just been killed is waited out.
-    pub async fn move_in(storage: Storage, name: String) -> Result<Self> {
+    pub async fn move_in(storage: Storage, name: String, is_alone: bool) -> Result<Self> {
         let start = Instant::now();
         while let Some(other) = storage.reserve(&name, RESERVATION).await? {
             if start.elapsed() > RESERVATION + RENEWAL {
@@ -151,7 +152,7 @@ impl Tenant {
             }
             sleep(RENEWAL / 8).await;
         }
-        Ok(Self { storage, name })
+        Ok(Self { storage, name, is_alone })
     }
 
     pub async fn run(self, stop: &CancellationToken) {
@@ -169,7 +170,9 @@ impl Tenant {
             }
         };
         stop.run_until_cancelled(renew).await;
-        timeout(RENEWAL, self.storage.reserve(&self.name, Duration::ZERO)).await.ok();
+        if self.is_alone {
+            timeout(RENEWAL, self.storage.reserve(&self.name, Duration::ZERO)).await.ok();
+        }
     }
 }
 

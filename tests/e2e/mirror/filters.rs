@@ -96,6 +96,8 @@ fn a_lost_memory_instance_is_filled_again_and_never_looks_empty() -> Result<()> 
         .storage("memory")
         .sync(&widgets.resource)
         .config("pluginConfig", memory)
+        // The watch is read only once all changes are made.
+        .config("limits", json!({"slowWatcher": "10m"}))
         .start()?;
     host.wait_synced("west", &widgets.resource)?;
     let before = objects::revision(&host.fleet().get(&widgets.path)?)?;

@@ -14,7 +14,9 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
-use super::{Contents, Maps, contents, declare_all, key_of, start_together, wait_leader};
+use super::{
+    Contents, Maps, contents, declare_all, key_of, start_together, wait_leader, wait_reported,
+};
 
 /// Lists once, and from then on only watches, for a second at a time and each time on the next host.
 struct Client {
@@ -165,7 +167,7 @@ fn a_client_misses_nothing_while_a_host_dies_another_freezes_and_the_database_re
     let faults = || {
         client.wait_for_more()?;
         killed.kill();
-        Installation::wait_spread(&[&frozen, &steady], 6)?;
+        wait_reported(&installation, &Installation::wait_spread(&[&frozen, &steady], 6)?)?;
         client.wait_for_more()?;
 
         client.move_among(&[&steady]);
@@ -261,4 +263,35 @@ fn a_lagging_replica_that_is_promoted_is_filled_up_and_uses_no_revision_again() 
     summaries.sort();
     assert_eq!(summaries, ["ADDED lost-1", "ADDED lost-2", "ADDED new", "DELETED deleted"]);
     Ok(())
+}
+
+#[test]
+fn no_host_serves_an_emptied_database_as_if_the_members_were_empty() -> Result<()> {
+    let (server, [east, west]) = (Postgres::shared()?, shared_pair()?);
+    let database = server.database()?;
+    let installation = Installation::new(&paths::moorline()?, &database.url())?;
+    let (maps, members) =
+        (Maps::new("scale-emptied", &[east, west])?, [("east", east), ("west", west)]);
+    members.iter().try_for_each(|(name, cluster)| maps.create(cluster, name))?;
+    declare_all(&installation, &members, &maps)?;
+    let hosts: [Host; 2] = start_together(&installation.host)?;
+    let (owners, real) =
+        (Installation::wait_spread(&hosts.each_ref(), 2)?, maps.in_members(&members)?);
+    let seen = maps.revision(&hosts[0])?;
+    let keep_listing = |stop: &AtomicBool| {
+        for host in hosts.iter().cycle().take_while(|_| !stop.load(Ordering::SeqCst)) {
+            let answer = host.fleet().raw(&maps.path)?;
+            let is_whole =
+                contents(answer.json()?["items"].as_array().map_or(&[], Vec::as_slice)) == real;
+            ensure!(answer.status == 503 || is_whole, "it answered {}", answer.text());
+            thread::sleep(Duration::from_millis(5));
+        }
+        Ok(())
+    };
+    beside(keep_listing, || {
+        server.sql(&database.name, "DROP SCHEMA moorline CASCADE")?;
+        hosts.iter().try_for_each(|host| maps.wait_equal(host, &members))
+    })?;
+    assert_eq!(Installation::wait_spread(&hosts.each_ref(), 2)?, owners);
+    hosts.iter().try_for_each(|host| maps.assert_expired(host, seen))
 }

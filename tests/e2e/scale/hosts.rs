@@ -10,7 +10,7 @@ use moorline_tests::{
 };
 use serde_json::json;
 
-use super::{Maps, contents, declare_all, start_together, wait_leader};
+use super::{Maps, contents, declare_all, start_together, wait_leader, wait_reported};
 
 fn installation() -> Result<(Installation, Database)> {
     let database = Postgres::shared()?.database()?;
@@ -58,15 +58,7 @@ fn hosts_that_start_together_serve_as_one_and_move_few_members_as_they_come_and_
     declare_all(&installation, &members, &maps)?;
     let [mut a, b, c] = start_together(&installation.host.clone().tuning("leaseDuration", "5m"))?;
     let first = Installation::wait_spread(&[&a, &b, &c], 6)?;
-    eventually("the hub's status names each member's host", || {
-        for (member, owner) in &first {
-            ensure!(
-                installation.hub.api().get(&Installation::member_path(member))?["status"]["host"]
-                    == *owner
-            );
-        }
-        Ok(())
-    })?;
+    wait_reported(&installation, &first)?;
 
     // One host's kubeconfig is good for another.
     let server = format!("--server={}", b.fleet().url());
@@ -123,7 +115,21 @@ fn pins_health_removals_and_confirmations_reach_every_host() -> Result<()> {
     Installation::wait_spread(&[&plain], 4)?;
     hub.patch(&Installation::member_path("pinned"), &json!({"spec": {"shardingName": "eu"}}))?;
     wait_status(&plain, &["pinned", "no host has the sharding name `eu`"])?;
-    let eu = installation.host.clone().flag("--sharding-name", "eu").start()?;
+    wait_leader(&[&plain])?;
+    let anything = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+    let account = installation
+        .hub
+        .member()
+        .with_token(&installation.hub.token_with_rules("follower", anything)?);
+    eventually("the role is in force", || {
+        hub.with_token(account.user["token"].as_str().unwrap_or_default()).get("/api/v1/namespaces")
+    })?;
+    let eu = installation
+        .host
+        .clone()
+        .flag("--hub", file_of(account)?)
+        .flag("--sharding-name", "eu")
+        .start()?;
     wait_owner(&plain, "pinned", &eu)?;
     ["m1", "m2", "m3"].into_iter().try_for_each(|member| wait_owner(&eu, member, &plain))?;
 
@@ -163,6 +169,21 @@ fn pins_health_removals_and_confirmations_reach_every_host() -> Result<()> {
         );
         Ok(())
     })?;
+    let requests = installation
+        .hub
+        .audit_log()?
+        .into_iter()
+        .filter(|request| request.user.ends_with(":follower"));
+    let (writes, reads): (Vec<_>, Vec<_>) =
+        requests.partition(|request| ["create", "patch", "delete"].contains(&&*request.verb));
+    assert!(
+        !writes.is_empty() && writes.iter().all(|write| write.resource == "leases"),
+        "only the leader writes: {writes:?}"
+    );
+    assert!(
+        reads.iter().all(|read| read.resource != "clusterimportpolicies"),
+        "only the leader imports"
+    );
     maps.wait_equal(&eu, &[("pinned", east)])
 }
 
