@@ -10,6 +10,7 @@
 //! - A host stops leading before its Lease can have passed to another. No two clocks are compared.
 //! - A store has one tenant: a single host, or the hosts of one hub's namespace.
 
+mod bulletin;
 mod exchange;
 mod join;
 mod lead;

@@ -14,12 +14,10 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
-use serde::de::DeserializeOwned;
 
 use crate::feed::Feed;
 use crate::fleet::{Fleet, Member, Phase, State};
 use crate::own::OwnObjects;
-use crate::resource::ResourceType;
 use crate::storage::{Query, Storage};
 use crate::{hosts, hub, plugins, propagate};
 
@@ -122,12 +120,12 @@ impl Metrics {
             [(Vec::new(), self.feed.watchers() as f64)],
         );
         scrape.members(&self.fleet.members());
-        scrape.plugins(&self.statuses(&plugins::status::plugins()));
-        scrape.hub(&self.statuses(&hub::status::hubs()));
-        scrape.hosts(&self.statuses(&hosts::status::hosts()));
+        scrape.plugins(&self.own.statuses(&plugins::status::plugins()));
+        scrape.hub(&self.own.statuses(&hub::status::hubs()));
+        scrape.hosts(&self.own.statuses(&hosts::status::hosts()));
         let is_up = !self.storage.pulse().borrow().is_down;
         scrape.gauge("storage_up", "Whether storage can be reached", [(Vec::new(), is_up.into())]);
-        scrape.propagation(&self.statuses(&propagate::status::propagations()));
+        scrape.propagation(&self.own.statuses(&propagate::status::propagations()));
         let Scrape(mut registry) = scrape;
         registry.register(
             "member_writes",
@@ -190,14 +188,6 @@ impl Metrics {
             objects.push((label("resource", &info.id.to_string()), count as f64));
         }
         counted.insert(Counted { at: Instant::now(), head, objects }).objects.clone()
-    }
-
-    fn statuses<T: DeserializeOwned>(&self, resource: &ResourceType) -> Vec<(String, T)> {
-        let objects = self.own.list(resource).into_iter().flat_map(|(_, objects)| objects);
-        let read = |json: &[u8]| {
-            serde_json::from_slice(moorline_sdk::json::Json::new(json).get("status")?.bytes()).ok()
-        };
-        objects.filter_map(|found| Some((found.key.name, read(&found.json)?))).collect()
     }
 }
 

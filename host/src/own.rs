@@ -7,8 +7,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use moorline_query::Key;
+use moorline_sdk::json::Json;
 use moorline_tables::CrdColumn;
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
@@ -53,6 +55,14 @@ impl OwnObjects {
         self.0.lock().get(resource).map(|collection| {
             (collection.topic.through(), collection.objects.values().cloned().collect())
         })
+    }
+
+    /// The name and status of each object of a type.
+    pub fn statuses<T: DeserializeOwned>(&self, resource: &ResourceType) -> Vec<(String, T)> {
+        let objects = self.list(resource).into_iter().flat_map(|(_, objects)| objects);
+        let read =
+            |json: &[u8]| serde_json::from_slice(Json::new(json).get("status")?.bytes()).ok();
+        objects.filter_map(|found| Some((found.key.name, read(&found.json)?))).collect()
     }
 
     pub fn subscribe(&self, resource: &ResourceType, after: u64) -> Option<Subscription> {

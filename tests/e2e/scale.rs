@@ -3,12 +3,16 @@
 mod bad_input;
 mod faults;
 mod hosts;
+mod lead;
 mod storage;
 
 use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow, ensure};
-use moorline_tests::{Api, Cluster, Host, HostBuilder, Installation, eventually, objects};
+use moorline_tests::{
+    Api, Cluster, Database, Host, HostBuilder, Installation, Postgres, eventually, objects, paths,
+    stdout_of,
+};
 use serde_json::{Value, json};
 
 /// The ConfigMaps of a namespace that one test has to itself.
@@ -83,6 +87,22 @@ fn key_of(object: &Value) -> (String, String) {
 
 fn contents(items: &[Value]) -> Contents {
     items.iter().map(|item| (key_of(item), item["data"].clone())).collect()
+}
+
+fn installation() -> Result<(Installation, Database)> {
+    let database = Postgres::shared()?.database()?;
+    Ok((Installation::new(&paths::moorline()?, &database.url())?, database))
+}
+
+fn wait_status(host: &Host, words: &[&str]) -> Result<()> {
+    eventually(&format!("status says {words:?}"), || {
+        let status = stdout_of(&mut host.command(&["status"]))?;
+        ensure!(
+            status.lines().any(|line| words.iter().all(|word| line.contains(word))),
+            "it says {status}"
+        );
+        Ok(())
+    })
 }
 
 fn declare_all(

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::{Cluster, Host, HostBuilder, Member, eventually, objects, paths, stdout_of};
+use crate::{Cluster, Host, HostBuilder, Member, eventually, objects};
 
 const MEMBERS: &str = "/apis/cluster.clusterpedia.io/v1alpha2/pediaclusters";
 
@@ -22,15 +21,8 @@ impl Installation {
     pub const NAMESPACE: &str = "clusterpedia-system";
 
     pub fn new(program: &Path, database_url: &str) -> Result<Self> {
-        let (hub, crds) = (Cluster::start("hub")?, paths::scratch("crds")?);
-        stdout_of(Command::new(program).args(["crds", "--output-dir"]).arg(&crds))?;
-        let kubectl = hub.kubectl()?;
-        stdout_of(kubectl.command(&["create", "--filename"]).arg(&crds))?;
-        stdout_of(
-            kubectl
-                .command(&["wait", "--for=condition=Established", "--timeout=90s", "--filename"])
-                .arg(&crds),
-        )?;
+        let hub = Cluster::start("hub")?;
+        hub.install_hub_crds(program)?;
         hub.create_namespace(Self::NAMESPACE)?;
         let host = Host::builder()
             .program(program)

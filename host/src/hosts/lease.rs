@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::bulletin::Bulletin;
 use crate::resource::ResourceType;
 use crate::sandbox::digest;
 
@@ -18,6 +19,7 @@ const HOST_PREFIX: &str = "moorline-host-";
 const MEMBER_PREFIX: &str = "moorline-member-";
 
 const PROFILE: &str = "moorline.io/host";
+const BULLETIN: &str = "moorline.io/bulletin";
 const MEMBER: &str = "moorline.io/member";
 const FENCE: &str = "moorline.io/fence";
 
@@ -28,6 +30,8 @@ pub struct Profile {
     pub sharding_name: String,
     /// The members of its kubeconfigs.
     pub members: BTreeSet<String>,
+    /// Whether, as the leader, it would propagate and stand in for the hub's controllers.
+    pub jobs: [bool; 2],
     /// Digests, and the store's epoch. All hosts should have the same.
     pub filters: String,
     pub identity: String,
@@ -79,6 +83,12 @@ impl<'a> Lease<'a> {
         ))
     }
 
+    pub fn bulletin(self) -> Bulletin {
+        self.annotation(BULLETIN)
+            .and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default()
+    }
+
     pub fn member(self) -> Option<&'a str> {
         self.annotation(MEMBER).filter(|member| of_member(member) == self.name())
     }
@@ -103,6 +113,11 @@ pub fn renewal(holder: &str, duration: Duration) -> Value {
 
 pub fn with_profile(mut content: Value, profile: &Profile) -> Value {
     content["metadata"]["annotations"][PROFILE] = json!(profile).to_string().into();
+    content
+}
+
+pub fn with_bulletin(mut content: Value, bulletin: &Bulletin) -> Value {
+    content["metadata"]["annotations"][BULLETIN] = json!(bulletin).to_string().into();
     content
 }
 

@@ -103,6 +103,11 @@ impl Board {
 fn differences(theirs: &Profile, mine: &Profile, me: &str) -> Vec<String> {
     let checks = [
         (
+            theirs.jobs != mine.jobs,
+            "--propagate or --bare-hub differs",
+            "give both the same, or what is done depends on who leads",
+        ),
+        (
             theirs.filters != mine.filters,
             "filters or indexed fields differ",
             "give both the same plugins and settings, or what is stored depends on who has a member",

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::writes::Writes;
+use super::bulletin::Bulletin;
 use super::lead::{Lead, Term};
 use super::lease::{self, LEAD, Lease, Profile};
 use super::liveness::Liveness;
@@ -50,6 +51,8 @@ pub struct Steward {
     board: Board,
     next_renewal: Instant,
     highest_fence: u64,
+    /// Whether it shows another host's bulletin.
+    follows: bool,
     lead: Lead,
     term: watch::Sender<Term>,
     seats: watch::Sender<Seats>,
@@ -71,6 +74,7 @@ impl Steward {
         let profile = Profile {
             sharding_name: config.sharding_name.clone(),
             members: setting.fixed.clone(),
+            jobs: [config.propagate, config.bare_hub],
             identity: identity.digest(),
             ..Profile::default()
         };
@@ -85,6 +89,7 @@ impl Steward {
             board: Board::new(setting.own.clone(), name.clone()),
             next_renewal: Instant::now(),
             highest_fence: 0,
+            follows: false,
             lead: Lead::during(terms),
             term,
             seats: watch::Sender::default(),
@@ -119,7 +124,7 @@ impl Steward {
     pub async fn run(mut self, stop: &CancellationToken) {
         let (mut members, mut refused) =
             (self.setting.fleet.changes(), self.setting.storage.refused_fences());
-        let view = self.leases.view.clone();
+        let (view, mut report) = (self.leases.view.clone(), self.hub.report());
         while !stop.is_cancelled() {
             let fences = refused.borrow_and_update().clone();
             self.pass(&view.borrow(), &fences, Instant::now());
@@ -130,6 +135,7 @@ impl Steward {
                 () = self.writes.ended() => {}
                 _ = members.changed() => {}
                 _ = refused.changed() => {}
+                _ = report.changed() => {}
                 () = sleep_until(self.next_renewal), if view.borrow().is_read => {}
             }
         }
@@ -189,13 +195,20 @@ impl Steward {
         let is_free = lead.is_none_or(|lead| {
             lead.holder().is_none() || self.liveness.has_run_out(LEAD, lead.duration())
         });
-        if if is_mine { is_due } else { is_free && is_current } {
-            self.writes.put(
-                LEAD,
-                lead,
-                lease::if_unchanged(lease::renewal(&self.name, self.duration), lead),
-                now,
-            );
+        let Self { hub, setting: Setting { own, .. }, .. } = &*self;
+        let theirs = lead.filter(|_| !is_mine).map(Lease::bulletin);
+        let followed = theirs.is_some();
+        if followed || self.follows {
+            theirs.unwrap_or_default().show(hub, own);
+        }
+        let bulletin = if is_mine { Bulletin::gather(hub, own) } else { Bulletin::default() };
+        // A confirmation on another host must not cover what that host has yet to show.
+        let is_due = is_due || lead.is_some_and(|lead| lead.bulletin().asked != bulletin.asked);
+        self.follows = followed;
+        if (is_mine && is_due) || (!is_mine && is_free && is_current) {
+            let content =
+                lease::with_bulletin(lease::renewal(&self.name, self.duration), &bulletin);
+            self.writes.put(LEAD, lead, lease::if_unchanged(content, lead), now);
         }
         // The last third is for the jobs to end, and for clocks that run at different rates.
         let term = self

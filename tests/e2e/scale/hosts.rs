@@ -5,33 +5,20 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use moorline_tests::{
-    Database, Host, Installation, Member, Postgres, Proxy, escape, eventually, kubeconfig, objects,
-    paths, shared_pair, stdout_of,
+    AuditEvent, Host, Installation, Member, Postgres, Proxy, escape, eventually, kubeconfig,
+    objects, paths, shared_pair, stdout_of,
 };
 use serde_json::json;
 
-use super::{Maps, contents, declare_all, start_together, wait_leader, wait_reported};
-
-fn installation() -> Result<(Installation, Database)> {
-    let database = Postgres::shared()?.database()?;
-    Ok((Installation::new(&paths::moorline()?, &database.url())?, database))
-}
+use super::{
+    Maps, contents, declare_all, installation, start_together, wait_leader, wait_reported,
+    wait_status,
+};
 
 fn file_of(member: Member) -> Result<PathBuf> {
     let file = paths::scratch("hub")?.join("kubeconfig");
     fs::write(&file, kubeconfig(&[member]))?;
     Ok(file)
-}
-
-fn wait_status(host: &Host, words: &[&str]) -> Result<()> {
-    eventually(&format!("status says {words:?}"), || {
-        let status = stdout_of(&mut host.command(&["status"]))?;
-        ensure!(
-            status.lines().any(|line| words.iter().all(|word| line.contains(word))),
-            "it says {status}"
-        );
-        Ok(())
-    })
 }
 
 fn wait_owner(host: &Host, member: &str, owner: &Host) -> Result<()> {
@@ -174,8 +161,7 @@ fn pins_health_removals_and_confirmations_reach_every_host() -> Result<()> {
         .audit_log()?
         .into_iter()
         .filter(|request| request.user.ends_with(":follower"));
-    let (writes, reads): (Vec<_>, Vec<_>) =
-        requests.partition(|request| ["create", "patch", "delete"].contains(&&*request.verb));
+    let (writes, reads): (Vec<_>, Vec<_>) = requests.partition(AuditEvent::is_write);
     assert!(
         !writes.is_empty() && writes.iter().all(|write| write.resource == "leases"),
         "only the leader writes: {writes:?}"
