@@ -190,7 +190,11 @@ fn a_late_commit_is_not_skipped_and_a_lost_notification_is_made_up_for() -> Resu
     let sessions = "FROM pg_stat_activity WHERE usename = current_database()";
     maps.create(east, "late")?;
     eventually("its commit is under way", || {
-        ensure!(run(&format!("SELECT count(*) {sessions} AND wait_event = 'PgSleep'"))? == "1");
+        ensure!(
+            run(&format!(
+                "SELECT count(*) {sessions} AND wait_event = 'PgSleep' AND query LIKE 'NOTIFY%'"
+            ))? == "1"
+        );
         Ok(())
     })?;
     maps.create(west, "prompt")?;

@@ -45,7 +45,7 @@ fn the_leader_propagates_to_every_hosts_members_and_another_carries_on_after_it(
     eventually("the follower shows the leader's status", || {
         let status =
             follower.api().get("/apis/moorline.io/v1alpha1/propagations/hub")?["status"].take();
-        ensure!(status["fullyApplied"] == 2, "it is {status}");
+        ensure!(status["fullyApplied"] == 3, "with their namespace, it is {status}");
         Ok(())
     })?;
     maps.delete(hub, "a")?;
