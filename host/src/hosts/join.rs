@@ -101,13 +101,15 @@ async fn ask(hub: &Hub, tuning: Tuning, own: &Identity) -> Result<(String, Ident
         let request = request.header(http::header::CONTENT_TYPE, "application/json").body(body);
         client.request::<Value>(request.map_err(kube::Error::HttpError)?).await
     };
-    let secret = match send(http::Request::get(format!("{secrets}/{IDENTITY_SECRET}")), Vec::new())
-        .await
-    {
+    let fetch = || send(http::Request::get(format!("{secrets}/{IDENTITY_SECRET}")), Vec::new());
+    let secret = match fetch().await {
         Err(kube::Error::Api(status)) if status.code == 404 => {
             let data = json!({SECRET_KEY: BASE64_STANDARD.encode(json!(own).to_string())});
             let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": IDENTITY_SECRET}, "data": data});
-            send(http::Request::post(&secrets), secret.to_string().into()).await
+            match send(http::Request::post(&secrets), secret.to_string().into()).await {
+                Err(kube::Error::Api(status)) if status.code == 409 => fetch().await,
+                created => created,
+            }
         }
         found => found,
     };
