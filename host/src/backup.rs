@@ -11,7 +11,7 @@ use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use rusqlite::{Connection, OpenFlags};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, json};
 
 use crate::data_dir::{self, DATABASES, DataDir, LASTING, STATE};
 
@@ -71,9 +71,11 @@ pub fn restore(archive: impl Read, root: &Path, replace: bool) -> Result<()> {
     unpack(archive, unpacked.path()).context("cannot use the backup, so nothing was changed")?;
 
     // Clients may hold revisions from after the backup, which must not be used again.
-    let reserved = |folder: &Path| data_dir::load::<Value>(&folder.join(STATE)).ok().flatten();
+    let reserved = |folder: &Path| data_dir::load::<Map<_, _>>(&folder.join(STATE)).ok().flatten();
     if let (Some(present), Some(mut state)) = (reserved(root), reserved(unpacked.path())) {
-        state["reserved"] = present["reserved"].as_u64().max(state["reserved"].as_u64()).into();
+        let highest = [&present, &state].map(|state| state.get("reserved")?.as_u64());
+        state.insert("reserved".into(), highest[0].max(highest[1]).into());
+        state.remove("format");
         data_dir::save(&unpacked.path().join(STATE), &state)?;
     }
     if !held.is_empty() {

@@ -32,7 +32,12 @@ pub struct DataDir {
     _lock: File,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
+struct Stamp {
+    format: u32,
+}
+
+#[derive(Serialize)]
 struct Stamped<T> {
     format: u32,
     #[serde(flatten)]
@@ -127,21 +132,21 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let damaged = |_| {
         anyhow!("{shown} is damaged; restore it from a backup, or remove it to have it made anew")
     };
-    let Stamped::<serde_json::Map<_, _>> { format, content } =
-        serde_json::from_slice(&bytes).map_err(damaged)?;
+    let Stamp { format } = serde_json::from_slice(&bytes).map_err(damaged)?;
     if format > FORMAT {
         bail!(
             "{shown} has format {format}, from a newer version of Moorline than this one, which reads format {FORMAT}; \
              upgrade Moorline, or pass another --data-dir"
         );
     }
-    serde_json::from_value(content.into()).map(Some).map_err(damaged)
+    serde_json::from_slice(&bytes).map(Some).map_err(damaged)
 }
 
 /// Writes a struct as JSON, stamped with its format.
 pub fn save<T: Serialize>(path: &Path, content: &T) -> Result<()> {
-    let json = serde_json::to_vec_pretty(&Stamped { format: FORMAT, content })?;
-    replace(path, &json).with_context(|| format!("cannot write {}", path.display()))
+    let stamped = Stamped { format: FORMAT, content };
+    replace_with(path, |file| Ok(serde_json::to_writer_pretty(file, &stamped)?))
+        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Replaces a file so that a crash leaves the old content or the new. Only the owner can read it.

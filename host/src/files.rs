@@ -5,6 +5,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use notify::event::{AccessKind, AccessMode, ModifyKind};
@@ -27,7 +28,13 @@ pub struct Stamp(Option<[i64; 6]>);
 
 impl Stamp {
     pub fn of(path: &Path) -> Self {
-        let stamp = |file: fs::Metadata| {
+        Self::from(fs::metadata(path).ok().as_ref())
+    }
+}
+
+impl From<Option<&fs::Metadata>> for Stamp {
+    fn from(file: Option<&fs::Metadata>) -> Self {
+        let stamp = |file: &fs::Metadata| {
             [
                 file.ino().cast_signed(),
                 file.size().cast_signed(),
@@ -37,7 +44,7 @@ impl Stamp {
                 file.ctime_nsec(),
             ]
         };
-        Self(fs::metadata(path).ok().map(stamp))
+        Self(file.map(stamp))
     }
 }
 
@@ -60,6 +67,8 @@ pub struct Changes {
 #[derive(Default)]
 struct Shared {
     changed: Notify,
+    /// Whether the last look was prompted by events, and none has come since.
+    is_at_rest: AtomicBool,
     open_for_writing: Mutex<HashMap<PathBuf, Instant>>,
 }
 
@@ -79,14 +88,25 @@ impl Changes {
 
     /// Completes when the folder is worth another look.
     pub async fn next(&mut self) {
-        if tokio::time::timeout(POLL, self.shared.changed.notified()).await.is_ok() {
+        let Shared { changed, is_at_rest, .. } = &*self.shared;
+        is_at_rest.store(false, Ordering::SeqCst);
+        if tokio::time::timeout(POLL, changed.notified()).await.is_ok() {
             let start = Instant::now();
-            while tokio::time::timeout(self.settle, self.shared.changed.notified()).await.is_ok()
-                && start.elapsed() < 5 * SETTLE
-            {}
+            while start.elapsed() < 5 * SETTLE {
+                if tokio::time::timeout(self.settle, changed.notified()).await.is_err() {
+                    is_at_rest.store(true, Ordering::SeqCst);
+                    break;
+                }
+            }
         }
         self.shared.open_for_writing.lock().retain(|_, since| since.elapsed() < LONGEST_WRITE);
         self.watch();
+    }
+
+    /// Whether the folder is known not to have changed since it settled. A change that was found by polling makes no
+    /// events, so nothing is known after that.
+    pub fn is_at_rest(&self) -> bool {
+        self.shared.is_at_rest.load(Ordering::SeqCst)
     }
 
     /// The files that have been written to and not yet closed, under the folder's real path.
@@ -104,6 +124,7 @@ impl Changes {
         if self.watcher.as_ref().is_some_and(|(_, watched)| *watched == inode) {
             return;
         }
+        self.shared.is_at_rest.store(false, Ordering::SeqCst);
         let shared = self.shared.clone();
         let watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
             shared.note(event.unwrap_or_default())
@@ -134,6 +155,7 @@ impl Shared {
             EventKind::Access(_) => return,
             _ => {}
         }
+        self.is_at_rest.store(false, Ordering::SeqCst);
         self.changed.notify_one();
     }
 }

@@ -21,6 +21,7 @@ pub mod hosts;
 pub mod hub;
 pub mod identity;
 pub mod import;
+pub mod json_text;
 pub mod listwatch;
 pub mod member;
 pub mod membership;

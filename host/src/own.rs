@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use moorline_query::Key;
 use moorline_sdk::json::Json;
 use moorline_tables::CrdColumn;
@@ -24,9 +25,27 @@ pub struct OwnObjects(Arc<Mutex<BTreeMap<ResourceType, Collection>>>);
 
 struct Collection {
     info: ResourceInfo,
-    objects: BTreeMap<Key, Found>,
+    objects: BTreeMap<Key, Held>,
     topic: Arc<Topic>,
     deleter: Option<mpsc::Sender<Deletion>>,
+}
+
+#[derive(Clone)]
+struct Held {
+    revision: u64,
+    content: Content,
+}
+
+#[derive(Clone)]
+enum Content {
+    Text(Bytes),
+    Lent(Arc<dyn Lent>),
+}
+
+/// An object that its owner keeps anyway, by the thousand. It is written out only when someone asks for it.
+pub trait Lent: Send + Sync {
+    /// The whole object, with this as its resource version.
+    fn json(&self, revision: u64) -> Bytes;
 }
 
 /// A request to delete an object, by namespace and name, and where to say how that went.
@@ -51,9 +70,23 @@ impl OwnObjects {
     }
 
     /// The present revision and all objects in key order, with an empty member. None for a type that is not ours.
-    pub fn list(&self, resource: &ResourceType) -> Option<(u64, Vec<Found>)> {
+    pub fn list(
+        &self,
+        resource: &ResourceType,
+    ) -> Option<(u64, impl Iterator<Item = Found> + use<>)> {
+        let (head, objects) = {
+            let all = self.0.lock();
+            let collection = all.get(resource)?;
+            (collection.topic.through(), collection.objects.clone())
+        };
+        Some((head, objects.into_iter().map(|(key, held)| held.found(key))))
+    }
+
+    /// The present revision and one object. None for a type that is not ours.
+    pub fn get(&self, resource: &ResourceType, key: &Key) -> Option<(u64, Option<Found>)> {
         self.0.lock().get(resource).map(|collection| {
-            (collection.topic.through(), collection.objects.values().cloned().collect())
+            let found = collection.objects.get(key).map(|held| held.found(key.clone()));
+            (collection.topic.through(), found)
         })
     }
 
@@ -101,18 +134,49 @@ impl OwnObjects {
         name: &str,
         object: Option<Value>,
     ) {
-        let key =
-            Key { member: String::new(), namespace: namespace.to_owned(), name: name.to_owned() };
         if let Some(collection) = self.0.lock().get_mut(resource) {
-            collection.publish(key, object);
+            collection.publish(key(namespace, name), object);
+        }
+    }
+
+    /// As [`Self::publish`], for a type whose objects are all lent.
+    pub fn lend(
+        &self,
+        resource: &ResourceType,
+        namespace: &str,
+        name: &str,
+        object: Option<Arc<dyn Lent>>,
+    ) {
+        if let Some(collection) = self.0.lock().get_mut(resource) {
+            collection.lend(key(namespace, name), object);
+        }
+    }
+}
+
+fn key(namespace: &str, name: &str) -> Key {
+    Key { member: String::new(), namespace: namespace.to_owned(), name: name.to_owned() }
+}
+
+impl Held {
+    fn found(&self, key: Key) -> Found {
+        Found { key, revision: self.revision, json: self.content.json(self.revision) }
+    }
+}
+
+impl Content {
+    /// Text has the revision that it was published at.
+    fn json(&self, revision: u64) -> Bytes {
+        match self {
+            Self::Text(json) => json.clone(),
+            Self::Lent(object) => object.json(revision),
         }
     }
 }
 
 impl Collection {
     fn publish(&mut self, key: Key, mut object: Option<Value>) {
-        let held = self.objects.get(&key);
-        let previous = held.and_then(|held| serde_json::from_slice::<Value>(&held.json).ok());
+        let held = self.objects.get(&key).map(|held| held.content.json(held.revision));
+        let previous = held.and_then(|json| serde_json::from_slice::<Value>(&json).ok());
         if let Some(object) = &mut object {
             object["apiVersion"] = self.info.id.api_version().into();
             object["kind"] = self.info.kind.clone().into();
@@ -136,18 +200,28 @@ impl Collection {
         let [previous, current] = [previous, object].map(|object| {
             let mut object = object?;
             object["metadata"]["resourceVersion"] = revision.to_string().into();
-            Some(bytes::Bytes::from(object.to_string()))
+            Some(Bytes::copy_from_slice(object.to_string().as_bytes()))
         });
-        match current.clone() {
-            Some(json) => {
-                self.objects.insert(key.clone(), Found { key: key.clone(), revision, json })
-            }
-            None => self.objects.remove(&key),
+        let content = current.clone().map(Content::Text);
+        self.commit(Change { key, revision, previous, current }, content);
+    }
+
+    fn lend(&mut self, key: Key, object: Option<Arc<dyn Lent>>) {
+        let revision = self.topic.through() + 1;
+        let previous = self.objects.get(&key).map(|held| held.content.json(revision));
+        let current = object.as_ref().map(|object| object.json(revision));
+        if current != previous {
+            self.commit(Change { key, revision, previous, current }, object.map(Content::Lent));
+        }
+    }
+
+    fn commit(&mut self, change: Change, content: Option<Content>) {
+        let revision = change.revision;
+        match content {
+            Some(content) => self.objects.insert(change.key.clone(), Held { revision, content }),
+            None => self.objects.remove(&change.key),
         };
-        self.topic.append(Changes {
-            changes: vec![Arc::new(Change { key, revision, previous, current })],
-            through: revision,
-        });
+        self.topic.append(Changes { changes: vec![Arc::new(change)], through: revision });
     }
 }
 

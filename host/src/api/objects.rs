@@ -107,8 +107,8 @@ async fn get(
         namespace: target.namespace.clone().unwrap_or_default(),
         name: target.name.clone().unwrap_or_default(),
     };
-    let (head, found) = match state.own.list(id).filter(|_| *view == View::Own) {
-        Some((head, all)) => (head, all.into_iter().find(|found| found.key == key)),
+    let (head, found) = match state.own.get(id, &key).filter(|_| *view == View::Own) {
+        Some(own) => own,
         None => {
             let found = state.storage.get(id, &key).await?;
             let is_ahead = options.resource_version > Some(state.storage.head());

@@ -92,15 +92,23 @@ impl Search {
         let rows = match self.source {
             Source::Storage => self.open_stored(&state.storage).await?,
             Source::Own => {
-                let (head, found) = self.own(state)?;
+                let (head, matching) = self.own(state)?;
                 if self.after.is_none() && self.revision.is_some_and(|revision| revision < head) {
                     return Err(crate::storage::StorageError::Expired.into());
                 }
                 // There are no snapshots of these. A watch from the first page's revision makes up for that.
                 let revision = self.after.as_ref().map_or(head, |after| after.revision);
                 let after = self.after.as_ref().map(|after| &after.rank);
-                let rest = found.into_iter().filter(|(rank, _)| Some(rank) > after);
-                let reader = Reader::Held(rest.map(|(_, found)| found).collect());
+                let wanted = self.limit.map_or(u64::MAX, |limit| limit.saturating_add(self.offset));
+                let ranked = matching.map(|found| (self.rank(&found), found));
+                let mut page = BTreeMap::new();
+                for (rank, found) in ranked.filter(|(rank, _)| Some(rank) > after) {
+                    page.insert(rank, found);
+                    if page.len() as u64 > wanted {
+                        page.pop_last();
+                    }
+                }
+                let reader = Reader::Held(page.into_values().collect());
                 self.rows(revision, reader, self.offset)
             }
         };
@@ -110,7 +118,7 @@ impl Search {
     /// How many objects there are on all pages together.
     pub async fn count(&self, state: &State, revision: u64) -> Result<u64, ApiError> {
         if self.source == Source::Own {
-            return Ok(self.own(state)?.1.len() as u64);
+            return Ok(self.own(state)?.1.count() as u64);
         }
         let mut count = 0;
         for part in &self.parts {
@@ -120,12 +128,11 @@ impl Search {
         Ok(count)
     }
 
-    fn own(&self, state: &State) -> Result<(u64, BTreeMap<Rank, Found>), ApiError> {
+    fn own(&self, state: &State) -> Result<(u64, impl Iterator<Item = Found>), ApiError> {
         let part = self.parts.first().ok_or_else(ApiError::no_such_path)?;
         let (head, all) = state.own.list(&part.info.id).ok_or_else(ApiError::no_such_path)?;
         let matcher = Matcher::new(&part.filter);
-        let matching = all.into_iter().filter(|found| matcher.matches(&found.key, &found.json));
-        Ok((head, matching.map(|found| (self.rank(&found), found)).collect()))
+        Ok((head, all.filter(move |found| matcher.matches(&found.key, &found.json))))
     }
 
     async fn open_stored(&self, storage: &Storage) -> Result<Rows, ApiError> {

@@ -118,7 +118,8 @@ impl Folder {
             }
             if tree.scan(changes.being_written()).await {
                 // What two looks do not agree on may be half of a checkout.
-                for _ in 0..50 {
+                let looks = if changes.is_at_rest() { 0 } else { 50 };
+                for _ in 0..looks {
                     tokio::time::sleep(QUIET / 2).await;
                     if !tree.scan(changes.being_written()).await {
                         break;
@@ -162,15 +163,16 @@ impl Folder {
         let result = change(state);
         state.publisher.publish(&state.ledger);
         state.views.fill(&state.ledger, &state.publisher);
-        let (ledger, mut problems) = (state.ledger.clone(), state.outcome.problems.clone());
+        let (unsaved, mut problems) =
+            (record.unsaved(&state.ledger), state.outcome.problems.clone());
         let unconfirmed: Vec<_> =
             state.outcome.unconfirmed.iter().map(|(id, why)| format!("{id}: {why}")).collect();
         drop(guard);
-        problems.extend(
-            tokio::task::block_in_place(|| record.save(&ledger))
-                .err()
-                .map(|error| format!("{error:#}")),
-        );
+        if let Some(unsaved) = unsaved
+            && let Err(error) = tokio::task::block_in_place(|| record.save(unsaved))
+        {
+            problems.push(format!("{error:#}"));
+        }
         self.report.send_if_modified(|report| {
             let is_new = (&report.problems, &report.unconfirmed) != (&problems, &unconfirmed);
             (report.problems, report.unconfirmed) = (problems, unconfirmed);
@@ -238,7 +240,8 @@ pub async fn read_once(path: &Path, namespace: &str) -> Result<Vec<(Id, Value)>>
     anyhow::ensure!(reading.problems.is_empty(), "{}", reading.problems.join("; "));
     for (path, file) in &reading.files {
         let found = file.objects.clone().map_err(anyhow::Error::msg);
-        objects.extend_from_slice(&found.with_context(|| format!("in {}", path.display()))?);
+        let found = found.with_context(|| format!("in {}", path.display()))?;
+        objects.extend(found.iter().map(|(id, object)| (id.clone(), object.parse())));
     }
     Ok(objects)
 }

@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::condition::Condition;
 use crate::hub::records::{Metadata, Record, Spec};
 use crate::hub::{Id, name_of, uid_of};
+use crate::json_text::JsonText;
 use crate::own::column;
 use crate::resource::{ResourceInfo, ResourceType, group_of};
 
@@ -122,7 +123,7 @@ pub struct MemberStatus {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub held_message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub status: Option<super::work::Json>,
+    pub status: Option<JsonText>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

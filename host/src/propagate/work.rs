@@ -1,18 +1,15 @@
 //! `Work`: what has been released to one member. It is the lasting record that something of ours may be there.
 
-use std::borrow::Cow;
-use std::sync::Arc;
-
 use moorline_rules::kinds::Health;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use super::binding::{Template, condition_column, is_false};
 use crate::condition::{self, Condition};
 use crate::hub::Id;
 use crate::hub::records::{Record, Spec};
+use crate::json_text::JsonText;
 use crate::own::column;
 use crate::resource::{ResourceInfo, ResourceType};
 use crate::vault::Vault;
@@ -58,7 +55,7 @@ pub struct WorkSpec {
 #[serde(default)]
 pub struct Workload {
     /// The one object. Of a Secret it shows only which keys there are.
-    pub manifests: Vec<Json>,
+    pub manifests: Vec<JsonText>,
     /// A hash of the whole object.
     pub digest: String,
     /// A Secret, encrypted with the host's key.
@@ -107,7 +104,7 @@ pub struct ManifestStatus {
     /// The object in the member.
     pub identifier: Template,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub status: Option<Json>,
+    pub status: Option<JsonText>,
     pub health: Health,
 }
 
@@ -122,10 +119,6 @@ pub struct LastApplied {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub dependencies: Vec<Dependency>,
 }
-
-/// Any JSON, kept as text: a tree takes ten times the room.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Json(Arc<RawValue>);
 
 impl Spec for WorkSpec {
     type Status = WorkStatus;
@@ -143,7 +136,7 @@ impl Spec for WorkSpec {
 impl Workload {
     pub fn new(id: &Id, manifest: &Value, digest: String, vault: &Vault) -> Self {
         if !id.is_secret() {
-            return Self { manifests: vec![Json::of(manifest)], digest, sealed: None };
+            return Self { manifests: vec![JsonText::of(manifest)], digest, sealed: None };
         }
         let mut shown = manifest.clone();
         shown["metadata"].as_object_mut().map(|metadata| metadata.remove("annotations"));
@@ -154,7 +147,7 @@ impl Workload {
             }
         }
         Self {
-            manifests: vec![Json::of(&shown)],
+            manifests: vec![JsonText::of(&shown)],
             digest,
             sealed: Some(vault.seal(&manifest.to_string())),
         }
@@ -217,33 +210,6 @@ impl Work {
                 || !self.status.manifest_statuses.is_empty()
         };
         !self.spec.withdrawing && self.outcome().is_some_and(is_there)
-    }
-}
-
-impl Json {
-    pub fn of(value: &Value) -> Self {
-        Self(serde_json::value::to_raw_value(value).expect("a value is JSON").into())
-    }
-
-    pub fn parse(&self) -> Value {
-        serde_json::from_str(self.0.get()).unwrap_or_default()
-    }
-}
-
-/// A hub gives text back in its own spelling.
-impl PartialEq for Json {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.get() == other.0.get() || self.parse() == other.parse()
-    }
-}
-
-impl JsonSchema for Json {
-    fn schema_name() -> Cow<'static, str> {
-        "Json".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
     }
 }
 

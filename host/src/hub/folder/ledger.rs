@@ -11,20 +11,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::manifest::Id;
-use super::tree::Reading;
+use super::tree::{Objects, Reading};
 use crate::hub::{WriteError, uid_of};
+use crate::json_text::JsonText;
 use crate::text;
 
-#[derive(Clone)]
 pub struct Ledger {
     /// The folder that the objects came from.
     pub root: PathBuf,
     pub entries: BTreeMap<Id, Entry>,
     /// What each file held when it was last taken in, which need not be hashed again.
-    taken: HashMap<PathBuf, Arc<[(Id, Value)]>>,
+    taken: HashMap<Arc<Path>, Objects>,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Entry {
     pub uid: String,
     pub generation: u64,
@@ -62,7 +62,7 @@ impl Ledger {
     ) -> Outcome {
         let shown = |path: &Path| text::printable(&root.join(path).to_string_lossy());
         let (mut problems, mut declared) =
-            (reading.problems.clone(), BTreeMap::<&Id, Vec<(&PathBuf, &Value)>>::new());
+            (reading.problems.clone(), BTreeMap::<&Id, Vec<(&Arc<Path>, &JsonText)>>::new());
         for (path, file) in &reading.files {
             match &file.objects {
                 Err(cause) => problems.push(text::printable(&format!(
@@ -72,7 +72,10 @@ impl Ledger {
                 // That is how a file looks for a moment while it is saved, and for good if saving it failed.
                 Ok(objects)
                     if objects.is_empty()
-                        && self.entries.values().any(|entry| entry.file.as_ref() == Some(path)) =>
+                        && self
+                            .entries
+                            .values()
+                            .any(|entry| entry.file.as_deref() == Some(&**path)) =>
                 {
                     problems.push(format!(
                         "{} is empty; its last good objects stay until it is filled or removed",
@@ -98,7 +101,7 @@ impl Ledger {
                         .zip(taken.get(path))
                         .is_some_and(|(earlier, now)| Arc::ptr_eq(earlier, now)) => {}
                 [(path, object)] => {
-                    self.put(id.clone(), object.clone(), Some(path.clone()), &digest)
+                    self.put(id.clone(), object.parse(), Some(path.to_path_buf()), &digest)
                 }
                 [(one, _), (other, _), ..] => {
                     places.iter().for_each(|(path, _)| _ = taken.remove(*path));
@@ -260,7 +263,7 @@ pub fn new_uid() -> String {
 #[cfg(test)]
 mod tests {
     use super::super::manifest;
-    use super::super::tree::File;
+    use super::super::tree::{File, as_text};
     use super::*;
     use crate::files::Stamp;
 
@@ -275,9 +278,9 @@ mod tests {
             let objects = if names == "!" {
                 Err("line 1".into())
             } else {
-                Ok(manifest::parse(&documents.collect::<String>(), "").unwrap().into())
+                Ok(as_text(manifest::parse(&documents.collect::<String>(), "").unwrap()))
             };
-            (path.into(), File { stamp: Stamp::of(Path::new("")), objects })
+            (Path::new(path).into(), File { stamp: Stamp::of(Path::new("")), objects })
         };
         Reading { files: files.split_whitespace().map(file).collect(), ..Reading::default() }
     }

@@ -240,6 +240,8 @@ mod tests {
         let bomb = (1..30).fold("a0: &a0 [x, x]\n".to_owned(), |text, level| {
             format!("{text}a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1)
         });
+        let (open, close) = ("[".repeat(80), "]".repeat(80));
+        let deep_by_alias = format!("a: &a {open}x{close}\nb: {open}*a{close}\n");
         for (text, named) in [
             ("a: b\n  c: [", "line 2"),
             ("---\n{apiVersion: v1, kind: A, metadata: {name: a}}\n---\nreplicas: 3", "document 2"),
@@ -250,6 +252,7 @@ mod tests {
                 "`data`",
             ),
             ("just text", "not a Kubernetes object"),
+            (&deep_by_alias, "depth"),
             (&bomb, "line"),
         ] {
             let error = format!("{:#}", parse(text, "home").unwrap_err());

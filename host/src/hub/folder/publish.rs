@@ -45,43 +45,42 @@ impl Publisher {
     }
 
     pub fn publish(&mut self, ledger: &Ledger) {
+        let earlier_plurals = std::mem::take(&mut self.plurals);
         self.name_kinds(ledger);
-        let mut gone = std::mem::take(&mut self.published);
+        let is_renamed = earlier_plurals != self.plurals;
         for (id, entry) in &ledger.entries {
             let Some(object) = &entry.object else { continue };
-            let resource = ResourceType::new(
-                &id.group,
-                version_of(object),
-                &self.plurals[&(id.group.clone(), id.kind.clone())],
-            );
-            // The first two hold credentials, and members are published with their own status. The third is the host's.
-            if id.is_secret()
-                || resource.qualified_name() == pediaclusters().qualified_name()
-                || id.group == "moorline.io"
-            {
-                continue;
+            let is_same = |(_, held): &(_, Arc<Value>)| Arc::ptr_eq(held, object);
+            if is_renamed || !self.published.get(id).is_some_and(is_same) {
+                self.put(id, object);
             }
-            let earlier = gone
-                .get(id)
-                .filter(|(was, _)| *was == resource)
-                .map(|(_, earlier)| Arc::ptr_eq(earlier, object));
-            if earlier.is_some() {
-                gone.remove(id);
+        }
+        self.published.retain(|id, (resource, _)| {
+            let stays = ledger.entries.get(id).is_some_and(|entry| entry.object.is_some());
+            if !stays {
+                self.own.publish(resource, &id.namespace, &id.name, None);
             }
-            if earlier != Some(true) {
-                self.own.register(ResourceInfo::plain(
-                    resource.clone(),
-                    &id.kind,
-                    !id.namespace.is_empty(),
-                ));
+            stays
+        });
+    }
 
-                self.own.publish(&resource, &id.namespace, &id.name, Some(shown(id, object)));
-            }
-            self.published.insert(id.clone(), (resource, object.clone()));
+    fn put(&mut self, id: &Id, object: &Arc<Value>) {
+        let plural = &self.plurals[&(id.group.clone(), id.kind.clone())];
+        let resource = ResourceType::new(&id.group, version_of(object), plural);
+        if let Some((was, _)) = self.published.remove(id).filter(|(was, _)| *was != resource) {
+            self.own.publish(&was, &id.namespace, &id.name, None);
         }
-        for (id, (resource, _)) in gone {
-            self.own.publish(&resource, &id.namespace, &id.name, None);
+        // The first two hold credentials, and members are published with their own status. The third is the host's.
+        if id.is_secret()
+            || resource.qualified_name() == pediaclusters().qualified_name()
+            || id.group == "moorline.io"
+        {
+            return;
         }
+        let is_namespaced = !id.namespace.is_empty();
+        self.own.register(ResourceInfo::plain(resource.clone(), &id.kind, is_namespaced));
+        self.own.publish(&resource, &id.namespace, &id.name, Some(shown(id, object)));
+        self.published.insert(id.clone(), (resource, object.clone()));
     }
 
     /// From what the host knows, else from a CRD in the folder, else by the usual rule.

@@ -3,6 +3,7 @@
 //! Of a Secret only its identity and a keyed hash are kept. Other objects may hold credentials too, so each is sealed
 //! with a key that is not in this file.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -33,10 +34,14 @@ struct SavedObject {
 pub struct Record {
     path: PathBuf,
     vault: Vault,
-    saved: Option<Outline>,
+    saved: Option<u64>,
 }
 
-type Outline = (PathBuf, Vec<(Id, Entry)>);
+/// A copy of the ledger, which can be saved while that changes.
+pub struct Unsaved {
+    outline: u64,
+    content: Saved,
+}
 
 impl Record {
     pub fn open(path: &Path, vault: Vault) -> Result<(Self, Option<Ledger>)> {
@@ -55,28 +60,34 @@ impl Record {
         Ok((Self { path: path.into(), vault, saved: ledger.as_ref().map(outline) }, ledger))
     }
 
-    pub fn save(&mut self, ledger: &Ledger) -> Result<()> {
-        let outline = outline(ledger);
-        if self.saved.as_ref() != Some(&outline) {
-            let objects = ledger.entries.iter().map(|(id, entry)| {
-                let kept = entry.object.as_ref().filter(|_| !id.is_secret());
-                let sealed = kept.map(|object| self.vault.seal(&object.to_string()));
-                SavedObject { id: id.clone(), entry: entry.clone(), sealed }
-            });
-            data_dir::save(
-                &self.path,
-                &Saved { root: ledger.root.clone(), objects: objects.collect() },
-            )?;
-            self.saved = Some(outline);
+    pub fn unsaved(&self, ledger: &Ledger) -> Option<Unsaved> {
+        let outline = Some(outline(ledger)).filter(|now| Some(*now) != self.saved)?;
+        let copy = |(id, entry): (&Id, &Entry)| SavedObject {
+            id: id.clone(),
+            entry: entry.clone(),
+            sealed: None,
+        };
+        let objects = ledger.entries.iter().map(copy).collect();
+        Some(Unsaved { outline, content: Saved { root: ledger.root.clone(), objects } })
+    }
+
+    pub fn save(&mut self, Unsaved { outline, mut content }: Unsaved) -> Result<()> {
+        for SavedObject { id, entry, sealed } in &mut content.objects {
+            let kept = entry.object.take().filter(|_| !id.is_secret());
+            *sealed = kept.map(|object| self.vault.seal(&object.to_string()));
         }
+        data_dir::save(&self.path, &content)?;
+        self.saved = Some(outline);
         Ok(())
     }
 }
 
-fn outline(ledger: &Ledger) -> Outline {
-    let entries = ledger
-        .entries
-        .iter()
-        .map(|(id, entry)| (id.clone(), Entry { object: None, ..entry.clone() }));
-    (ledger.root.clone(), entries.collect())
+/// A hash of all but the objects themselves, for which their digests stand.
+fn outline(ledger: &Ledger) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    ledger.root.hash(&mut hasher);
+    for (id, Entry { uid, generation, created, digests, file, object: _ }) in &ledger.entries {
+        (id, uid, generation, created, digests, file).hash(&mut hasher);
+    }
+    hasher.finish()
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::manifest::{self, Id};
 use crate::files::{Stamp, require_regular};
+use crate::json_text::JsonText;
 use crate::{text, yaml};
 
 const MOST_ENTRIES: usize = 50_000;
@@ -25,7 +26,7 @@ pub struct Tree {
 /// Paths are relative to the root.
 #[derive(Default, PartialEq)]
 pub struct Reading {
-    pub files: BTreeMap<PathBuf, File>,
+    pub files: BTreeMap<Arc<Path>, File>,
     /// Why files may be missing from the reading.
     pub problems: Vec<String>,
     /// Whether a file is still being written.
@@ -35,7 +36,13 @@ pub struct Reading {
 #[derive(Clone)]
 pub struct File {
     pub stamp: Stamp,
-    pub objects: Result<Arc<[(Id, Value)]>, String>,
+    pub objects: Result<Objects, String>,
+}
+
+pub type Objects = Arc<[(Id, JsonText)]>;
+
+pub fn as_text(objects: Vec<(Id, Value)>) -> Objects {
+    objects.into_iter().map(|(id, object)| (id, JsonText::of(&object))).collect()
 }
 
 impl PartialEq for File {
@@ -113,15 +120,13 @@ impl Walk {
                     "it lies more than {DEEPEST} folders deep"
                 )));
             }
-            let names = fs::read_dir(&real)?
-                .take(MOST_ENTRIES + 1)
-                .map(|entry| Ok(entry?.file_name()))
-                .collect::<std::io::Result<Vec<_>>>()?;
+            let entries =
+                fs::read_dir(&real)?.take(MOST_ENTRIES + 1).collect::<std::io::Result<Vec<_>>>()?;
             above.push((metadata.dev(), metadata.ino()));
-            Ok(Some(names))
+            Ok(Some(entries))
         };
-        let names = match list() {
-            Ok(Some(names)) => names,
+        let entries = match list() {
+            Ok(Some(entries)) => entries,
             Ok(None) => return,
             Err(error) => {
                 return self.reading.problems.push(text::printable(&format!(
@@ -130,7 +135,11 @@ impl Walk {
                 )));
             }
         };
-        for name in names.iter().filter(|name| !name.as_encoded_bytes().starts_with(b".")) {
+        for entry in entries {
+            let name = entry.file_name();
+            if name.as_encoded_bytes().starts_with(b".") {
+                continue;
+            }
             self.entries += 1;
             if self.entries > MOST_ENTRIES || self.bytes > MOST_BYTES {
                 self.reading.problems = vec![format!(
@@ -140,21 +149,26 @@ impl Walk {
                 break;
             }
             let path = path.join(name);
-            if self.real_root.join(&path).is_dir() {
+            // Asking the open folder is twice as fast as resolving a path, but follows no link.
+            let metadata = match entry.metadata() {
+                Ok(metadata) if !metadata.is_symlink() => Some(metadata),
+                _ => fs::metadata(entry.path()).ok(),
+            };
+            if metadata.as_ref().is_some_and(fs::Metadata::is_dir) {
                 self.folder(&path, above);
             } else if path.extension().is_some_and(|extension| {
                 ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
             }) {
-                self.file(path);
+                self.file(path.into(), metadata.as_ref());
             }
         }
         above.pop();
     }
 
-    fn file(&mut self, path: PathBuf) {
+    fn file(&mut self, path: Arc<Path>, metadata: Option<&fs::Metadata>) {
         let real = self.real_root.join(&path);
-        let (stamp, last) = (Stamp::of(&real), self.last.files.get(&path));
-        self.bytes += fs::metadata(&real).map_or(0, |file| file.len().min(yaml::LARGEST_FILE));
+        let (stamp, last) = (Stamp::from(metadata), self.last.files.get(&path));
+        self.bytes += metadata.map_or(0, |file| file.len().min(yaml::LARGEST_FILE));
         let file = if self.being_written.contains(&real) {
             self.reading.is_busy = true;
             last.cloned()
@@ -165,7 +179,7 @@ impl Walk {
                 .and_then(|()| manifest::parse(&yaml::read(&real)?, &self.namespace));
             Some(File {
                 stamp,
-                objects: objects.map(Arc::from).map_err(|error| format!("{error:#}")),
+                objects: objects.map(as_text).map_err(|error| format!("{error:#}")),
             })
         };
         self.reading.files.extend(file.map(|file| (path, file)));

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::journal::Journal;
 use super::{Keeping, Record, Spec};
 use crate::hub::{Name, WriteError, folder};
-use crate::own::OwnObjects;
+use crate::own::{Lent, OwnObjects};
 use crate::replica::{Replica, Standing};
 use crate::resource::{ResourceInfo, ResourceType, timestamp};
 
@@ -38,8 +39,9 @@ impl Local {
             ..info
         });
         for (name, record) in records {
-            own.publish(&resource, &name.0, &name.1, Some(record.to_value()));
-            replica.set(name, Some(Arc::new(record)));
+            let record = Arc::new(record);
+            own.lend(&resource, &name.0, &name.1, Some(record.clone()));
+            replica.set(name, Some(record));
         }
         replica.stand(Standing::Current);
         Ok(Self(Mutex::new(Some(Lasting { journal, own, resource }))))
@@ -106,6 +108,14 @@ impl Local {
     }
 }
 
+impl<S: Spec> Lent for Record<S> {
+    fn json(&self, revision: u64) -> Bytes {
+        let mut served = self.clone();
+        served.metadata.resource_version = revision.to_string();
+        served.to_json().into()
+    }
+}
+
 fn current<S: Spec>(record: &Record<S>, replica: &Held<S>) -> Result<Arc<Record<S>>, WriteError> {
     let is_current = |held: &Arc<Record<S>>| {
         held.metadata.uid == record.metadata.uid
@@ -128,7 +138,7 @@ fn commit<S: Spec>(
         journal
             .append(&name, shown.as_ref(), all)
             .map_err(|error| WriteError::Failed(format!("{error:#}")))?;
-        own.publish(resource, &name.0, &name.1, shown.map(|record| record.to_value()));
+        own.lend(resource, &name.0, &name.1, shown.map(|record| record as Arc<dyn Lent>));
     }
     replica.set(name, record);
     Ok(())

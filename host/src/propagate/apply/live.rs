@@ -12,10 +12,10 @@ use super::Task;
 use super::request::MANAGER;
 use crate::hub::records::HUB_LABEL;
 use crate::hub::{Id, Name, is_deleting, uid_of};
+use crate::json_text::JsonText;
 use crate::listwatch::{Part, Source};
 use crate::propagate::binding::Template;
 use crate::propagate::queue::Queue;
-use crate::propagate::work::Json;
 use crate::propagate::{DIGEST, names};
 use crate::replica::{Replica, Standing};
 use crate::resource::{ResourceInfo, ResourceType};
@@ -27,7 +27,7 @@ pub struct Live {
     pub digest: String,
     pub fields: String,
     pub is_deleting: bool,
-    pub status: Option<Json>,
+    pub status: Option<JsonText>,
     pub health: Health,
 }
 
@@ -152,7 +152,7 @@ impl Watch {
                 .interpreter
                 .reflect(&object)
                 .filter(Value::is_object)
-                .map(|status| Json::of(&status)),
+                .map(|status| JsonText::of(&status)),
             health: self.interpreter.health(&object),
         })
     }

@@ -1,0 +1,39 @@
+//! Any JSON, kept as text: a tree takes ten times the room.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JsonText(Arc<RawValue>);
+
+impl JsonText {
+    pub fn of(value: &Value) -> Self {
+        Self(serde_json::value::to_raw_value(value).expect("a value is JSON").into())
+    }
+
+    pub fn parse(&self) -> Value {
+        serde_json::from_str(self.0.get()).unwrap_or_default()
+    }
+}
+
+/// A hub gives text back in its own spelling.
+impl PartialEq for JsonText {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.get() == other.0.get() || self.parse() == other.parse()
+    }
+}
+
+impl JsonSchema for JsonText {
+    fn schema_name() -> Cow<'static, str> {
+        "Json".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+    }
+}
