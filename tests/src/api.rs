@@ -11,11 +11,14 @@ use ureq::{Agent, Body};
 
 use crate::{PATIENCE, Watch};
 
-/// TLS settings with the one crypto provider that the workspace builds.
+/// The one crypto provider that the workspace builds.
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, which the lab does not need")]
+pub fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 pub(crate) fn tls() -> TlsConfigBuilder {
-    TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+    TlsConfig::builder().unversioned_rustls_crypto_provider(crypto())
 }
 
 /// A server, a base path and the headers to send. The methods that return `Self` leave the original as it is.

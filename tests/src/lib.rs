@@ -44,7 +44,7 @@ pub mod tools;
 mod wait;
 mod watch;
 
-pub use api::{Api, Response, escape};
+pub use api::{Api, Response, crypto, escape};
 pub use audit::AuditEvent;
 pub use author::Author;
 pub use cluster::{Cluster, ClusterBuilder, shared_pair};
@@ -55,6 +55,7 @@ pub use installation::Installation;
 pub use kubeconfig::{Member, kubeconfig};
 pub use kubectl::Kubectl;
 pub use pki::{Authority, Identity};
+pub use port::Port;
 pub use postgres::{Database, Postgres};
 pub use process::{Process, Usage, stdout_of};
 pub use proxy::Proxy;

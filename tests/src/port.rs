@@ -9,7 +9,7 @@ use crate::paths;
 
 /// A port that stays free while its server is stopped: it lies below the range that the kernel gives to outgoing
 /// connections, and a file lock keeps other labs away.
-pub(crate) struct Port {
+pub struct Port {
     pub number: u16,
     _claim: File,
 }

@@ -52,7 +52,7 @@ pub struct Process {
 }
 
 /// What a process has consumed since it started.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
     /// User and system time, over all threads.
     pub cpu: Duration,

@@ -1,20 +1,38 @@
 //! The benchmarks, a module each. They print Markdown tables for `docs/performance.md`.
 
+mod fleet;
 mod hosts;
 mod idle;
+mod peer;
 mod plugins;
 mod propagate;
+mod scripted;
 mod search;
 mod sync;
 mod teardown;
+mod watchers;
 
+use std::path::Path;
 use std::time::{Duration, Instant};
+use std::{fs, io, thread};
 
-use anyhow::Result;
-use moorline_tests::{Cluster, Database, HostBuilder, Postgres, pods};
+use anyhow::{Result, ensure};
+use moorline_tests::{
+    Api, Cluster, Database, HostBuilder, Postgres, eventually_within, paths, pods,
+};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Choice {
+    #[command(subcommand)]
+    named: Option<Benchmark>,
+    #[command(flatten)]
+    side_by_side: peer::Options,
+}
 
 #[derive(clap::Subcommand)]
-pub enum Benchmark {
+enum Benchmark {
     /// The first sync of a member's pods, with the default filters
     Sync(sync::Options),
     /// A call to a filter, a load from the cache, many reloads and many plugins
@@ -29,10 +47,20 @@ pub enum Benchmark {
     Teardown(teardown::Options),
     /// Three hosts on PostgreSQL: the delay of a change, and the time to take members over
     Hosts(hosts::Options),
+    /// A thousand watchers under a steady rate of changes, from a scripted member
+    Watchers(watchers::Options),
+    /// The first sync of a thousand scripted members
+    Fleet(fleet::Options),
+}
+
+impl Choice {
+    pub fn run(&self) -> Result<()> {
+        self.named.as_ref().map_or_else(|| peer::run(&self.side_by_side), Benchmark::run)
+    }
 }
 
 impl Benchmark {
-    pub fn run(&self) -> Result<()> {
+    fn run(&self) -> Result<()> {
         match self {
             Self::Sync(options) => sync::run(options),
             Self::Plugins(options) => plugins::run(options),
@@ -41,6 +69,8 @@ impl Benchmark {
             Self::Idle(options) => idle::run(options),
             Self::Propagate(options) => propagate::run(options),
             Self::Teardown(options) => teardown::run(options),
+            Self::Watchers(options) => watchers::run(options),
+            Self::Fleet(options) => fleet::run(options),
         }
     }
 }
@@ -101,6 +131,42 @@ fn cluster_with_pods(count: usize) -> Result<Cluster> {
         eprintln!("Created {end} of {count} pods in {:.0?}", start.elapsed());
     }
     Ok(cluster)
+}
+
+/// Garbage left by earlier work would be counted as the member's cost, and flatter the host.
+fn wait_until_idle(cluster: &Cluster) -> Result<()> {
+    eventually_within(Duration::from_secs(300), "the member is idle", || {
+        let before = cluster.usage()?.cpu;
+        thread::sleep(Duration::from_secs(2));
+        let spent = cluster.usage()?.cpu - before;
+        ensure!(spent < Duration::from_millis(100), "it used {spent:?} of CPU in 2 s");
+        Ok(())
+    })
+}
+
+/// The time until the whole answer to a GET has been read, and its size.
+fn read(fleet: &Api, path: &str) -> Result<(Duration, u64)> {
+    let start = Instant::now();
+    let response = fleet.open("GET", path, &[])?;
+    ensure!(response.status() == 200, "{path} answered {}", response.status());
+    let bytes = io::copy(&mut response.into_body().into_reader(), &mut io::sink())?;
+    Ok((start.elapsed(), bytes))
+}
+
+fn size_of_files(dir: &Path) -> Result<u64> {
+    paths::files_under(dir)?.iter().map(|file| Ok(fs::metadata(file)?.len())).sum()
+}
+
+/// The host inherits the limit.
+fn allow_many_files() -> Result<()> {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, most, most)?)
+}
+
+/// Of at least one time, by nearest rank.
+fn percentile(times: &mut [Duration], rank: usize) -> Duration {
+    times.sort_unstable();
+    times[(times.len() * rank).div_ceil(100) - 1]
 }
 
 fn mebibytes(bytes: u64) -> f64 {

@@ -23,9 +23,8 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         harness: Vec<String>,
     },
-    /// Measure a release build
-    #[command(subcommand)]
-    Bench(bench::Benchmark),
+    /// Measure a release build: beside Clusterpedia, or by the benchmark that is named
+    Bench(bench::Choice),
     /// Make the release archive, with its checksum
     Dist(dist::Options),
     /// Build the container image as an OCI archive, with buildah, podman or docker

@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 use moorline_tests::{Api, Cluster, Host, Installation, Postgres, Watch, objects};
 use serde_json::json;
 
+use super::percentile;
 use crate::cargo::HostChoice;
 
 const MAPS: &str = "/api/v1/namespaces/bench/configmaps";
@@ -57,12 +58,11 @@ pub fn run(options: &Options) -> Result<()> {
         );
         thread::sleep(Duration::from_millis(50));
     }
-    delays.sort();
     println!("Three hosts, {members} members\n\n| | |\n|---|---|");
     println!(
         "| From sending a change to a member until a watcher on another host has it | median {:.1?}, 99th percentile {:.1?} |",
-        delays[delays.len() / 2],
-        delays[delays.len() * 99 / 100]
+        percentile(&mut delays, 50),
+        percentile(&mut delays, 99)
     );
 
     for (what, is_clean) in [("`kill -9`", false), ("SIGTERM", true)] {

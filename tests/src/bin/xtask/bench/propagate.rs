@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use moorline_tests::{Api, Cluster, Host, eventually_within, objects, paths};
 use serde_json::{Value, json};
 
-use super::mebibytes;
+use super::{mebibytes, percentile};
 use crate::cargo::HostChoice;
 
 const NAMESPACE: &str = "bench";
@@ -84,8 +84,7 @@ pub fn run(options: &Options) -> Result<()> {
         let mut times = (0..options.edits)
             .map(|number| time_edit(&hub, &members, number % count, &format!("edit-{number}")))
             .collect::<Result<Vec<_>>>()?;
-        times.sort();
-        let [median, p99] = [50, 99].map(|rank| times[(times.len() * rank).div_ceil(100) - 1]);
+        let [median, p99] = [50, 99].map(|rank| percentile(&mut times, rank));
         println!("| An edit reaches both: median, p99 | {median:.0?}, {p99:.0?} |");
 
         thread::sleep(REST / 3);

@@ -3,14 +3,13 @@
 //! The larger fleet is the same cluster joined under ten names: an API server that held 200,000 pods would need more
 //! memory than most machines have. Ten times as many objects match there, so limits keep the answers the same size.
 
-use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use moorline_tests::{Api, Cluster, Host, escape, events, eventually_within, pods};
 use serde_json::Value;
 
-use super::{Storage, Store, cluster_with_pods, mebibytes};
+use super::{Storage, Store, cluster_with_pods, mebibytes, percentile, read};
 use crate::cargo::HostChoice;
 
 const PODS: &str = "/api/v1/pods";
@@ -126,18 +125,9 @@ fn measure(host: &Host, store: &Store, path: &str, runs: u32) -> Result<String> 
     let spent = || anyhow::Ok(host.process().usage()?.cpu + store.cpu()?);
     let before = spent()?;
     let mut times = (0..runs).map(|_| Ok(read(fleet, path)?.0)).collect::<Result<Vec<_>>>()?;
-    times.sort();
     let cpu = spent()?.saturating_sub(before) / runs;
-    let [median, cpu] = [times[times.len() / 2], cpu].map(|time| time.as_secs_f64() * 1000.0);
+    let [median, cpu] = [percentile(&mut times, 50), cpu].map(|time| time.as_secs_f64() * 1000.0);
     Ok(format!("{median:.1} ms, CPU {cpu:.0} ms ({items})"))
-}
-
-fn read(fleet: &Api, path: &str) -> Result<(Duration, u64)> {
-    let start = Instant::now();
-    let response = fleet.open("GET", path, &[])?;
-    ensure!(response.status() == 200, "{path} answered {}", response.status());
-    let bytes = io::copy(&mut response.into_body().into_reader(), &mut io::sink())?;
-    Ok((start.elapsed(), bytes))
 }
 
 /// On a host that has just started, so that no earlier peak hides this one.

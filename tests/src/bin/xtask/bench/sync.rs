@@ -1,13 +1,12 @@
 //! What the first sync costs the host, beside what serving it costs the member in the same run.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
-use std::{fs, io, thread};
+use std::{fs, io};
 
 use anyhow::{Result, ensure};
-use moorline_tests::{Cluster, Host, HostBuilder, eventually_within, paths};
+use moorline_tests::{Cluster, Host, HostBuilder, eventually_within};
 
-use super::{Storage, Store, cluster_with_pods, mebibytes};
+use super::{Storage, Store, cluster_with_pods, mebibytes, size_of_files, wait_until_idle};
 use crate::cargo::HostChoice;
 
 #[derive(clap::Args)]
@@ -122,25 +121,10 @@ fn measure(host: &HostBuilder, cluster: &Cluster, options: &Options) -> Result<M
     })
 }
 
-/// Garbage left by earlier work would be counted as the member's cost, and flatter the host.
-fn wait_until_idle(cluster: &Cluster) -> Result<()> {
-    eventually_within(Duration::from_secs(300), "the member is idle", || {
-        let before = cluster.usage()?.cpu;
-        thread::sleep(Duration::from_secs(2));
-        let spent = cluster.usage()?.cpu - before;
-        ensure!(spent < Duration::from_millis(100), "it used {spent:?} of CPU in 2 s");
-        Ok(())
-    })
-}
-
 fn count_pods(host: &Host) -> Result<usize> {
     let api =
         host.fleet().accepting("application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1");
     api.pages("/api/v1/pods", 500)
         .map(|page| Ok(page?["items"].as_array().map_or(0, Vec::len)))
         .sum()
-}
-
-fn size_of_files(dir: &Path) -> Result<u64> {
-    paths::files_under(dir)?.iter().map(|file| Ok(fs::metadata(file)?.len())).sum()
 }

@@ -1,0 +1,43 @@
+//! Draws the ratios as bars on a logarithmic scale, each with a mark at its goal.
+
+use super::report::{Ratio, rounded};
+
+const WIDTH: f64 = 720.0;
+const ROW: f64 = 28.0;
+const TOP: f64 = 64.0;
+/// Where a ratio of one is, and how wide a factor of ten.
+const EVEN: f64 = 270.0;
+const DECADE: f64 = 190.0;
+
+pub fn draw(pods: u32, ratios: &[Ratio]) -> String {
+    let x = |ratio: f64| (EVEN + ratio.log10() * DECADE).clamp(EVEN - 50.0, WIDTH - 50.0).round();
+    let bottom = TOP + ROW * ratios.len() as f64;
+    let mut parts = vec![
+        format!(
+            r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{}" font-family="sans-serif" font-size="13">"#,
+            bottom + 32.0
+        ),
+        r#"<rect width="100%" height="100%" fill="white"/>"#.into(),
+        format!(
+            r#"<text x="16" y="26" font-size="16" font-weight="bold">Clusterpedia's cost as a multiple of Moorline's, on {pods} pods</text>"#
+        ),
+        r#"<text x="16" y="46" fill="dimgray">Longer is better. A black mark is the goal; orange misses it.</text>"#.into(),
+    ];
+    for tick in [1.0, 10.0, 100.0] {
+        let (x, below) = (x(tick), bottom + 18.0);
+        parts.push(format!(r#"<path d="M{x} {TOP}V{bottom}" stroke="lightgray"/>"#));
+        parts.push(format!(r#"<text x="{x}" y="{below}" text-anchor="middle">{tick}×</text>"#));
+    }
+    for (row, Ratio { name, value, goal }) in ratios.iter().enumerate() {
+        let (middle, end, mark) = (TOP + ROW * (row as f64 + 0.5), x(*value), x(*goal));
+        let (line, label) = (middle + 5.0, end.max(mark) + 8.0);
+        let colour = if value >= goal { "steelblue" } else { "darkorange" };
+        parts.extend([
+            format!(r#"<text x="16" y="{line}">{name}</text>"#),
+            format!(r#"<path d="M{EVEN} {middle}H{end}" stroke="{colour}" stroke-width="16"/>"#),
+            format!(r#"<path d="M{mark} {}v22" stroke="black" stroke-width="2"/>"#, middle - 11.0),
+            format!(r#"<text x="{label}" y="{line}">{}×</text>"#, rounded(*value)),
+        ]);
+    }
+    parts.join("\n") + "\n</svg>\n"
+}
