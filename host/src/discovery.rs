@@ -16,7 +16,6 @@ mod follow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::api::{Api, ApiResource, DynamicObject};
 use moorline_sdk::json::Json;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -27,7 +26,6 @@ use self::crds::Crds;
 use self::follow::Followed;
 use crate::backoff::{Backoff, jittered};
 use crate::listwatch::{JSON, SourceError, fetch};
-use crate::resource::ResourceInfo;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// Lets a burst of changes, such as a chart's CRDs, share one reading.
@@ -123,40 +121,6 @@ impl Discovery {
                 .map(String::from)),
             Err(SourceError::Forbidden(_) | SourceError::NotFound) => Ok(None),
             Err(error) => Err(error),
-        }
-    }
-
-    /// A client for the objects that have this `apiVersion` and `kind`, in one namespace or in all.
-    pub fn api_for_kind(
-        &self,
-        api_version: &str,
-        kind: &str,
-        namespace: Option<&str>,
-    ) -> Option<Api<DynamicObject>> {
-        Some(self.api(self.current()?.by_kind(api_version, kind)?, namespace))
-    }
-
-    /// A client for a resource at its preferred version, in one namespace or in all.
-    pub fn api_for_resource(
-        &self,
-        group: &str,
-        plural: &str,
-        namespace: Option<&str>,
-    ) -> Option<Api<DynamicObject>> {
-        Some(self.api(self.current()?.by_resource(group, plural)?, namespace))
-    }
-
-    fn api(&self, info: &ResourceInfo, namespace: Option<&str>) -> Api<DynamicObject> {
-        let resource = ApiResource {
-            group: info.id.group.clone(),
-            version: info.id.version.clone(),
-            api_version: info.id.api_version(),
-            kind: info.kind.clone(),
-            plural: info.id.plural.clone(),
-        };
-        match namespace.filter(|_| info.namespaced) {
-            Some(namespace) => Api::namespaced_with(self.0.client.clone(), namespace, &resource),
-            None => Api::all_with(self.0.client.clone(), &resource),
         }
     }
 

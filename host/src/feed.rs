@@ -8,6 +8,8 @@
 //! - A subscription gets every change after its revision, once and in order, or else an error.
 //! - A slow watcher holds nobody up, and costs a bounded amount of memory.
 
+#[cfg(test)]
+mod tests;
 mod topic;
 
 use std::collections::HashMap;

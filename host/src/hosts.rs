@@ -30,7 +30,6 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub use self::exchange::Exchange;
-pub use self::join::IDENTITY_SECRET;
 use self::join::Tenant;
 pub use self::lead::Lead;
 use self::steward::Steward;

@@ -13,6 +13,7 @@ pub mod crds;
 pub mod crypto;
 pub mod data_dir;
 pub mod discovery;
+pub mod exchange;
 pub mod feed;
 pub mod files;
 pub mod fleet;

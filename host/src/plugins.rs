@@ -8,6 +8,8 @@
 
 mod built_in;
 mod chain;
+#[cfg(test)]
+pub(crate) mod fixture;
 mod last_good;
 mod matching;
 mod predicates;

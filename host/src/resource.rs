@@ -45,7 +45,11 @@ pub fn api_version(group: &str, version: &str) -> String {
 }
 
 pub fn group_of(api_version: &str) -> &str {
-    api_version.split_once('/').map_or("", |(group, _)| group)
+    group_and_version(api_version).0
+}
+
+pub fn group_and_version(api_version: &str) -> (&str, &str) {
+    api_version.split_once('/').unwrap_or(("", api_version))
 }
 
 /// The URL path under which a group version is served.
@@ -60,6 +64,10 @@ pub fn collection_path(resource: &ResourceType, namespace: &str) -> String {
         "" => format!("{api}/{plural}"),
         _ => format!("{api}/namespaces/{}/{plural}", path_segment(namespace)),
     }
+}
+
+pub fn object_path(resource: &ResourceType, namespace: &str, name: &str) -> String {
+    format!("{}/{}", collection_path(resource, namespace), path_segment(name))
 }
 
 /// A time as Kubernetes writes it: in UTC, to the second.

@@ -144,6 +144,13 @@ impl Placement {
         self.terms().iter().any(|term| term.tier(traits).is_some())
     }
 
+    /// The name of the first affinity that admits all these members. A lone affinity's is empty.
+    pub fn affinity_for(&self, members: &[&Traits]) -> Option<String> {
+        let admits_all =
+            |term: &&AffinityTerm| members.iter().all(|traits| term.tier(traits).is_some());
+        self.terms().iter().find(admits_all).map(|term| term.affinity_name.clone())
+    }
+
     /// The groups to try, in order. A lone affinity is a group without a name.
     pub(crate) fn terms(&self) -> std::borrow::Cow<'_, [AffinityTerm]> {
         if !self.cluster_affinities.is_empty() {

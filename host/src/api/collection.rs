@@ -24,7 +24,7 @@ use super::route::{SEARCH_GROUP, SEARCH_VERSION};
 use super::rows::{Search, Source};
 use super::token;
 use crate::fleet::{Missing, Phase, State};
-use crate::resource::{ResourceInfo, ResourceType, api_version};
+use crate::resource::{ResourceInfo, ResourceType, api_version, group_and_version};
 
 const KIND: &str = "CollectionResource";
 
@@ -191,7 +191,7 @@ fn object_layout() -> Layout {
             |path: &[&str]| Json::new(json).at(path).and_then(Json::as_str).unwrap_or_default();
         let (api_version, created) =
             (text(&["apiVersion"]), text(&["metadata", "creationTimestamp"]));
-        let (group, version) = api_version.split_once('/').unwrap_or(("", &api_version));
+        let (group, version) = group_and_version(&api_version);
         let age = created
             .parse()
             .map_or("<unknown>".into(), |created| moorline_tables::age(created, now));

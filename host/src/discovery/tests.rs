@@ -168,12 +168,9 @@ async fn classic_documents_give_the_same_catalog() {
     }
     server.start();
     assert_eq!(server.after(1).await, state("widgets/v1 widgets.a/v2 widgets.a/v1", "dead"));
-    let url = |api: Option<Api<DynamicObject>>| api.unwrap().resource_url().to_owned();
-    assert_eq!(url(server.discovery.api_for_resource("a", "widgets", None)), "/apis/a/v2/widgets");
-    assert_eq!(
-        url(server.discovery.api_for_kind("a/v1", "Widget", Some("shop"))),
-        "/apis/a/v1/namespaces/shop/widgets"
-    );
+    let catalog = server.discovery.current().unwrap();
+    assert_eq!(catalog.by_resource("a", "widgets").unwrap().id.version, "v2");
+    assert_eq!(catalog.by_kind("a/v1", "Widget").unwrap().id.plural, "widgets");
 }
 
 #[tokio::test(start_paused = true)]

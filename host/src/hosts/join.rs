@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use http::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
@@ -14,13 +15,15 @@ use crate::backoff::Backoff;
 use crate::config::Tuning;
 use crate::data_dir::{self, DataDir};
 use crate::discovery::Discovery;
+use crate::exchange::{Call, Refusal, Server};
 use crate::hub::Hub;
 use crate::identity::Identity;
 use crate::resource::path_segment;
 use crate::storage::Storage;
 use crate::text;
 
-pub const IDENTITY_SECRET: &str = "moorline-identity";
+const PATIENCE: Duration = Duration::from_secs(15);
+const IDENTITY_SECRET: &str = "moorline-identity";
 const SECRET_KEY: &str = "identity.json";
 
 const RESERVATION: Duration = Duration::from_secs(5);
@@ -97,30 +100,28 @@ async fn ask(hub: &Hub, tuning: Tuning, own: &Identity) -> Result<(String, Ident
     let client = hub.connection().expect("the hub is a cluster").client();
     let namespace = text::printable(hub.namespace());
     let secrets = format!("/api/v1/namespaces/{}/secrets", path_segment(hub.namespace()));
-    let send = async |request: http::request::Builder, body: Vec<u8>| {
-        let request = request.header(http::header::CONTENT_TYPE, "application/json").body(body);
-        client.request::<Value>(request.map_err(kube::Error::HttpError)?).await
-    };
-    let fetch = || send(http::Request::get(format!("{secrets}/{IDENTITY_SECRET}")), Vec::new());
+    let server = Server { client: &client, title: "the hub", patience: PATIENCE };
+    let path = format!("{secrets}/{IDENTITY_SECRET}");
+    let fetch = || server.text(Call::new(Method::GET, &path, String::new()));
     let secret = match fetch().await {
-        Err(kube::Error::Api(status)) if status.code == 404 => {
+        Err(Refusal { code: Some(404), .. }) => {
             let data = json!({SECRET_KEY: BASE64_STANDARD.encode(json!(own).to_string())});
             let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": IDENTITY_SECRET}, "data": data});
-            match send(http::Request::post(&secrets), secret.to_string().into()).await {
-                Err(kube::Error::Api(status)) if status.code == 409 => fetch().await,
+            match server.text(Call::new(Method::POST, &secrets, secret.to_string())).await {
+                Err(Refusal { code: Some(409), .. }) => fetch().await,
                 created => created,
             }
         }
         found => found,
     };
-    let secret = secret.map_err(|error| match error {
-        kube::Error::Api(status) if matches!(status.code, 401 | 403 | 404) => Failure::Refused(anyhow!(
-            "cannot share the serving identity through the hub: {}; let this host get and create Secrets in the \
-             namespace `{namespace}`, which must exist, or pass another --hub-namespace",
-            text::printable(&status.message)
+    let secret = secret.map_err(|Refusal { code, message, .. }| match (code, text::printable(&message)) {
+        (Some(401 | 403 | 404), message) => Failure::Refused(anyhow!(
+            "cannot share the serving identity through the hub: {message}; let this host get and create Secrets in the \
+             namespace `{namespace}`, which must exist, or pass another --hub-namespace"
         )),
-        other => Failure::Passing(text::explain(&other)),
+        (_, message) => Failure::Passing(message),
     })?;
+    let secret: Value = serde_json::from_str(&secret).unwrap_or_default();
     let read = || {
         serde_json::from_slice(&BASE64_STANDARD.decode(secret["data"][SECRET_KEY].as_str()?).ok()?)
             .ok()

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::sync::{Notify, watch};
 
 use super::overlay::Overlay;
-use crate::resource::{ResourceType, usual_plural};
+use crate::resource::{ResourceType, group_and_version, usual_plural};
 
 pub const UNREAD: &str = "the hub has not been read yet";
 const MOST_WITNESSED: usize = 4096;
@@ -65,7 +65,7 @@ impl Selector {
     }
 
     pub fn of_kind(api_version: &str, kind: &str) -> Self {
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let (group, version) = group_and_version(api_version);
         Self {
             kind: Some(kind.into()),
             ..Self::all(&ResourceType::new(group, version, &usual_plural(kind)))

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 use super::WriteError;
 use super::cluster::Cluster;
 use super::view::{is_deleting, name_of, uid_of};
+use crate::exchange::{Call, MERGE_PATCH, Refusal, Server};
+use crate::listwatch::JSON;
 use crate::resource::{ResourceInfo, path_segment};
 use crate::text;
 
 const PATIENCE: Duration = Duration::from_secs(15);
-pub const JSON: &str = "application/json";
-const MERGE_PATCH: &str = "application/merge-patch+json";
 
 impl Cluster {
     pub async fn set_status(&self, object: &Value, status: Value) -> Result<(), WriteError> {
@@ -84,41 +84,22 @@ impl Cluster {
         &self,
         method: Method,
         path: String,
-        content_type: &str,
+        content_type: &'static str,
         body: String,
     ) -> Result<String, WriteError> {
-        let request =
-            http::Request::builder().method(method).uri(format!("{path}?fieldManager=moorline"));
-        let request =
-            request.header(http::header::CONTENT_TYPE, content_type).body(body.into_bytes());
-        let request = request.map_err(|error| WriteError::Failed(error.to_string()))?;
-        match tokio::time::timeout(PATIENCE, self.connection.client().request_text(request)).await {
-            Ok(Ok(answer)) => Ok(answer),
-            Ok(Err(kube::Error::Api(status)))
-                if matches!(status.code, 404 | 409) || status.message.contains("metadata.uid") =>
-            {
-                Err(WriteError::Conflict)
-            }
+        let (client, path) = (self.connection.client(), format!("{path}?fieldManager=moorline"));
+        let hub = Server { client: &client, title: "the hub", patience: PATIENCE };
+        let answer = hub.text(Call { content_type, ..Call::new(method, &path, body) }).await;
+        answer.map_err(|Refusal { code, message, fields, .. }| match code {
+            Some(404 | 409) => WriteError::Conflict,
+            _ if message.contains("metadata.uid") => WriteError::Conflict,
             // The server's message quotes the values that it finds invalid, and those may be credentials.
-            Ok(Err(kube::Error::Api(status))) if matches!(status.code, 400 | 422) => {
-                let causes = status.details.iter().flat_map(|details| &details.causes);
-                let fields: Vec<_> = causes
-                    .map(|cause| cause.field.as_str())
-                    .filter(|field| !field.is_empty())
-                    .collect();
-                Err(WriteError::Failed(text::printable(&format!(
-                    "the hub finds it invalid: {}",
-                    fields.join(", ")
-                ))))
-            }
-            Ok(Err(kube::Error::Api(status))) => Err(WriteError::Failed(text::printable(
-                &format!("the hub answered {}: {}", status.code, status.message),
+            Some(400 | 422) => WriteError::Failed(text::printable(&format!(
+                "the hub finds it invalid: {}",
+                fields.join(", ")
             ))),
-            Ok(Err(error)) => Err(WriteError::Failed(text::explain(&error))),
-            Err(_) => {
-                Err(WriteError::Failed(format!("the hub did not answer within {PATIENCE:?}")))
-            }
-        }
+            _ => WriteError::Failed(text::printable(&message)),
+        })
     }
 }
 

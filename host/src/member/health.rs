@@ -53,7 +53,29 @@ impl Health {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_last_two_probes_decide_and_a_recovery_is_seen_within_the_longest_backoff(
+            probes in prop::collection::vec(prop::bool::weighted(0.3), 1..60),
+            interval in (1..600_000_u64).prop_map(Duration::from_millis),
+        ) {
+            let mut health = Health::Unknown;
+            for (count, answered) in probes.iter().enumerate() {
+                health = health.after(*answered);
+                prop_assert_eq!(health.syncs(), probes[count.saturating_sub(1)..=count].contains(&true));
+                let pause = health.next_probe(interval);
+                let allowed = if health.syncs() { Duration::ZERO..=interval } else { FIRST_BACKOFF..=LONGEST_BACKOFF };
+                prop_assert!(allowed.contains(&pause), "{:?} after {:?}", pause, health);
+            }
+        }
+    }
 
     #[test]
     fn only_two_lost_probes_in_a_row_stop_a_running_member() {

@@ -1,13 +1,11 @@
 //! What the chain answers for a folder of real components.
 
-use std::fs;
 use std::ops::ControlFlow;
 
-use clap::{Args, FromArgMatches};
 use serde_json::Value;
 
+use super::fixture::chain as load;
 use super::*;
-use crate::config::Flags;
 use crate::object::Object;
 use crate::resource::{ResourceInfo, ResourceType};
 use crate::sandbox::wit::gate::Binding;
@@ -21,18 +19,6 @@ const UNSCHEDULED: (&str, &[u8]) = ("scheduled.yaml", b"enabled: false");
 
 const DEPLOYMENT: &str =
     r#"{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"namespace":"shop","name":"web"}}"#;
-
-async fn load(files: &[(&str, &[u8])]) -> Arc<Chain> {
-    let folder = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, content)| fs::write(folder.path().join(name), content).unwrap());
-    let path = folder.path().to_str().unwrap();
-    let args = ["run", "--plugins", path, "--data-dir", &format!("{path}/data")];
-    let matches = Flags::augment_args(clap::Command::new("run")).get_matches_from(args);
-    let config = Config::load(Flags::from_arg_matches(&matches).unwrap()).unwrap();
-    let chain = Plugins::load_once(&config).await.unwrap();
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), files.len(), "nothing is written");
-    chain
-}
 
 fn deployment() -> Object {
     Object::parse(DEPLOYMENT.into()).unwrap()

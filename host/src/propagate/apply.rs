@@ -8,6 +8,7 @@
 //! - Writes of one version of one object back off, be they failures or repairs.
 
 mod live;
+mod ownership;
 mod pace;
 mod request;
 mod sweep;
@@ -22,8 +23,9 @@ use parking_lot::Mutex;
 use tokio::sync::RwLock;
 use tokio::time::Instant;
 
+pub use self::live::fields_digest;
 use self::live::{Live, Watches};
-pub use self::live::{fields_digest, our_entry};
+pub use self::ownership::{is_ours, our_entry};
 use self::pace::Pace;
 pub use self::request::Objects;
 pub use self::sweep::{why_disowned, why_kept};

@@ -10,6 +10,8 @@ mod place;
 mod release;
 mod render;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -11,7 +11,7 @@ use super::apply::Task;
 use super::binding::{self, Binding, BindingSpec, Template};
 use super::queue::Queue;
 use super::work::{self, Work, WorkSpec};
-use super::{is_crd, is_namespace};
+use super::{is_crd, is_namespace, names};
 use crate::hub::records::Records;
 use crate::hub::{Hub, Id};
 use crate::replica::{OnChange, Standing};
@@ -168,14 +168,20 @@ impl Shared {
         Arc::new(Self { index: Mutex::default(), templates, wake })
     }
 
+    /// The hub's RBAC divides rights by namespace, so a binding counts only beside its template.
     fn on_binding(self: &Arc<Self>) -> OnChange<Arc<Binding>> {
         let shared = self.clone();
-        Box::new(move |_, was, now| shared.binding_changed(was, now))
+        let counts =
+            |binding: &&Arc<Binding>| binding.metadata.namespace == binding.spec.resource.namespace;
+        Box::new(move |_, was, now| shared.binding_changed(was.filter(counts), now.filter(counts)))
     }
 
+    /// Likewise, a Work counts only in its member's namespace.
     fn on_work(self: &Arc<Self>) -> OnChange<Arc<Work>> {
         let shared = self.clone();
-        Box::new(move |_, was, now| shared.work_changed(was, now))
+        let counts =
+            |work: &&Arc<Work>| work.metadata.namespace == names::of_space(&work.spec.member);
+        Box::new(move |_, was, now| shared.work_changed(was.filter(counts), now.filter(counts)))
     }
 
     fn binding_changed(&self, was: Option<&Arc<Binding>>, now: Option<&Arc<Binding>>) {

@@ -179,10 +179,12 @@ impl Followed {
         let awaits_crd = !is_built_in_group(group)
             && view.is_read
             && crd.as_ref().is_none_or(|crd| crd.is_pending());
+        // Only its CRD says whether a custom kind has replicas to divide.
+        let crd_doubt = crd.as_ref().filter(|crd| !crd.is_read).and_then(|crd| crd.doubt.clone());
         Shelf {
-            objects: view.objects.clone(),
+            objects: if crd_doubt.is_some() { BTreeMap::new() } else { view.objects.clone() },
             is_pending: view.is_pending() || awaits_crd,
-            doubt: view.doubt.clone(),
+            doubt: view.doubt.clone().or(crd_doubt),
             plural: view.resource.as_ref().map_or_else(
                 || crate::resource::usual_plural(kind),
                 |resource| resource.plural.clone(),

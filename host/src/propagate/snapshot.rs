@@ -90,8 +90,7 @@ impl Snapshot {
     pub fn may_be_template(&self, id: &Id) -> bool {
         let home = if super::is_namespace(id) { &id.name } else { &id.namespace };
         moorline_rules::policy::is_template(&id.group, &id.kind, &id.namespace, &id.name)
-            && (*home != self.own_namespace
-                || (home == "default" && id.name != crate::hosts::IDENTITY_SECRET))
+            && (*home != self.own_namespace || (home == "default" && !id.is_secret()))
     }
 
     pub fn interpreter(&self, id: &Id) -> Arc<Interpreter> {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::binding::Template;
 use crate::hub::{Hub, WriteError};
 use crate::listwatch::{JSON, fetch};
-use crate::resource::{ResourceType, collection_path, path_segment};
+use crate::resource::{ResourceType, group_and_version, object_path};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 const LOOK_EVERY: Duration = Duration::from_secs(300);
@@ -66,17 +66,15 @@ impl TemplateStatus {
             return Ok(());
         }
         let Template { api_version, namespace, name, .. } = Template::of(template);
-        let (group, version) = api_version.split_once('/').unwrap_or(("", &api_version));
-        let path = format!(
-            "{}/{}",
-            collection_path(&ResourceType::new(group, version, plural), &namespace),
-            path_segment(&name)
-        );
-        let present: Value = self
-            .get(&path)
-            .await
-            .and_then(|json| serde_json::from_slice(&json).ok())
-            .unwrap_or_default();
+        let (group, version) = group_and_version(&api_version);
+        let path = object_path(&ResourceType::new(group, version, plural), &namespace, &name);
+        let present: Value = match self.get(&path).await {
+            Some(json) => serde_json::from_slice(&json).unwrap_or_default(),
+            None if self.hub.connection().is_none() => Value::Null,
+            None => {
+                return Err(WriteError::Failed("the hub does not say who else writes it".into()));
+            }
+        };
         let entries = present["metadata"]["managedFields"].as_array().into_iter().flatten();
         let writers = entries
             .filter(|entry| entry["subresource"] == "status")

@@ -8,6 +8,7 @@ use super::wit::lifecycle::Manifest;
 use super::wit::{Header, Member};
 use super::{CallError, Compiled, LoadError, Setup, World};
 use crate::object::{Identity, Object};
+use crate::resource::group_and_version;
 
 exports!(filter);
 
@@ -49,8 +50,7 @@ impl Filter {
 
 impl From<&Identity> for Header {
     fn from(identity: &Identity) -> Self {
-        let (group, version) =
-            identity.api_version.split_once('/').unwrap_or(("", &identity.api_version));
+        let (group, version) = group_and_version(&identity.api_version);
         Self {
             group: group.to_owned(),
             version: version.to_owned(),

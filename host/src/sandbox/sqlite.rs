@@ -128,6 +128,7 @@ impl Database {
             sqlite.set_prepared_statement_cache_capacity(128);
             // Or a statement is planned anew each time that a parameter changes.
             sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+            sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
             sqlite.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
             sqlite.set_limit(Limit::SQLITE_LIMIT_LENGTH, 64 << 20)?;
             let trusted = Arc::new(AtomicBool::new(false));
@@ -138,7 +139,14 @@ impl Database {
                 | AuthAction::Detach { .. }
                 | AuthAction::Pragma { .. }
                 | AuthAction::Transaction { .. }
+                | AuthAction::CreateVtable { .. }
                 | AuthAction::Unknown { .. } => Authorization::Deny,
+                // It gives and takes native pointers.
+                AuthAction::Function { function_name }
+                    if function_name.eq_ignore_ascii_case("fts3_tokenizer") =>
+                {
+                    Authorization::Deny
+                }
                 _ => Authorization::Allow,
             }))?;
             Ok(Connection { sqlite, trusted })
@@ -156,7 +164,7 @@ impl Database {
             Some(ErrorCode::DiskFull) => Error::Full,
             Some(ErrorCode::TooBig) => Error::TooLarge,
             Some(ErrorCode::AuthorizationForStatementDenied) => Error::Denied(
-                "a plugin's SQL may not attach files, set pragmas or control transactions".into(),
+                "a plugin's SQL may not attach files, set pragmas, create virtual tables or control transactions".into(),
             ),
             Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => Error::Failed(format!(
                 "{path} is damaged ({error}); restore it from a backup, or move it away to have it rebuilt"

@@ -131,7 +131,10 @@ impl Course<'_> {
         let pods: HashSet<_> = pods.map(|(_, pod)| pod.uid.clone()).collect();
         // Pods that came later have a maker outside the namespace, and only its deletion stops that.
         let first_remain = !self.first_pods.get_or_insert_with(|| pods.clone()).is_disjoint(&pods);
-        if !remains.waiting_guards.is_empty() && (first_remain || remains.has_failed()) {
+        let has_unlisted_guards =
+            remains.survey.unlisted.iter().any(|(info, _)| self.cluster.0.order.is_guard(info));
+        let is_guarded = has_unlisted_guards || !remains.waiting_guards.is_empty();
+        if is_guarded && (first_remain || remains.has_failed()) {
             return Ok(self.after(remains, has_deleted));
         }
         self.cluster

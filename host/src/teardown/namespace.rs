@@ -10,10 +10,9 @@ use serde_json::{Value, json};
 
 use super::conditions::{self, CONTENT_FAILURE};
 use super::remains::Remains;
-use super::request::path;
 use super::{Cluster, Error, Object};
 use crate::listwatch::JSON;
-use crate::resource::{ResourceInfo, ResourceType, timestamp};
+use crate::resource::{ResourceInfo, ResourceType, object_path, timestamp};
 use crate::text::printable;
 
 /// The entry of `spec.finalizers` that belongs to whoever empties the namespace.
@@ -99,7 +98,7 @@ impl Cluster {
             return Ok(());
         }
         // The body's options count. The query is for readers of the audit log.
-        let path = path(&namespaces(), "", &namespace.object.name) + "?dryRun=All";
+        let path = object_path(&namespaces(), "", &namespace.object.name) + "?dryRun=All";
         match self.send(Method::DELETE, &path, JSON, Some(json!({"dryRun": ["All"]}))).await {
             Ok(_) | Err(Error::Absent) => Ok(()),
             Err(error) => Err(error),
@@ -142,7 +141,7 @@ impl Cluster {
         body: Option<Value>,
     ) -> Result<Option<Namespace>, Error> {
         let answer = match self
-            .send(method, &(path(&namespaces(), "", name) + subresource), JSON, body)
+            .send(method, &(object_path(&namespaces(), "", name) + subresource), JSON, body)
             .await
         {
             Err(Error::Absent) => return Ok(None),

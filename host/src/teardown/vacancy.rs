@@ -10,11 +10,10 @@ use super::lineage::going;
 use super::namespace::{CONTROLLER_PATIENCE, made_by_kubernetes};
 use super::pass::Manner;
 use super::remains::{name_of, some_of};
-use super::request::path;
 use super::survey::Survey;
 use super::{Cluster, Error, Object};
 use crate::listwatch::JSON;
-use crate::resource::{ResourceInfo, ResourceType};
+use crate::resource::{ResourceInfo, ResourceType, object_path};
 
 /// To delete what is left, to delete the guards, and to see that nothing remains.
 const PASSES_TO_FINISH: usize = 3;
@@ -84,7 +83,7 @@ impl Cluster {
         hub_id: &str,
     ) -> Result<Vacancy, Error> {
         let crds = ResourceType::new("apiextensions.k8s.io", "v1", "customresourcedefinitions");
-        let whole = match self.send(Method::GET, &path(&crds, "", name), JSON, None).await {
+        let whole = match self.send(Method::GET, &object_path(&crds, "", name), JSON, None).await {
             Err(Error::Absent) => return Ok(Vacancy::Gone),
             answer => answer?.into_body(),
         };

@@ -24,7 +24,7 @@ fn an_object_that_is_not_ours_is_changed_only_with_overwrite(mut rig: Rig) -> Re
     let mut theirs = Vec::new();
     for (name, labels, _) in &owners {
         let map = objects::labelled(
-            objects::config_map(name, json!({"version": "theirs"})),
+            objects::config_map(name, json!({"version": "theirs", "same": "in both"})),
             labels.clone(),
         );
         theirs.push(rig.east.api().create(&rig.collection("ConfigMap"), &map)?);
@@ -44,9 +44,14 @@ fn an_object_that_is_not_ours_is_changed_only_with_overwrite(mut rig: Rig) -> Re
         );
     }
 
+    rig.apply_object(objects::config_map("karmadas", json!({"version": "2", "same": "in both"})))?;
+    rig.wait(rig.west.api(), "ConfigMap karmadas", "/data/version", "2")?;
     rig.apply(&policy("ConfigMap", "conflictResolution: Overwrite"))?;
     rig.wait_settled(3)?;
-    rig.wait_in_both("ConfigMap karmadas", "/data/version", "1")?;
+    rig.wait_in_both("ConfigMap karmadas", "/data/version", "2")?;
+    // The takeover did not change the field `same`, and it must still follow the template.
+    rig.apply(&config_map("karmadas", 3))?;
+    rig.wait_in_both("ConfigMap karmadas", "/data", json!({"version": "3"}))?;
     assert!(
         rig.east.api().get(&rig.path("Namespace $NS"))?["metadata"]["labels"]["moorline.io/hub"]
             .is_null()

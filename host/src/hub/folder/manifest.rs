@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::resource::is_built_in_group;
+use crate::resource::{group_and_version, is_built_in_group};
 use crate::{text, yaml};
 
 /// What the hub keeps for itself, which an exported object carries along.
@@ -80,7 +80,7 @@ impl Id {
         } else {
             field("/metadata/namespace")?
         };
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let (group, version) = group_and_version(api_version);
         for part in [group, version, kind, namespace, name] {
             let is_plain = part.len() <= 253
                 && !part.contains(['/', '%'])

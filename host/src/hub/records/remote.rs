@@ -8,8 +8,8 @@ use serde_json::json;
 use super::{HUB_LABEL, Record, Spec};
 use crate::hub::WriteError;
 use crate::hub::cluster::Cluster;
-use crate::hub::write::{JSON, collection_path};
-use crate::listwatch::{Part, Source};
+use crate::hub::write::collection_path;
+use crate::listwatch::{JSON, Part, Source};
 use crate::replica::{Replica, Standing};
 use crate::resource::{ResourceInfo, path_segment};
 

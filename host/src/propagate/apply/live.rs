@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Task;
-use super::request::MANAGER;
+use super::ownership::our_entry;
 use crate::hub::records::HUB_LABEL;
 use crate::hub::{Id, Name, is_deleting, uid_of};
 use crate::json_text::JsonText;
@@ -156,16 +156,6 @@ impl Watch {
             health: self.interpreter.health(&object),
         })
     }
-}
-
-/// The entry of `managedFields` that says what we have applied and still own.
-pub fn our_entry(object: &Value) -> Option<&Value> {
-    let entries = object["metadata"]["managedFields"].as_array()?;
-    entries.iter().find(|entry| {
-        entry["manager"] == MANAGER
-            && entry["operation"] == "Apply"
-            && entry["subresource"].is_null()
-    })
 }
 
 /// Changes whenever a field that we set is changed by someone else. A server that tracks no owners shows any change.

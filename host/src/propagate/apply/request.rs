@@ -5,9 +5,10 @@ use std::time::Duration;
 use http::Method;
 use serde_json::Value;
 
+use crate::exchange::{Call, MERGE_PATCH, Refusal, Server};
 use crate::hub::Id;
-use crate::resource::{ResourceInfo, collection_path, path_segment};
-use crate::text;
+use crate::listwatch::JSON;
+use crate::resource::{ResourceInfo, object_path};
 
 pub const MANAGER: &str = "moorline";
 const PATIENCE: Duration = Duration::from_secs(35);
@@ -18,24 +19,11 @@ pub struct Objects<'a> {
     pub info: &'a ResourceInfo,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct Refusal {
-    /// None if the member did not answer.
-    pub code: Option<u16>,
-    pub message: String,
-}
-
 impl Objects<'_> {
     pub async fn get(&self, id: &Id) -> Result<Option<Value>, Refusal> {
-        match self.send(Method::GET, id, "", "application/json", String::new()).await {
-            Err(Refusal { code: Some(404), .. }) => Ok(None),
-            answer => serde_json::from_str(&answer?)
-                .map(|object| Some(Value::Object(object)))
-                .map_err(|_| Refusal {
-                    code: None,
-                    message: "the member's answer is not an object".into(),
-                }),
+        match self.send(Method::GET, id, "", JSON, String::new()).await {
+            Err(Refusal { is_absent: true, .. }) => Ok(None),
+            answer => object(&answer?).map(Some),
         }
     }
 
@@ -55,11 +43,9 @@ impl Objects<'_> {
         self.send(Method::PATCH, id, &query, "application/apply-patch+yaml", body).await
     }
 
-    pub async fn merge(&self, id: &Id, patch: &Value) -> Result<(), Refusal> {
+    pub async fn merge(&self, id: &Id, patch: &Value) -> Result<Value, Refusal> {
         let query = format!("?fieldManager={MANAGER}");
-        self.send(Method::PATCH, id, &query, "application/merge-patch+json", patch.to_string())
-            .await
-            .map(drop)
+        object(&self.send(Method::PATCH, id, &query, MERGE_PATCH, patch.to_string()).await?)
     }
 
     async fn send(
@@ -67,29 +53,17 @@ impl Objects<'_> {
         method: Method,
         id: &Id,
         query: &str,
-        content_type: &str,
+        content_type: &'static str,
         body: String,
     ) -> Result<String, Refusal> {
-        let unanswered = |message| Refusal { code: None, message };
-        let uri = format!(
-            "{}/{}{query}",
-            collection_path(&self.info.id, &id.namespace),
-            path_segment(&id.name)
-        );
-        let request = http::Request::builder()
-            .method(method)
-            .uri(uri)
-            .header(http::header::CONTENT_TYPE, content_type);
-        let request =
-            request.body(body.into_bytes()).map_err(|error| unanswered(error.to_string()))?;
-        match tokio::time::timeout(PATIENCE, self.client.request_text(request)).await {
-            Ok(Ok(answer)) => Ok(answer),
-            Ok(Err(kube::Error::Api(status))) => Err(Refusal {
-                code: Some(status.code),
-                message: format!("the member answered {}: {}", status.code, status.message),
-            }),
-            Ok(Err(error)) => Err(unanswered(text::explain(&error))),
-            Err(_) => Err(unanswered(format!("the member did not answer within {PATIENCE:?}"))),
-        }
+        let path = object_path(&self.info.id, &id.namespace, &id.name) + query;
+        let member = Server { client: self.client, title: "the member", patience: PATIENCE };
+        member.text(Call { content_type, ..Call::new(method, &path, body) }).await
     }
+}
+
+fn object(answer: &str) -> Result<Value, Refusal> {
+    serde_json::from_str(answer)
+        .map(Value::Object)
+        .map_err(|_| Refusal::unanswered("the member's answer is not an object".into()))
 }

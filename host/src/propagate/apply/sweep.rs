@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::Applier;
+use super::ownership::is_ours;
 use super::request::Objects;
 use crate::condition::{self, Fault};
 use crate::discovery::Catalog;
@@ -157,21 +158,22 @@ impl Applier {
             });
         };
         let objects = Objects { client: &self.client, info };
-        let is_ours =
-            |live: &Value| live["metadata"]["labels"][HUB_LABEL] == self.shared.binder.hub_id;
         let live = match objects.get(&id).await {
             _ if info.namespaced == id.namespace.is_empty() => return Step::Done,
-            Ok(Some(live)) if is_ours(&live) => live,
+            Ok(Some(live)) if is_ours(&live, work, &self.shared.binder.hub_id) => live,
             Ok(_) => return Step::Done,
             Err(refusal) => return wait(refusal.message),
         };
         let (uid, is_container) = (uid_of(&live), is_namespace(&id) || is_crd(&id));
+        if let Some(twin) = self.twin_that_keeps(&id, uid) {
+            return self.leave(&id, &format!("{twin} is the same cluster, and is to keep it"));
+        }
         if let Some(why) = why_disowned(work, &live) {
             let unmarked = json!({"metadata": {"uid": uid, "labels": {HUB_LABEL: null}, "annotations": {DIGEST: null, CREATED: null}}});
             return objects
                 .merge(&id, &unmarked)
                 .await
-                .map_or_else(|refusal| wait(refusal.message), |()| self.leave(&id, why));
+                .map_or_else(|refusal| wait(refusal.message), |_| self.leave(&id, why));
         }
         if is_container {
             return self.remove_if_vacant(&id, uid, work).await;
@@ -194,6 +196,16 @@ impl Applier {
             name: id.name,
             uid: uid.into(),
         })
+    }
+
+    /// Another member that has this very object, as when a kubeconfig has two contexts for one cluster.
+    fn twin_that_keeps(&self, id: &Id, uid: &str) -> Option<String> {
+        let mut works = self.shared.binder.books.index().known(id).works.into_iter();
+        let keeps = |work: &Work| {
+            !work.spec.withdrawing
+                && work.status.manifest_statuses.iter().any(|found| found.identifier.uid == uid)
+        };
+        works.find(|(member, work)| *member != self.member && keeps(work)).map(|(member, _)| member)
     }
 
     async fn remove_if_vacant(&self, id: &Id, uid: &str, work: &Work) -> Step {

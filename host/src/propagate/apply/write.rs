@@ -4,10 +4,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use moorline_rules::kinds::{Interpreter, retain};
 use serde_json::Value;
 
-use super::live::our_entry;
-use super::request::{Objects, Refusal};
+use super::ownership::{is_ours, our_entry, without_co_owners};
+use super::request::Objects;
 use super::{Applier, Task};
 use crate::condition::Fault;
+use crate::exchange::Refusal;
 use crate::hub::records::HUB_LABEL;
 use crate::hub::{is_deleting, uid_of};
 use crate::propagate::snapshot::Snapshot;
@@ -42,7 +43,18 @@ impl Applier {
         // Most first attempts find nothing there, and the guard makes it safe not to look.
         let mut must_look = is_there || is_namespace(&id) || !work.status.conditions.is_empty();
         for _ in 0..3 {
-            let live = if must_look { objects.get(&id).await.map_err(failed)? } else { None };
+            let mut live = if must_look { objects.get(&id).await.map_err(failed)? } else { None };
+            let may_be_taken_over = |live: &&Value| {
+                work.spec.on_conflict == OnConflict::Overwrite
+                    && is_ours(live, work, &self.shared.binder.hub_id)
+            };
+            if let Some(patch) = live.as_ref().filter(may_be_taken_over).and_then(without_co_owners)
+            {
+                live = match objects.merge(&id, &patch).await {
+                    Err(Refusal { code: Some(409), .. }) => continue,
+                    answer => Some(answer.map_err(failed)?),
+                };
+            }
             let Prepared::Apply(body) =
                 prepare(work, manifest.clone(), live.as_ref(), &snapshot.interpreter(&id))?
             else {
@@ -88,9 +100,8 @@ pub fn prepare(
         ));
     }
     manifest["metadata"]["annotations"][DIGEST] = work.spec.workload.digest.clone().into();
-    let is_ours = live.is_none_or(|live| {
-        live["metadata"]["labels"][HUB_LABEL] == manifest["metadata"]["labels"][HUB_LABEL]
-    });
+    let hub_id = manifest["metadata"]["labels"][HUB_LABEL].as_str().unwrap_or_default();
+    let is_ours = live.is_none_or(|live| is_ours(live, work, hub_id));
     if (is_namespace(&id) || is_crd(&id))
         && is_ours
         && live.is_none_or(|live| live["metadata"]["annotations"][CREATED] == "true")
@@ -139,7 +150,7 @@ pub fn prepare(
 fn conflict(live: &Value) -> String {
     let labels = &live["metadata"]["labels"];
     let whose = match labels[HUB_LABEL].as_str() {
-        Some(hub) => format!("of the hub `{hub}`"),
+        Some(hub) => format!("with the label of the hub `{hub}`"),
         None if labels["karmada.io/managed"] == "true" => "of Karmada's".into(),
         None => "of its own".into(),
     };

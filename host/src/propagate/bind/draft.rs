@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use moorline_rules::policy::{Policy, Suspension};
+use moorline_rules::policy::{Placement, Policy, Suspension};
 use moorline_rules::schedule::Target;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Pass, Subject};
 use crate::condition::Fault;
 use crate::hub::records::HUB_LABEL;
-use crate::propagate::binding::{self, Binding, BindingSpec, Requirer, Template};
+use crate::propagate::binding::{
+    self, APPLIED_PLACEMENT, Binding, BindingSpec, Requirer, Template,
+};
 use crate::propagate::policies::{self, Parsed};
 use crate::propagate::{is_namespace, labels_of, names};
 
@@ -41,8 +43,14 @@ impl Pass<'_> {
         let spec = &mut draft.spec;
         let (replicas, requirements) =
             self.snapshot.interpreter(self.id).replicas(&subject.template).unzip();
-        (spec.replicas, spec.replica_requirements) =
-            (replicas, requirements.flatten().map(Box::new));
+        // With no count, every member would get the whole of what is now divided.
+        let lacks_count = replicas.is_none()
+            && spec.replicas.is_some()
+            && subject.policy.is_some_and(|policy| policy.spec.placement.divides());
+        if !lacks_count {
+            (spec.replicas, spec.replica_requirements) =
+                (replicas, requirements.flatten().map(Box::new));
+        }
         (spec.resource, spec.template_digest, spec.required_by) =
             (resource, digest, self.requirers(subject));
         let Some(policy) = subject.policy else {
@@ -57,7 +65,13 @@ impl Pass<'_> {
             );
             return (draft, keeps_placement.then_some(fault));
         };
-        let fault = self.fault_of(policy);
+        let uncounted = || {
+            Fault::new(
+                "InvalidReplicas",
+                "its replicas cannot be divided; set them to a whole number",
+            )
+        };
+        let fault = self.fault_of(policy).or_else(|| lacks_count.then(uncounted));
         spec.suspension = suspension(policy, spec.suspension.take());
         if fault.is_some() {
             spec.placement.get_or_insert_default();
@@ -74,7 +88,25 @@ impl Pass<'_> {
                 .get(&policy.namespace, &policy.name)
                 .is_some_and(Parsed::deletes_volumes);
         }
+        if stored.is_none() {
+            self.resume_scheduling(&mut draft, &policy.spec.placement);
+        }
         (draft, fault)
+    }
+
+    /// Has the scheduler go on from a recovered placement, and not take it for that of another policy.
+    fn resume_scheduling(&self, draft: &mut Binding, placement: &Placement) {
+        let peers =
+            draft.spec.clusters.iter().filter_map(|target| self.snapshot.members.get(&target.name));
+        let members: Vec<_> = peers.map(|peer| &peer.declared.traits).collect();
+        if let Some(name) = placement.affinity_for(&members).filter(|_| !members.is_empty()) {
+            draft.status.scheduler_observing_affinity_name =
+                Some(name).filter(|name| !name.is_empty());
+            draft
+                .metadata
+                .annotations
+                .insert(APPLIED_PLACEMENT.into(), json!(placement).to_string());
+        }
     }
 
     /// A binding that was lost starts from where its Works are, so that nothing moves.

@@ -6,6 +6,7 @@ use super::Outcome;
 use crate::plugins::{Answer, Predicates, Verdict};
 use crate::propagate::binding::{Binding, Template};
 use crate::propagate::snapshot::Snapshot;
+use crate::resource::group_and_version;
 use crate::sandbox::wit::{self, gate};
 
 /// A hold that names a later time is asked again after this long, in case the clock was set meanwhile.
@@ -134,6 +135,6 @@ pub fn shown(binding: &Binding) -> gate::Binding {
 
 fn header(object: &Template) -> wit::Header {
     let Template { api_version, kind, namespace, name, uid } = object.clone();
-    let (group, version) = api_version.split_once('/').unwrap_or(("", &api_version));
+    let (group, version) = group_and_version(&api_version);
     wit::Header { group: group.into(), version: version.into(), kind, namespace, name, uid }
 }

@@ -1,6 +1,8 @@
 //! Decides when a template may be taken out of a member that is no longer to have it. The applier then does that.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
 
 use moorline_rules::policy::{SuspendedMembers, Suspension};
 use tokio::time::Instant;
@@ -8,11 +10,15 @@ use tokio::time::Instant;
 use super::gates::shown;
 use super::release::{SUSPENDED, is_suspended};
 use super::{Change, Pass, draft};
+use crate::hub::Id;
 use crate::propagate::binding::{self, Binding, BindingSpec};
 use crate::propagate::members::Peer;
 use crate::propagate::withdrawals::{Request, Verdict};
 use crate::propagate::work::Work;
 use crate::resource::timestamp;
+
+/// Nothing tells a dependency that what needs it has caught up, and needs it still.
+const NEEDER_POLL: Duration = Duration::from_secs(3);
 
 impl Pass<'_> {
     /// Sees to the Works outside `staying`.
@@ -29,6 +35,7 @@ impl Pass<'_> {
             if binding::claim(&work.metadata).is_some() {
                 work.spec.preserve_resources_on_deletion |=
                     binding.spec.preserve_resources_on_deletion;
+                work.spec.delete_volumes &= binding.spec.delete_volumes;
             }
             if !work.spec.withdrawing {
                 match self.may_leave(&work, binding, peer, staying).await {
@@ -54,6 +61,10 @@ impl Pass<'_> {
         peer: &Peer,
         staying: &BTreeSet<&String>,
     ) -> Result<(), Option<String>> {
+        if let Some(needer) = self.lagging_needer(&work.spec.member) {
+            self.outcome.again_in = Some(NEEDER_POLL);
+            return Err(Some(format!("{needer} needs it in the version that is held there")));
+        }
         let request = || Request {
             template_uid: work.spec.template.uid.clone(),
             is_from_another_hub: work.spec.origin != self.binder.origin,
@@ -90,6 +101,20 @@ impl Pass<'_> {
         Err(Some(why))
     }
 
+    /// A template that needs this one in a member, and is not at its present version there. A change often points a
+    /// workload at a new ConfigMap and deletes the old one, which a member that is held still runs with.
+    fn lagging_needer(&self, member: &str) -> Option<Id> {
+        let books = &self.binder.books;
+        let is_current = |work: &&Arc<Work>| {
+            let binding = books.index().bindings.get(&work.id()).cloned();
+            let mut statuses = binding.iter().flat_map(|binding| &binding.status.aggregated_status);
+            !work.spec.suspend_dispatching
+                && !books.templates().is_busy_with(&work.id())
+                && statuses.any(|status| status.cluster_name == member && status.up_to_date)
+        };
+        self.needed_by.get(member)?.iter().find(|work| !is_current(work)).map(|work| work.id())
+    }
+
     /// Stands in for a binding that has gone before its Works.
     pub(super) fn binding_like(&self, work: &Work) -> Binding {
         let suspended = self
@@ -102,6 +127,7 @@ impl Pass<'_> {
         let mut binding = self.new_binding(BindingSpec {
             resource: work.spec.template.clone(),
             suspension,
+            delete_volumes: self.works.values().any(|work| work.spec.delete_volumes),
             ..BindingSpec::default()
         });
         binding::set_claim(
@@ -129,6 +155,7 @@ impl Pass<'_> {
                 draft::suspension(&parsed.policy, ending.spec.suspension.take());
             ending.spec.preserve_resources_on_deletion |=
                 parsed.policy.spec.preserve_resources_on_deletion;
+            ending.spec.delete_volumes &= parsed.deletes_volumes();
         }
         ending
     }

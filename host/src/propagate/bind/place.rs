@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use moorline_rules::member::{Taint, Traits};
 use moorline_rules::policy::Placement;
-use moorline_rules::schedule::{Candidate, Outcome, Request, Scheduled, schedule};
+use moorline_rules::schedule::{Candidate, Outcome, Request, Scheduled, Target, schedule};
 use serde_json::json;
 
 use super::{Pass, gates};
@@ -31,7 +31,8 @@ struct Prospect<'a> {
     traits: Traits,
     bar: Option<String>,
     eviction: Option<String>,
-    free: u32,
+    /// None until it has been read.
+    free: Option<u32>,
 }
 
 impl<'a> Pass<'a> {
@@ -85,7 +86,7 @@ impl<'a> Pass<'a> {
             };
         }
         let mut prospects = self.prospects(draft, placement).await?;
-        let mut outcome = run(&request, &prospects);
+        let mut outcome = run(&request, &prospects, 0);
         let stays = |outcome: &Outcome| {
             outcome.result.as_ref().is_ok_and(|scheduled| scheduled.targets == spec.clusters)
         };
@@ -96,7 +97,13 @@ impl<'a> Pass<'a> {
                 prospects.iter_mut().map(|prospect| prospect.measure(spec, placement)),
             )
             .await;
-            outcome = run(&request, &prospects);
+            outcome = run(&request, &prospects, 0);
+            if let Some(name) = lost_for_want_of_a_reading(&request, &prospects, &outcome) {
+                self.outcome.again_in = Some(CAPACITY_POLL);
+                let why =
+                    format!("it would leave {name} only because the room there cannot be read");
+                return Err(Fault::new("UnknownCapacity", why));
+            }
             match &outcome.result {
                 Ok(scheduled) => assume(spec, scheduled, &prospects).await,
                 Err(_) => self.outcome.again_in = Some(CAPACITY_POLL),
@@ -153,7 +160,7 @@ impl<'a> Pass<'a> {
                 traits: peer.declared.traits.clone(),
                 bar: None,
                 eviction: None,
-                free: 0,
+                free: None,
             };
             let gets_crd = || {
                 crd.as_ref()
@@ -201,18 +208,39 @@ impl Prospect<'_> {
             && !self.peer.declared.is_read_only
         {
             match link.capacity.free(spec.replica_requirements.as_deref()).await {
-                Ok(free) => self.free = free,
+                Ok(free) => self.free = Some(free),
                 Err(why) => _ = self.bar.get_or_insert(why),
             }
         }
     }
 }
 
-fn run(request: &Request, prospects: &[Prospect]) -> Outcome {
-    let candidates = prospects.iter().map(|Prospect { traits, bar, eviction, free, .. }| {
-        Candidate { traits, bar: bar.clone(), eviction: eviction.clone(), free: *free }
+/// `unread` stands for the room of a member in use that has not been read.
+fn run(request: &Request, prospects: &[Prospect], unread: u32) -> Outcome {
+    let candidates = prospects.iter().map(|Prospect { peer, traits, bar, eviction, free }| {
+        let may_have_room = !peer.declared.is_read_only && has(request.previous, &traits.name);
+        let free = free.unwrap_or(if may_have_room { unread } else { 0 });
+        Candidate { traits, bar: bar.clone(), eviction: eviction.clone(), free }
     });
     schedule(request, &candidates.collect::<Vec<_>>())
+}
+
+/// A member in use that `outcome` drops, but that would stay if it turned out to have room.
+fn lost_for_want_of_a_reading(
+    request: &Request,
+    prospects: &[Prospect],
+    outcome: &Outcome,
+) -> Option<String> {
+    let chosen = &outcome.result.as_ref().ok()?.targets;
+    let hoped = run(request, prospects, request.replicas?).result.ok()?.targets;
+    let is_lost =
+        |name: &String| has(request.previous, name) && has(&hoped, name) && !has(chosen, name);
+    let unread = prospects.iter().filter(|prospect| prospect.free.is_none());
+    unread.map(|prospect| prospect.traits.name.clone()).find(is_lost)
+}
+
+fn has(targets: &[Target], name: &str) -> bool {
+    targets.iter().any(|target| target.name == name)
 }
 
 /// The next binding must not count on the room that this one has just taken.

@@ -126,7 +126,11 @@ impl Pass<'_> {
             .map(|work| (work.spec.preserve_resources_on_deletion, work.spec.delete_volumes))
             .chain(own);
         let spec = &mut work.spec;
-        spec.preserve_resources_on_deletion = terms.clone().any(|(preserves, _)| preserves);
+        // What needed it may have been left running in the member, with no Work to show for that.
+        let stays_preserved =
+            spec.preserve_resources_on_deletion && !is_placed && !is_namespace(self.id);
+        spec.preserve_resources_on_deletion =
+            stays_preserved || terms.clone().any(|(preserves, _)| preserves);
         spec.delete_volumes = !is_namespace(self.id) && terms.clone().all(|(_, deletes)| deletes);
         spec.suspend_dispatching = is_suspended(binding, member);
         spec.withdrawing = false;

@@ -8,9 +8,8 @@ use super::rehearsal::Intent;
 use super::report::{Action, Change};
 use crate::discovery::Catalog;
 use crate::hub::is_deleting;
-use crate::hub::records::HUB_LABEL;
 use crate::propagate::apply::{
-    Objects, Prepared, conceal, fields_digest, prepare, why_disowned, why_kept,
+    Objects, Prepared, conceal, fields_digest, is_ours, prepare, why_disowned, why_kept,
 };
 use crate::propagate::bind::{Binder, SUSPENDED};
 use crate::propagate::members::Standing;
@@ -104,7 +103,7 @@ impl Comparer<'_> {
             return self.catalog.failed.get(&id.group).cloned().map_or(Ok(None), Err);
         };
         let live = Objects { client: self.client, info }.get(&id).await;
-        let is_ours = |live: &Value| live["metadata"]["labels"][HUB_LABEL] == self.binder.hub_id;
+        let is_ours = |live: &Value| is_ours(live, work, &self.binder.hub_id);
         let live = live.map_err(|refusal| refusal.message)?;
         let Some(live) = live.filter(|live| is_ours(live) && !is_deleting(live)) else {
             return Ok(None);

@@ -125,8 +125,9 @@ impl Rehearsal {
     }
 
     fn works(&self) -> BTreeMap<Place, Arc<Work>> {
-        let works = self.binder.books.works.all().into_iter();
-        works.map(|work| ((work.spec.member.clone(), work.id()), work)).collect()
+        let index = self.binder.books.index();
+        let works = index.works.values().flat_map(BTreeMap::values);
+        works.map(|work| ((work.spec.member.clone(), work.id()), work.clone())).collect()
     }
 
     /// Until the policies have been read, and so has every type that they or the books name.

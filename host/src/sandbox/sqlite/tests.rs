@@ -38,6 +38,22 @@ async fn sql_cannot_reach_other_files_or_end_its_own_transaction() {
 }
 
 #[tokio::test]
+async fn sql_cannot_reach_the_extensions_that_handle_pointers() {
+    let (_folder, databases) = with_table().await;
+    let mut transaction = begin(&databases, Access::Write).await;
+    let name = [Value::Text("simple".into())];
+    assert!(
+        transaction.run("SELECT FTS3_tokenizer(?1)", std::iter::once(&name[..]), 1 << 20).is_err()
+    );
+    let created = run(&mut transaction, "CREATE VIRTUAL TABLE words USING fts3(word)");
+    assert!(matches!(created, Err(Error::Denied(_))), "{created:?}");
+    assert_eq!(
+        run(&mut transaction, "SELECT count(*) FROM json_each('[1, 2]')").unwrap(),
+        [Value::Integer(2)]
+    );
+}
+
+#[tokio::test]
 async fn a_reader_neither_waits_for_the_writer_nor_sees_or_makes_writes() {
     let (_folder, databases) = with_table().await;
     let mut writer = begin(&databases, Access::Write).await;

@@ -11,8 +11,8 @@ use super::verdict::{FOREGROUND, ORPHAN, Standing, Verdict, verdict};
 use super::{Collector, is_collected};
 use crate::listwatch::METADATA;
 use crate::metrics;
+use crate::resource::object_path;
 use crate::teardown::object::{Object, Owner};
-use crate::teardown::request::path;
 use crate::teardown::{Error, concurrently};
 
 impl Collector<'_> {
@@ -168,7 +168,7 @@ impl Collector<'_> {
         Node { info, object }: &Node,
         body: Value,
     ) -> Result<(), Error> {
-        let path = path(&info.id, &object.namespace, &object.name);
+        let path = object_path(&info.id, &object.namespace, &object.name);
         match self.cluster.send(method, &path, METADATA, Some(body)).await {
             Ok(_) | Err(Error::Absent) => Ok(()),
             Err(error) => Err(error),

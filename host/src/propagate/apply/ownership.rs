@@ -1,0 +1,96 @@
+//! Whose an object in a member is, and whose its fields are. It does no I/O.
+
+use serde_json::{Value, json};
+
+use super::request::MANAGER;
+use crate::hub::records::HUB_LABEL;
+use crate::propagate::work::Work;
+
+/// The label alone is not enough for an object that we have no record of writing: operators copy labels to their children.
+pub fn is_ours(live: &Value, work: &Work, hub_id: &str) -> bool {
+    live["metadata"]["labels"][HUB_LABEL] == hub_id
+        && (work.status.last_applied.is_some()
+            || entries(live).is_empty()
+            || our_entry(live).is_some())
+}
+
+/// The entry of `managedFields` that says what we have applied and still own.
+pub fn our_entry(object: &Value) -> Option<&Value> {
+    entries(object).iter().find(|entry| {
+        entry["manager"] == MANAGER
+            && entry["operation"] == "Apply"
+            && entry["subresource"].is_null()
+    })
+}
+
+/// The patch that ends the claims of those who share a field with us, if any do. Their other fields stay, unowned.
+///
+/// A forced apply takes over only the fields that it changes. One that it shares outlives its removal from the template.
+pub fn without_co_owners(live: &Value) -> Option<Value> {
+    let ours = our_entry(live)?;
+    let is_co_owner = |entry: &Value| {
+        !std::ptr::eq(entry, ours)
+            && entry["subresource"].is_null()
+            && overlap(&entry["fieldsV1"], &ours["fieldsV1"])
+    };
+    let kept: Vec<_> = entries(live).iter().filter(|entry| !is_co_owner(entry)).collect();
+    let (uid, version) = (&live["metadata"]["uid"], &live["metadata"]["resourceVersion"]);
+    (kept.len() < entries(live).len()).then(
+        || json!({"metadata": {"uid": uid, "resourceVersion": version, "managedFields": kept}}),
+    )
+}
+
+fn entries(object: &Value) -> &[Value] {
+    object["metadata"]["managedFields"].as_array().map_or(&[], Vec::as_slice)
+}
+
+/// In a set of fields a leaf is an empty map, and `.` stands for the map or item around it.
+fn overlap(one: &Value, other: &Value) -> bool {
+    let mut fields = one.as_object().into_iter().flatten().filter(|(key, _)| *key != ".");
+    fields.any(|(key, inner)| {
+        other
+            .get(key)
+            .is_some_and(|same| (*inner == json!({}) && inner == same) || overlap(inner, same))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::propagate::work::{self, LastApplied, WorkSpec};
+
+    fn entry(manager: &str, spec: Value) -> Value {
+        json!({"manager": manager, "operation": "Apply", "fieldsV1": {"f:spec": spec}})
+    }
+
+    #[test]
+    fn a_label_that_was_only_copied_does_not_make_an_object_ours() {
+        let (ours, theirs) = (entry(MANAGER, json!({})), entry("operator", json!({})));
+        for (case, hub, entries, was_applied, want) in [
+            ("written by us", "us", json!([theirs, ours]), false, true),
+            ("by another hub", "them", json!([ours]), true, false),
+            ("copied", "us", json!([theirs]), false, false),
+            ("restored from a backup", "us", json!([theirs]), true, true),
+            ("a server that tracks no owners", "us", Value::Null, false, true),
+        ] {
+            let mut work = Work::new(&work::info(), "", WorkSpec::default());
+            work.status.last_applied = was_applied.then(LastApplied::default);
+            let live = json!({"metadata": {"labels": {HUB_LABEL: hub}, "managedFields": entries}});
+            assert_eq!(is_ours(&live, &work, "us"), want, "{case}");
+        }
+    }
+
+    #[test]
+    fn only_those_who_share_a_field_lose_their_claims() {
+        let ours = entry(MANAGER, json!({"f:replicas": {}, "f:list": {".": {}, "f:a": {}}}));
+        let neighbour = entry("injector", json!({"f:list": {".": {}, "f:b": {}}}));
+        let mut autoscaler = entry("hpa", json!({"f:replicas": {}}));
+        autoscaler["subresource"] = "scale".into();
+        let earlier = entry("karmada", json!({"f:list": {"f:a": {}, "f:c": {}}}));
+        let patch = |entries| without_co_owners(&json!({"metadata": {"managedFields": entries}}));
+        let kept = json!([ours, neighbour, autoscaler]);
+        assert_eq!(patch(kept.clone()), None);
+        let patch = patch(json!([earlier, ours, neighbour, autoscaler])).unwrap();
+        assert_eq!(patch["metadata"]["managedFields"], kept);
+    }
+}
