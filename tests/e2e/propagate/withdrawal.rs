@@ -165,3 +165,18 @@ fn a_namespace_that_is_deleted_on_the_hub_leaves_the_members_with_all_that_is_ou
     assert!(rig.works("east")?.is_empty());
     Ok(())
 }
+
+#[test]
+fn a_move_between_two_names_for_one_cluster_deletes_nothing() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    rig.apply(&(policy("ConfigMap", &only_in("east")) + &config_map("one", 1)))?;
+    rig.start_with(rig.builder().members([rig.east.member(), rig.east.member().named("west")]))?;
+    let before = rig.wait(rig.east.api(), "ConfigMap one", "/data/version", "1")?;
+    rig.apply(&policy("ConfigMap", &only_in("west")))?;
+    rig.until("the first name has no Work", || {
+        rig.works("east")?.is_empty().then_some(()).context("it has")
+    })?;
+    assert_eq!(rig.east.api().get(&rig.path("ConfigMap one"))?, before);
+    assert_eq!(rig.deletes()?, [""; 0]);
+    Ok(())
+}
