@@ -16,6 +16,10 @@ impl JsonText {
         Self(serde_json::value::to_raw_value(value).expect("a value is JSON").into())
     }
 
+    pub fn size(&self) -> usize {
+        self.0.get().len()
+    }
+
     pub fn parse(&self) -> Value {
         serde_json::from_str(self.0.get()).unwrap_or_default()
     }

@@ -1,7 +1,7 @@
 //! The list and watch protocol, for one resource of one API server.
 //!
-//! Objects come out as the JSON text that the server sent. This module keeps no position and retries nothing: when to
-//! list, resume or give up is the caller's decision.
+//! Objects come out as the JSON text that the server sent. Apart from [`Source::follow`], this module keeps no position
+//! and retries nothing: when to list, resume or give up is the caller's decision.
 //!
 //! # Guarantees
 //!
@@ -12,6 +12,7 @@
 mod error;
 #[cfg(test)]
 pub(crate) mod fake;
+mod follow;
 mod listing;
 mod page;
 mod request;
@@ -22,6 +23,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 pub use self::error::SourceError;
+pub use self::follow::Change;
 pub use self::listing::Listing;
 use self::page::Page;
 use self::request::Reader;

@@ -7,18 +7,15 @@
 //! - Every difference is reported, in order, also those that a relist brings.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::time::Duration;
 
 use moorline_sdk::json::Json;
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::time::Instant;
 
 use crate::backoff::Backoff;
-use crate::config::ListMode;
 use crate::hub::Name;
-use crate::listwatch::{Event, FULL_WATCH, Source, SourceError};
+use crate::listwatch::{Change, Source, SourceError};
 
 const MOST_OBJECTS: usize = 1_000_000;
 
@@ -83,60 +80,25 @@ impl<T: Clone + PartialEq> Replica<T> {
 
     /// Never returns.
     pub async fn follow(&self, source: &Source, parse: impl Fn(&[u8]) -> Result<T, String>) {
-        let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
-        loop {
-            let started = Instant::now();
-            let Err(error) = self.read(source, &parse).await;
-            self.stand(Standing::Doubtful(error.to_string()));
-            if started.elapsed() > Duration::from_secs(30) {
-                backoff.reset();
+        let backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
+        let parse = |json: &[u8]| Ok((identify(json), parse(json)?));
+        let watched = |(name, version), entry| {
+            let state = &mut *self.state.lock();
+            state.through = version;
+            self.change(state, name, version, entry);
+        };
+        let on = |change: Change<((Name, u64), T)>| match change {
+            Change::Listed(entries, version) => {
+                let entries =
+                    entries.into_iter().map(|((name, version), entry)| (name, (version, entry)));
+                self.replace(entries.collect(), version.parse().unwrap_or_default());
+                self.stand(Standing::Current);
             }
-            backoff.wait().await;
-        }
-    }
-
-    /// Lists, and watches for as long as nothing suggests that another server may be answering.
-    async fn read(
-        &self,
-        source: &Source,
-        parse: impl Fn(&[u8]) -> Result<T, String>,
-    ) -> Result<Infallible, SourceError> {
-        let (mut listing, mut listed) = (source.list(ListMode::Paged).await?, BTreeMap::new());
-        while let Some(json) = listing.next().await? {
-            let (name, version) = identify(&json);
-            listed.insert(name, (version, parse(&json).map_err(SourceError::Other)?));
-            if listed.len() > MOST_OBJECTS {
-                return Err(SourceError::Other(format!(
-                    "there are more than the limit of {MOST_OBJECTS}"
-                )));
-            }
-        }
-        let mut position = listing.version().to_owned();
-        self.replace(listed, position.parse().unwrap_or_default());
-        self.stand(Standing::Current);
-        loop {
-            let (mut watch, opened) = (source.watch(&position).await?, Instant::now());
-            while let Some(event) = watch.next().await? {
-                let (json, entry) = match event {
-                    Event::Bookmark(bookmark) => {
-                        position = bookmark;
-                        continue;
-                    }
-                    Event::Put(json) => {
-                        (json.clone(), Some(parse(&json).map_err(SourceError::Other)?))
-                    }
-                    Event::Delete(json) => (json, None),
-                };
-                position = metadata(&json, "resourceVersion");
-                let (name, version) = identify(&json);
-                let state = &mut *self.state.lock();
-                state.through = version;
-                self.change(state, name, version, entry);
-            }
-            if opened.elapsed() < FULL_WATCH {
-                return Err(SourceError::Other("its watch ended early".into()));
-            }
-        }
+            Change::Put((identity, entry)) => watched(identity, Some(entry)),
+            Change::Deleted((identity, _)) => watched(identity, None),
+        };
+        let failed = |error: SourceError, _| self.stand(Standing::Doubtful(error.to_string()));
+        source.follow(MOST_OBJECTS, backoff, parse, on, failed).await;
     }
 
     /// A list is believed whatever its versions, since a restored server's are lower.

@@ -1,20 +1,17 @@
 //! Fills a view from a hub that is an API server, while that is healthy and serves the type.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use serde_json::Value;
-use tokio::time::Instant;
 
 use super::cluster::Cluster;
 use super::view::{Name, Selector, Writer, name_of, uid_of};
 use crate::backoff::Backoff;
 use crate::config::ListMode;
 use crate::discovery::Catalog;
-use crate::listwatch::{Event, Part, Source, SourceError};
+use crate::listwatch::{Change, Part, Source, SourceError};
 use crate::resource::{ResourceInfo, ResourceType};
 
 /// A view is held in memory, so one of a type such as all pods is refused.
@@ -92,74 +89,35 @@ async fn keep_reading(
         ..Part::default()
     };
     let source = Source::new(cluster.connection.client(), &info.id).within(&part);
-    let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
-    loop {
-        let started = Instant::now();
-        let Err(error) = read(&source, info, writer).await;
+    let backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
+    let on = |change: Change<Value>| match change {
+        Change::Listed(objects, _) => writer.update(|view| {
+            view.objects =
+                objects.into_iter().map(|object| (name_of(&object), Arc::new(object))).collect();
+            (view.resource, view.is_read, view.doubt) = (Some(info.id.clone()), true, None);
+            true
+        }),
+        Change::Put(object) => writer.update(|view| {
+            view.objects.insert(name_of(&object), Arc::new(object));
+            true
+        }),
+        Change::Deleted(object) => writer.update(|view| {
+            view.witness_deletion(&object);
+            true
+        }),
+    };
+    let failed = |error: SourceError, _| {
         if error == SourceError::NotFound {
             cluster.discovery.refresh();
         }
         let cause = error.to_string().replace("the member", "the hub");
         writer.doubt(Some(format!("cannot read {}: {cause}", selector.qualified_name())));
-        if started.elapsed() > Duration::from_secs(30) {
-            backoff.reset();
-        }
-        backoff.wait().await;
-    }
+    };
+    source.follow(MOST_OBJECTS, backoff, |json| parse(json, info), on, failed).await;
 }
 
-/// Lists, and watches for as long as nothing suggests that another server may be answering.
-async fn read(
-    source: &Source,
-    info: &ResourceInfo,
-    writer: &Writer,
-) -> Result<Infallible, SourceError> {
-    let (mut listing, mut objects) = (source.list(ListMode::Paged).await?, BTreeMap::new());
-    while let Some(json) = listing.next().await? {
-        let object = parse(&json, info)?;
-        objects.insert(name_of(&object), Arc::new(object));
-        if objects.len() > MOST_OBJECTS {
-            return Err(SourceError::Other(format!(
-                "there are more than the limit of {MOST_OBJECTS}"
-            )));
-        }
-    }
-    let mut version = listing.version().to_owned();
-    writer.update(|view| {
-        (view.objects, view.resource, view.is_read, view.doubt) =
-            (objects, Some(info.id.clone()), true, None);
-        true
-    });
-    loop {
-        let (mut watch, opened) = (source.watch(&version).await?, Instant::now());
-        while let Some(event) = watch.next().await? {
-            let (json, is_deleted) = match event {
-                Event::Bookmark(bookmark) => {
-                    version = bookmark;
-                    continue;
-                }
-                Event::Put(json) => (json, false),
-                Event::Delete(json) => (json, true),
-            };
-            let object = parse(&json, info)?;
-            version = object["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
-            writer.update(|view| {
-                if is_deleted {
-                    view.witness_deletion(&object);
-                } else {
-                    view.objects.insert(name_of(&object), Arc::new(object));
-                }
-                true
-            });
-        }
-        if opened.elapsed() < crate::listwatch::FULL_WATCH {
-            return Err(SourceError::Other("its watch ended early".into()));
-        }
-    }
-}
-
-fn parse(json: &Bytes, info: &ResourceInfo) -> Result<Value, SourceError> {
-    let malformed = || SourceError::Other("the hub sent an object that cannot be read".into());
+fn parse(json: &[u8], info: &ResourceInfo) -> Result<Value, String> {
+    let malformed = || "the hub sent an object that cannot be read".to_owned();
     let mut object: Value = serde_json::from_slice(json).map_err(|_| malformed())?;
     object
         .get_mut("metadata")

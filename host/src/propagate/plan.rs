@@ -69,6 +69,7 @@ pub async fn make(config: &Config, files: &[PathBuf]) -> Result<Plan> {
     let with_works = intents.iter().map(|intent| &intent.work.spec.member).collect();
     plan.errors.extend(unreachable(snapshot, &binder.books, &with_works));
     plan.errors.extend(invalid_policies(snapshot).chain(hub.report().borrow().problems.clone()));
+    plan.notes.extend(snapshot.objections());
     for name in with_works.iter().filter(|name| !snapshot.members.contains_key(**name)) {
         plan.notes.push(format!("{name} is no longer a member, and keeps what it has"));
     }

@@ -11,13 +11,11 @@ use tokio::sync::Notify;
 
 use super::books::Type;
 use super::policies;
-use super::snapshot::{Shelf, Snapshot};
+use super::snapshot::{MOST_TYPES, Shelf, Snapshot};
 use super::unsupported::Unsupported;
 use crate::hub::{Following, Hub, Selector, UNREAD};
 use crate::resource::{ResourceType, group_of, is_built_in_group};
 
-/// Each takes a watch, so a policy cannot name just any number.
-const MOST_TYPES: usize = 1000;
 const LONGEST_CATCH_UP: Duration = Duration::from_secs(2);
 
 pub struct Reader {
@@ -69,15 +67,19 @@ impl Reader {
         }
     }
 
-    fn follow(&mut self, snapshot: &Snapshot, mut types: BTreeSet<Type>) {
+    fn follow(&mut self, snapshot: &mut Snapshot, mut types: BTreeSet<Type>) {
         types.insert(("v1".into(), "Namespace".into()));
+        snapshot.unfollowed = None;
         let selectors =
             snapshot.policies.0.values().flat_map(|parsed| &parsed.policy.spec.resource_selectors);
         for selector in selectors
             .filter(|selector| is_template(group_of(&selector.api_version), &selector.kind, "", ""))
         {
-            if types.len() < MOST_TYPES {
-                types.insert((selector.api_version.clone(), selector.kind.clone()));
+            let key = (selector.api_version.clone(), selector.kind.clone());
+            if types.len() < MOST_TYPES || types.contains(&key) {
+                types.insert(key);
+            } else {
+                snapshot.unfollowed = Some(key.1);
             }
         }
         self.followed.retain(|key, _| types.contains(key));

@@ -90,7 +90,7 @@ fn summarise(shared: &Shared, snapshot: &Snapshot) -> Status {
         .chain(overrides.filter_map(|policy| {
             invalid("override", &policy.namespace, &policy.name, &policy.fault)
         }))
-        .chain(snapshot.refusals.iter().map(|refusal| refusal.message.clone()))
+        .chain(snapshot.objections())
         .chain(unread.filter_map(|shelf| shelf.doubt.clone()));
     let (waiting, reasons) = {
         let board = shared.board.lock();

@@ -14,6 +14,9 @@ use crate::hub::{Id, Name, UNREAD, is_deleting};
 use crate::plugins::Chain;
 use crate::resource::{group_of, usual_plural};
 
+/// Each takes a watch, so a policy cannot name just any number.
+pub const MOST_TYPES: usize = 1000;
+
 #[derive(Clone, Default)]
 pub struct Snapshot {
     /// Why nothing can be decided now.
@@ -22,6 +25,8 @@ pub struct Snapshot {
     pub policies: Arc<Propagations>,
     pub overrides: Arc<Overrides>,
     pub refusals: Vec<Refusal>,
+    /// A kind that a policy names, but that is not followed, since the policies name too many.
+    pub unfollowed: Option<String>,
     pub members: Arc<Members>,
     pub chain: Arc<Chain>,
     /// Moorline's own namespace, which holds members' credentials and so no templates.
@@ -85,6 +90,14 @@ impl Snapshot {
             Some(doubt) => Presence::Unknown(doubt),
             None => Presence::Pending,
         }
+    }
+
+    /// What is asked for on the hub, and is not done.
+    pub fn objections(&self) -> impl Iterator<Item = String> {
+        let unfollowed = self.unfollowed.iter().map(|kind| {
+            format!("policies name more than the limit of {MOST_TYPES} types, so {kind} is left out; name fewer")
+        });
+        self.refusals.iter().map(|refusal| refusal.message.clone()).chain(unfollowed)
     }
 
     pub fn may_be_template(&self, id: &Id) -> bool {

@@ -6,8 +6,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::namespace::namespaces;
-use super::watch::Change;
 use super::{Cluster, Object, Role, collector};
+use crate::listwatch::Change;
 use crate::metrics;
 use crate::text::printable;
 
@@ -25,7 +25,7 @@ async fn control_namespaces(hub: &Cluster) {
     let mut tasks = HashMap::<String, AbortOnDropHandle<()>>::new();
     let on = |change| {
         let changed = match change {
-            Change::Listed(all) => {
+            Change::Listed(all, _) => {
                 let uids: HashSet<_> = all.iter().map(|namespace| &namespace.uid).collect();
                 tasks.retain(|uid, _| uids.contains(uid));
                 all

@@ -26,8 +26,8 @@ use tokio::time::{Instant, sleep_until};
 use self::graph::Graph;
 use self::queue::Queue;
 use super::remains::name_of;
-use super::watch::Change;
 use super::{Cluster, Error};
+use crate::listwatch::Change;
 use crate::resource::{ResourceInfo, ResourceType};
 use crate::text::printable;
 
@@ -98,7 +98,7 @@ impl Collector<'_> {
         let on = |change| {
             let mut graph = self.graph.lock();
             match change {
-                Change::Listed(objects) => {
+                Change::Listed(objects, _) => {
                     self.enqueue(graph.replace(&info, objects), AFTER_A_LIST)
                 }
                 Change::Put(object) => self.enqueue(graph.put(&info, object), Duration::ZERO),

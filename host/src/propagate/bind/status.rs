@@ -10,6 +10,7 @@ use super::render::Renderings;
 use super::{Pass, Subject};
 use crate::condition::{self, Fault};
 use crate::hub::WriteError;
+use crate::json_text::JsonText;
 use crate::propagate::binding::{Binding, MemberStatus};
 use crate::propagate::members::Standing;
 use crate::propagate::some_of;
@@ -20,6 +21,8 @@ pub const SCHEDULED: &str = "Scheduled";
 const SYNCED: &str = "Synced";
 pub const FULLY_APPLIED: &str = "FullyApplied";
 const WAITING_FOR_SCHEDULER: &str = "WaitingForScheduler";
+/// Of the members' statuses in one binding, which must fit etcd. Their Works have them all.
+const MOST_STATUS_BYTES: usize = 512 << 10;
 
 pub fn note_scheduling(binding: &mut Binding, scheduling: Option<&Scheduling>) {
     let (status, generation) = (&mut binding.status, binding.metadata.generation);
@@ -156,6 +159,11 @@ impl Pass<'_> {
         };
         condition::set(&mut binding.status.conditions, SYNCED, synced);
         condition::set(&mut binding.status.conditions, FULLY_APPLIED, applied);
+        let mut bytes = 0;
+        for member in &mut binding.status.aggregated_status {
+            bytes += member.status.as_ref().map_or(0, JsonText::size);
+            member.status.take_if(|_| bytes > MOST_STATUS_BYTES);
+        }
 
         let reason = unscheduled.as_ref().map_or("Held", |fault| fault.reason);
         let troubles = self
