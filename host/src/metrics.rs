@@ -119,6 +119,8 @@ impl Metrics {
             "Open watches of mirrored objects",
             [(Vec::new(), self.feed.watchers() as f64)],
         );
+        let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
+        scrape.gauge("tasks", "The host's asynchronous tasks", [(Vec::new(), tasks as f64)]);
         scrape.members(&self.fleet.members());
         scrape.plugins(&self.own.statuses(&plugins::status::plugins()));
         scrape.hub(&self.own.statuses(&hub::status::hubs()));

@@ -92,7 +92,7 @@ impl Plugins {
             )?,
             sources: Sources::new(config),
             changes: Changes::new(watched, notify::RecursiveMode::NonRecursive),
-            last_good: LastGood(data_dir.last_good_plugins()),
+            last_good: LastGood::new(data_dir.last_good_plugins()),
             board: Board { slots: Arc::default(), own },
             chain: watch::Sender::default(),
             storage_name: config.storage.clone(),
@@ -178,6 +178,7 @@ impl Plugins {
             let mut last_complaint = None;
             loop {
                 self.changes.next().await;
+                self.last_good.catch_up();
                 let complaint = self.refresh().await.err().map(|error| format!("{error:#}"));
                 if let Some(complaint) = complaint.as_ref().filter(|_| complaint != last_complaint)
                 {

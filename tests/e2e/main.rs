@@ -3,6 +3,7 @@
 
 mod authoring;
 mod deploy;
+mod faults;
 mod hub;
 mod lab;
 mod lab_tools;

@@ -91,27 +91,8 @@ fn shown(object: Option<&Value>) -> String {
     object.map_or("absent".into(), Value::to_string)
 }
 
-/// The objects by namespace and name, less what mirroring is meant to add or remove.
 fn contents(api: &Api, path: &str) -> Result<BTreeMap<String, Value>> {
-    let remove = |from: &mut Value, keys: &[&str]| {
-        from.as_object_mut()
-            .into_iter()
-            .for_each(|map| map.retain(|key, _| !keys.contains(&key.as_str())));
-    };
-    let comparable = |mut object: Value| {
-        remove(&mut object, &["apiVersion", "kind"]);
-        let metadata = &mut object["metadata"];
-        remove(metadata, &["resourceVersion", "managedFields"]);
-        remove(
-            &mut metadata["annotations"],
-            &["shadow.clusterpedia.io/cluster-name", "moorline.io/source-resource-version"],
-        );
-        if metadata["annotations"] == json!({}) {
-            metadata["annotations"] = Value::Null;
-        }
-        (format!("{}/{}", metadata["namespace"], metadata["name"]), object)
-    };
-    Ok(api.items(path)?.into_iter().map(comparable).collect())
+    api.items(path).map(objects::comparable)
 }
 
 fn names(api: &Api, path: &str) -> Result<Vec<String>> {

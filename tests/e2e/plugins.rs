@@ -2,6 +2,7 @@
 
 mod configuration;
 mod containment;
+mod full_disk;
 mod predicates;
 mod refusals;
 mod reload;

@@ -1,6 +1,7 @@
 //! A member's audit log: the record of what the host really asked for.
 
 use std::fs;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -52,7 +53,7 @@ impl AuditEvent {
 }
 
 /// Writes a policy into `dir`, and returns the kube-apiserver flags that use it.
-pub(crate) fn enable(dir: &Path) -> Result<[String; 2]> {
+pub(crate) fn enable(dir: &Path) -> Result<[String; 3]> {
     let policy = json!({
         "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseStarted", "ResponseComplete"],
         "rules": [{"level": "None", "users": ["system:apiserver"]}, {"level": "Metadata"}],
@@ -62,14 +63,21 @@ pub(crate) fn enable(dir: &Path) -> Result<[String; 2]> {
     Ok([
         format!("--audit-policy-file={dir}/audit-policy.json"),
         format!("--audit-log-path={dir}/audit.log"),
+        // In megabytes. A log that was rotated would lose its readers' places.
+        "--audit-log-maxsize=100000".into(),
     ])
 }
 
-/// Every request so far, less those of the lab's own client.
-pub(crate) fn read(dir: &Path) -> Result<Vec<AuditEvent>> {
-    let log = fs::read_to_string(dir.join("audit.log")).context("reading the audit log")?;
+/// Every request after `place`, less those of the lab's own client, and the place where they end.
+pub(crate) fn read(dir: &Path, place: u64) -> Result<(Vec<AuditEvent>, u64)> {
+    let mut file = fs::File::open(dir.join("audit.log")).context("opening the audit log")?;
+    let mut log = String::new();
+    file.seek(SeekFrom::Start(place))?;
+    file.read_to_string(&mut log).context("reading the audit log")?;
+    // The last line may still be being written.
+    log.truncate(log.rfind('\n').map_or(0, |end| end + 1));
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    // A line that does not parse is still being written.
+    // A line that does not parse was cut off by a kill.
     let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let events =
         events.filter(|event| event["userAgent"] != "moorline-lab").map(|event| AuditEvent {
@@ -79,5 +87,5 @@ pub(crate) fn read(dir: &Path) -> Result<Vec<AuditEvent>> {
             uri: text(&event["requestURI"]),
             received: text(&event["requestReceivedTimestamp"]).parse().unwrap_or_default(),
         });
-    Ok(events.collect())
+    Ok((events.collect(), place + log.len() as u64))
 }

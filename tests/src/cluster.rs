@@ -237,7 +237,12 @@ impl Cluster {
 
     /// Every request so far, in order, less those made through [`Self::api`].
     pub fn audit_log(&self) -> Result<Vec<AuditEvent>> {
-        audit::read(&self.dir)
+        Ok(self.audit_log_after(0)?.0)
+    }
+
+    /// The requests after a place in the log, and the place where they end.
+    pub fn audit_log_after(&self, place: u64) -> Result<(Vec<AuditEvent>, u64)> {
+        audit::read(&self.dir, place)
     }
 
     /// What the API server has consumed since its last start.

@@ -22,6 +22,12 @@ pub(crate) struct Etcd {
 /// A backup of a cluster's data.
 pub struct Snapshot(PathBuf);
 
+impl Drop for Snapshot {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
+}
+
 impl Etcd {
     pub fn start(program: &Path, dir: &Path, reports_progress: bool) -> Result<Self> {
         let ports = [Port::reserve()?, Port::reserve()?];

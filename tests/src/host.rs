@@ -93,6 +93,11 @@ impl Host {
         self.process.wait()
     }
 
+    /// How it ended, if it has.
+    pub fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
+        self.process.exit_status()
+    }
+
     /// Ends it as `kill -9` does.
     pub fn kill(&mut self) {
         self.process.kill();

@@ -24,6 +24,7 @@ mod cluster;
 pub mod content;
 mod etcd;
 pub mod events;
+pub mod faults;
 pub mod guest;
 mod host;
 mod host_builder;

@@ -1,5 +1,7 @@
 //! Small Kubernetes objects to create, and readers for the fields that tests look at most.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
@@ -54,4 +56,27 @@ pub fn member(object: &Value) -> &str {
 pub fn revision(object: &Value) -> Result<u64> {
     let version = object["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok());
     version.with_context(|| format!("no decimal resourceVersion in {}", object["metadata"]))
+}
+
+/// The objects by namespace and name, less what mirroring is meant to add or remove.
+pub fn comparable(objects: Vec<Value>) -> BTreeMap<String, Value> {
+    let remove = |from: &mut Value, keys: &[&str]| {
+        from.as_object_mut()
+            .into_iter()
+            .for_each(|map| map.retain(|key, _| !keys.contains(&key.as_str())));
+    };
+    let comparable = |mut object: Value| {
+        remove(&mut object, &["apiVersion", "kind"]);
+        let metadata = &mut object["metadata"];
+        remove(metadata, &["resourceVersion", "managedFields"]);
+        remove(
+            &mut metadata["annotations"],
+            &["shadow.clusterpedia.io/cluster-name", "moorline.io/source-resource-version"],
+        );
+        if metadata["annotations"] == json!({}) {
+            metadata["annotations"] = Value::Null;
+        }
+        (format!("{}/{}", metadata["namespace"], metadata["name"]), object)
+    };
+    objects.into_iter().map(comparable).collect()
 }

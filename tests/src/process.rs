@@ -121,6 +121,14 @@ impl Process {
         Ok(kill(Pid::from_raw(self.id().try_into()?), signal)?)
     }
 
+    /// Makes its writes fail past this place in any file, as on a full disk; or with none, lets them work again.
+    pub fn limit_file_size(&self, bytes: Option<u64>) -> Result<()> {
+        ensure!(self.watchdog.is_some(), "{} has ended already", self.name);
+        let limit = bytes.map_or("unlimited".into(), |bytes| bytes.to_string());
+        let args = [format!("--pid={}", self.id()), format!("--fsize={limit}:")];
+        stdout_of(Command::new("prlimit").args(args)).map(drop)
+    }
+
     /// How it ended, if it has.
     pub fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
         let status = self.child.try_wait()?;
@@ -160,6 +168,14 @@ impl Process {
             }
         }
         time_of(ticks)
+    }
+
+    pub fn descriptors(&self) -> Result<usize> {
+        Ok(fs::read_dir(format!("/proc/{}/fd", self.id()))?.count())
+    }
+
+    pub fn threads(&self) -> Result<usize> {
+        Ok(fs::read_dir(format!("/proc/{}/task", self.id()))?.count())
     }
 
     pub fn usage(&self) -> Result<Usage> {

@@ -20,6 +20,8 @@ pub async fn run(flags: Flags) -> Result<ExitCode> {
     );
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Unhandled, it would end the host at a limit on file size. Now the write fails, as on a full disk.
+    let _past_file_size = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
     let mut signalled = async || {
         tokio::select! {
             _ = terminate.recv() => {}

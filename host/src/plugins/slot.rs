@@ -166,8 +166,8 @@ impl Plugins {
             .start_version(attempt, origin, wasm.clone(), configured.clone())
             .await
             .context(place)?;
-        if let Err(error) = self.last_good.save(name, &loaded.version, &wasm) {
-            tracing::warn!(plugin = %text::printable(name), "it will have no last good version after a restart: {error:#}");
+        if let Err(error) = self.last_good.save(name, &loaded.version, wasm) {
+            tracing::warn!(plugin = %text::printable(name), "until it can be saved, a restart would leave it with no last good version: {error:#}");
         }
         Ok(State::Loaded(loaded))
     }

@@ -1,10 +1,12 @@
-//! `cargo xtask`: the demo, the tests, the benchmarks and the release's files.
+//! `cargo xtask`: the demo, the tests, the fault runs, the benchmarks and the release's files.
 
 mod bench;
 mod cargo;
 mod demo;
 mod dist;
+mod faults;
 mod image;
+mod soak;
 
 use anyhow::Result;
 use clap::Parser;
@@ -25,6 +27,10 @@ enum Task {
     },
     /// Measure a release build: beside Clusterpedia, or by the benchmark that is named
     Bench(bench::Choice),
+    /// Check that nothing is lost through rounds of faults, while real clusters keep changing
+    Faults(faults::Options),
+    /// Check that memory, descriptors, tasks and the database stay flat while real clusters keep changing
+    Soak(soak::Options),
     /// Make the release archive, with its checksum
     Dist(dist::Options),
     /// Build the container image as an OCI archive, with buildah, podman or docker
@@ -35,6 +41,8 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo(options) => demo::run(&options),
         Task::Test { full, harness } => cargo::test(full, &harness),
+        Task::Faults(options) => faults::run(&options),
+        Task::Soak(options) => soak::run(&options),
         Task::Bench(benchmark) => benchmark.run(),
         Task::Dist(options) => dist::run(&options),
         Task::Image(options) => image::run(&options),

@@ -1,0 +1,93 @@
+//! A short run of `cargo xtask faults`, and the proof that its checks can fail.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use moorline_tests::faults::{self, Check, MIRRORED, PROPAGATED, World};
+use moorline_tests::{eventually, objects, paths};
+use serde_json::json;
+
+#[test]
+fn nothing_is_lost_through_one_fault_of_each_kind() -> Result<()> {
+    faults::run(&paths::moorline()?, 1, faults::ROUNDS_WITH_EVERY_FAULT)
+}
+
+/// Shows that `check` passes before `plant` and then comes to fail with these words.
+fn notices(
+    world: &World,
+    check: Check,
+    words: &str,
+    plant: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    eventually("the check passes", || world.check(check))?;
+    plant()?;
+    complains(world, check, words)
+}
+
+fn complains(world: &World, check: Check, words: &str) -> Result<()> {
+    eventually(&format!("{check:?} fails with {words:?}"), || {
+        let complaint = format!("{:#}", world.check(check).err().context("it passes")?);
+        ensure!(complaint.contains(words), "{complaint}");
+        Ok(())
+    })
+}
+
+/// Changes the host's database behind its back.
+fn tamper(world: &World, statement: &str) -> Result<()> {
+    let database = rusqlite::Connection::open(world.host().data_dir().join("sql/mirror.db"))?;
+    ensure!(database.execute(statement, [])? == 1, "{statement} did not change one row");
+    Ok(())
+}
+
+#[test]
+fn each_check_notices_a_fault_that_is_planted() -> Result<()> {
+    let world = &World::start(&paths::moorline()?, 1)?;
+    let [east, west] = &world.members;
+    let maps = |namespace| format!("/api/v1/namespaces/{namespace}/configmaps");
+
+    // The first of two changes leaves no trace in the end state.
+    let changed = format!("{}/changed", maps(MIRRORED));
+    for version in ["1", "2"] {
+        east.api.apply(&changed, &objects::config_map("changed", json!({"version": version})))?;
+        eventually("the watchers have the change", || {
+            world.check(Check::Storage)?;
+            world.check(Check::Watchers)
+        })?;
+    }
+    notices(world, Check::History, "a gap", || {
+        tamper(
+            world,
+            "DELETE FROM log WHERE revision = (SELECT min(revision) FROM versions WHERE name = 'changed')",
+        )
+    })?;
+
+    world.check(Check::Watchers)?;
+    notices(world, Check::Storage, "is absent", || {
+        tamper(world, "DELETE FROM versions WHERE member = 'west' AND name = 'taken'")
+    })?;
+    complains(world, Check::Watchers, "west/shop/taken")?;
+
+    notices(world, Check::Bystanders, "asked to delete", || {
+        let kubectl = east.cluster().kubectl()?;
+        kubectl.run(&["delete", "configmap", "changed", "-n", MIRRORED]).map(drop)
+    })?;
+    east.api.patch(&format!("{}/foreign", maps(PROPAGATED)), &json!({"data": {"version": "2"}}))?;
+    complains(world, Check::Bystanders, "foreign in east has changed")?;
+
+    notices(world, Check::Policies, "pinned is absent", || {
+        let disowned = json!({"metadata": {"labels": {"moorline.io/hub": null}}});
+        west.api.patch(&format!("{}/pinned", maps(PROPAGATED)), &disowned).map(drop)
+    })?;
+
+    let redact = world.plugin_folder().join("redact.yaml");
+    notices(world, Check::Disk, "a compressed object", || {
+        Ok(fs::write(&redact, "enabled: false")?)
+    })?;
+    fs::remove_file(redact)?;
+    eventually("the values are erased again", || world.check(Check::Disk))?;
+
+    notices(world, Check::Conduct, "the host has ended", || {
+        world.host().kill();
+        Ok(())
+    })
+}

@@ -1,0 +1,24 @@
+//! Rounds of faults against a release build.
+
+use anyhow::Result;
+use moorline_tests::faults;
+
+use crate::cargo::HostChoice;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    host: HostChoice,
+    /// Fixes the faults and the changes
+    #[arg(long)]
+    seed: u64,
+    /// How many rounds to run; the default has every kind of fault
+    #[arg(long, default_value_t = faults::ROUNDS_WITH_EVERY_FAULT)]
+    rounds: usize,
+}
+
+pub fn run(Options { host, seed, rounds }: &Options) -> Result<()> {
+    faults::run(&host.resolve()?, *seed, *rounds)?;
+    println!("All {rounds} rounds of seed {seed} passed every check.");
+    Ok(())
+}

@@ -1,0 +1,224 @@
+//! The clusters, the host and the watchers of one run.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use super::bystanders::{Bystanders, PINNED};
+use super::check::Check;
+use super::churn::{Role, Writer};
+use super::kinds::{Kind, MIRRORED, PROPAGATED, WIDGET_GROUP};
+use super::plugins::Plugins;
+use super::watcher::{Fleet, Watcher};
+use super::{joined, locked, policies};
+use crate::{Api, Cluster, ClusterBuilder, Host, Proxy, kubeconfig, objects, paths, stdout_of};
+
+/// How long the host keeps changes. It is short, so that compaction runs among the faults.
+pub const HISTORY: Duration = Duration::from_secs(30);
+
+pub struct World {
+    pub hub: Site,
+    /// `east` and `west`.
+    pub members: [Site; 2],
+    host: Mutex<Host>,
+    fleet: Fleet,
+    /// Where the log of each of the host's runs is kept.
+    logs: PathBuf,
+    restarts: AtomicUsize,
+    writers: [Mutex<Writer>; 3],
+    pub(super) plugins: Mutex<Plugins>,
+    pub(super) watchers: Vec<Watcher>,
+    pub(super) bystanders: [Mutex<Bystanders>; 2],
+    /// Whether a cluster has gone back in time in this round.
+    pub(super) has_restored: AtomicBool,
+}
+
+/// A cluster, which the host reaches through a proxy.
+pub struct Site {
+    pub name: &'static str,
+    pub api: Api,
+    pub(super) proxy: Proxy,
+    cluster: Mutex<Cluster>,
+}
+
+impl Site {
+    fn start(name: &'static str, adjust: fn(ClusterBuilder) -> ClusterBuilder) -> Result<Self> {
+        let cluster = adjust(Cluster::builder(name)).start()?;
+        cluster.create_namespace(PROPAGATED)?;
+        let (api, proxy) = (cluster.api().clone(), Proxy::to(cluster.port())?);
+        Ok(Self { name, api, proxy, cluster: cluster.into() })
+    }
+
+    fn start_hub(program: &Path) -> Result<Self> {
+        let hub = Self::start("hub", |cluster| cluster)?;
+        hub.cluster().install_hub_crds(program)?;
+        hub.cluster().create_namespace("clusterpedia-system")?;
+        policies::install(&hub.api)?;
+        let pinned =
+            objects::labelled(Kind::ConfigMap.object(PINNED, 1), json!({"policy": PINNED}));
+        hub.api.create(&Kind::ConfigMap.within(PROPAGATED), &pinned)?;
+        Ok(hub)
+    }
+
+    fn start_member(
+        name: &'static str,
+        adjust: fn(ClusterBuilder) -> ClusterBuilder,
+    ) -> Result<Self> {
+        let member = Self::start(name, adjust)?;
+        member.cluster().create_namespace(MIRRORED)?;
+        member.cluster().install_crd(&objects::crd(WIDGET_GROUP, "Widget"))?;
+        Ok(member)
+    }
+
+    pub fn cluster(&self) -> MutexGuard<'_, Cluster> {
+        locked(&self.cluster)
+    }
+
+    fn context(&self) -> crate::Member {
+        self.cluster().member().via(&self.proxy)
+    }
+}
+
+impl World {
+    /// Returns once the host at `program` has caught up with filled clusters, and has passed every check.
+    pub fn start(program: &Path, seed: u64) -> Result<Self> {
+        let plugins = Plugins::install()?;
+        let [east, west, hub] = thread::scope(|scope| {
+            [
+                scope.spawn(|| Site::start_member("east", |cluster| cluster)),
+                // With no cache of its own, it loses its history when etcd does.
+                scope.spawn(|| {
+                    Site::start_member("west", |cluster| cluster.flag("--watch-cache=false"))
+                }),
+                scope.spawn(|| Site::start_hub(program)),
+            ]
+            .map(joined)
+        });
+        let (members, hub) = ([east?, west?], hub?);
+        let [east, west] = &members;
+        let bystanders = [Bystanders::create(&east.api)?, Bystanders::create(&west.api)?];
+        let mut writers = [(east, Role::Member, 1), (west, Role::Member, 2), (&hub, Role::Hub, 3)]
+            .map(|(site, role, salt)| {
+                Writer::new(site.api.clone(), role, seed.rotate_left(8) ^ salt)
+            });
+        writers.iter_mut().try_for_each(Writer::fill)?;
+
+        let host = start_host(program, &hub, &members, &plugins.folder)?;
+        let fleet = Arc::new(Mutex::new(host.fleet()));
+        // A watcher that lists before that is rightly told of a type that is not there yet.
+        let resources = Kind::ALL.map(Kind::resource).join(",");
+        members.iter().try_for_each(|member| host.wait_synced(member.name, &resources))?;
+        let steady = Kind::ALL.map(|kind| (kind, "", 3600));
+        let restless =
+            [(Kind::ConfigMap, "", 1), (Kind::ConfigMap, "lit%3Dtrue", 2), (Kind::Pod, "", 1)];
+        let watchers = steady.into_iter().chain(restless);
+        let world = Self {
+            watchers: watchers
+                .map(|(kind, selector, seconds)| Watcher::start(&fleet, kind, selector, seconds))
+                .collect(),
+            host: host.into(),
+            logs: paths::scratch("host-logs")?,
+            restarts: AtomicUsize::new(0),
+            writers: writers.map(Mutex::new),
+            plugins: plugins.into(),
+            bystanders: bystanders.map(Mutex::new),
+            has_restored: AtomicBool::new(false),
+            hub,
+            members,
+            fleet,
+        };
+        world.verify().with_context(|| world.account())?;
+        for (member, bystanders) in world.members.iter().zip(&world.bystanders) {
+            locked(bystanders).add(&member.api, Kind::ConfigMap.path(PROPAGATED, PINNED))?;
+        }
+        Ok(world)
+    }
+
+    pub fn host(&self) -> MutexGuard<'_, Host> {
+        locked(&self.host)
+    }
+
+    pub fn plugin_folder(&self) -> PathBuf {
+        locked(&self.plugins).folder.clone()
+    }
+
+    /// Keeps all clusters changing during `work`, each member with this pause between changes. Returns their number.
+    pub fn churn_while(&self, pause: Duration, work: impl FnOnce() -> Result<()>) -> Result<usize> {
+        thread::scope(|scope| {
+            let start = |writer| {
+                let (running, stop) = mpsc::channel();
+                (running, scope.spawn(move || locked::<Writer>(writer).run(pause, &stop)))
+            };
+            let (running, writers): (Vec<_>, Vec<_>) = self.writers.iter().map(start).unzip();
+            let outcome = work();
+            drop(running);
+            outcome?;
+            writers.into_iter().map(joined).sum()
+        })
+    }
+
+    /// Starts the host again once `end` has ended it.
+    pub(super) fn restart_host(&self, end: impl FnOnce(&mut Host) -> Result<()>) -> Result<()> {
+        // A restart would hide how the run went.
+        self.check(Check::Conduct)?;
+        let mut host = self.host();
+        end(&mut host)?;
+        self.keep_log(&host)?;
+        self.restarts.fetch_add(1, Ordering::SeqCst);
+        host.restart()?;
+        *locked(&self.fleet) = host.fleet();
+        Ok(())
+    }
+
+    /// The logs of the present run, and of those that can have been part of this round.
+    pub(super) fn recent_logs(&self) -> Result<Vec<PathBuf>> {
+        const MOST_RESTARTS_IN_A_ROUND: usize = 3;
+        self.keep_log(&self.host())?;
+        let run = self.restarts.load(Ordering::SeqCst);
+        Ok((run.saturating_sub(MOST_RESTARTS_IN_A_ROUND)..=run)
+            .map(|run| self.log_of(run))
+            .collect())
+    }
+
+    fn keep_log(&self, host: &Host) -> Result<()> {
+        Ok(fs::write(self.log_of(self.restarts.load(Ordering::SeqCst)), host.log())?)
+    }
+
+    fn log_of(&self, run: usize) -> PathBuf {
+        self.logs.join(format!("{run:04}.log"))
+    }
+
+    /// The host's own view of things, for the report of a failure.
+    pub fn account(&self) -> String {
+        let host = self.host();
+        let status = stdout_of(&mut host.command(&["status", "-o", "wide"]));
+        let status = status.unwrap_or_else(|error| error.to_string());
+        format!("the host's status:\n{status}\nthe end of its log:\n{}", host.process().log_tail())
+    }
+}
+
+fn start_host(program: &Path, hub: &Site, members: &[Site], plugins: &Path) -> Result<Host> {
+    let to_hub = paths::scratch("hub-access")?.join("kubeconfig");
+    fs::write(&to_hub, kubeconfig(&[hub.context()]))?;
+    let host = Host::builder()
+        .program(program)
+        .members(members.iter().map(Site::context))
+        .flag("--hub", to_hub)
+        .arg("--propagate")
+        .plugins(plugins)
+        .sync(&Kind::ALL.map(Kind::resource).join(","))
+        // So many templates come and go that each withdrawal would wait for a confirmation.
+        .config("propagation", json!({"hubId": policies::HUB_ID, "confirmAboveCount": 1_000_000}))
+        .tuning("probeInterval", "250ms")
+        .tuning("probeTimeout", "750ms")
+        .tuning("auditInterval", "3s")
+        .tuning("bookmarkInterval", "1s")
+        .tuning("history", &format!("{}s", HISTORY.as_secs()));
+    Ok(host.start()?.quiet())
+}
