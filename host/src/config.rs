@@ -1,15 +1,18 @@
 //! The settings of `moorline run`. A flag beats its variable, which beats the config file, which beats the default.
 
+mod flags;
+mod tuning;
 pub mod units;
 
 use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
+pub use self::flags::{Flags, Location};
+pub use self::tuning::{ListMode, Tuning};
 use crate::api;
 use crate::hub;
 use crate::mirror::{LabelSelector, Narrowing, Selection, SyncResources};
@@ -22,88 +25,6 @@ const DEFAULT_LISTEN: &str = "127.0.0.1:7443";
 /// What kubectl and dashboards select by most.
 const DEFAULT_INDEXED_FIELDS: [&str; 4] =
     ["spec.nodeName", "status.phase", "status.podIP", "involvedObject.uid"];
-
-#[derive(Debug, Default, clap::Args)]
-pub struct Flags {
-    /// A kubeconfig, each of whose contexts is a member; may be repeated [default: $KUBECONFIG, or ~/.kube/config, unless there is a hub]
-    #[arg(long, env = "MOORLINE_KUBECONFIG", value_name = "FILE", value_delimiter = ',')]
-    kubeconfig: Vec<PathBuf>,
-
-    /// What to mirror, such as pods,deployments.apps,*.example.com or '*' [default: all but Secrets, Events and Leases]
-    #[arg(long, env = "MOORLINE_SYNC", value_name = "LIST")]
-    sync: Vec<String>,
-
-    /// The storage plugin: sqlite, postgres, memory, or the name of one in the plugin folder [default: sqlite]
-    #[arg(long, env = "MOORLINE_STORAGE", value_name = "NAME")]
-    storage: Option<String>,
-
-    /// The database of --storage postgres, as postgres://USER@HOST/DATABASE; the PG* variables fill in the rest
-    #[arg(long, env = "MOORLINE_DATABASE_URL", value_name = "URL", hide_env_values = true)]
-    database_url: Option<DatabaseUrl>,
-
-    /// A folder of NAME.wasm files, each with an optional NAME.yaml; changes take effect at once
-    #[arg(long, env = "MOORLINE_PLUGINS", value_name = "DIR")]
-    plugins: Option<PathBuf>,
-
-    /// A hub that is a folder tree of manifests, such as PediaClusters; changes take effect at once
-    #[arg(long, env = "MOORLINE_MANIFESTS", value_name = "DIR", conflicts_with = "hub")]
-    manifests: Option<PathBuf>,
-
-    /// A hub that is a Kubernetes API server: a kubeconfig, whose current context is used, or in-cluster
-    #[arg(long, env = "MOORLINE_HUB", value_name = "KUBECONFIG|in-cluster")]
-    hub: Option<PathBuf>,
-
-    /// The hub's namespace for members' Secrets [default: the pod's own with in-cluster, else clusterpedia-system]
-    #[arg(long, env = "MOORLINE_HUB_NAMESPACE", value_name = "NAME")]
-    hub_namespace: Option<String>,
-
-    /// Write to members what the hub's policies say; without it, members are only read
-    #[arg(long, env = "MOORLINE_PROPAGATE")]
-    propagate: bool,
-
-    /// Be the namespace controller and garbage collector of a --hub that has no controller manager
-    #[arg(long, env = "MOORLINE_BARE_HUB")]
-    bare_hub: bool,
-
-    /// Among several hosts, mirror the members whose PediaCluster has this shardingName
-    #[arg(long, env = "MOORLINE_SHARDING_NAME", value_name = "NAME")]
-    sharding_name: Option<String>,
-
-    /// The address to serve on; port 0 picks a free one [default: 127.0.0.1:7443]
-    #[arg(long, env = "MOORLINE_LISTEN", value_name = "ADDR")]
-    listen: Option<String>,
-
-    /// Serve as an aggregated API of the --hub, which then says who callers are and whether they may ask
-    #[arg(long, env = "MOORLINE_AGGREGATED")]
-    aggregated: bool,
-
-    /// A certificate, as PEM, for clients that ask for one of its names; it is read again when it changes
-    #[arg(long, env = "MOORLINE_TLS_CERT_FILE", value_name = "FILE")]
-    tls_cert_file: Option<PathBuf>,
-
-    /// That certificate's key
-    #[arg(long, env = "MOORLINE_TLS_KEY_FILE", value_name = "FILE")]
-    tls_key_file: Option<PathBuf>,
-
-    /// How to log [default: text]
-    #[arg(long, env = "MOORLINE_LOG_FORMAT", value_name = "FORMAT")]
-    log_format: Option<LogFormat>,
-
-    #[command(flatten)]
-    location: Location,
-}
-
-/// How every command finds a host's data folder.
-#[derive(Clone, Debug, Default, clap::Args)]
-pub struct Location {
-    /// The folder for the database, compiled plugins and the generated kubeconfig [default: ~/.local/share/moorline]
-    #[arg(long, env = "MOORLINE_DATA_DIR", value_name = "DIR")]
-    data_dir: Option<PathBuf>,
-
-    /// A YAML file with a key for each flag, and more
-    #[arg(long, env = "MOORLINE_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -187,50 +108,6 @@ impl MemberConfig {
             label_selector: self.label_selector.clone(),
         };
         own.unwrap_or_else(|| of_all.clone()).narrowed(narrowing)
-    }
-}
-
-/// Periods and modes whose defaults suit nearly everyone.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct Tuning {
-    #[serde(deserialize_with = "units::duration")]
-    pub probe_interval: Duration,
-    #[serde(deserialize_with = "units::duration")]
-    pub probe_timeout: Duration,
-    #[serde(deserialize_with = "units::duration")]
-    pub discovery_poll: Duration,
-    #[serde(deserialize_with = "units::duration")]
-    pub audit_interval: Duration,
-    #[serde(deserialize_with = "units::duration")]
-    pub history: Duration,
-    #[serde(deserialize_with = "units::duration")]
-    pub bookmark_interval: Duration,
-    #[serde(deserialize_with = "units::duration")]
-    pub lease_duration: Duration,
-    pub list: ListMode,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ListMode {
-    Paged,
-    /// A watch with `sendInitialEvents`, where the member offers it.
-    Streaming,
-}
-
-impl Default for Tuning {
-    fn default() -> Self {
-        Self {
-            probe_interval: Duration::from_secs(2),
-            probe_timeout: Duration::from_secs(5),
-            discovery_poll: Duration::from_secs(60),
-            audit_interval: Duration::from_secs(3600),
-            history: Duration::from_secs(300),
-            bookmark_interval: Duration::from_secs(60),
-            lease_duration: Duration::from_secs(10),
-            list: ListMode::Paged,
-        }
     }
 }
 

@@ -99,9 +99,12 @@ impl Source {
     pub async fn list(&self, mode: ListMode) -> Result<Listing, SourceError> {
         if mode == ListMode::Streaming && !self.must_page.load(Ordering::Relaxed) {
             match Listing::streamed(self).await {
-                Err(SourceError::Other(_) | SourceError::Expired | SourceError::TooNew) => {
-                    self.stop_streaming()
-                }
+                Err(
+                    SourceError::Refused(..)
+                    | SourceError::Other(_)
+                    | SourceError::Expired
+                    | SourceError::TooNew,
+                ) => self.stop_streaming(),
                 outcome => return outcome,
             }
         }

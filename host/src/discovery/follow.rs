@@ -44,7 +44,7 @@ impl Discovery {
             let Err(error) = self.follow_from(&mut position, followed, &source, tried).await;
             tracing::debug!("discovery polls while it cannot watch {followed:?}: {error}");
             // Other failures keep their place, since a list of CRDs can be very large.
-            if !matches!(error, SourceError::Other(_)) {
+            if !matches!(error, SourceError::Refused(..) | SourceError::Other(_)) {
                 position = None;
             }
             if started.elapsed() > STEADY {

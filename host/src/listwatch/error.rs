@@ -16,6 +16,9 @@ pub enum SourceError {
     NotFound,
     #[error("{0}")]
     Forbidden(String),
+    /// With any other status code.
+    #[error("{1}")]
+    Refused(u16, String),
     #[error("{0}")]
     Other(String),
 }
@@ -38,14 +41,12 @@ impl SourceError {
             410 => Self::Expired,
             404 => Self::NotFound,
             403 => Self::Forbidden(described),
-            _ => Self::Other(described),
+            _ => Self::Refused(code, described),
         }
     }
 
-    /// Whether the server answered 404 or 405.
     pub fn is_unsupported(&self) -> bool {
-        matches!(self, Self::Other(text) if text.starts_with("the member answered 405"))
-            || *self == Self::NotFound
+        matches!(self, Self::NotFound | Self::Refused(405, _))
     }
 
     pub(super) fn malformed(what: &str) -> Self {

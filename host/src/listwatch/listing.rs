@@ -9,9 +9,13 @@ use super::page::Page;
 use super::request::within;
 use super::watch::{Notice, Watch};
 use super::{Source, SourceError};
+use crate::backoff::Backoff;
 
 /// A server that ignores `sendInitialEvents` never marks their end.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// Together they outlast a minute of throttling, and end well before a `continue` token does.
+const TRIES_FOR_A_PAGE: usize = 10;
 
 pub struct Listing {
     source: Source,
@@ -95,12 +99,22 @@ impl Listing {
         match metadata.next {
             next if next.is_empty() => Ok(State::Complete),
             next if next == token => Err(SourceError::malformed("repeats its `continue` token")),
-            next => Ok(State::Paging {
-                page: self.source.open_page(&[("continue", &next)]).await?,
-                token: next,
-            }),
+            next => Ok(State::Paging { page: later_page(&self.source, &next).await?, token: next }),
         }
     }
+}
+
+/// A member that sheds load would never see a long list through if each 429 began it again.
+async fn later_page(source: &Source, token: &str) -> Result<Page, SourceError> {
+    let position = [("continue", token)];
+    let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(20));
+    for _ in 1..TRIES_FOR_A_PAGE {
+        match source.open_page(&position).await {
+            Err(SourceError::Refused(429, _)) => backoff.wait().await,
+            answer => return answer,
+        }
+    }
+    source.open_page(&position).await
 }
 
 /// The next of a watch's initial objects, or `None` with `version` set at their end.

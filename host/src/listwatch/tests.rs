@@ -213,6 +213,16 @@ async fn a_cancelled_read_loses_no_event() {
     assert_eq!(watch.next().await, Ok(None));
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_page_that_is_throttled_is_asked_for_again_but_not_for_ever() {
+    for (refusals, items) in [(9, Some(2)), (10, None)] {
+        let throttled = (0..refusals).map(|_| Reply::new(429, "Too many requests"));
+        let (source, _) =
+            source([page("{}", "a")].into_iter().chain(throttled).chain([page("{}", "")]));
+        assert_eq!(list(&source, ListMode::Paged).await.ok().map(|(items, _)| items.len()), items);
+    }
+}
+
 #[tokio::test]
 async fn half_an_event_is_an_error() {
     let (source, _) = source([Reply::ok(r#"{"type":"ADDED","object":{"metadata":{}"#)]);
@@ -231,7 +241,7 @@ async fn a_status_means_the_same_as_an_answer_and_as_an_event() {
             json!({"code": 403, "message": "no\npods"}),
             SourceError::Forbidden("the member answered 403: no pods".into()),
         ),
-        (json!({"code": 429}), SourceError::Other("the member answered 429".into())),
+        (json!({"code": 429}), SourceError::Refused(429, "the member answered 429".into())),
     ] {
         let code = serde_json::from_value(status["code"].clone()).unwrap();
         let (source, _) = source([Reply::new(code, &status), Reply::ok(event("ERROR", status))]);

@@ -220,7 +220,9 @@ impl Stream {
                 self.session.discovery.refresh();
                 (Reason::ResourceWatchFailed, is_lasting)
             }
-            Break::Source(SourceError::Other(_)) => (Reason::ResourceWatchFailed, is_lasting),
+            Break::Source(SourceError::Refused(..) | SourceError::Other(_)) => {
+                (Reason::ResourceWatchFailed, is_lasting)
+            }
             Break::Source(SourceError::Forbidden(_)) | Break::Object(_) | Break::Panic => {
                 (Reason::ResourceWatchFailed, true)
             }
