@@ -4,10 +4,14 @@ use std::borrow::Cow;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
+use serde_saphyr::budget::BudgetBreach;
 
 pub const LARGEST_FILE: u64 = 16 << 20;
+const MOST_DOCUMENTS: usize = 20_000;
+const MOST_VALUES: usize = 2_000_000;
+const DEEPEST: usize = 100;
 /// After this, a diff is still right but may be longer than it need be.
 const LONGEST_DIFFING: std::time::Duration = std::time::Duration::from_secs(1);
 
@@ -41,19 +45,39 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
 
 /// Every document that is not empty. An error names the line, but does not quote it: it may hold a secret.
 pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
-    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
-    Ok(serde_saphyr::from_multiple_with_options(text, options)?)
+    parse(text, false)
 }
 
-/// As [`documents`], but with room for a file of many objects, and with `0644` read as Kubernetes reads it.
+/// As [`documents`], but with `0644` read as Kubernetes reads it.
 pub fn manifests(text: &str) -> Result<Vec<serde_json::Value>> {
-    let budget = serde_saphyr::budget! { max_documents: 20_000, max_nodes: 2_000_000, max_events: 4_000_000, max_depth: 100 };
-    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true, legacy_octal_numbers: true, budget: budget };
     let is_json = serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
-    Ok(serde_saphyr::from_multiple_with_options(
-        &if is_json { from_json(text) } else { text.into() },
-        options,
-    )?)
+    parse(&if is_json { from_json(text) } else { text.into() }, true)
+}
+
+fn parse<T: DeserializeOwned>(text: &str, reads_octal: bool) -> Result<Vec<T>> {
+    // One anchor may well be used hundreds of times. What aliases add up to has a limit of its own.
+    let budget = serde_saphyr::budget! {
+        max_documents: MOST_DOCUMENTS, max_depth: DEEPEST, max_nodes: MOST_VALUES, max_events: 2 * MOST_VALUES,
+        enforce_alias_anchor_ratio: false,
+    };
+    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true, legacy_octal_numbers: reads_octal, budget: budget };
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
+        let serde_saphyr::Error::Budget { breach, .. } = error.without_snippet() else {
+            return error.into();
+        };
+        match breach {
+            BudgetBreach::Depth { .. } => {
+                anyhow!("it nests deeper than the limit of {DEEPEST} levels")
+            }
+            BudgetBreach::Documents { .. } => {
+                anyhow!("it holds more than the limit of {MOST_DOCUMENTS} documents; split it")
+            }
+            BudgetBreach::Nodes { .. } | BudgetBreach::Events { .. } => {
+                anyhow!("it holds more than the limit of {MOST_VALUES} keys and values; split it")
+            }
+            _ => anyhow!("its anchors and aliases stand for too much; split it"),
+        }
+    })
 }
 
 /// JSON that means the same as YAML, which refuses or folds some characters that JSON takes as they are.
@@ -114,6 +138,17 @@ mod tests {
             let read: BTreeMap<String, String> = settings(&decode(&bytes).unwrap()).unwrap();
             assert_eq!(read, [("key".into(), "välue".into())].into());
         }
+    }
+
+    #[test]
+    fn an_anchor_may_be_used_often_but_not_to_multiply_itself() {
+        let often = format!("a: &a {{x: y}}\nb: [{}]", ["*a"; 500].join(","));
+        assert_eq!(manifests(&often).unwrap()[0]["b"][499]["x"], "y");
+        let level =
+            |n: usize| format!("k{n}: &k{n} [{}]\n", vec![format!("*k{}", n - 1); 10].join(","));
+        assert!(
+            manifests(&format!("k0: &k0 x\n{}", (1..12).map(level).collect::<String>())).is_err()
+        );
     }
 
     #[test]
