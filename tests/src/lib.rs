@@ -25,6 +25,7 @@ pub mod content;
 mod etcd;
 pub mod events;
 pub mod faults;
+pub mod frozen;
 pub mod guest;
 mod host;
 mod host_builder;

@@ -139,10 +139,12 @@ impl Postgres {
         Ok(file)
     }
 
+    /// The dump may be of another database.
     pub fn restore(&self, database: &Database, dump: &Path) -> Result<()> {
         let mut restore = self.command("pg_restore");
-        restore.args(["--clean", "--single-transaction", "--dbname", &database.name]);
-        stdout_of(restore.arg(dump)).map(drop)
+        restore.args(["--clean", "--if-exists", "--single-transaction", "--no-owner"]);
+        restore.args(["--role", &database.name, "--dbname", &database.name]);
+        stdout_of(restore.stdin(fs::File::open(dump)?)).map(drop)
     }
 
     /// Ends it with no shutdown, so that its next start is a recovery.

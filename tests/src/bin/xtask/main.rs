@@ -31,6 +31,13 @@ enum Task {
     Faults(faults::Options),
     /// Check that memory, descriptors, tasks and the database stay flat while real clusters keep changing
     Soak(soak::Options),
+    /// Keep what this build stores, as a test that later releases must open it
+    Freeze {
+        #[command(flatten)]
+        host: cargo::HostChoice,
+        /// The new folder under tests/frozen/data
+        name: String,
+    },
     /// Make the release archive, with its checksum
     Dist(dist::Options),
     /// Build the container image as an OCI archive, with buildah, podman or docker
@@ -44,6 +51,8 @@ fn main() -> Result<()> {
         Task::Faults(options) => faults::run(&options),
         Task::Soak(options) => soak::run(&options),
         Task::Bench(benchmark) => benchmark.run(),
+        Task::Freeze { host, name } => moorline_tests::frozen::freeze(&host.resolve()?, &name)
+            .map(|folder| println!("Wrote {}", folder.display())),
         Task::Dist(options) => dist::run(&options),
         Task::Image(options) => image::run(&options),
     }
