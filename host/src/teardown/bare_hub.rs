@@ -23,7 +23,7 @@ pub async fn run(hub: Cluster, stop: CancellationToken) {
 /// Each terminating namespace has one task, which sets its own pace: a change to the namespace does not hurry it.
 async fn control_namespaces(hub: &Cluster) {
     let mut tasks = HashMap::<String, AbortOnDropHandle<()>>::new();
-    let on = |change| {
+    let on = |change: Change<Object>| {
         let changed = match change {
             Change::Listed(all, _) => {
                 let uids: HashSet<_> = all.iter().map(|namespace| &namespace.uid).collect();
