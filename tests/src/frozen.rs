@@ -26,7 +26,7 @@ const SYNC: &str = "pods,configmaps,secrets,widgets.example.com";
 
 /// Each kind of body and of index.
 const SEARCHES: [&str; 7] = [
-    "/api/v1/pods?fieldSelector=status.phase%3DRunning",
+    "/api/v1/pods?fieldSelector=status.phase%3DPending",
     "/api/v1/namespaces/shop/pods?labelSelector=app%3Dweb",
     "/api/v1/namespaces/shop/pods?clusters=east&ownerUID=the-owner",
     "/api/v1/namespaces/shop/configmaps",
