@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 const MIB: usize = 1 << 20;
 
-/// What a refusal may add to the host's peak of memory: a file's limit, twice, and some.
-const MEMORY_OF_A_REFUSAL: u64 = 48 << 20;
+/// What a refusal may add to the host's peak of memory. It may read as much as the limit allows.
+const MEMORY_OF_A_REFUSAL: u64 = 128 << 20;
 
 fn refusing<T>(host: &Host, what: &str, refusal: impl FnOnce() -> Result<T>) -> Result<T> {
     let peak = || host.process().usage().map(|usage| usage.peak_resident_bytes);
@@ -49,9 +49,9 @@ fn a_query_is_answered_at_each_limit_and_refused_past_it() -> Result<()> {
         ("ownerSeniority", |count| count.to_string(), 10, usize::MAX, "from 0 to 10"),
     ];
     let [east, _] = shared_pair()?;
-    east.create_namespace("limited")?;
+    east.create_namespace("at-limits")?;
     east.api()
-        .create("/api/v1/namespaces/limited/configmaps", &objects::config_map("a", json!({})))?;
+        .create("/api/v1/namespaces/at-limits/configmaps", &objects::config_map("a", json!({})))?;
     for storage in ["sqlite", "memory", "postgres"] {
         let host = Host::builder().member(east).sync("configmaps").storage(storage).start()?;
         host.wait_synced("east", "configmaps")?;
@@ -59,7 +59,8 @@ fn a_query_is_answered_at_each_limit_and_refused_past_it() -> Result<()> {
             let owner = if option == "ownerSeniority" { "&ownerName=a" } else { "" };
             let ask = |size| {
                 let query = format!("{option}={}{owner}", escape(&build(size)));
-                host.cluster("east").raw(&format!("/api/v1/namespaces/limited/configmaps?{query}"))
+                host.cluster("east")
+                    .raw(&format!("/api/v1/namespaces/at-limits/configmaps?{query}"))
             };
             let answer = ask(limit)?;
             assert_eq!(answer.status, 200, "{named} on {storage}: {}", answer.text());

@@ -83,8 +83,8 @@ impl World {
         if let Some(status) = host.exit_status()? {
             bail!("the host has ended: {status}");
         }
-        match host.log().lines().find(|line| line.contains("panicked") && !line.contains("plugin"))
-        {
+        // A plugin's panic is quoted within a line of the log.
+        match host.log().lines().find(|line| line.starts_with("thread '")) {
             Some(line) => bail!("the host has panicked: {line}"),
             None => Ok(()),
         }
