@@ -15,7 +15,7 @@ const MEMORY_OF_A_REFUSAL: u64 = 128 << 20;
 fn refusing<T>(host: &Host, what: &str, refusal: impl FnOnce() -> Result<T>) -> Result<T> {
     let peak = || host.process().usage().map(|usage| usage.peak_resident_bytes);
     let (before, outcome) = (peak()?, refusal().context(what.to_owned())?);
-    let added = peak()? - before;
+    let added = peak()?.saturating_sub(before);
     ensure!(added < MEMORY_OF_A_REFUSAL, "refusing {what} took {} MiB", added >> 20);
     Ok(outcome)
 }

@@ -63,10 +63,11 @@ pub fn answer(host: &Host, path: &str) -> Result<Vec<Value>> {
     if !HUB_LISTS.contains(&path) {
         return host.fleet().items(path);
     }
-    // A status tells of the present, and the objects of a kubeconfig's members are not stored.
+    // A status and a member's address tell of the present, and a kubeconfig's members are not stored.
     let lasting = |item: &Value| {
-        let metadata = &item["metadata"];
-        json!({"name": metadata["name"], "uid": metadata["uid"], "spec": item["spec"]})
+        let (metadata, mut spec) = (&item["metadata"], item["spec"].clone());
+        spec["apiserver"].take();
+        json!({"name": metadata["name"], "uid": metadata["uid"], "spec": spec})
     };
     Ok(host
         .api()

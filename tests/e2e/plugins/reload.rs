@@ -129,9 +129,9 @@ fn a_file_that_is_still_being_written_is_left_alone() -> Result<()> {
     let mut watch = rig.watch_from_now(&host)?;
     let mut file = fs::File::create(rig.folder.join("marker.yaml"))?;
     file.write_all(b"settings:\n  mark: ha")?;
-    // By the time that this one runs, the host has looked at the folder.
-    rig.install("bystander", "match: {kinds: [Pod]}")?;
-    wait_plugin(&host, "bystander", "Running", &[])?;
+    // By the time that this one is refused, the host has looked at the folder.
+    rig.write("bystander.wasm", "junk")?;
+    wait_plugin(&host, "bystander", "Refused", &[])?;
     file.write_all(b"lves")?;
     drop(file);
     assert_eq!(watch.event()?.object["marks"], "halves");

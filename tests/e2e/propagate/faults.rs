@@ -128,7 +128,7 @@ fn a_hub_that_is_down_or_another_one_removes_nothing_and_drift_is_still_repaired
         hub.create_namespace(&rig.namespace)?;
     }
     rig.apply(&(policy("ConfigMap", "") + &config_map("one", 2)))?;
-    rig.wait_status(&["one", "east", "an object of the hub", first.as_str().unwrap_or_default()])?;
+    rig.wait_status(&["one", "east", "the label of the hub", first.as_str().unwrap_or_default()])?;
     rig.wait_in_both("ConfigMap one", "/data/version", "1")?;
     assert_eq!(rig.deletes()?, [""; 0]);
     Ok(())
