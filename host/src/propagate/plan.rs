@@ -28,7 +28,7 @@ use self::source::Source;
 use super::books::Books;
 use super::members::Standing;
 use super::snapshot::Snapshot;
-use super::{Setup, policies};
+use super::{Setup, binding, policies};
 use crate::config::Config;
 use crate::hub::name_of;
 use crate::membership;
@@ -70,6 +70,7 @@ pub async fn make(config: &Config, files: &[PathBuf]) -> Result<Plan> {
     plan.errors.extend(unreachable(snapshot, &binder.books, &with_works));
     plan.errors.extend(invalid_policies(snapshot).chain(hub.report().borrow().problems.clone()));
     plan.notes.extend(snapshot.objections());
+    plan.notes.extend(idle_policies(snapshot, &binder.books));
     for name in with_works.iter().filter(|name| !snapshot.members.contains_key(**name)) {
         plan.notes.push(format!("{name} is no longer a member, and keeps what it has"));
     }
@@ -92,6 +93,21 @@ fn unreachable(snapshot: &Snapshot, books: &Books, with_works: &BTreeSet<&String
         is_concerned.then(|| format!("{name} is left out of the plan: {why}"))
     });
     errors.collect()
+}
+
+/// A slip in a selector, or in a template's kind or name, shows in no other way.
+fn idle_policies(snapshot: &Snapshot, books: &Books) -> Vec<String> {
+    let index = books.index();
+    let claims: BTreeSet<_> =
+        index.bindings.values().filter_map(|bound| binding::claim(&bound.metadata)).collect();
+    let valid = snapshot.policies.0.values().filter(|one| one.policy.fault.is_none());
+    let idle = valid.filter_map(|one| {
+        let ((namespace, name), kind) = (name_of(&one.object), one.object["kind"].as_str()?);
+        let title = policies::title(&namespace, &name);
+        (!claims.contains(&(namespace.as_str(), name.as_str())))
+            .then(|| format!("{kind} {title} places no template"))
+    });
+    idle.collect()
 }
 
 fn invalid_policies(snapshot: &Snapshot) -> impl Iterator<Item = String> {

@@ -23,6 +23,7 @@ fn what_is_held_is_shown_with_what_it_needs_and_each_verdict() -> Result<()> {
         site.policy("pods", "Pod", json!({"propagateDeps": true})),
         site.object("v1", "ServiceAccount", "local", json!({})),
         site.policy("accounts", "ServiceAccount", suspension),
+        site.policy("idle", "LimitRange", json!({})),
     ];
     site.write("manifests/all.json", &all)?;
     let settings = json!({
@@ -42,6 +43,8 @@ fn what_is_held_is_shown_with_what_it_needs_and_each_verdict() -> Result<()> {
         .says(&["west: create ConfigMap", "# held: it follows another change"])
         .says(&["east: create ServiceAccount", "# held: dispatching is suspended"])
         .says(&["write east: `cel` says proceed", "write west: `cel` says hold"])
+        .says(&["Notes:", "PropagationPolicy plan-holds/idle places no template"])
+        .lacks(&["plan-holds/pods places no"])
         .says(&["local, place west: `cel` says refuse (east only)"])
         .says(&["Plan: 7 to create, 4 of them held."])
         .lacks(&["\u{1b}", "\u{9b}", "\u{7}"]);

@@ -91,6 +91,10 @@ impl Id {
                 text::printable(part)
             );
         }
+        ensure!(
+            kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'),
+            "`{kind}` is not a valid kind, which has only ASCII letters, digits and hyphens"
+        );
         Ok(Self {
             group: group.into(),
             kind: kind.into(),
@@ -251,6 +255,7 @@ mod tests {
                 "{apiVersion: v1, kind: Secret, metadata: {name: a}, data: [], stringData: {a: b}}",
                 "`data`",
             ),
+            ("{apiVersion: v1, kind: Pod., metadata: {name: a}}", "not a valid kind"),
             ("just text", "not a Kubernetes object"),
             (&deep_by_alias, "depth"),
             (&bomb, "line"),

@@ -15,7 +15,7 @@ pub struct Plan {
     pub(super) changes: Vec<Change>,
     pub(super) verdicts: Vec<Verdict>,
     pub(super) waiting: Vec<Wait>,
-    /// What cannot be known.
+    /// What cannot be known, or may be a mistake.
     pub(super) notes: Vec<String>,
     pub(super) errors: Vec<String>,
 }
