@@ -5,6 +5,8 @@ use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 const TARGET: &str = "wasm32-wasip2";
+/// Packed, they take a third of the room. Higher levels slow the build and add little.
+const LEVEL: i32 = 12;
 const PLUGINS: &[&str] = &[
     "cel",
     "change-window",
@@ -59,7 +61,10 @@ fn build() -> Result<(), Box<dyn std::error::Error>> {
     for name in PLUGINS {
         let file = format!("moorline_plugin_{}.wasm", name.replace('-', "_"));
         let built = guests.join(TARGET).join("guest").join(file);
-        fs::copy(built, out.join(format!("{name}.wasm")))?;
+        fs::write(
+            out.join(format!("{name}.zst")),
+            zstd::bulk::compress(&fs::read(built)?, LEVEL)?,
+        )?;
     }
     Ok(())
 }

@@ -58,7 +58,7 @@ impl Loaded {
     async fn open_as(plugin: &Path, chosen: Option<World>, cache: Cache) -> Result<Self> {
         let origin = plugin.display().to_string();
         let wasm = match plugins::built_in(&origin) {
-            Some(built_in) => Bytes::from_static(built_in.wasm),
+            Some(built_in) => built_in.wasm(),
             None => {
                 ensure!(
                     plugin.try_exists().unwrap_or(true),

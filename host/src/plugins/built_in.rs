@@ -1,6 +1,7 @@
 //! The plugins that ship inside the binary.
 
 use anyhow::{Result, bail};
+use bytes::Bytes;
 use serde_json::{Map, Value};
 
 use crate::sandbox::World;
@@ -9,10 +10,14 @@ pub struct BuiltIn {
     pub name: &'static str,
     /// `cel` can also be a predicate; see [`BuiltIn::world_for`].
     pub world: World,
-    pub wasm: &'static [u8],
+    packed: &'static [u8],
 }
 
 impl BuiltIn {
+    pub fn wasm(&self) -> Bytes {
+        zstd::decode_all(self.packed).expect("the build script has packed it").into()
+    }
+
     /// `cel` exports two worlds, and its settings say which is meant.
     pub fn world_for(&self, settings: &Map<String, Value>) -> Result<World> {
         let has = |keys: &[&str]| keys.iter().any(|&key| settings.contains_key(key));
@@ -33,7 +38,7 @@ macro_rules! embedded {
         BuiltIn {
             name: $name,
             world: World::$world,
-            wasm: include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".wasm")),
+            packed: include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".zst")),
         }
     };
 }

@@ -203,7 +203,7 @@ impl Plugins {
                 configured.place.is_none() && self.is_asked_for(name, configured)
             })
         {
-            candidates.push((Origin::BuiltIn, Bytes::from_static(plugin.wasm), bare.clone()));
+            candidates.push((Origin::BuiltIn, plugin.wasm(), bare.clone()));
         }
         let had_run = !candidates.is_empty();
         for (origin, wasm, configured) in candidates {

@@ -148,9 +148,7 @@ impl Configured {
 impl Origin {
     pub async fn fetch(&self, name: &str) -> Result<Bytes> {
         match self {
-            Self::BuiltIn => Ok(Bytes::from_static(
-                built_in(name).context("this version has no such plugin")?.wasm,
-            )),
+            Self::BuiltIn => Ok(built_in(name).context("this version has no such plugin")?.wasm()),
             Self::File(path) => {
                 let path = path.clone();
                 tokio::task::spawn_blocking(move || read_component(&path)).await?
