@@ -63,10 +63,12 @@ pub fn answer(host: &Host, path: &str) -> Result<Vec<Value>> {
     if !HUB_LISTS.contains(&path) {
         return host.fleet().items(path);
     }
-    // A status and a member's address tell of the present, and a kubeconfig's members are not stored.
+    // A status, a member's address and a Work's origin tell of the present. A kubeconfig's members are not stored.
     let lasting = |item: &Value| {
         let (metadata, mut spec) = (&item["metadata"], item["spec"].clone());
-        spec["apiserver"].take();
+        spec.as_object_mut()
+            .into_iter()
+            .for_each(|spec| spec.retain(|key, _| key != "apiserver" && key != "origin"));
         json!({"name": metadata["name"], "uid": metadata["uid"], "spec": spec})
     };
     Ok(host
