@@ -13,6 +13,9 @@ use crate::config::ListMode;
 /// A watch that held for this long shows that the earlier failures are over.
 const STEADY: Duration = Duration::from_secs(30);
 
+/// A server drops a watch that falls behind a burst of changes, right after the last event that it had queued.
+const BUSY: Duration = Duration::from_secs(1);
+
 pub enum Change<T> {
     /// All that there are at this version.
     Listed(Vec<T>, String),
@@ -44,7 +47,8 @@ impl Source {
         }
     }
 
-    /// A watch that ends early may be answered next by a server with another history, so that takes a new list.
+    /// A watch that ends early may be answered next by a server with another history, so that takes a new list,
+    /// unless it was [`BUSY`] and is resumed at once.
     async fn list_and_watch<T>(
         &self,
         most: usize,
@@ -62,6 +66,7 @@ impl Source {
         on(Change::Listed(objects, version.clone()));
         loop {
             let (mut watch, opened) = (self.watch(&version).await?, Instant::now());
+            let mut last_change = None;
             while let Some(event) = watch.next().await? {
                 let (json, change): (_, fn(_) -> _) = match event {
                     Event::Put(json) => (json, Change::Put),
@@ -72,10 +77,11 @@ impl Source {
                     }
                 };
                 on(change(parse(&json)?));
+                last_change = Some(Instant::now());
                 let reached = Json::new(&json).at(&["metadata", "resourceVersion"]);
                 version = reached.and_then(Json::as_str).unwrap_or_default().into_owned();
             }
-            if opened.elapsed() < FULL_WATCH {
+            if opened.elapsed() < FULL_WATCH && last_change.is_none_or(|at| at.elapsed() > BUSY) {
                 return Err(SourceError::Other("its watch ended early".into()));
             }
         }

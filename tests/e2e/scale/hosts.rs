@@ -232,20 +232,28 @@ fn a_host_without_the_hub_stops_leading_and_mirrors_on_until_storage_fences_it()
     proxy.cut();
     old.process().wait_for_line(&["this host no longer leads"])?;
     wait_status(&old, &["cannot keep its Leases"])?;
-    let mut watch = maps.watch_from(&old.fleet(), maps.revision(&old)?)?;
+    let first = maps.revision(&old)?;
     maps.create(east, "before")?;
-    assert!(watch.event()?.object["data"].is_null());
+    assert!(maps.watch_from(&old.fleet(), first)?.event()?.object["data"].is_null());
 
     let new = host.start()?;
     wait_owner(&new, "east", &new)?;
     wait_leader(&[&new])?;
+    // Its other filter makes it list again and erase the history, which would end a watch that lagged.
+    eventually("the history is erased", || {
+        let exact = format!("{}?resourceVersion={first}&resourceVersionMatch=Exact", maps.path);
+        ensure!(new.fleet().raw(&exact)?.status == 410, "it is served");
+        Ok(())
+    })?;
+    assert!(new.fleet().items(&maps.path)?[0]["data"].is_object());
+    let mut watch = maps.watch_from(&old.fleet(), maps.revision(&old)?)?;
     maps.create(east, "after")?;
     wait_owner(&old, "east", &new)?;
     maps.create(east, "last")?;
     let events = watch.until(|event| event.summary() == "ADDED last")?;
     assert_eq!(
         events.iter().map(|event| event.summary()).collect::<Vec<_>>(),
-        ["MODIFIED before", "ADDED after", "ADDED last"]
+        ["ADDED after", "ADDED last"]
     );
     assert!(events.iter().all(|event| event.object["data"].is_object()));
 
