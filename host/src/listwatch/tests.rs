@@ -249,3 +249,20 @@ async fn a_status_means_the_same_as_an_answer_and_as_an_event() {
         assert_eq!(source.watch("1").await.unwrap().next().await, Err(error));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_ends_early_is_resumed_only_if_it_was_bringing_changes() {
+    let change = event("MODIFIED", json!({"metadata": {"resourceVersion": "8"}}));
+    let hanging = Reply::ok("").then_hang();
+    let (source, requests) =
+        source([page("", ""), Reply::ok(change), Reply::ok(""), page("", ""), hanging]);
+    let backoff = crate::backoff::Backoff::new(Duration::from_secs(1), Duration::from_secs(1));
+    let following = source.follow(1, backoff, |_| Ok(()), drop, |_, _| {});
+    tokio::time::timeout(Duration::from_secs(5), following).await.unwrap_err();
+    let watched_from = |uri: &String| {
+        let rest = uri.split_once("resourceVersion=").filter(|_| uri.contains("watch="))?.1;
+        rest.chars().next()
+    };
+    let requests: Vec<_> = requests.lock().iter().map(watched_from).collect();
+    assert_eq!(requests, [None, Some('7'), Some('8'), None, Some('7')]);
+}

@@ -45,7 +45,7 @@ impl Run<'_> {
         self.erase(&mut chores).await?;
         loop {
             let mut watch = Box::pin(self.stream.sources.watch(self.version())).await?;
-            let opened = Instant::now();
+            let (opened, mut brought_changes) = (Instant::now(), false);
             if self.stream.watching_since.is_none() {
                 self.stream.watching_since = Some(opened);
                 self.report(&mut chores);
@@ -58,7 +58,10 @@ impl Run<'_> {
                     write = self.failures.recovered() => self.writer.push(write),
                     () = sleep_until(self.stream.next_audit) => Box::pin(self.audit(&mut chores)).await?,
                     event = watch.next() => match event? {
-                        Some((part, event)) => Box::pin(self.apply(part, event)).await?,
+                        Some((part, event)) => {
+                            brought_changes |= !matches!(event, Event::Bookmark(_));
+                            Box::pin(self.apply(part, event)).await?;
+                        }
                         None => break,
                     },
                 }
@@ -68,7 +71,7 @@ impl Run<'_> {
                 self.writer.make_room().await?;
             }
             if opened.elapsed() < FULL_WATCH {
-                return Err(Break::Reconnect);
+                return Err(Break::Reconnect { brought_changes });
             }
         }
     }

@@ -60,7 +60,7 @@ pub struct Run<'a> {
 #[derive(Debug, thiserror::Error)]
 pub enum Break {
     #[error("the watch ended early")]
-    Reconnect,
+    Reconnect { brought_changes: bool },
     #[error("{0}")]
     Relist(&'static str),
     #[error(transparent)]
@@ -130,7 +130,10 @@ impl Stream {
         loop {
             let ended = AssertUnwindSafe(self.attempt(pipeline.clone())).catch_unwind().await;
             let Err(cause) = ended.unwrap_or(Err(Break::Panic));
-            if self.watching_since.take().is_some_and(|since| since.elapsed() > SETTLED) {
+            let had_settled =
+                self.watching_since.take().is_some_and(|since| since.elapsed() > SETTLED);
+            // A member drops a watch that falls behind a burst, and a longer wait would leave it further behind.
+            if had_settled || matches!(cause, Break::Reconnect { brought_changes: true }) {
                 backoff.reset();
                 troubled_since = Instant::now();
             }
@@ -206,7 +209,7 @@ impl Stream {
 
     fn react(&mut self, cause: Break, is_lasting: bool) {
         let (reason, is_news) = match &cause {
-            Break::Reconnect => return,
+            Break::Reconnect { .. } => return,
             Break::Relist(cause) => return self.distrust = Some(cause),
             Break::Source(SourceError::Expired) => {
                 return self.distrust =

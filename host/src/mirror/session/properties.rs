@@ -172,3 +172,28 @@ async fn storage_ends_equal_to_the_member_and_never_loses_what_the_member_kept()
         assert_eq!((keepers.count(), has_more), (1, false), "seed {seed}: the keeper was touched");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_watch_is_backed_off_from_only_while_it_brings_nothing() {
+    let (storage, _folder) = fixture::storage().await;
+    for (plural, is_busy) in [("busy", true), ("quiet", false)] {
+        let info = ResourceInfo::plain(ResourceType::new("", "v1", plural), "Thing", false);
+        let member = Arc::new(Mutex::new(Member::default()));
+        member.lock().change(KEEPER, true);
+        let (session, _chain) = session(&storage, member.clone());
+        let stream = Stream::new(session, info.into(), vec![Part::default()], Saved::default());
+        let _stream = AbortOnDropHandle::new(tokio::spawn(stream.run()));
+        let start = tokio::time::Instant::now();
+        for _ in 0..12 {
+            while member.lock().watches.is_empty() {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+            let member = &mut *member.lock();
+            if is_busy {
+                member.change("a", true);
+            }
+            member.watches.clear();
+        }
+        assert_eq!(start.elapsed() < Duration::from_secs(30), is_busy, "{:?}", start.elapsed());
+    }
+}
