@@ -41,7 +41,7 @@ pub async fn condition(
         OwnerRoot::Name { name, resource } => {
             let is_named = |Served { info, .. }: &&Served| match resource {
                 Some((group, plural)) => (group, plural) == (&info.id.group, &info.id.plural),
-                // Events own nothing and outnumber all else, and looking for a name reads every key of a type.
+                // Events own nothing.
                 None => !matches!(&*info.id.qualified_name(), "events" | "events.events.k8s.io"),
             };
             let named: Vec<_> = types.iter().filter(is_named).collect();

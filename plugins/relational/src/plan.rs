@@ -10,6 +10,9 @@ use moorline_sdk::storage::{Key, Scope};
 /// Up to this many rows are quicker to fetch and sort than to look for in key order.
 pub const FEW: u64 = 4000;
 
+/// Up to this many names are quicker to look up in each namespace than to look for among all keys.
+pub const FEW_NAMES: usize = 8;
+
 /// Where the candidate rows come from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Source {
@@ -17,6 +20,8 @@ pub enum Source {
     Keys,
     /// The postings of the term test at this index of the conditions.
     Postings(usize),
+    /// The index of keys, entered in each namespace for the names at this index of the conditions.
+    Names(usize),
 }
 
 /// Chooses among the probed sources. `stops_early` is for a page in key order, which ends once it is full.
@@ -87,7 +92,7 @@ pub fn union<'a>(
 
 #[cfg(test)]
 mod tests {
-    use super::Source::{Keys, Postings};
+    use super::Source::{Keys, Names, Postings};
     use super::*;
 
     #[test]
@@ -102,6 +107,8 @@ mod tests {
                 false,
                 Postings(0),
             ),
+            ("a name and a common label", vec![(Names(0), 50), (Postings(1), 51)], true, Names(0)),
+            ("a page of a name that is everywhere", vec![(Names(0), FEW)], true, Keys),
             ("a small namespace", vec![(Keys, 9), (Postings(0), 90)], false, Keys),
         ] {
             assert_eq!(choose(&probed, stops_early), want, "{case}");

@@ -82,13 +82,16 @@ impl Step<'_> {
     }
 
     fn source(&self, stops_early: bool) -> Result<Source> {
-        let drives =
-            |condition: &_| matches!(condition, Condition::Term(TermTest { negated: false, .. }));
-        let conditions = self.search.conditions.iter().enumerate();
-        let mut sources: Vec<_> = conditions
-            .filter(|(_, test)| drives(test))
-            .map(|(index, _)| Source::Postings(index))
-            .collect();
+        let spans_namespaces = self.search.scopes.iter().any(|scope| scope.namespaces.is_none());
+        let way_in = |(index, condition): (usize, &Condition)| match condition {
+            Condition::Term(TermTest { negated: false, .. }) => Some(Source::Postings(index)),
+            Condition::NameIn(names) if spans_namespaces && names.len() <= plan::FEW_NAMES => {
+                Some(Source::Names(index))
+            }
+            _ => None,
+        };
+        let mut sources: Vec<_> =
+            self.search.conditions.iter().enumerate().filter_map(way_in).collect();
         if !sources.is_empty() && !plan::covers_everything(&self.search.scopes) {
             sources.push(Source::Keys);
         }

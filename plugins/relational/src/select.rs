@@ -33,16 +33,17 @@ impl<'a> Select<'a> {
 
     /// `FROM` and `WHERE` for the rows that a source has to read, whether they match or not.
     pub fn candidates(&mut self, source: Source) -> String {
-        match self.driving_test(source) {
-            Some(test) => self.postings(test),
-            None => format!("{} AND {}", self.keys(), self.envelope()),
+        match self.driving(source) {
+            Some(Condition::Term(test)) => self.postings(test),
+            Some(Condition::NameIn(_)) => format!("FROM ({}) place", self.namespaces()),
+            _ => format!("{} AND {}", self.keys(), self.envelope()),
         }
     }
 
     /// `FROM` and `WHERE` for all rows that pass the filter stage.
     pub fn matches(&mut self, source: Source) -> String {
-        let rows = match self.driving_test(source) {
-            Some(test) => {
+        let rows = match self.driving(source) {
+            Some(Condition::Term(test)) => {
                 // An object can have several of the values.
                 let distinct = if test.values.as_ref().is_some_and(|values| values.len() == 1) {
                     ""
@@ -52,8 +53,19 @@ impl<'a> Select<'a> {
                 let revisions = format!("SELECT {distinct} revision {}", self.postings(test));
                 format!("FROM {} WHERE {}", self.dialect.versions_of(&revisions), self.scopes())
             }
-            None if self.search.scopes.len() == 1 => self.candidates(source),
-            None => format!("{} AND {}", self.candidates(source), self.scopes()),
+            Some(Condition::NameIn(names)) => {
+                let revisions = format!(
+                    "SELECT v.revision FROM ({}) place CROSS JOIN {} WHERE v.type = {}
+                     AND v.member = place.member AND v.namespace = place.namespace AND {}",
+                    self.namespaces(),
+                    self.dialect.versions_by_key(),
+                    self.bind(self.snapshot.type_id),
+                    self.one_of("v.name", names)
+                );
+                format!("FROM {} WHERE {}", self.dialect.versions_of(&revisions), self.scopes())
+            }
+            _ if self.search.scopes.len() == 1 => self.candidates(source),
+            _ => format!("{} AND {}", self.candidates(source), self.scopes()),
         };
         format!("{rows} AND {} AND {}", self.visible(), self.conditions(source))
     }
@@ -125,15 +137,27 @@ impl<'a> Select<'a> {
         levels(&self.search.order).iter().map(level).collect::<Vec<_>>().join(", ")
     }
 
-    fn driving_test(&self, source: Source) -> Option<&'a TermTest> {
-        match (source, &self.search.conditions) {
-            (Source::Postings(index), conditions)
-                if let Condition::Term(test) = &conditions[index] =>
-            {
-                Some(test)
-            }
-            _ => None,
+    fn driving(&self, source: Source) -> Option<&'a Condition> {
+        match source {
+            Source::Keys => None,
+            Source::Postings(index) | Source::Names(index) => self.search.conditions.get(index),
         }
+    }
+
+    /// Selects each `member` and `namespace` that the type is in, by hopping from one to the next in the index.
+    fn namespaces(&mut self) -> String {
+        let members = plan::union(self.search.scopes.iter().map(|scope| &scope.members));
+        let members = members.map_or_else(|| "TRUE".into(), |list| self.one_of("m.name", list));
+        let keys = self.keys();
+        let first = |test| format!("(SELECT v.namespace {keys} AND {test} ORDER BY 1 LIMIT 1)");
+        format!(
+            "WITH RECURSIVE hop (member, namespace) AS (
+                SELECT m.name, {} FROM members m WHERE {members}
+                UNION ALL SELECT member, {} FROM hop WHERE namespace IS NOT NULL)
+             SELECT member, namespace FROM hop WHERE namespace IS NOT NULL",
+            first("v.member = m.name"),
+            first("v.member = hop.member AND v.namespace > hop.namespace")
+        )
     }
 
     fn postings(&mut self, test: &TermTest) -> String {
