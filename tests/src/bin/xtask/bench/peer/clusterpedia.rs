@@ -137,8 +137,9 @@ impl Contender for Clusterpedia<'_> {
         })
     }
 
-    fn database(&self) -> Result<PathBuf> {
-        Ok(self.dir.join("sql"))
+    /// Without its log, which never shrinks, and which the trial's own reads may have kept from being reused.
+    fn disk_bytes(&self) -> Result<u64> {
+        Ok(fs::metadata(self.dir.join("sql/peer.db"))?.len())
     }
 
     fn stop(&mut self) -> Result<()> {

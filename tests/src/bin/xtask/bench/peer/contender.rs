@@ -1,9 +1,9 @@
 //! What a trial needs of a program that mirrors a member, and Moorline as one.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result, ensure};
 use moorline_tests::{Api, Host, HostBuilder, Usage};
+
+use crate::bench::size_of_files;
 
 /// The resources that each mirrors.
 pub const MIRRORED: [(&str, &str); 3] =
@@ -19,8 +19,8 @@ pub trait Contender {
     /// Summed over its processes.
     fn usage(&self) -> Result<Usage>;
 
-    /// The folder of its database.
-    fn database(&self) -> Result<PathBuf>;
+    /// What its database takes.
+    fn disk_bytes(&self) -> Result<u64>;
 
     fn stop(&mut self) -> Result<()>;
 
@@ -63,8 +63,8 @@ impl Contender for Moorline {
         self.host.as_ref().map_or(Ok(Usage::default()), |host| host.process().usage())
     }
 
-    fn database(&self) -> Result<PathBuf> {
-        Ok(self.host()?.data_dir().join("sql"))
+    fn disk_bytes(&self) -> Result<u64> {
+        size_of_files(&self.host()?.data_dir().join("sql"))
     }
 
     fn stop(&mut self) -> Result<()> {

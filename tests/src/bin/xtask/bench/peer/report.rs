@@ -68,11 +68,15 @@ impl Report {
             Row::new("Time for it", "s", None, |it| it.sync_time.as_secs_f64()),
             Row::new("Peak memory in it", "MiB", Some(2.0), |it| mebibytes(it.peak_bytes)),
             Row::new("Idle memory", "MiB", Some(5.0), |it| mebibytes(it.idle_bytes)),
-            Row::new("Disk, log included", "MiB", Some(2.0), |it| mebibytes(it.disk_bytes)),
+            Row::new("Disk", "MiB", Some(2.0), |it| mebibytes(it.disk_bytes)),
             Row::new("Change until visible, median", "ms", Some(1.0), |it| {
                 millis(it.change_median)
             }),
             Row::new("Change until visible, p99", "ms", Some(1.0), |it| millis(it.change_p99)),
+            Row::new("The member's own answer to it, median", "ms", None, |it| {
+                millis(it.answer_median)
+            }),
+            Row::new("The member's own answer to it, p99", "ms", None, |it| millis(it.answer_p99)),
             Row::new("Restart until in step", "s", Some(10.0), |it| it.restart.as_secs_f64()),
             Row::new("Searches, geometric mean", "ms", Some(10.0), |it| {
                 let logarithms = it.searches.iter().map(|search| millis(search.time).ln());

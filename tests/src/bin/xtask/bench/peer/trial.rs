@@ -8,13 +8,13 @@ use moorline_tests::{Api, Cluster, PATIENCE, events, eventually_within, objects,
 use serde_json::{Value, json};
 
 use super::contender::Contender;
-use crate::bench::{percentile, read, size_of_files, wait_until_idle};
+use crate::bench::{percentile, read, wait_until_idle};
 
 const PODS: &str = "/api/v1/pods";
 /// How long it is left alone before its memory is read.
 const REST: Duration = Duration::from_secs(10);
 const REQUESTS_PER_SEARCH: usize = 9;
-const CHANGES: usize = 200;
+const CHANGES: usize = 500;
 const MARK: &str = "example.com/mark";
 /// Sorts after every generated pod, so that it is the last that a relist comes to.
 const LAST_NAMESPACE: &str = "zz";
@@ -34,6 +34,9 @@ pub struct Figures {
     pub searches: Vec<Search>,
     pub change_median: Duration,
     pub change_p99: Duration,
+    /// The part of a change's time that passes until the member has accepted it.
+    pub answer_median: Duration,
+    pub answer_p99: Duration,
     pub restart: Duration,
 }
 
@@ -62,10 +65,10 @@ impl<'a> Trial<'a> {
         wait_until_idle(self.member)?;
         let searches = self.searches().into_iter().map(|(name, path)| search(&fleet, name, &path));
         let searches = searches.collect::<Result<_>>()?;
-        let disk_bytes = size_of_files(&contender.database()?)?;
-        let mut delays = (0..CHANGES)
+        let disk_bytes = contender.disk_bytes()?;
+        let (mut answers, mut delays) = (0..CHANGES)
             .map(|number| self.time_change(&fleet, number))
-            .collect::<Result<Vec<_>>>()?;
+            .collect::<Result<(Vec<_>, Vec<_>)>>()?;
         let restart = self.time_restart(contender)?;
         thread::sleep(REST);
         Ok(Figures {
@@ -78,6 +81,8 @@ impl<'a> Trial<'a> {
             searches,
             change_median: percentile(&mut delays, 50),
             change_p99: percentile(&mut delays, 99),
+            answer_median: percentile(&mut answers, 50),
+            answer_p99: percentile(&mut answers, 99),
             restart,
         })
     }
@@ -113,17 +118,18 @@ impl<'a> Trial<'a> {
         ]
     }
 
-    /// From sending the change to the member until a get shows it. The peer has no watch on SQL storage.
-    fn time_change(&self, fleet: &Api, number: usize) -> Result<Duration> {
+    /// From sending the change to the member until it answers, and until a get shows it. The peer has no watch on SQL storage.
+    fn time_change(&self, fleet: &Api, number: usize) -> Result<(Duration, Duration)> {
         let path = pods::path(number);
         let (mark, mirrored) = (rand::random::<u64>().to_string(), self.in_member(&path));
         thread::sleep(Duration::from_millis(20));
         let start = Instant::now();
         self.member.api().patch(&path, &json!({"metadata": {"annotations": {MARK: mark}}}))?;
+        let answered = start.elapsed();
         while fleet.get(&mirrored)?["metadata"]["annotations"][MARK] != mark {
             ensure!(start.elapsed() < PATIENCE, "the change of {path} never came");
         }
-        Ok(start.elapsed())
+        Ok((answered, start.elapsed()))
     }
 
     /// From its start until it shows that one pod was deleted and another made while it was stopped.
