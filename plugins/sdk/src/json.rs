@@ -5,7 +5,13 @@
 //! It never panics, but it does not validate: on text that is not JSON it ends early or returns pieces that are not
 //! JSON either. A filter sees a member's object as the member sent it; the host validates it only before storing it.
 
+mod blocks;
+
 use std::borrow::Cow;
+
+/// Without them, as in a plugin that is built with no `simd128`, going byte by byte is the quicker way.
+const HAS_VECTORS: bool =
+    cfg!(any(target_feature = "sse2", target_feature = "neon", target_feature = "simd128"));
 
 /// The text of one JSON value.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -174,6 +180,7 @@ pub fn write_string(out: &mut Vec<u8>, text: &str) {
 pub fn value_len(text: &[u8]) -> Option<usize> {
     match text.first()? {
         b'"' => string_end(text, 1),
+        b'{' | b'[' if HAS_VECTORS => blocks::container_end(text),
         b'{' | b'[' => container_end(text),
         _ => {
             text.iter().position(|byte| b",:]} \t\r\n".contains(byte)).filter(|&length| length > 0)
