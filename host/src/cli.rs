@@ -96,6 +96,7 @@ pub fn main() -> ExitCode {
 }
 
 fn execute(command: Command) -> Result<ExitCode> {
+    crate::heap::limit_arenas();
     crate::crypto::install();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()

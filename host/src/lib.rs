@@ -17,6 +17,7 @@ pub mod exchange;
 pub mod feed;
 pub mod files;
 pub mod fleet;
+pub mod heap;
 pub mod host;
 pub mod hosts;
 pub mod hub;

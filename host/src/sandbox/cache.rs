@@ -40,18 +40,8 @@ pub fn compile(
     // Mapped from the file, code that never runs takes no memory.
     let component = load(engine, &path).unwrap_or(component);
     drop(artifact);
-    return_freed_memory();
+    crate::heap::return_freed_memory();
     Ok(component)
-}
-
-/// glibc would keep for good the tens of megabytes that compiling has used and freed.
-#[expect(unsafe_code, reason = "the standard library has no such call")]
-fn return_freed_memory() {
-    // SAFETY: it takes no pointer, and may be called from any thread at any time.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::malloc_trim(0);
-    }
 }
 
 fn path(engine: &Engine, folder: &Path, digest: &str) -> PathBuf {

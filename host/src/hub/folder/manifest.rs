@@ -1,5 +1,6 @@
 //! From the text of one file to the objects in it.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -56,12 +57,29 @@ const CLUSTER_SCOPED: [&str; 30] = [
 ];
 
 /// An object's identity, whatever its version.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Id {
     pub group: String,
     pub kind: String,
     pub namespace: String,
     pub name: String,
+}
+
+/// The order that would be derived. The parts that are often empty go byte by byte, since with AVX-512 `memcmp` takes
+/// tens of times as long for the dangling pointer of an empty string.
+impl Ord for Id {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.group.bytes().cmp(other.group.bytes()))
+            .then_with(|| self.kind.cmp(&other.kind))
+            .then_with(|| self.namespace.bytes().cmp(other.namespace.bytes()))
+            .then_with(|| self.name.cmp(&other.name))
+    }
+}
+
+impl PartialOrd for Id {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 impl Id {
