@@ -10,7 +10,7 @@
 //! - Objects are swept only after a complete list, and a type is removed only on the member's or the operator's word.
 //! - When storage is slow, the member is read more slowly. No queue grows without a limit.
 //! - Among several hosts, a member is written only under a claim, from the checkpoints that the claim returned.
-//! - An unhealthy member gets nothing but probes, and no member waits for another.
+//! - An unhealthy member gets nothing but probes, and a slow one gives up its turn to list.
 
 mod audit;
 mod checkpoint;
@@ -23,6 +23,7 @@ mod session;
 mod sources;
 mod stream;
 mod supervisor;
+mod turns;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -35,6 +36,7 @@ use tokio::task::JoinSet;
 use self::checkpoint::Checkpoint;
 pub use self::selection::{LabelSelector, Narrowing, Selection, SyncResources};
 use self::supervisor::Supervisor;
+use self::turns::Turns;
 use crate::config::Tuning;
 use crate::feed::Feed;
 use crate::fleet::{self, Fleet, State, Wish};
@@ -94,6 +96,7 @@ pub struct Mirror {
 struct Context {
     services: Services,
     tuning: Tuning,
+    turns: Turns,
 }
 
 impl Mirror {
@@ -121,7 +124,7 @@ impl Mirror {
             });
         }
         Ok(Self {
-            context: Arc::new(Context { services, tuning }),
+            context: Arc::new(Context { services, tuning, turns: Turns::default() }),
             stored,
             orders: BTreeMap::new(),
             supervisors: JoinSet::new(),

@@ -16,7 +16,8 @@ const PROGRESS_EVERY: u64 = 1000;
 impl Run<'_> {
     pub async fn relist(&mut self) -> Result<(), Break> {
         let (session, info) = (self.stream.session.clone(), self.stream.info.clone());
-        let turn = session.lists.acquire().await;
+        let turn_in_member = session.lists.acquire().await;
+        let mut turn = session.context.turns.take().await;
         let held = self.stream.storage().stamps(&session.member.name, &info.id, None).await?;
         let must_sweep = !held.stamps.is_empty() || held.cursor.is_some();
         drop(held);
@@ -25,9 +26,10 @@ impl Run<'_> {
         let (hasher, mut seen, mut received, mut versions) =
             (RandomState::new(), HashSet::new(), 0, Vec::new());
         for source in self.stream.sources.0.clone() {
-            let mut listing = source.list(session.context.tuning.list).await?;
+            let mut listing =
+                turn.wait_for_member(source.list(session.context.tuning.list)).await?;
             self.stream.enter(Phase::Listing);
-            while let Some(json) = listing.next().await? {
+            while let Some(json) = turn.wait_for_member(listing.next()).await? {
                 let object = Object::received(json, &info)?;
                 if must_sweep {
                     seen.insert(
@@ -58,7 +60,7 @@ impl Run<'_> {
         let checkpoint = self.writer.checkpoint_mut();
         (checkpoint.version, checkpoint.listed) = (Some(sources::joined(&versions)), true);
         self.writer.flush().await?;
-        drop(turn);
+        drop((turn, turn_in_member));
         let phase = self.failures.summary().map_or(Phase::Syncing, Phase::Filtering);
         session
             .context

@@ -101,7 +101,7 @@ fn session(storage: &Storage, member: Arc<Mutex<Member>>) -> (Arc<Session>, impl
     };
     let tuning = Tuning { audit_interval: AUDIT_INTERVAL, ..Tuning::default() };
     let session = Session {
-        context: Arc::new(Context { services, tuning }),
+        context: Arc::new(Context { services, tuning, turns: Default::default() }),
         member: Arc::new(wit::Member { name: "m".into(), labels: Vec::new() }),
         selection: Selection::parse(&[]).unwrap(),
         discovery: Discovery::new(client.clone(), tuning.discovery_poll),
