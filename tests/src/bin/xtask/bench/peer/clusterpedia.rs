@@ -137,7 +137,7 @@ impl Contender for Clusterpedia<'_> {
         })
     }
 
-    /// Without its log, which never shrinks, and which the trial's own reads may have kept from being reused.
+    /// Without its log, which keeps the size that it reached in the first sync.
     fn disk_bytes(&self) -> Result<u64> {
         Ok(fs::metadata(self.dir.join("sql/peer.db"))?.len())
     }

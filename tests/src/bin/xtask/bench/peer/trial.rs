@@ -63,12 +63,17 @@ impl<'a> Trial<'a> {
         let member_cpu = self.member.usage()?.cpu - before.1;
 
         wait_until_idle(self.member)?;
-        let searches = self.searches().into_iter().map(|(name, path)| search(&fleet, name, &path));
-        let searches = searches.collect::<Result<_>>()?;
-        let disk_bytes = contender.disk_bytes()?;
         let (mut answers, mut delays) = (0..CHANGES)
             .map(|number| self.time_change(&fleet, number))
             .collect::<Result<(Vec<_>, Vec<_>)>>()?;
+        // Only now has the peer moved its objects from its log into its database, where it reads them sooner.
+        let disk_bytes = contender.disk_bytes()?;
+        ensure!(
+            disk_bytes > 100 * self.pods as u64,
+            "a database of {disk_bytes} bytes has not settled"
+        );
+        let searches = self.searches().into_iter().map(|(name, path)| search(&fleet, name, &path));
+        let searches = searches.collect::<Result<_>>()?;
         let restart = self.time_restart(contender)?;
         thread::sleep(REST);
         Ok(Figures {
