@@ -220,14 +220,16 @@ impl Hub {
         }
     }
 
-    /// The UID and generation that each object of a type has on a cluster right now. A folder's views never lag.
+    /// The UID and generation that each object of a type has on a cluster right now. A folder gives none.
     pub async fn generations(
         &self,
         resource: &ResourceType,
-    ) -> Option<BTreeMap<Name, (String, u64)>> {
+    ) -> Result<BTreeMap<Name, (String, u64)>, String> {
         match &self.kind {
-            Kind::Cluster(cluster) => follow::generations(cluster, resource).await.ok(),
-            Kind::Folder(_) => None,
+            Kind::Cluster(cluster) => follow::generations(cluster, resource)
+                .await
+                .map_err(|error| follow::unreadable(&resource.qualified_name(), &error)),
+            Kind::Folder(_) => Ok(BTreeMap::new()),
         }
     }
 

@@ -72,6 +72,10 @@ pub async fn generations(
     Ok(found)
 }
 
+pub fn unreadable(resource: &str, error: &SourceError) -> String {
+    format!("cannot read {resource}: {}", error.to_string().replace("the member", "the hub"))
+}
+
 async fn keep_reading(
     cluster: &Cluster,
     info: &ResourceInfo,
@@ -110,8 +114,7 @@ async fn keep_reading(
         if error == SourceError::NotFound {
             cluster.discovery.refresh();
         }
-        let cause = error.to_string().replace("the member", "the hub");
-        writer.doubt(Some(format!("cannot read {}: {cause}", selector.qualified_name())));
+        writer.doubt(Some(unreadable(&selector.qualified_name(), &error)));
     };
     source.follow(MOST_OBJECTS, backoff, |json| parse(json, info), on, failed).await;
 }

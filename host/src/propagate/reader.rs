@@ -4,19 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::try_join_all;
 use moorline_rules::kinds::{Interpreter, KindPaths};
 use moorline_rules::overrides::Override;
 use moorline_rules::policy::{Policy, is_template};
 use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use super::books::Type;
 use super::policies;
 use super::snapshot::{MOST_TYPES, Shelf, Snapshot};
 use super::unsupported::Unsupported;
-use crate::hub::{Following, Hub, Selector, UNREAD};
+use crate::hub::{Following, Hub, Selector, UNREAD, View, uid_of};
 use crate::resource::{ResourceType, group_of, is_built_in_group};
 
-const LONGEST_CATCH_UP: Duration = Duration::from_secs(2);
+const LONGEST_CATCH_UP: Duration = Duration::from_secs(15);
 
 pub struct Reader {
     hub: Hub,
@@ -25,6 +27,8 @@ pub struct Reader {
     policies: [Following; 4],
     unsupported: Unsupported,
     followed: BTreeMap<Type, Followed>,
+    /// The templates may be newer than the policies.
+    is_ahead: bool,
 }
 
 struct Followed {
@@ -44,6 +48,7 @@ impl Reader {
             kinds,
             policies,
             followed: BTreeMap::new(),
+            is_ahead: false,
         }
     }
 
@@ -62,8 +67,16 @@ impl Reader {
             also();
             self.read_templates(snapshot)
         });
-        if has_news && snapshot.doubt.is_none() && self.catch_up().await {
-            self.read_policies(snapshot);
+        // A folder's views never lag.
+        self.is_ahead |= has_news && self.hub.connection().is_some();
+        if self.is_ahead && snapshot.doubt.is_none() {
+            match self.catch_up().await {
+                Ok(()) => {
+                    self.is_ahead = false;
+                    self.read_policies(snapshot);
+                }
+                Err(doubt) => snapshot.doubt = Some(doubt),
+            }
         }
     }
 
@@ -143,29 +156,30 @@ impl Reader {
         has_news
     }
 
-    /// Waits until the views have every policy that the hub has now, and returns whether that may have changed them.
+    /// Waits until the views have every policy that the hub has now, or says why that is not sure.
     ///
     /// Each type has its own watch, so a template could overtake the suspension or override that was written before it.
-    async fn catch_up(&self) -> bool {
+    async fn catch_up(&self) -> Result<(), String> {
         let waits =
             policies::infos().into_iter().zip(&self.policies).map(async |(info, following)| {
-                let Some(present) = self.hub.generations(&info.id).await else { return false };
-                let mut view = following.view.clone();
-                let has_all = view.wait_for(|view| {
+                let present = self.hub.generations(&info.id).await?;
+                let has_all = |view: &View| {
                     present.iter().all(|(name, (uid, generation))| {
-                        let held =
-                            view.objects.get(name).filter(|held| crate::hub::uid_of(held) == uid);
+                        let held = view.objects.get(name).filter(|held| uid_of(held) == uid);
                         held.map_or_else(
                             || view.vouches_for_deletion(uid),
                             |held| held["metadata"]["generation"].as_u64() >= Some(*generation),
                         )
                     })
-                });
-                has_all.await.is_ok()
+                };
+                let mut view = following.view.clone();
+                let view = view.wait_for(|view| view.doubt.is_some() || has_all(view)).await;
+                view.ok().and_then(|view| view.doubt.clone()).map_or(Ok(()), Err)
             });
-        tokio::time::timeout(LONGEST_CATCH_UP, futures::future::join_all(waits))
-            .await
-            .map_or(true, |waits| waits.contains(&true))
+        match timeout(LONGEST_CATCH_UP, try_join_all(waits)).await {
+            Ok(outcome) => outcome.map(drop),
+            Err(_) => Err(format!("the hub's policies have not come within {LONGEST_CATCH_UP:?}")),
+        }
     }
 }
 

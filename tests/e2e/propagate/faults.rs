@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
-use moorline_tests::Proxy;
+use moorline_tests::{Host, Proxy, kubeconfig, paths};
 use serde_json::json;
 
 use super::rig::{Rig, new_hub};
@@ -132,6 +132,42 @@ fn a_hub_that_is_down_or_another_one_removes_nothing_and_drift_is_still_repaired
     rig.wait_in_both("ConfigMap one", "/data/version", "1")?;
     assert_eq!(rig.deletes()?, [""; 0]);
     Ok(())
+}
+
+/// The watches stay open, since they were allowed when they began.
+#[test]
+fn a_change_waits_while_it_is_not_sure_that_the_policies_before_it_have_come() -> Result<()> {
+    let mut rig = Rig::on(new_hub()?)?;
+    let rules = |verbs: &[&str]| {
+        json!([
+            {"apiGroups": ["*"], "resources": ["*"], "verbs": verbs},
+            {"nonResourceURLs": ["*"], "verbs": ["get"]},
+        ])
+    };
+    let hub = rig.cluster.as_ref().context("the hub is a cluster")?;
+    let token = hub.token_with_rules(&rig.namespace, rules(&["*"]))?;
+    let (as_host, file) = (hub.api().with_token(&token), paths::scratch("hub")?.join("config"));
+    fs::write(&file, kubeconfig(&[hub.member().with_token(&token)]))?;
+    let role = format!("/apis/rbac.authorization.k8s.io/v1/clusterroles/{}", rig.namespace);
+    let allow = |rig: &Rig, verbs: &[&str], status: u16| {
+        rig.hub().patch(&role, &json!({"rules": rules(verbs)}))?;
+        rig.until("the role counts", || {
+            ensure!(as_host.raw(&rig.collection("PropagationPolicy"))?.status == status);
+            Ok(())
+        })
+    };
+    allow(&rig, &["*"], 200)?;
+    rig.apply(&(policy("ConfigMap", "") + &config_map("one", 1)))?;
+    let builder = Host::builder().arg("--propagate").sync("csidrivers.storage.k8s.io");
+    rig.start_with(builder.flag("--hub", &file).members(rig.members()))?;
+    rig.wait_settled(2)?;
+
+    allow(&rig, &["get", "watch", "create", "update", "patch", "delete"], 403)?;
+    rig.apply(&config_map("one", 2))?;
+    rig.wait_status(&["propagation waits", "policies.policy.karmada.io", "403"])?;
+    rig.wait_in_both("ConfigMap one", "/data/version", "1")?;
+    allow(&rig, &["*"], 200)?;
+    rig.wait_in_both("ConfigMap one", "/data/version", "2")
 }
 
 #[test]
