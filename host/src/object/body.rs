@@ -13,7 +13,8 @@ use super::LARGEST_OBJECT;
 
 const FORMAT: u8 = 1;
 const DICTIONARY: &[u8] = include_bytes!("dictionary-1.txt");
-const LEVEL: i32 = 1;
+/// Level 1 builds a Huffman table for each object, which saves a ninth of the size and takes half as long again.
+const LEVEL: i32 = -1;
 
 /// Room for what is spliced in on the way out, so that it costs no second allocation.
 const HEADROOM: usize = 48;
