@@ -9,6 +9,7 @@ mod manifest;
 mod publish;
 mod record;
 mod tree;
+mod typos;
 mod views;
 
 use std::path::{Path, PathBuf};

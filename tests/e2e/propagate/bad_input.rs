@@ -9,6 +9,7 @@ use super::samples::{config_map, deployment, flush, only_in, policy};
 
 on_both_hubs!(
     an_object_that_is_not_ours_is_changed_only_with_overwrite,
+    a_templates_word_on_conflicts_beats_its_policys,
     an_invalid_policy_or_override_shows_its_field_and_holds_only_its_own_templates,
     a_members_refusal_is_shown_and_tried_again_ever_more_rarely,
 );
@@ -56,6 +57,55 @@ fn an_object_that_is_not_ours_is_changed_only_with_overwrite(mut rig: Rig) -> Re
         rig.east.api().get(&rig.path("Namespace $NS"))?["metadata"]["labels"]["moorline.io/hub"]
             .is_null()
     );
+    Ok(())
+}
+
+fn a_templates_word_on_conflicts_beats_its_policys(mut rig: Rig) -> Result<()> {
+    let apply = |rig: &Rig, name: &str, word: &str| {
+        let mut map = objects::config_map(name, json!({"version": "ours"}));
+        map["metadata"]["annotations"] = json!({"work.karmada.io/conflict-resolution": word});
+        let theirs = objects::config_map(name, json!({"version": "theirs"}));
+        rig.east.api().create(&rig.collection("ConfigMap"), &theirs)?;
+        rig.apply_object(map)
+    };
+    rig.east.create_namespace(&rig.namespace)?;
+    rig.apply(&policy("ConfigMap", ""))?;
+    apply(&rig, "taken", "overwrite")?;
+    rig.start()?;
+    rig.wait_in_both("ConfigMap taken", "/data/version", "ours")?;
+
+    rig.apply(&policy("ConfigMap", "conflictResolution: Overwrite"))?;
+    rig.wait(
+        rig.hub(),
+        "ResourceBinding taken-configmap",
+        "/spec/conflictResolution",
+        "Overwrite",
+    )?;
+    apply(&rig, "spared", "abort")?;
+    rig.wait_status(&["spared", "east", "of its own"])?;
+    assert_eq!(rig.east.api().get(&rig.path("ConfigMap spared"))?["data"]["version"], "theirs");
+    Ok(())
+}
+
+#[test]
+fn a_kind_that_is_mistyped_in_a_folder_withdraws_nothing() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    let file = rig.folder.join("one.yaml");
+    let map = |version| {
+        config_map("one", version)
+            .replace("name: one", &format!("name: one, namespace: {}", rig.namespace))
+    };
+    let (first, second) = (map(1), map(2));
+    rig.apply(&policy("ConfigMap", ""))?;
+    std::fs::write(&file, &first)?;
+    rig.start()?;
+    rig.wait_settled(2)?;
+
+    std::fs::write(&file, first.replace("ConfigMap", "Configmap"))?;
+    rig.wait_status(&["ConfigMap", "one", "mistyped"])?;
+    std::fs::write(&file, second)?;
+    rig.wait_in_both("ConfigMap one", "/data/version", "2")?;
+    assert_eq!(rig.deletes()?, [""; 0]);
     Ok(())
 }
 

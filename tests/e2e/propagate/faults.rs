@@ -167,7 +167,7 @@ fn a_change_waits_while_it_is_not_sure_that_the_policies_before_it_have_come() -
     rig.wait_status(&["propagation waits", "policies.policy.karmada.io", "403"])?;
     rig.wait_in_both("ConfigMap one", "/data/version", "1")?;
     allow(&rig, &["*"], 200)?;
-    rig.wait_in_both("ConfigMap one", "/data/version", "2")
+    rig.wait_in_both("ConfigMap one", "/data/version", "2").map(drop)
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! A folder's objects, with their UIDs and generations, and what a reading of the files does to them. It does no I/O.
 //!
 //! An object goes only when a stable, error-free reading lacks it. If it went with its whole folder, or the tree is
-//! empty or another one, it stays until the operator confirms.
+//! empty or another one, or its type looks mistyped, it stays until the operator confirms.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::manifest::Id;
 use super::tree::{Objects, Reading};
+use super::typos;
 use crate::hub::{WriteError, uid_of};
 use crate::json_text::JsonText;
 use crate::text;
@@ -117,6 +118,7 @@ impl Ledger {
         self.taken = taken;
         let mut unconfirmed = BTreeMap::new();
         if is_stable && !reading.is_busy && problems.is_empty() {
+            let mistyped = typos::suspects(&self.entries, |id| declared.contains_key(id));
             self.entries.retain(|id, entry| {
                 let Some(file) = entry.file.as_ref().filter(|_| !declared.contains_key(id)) else {
                     return true;
@@ -126,6 +128,9 @@ impl Ledger {
                     _ if declared.is_empty() => "the folder holds no object at all",
                     Some(folder) if !reading.files.keys().any(|path| path.starts_with(folder)) => {
                         "its whole subfolder is missing or empty"
+                    }
+                    _ if mistyped.contains(id) => {
+                        "its `kind` or `apiVersion` may have been mistyped"
                     }
                     _ => return false,
                 };

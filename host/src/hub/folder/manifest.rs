@@ -22,6 +22,18 @@ const NOT_THE_FILES_TO_SAY: [&str; 7] = [
     "finalizers",
 ];
 
+/// In another case, one of these would be passed over in silence, and a Secret's values would be kept and shown.
+const SPELT_EXACTLY: [&str; 8] = [
+    "ClusterImportPolicy",
+    "ClusterOverridePolicy",
+    "ClusterPropagationPolicy",
+    "ClusterSyncResources",
+    "OverridePolicy",
+    "PediaCluster",
+    "PropagationPolicy",
+    "Secret",
+];
+
 /// Kubernetes' own kinds that have no namespace.
 const CLUSTER_SCOPED: [&str; 30] = [
     "APIService",
@@ -165,6 +177,7 @@ fn collect(mut document: Value, namespace: &str, objects: &mut Vec<(Id, Value)>)
             let mut id = Id::of(&document).context(
                 "it is not a Kubernetes object; fix it, or move the file out of the folder",
             )?;
+            check_case(&id)?;
             settle_namespace(&mut id, &mut document, namespace);
             if id.is_secret() {
                 encode_string_data(&mut document)?;
@@ -177,6 +190,16 @@ fn collect(mut document: Value, namespace: &str, objects: &mut Vec<(Id, Value)>)
         _ => bail!("it is not a Kubernetes object; fix it, or move the file out of the folder"),
     }
     Ok(())
+}
+
+fn check_case(id: &Id) -> Result<()> {
+    let is_known = is_built_in_group(&id.group)
+        || [".clusterpedia.io", ".karmada.io"].iter().any(|domain| id.group.ends_with(domain));
+    let mut kinds = SPELT_EXACTLY.iter().chain(&CLUSTER_SCOPED);
+    match kinds.find(|kind| is_known && kind.eq_ignore_ascii_case(&id.kind)) {
+        Some(kind) if *kind != id.kind => bail!("there is no kind `{}`; write `{kind}`", id.kind),
+        _ => Ok(()),
+    }
 }
 
 /// As kubectl would, for the kinds whose scope is known without asking a server.
@@ -274,6 +297,11 @@ mod tests {
                 "`data`",
             ),
             ("{apiVersion: v1, kind: Pod., metadata: {name: a}}", "not a valid kind"),
+            ("{apiVersion: v1, kind: secret, metadata: {name: a}}", "write `Secret`"),
+            (
+                "{apiVersion: cluster.clusterpedia.io/v1alpha2, kind: Pediacluster, metadata: {name: a}}",
+                "write `PediaCluster`",
+            ),
             ("just text", "not a Kubernetes object"),
             (&deep_by_alias, "depth"),
             (&bomb, "line"),

@@ -1,6 +1,7 @@
 //! Gives a folder's kinds their resource names, and serves its objects on the host's own API.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::mem::take;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -16,20 +17,25 @@ pub struct Publisher {
     known: Vec<ResourceInfo>,
     /// By group and kind.
     plurals: HashMap<(String, String), String>,
+    /// By group and plural.
+    kinds: HashMap<(String, String), String>,
     published: BTreeMap<Id, (ResourceType, Arc<Value>)>,
 }
 
 impl Publisher {
     pub fn new(own: OwnObjects, known: Vec<ResourceInfo>) -> Self {
         known.iter().for_each(|info| own.register(info.clone()));
-        Self { own, known, plurals: HashMap::new(), published: BTreeMap::new() }
+        Self {
+            own,
+            known,
+            plurals: HashMap::new(),
+            kinds: HashMap::new(),
+            published: BTreeMap::new(),
+        }
     }
 
     pub fn kind_of(&self, group: &str, plural: &str) -> Option<&str> {
-        self.plurals
-            .iter()
-            .find(|((own, _), name)| own == group && *name == plural)
-            .map(|((_, kind), _)| kind.as_str())
+        self.kinds.get(&(group.to_owned(), plural.to_owned())).map(String::as_str)
     }
 
     pub fn plural_of(&self, group: &str, kind: &str) -> Option<&str> {
@@ -45,23 +51,28 @@ impl Publisher {
     }
 
     pub fn publish(&mut self, ledger: &Ledger) {
-        let earlier_plurals = std::mem::take(&mut self.plurals);
+        let earlier = (take(&mut self.plurals), take(&mut self.kinds));
         self.name_kinds(ledger);
-        let is_renamed = earlier_plurals != self.plurals;
-        for (id, entry) in &ledger.entries {
-            let Some(object) = &entry.object else { continue };
-            let is_same = |(_, held): &(_, Arc<Value>)| Arc::ptr_eq(held, object);
-            if is_renamed || !self.published.get(id).is_some_and(is_same) {
-                self.put(id, object);
-            }
-        }
-        self.published.retain(|id, (resource, _)| {
-            let stays = ledger.entries.get(id).is_some_and(|entry| entry.object.is_some());
+        let is_renamed = earlier.0 != self.plurals || earlier.1 != self.kinds;
+        let mut published = take(&mut self.published);
+        published.retain(|id, (resource, _)| {
+            let stays = ledger.entries.get(id).is_some_and(|entry| entry.object.is_some())
+                && (!is_renamed || self.has_its_plural(id));
             if !stays {
                 self.own.publish(resource, &id.namespace, &id.name, None);
             }
             stays
         });
+        self.published = published;
+        for (id, entry) in &ledger.entries {
+            let Some(object) = &entry.object else { continue };
+            let is_same = |(_, held): &(_, Arc<Value>)| Arc::ptr_eq(held, object);
+            if (is_renamed || !self.published.get(id).is_some_and(is_same))
+                && self.has_its_plural(id)
+            {
+                self.put(id, object);
+            }
+        }
     }
 
     fn put(&mut self, id: &Id, object: &Arc<Value>) {
@@ -84,26 +95,41 @@ impl Publisher {
     }
 
     /// From what the host knows, else from a CRD in the folder, else by the usual rule.
+    ///
+    /// Kinds that differ only in case have one plural, which stays with the one that was there first.
     fn name_kinds(&mut self, ledger: &Ledger) {
-        let kinds: BTreeSet<_> = ledger.entries.keys().map(|id| (&id.group, &id.kind)).collect();
-        self.plurals = kinds
+        let mut oldest = BTreeMap::new();
+        for (id, entry) in &ledger.entries {
+            let since = oldest.entry((&id.group, &id.kind)).or_insert(&entry.created);
+            *since = (*since).min(&entry.created);
+        }
+        let by_age: BTreeSet<_> = oldest.into_iter().map(|(kind, since)| (since, kind)).collect();
+        let usual = by_age
             .into_iter()
-            .map(|(group, kind)| ((group.clone(), kind.clone()), usual_plural(kind)))
-            .collect();
+            .rev()
+            .map(|(_, (group, kind))| (group.clone(), kind.clone(), usual_plural(kind)));
         let crds = ledger
             .entries
             .iter()
             .filter(|(id, _)| id.kind == "CustomResourceDefinition")
             .filter_map(|(_, entry)| entry.object.as_ref());
-        self.plurals.extend(crds.filter_map(|crd| {
+        let defined = crds.filter_map(|crd| {
             let text = |pointer| Some(crd.pointer(pointer)?.as_str()?.to_owned());
-            Some(((text("/spec/group")?, text("/spec/names/kind")?), text("/spec/names/plural")?))
-        }));
-        self.plurals.extend(
-            self.known
-                .iter()
-                .map(|info| ((info.id.group.clone(), info.kind.clone()), info.id.plural.clone())),
-        );
+            Some((text("/spec/group")?, text("/spec/names/kind")?, text("/spec/names/plural")?))
+        });
+        let known = self
+            .known
+            .iter()
+            .map(|info| (info.id.group.clone(), info.kind.clone(), info.id.plural.clone()));
+        for (group, kind, plural) in usual.chain(defined).chain(known) {
+            self.plurals.insert((group.clone(), kind.clone()), plural.clone());
+            self.kinds.insert((group, plural), kind);
+        }
+    }
+
+    fn has_its_plural(&self, id: &Id) -> bool {
+        let plural = self.plural_of(&id.group, &id.kind);
+        plural.and_then(|plural| self.kind_of(&id.group, plural)) == Some(&id.kind)
     }
 }
 
@@ -118,4 +144,31 @@ fn shown(id: &Id, object: &Value) -> Value {
         shown["metadata"].as_object_mut().map(|metadata| metadata.remove("annotations"));
     }
     shown
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_kind_in_another_case_does_not_take_the_plural_from_the_one_that_has_it() {
+        for (first, later) in
+            [("Cluster", "CLUSTER"), ("Cluster", "cluster"), ("cluster", "Cluster")]
+        {
+            let mut ledger = Ledger::new("/hub".into());
+            for kind in [first, later] {
+                let object =
+                    json!({"apiVersion": "a.io/v1", "kind": kind, "metadata": {"name": "a"}});
+                ledger.create(object, Value::to_string).unwrap();
+            }
+            let entry = ledger.entries.iter_mut().find(|(id, _)| id.kind == first).unwrap().1;
+            entry.created = "2000-01-01T00:00:00Z".into();
+            let mut publisher = Publisher::new(OwnObjects::default(), Vec::new());
+            publisher.publish(&ledger);
+            assert_eq!(publisher.kind_of("a.io", "clusters"), Some(first));
+            assert!(publisher.published.keys().map(|id| &id.kind).eq([first]));
+        }
+    }
 }
