@@ -20,6 +20,8 @@ use tokio::sync::OwnedMutexGuard;
 use super::bindings::imports::sql::{Access, Error, Rows, Value};
 use crate::data_dir;
 
+mod log;
+
 const MOST_IDLE_READERS: usize = 4;
 
 /// Only another process can keep a database busy.
@@ -31,8 +33,9 @@ const EVERY_CONNECTION: &str =
 const READER: &str = "PRAGMA query_only = ON; PRAGMA cache_size = -2048;";
 
 /// A power cut may lose the last commits, but each with its checkpoint, so the mirror fetches them again.
+/// A commit empties the log itself only if [`log`] has fallen far behind.
 const WRITER: &str = "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;
-    PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 1000; PRAGMA journal_size_limit = 1048576;";
+    PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 1048576;";
 
 #[derive(Clone)]
 pub struct Databases {
@@ -50,7 +53,12 @@ impl Databases {
         let mut known = self.known.lock();
         let database = known.entry(label.to_owned()).or_insert_with(|| {
             let path = self.folder.join(format!("{label}.db"));
-            Arc::new(Database { path, writer: Arc::default(), readers: Mutex::default() })
+            Arc::new(Database {
+                path,
+                readers: Mutex::default(),
+                writer: Arc::default(),
+                emptying: Arc::default(),
+            })
         });
         database.clone()
     }
@@ -60,6 +68,8 @@ pub struct Database {
     path: PathBuf,
     readers: Mutex<Vec<Connection>>,
     writer: Arc<tokio::sync::Mutex<Option<Connection>>>,
+    /// Held by whoever empties the log, and taken before `writer`.
+    emptying: Arc<tokio::sync::Mutex<()>>,
 }
 
 struct Connection {
@@ -98,20 +108,6 @@ impl Database {
         let (database, connection) = (&transaction.database, transaction.connection());
         timed.and_then(|()| connection.control(begin)).map_err(|error| database.explain(error))?;
         Ok(transaction)
-    }
-
-    /// Deleted rows are overwritten in the database, but their old pages stay in the log until it is cut.
-    pub async fn scrub(&self) -> Result<(), Error> {
-        let _turn = self.writer.lock().await;
-        let connection = self.connect(WRITER)?;
-        connection.trusted.store(true, Ordering::Relaxed);
-        let blocked =
-            connection.sqlite.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
-        if blocked.map_err(|error| self.explain(error))? {
-            Err(Error::Retryable("readers kept the log in use".into()))
-        } else {
-            Ok(())
-        }
     }
 
     fn connect(&self, setup: &str) -> Result<Connection, Error> {
@@ -233,7 +229,11 @@ impl Transaction {
     }
 
     pub fn commit(self) -> Result<(), Error> {
-        self.connection().control("COMMIT").map_err(|error| self.database.explain(error))
+        self.connection().control("COMMIT").map_err(|error| self.database.explain(error))?;
+        if self.turn.is_some() {
+            self.database.empty_long_log();
+        }
+        Ok(())
     }
 }
 

@@ -78,3 +78,23 @@ async fn an_endless_statement_ends_at_the_limit_on_size_or_time() {
     let mut overdue = databases.get("test").begin(Access::Read, Instant::now()).await.unwrap();
     assert_eq!(run(&mut overdue, &format!("{endless} SELECT count(*) FROM n")), Err(out_of_time()));
 }
+
+#[tokio::test]
+async fn a_long_log_is_emptied_after_its_commit_and_loses_no_row() {
+    let (_folder, databases) = with_table().await;
+    let database = databases.get("test");
+    let insert = async |bytes: u64| {
+        let mut writer = begin(&databases, Access::Write).await;
+        run(&mut writer, &format!("INSERT INTO t VALUES (randomblob({bytes}))")).unwrap();
+        writer.commit().unwrap();
+    };
+    insert(log::LONG_LOG_BYTES).await;
+    assert!(database.log_bytes() > log::LONG_LOG_BYTES);
+    drop(database.emptying.lock().await);
+    insert(1).await;
+    assert!(database.log_bytes() <= 1 << 20, "{}", database.log_bytes());
+    assert_eq!(
+        run(&mut begin(&databases, Access::Read).await, "SELECT sum(length(x)) FROM t").unwrap(),
+        [Value::Integer(log::LONG_LOG_BYTES as i64 + 1)]
+    );
+}
