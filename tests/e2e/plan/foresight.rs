@@ -230,7 +230,8 @@ fn withdrawals_are_foreseen_for_another_checkout_and_with_only_the_hubs_id() -> 
     site.plan(&format!("{bare} --data-dir {data}"))?
         .is(2, &[map, claim, "disown ServiceAccount plan-ci/kept"])
         .says(&["east: keep", "moorline.io/delete-volumes"])
-        .lacks(&["# held", "Notes:"]);
+        .says(&["Notes:", "plan-ci/claims places no template"])
+        .lacks(&["# held", "no records"]);
     site.plan(bare)?.is(2, &[map, claim, "delete ServiceAccount plan-ci/kept"]).says(&[
         "Notes:",
         "no records",
