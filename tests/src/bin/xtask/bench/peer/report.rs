@@ -73,10 +73,12 @@ impl Report {
                 millis(it.change_median)
             }),
             Row::new("Change until visible, p99", "ms", Some(1.0), |it| millis(it.change_p99)),
-            Row::new("The member's own answer to it, median", "ms", None, |it| {
-                millis(it.answer_median)
+            Row::new("Of that, after the member's answer, median", "ms", None, |it| {
+                millis(it.lag_median)
             }),
-            Row::new("The member's own answer to it, p99", "ms", None, |it| millis(it.answer_p99)),
+            Row::new("Of that, after the member's answer, p99", "ms", None, |it| {
+                millis(it.lag_p99)
+            }),
             Row::new("Restart until in step", "s", Some(10.0), |it| it.restart.as_secs_f64()),
             Row::new("Searches, geometric mean", "ms", Some(10.0), |it| {
                 let logarithms = it.searches.iter().map(|search| millis(search.time).ln());

@@ -34,9 +34,9 @@ pub struct Figures {
     pub searches: Vec<Search>,
     pub change_median: Duration,
     pub change_p99: Duration,
-    /// The part of a change's time that passes until the member has accepted it.
-    pub answer_median: Duration,
-    pub answer_p99: Duration,
+    /// The part of a change's time that passes after the member has answered it.
+    pub lag_median: Duration,
+    pub lag_p99: Duration,
     pub restart: Duration,
 }
 
@@ -63,7 +63,7 @@ impl<'a> Trial<'a> {
         let member_cpu = self.member.usage()?.cpu - before.1;
 
         wait_until_idle(self.member)?;
-        let (mut answers, mut delays) = (0..CHANGES)
+        let (mut delays, mut lags) = (0..CHANGES)
             .map(|number| self.time_change(&fleet, number))
             .collect::<Result<(Vec<_>, Vec<_>)>>()?;
         // Only now has the peer moved its objects from its log into its database, where it reads them sooner.
@@ -86,8 +86,8 @@ impl<'a> Trial<'a> {
             searches,
             change_median: percentile(&mut delays, 50),
             change_p99: percentile(&mut delays, 99),
-            answer_median: percentile(&mut answers, 50),
-            answer_p99: percentile(&mut answers, 99),
+            lag_median: percentile(&mut lags, 50),
+            lag_p99: percentile(&mut lags, 99),
             restart,
         })
     }
@@ -123,18 +123,18 @@ impl<'a> Trial<'a> {
         ]
     }
 
-    /// From sending the change to the member until it answers, and until a get shows it. The peer has no watch on SQL storage.
+    /// Until a get shows a change: from sending it, and from the member's answer. The peer has no watch on SQL storage.
     fn time_change(&self, fleet: &Api, number: usize) -> Result<(Duration, Duration)> {
         let path = pods::path(number);
         let (mark, mirrored) = (rand::random::<u64>().to_string(), self.in_member(&path));
         thread::sleep(Duration::from_millis(20));
         let start = Instant::now();
         self.member.api().patch(&path, &json!({"metadata": {"annotations": {MARK: mark}}}))?;
-        let answered = start.elapsed();
+        let answered = Instant::now();
         while fleet.get(&mirrored)?["metadata"]["annotations"][MARK] != mark {
             ensure!(start.elapsed() < PATIENCE, "the change of {path} never came");
         }
-        Ok((answered, start.elapsed()))
+        Ok((start.elapsed(), answered.elapsed()))
     }
 
     /// From its start until it shows that one pod was deleted and another made while it was stopped.
