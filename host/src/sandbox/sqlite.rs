@@ -5,8 +5,9 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::SyncSender;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -35,7 +36,7 @@ const READER: &str = "PRAGMA query_only = ON; PRAGMA cache_size = -2048;";
 /// A power cut may lose the last commits, but each with its checkpoint, so the mirror fetches them again.
 /// A commit empties the log itself only if [`log`] has fallen far behind.
 const WRITER: &str = "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;
-    PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 1048576;";
+    PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 33554432;";
 
 #[derive(Clone)]
 pub struct Databases {
@@ -57,7 +58,8 @@ impl Databases {
                 path,
                 readers: Mutex::default(),
                 writer: Arc::default(),
-                emptying: Arc::default(),
+                emptying: tokio::sync::Mutex::default(),
+                commits: OnceLock::new(),
             })
         });
         database.clone()
@@ -69,7 +71,9 @@ pub struct Database {
     readers: Mutex<Vec<Connection>>,
     writer: Arc<tokio::sync::Mutex<Option<Connection>>>,
     /// Held by whoever empties the log, and taken before `writer`.
-    emptying: Arc<tokio::sync::Mutex<()>>,
+    emptying: tokio::sync::Mutex<()>,
+    /// To the thread that empties the log, which starts when there first is a need.
+    commits: OnceLock<SyncSender<()>>,
 }
 
 struct Connection {
@@ -231,7 +235,7 @@ impl Transaction {
     pub fn commit(self) -> Result<(), Error> {
         self.connection().control("COMMIT").map_err(|error| self.database.explain(error))?;
         if self.turn.is_some() {
-            self.database.empty_long_log();
+            self.database.note_commit();
         }
         Ok(())
     }

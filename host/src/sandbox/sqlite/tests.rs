@@ -79,22 +79,52 @@ async fn an_endless_statement_ends_at_the_limit_on_size_or_time() {
     assert_eq!(run(&mut overdue, &format!("{endless} SELECT count(*) FROM n")), Err(out_of_time()));
 }
 
+async fn insert(databases: &Databases, bytes: u64) {
+    let mut writer = begin(databases, Access::Write).await;
+    run(&mut writer, &format!("INSERT INTO t VALUES (zeroblob({bytes}))")).unwrap();
+    writer.commit().unwrap();
+}
+
+fn stored_bytes(transaction: &mut Transaction) -> u64 {
+    match run(transaction, "SELECT coalesce(sum(length(x)), 0) FROM t").unwrap()[..] {
+        [Value::Integer(bytes)] => bytes as u64,
+        ref other => panic!("{other:?}"),
+    }
+}
+
 #[tokio::test]
-async fn a_long_log_is_emptied_after_its_commit_and_loses_no_row() {
+async fn a_long_log_starts_over_while_commits_keep_coming_and_loses_no_row() {
     let (_folder, databases) = with_table().await;
-    let database = databases.get("test");
-    let insert = async |bytes: u64| {
-        let mut writer = begin(&databases, Access::Write).await;
-        run(&mut writer, &format!("INSERT INTO t VALUES (randomblob({bytes}))")).unwrap();
-        writer.commit().unwrap();
+    let (database, mut written) = (databases.get("test"), log::LONG_LOG_BYTES);
+    insert(&databases, written).await;
+    while database.log_bytes() > log::LONG_LOG_BYTES {
+        // Much later, SQLite would do it by itself.
+        assert!(database.log_bytes() < 3 * log::LONG_LOG_BYTES, "the log never started over");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        insert(&databases, 1).await;
+        written += 1;
+    }
+    assert_eq!(stored_bytes(&mut begin(&databases, Access::Read).await), written);
+}
+
+#[tokio::test]
+async fn the_log_is_cut_once_commits_pause_and_its_readers_have_ended() {
+    let (folder, databases) = with_table().await;
+    let (database, written) = (databases.get("test"), log::SHORT_LOG_BYTES);
+    let until = async |condition: &dyn Fn() -> bool| {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while !condition() {
+            assert!(Instant::now() < deadline, "the log has {} bytes", database.log_bytes());
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
     };
-    insert(log::LONG_LOG_BYTES).await;
-    assert!(database.log_bytes() > log::LONG_LOG_BYTES);
+    insert(&databases, written).await;
+    let mut reader = begin(&databases, Access::Read).await;
+    assert_eq!(stored_bytes(&mut reader), written);
+    until(&|| folder.path().join("test.db").metadata().unwrap().len() > written).await;
     drop(database.emptying.lock().await);
-    insert(1).await;
-    assert!(database.log_bytes() <= 1 << 20, "{}", database.log_bytes());
-    assert_eq!(
-        run(&mut begin(&databases, Access::Read).await, "SELECT sum(length(x)) FROM t").unwrap(),
-        [Value::Integer(log::LONG_LOG_BYTES as i64 + 1)]
-    );
+    assert_eq!(stored_bytes(&mut reader), written);
+    drop(reader);
+    until(&|| database.log_bytes() == 0).await;
+    assert_eq!(stored_bytes(&mut begin(&databases, Access::Read).await), written);
 }

@@ -51,8 +51,8 @@ const GAUGES: [Gauge; 6] = [
     Gauge { name: "Threads", read: |host| Ok(host.process().threads()? as f64), noise: 4.0 },
     Gauge { name: "Tasks", read: tasks, noise: 8.0 },
     Gauge { name: "Database, KiB", read: |host| file_size(host, "mirror.db"), noise: 128.0 },
-    // It fills to 16 MiB and is cut back, over and over.
-    Gauge { name: "Its log, KiB", read: |host| file_size(host, "mirror.db-wal"), noise: 8192.0 },
+    // It fills to 32 MiB and is written over, or cut when changes pause.
+    Gauge { name: "Its log, KiB", read: |host| file_size(host, "mirror.db-wal"), noise: 32768.0 },
 ];
 
 pub fn run(options: &Options) -> Result<()> {

@@ -13,6 +13,8 @@ use crate::bench::{percentile, read, wait_until_idle};
 const PODS: &str = "/api/v1/pods";
 /// How long it is left alone before its memory is read.
 const REST: Duration = Duration::from_secs(10);
+/// The same before its disk is read.
+const SETTLING: Duration = Duration::from_secs(3);
 const REQUESTS_PER_SEARCH: usize = 9;
 const CHANGES: usize = 500;
 const MARK: &str = "example.com/mark";
@@ -66,6 +68,7 @@ impl<'a> Trial<'a> {
         let (mut delays, mut lags) = (0..CHANGES)
             .map(|number| self.time_change(&fleet, number))
             .collect::<Result<(Vec<_>, Vec<_>)>>()?;
+        thread::sleep(SETTLING);
         // Only now has the peer moved its objects from its log into its database, where it reads them sooner.
         let disk_bytes = contender.disk_bytes()?;
         ensure!(
