@@ -86,6 +86,15 @@ fn large_file(folder: &Path, bytes: usize) -> Result<()> {
     Ok(fs::write(folder.join("large.yaml"), format!("{comment}\n{last}"))?)
 }
 
+fn large_tree(folder: &Path, bytes: usize) -> Result<()> {
+    const FILE: usize = 16 * MIB;
+    let first = folder.join("1.yaml");
+    fs::write(&first, "#".repeat(FILE))?;
+    (2..bytes / FILE)
+        .try_for_each(|number| fs::hard_link(&first, folder.join(format!("{number}.yaml"))))?;
+    large_file(folder, FILE)
+}
+
 fn many_documents(folder: &Path, count: usize) -> Result<()> {
     let others: String = (1..count).map(|number| marker(&format!("m{number}"))).collect();
     Ok(fs::write(folder.join("many.yaml"), others + &marker("last"))?)
@@ -116,6 +125,23 @@ fn wait_said(host: &Host, words: &str) -> Result<()> {
     })
 }
 
+fn try_folder(fill: Fill, limit: usize, far: usize, named: &str) -> Result<()> {
+    let (hub, aside) = (paths::scratch("manifests")?, paths::scratch("aside")?);
+    let host = Host::builder().flag("--manifests", &hub).start()?;
+    let move_in = |size: usize| {
+        let filled = aside.join(size.to_string());
+        fs::create_dir(&filled)?;
+        fill(&filled, size)?;
+        anyhow::Ok(fs::rename(filled, hub.join("filled"))?)
+    };
+    move_in(limit)?;
+    eventually(&format!("what meets `{named}` is served"), || {
+        host.api().get("/apis/test.io/v1/markers/last")
+    })?;
+    fs::rename(hub.join("filled"), aside.join("met"))?;
+    refusing(&host, named, || move_in(far).and_then(|()| wait_said(&host, named)))
+}
+
 #[test]
 fn a_folder_is_read_at_each_limit_and_refused_far_past_it() -> Result<()> {
     let cases: [(Fill, usize, usize, &str); 5] = [
@@ -125,23 +151,13 @@ fn a_folder_is_read_at_each_limit_and_refused_far_past_it() -> Result<()> {
         (deep_folder, 32, 1000, "more than 32 folders deep"),
         (many_entries, 50_000, 100_000, "limit of 50000 entries"),
     ];
-    for (fill, limit, far, named) in cases {
-        let (hub, aside) = (paths::scratch("manifests")?, paths::scratch("aside")?);
-        let host = Host::builder().flag("--manifests", &hub).start()?;
-        let move_in = |size: usize| {
-            let filled = aside.join(size.to_string());
-            fs::create_dir(&filled)?;
-            fill(&filled, size)?;
-            anyhow::Ok(fs::rename(filled, hub.join("filled"))?)
-        };
-        move_in(limit)?;
-        eventually(&format!("what meets the {named} is served"), || {
-            host.api().get("/apis/test.io/v1/markers/last")
-        })?;
-        fs::rename(hub.join("filled"), aside.join("met"))?;
-        refusing(&host, named, || move_in(far).and_then(|()| wait_said(&host, named)))?;
-    }
-    Ok(())
+    cases.into_iter().try_for_each(|(fill, limit, far, named)| try_folder(fill, limit, far, named))
+}
+
+#[test]
+#[ignore = "slow: reads 256 MiB of YAML twice"]
+fn a_tree_is_read_at_its_limit_of_bytes_and_refused_far_past_it() -> Result<()> {
+    try_folder(large_tree, 256 * MIB, 100 << 30, "or 256 MiB")
 }
 
 #[test]

@@ -58,6 +58,25 @@ fn a_stray_file_is_refused_by_name_and_blocks_nothing() -> Result<()> {
 }
 
 #[test]
+#[ignore = "slow: hashes 128 MiB"]
+fn a_component_of_the_largest_size_runs_and_one_byte_more_is_refused() -> Result<()> {
+    let rig = Rig::new("largest")?;
+    for (name, size) in [("largest", 128 << 20), ("larger", (128 << 20) + 1)] {
+        // A custom section with no name, whose length is five bytes of LEB128.
+        let mut wasm = unruly()?;
+        let length = size - wasm.len() - 6;
+        let group = |at: usize| (length >> (7 * at)) as u8 & 0x7f;
+        wasm.extend([0, group(0) | 0x80, group(1) | 0x80, group(2) | 0x80, group(3) | 0x80, 0]);
+        wasm.resize(size, 0);
+        rig.write(&format!("{name}.wasm"), wasm)?;
+    }
+    let host = rig.start()?;
+    wait_plugin(&host, "largest", "Running", &[])?;
+    wait_plugin(&host, "larger", "Refused", &["limit of 128 MiB"])?;
+    rig.still_syncs(&host, "afterwards")
+}
+
+#[test]
 fn a_configured_filter_that_cannot_run_blocks_what_it_matches_and_no_more() -> Result<()> {
     let rig = Rig::new("blocked")?;
     rig.create("secret", "", json!({"password": "hunter2"}))?;

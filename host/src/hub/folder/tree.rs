@@ -143,7 +143,7 @@ impl Walk {
             self.entries += 1;
             if self.entries > MOST_ENTRIES || self.bytes > MOST_BYTES {
                 self.reading.problems = vec![format!(
-                    "the manifests folder exceeds the limit of {MOST_ENTRIES} entries or {} MiB",
+                    "the manifests folder exceeds the limit of {MOST_ENTRIES} entries or {} MiB, so nothing is removed; move other files out of it, or use a cluster as the hub",
                     MOST_BYTES >> 20
                 )];
                 break;
