@@ -58,6 +58,18 @@ pub fn write(root: &Path, out: impl Write) -> Result<()> {
     Ok(archive.into_inner()?.finish()?.flush()?)
 }
 
+/// Whether a backup may take this path: it is free, an empty file or an earlier backup.
+pub fn may_replace(path: &Path) -> bool {
+    let is_backup = || {
+        let mut archive = tar::Archive::new(GzDecoder::new(File::open(path).ok()?));
+        let first = archive.entries().ok()?.next()?.ok()?;
+        Some(first.path().ok()? == Path::new(STAMP))
+    };
+    let is_expendable =
+        |file: fs::Metadata| file.is_file() && (file.len() == 0 || is_backup() == Some(true));
+    path.metadata().ok().is_none_or(is_expendable)
+}
+
 /// Nothing in the folder is touched until the whole archive has been unpacked and checked.
 pub fn restore(archive: impl Read, root: &Path, replace: bool) -> Result<()> {
     let _lock = DataDir::open(root)?;

@@ -85,6 +85,7 @@ impl Host {
             fleet: fleet.clone(),
             own: own.clone(),
             chain: plugins.chain(),
+            freshness: plugins.freshness(),
             vault: Vault::new(&identity.signing_key()),
             setup: Arc::new(propagate::Setup::new(&config, fixed.keys())),
         });

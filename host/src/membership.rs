@@ -17,9 +17,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tokio::sync::{Notify, mpsc, oneshot};
 
+pub use self::credentials::spec_of;
 use self::declared::Declared;
 pub use self::declared::Planner;
 pub use self::reporter::report_to_hub;
@@ -104,14 +105,19 @@ pub fn from_kubeconfigs(config: &Config) -> Result<BTreeMap<String, Order>> {
         };
         orders.insert(name, order);
     }
-    for unknown in config.members.keys().filter(|&name| !orders.contains_key(name)) {
+    for (unknown, own) in config.members.iter().filter(|&(name, _)| !orders.contains_key(name)) {
         let hint = text::nearest(unknown, orders.keys())
             .map(|name| format!("; did you mean `{name}`?"))
-            .unwrap_or_default();
-        tracing::warn!(
+            .unwrap_or_else(|| ".".into());
+        let problem = format!(
             "the config file has `members.{}`, but no kubeconfig has such a member{hint}",
             text::printable(unknown)
         );
+        ensure!(
+            !config.propagate || own.profile().read_only != Some(true),
+            "{problem} Its `readOnly` would protect nothing, so correct or remove it"
+        );
+        tracing::warn!("{problem}");
     }
     Ok(orders)
 }

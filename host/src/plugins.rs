@@ -10,6 +10,7 @@ mod built_in;
 mod chain;
 #[cfg(test)]
 pub(crate) mod fixture;
+mod freshness;
 mod last_good;
 mod matching;
 mod predicates;
@@ -33,6 +34,7 @@ use tokio::sync::watch;
 
 pub use self::built_in::{BUILT_IN, BuiltIn, built_in};
 pub use self::chain::{Chain, Pipeline};
+pub use self::freshness::Freshness;
 use self::last_good::LastGood;
 pub use self::matching::{Direction, Match};
 pub use self::predicates::{Answer, Predicates, Verdict};
@@ -54,7 +56,7 @@ const PUBLISH: Duration = Duration::from_secs(1);
 pub struct Plugins {
     purpose: Purpose,
     sandbox: Sandbox,
-    sources: Sources,
+    sources: Arc<Sources>,
     changes: Changes,
     last_good: LastGood,
     board: Board,
@@ -90,7 +92,7 @@ impl Plugins {
                 data_dir.databases(),
                 Postgres::new(config.database_url.clone()),
             )?,
-            sources: Sources::new(config),
+            sources: Arc::new(Sources::new(config)),
             changes: Changes::new(watched, notify::RecursiveMode::NonRecursive),
             last_good: LastGood::new(data_dir.last_good_plugins()),
             board: Board { slots: Arc::default(), own },
@@ -249,8 +251,12 @@ impl Plugins {
         self.last_good.retain(
             slots.iter().filter(|(_, slot)| runs_or_may(slot)).map(|(name, _)| name.as_str()),
         );
-        self.chain.send_replace(Arc::new(Chain::new(slots.values().map(Slot::links))));
-        *self.board.slots.lock() = slots;
+        {
+            // Under one lock, so that the new chain never seems to be behind.
+            let mut published = self.board.slots.lock();
+            self.chain.send_replace(Arc::new(Chain::new(slots.values().map(Slot::links))));
+            *published = slots;
+        }
         gone.iter().for_each(|name| self.board.own.publish(&status::plugins(), "", name, None));
         self.board.publish();
     }

@@ -29,6 +29,7 @@ mod reader;
 mod report;
 mod sessions;
 mod settings;
+mod slips;
 mod snapshot;
 pub mod status;
 mod template_status;
@@ -61,7 +62,7 @@ use crate::fleet::Fleet;
 use crate::hub::{Hub, Id};
 use crate::listwatch::{JSON, fetch};
 use crate::own::OwnObjects;
-use crate::plugins::Chain;
+use crate::plugins::{Chain, Freshness};
 use crate::teardown;
 use crate::vault::Vault;
 
@@ -78,6 +79,7 @@ pub struct Services {
     pub fleet: Fleet,
     pub own: OwnObjects,
     pub chain: watch::Receiver<Arc<Chain>>,
+    pub freshness: Freshness,
     pub vault: Vault,
     pub setup: Arc<Setup>,
 }

@@ -62,8 +62,16 @@ fn parse<T: DeserializeOwned>(text: &str, reads_octal: bool) -> Result<Vec<T>> {
     };
     let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true, legacy_octal_numbers: reads_octal, budget: budget };
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
-        let serde_saphyr::Error::Budget { breach, .. } = error.without_snippet() else {
-            return error.into();
+        let breach = match error.without_snippet() {
+            serde_saphyr::Error::Budget { breach, .. } => breach,
+            serde_saphyr::Error::DuplicateMappingKey { key, location } => {
+                return anyhow!(
+                    "line {} repeats the key `{}`; remove one, or put `---` between documents",
+                    location.line(),
+                    crate::text::printable(key.as_deref().unwrap_or("?"))
+                );
+            }
+            _ => return error.into(),
         };
         match breach {
             BudgetBreach::Depth { .. } => {

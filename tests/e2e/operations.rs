@@ -107,6 +107,11 @@ fn a_backup_of_a_running_host_restores_catches_up_and_uses_no_revision_again() -
             .map(|error| format!("{error:#}"))
             .context("it was accepted")
     };
+    fs::write(&cut, "precious")?;
+    assert!(refusal(&host, &["backup", &cut_name])?.contains("is not a backup"));
+    assert_eq!(fs::read_to_string(&cut)?, "precious");
+    fs::copy(&archive, &cut)?;
+    stdout_of(&mut host.command(&["backup", &cut_name]))?;
     assert!(refusal(&host, &["restore", "--force", &archive_name])?.contains("in use"));
     host.terminate()?;
     assert!(refusal(&host, &["restore", &archive_name])?.contains("already holds data"));

@@ -27,4 +27,5 @@ mod kinds;
 mod pipeline;
 mod rig;
 mod samples;
+mod slips;
 mod withdrawal;

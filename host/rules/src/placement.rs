@@ -151,6 +151,20 @@ impl Placement {
         self.terms().iter().find(admits_all).map(|term| term.affinity_name.clone())
     }
 
+    /// The names that it admits, those that it excludes, and those that it weighs.
+    pub fn member_names(&self) -> [Vec<&String>; 3] {
+        let terms = self.cluster_affinities.iter().flat_map(|term| {
+            term.overflow_affinities.iter().map(|more| &more.affinity).chain([&term.affinity])
+        });
+        let affinities = terms.chain(&self.cluster_affinity);
+        let weights = if let Strategy::Static(weights) = self.strategy() { weights } else { &[] };
+        [
+            affinities.clone().flat_map(|affinity| &affinity.cluster_names).collect(),
+            affinities.flat_map(|affinity| &affinity.exclude).collect(),
+            weights.iter().flat_map(|weight| &weight.target_cluster.cluster_names).collect(),
+        ]
+    }
+
     /// The groups to try, in order. A lone affinity is a group without a name.
     pub(crate) fn terms(&self) -> std::borrow::Cow<'_, [AffinityTerm]> {
         if !self.cluster_affinities.is_empty() {

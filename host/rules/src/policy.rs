@@ -78,6 +78,12 @@ impl PropagationSpec {
         self.activation_preference == Some(Activation::Lazy)
     }
 
+    /// A list for each purpose that it names members for.
+    pub fn member_names(&self) -> Vec<Vec<&String>> {
+        let suspended = self.suspension.iter().flat_map(Suspension::members).collect();
+        self.placement.member_names().into_iter().chain([suspended]).collect()
+    }
+
     fn check(&self, scope: &str, faults: &mut Faults) {
         let path = "spec.resourceSelectors";
         faults.require(!self.resource_selectors.is_empty(), path, "is empty; add a selector");

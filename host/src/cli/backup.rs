@@ -44,6 +44,11 @@ pub fn backup(BackupArgs { file, location }: BackupArgs) -> Result<ExitCode> {
             .map_err(|error| anyhow::anyhow!("{error:#}"))?;
         return Ok(ExitCode::SUCCESS);
     }
+    ensure!(
+        backup::may_replace(&file),
+        "{} exists, and is not a backup; name another file, or remove it",
+        file.display()
+    );
     // An earlier backup under this name stays until the new one is whole.
     let (file, unwritable) =
         (std::path::absolute(&file)?, || format!("cannot write {}", file.display()));

@@ -77,7 +77,7 @@ impl Folder {
         if ledger.is_none() {
             std::fs::read_dir(&root).with_context(|| {
                 format!(
-                    "cannot read the manifests folder {}; create it, or pass another --manifests",
+                    "cannot read the manifests folder {}; pass a folder that exists to --manifests",
                     root.display()
                 )
             })?;

@@ -241,6 +241,21 @@ impl Applier {
                 "it differs from its Work, but dispatching is suspended".into(),
             ));
         }
+        // Records from a backup are behind the member, which must not be rolled back for want of a pass.
+        let has_other_version =
+            live.as_ref().is_some_and(|live| !live.digest.is_empty() && live.digest != *digest);
+        let is_current = || {
+            let stored = self.shared.binder.books.works.get(&work.name());
+            stored.is_some_and(|stored| stored.spec == work.spec)
+        };
+        if has_other_version
+            && last.as_ref().is_some_and(|last| last.digest == *digest)
+            && !(self.is_decided(std::iter::once(id.clone())) && is_current())
+        {
+            return Err(waiting("Undecided")(
+                "the member has another version, which stays until the hub has been read".into(),
+            ));
+        }
         if live.as_ref().is_none_or(|live| live.digest != *digest) {
             work.needs()
                 .try_for_each(|need| self.is_in_place(&need, snapshot))

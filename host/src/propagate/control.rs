@@ -67,6 +67,9 @@ async fn keep_snapshot(shared: &Arc<Shared>, services: &Services) {
             Err(doubt) => _ = snapshot.doubt.get_or_insert(doubt),
         }
         snapshot.doubt = snapshot.doubt.or_else(|| books.doubt());
+        if services.freshness.is_behind() {
+            snapshot.doubt.get_or_insert_with(|| "changed plugins are being loaded".into());
+        }
         snapshot.chain = chain.borrow_and_update().clone();
 
         let is_throughout = snapshot.differs_throughout(&earlier);

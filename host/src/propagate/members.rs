@@ -72,6 +72,8 @@ impl Declared {
     }
 
     pub fn of(name: &str, pedia_cluster: &Value) -> Result<Self, String> {
+        // An unknown field may be a mistyped `readOnly`.
+        crate::membership::spec_of(pedia_cluster).map_err(|error| format!("{error:#}"))?;
         let profile =
             Profile::deserialize(&pedia_cluster["spec"]).map_err(|error| error.to_string())?;
         profile.check()?;

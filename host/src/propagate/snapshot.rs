@@ -97,7 +97,8 @@ impl Snapshot {
         let unfollowed = self.unfollowed.iter().map(|kind| {
             format!("policies name more than the limit of {MOST_TYPES} types, so {kind} is left out; name fewer")
         });
-        self.refusals.iter().map(|refusal| refusal.message.clone()).chain(unfollowed)
+        let refused = self.refusals.iter().map(|refusal| refusal.message.clone());
+        refused.chain(unfollowed).chain(super::slips::in_policies(self))
     }
 
     pub fn may_be_template(&self, id: &Id) -> bool {

@@ -48,8 +48,8 @@ struct Wish {
 #[derive(Clone, Default)]
 pub struct Request {
     pub template_uid: String,
-    /// Its Work was made under a hub with another identity.
-    pub is_from_another_hub: bool,
+    /// Why it may not be meant, however few leave with it.
+    pub doubt: Option<String>,
     pub needs: Vec<Id>,
 }
 
@@ -67,17 +67,14 @@ impl Withdrawals {
         Self { limits, members: BTreeMap::new(), confirmed: HashMap::new() }
     }
 
-    pub fn ask(
-        &mut self,
-        id: &Id,
-        member: &str,
-        request: impl FnOnce() -> Request,
-        now: Instant,
-    ) -> Verdict {
+    pub fn ask(&mut self, id: &Id, member: &str, request: Request, now: Instant) -> Verdict {
         let wishes = &mut self.members.entry(member.into()).or_default().wishes;
+        if wishes.get(id).is_some_and(|wish| wish.request.doubt != request.doubt) {
+            wishes.remove(id);
+        }
         wishes
             .entry(id.clone())
-            .or_insert_with(|| Wish { since: now, verdict: Verdict::Settling, request: request() })
+            .or_insert(Wish { since: now, verdict: Verdict::Settling, request })
             .verdict
             .clone()
     }
@@ -176,7 +173,7 @@ impl Member {
                 (
                     id.clone(),
                     is_agreed,
-                    wish.request.is_from_another_hub,
+                    wish.request.doubt.clone(),
                     wish.verdict == Verdict::Settling && now - wish.since >= SETTLE,
                 )
             })
@@ -185,12 +182,10 @@ impl Member {
             undecided.iter().filter(|(_, is_agreed, ..)| !is_agreed).count() + self.recent.len();
         let of = staying + self.recent.len();
         let mut changed = Vec::new();
-        for (id, is_agreed, is_from_another_hub, _) in
-            undecided.into_iter().filter(|(.., is_due)| *is_due)
-        {
+        for (id, is_agreed, doubt, _) in undecided.into_iter().filter(|(.., is_due)| *is_due) {
             let question = match is_agreed {
                 true => None,
-                false if is_from_another_hub => Some("the hub is another one than before".into()),
+                false if doubt.is_some() => doubt,
                 false if count > limits.count && count * 100 > of * limits.percent => {
                     Some(format!("{count} of its {of} objects are leaving"))
                 }
@@ -224,12 +219,12 @@ mod tests {
         Id { name: name.into(), ..Id::default() }
     }
 
-    /// Each template has its name for a UID and needs `n`. A capital is from another hub. Returns those approved.
+    /// Each template has its name for a UID and needs `n`. A capital is in doubt. Returns those approved.
     fn wish(withdrawals: &mut Withdrawals, names: &str, works: usize, now: Instant) -> String {
         let ask = |withdrawals: &mut Withdrawals, name: char, now| {
-            let request = || Request {
+            let request = Request {
                 template_uid: name.into(),
-                is_from_another_hub: name.is_uppercase(),
+                doubt: name.is_uppercase().then(|| "it is in doubt".into()),
                 needs: vec![id('n')],
             };
             withdrawals.ask(&id(name), "eu", request, now)

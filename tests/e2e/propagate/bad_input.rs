@@ -87,28 +87,6 @@ fn a_templates_word_on_conflicts_beats_its_policys(mut rig: Rig) -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn a_kind_that_is_mistyped_in_a_folder_withdraws_nothing() -> Result<()> {
-    let mut rig = Rig::on_folder()?;
-    let file = rig.folder.join("one.yaml");
-    let map = |version| {
-        config_map("one", version)
-            .replace("name: one", &format!("name: one, namespace: {}", rig.namespace))
-    };
-    let (first, second) = (map(1), map(2));
-    rig.apply(&policy("ConfigMap", ""))?;
-    std::fs::write(&file, &first)?;
-    rig.start()?;
-    rig.wait_settled(2)?;
-
-    std::fs::write(&file, first.replace("ConfigMap", "Configmap"))?;
-    rig.wait_status(&["ConfigMap", "one", "mistyped"])?;
-    std::fs::write(&file, second)?;
-    rig.wait_in_both("ConfigMap one", "/data/version", "2")?;
-    assert_eq!(rig.deletes()?, [""; 0]);
-    Ok(())
-}
-
 fn an_invalid_policy_or_override_shows_its_field_and_holds_only_its_own_templates(
     mut rig: Rig,
 ) -> Result<()> {

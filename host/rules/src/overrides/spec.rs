@@ -124,6 +124,15 @@ api_words! {
 }
 
 impl OverrideSpec {
+    /// The names that its rules are for, and those that they exclude.
+    pub fn member_names(&self) -> Vec<Vec<&String>> {
+        let targets = || self.rules().filter_map(|(_, target, _)| target);
+        vec![
+            targets().flat_map(|target| &target.cluster_names).collect(),
+            targets().flat_map(|target| &target.exclude).collect(),
+        ]
+    }
+
     /// Each rule's path, members and changes.
     pub(super) fn rules(
         &self,

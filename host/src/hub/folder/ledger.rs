@@ -130,7 +130,7 @@ impl Ledger {
                         "its whole subfolder is missing or empty"
                     }
                     _ if mistyped.contains(id) => {
-                        "its `kind` or `apiVersion` may have been mistyped"
+                        "its `kind`, `apiVersion` or `namespace` may have been mistyped"
                     }
                     _ => return false,
                 };

@@ -22,6 +22,19 @@ const NOT_THE_FILES_TO_SAY: [&str; 7] = [
     "finalizers",
 ];
 
+/// The other fields of Kubernetes' `ObjectMeta`. Exports from before 1.25 may have `clusterName`.
+const THE_FILES_TO_SAY: [&str; 9] = [
+    "name",
+    "namespace",
+    "labels",
+    "annotations",
+    "ownerReferences",
+    "generateName",
+    "deletionGracePeriodSeconds",
+    "selfLink",
+    "clusterName",
+];
+
 /// In another case, one of these would be passed over in silence, and a Secret's values would be kept and shown.
 const SPELT_EXACTLY: [&str; 8] = [
     "ClusterImportPolicy",
@@ -178,6 +191,7 @@ fn collect(mut document: Value, namespace: &str, objects: &mut Vec<(Id, Value)>)
                 "it is not a Kubernetes object; fix it, or move the file out of the folder",
             )?;
             check_case(&id)?;
+            check_metadata(&document)?;
             settle_namespace(&mut id, &mut document, namespace);
             if id.is_secret() {
                 encode_string_data(&mut document)?;
@@ -200,6 +214,16 @@ fn check_case(id: &Id) -> Result<()> {
         Some(kind) if *kind != id.kind => bail!("there is no kind `{}`; write `{kind}`", id.kind),
         _ => Ok(()),
     }
+}
+
+/// A mistyped `namespace` or `labels` would move workloads, with no server to refuse it.
+fn check_metadata(object: &Value) -> Result<()> {
+    let known = || THE_FILES_TO_SAY.iter().chain(&NOT_THE_FILES_TO_SAY);
+    let mut keys = object["metadata"].as_object().into_iter().flat_map(|metadata| metadata.keys());
+    let Some(unknown) = keys.find(|key| !known().any(|field| field == key)) else { return Ok(()) };
+    let fix = text::nearest(unknown, known())
+        .map_or_else(|| "remove it, or check its indent".into(), |key| format!("write `{key}`"));
+    bail!("there is no field `metadata.{}`; {fix}", text::printable(unknown))
 }
 
 /// As kubectl would, for the kinds whose scope is known without asking a server.
@@ -301,6 +325,12 @@ mod tests {
             (
                 "{apiVersion: cluster.clusterpedia.io/v1alpha2, kind: Pediacluster, metadata: {name: a}}",
                 "write `PediaCluster`",
+            ),
+            ("{apiVersion: v1, kind: A, metadata: {name: a, namespce: b}}", "write `namespace`"),
+            ("{apiVersion: v1, kind: A, metadata: {name: a, spec: {}}}", "`metadata.spec`; remove"),
+            (
+                "kind: A\nmetadata: {}\nkind: B",
+                "line 3 repeats the key `kind`; remove one, or put `---`",
             ),
             ("just text", "not a Kubernetes object"),
             (&deep_by_alias, "depth"),

@@ -1,6 +1,6 @@
-//! Tells an object whose `kind` or `apiVersion` was mistyped from one that was removed.
+//! Tells an object whose `kind` or `apiVersion` was mistyped, or whose `namespace` was lost, from one that was removed.
 //!
-//! A cluster would refuse such an edit. A folder knows no types, and would see one object go and another come.
+//! A cluster would refuse such an edit, or keep both objects. A folder knows no types, and would see one object go and another come.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -9,7 +9,8 @@ use super::manifest::Id;
 
 const MOST_EDITS: usize = 2;
 
-/// The entries that are no longer declared, but whose file has since got their name under nearly their type.
+/// The entries that are no longer declared, but whose file has since got their name under nearly their type, or in
+/// `default`.
 pub fn suspects(entries: &BTreeMap<Id, Entry>, is_declared: impl Fn(&Id) -> bool) -> BTreeSet<Id> {
     let (present, absent): (Vec<_>, Vec<_>) = entries
         .iter()
@@ -25,14 +26,19 @@ pub fn suspects(entries: &BTreeMap<Id, Entry>, is_declared: impl Fn(&Id) -> bool
         *latest = (*latest).max(&entry.created);
     }
     let suspects = absent.into_iter().filter(|(id, entry)| {
+        let homeless = Id { namespace: "default".into(), ..Id::clone(id) };
+        let has_lost_namespace = entries.get(&homeless).is_some_and(|other| {
+            is_declared(&homeless) && other.file == entry.file && other.created > entry.created
+        });
         let mut types = namesakes.get(&(&entry.file, &id.name)).into_iter().flatten();
-        types.any(|(&(group, kind), &created)| {
-            let edits =
-                || strsim::damerau_levenshtein(&kind.to_lowercase(), &id.kind.to_lowercase());
-            *created >= entry.created
-                && (group, kind) != (&id.group, &id.kind)
-                && edits() <= MOST_EDITS
-        })
+        has_lost_namespace
+            || types.any(|(&(group, kind), &created)| {
+                let edits =
+                    || strsim::damerau_levenshtein(&kind.to_lowercase(), &id.kind.to_lowercase());
+                *created >= entry.created
+                    && (group, kind) != (&id.group, &id.kind)
+                    && edits() <= MOST_EDITS
+            })
     });
     suspects.map(|(id, _)| id.clone()).collect()
 }
@@ -62,6 +68,9 @@ mod tests {
             ("a apps DEPLOYMENT shop web 6", true),
             ("a apps Deploymnet shop web 5", true),
             ("a app Deployment default web 6", true),
+            ("a apps Deployment default web 6", true),
+            ("a apps Deployment default web 5", false),
+            ("b apps Deployment default web 6", false),
             ("a apps Deploymnet shop web 4", false),
             ("a apps StatefulSet shop web 6", false),
             ("a apps Deployment other web 6", false),

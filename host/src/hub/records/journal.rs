@@ -85,8 +85,8 @@ impl Journal {
 }
 
 fn read<T: DeserializeOwned>(path: &Path, vault: &Vault) -> Result<BTreeMap<Name, T>> {
-    const DAMAGED: &str = "it is damaged, or belongs with another identity.json; restore both from a backup, or remove it \
-                           to have it made anew";
+    const DAMAGED: &str = "it is damaged, or belongs with another identity.json; restore both from a backup, or remove its \
+                           folder to have that made anew";
     let file = match fs::File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeMap::new()),
         file => file?,

@@ -59,7 +59,8 @@ impl Applier {
         if works.is_empty() {
             return None;
         }
-        let Some(catalog) = self.discovery.current().filter(|_| self.is_decided(&works)) else {
+        let is_decided = self.is_decided(works.iter().map(|work| work.id()));
+        let Some(catalog) = self.discovery.current().filter(|_| is_decided) else {
             return Some(SOON);
         };
         drop(self.applying.write().await);
@@ -82,8 +83,8 @@ impl Applier {
         }
     }
 
-    /// A mark may be from before a restart, or before the hub changed its mind, until its template has had a pass.
-    fn is_decided(&self, works: &[Arc<Work>]) -> bool {
+    /// A Work may be from before a restart, or before the hub changed its mind, until its template has had a pass.
+    pub(super) fn is_decided(&self, mut ids: impl Iterator<Item = Id>) -> bool {
         let (snapshot, templates) = (self.shared.snapshot(), self.shared.binder.books.templates());
         let is_up =
             snapshot.members.get(&self.member).is_some_and(|peer| peer.obstacle().is_none());
@@ -91,7 +92,7 @@ impl Applier {
             && snapshot.members.values().all(|peer| peer.standing != Standing::Pending);
         is_up
             && is_known
-            && works.iter().map(|work| work.id()).all(|id| {
+            && ids.all(|id| {
                 !templates.is_busy_with(&id) && !matches!(snapshot.template(&id), Presence::Pending)
             })
     }
@@ -119,7 +120,9 @@ impl Applier {
         let mut endings = Vec::new();
         for (work, step) in works.iter().zip(steps) {
             let step = match step {
-                Step::Delete(item) if withdrawal.gone.contains(&item.uid) => Step::Done,
+                Step::Delete(item) if withdrawal.gone.contains(&item.uid) => {
+                    self.deleted(&work.id())
+                }
                 Step::Delete(item) => Step::Wait(
                     withdrawal.waiting.remove(&item.uid),
                     if withdrawal.failed { SLOW_POLL } else { POLL },
@@ -219,7 +222,7 @@ impl Applier {
             false => self.engine.remove_crd_if_unused(&id.name, uid, hub_id).await,
         };
         let why = match vacancy {
-            Ok(Vacancy::Gone) => return Step::Done,
+            Ok(Vacancy::Gone) => return self.deleted(id),
             Ok(Vacancy::Waiting(why)) => why,
             Ok(Vacancy::Occupied(names)) => format!(
                 "it still holds {names}; remove that, or delete this Work to leave it there"
@@ -227,6 +230,12 @@ impl Applier {
             Err(error) => error.to_string(),
         };
         Step::Wait(Some(why), POLL)
+    }
+
+    fn deleted(&self, id: &Id) -> Step {
+        let id = text::printable(&id.to_string());
+        tracing::info!(member = %self.member, "deleted {id}, which is no longer to be there");
+        Step::Done
     }
 
     fn leave(&self, id: &Id, why: &str) -> Step {

@@ -149,13 +149,16 @@ pub fn prepare(
 
 fn conflict(live: &Value) -> String {
     let labels = &live["metadata"]["labels"];
-    let whose = match labels[HUB_LABEL].as_str() {
-        Some(hub) => format!("with the label of the hub `{hub}`"),
-        None if labels["karmada.io/managed"] == "true" => "of Karmada's".into(),
-        None => "of its own".into(),
+    let (whose, fix) = match labels[HUB_LABEL].as_str() {
+        Some(hub) => (
+            format!("with the label of the hub `{hub}`"),
+            "if that was this hub, give its id as `propagation.hubId`",
+        ),
+        None if labels["karmada.io/managed"] == "true" => ("of Karmada's".into(), "delete that"),
+        None => ("of its own".into(), "delete that"),
     };
     format!(
-        "the member has an object {whose} under this name; delete that, or set `conflictResolution: Overwrite`"
+        "the member has an object {whose} under this name; {fix}, or set `conflictResolution: Overwrite`"
     )
 }
 

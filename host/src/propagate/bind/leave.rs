@@ -13,6 +13,7 @@ use super::{Change, Pass, draft};
 use crate::hub::Id;
 use crate::propagate::binding::{self, Binding, BindingSpec};
 use crate::propagate::members::Peer;
+use crate::propagate::slips;
 use crate::propagate::withdrawals::{Request, Verdict};
 use crate::propagate::work::Work;
 use crate::resource::timestamp;
@@ -65,9 +66,9 @@ impl Pass<'_> {
             self.outcome.again_in = Some(NEEDER_POLL);
             return Err(Some(format!("{needer} needs it in the version that is held there")));
         }
-        let request = || Request {
+        let request = Request {
             template_uid: work.spec.template.uid.clone(),
-            is_from_another_hub: work.spec.origin != self.binder.origin,
+            doubt: self.doubt(work, binding),
             needs: work.needs().map(|need| need.id()).collect(),
         };
         let verdict =
@@ -99,6 +100,18 @@ impl Pass<'_> {
             }
         };
         Err(Some(why))
+    }
+
+    /// Why this withdrawal may not be meant.
+    fn doubt(&self, work: &Work, binding: &Binding) -> Option<String> {
+        if work.spec.origin != self.binder.origin {
+            return Some("the hub is another one than before".into());
+        }
+        let placement = binding.spec.placement.as_ref();
+        let placement = placement.filter(|_| binding.metadata.deletion_timestamp.is_none())?;
+        let ([admitted, _, weighed], member) = (placement.member_names(), &work.spec.member);
+        let typed = slips::for_member(member, &[admitted, weighed], &self.snapshot.members)?;
+        Some(format!("its policy names `{typed}`, which may be a typo for {member}"))
     }
 
     /// A template that needs this one in a member, and is not at its present version there. A change often points a

@@ -1,0 +1,32 @@
+//! Tells whether the chain is behind the plugin folder, so that a change saved after a gate cannot overtake it.
+
+use std::sync::Arc;
+
+use super::source::Sources;
+use super::{Board, Plugins};
+
+#[derive(Clone)]
+pub struct Freshness {
+    sources: Arc<Sources>,
+    board: Board,
+}
+
+impl Plugins {
+    pub fn freshness(&self) -> Freshness {
+        Freshness { sources: self.sources.clone(), board: self.board.clone() }
+    }
+}
+
+impl Freshness {
+    /// It looks at the files, since their events may still be on their way. Ask before reading the chain.
+    pub fn is_behind(&self) -> bool {
+        // A folder that cannot be read changes nothing.
+        let Ok(names) = self.sources.names() else { return false };
+        let slots = self.board.slots.lock();
+        // A slot with no stamps has failed, and is tried again and again.
+        let mut stamped = slots.iter().filter(|(_, slot)| !slot.stamps.is_empty());
+        names.iter().any(|name| !slots.contains_key(name))
+            || stamped
+                .any(|(name, slot)| slot.stamps != self.sources.stamps(name, &slot.settings_files))
+    }
+}
