@@ -1,6 +1,7 @@
 //! The settings of `moorline run`. A flag beats its variable, which beats the config file, which beats the default.
 
 mod flags;
+pub mod paths;
 mod tuning;
 pub mod units;
 
@@ -12,6 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 pub use self::flags::{Flags, Location};
+use self::paths::locate;
 pub use self::tuning::{ListMode, Tuning};
 use crate::api;
 use crate::hub;
@@ -191,7 +193,7 @@ impl Config {
                 || matches!(hub, Some(hub::Location::Kubeconfig(_) | hub::Location::InCluster)),
             "--bare-hub is for a hub that is an API server; name one with --hub, or leave it out"
         );
-        let in_base = |path: &Option<PathBuf>| path.as_ref().map(|path| base.join(path));
+        let in_base = |path: &Option<PathBuf>| path.as_ref().map(|path| locate(&base, path));
         let tls_files = match (
             flags.tls_cert_file.or(in_base(&file.tls_cert_file)),
             flags.tls_key_file.or(in_base(&file.tls_key_file)),
@@ -212,7 +214,7 @@ impl Config {
             data_dir: flags.location.choose_data_dir(&file, &base)?,
             storage: flags.storage.or(file.storage).unwrap_or_else(|| "sqlite".into()),
             database_url: flags.database_url.or(file.database_url),
-            plugins: flags.plugins.or(file.plugins.map(|path| base.join(path))),
+            plugins: flags.plugins.or(file.plugins.map(|path| locate(&base, path))),
             listen: flags.listen.or(file.listen).unwrap_or_else(|| DEFAULT_LISTEN.into()),
             log_format: flags.log_format.or(file.log_format).unwrap_or_default(),
             server_names: file.server_names,
@@ -246,7 +248,7 @@ pub fn for_teardown(
 
 impl File {
     fn kubeconfigs(&self, flagged: Vec<PathBuf>, base: &Path) -> Vec<PathBuf> {
-        let own = || self.kubeconfig.to_vec().iter().map(|path| base.join(path)).collect();
+        let own = || self.kubeconfig.to_vec().iter().map(|path| locate(base, path)).collect();
         if flagged.is_empty() { own() } else { flagged }
     }
 }
@@ -257,9 +259,9 @@ fn hub_location(
     base: &Path,
 ) -> Option<hub::Location> {
     match (manifests, hub) {
-        (Some(folder), _) => Some(hub::Location::Folder(base.join(folder))),
+        (Some(folder), _) => Some(hub::Location::Folder(locate(base, folder))),
         (None, Some(hub)) if hub == Path::new("in-cluster") => Some(hub::Location::InCluster),
-        (None, hub) => Some(hub::Location::Kubeconfig(base.join(hub?))),
+        (None, hub) => Some(hub::Location::Kubeconfig(locate(base, hub?))),
     }
 }
 
@@ -286,7 +288,7 @@ impl Location {
         let chosen = self
             .data_dir
             .clone()
-            .or_else(|| Some(base.join(file.data_dir.as_ref()?)))
+            .or_else(|| Some(locate(base, file.data_dir.as_ref()?)))
             .or_else(default);
         chosen.context("there is no home folder to keep data in; pass --data-dir")
     }
@@ -326,6 +328,15 @@ mod tests {
         let config = load("kubeconfig: fleet.yaml\ndataDir: data\n", Flags::default()).unwrap();
         assert_eq!(config.kubeconfigs, [config.base.join("fleet.yaml")]);
         assert_eq!(config.data_dir, config.base.join("data"));
+    }
+
+    #[test]
+    fn a_leading_tilde_is_the_home_folder() {
+        let text = "kubeconfig: [~/.kube/config, ~old]\ndataDir: ~/data\nplugins: a/~/b\n";
+        let (config, home) = (load(text, Flags::default()).unwrap(), env::home_dir().unwrap());
+        assert_eq!(config.kubeconfigs, [home.join(".kube/config"), config.base.join("~old")]);
+        assert_eq!(config.data_dir, home.join("data"));
+        assert_eq!(config.plugins, Some(config.base.join("a/~/b")));
     }
 
     #[test]

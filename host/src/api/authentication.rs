@@ -15,6 +15,7 @@ use super::delegation::{Delegation, HubUser};
 use super::error::ApiError;
 use super::listener::Peer;
 use super::settings::User;
+use crate::config::paths::locate;
 use crate::yaml;
 
 const SHORTEST_TOKEN: usize = 16;
@@ -118,7 +119,7 @@ fn token(user: &User, base: &Path) -> Result<String> {
     let text = match (&user.token, &user.token_file) {
         (Some(token), None) => token.clone(),
         (None, Some(file)) => {
-            let file = base.join(file);
+            let file = locate(base, file);
             yaml::read(&file).with_context(|| format!("cannot read {}", file.display()))?
         }
         _ => bail!("give either token or tokenFile"),

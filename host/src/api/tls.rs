@@ -20,6 +20,7 @@ use rustls::{
 use tokio_rustls::TlsAcceptor;
 
 use crate::config::Config;
+use crate::config::paths::locate;
 use crate::files::Stamp;
 use crate::identity::Identity;
 use crate::{crypto, yaml};
@@ -46,7 +47,7 @@ impl Tls {
             .access
             .client_ca_file
             .as_ref()
-            .map(|file| read(config.base.join(file)))
+            .map(|file| read(locate(&config.base, file)))
             .transpose()?;
         let verifier = match &client_authorities {
             _ if config.api.aggregated => {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
+use crate::config::paths::locate;
 use crate::{text, yaml};
 
 /// The settings with each reference replaced by its text, and those texts.
@@ -23,7 +24,7 @@ pub fn resolve(
             };
             std::env::var(name).ok().with_context(unset)?
         } else {
-            let path = base.join(value["fromFile"].as_str().unwrap_or_default());
+            let path = locate(base, value["fromFile"].as_str().unwrap_or_default());
             let text = yaml::read(&path).with_context(|| {
                 format!("its settings need the file {}, which cannot be read", path.display())
             })?;
@@ -41,7 +42,7 @@ pub fn files(settings: &Map<String, Value>, base: &Path) -> Vec<PathBuf> {
         .clone()
         .values_mut()
         .flat_map(references)
-        .filter_map(|value| Some(base.join(value["fromFile"].as_str()?)))
+        .filter_map(|value| Some(locate(base, value["fromFile"].as_str()?)))
         .collect()
 }
 

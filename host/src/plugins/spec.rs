@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{BUILT_IN, Direction, Match, built_in, settings};
+use crate::config::paths::locate;
 use crate::config::units::{Period, Size};
 use crate::sandbox::{Grants, Limits, POSTGRES_LABEL, Setup, World};
 use crate::{text, yaml};
@@ -156,7 +157,7 @@ impl Spec {
         let (mut settings, secrets) = settings::resolve(&self.settings, base)?;
         let mut grants = self.grants.clone();
         if let Some(directory) = &mut grants.directory {
-            directory.path = base.join(&directory.path);
+            directory.path = locate(base, &directory.path);
         }
         let (asked, default) = (&self.limits, Limits::of(world));
         let mut limits = Limits {
