@@ -1,9 +1,14 @@
 //! Which members, types, namespaces and directions a plugin is for.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::sandbox::wit::lifecycle::GroupKind;
+use crate::text;
+
+/// What gates and masks are mostly for, so that a slip in one would let it through unseen.
+const USUAL_KINDS: [&str; 7] =
+    ["ConfigMap", "CronJob", "DaemonSet", "Deployment", "Secret", "Service", "StatefulSet"];
 
 /// A list that is left out matches everything, except that the default direction is inbound.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -36,6 +41,14 @@ impl Match {
                 "`match.{key}` is empty, so nothing would match; leave it out, or set `enabled: false`"
             );
         }
+        for typed in kinds.iter().flatten().filter(|_| groups.is_none()) {
+            if let Some(kind) = mistaken_for(typed) {
+                bail!(
+                    "`match.kinds` has `{}`; write `{kind}`, or for a custom kind add `match.groups`",
+                    text::printable(typed)
+                );
+            }
+        }
         Ok(())
     }
 
@@ -63,6 +76,15 @@ impl Match {
     pub fn covers_namespace(&self, namespace: &str) -> bool {
         admits(&self.namespaces, namespace)
     }
+}
+
+/// The usual kind whose name or plural is one slip away.
+fn mistaken_for(typed: &str) -> Option<&'static str> {
+    let typed = Some(typed.to_lowercase()).filter(|typed| !typed.contains('*'))?;
+    USUAL_KINDS.into_iter().find(|kind| {
+        let names = [kind.to_lowercase(), kind.to_lowercase() + "s"];
+        names.iter().map(|name| strsim::damerau_levenshtein(&typed, name)).min() == Some(1)
+    })
 }
 
 fn admits(patterns: &Option<Vec<String>>, name: &str) -> bool {
@@ -94,6 +116,21 @@ fn fits(pattern: &[u8], mut name: &[u8]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_slip_in_a_usual_kind_is_refused() {
+        for (text, meant) in [
+            ("kinds: [Pod, Deploymnet]", Some("Deployment")),
+            ("kinds: [secerts]", Some("Secret")),
+            ("kinds: [Deployment, deployments, 'Secret*', SealedSecret, Pool]", None),
+            ("{kinds: [XService], groups: [example.com]}", None),
+        ] {
+            let refusal = crate::yaml::settings::<Match>(text).unwrap().check().err();
+            let advice =
+                refusal.map(|error| error.to_string().split('`').nth(5).unwrap().to_owned());
+            assert_eq!(advice.as_deref(), meant, "{text}");
+        }
+    }
 
     #[test]
     fn a_match_narrows_what_the_plugin_asks_for() {

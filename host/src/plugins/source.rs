@@ -13,6 +13,7 @@ use super::{BUILT_IN, Spec, built_in, settings};
 use crate::config::Config;
 use crate::files::{Stamp, require_regular};
 use crate::sandbox::{LARGEST_COMPONENT, LoadError};
+use crate::text;
 
 const MOST_PLUGINS: usize = 256;
 
@@ -132,9 +133,14 @@ impl Sources {
             (None, None) if built_in(configured.spec.code_name(name)).is_some() => {
                 Ok(Origin::BuiltIn)
             }
-            (None, None) => bail!(
-                "{place}: there is no {name}.wasm in the plugin folder; add it, or remove this configuration"
-            ),
+            (None, None) => {
+                let hint = text::nearest(name, BUILT_IN.iter().map(|plugin| plugin.name))
+                    .map(|name| format!(" (did you mean the built-in `{name}`?)"))
+                    .unwrap_or_default();
+                bail!(
+                    "{place}: there is no {name}.wasm in the plugin folder{hint}; add it, or remove this configuration"
+                )
+            }
         }
     }
 }

@@ -87,6 +87,14 @@ async fn only_a_filter_that_says_outbound_sees_what_is_sent() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn settings_under_nearly_a_built_in_name_point_to_it() {
+    let (chain, binding) = (load(&[UNSCHEDULED, ("staged-rolout.yaml", b"{}")]).await, binding());
+    let verdicts = chain.predicates(&binding.template, "deployments").may_sync(&binding, 0).await;
+    let reason = &verdicts[0].reason;
+    assert!(reason.contains("did you mean the built-in `staged-rollout`?"), "{reason}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn what_cannot_run_holds_wherever_it_might_have_run() {
     for (file, content, holds_bindings, holds_writes) in [
         ("stray.wasm", "junk", false, false),
@@ -100,6 +108,12 @@ async fn what_cannot_run_holds_wherever_it_might_have_run() {
         ("staged-rollout.yaml", "match: [", true, false),
         ("staged-rollout.yaml", "settings: {waves: []}", true, false),
         ("cel.yaml", "match: [", true, true),
+        (
+            "change-window.yaml",
+            "{match: {kinds: [Deploymnet]}, settings: {windows: []}}",
+            true,
+            false,
+        ),
         ("cel.yaml", "settings: {mayWrit: 'true'}", true, false),
     ] {
         let (chain, binding) = (load(&[UNSCHEDULED, (file, content.as_bytes())]).await, binding());

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
+use strsim::damerau_levenshtein;
 
 use super::survey::Found;
 use crate::resource::{ResourceInfo, group_of};
@@ -23,6 +24,9 @@ const BUILT_IN_CONTROLLERS: [(&str, &str, u8); 7] = [
 const CONFIGURED_HEIGHT: u8 = 3;
 /// Kinds that own each other would rise for ever.
 const GREATEST_HEIGHT: u8 = 8;
+
+const POLICY_NAMES: [&str; 2] = ["networkpolicy", "networkpolicies"];
+const POLICY_GROUP: &str = "networking.k8s.io";
 
 /// The `teardown` section of the config file.
 #[derive(Clone, Debug, Deserialize)]
@@ -58,8 +62,7 @@ pub struct Stages<'a> {
 
 impl Default for Order {
     fn default() -> Self {
-        let policies =
-            KindName { name: "NetworkPolicy".into(), group: Some("networking.k8s.io".into()) };
+        let policies = KindName { name: "NetworkPolicy".into(), group: Some(POLICY_GROUP.into()) };
         Self { controllers: Vec::new(), guards: vec![policies] }
     }
 }
@@ -79,14 +82,28 @@ impl TryFrom<String> for KindName {
         if ["pod", "pods"].contains(&text.to_lowercase().as_str()) {
             return Err(format!("`{text}` has a place of its own in the order; leave it out"));
         }
-        Ok(match text.split_once('.') {
+        let kind = match text.split_once('.') {
             Some((name, group)) => Self { name: name.into(), group: Some(group.into()) },
-            None => Self { name: text, group: None },
-        })
+            None => Self { name: text.clone(), group: None },
+        };
+        if kind.is_mistyped_policy() {
+            return Err(format!("`{text}` is not a kind; write NetworkPolicy.{POLICY_GROUP}"));
+        }
+        Ok(kind)
     }
 }
 
 impl KindName {
+    /// Any other name may be a custom kind's, but this slip would take the default guard away unseen.
+    fn is_mistyped_policy(&self) -> bool {
+        let name = self.name.to_lowercase();
+        let group = self.group.as_deref().unwrap_or(POLICY_GROUP);
+        let edits = POLICY_NAMES.iter().map(|policy| {
+            damerau_levenshtein(&name, policy) + damerau_levenshtein(group, POLICY_GROUP)
+        });
+        matches!(edits.min(), Some(1 | 2))
+    }
+
     fn matches(&self, info: &ResourceInfo) -> bool {
         [&info.kind, &info.id.plural].iter().any(|name| name.eq_ignore_ascii_case(&self.name))
             && self.group.as_ref().is_none_or(|group| *group == info.id.group)
@@ -245,9 +262,14 @@ mod tests {
             ("guards: [networking.k8s.io/v1]", "is not a kind"),
             ("controllers: ['']", "is not a kind"),
             ("guards: [pods]", "a place of its own"),
+            ("guards: [NetworkPolcy]", "write NetworkPolicy.networking.k8s.io"),
+            ("guards: [networkpolicies.networking.k8.io]", "write NetworkPolicy.networking.k8s.io"),
         ] {
             let error = format!("{:#}", crate::yaml::settings::<Order>(settings).unwrap_err());
             assert!(error.contains(want), "{error}");
         }
+        let real =
+            "guards: [networkpolicies, NetworkPolicy.crd.projectcalico.org, MultiNetworkPolicy]";
+        assert_eq!(crate::yaml::settings::<Order>(real).unwrap().guards.len(), 3);
     }
 }
