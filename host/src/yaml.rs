@@ -15,6 +15,13 @@ const DEEPEST: usize = 100;
 /// After this, a diff is still right but may be longer than it need be.
 const LONGEST_DIFFING: std::time::Duration = std::time::Duration::from_secs(1);
 
+#[derive(Debug, thiserror::Error)]
+#[error("line {line} repeats the key `{key}`; remove one, or put `---` between documents")]
+struct RepeatedKey {
+    line: u64,
+    key: String,
+}
+
 /// The text of a file, whatever its encoding.
 pub fn read(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
@@ -65,11 +72,8 @@ fn parse<T: DeserializeOwned>(text: &str, reads_octal: bool) -> Result<Vec<T>> {
         let breach = match error.without_snippet() {
             serde_saphyr::Error::Budget { breach, .. } => breach,
             serde_saphyr::Error::DuplicateMappingKey { key, location } => {
-                return anyhow!(
-                    "line {} repeats the key `{}`; remove one, or put `---` between documents",
-                    location.line(),
-                    crate::text::printable(key.as_deref().unwrap_or("?"))
-                );
+                let key = crate::text::printable(key.as_deref().unwrap_or("?"));
+                return RepeatedKey { line: location.line(), key }.into();
             }
             _ => return error.into(),
         };
@@ -86,6 +90,14 @@ fn parse<T: DeserializeOwned>(text: &str, reads_octal: bool) -> Result<Vec<T>> {
             _ => anyhow!("its anchors and aliases stand for too much; split it"),
         }
     })
+}
+
+/// Where reading failed, for a message that may quote nothing of the text, not even a key.
+pub fn line_of(error: &anyhow::Error) -> Option<u64> {
+    match error.downcast_ref::<RepeatedKey>() {
+        Some(repeated) => Some(repeated.line),
+        None => Some(error.downcast_ref::<serde_saphyr::Error>()?.location()?.line()),
+    }
 }
 
 /// JSON that means the same as YAML, which refuses or folds some characters that JSON takes as they are.

@@ -26,8 +26,7 @@ pub fn check_name(name: &str) -> Result<(), &'static str> {
 pub fn decode(output: &str, lifecycle: &Value) -> Result<Value, String> {
     let documents = yaml::manifests(output).map_err(|error| {
         let place =
-            error.downcast_ref::<serde_saphyr::Error>().and_then(serde_saphyr::Error::location);
-        let place = place.map(|place| format!(" at its line {}", place.line())).unwrap_or_default();
+            yaml::line_of(&error).map(|line| format!(" at its line {line}")).unwrap_or_default();
         format!("the output of `template` is not YAML{place}; pass values through `quote`")
     })?;
     let given = match &documents[..] {
