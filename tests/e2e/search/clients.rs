@@ -189,15 +189,16 @@ fn k9s_browses_a_member_and_the_fleet() -> Result<()> {
         "-A",
     ]))?;
 
-    for (keys, shown) in [
-        (&[][..], &["proxy-node-1", "10.1.0.11"][..]),
-        (&["/db-0", "Enter"], &["</db-0>"]),
-        (&["d"], &["Describe(shop/db-0)", "10.1.0.13"]),
-        (&[":deployments", "Enter"], &["UP-TO-DATE", "api"]),
-        (&[":widgets", "Enter"], &["CLUSTER", "gauge"]),
-        (&[":nodes", "Enter"], &["node-2"]),
-        (&[":ctx fleet", "Enter"], &["Context: fleet"]),
-        (&[":pods all", "Enter"], &["proxy-node-1", "web-10"]),
+    for (keys, shown, gone) in [
+        (&[][..], &["proxy-node-1", "10.1.0.11"][..], None),
+        // k9s can show a filter before it has applied it to the rows.
+        (&["/db-0", "Enter"], &["</db-0>", "10.1.0.13"], Some("web-1")),
+        (&["d"], &["Describe(shop/db-0)", "10.1.0.13"], None),
+        (&[":deployments", "Enter"], &["UP-TO-DATE", "api"], None),
+        (&[":widgets", "Enter"], &["CLUSTER", "gauge"], None),
+        (&[":nodes", "Enter"], &["node-2"], None),
+        (&[":ctx fleet", "Enter"], &["Context: fleet"], None),
+        (&[":pods all", "Enter"], &["proxy-node-1", "web-10"], None),
     ] {
         for key in keys {
             stdout_of(&mut tmux(&["send-keys", key]))?;
@@ -205,6 +206,7 @@ fn k9s_browses_a_member_and_the_fleet() -> Result<()> {
         eventually(&format!("k9s shows {shown:?}"), || {
             let screen = stdout_of(&mut tmux(&["capture-pane", "-p"]))?;
             ensure!(shown.iter().all(|text| screen.contains(text)), "it shows\n{screen}");
+            ensure!(gone.is_none_or(|text| !screen.contains(text)), "it still shows\n{screen}");
             Ok(())
         })?;
     }
