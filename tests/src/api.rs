@@ -210,7 +210,9 @@ impl Api {
         for (name, value) in &self.headers {
             request = request.header(name, value);
         }
-        let response = if body.is_empty() {
+        // With no length these go in chunks, and a server that answers before the last one hangs up on the next request.
+        let needs_length = matches!(method, "POST" | "PUT" | "PATCH");
+        let response = if body.is_empty() && !needs_length {
             self.agent.run(request.body(())?)
         } else {
             self.agent.run(request.body(body)?)
