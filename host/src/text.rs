@@ -40,6 +40,11 @@ pub fn explain(error: &dyn Error) -> String {
     printable(&message)
 }
 
+/// How many letters were added, lost, changed or swapped between two spellings of a name. Case does not count.
+pub fn slips(typed: &str, meant: &str) -> usize {
+    strsim::damerau_levenshtein(&typed.to_lowercase(), &meant.to_lowercase())
+}
+
 /// The candidate that `typed` was most likely meant to be, if any is close.
 pub fn nearest<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
     let distances = candidates
@@ -59,6 +64,11 @@ mod tests {
     fn a_message_cannot_forge_a_line_or_drive_a_terminal() {
         assert_eq!(printable("a\nb\x1b[2J"), "a b\\u{1b}[2J");
         assert_eq!(printable(&"é".repeat(5000)).chars().count(), LONGEST_MESSAGE + 1);
+    }
+
+    #[test]
+    fn a_swap_is_one_slip_and_case_is_none() {
+        assert_eq!([slips("Deploymnet", "deployment"), slips("SECRET", "Secret")], [1, 0]);
     }
 
     #[test]

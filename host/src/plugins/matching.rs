@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::sandbox::wit::lifecycle::GroupKind;
-use crate::text;
+use crate::text::{self, slips};
 
 /// What gates and masks are mostly for, so that a slip in one would let it through unseen.
 const USUAL_KINDS: [&str; 7] =
@@ -80,11 +80,8 @@ impl Match {
 
 /// The usual kind whose name or plural is one slip away.
 fn mistaken_for(typed: &str) -> Option<&'static str> {
-    let typed = Some(typed.to_lowercase()).filter(|typed| !typed.contains('*'))?;
-    USUAL_KINDS.into_iter().find(|kind| {
-        let names = [kind.to_lowercase(), kind.to_lowercase() + "s"];
-        names.iter().map(|name| strsim::damerau_levenshtein(&typed, name)).min() == Some(1)
-    })
+    let is_near = |kind: &&str| slips(typed, kind).min(slips(typed, &format!("{kind}s"))) == 1;
+    USUAL_KINDS.into_iter().find(is_near).filter(|_| !typed.contains('*'))
 }
 
 fn admits(patterns: &Option<Vec<String>>, name: &str) -> bool {

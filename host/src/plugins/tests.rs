@@ -96,6 +96,10 @@ async fn settings_under_nearly_a_built_in_name_point_to_it() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn what_cannot_run_holds_wherever_it_might_have_run() {
+    let office_hours = |kind| {
+        let window = "{days: [Mon], from: '09:00', to: '17:00', timeZone: Europe/Berlin}";
+        format!("match: {{kinds: [{kind}]}}\nsettings: {{windows: [{window}]}}")
+    };
     for (file, content, holds_bindings, holds_writes) in [
         ("stray.wasm", "junk", false, false),
         ("missing.yaml", "{}", true, false),
@@ -108,12 +112,8 @@ async fn what_cannot_run_holds_wherever_it_might_have_run() {
         ("staged-rollout.yaml", "match: [", true, false),
         ("staged-rollout.yaml", "settings: {waves: []}", true, false),
         ("cel.yaml", "match: [", true, true),
-        (
-            "change-window.yaml",
-            "{match: {kinds: [Deploymnet]}, settings: {windows: []}}",
-            true,
-            false,
-        ),
+        ("change-window.yaml", &office_hours("Deployment"), false, false),
+        ("change-window.yaml", &office_hours("Deploymnet"), true, false),
         ("cel.yaml", "settings: {mayWrit: 'true'}", true, false),
     ] {
         let (chain, binding) = (load(&[UNSCHEDULED, (file, content.as_bytes())]).await, binding());

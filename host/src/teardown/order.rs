@@ -4,11 +4,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
-use strsim::damerau_levenshtein;
 
 use super::survey::Found;
 use crate::resource::{ResourceInfo, group_of};
-use crate::text::printable;
+use crate::text::{printable, slips};
 
 /// Each with its group, and how many kinds lie between it and its pods, plus one.
 const BUILT_IN_CONTROLLERS: [(&str, &str, u8); 7] = [
@@ -96,12 +95,11 @@ impl TryFrom<String> for KindName {
 impl KindName {
     /// Any other name may be a custom kind's, but this slip would take the default guard away unseen.
     fn is_mistyped_policy(&self) -> bool {
-        let name = self.name.to_lowercase();
+        let in_name = POLICY_NAMES.iter().map(|policy| slips(&self.name, policy));
+        // Unlike a kind, a group is matched by its exact case.
         let group = self.group.as_deref().unwrap_or(POLICY_GROUP);
-        let edits = POLICY_NAMES.iter().map(|policy| {
-            damerau_levenshtein(&name, policy) + damerau_levenshtein(group, POLICY_GROUP)
-        });
-        matches!(edits.min(), Some(1 | 2))
+        let in_group = slips(group, POLICY_GROUP).max(usize::from(group != POLICY_GROUP));
+        matches!(in_name.min().map(|in_name| in_name + in_group), Some(1 | 2))
     }
 
     fn matches(&self, info: &ResourceInfo) -> bool {

@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::ledger::Entry;
 use super::manifest::Id;
+use crate::text::slips;
 
-const MOST_EDITS: usize = 2;
+const MOST_SLIPS: usize = 2;
 
 /// The entries that are no longer declared, but whose file has since got their name under nearly their type, or in
 /// `default`.
@@ -33,11 +34,9 @@ pub fn suspects(entries: &BTreeMap<Id, Entry>, is_declared: impl Fn(&Id) -> bool
         let mut types = namesakes.get(&(&entry.file, &id.name)).into_iter().flatten();
         has_lost_namespace
             || types.any(|(&(group, kind), &created)| {
-                let edits =
-                    || strsim::damerau_levenshtein(&kind.to_lowercase(), &id.kind.to_lowercase());
                 *created >= entry.created
                     && (group, kind) != (&id.group, &id.kind)
-                    && edits() <= MOST_EDITS
+                    && slips(kind, &id.kind) <= MOST_SLIPS
             })
     });
     suspects.map(|(id, _)| id.clone()).collect()
