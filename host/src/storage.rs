@@ -40,6 +40,8 @@ const NOTES: Budget = Budget { items: 1024, bytes: 1 << 20 };
 
 /// Small, since bodies grow about tenfold when they are unpacked.
 const CHANGES: Budget = Budget { items: 256, bytes: 128 << 10 };
+/// Some grow ten thousandfold, so a step also ends once it has unpacked this much.
+const MOST_UNPACKED: usize = 2 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StorageError {
@@ -322,17 +324,17 @@ impl Storage {
             .changes(resource.into(), after, CHANGES)
             .await
             .map_err(|error| explain(&backend, error))?;
-        let unpack = |store::Change { key, revision, previous, current }| {
-            let [previous, current] = [previous, current]
-                .map(|body| body.map(|body| served(&body, revision)).transpose());
-            Ok(Arc::new(Change {
-                key: request::from_key(key),
-                revision,
-                previous: previous?,
-                current: current?,
-            }))
-        };
-        let changes = page.changes.into_iter().map(unpack).collect::<Result<_, StorageError>>()?;
+        let (mut changes, mut unpacked) = (Vec::new(), 0);
+        for store::Change { key, revision, previous, current } in page.changes {
+            let unpack = |body: Option<Vec<u8>>| body.map(|it| served(&it, revision)).transpose();
+            let (previous, current) = (unpack(previous)?, unpack(current)?);
+            unpacked += previous.iter().chain(&current).map(Bytes::len).sum::<usize>();
+            let key = request::from_key(key);
+            changes.push(Arc::new(Change { key, revision, previous, current }));
+            if unpacked >= MOST_UNPACKED {
+                return Ok((Changes { changes, through: revision }, true));
+            }
+        }
         Ok((Changes { changes, through: page.through }, page.more))
     }
 }

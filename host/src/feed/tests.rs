@@ -53,6 +53,9 @@ impl Run {
                     .iter()
                     .map(|it| (it.revision, it.previous.is_some(), it.current.is_some()));
                 let got: Vec<_> = entries.collect();
+                let bodies = changes.iter().flat_map(|it| it.previous.iter().chain(&it.current));
+                let bytes: usize = bodies.map(|json| json.len()).sum();
+                assert!(bytes < 5 << 20, "seed {seed}: {bytes} bytes were unpacked at once");
                 assert!(owed.starts_with(&got), "seed {seed}: got {got:?} of {owed:?}");
                 *seen = got.last().map_or(*seen, |entry| entry.0);
             }
