@@ -6,6 +6,7 @@
 //! # Guarantees
 //!
 //! - A subscription gets every change after its revision, once and in order, or else an error.
+//! - Once it has started, it waits while storage is unavailable, however far behind it is.
 //! - A slow watcher holds nobody up, and costs a bounded amount of memory.
 
 #[cfg(test)]
@@ -136,7 +137,13 @@ impl Subscription {
                     return Err(StorageError::TooNew);
                 }
                 (Some(changes), _) => changes,
-                (None, Some(pump)) => pump.storage.changes(&pump.resource, after).await?.0,
+                (None, Some(pump)) => match pump.storage.changes(&pump.resource, after).await {
+                    Err(StorageError::Unavailable(_)) if self.started => {
+                        tokio::time::sleep(TICK).await;
+                        continue;
+                    }
+                    answer => answer?.0,
+                },
                 (None, None) => return Err(StorageError::Expired),
             };
             self.position.fetch_max(changes.through, Ordering::SeqCst);

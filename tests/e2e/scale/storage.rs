@@ -96,6 +96,39 @@ fn an_outage_gives_503_and_keeps_a_watch_waiting_until_storage_has_caught_up() -
 }
 
 #[test]
+fn a_watch_that_is_catching_up_waits_through_an_outage_too() -> Result<()> {
+    let (mut server, [east, _]) = (Postgres::start()?, shared_pair()?);
+    let maps = Maps::new("scale-behind", &[east])?;
+    let host = mirroring(east, &maps)
+        .database(&server.database()?.url())
+        .tuning("bookmarkInterval", "1s")
+        .config("limits", json!({"slowWatcher": "10m"}))
+        .start()?;
+    host.wait_synced("east", "configmaps")?;
+    let (start, filler) = (maps.revision(&host)?, json!({"filler": "x".repeat(900 << 10)}));
+    // More than the sockets hold, so the host is still reading them from storage when that goes.
+    let names: Vec<_> = (10..30).map(|number| format!("large-{number}")).collect();
+    for name in &names {
+        east.api().create(&maps.path, &objects::config_map(name, filler.clone()))?;
+        eventually("it is stored", || host.cluster("east").get(&format!("{}/{name}", maps.path)))?;
+    }
+    let path = format!("{}?resourceVersion={start}&allowWatchBookmarks=true", maps.path);
+    let mut watch = host.fleet().watch(&path)?;
+    server.crash()?;
+
+    let mut bookmarks_in_a_row = 0;
+    let mut events = watch.until(|event| {
+        bookmarks_in_a_row = if event.kind == "BOOKMARK" { bookmarks_in_a_row + 1 } else { 0 };
+        bookmarks_in_a_row == 3
+    })?;
+    server.restart()?;
+    events.extend(watch.until(|event| event.summary() == "ADDED large-29")?);
+    events.retain(|event| event.kind != "BOOKMARK");
+    assert_eq!(events.iter().map(|event| objects::name(&event.object)).collect::<Vec<_>>(), names);
+    east.api().delete(&maps.path).map(drop)
+}
+
+#[test]
 fn a_database_that_is_restored_or_emptied_is_filled_again_at_new_revisions() -> Result<()> {
     let (server, [east, _]) = (Postgres::shared()?, shared_pair()?);
     let (database, maps, members) =
