@@ -9,13 +9,16 @@ use tracing_subscriber::EnvFilter;
 use crate::config::LogFormat;
 
 pub const USUAL: &str = "warn,moorline=info";
+/// It logs each failed request without saying which, and we report the same failure with its cause.
+const REDUNDANT: &str = "kube_client::client::builder";
 
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// `MOORLINE_LOG` replaces the `default` filter.
 pub fn init(format: LogFormat, default: &str) {
-    let filter = EnvFilter::builder()
-        .parse_lossy(std::env::var("MOORLINE_LOG").unwrap_or_else(|_| default.into()));
+    let directives =
+        std::env::var("MOORLINE_LOG").unwrap_or_else(|_| format!("{default},{REDUNDANT}=off"));
+    let filter = EnvFilter::builder().parse_lossy(directives);
     let colours = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let subscriber = tracing_subscriber::fmt()
         .with_env_filter(filter)
