@@ -20,12 +20,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+use tokio::runtime::Runtime;
+use tokio::time::timeout;
 
 use crate::config::{Flags, LogFormat};
-use crate::text;
+use crate::{sandbox, text};
 
 /// Storage calls run on these threads, a few at a time; the rest is for files and DNS.
 const MOST_BLOCKING_THREADS: usize = 64;
+/// How long the end waits for other threads. A silent database, or a plugin that is compiling, is not worth more.
+const GRACE: Duration = Duration::from_secs(2);
 
 /// Mirrors many Kubernetes clusters into one searchable, watchable API
 #[derive(Parser)]
@@ -125,9 +129,16 @@ fn execute(command: Command) -> Result<ExitCode> {
             Command::Plugin(PluginCommand::Authoring(command)) => plugin::run(command).await,
         }
     });
-    // A plugin that is still compiling is not worth waiting for.
-    runtime.shutdown_timeout(Duration::from_secs(2));
+    shut_down(runtime);
     outcome
+}
+
+fn shut_down(runtime: Runtime) {
+    match runtime.block_on(async { timeout(GRACE, sandbox::finish_blocking_calls()).await }) {
+        Ok(()) => runtime.shutdown_timeout(GRACE),
+        // It ends with the process, as do the calls.
+        Err(_) => std::mem::forget(runtime),
+    }
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {

@@ -7,6 +7,7 @@
 //! - A call that traps, times out or is cancelled costs its instance and nothing else. The next gets a fresh one.
 
 mod bindings;
+mod blocking;
 mod cache;
 mod component;
 mod filter;
@@ -33,6 +34,7 @@ use wasmtime::component::Linker;
 use wasmtime::{Config, Engine};
 
 pub use self::bindings::wit;
+pub use self::blocking::finish_blocking_calls;
 pub use self::component::{Compiled, LARGEST_COMPONENT, LoadError, World, digest};
 pub use self::filter::Filter;
 pub use self::gate::Gate;

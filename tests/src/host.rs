@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nix::sys::signal::Signal;
 use serde_json::Value;
@@ -87,10 +87,19 @@ impl Host {
         self.process.log()
     }
 
-    /// Sends SIGTERM and waits for the end.
+    pub fn ensure_no_panic(&self) -> Result<()> {
+        // A plugin's panic is quoted within a line of the log.
+        match self.log().lines().find(|line| line.starts_with("thread '")) {
+            Some(line) => bail!("the host has panicked: {line}"),
+            None => Ok(()),
+        }
+    }
+
+    /// Sends SIGTERM and waits for the end, which must come without a panic.
     pub fn terminate(&mut self) -> Result<ExitStatus> {
         self.process.signal(Signal::SIGTERM)?;
-        self.process.wait()
+        let status = self.process.wait()?;
+        self.ensure_no_panic().map(|()| status)
     }
 
     /// How it ended, if it has.

@@ -12,7 +12,7 @@ use tokio::time::error::Elapsed;
 use super::instance::{Context, Exports, Instance};
 use super::ticker::Ticking;
 use super::wit::lifecycle::Manifest;
-use super::{Compiled, LoadError, Setup, World};
+use super::{Compiled, LoadError, Setup, World, blocking};
 use crate::config::units::Size;
 
 /// Enough that a few calls which hang until their time is up leave room for the other members.
@@ -132,6 +132,7 @@ impl<E: Exports> Pool<E> {
         if self.context.setup.grants.sql.is_empty() {
             return call.await;
         }
+        let _under_way = blocking::begin().await;
         tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(call))
     }
 }

@@ -20,7 +20,7 @@ use super::wit::store::{
     self, Batch, Budget, ChangePage, CheckpointPage, Cursor, Error, Instancing, Key, Opened, Page,
     ResourceType, Row, Search, StampPage,
 };
-use super::{CallError, Compiled, LoadError, Setup, World, postgres};
+use super::{CallError, Compiled, LoadError, Setup, World, blocking, postgres};
 
 /// More readers than this would only compete for the processor.
 const MOST_READERS: usize = 4;
@@ -78,8 +78,9 @@ macro_rules! step {
     ($backend:expr, $lane:ident, $interface:ident.$function:ident($($argument:expr),*)) => {{
         let shared = $backend.0.clone();
         let turn = shared.$lane.clone().acquire_owned().await.expect("the semaphore is never closed");
+        let under_way = blocking::begin().await;
         let finished = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
+            let _held = (turn, under_way);
             shared.settle(Handle::current().block_on(async {
                 let mut call = shared.pool.begin().await?;
                 let Instance { store, exports, .. } = &mut call.instance;

@@ -96,6 +96,20 @@ fn an_outage_gives_503_and_keeps_a_watch_waiting_until_storage_has_caught_up() -
 }
 
 #[test]
+fn with_a_silent_database_a_search_fails_in_one_line_and_the_host_stops_cleanly() -> Result<()> {
+    let (server, [east, _]) = (Postgres::shared()?, shared_pair()?);
+    let (proxy, maps) = (Proxy::to(server.port())?, Maps::new("scale-silent", &[east])?);
+    let url = server.database()?.url_at(&[proxy.port()]);
+    let mut host = mirroring(east, &maps).database(&url).start()?;
+    host.wait_synced("east", "configmaps")?;
+    proxy.stall_after(0);
+    let said = String::from_utf8(host.command(&["search", "configmaps"]).output()?.stderr)?;
+    assert!(said.starts_with("error: storage plugin") && said.lines().count() == 1, "{said}");
+    assert!(host.terminate()?.success());
+    Ok(())
+}
+
+#[test]
 fn a_watch_that_is_catching_up_waits_through_an_outage_too() -> Result<()> {
     let (mut server, [east, _]) = (Postgres::start()?, shared_pair()?);
     let maps = Maps::new("scale-behind", &[east])?;

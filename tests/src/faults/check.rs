@@ -83,11 +83,7 @@ impl World {
         if let Some(status) = host.exit_status()? {
             bail!("the host has ended: {status}");
         }
-        // A plugin's panic is quoted within a line of the log.
-        match host.log().lines().find(|line| line.starts_with("thread '")) {
-            Some(line) => bail!("the host has panicked: {line}"),
-            None => Ok(()),
-        }
+        host.ensure_no_panic()
     }
 
     fn check_storage(&self, member: &Site) -> Result<()> {
