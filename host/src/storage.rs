@@ -73,6 +73,12 @@ pub struct Change {
     pub current: Option<Bytes>,
 }
 
+impl Change {
+    pub fn json_bytes(&self) -> usize {
+        self.previous.iter().chain(&self.current).map(Bytes::len).sum()
+    }
+}
+
 /// Every change of one type after some revision and up to `through`.
 #[derive(Debug)]
 pub struct Changes {
@@ -328,9 +334,9 @@ impl Storage {
         for store::Change { key, revision, previous, current } in page.changes {
             let unpack = |body: Option<Vec<u8>>| body.map(|it| served(&it, revision)).transpose();
             let (previous, current) = (unpack(previous)?, unpack(current)?);
-            unpacked += previous.iter().chain(&current).map(Bytes::len).sum::<usize>();
-            let key = request::from_key(key);
-            changes.push(Arc::new(Change { key, revision, previous, current }));
+            let change = Change { key: request::from_key(key), revision, previous, current };
+            unpacked += change.json_bytes();
+            changes.push(Arc::new(change));
             if unpacked >= MOST_UNPACKED {
                 return Ok((Changes { changes, through: revision }, true));
             }

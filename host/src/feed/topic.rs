@@ -150,8 +150,7 @@ impl Drop for Ring {
 }
 
 fn size(change: &Change) -> usize {
-    size_of::<Change>()
-        + change.previous.iter().chain(&change.current).map(bytes::Bytes::len).sum::<usize>()
+    size_of::<Change>() + change.json_bytes()
 }
 
 #[cfg(test)]
