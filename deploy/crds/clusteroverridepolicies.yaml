@@ -263,6 +263,7 @@ spec:
                           description: Only these members.
                           items:
                             type: string
+                          nullable: true
                           type: array
                         exclude:
                           description: Never these members.
@@ -297,6 +298,7 @@ spec:
                                       type: string
                                     type: array
                                 type: object
+                              nullable: true
                               type: array
                           type: object
                         labelSelector:
@@ -327,11 +329,13 @@ spec:
                                       type: string
                                     type: array
                                 type: object
+                              nullable: true
                               type: array
                             matchLabels:
                               additionalProperties:
                                 type: string
                               description: Labels that must have these values.
+                              nullable: true
                               type: object
                           type: object
                       type: object
@@ -584,11 +588,13 @@ spec:
                                   type: string
                                 type: array
                             type: object
+                          nullable: true
                           type: array
                         matchLabels:
                           additionalProperties:
                             type: string
                           description: Labels that must have these values.
+                          nullable: true
                           type: object
                       type: object
                     name:
@@ -598,6 +604,7 @@ spec:
                       description: Only templates in this namespace.
                       type: string
                   type: object
+                nullable: true
                 type: array
               targetCluster:
                 description: The older form of one rule's targetCluster.
@@ -607,6 +614,7 @@ spec:
                     description: Only these members.
                     items:
                       type: string
+                    nullable: true
                     type: array
                   exclude:
                     description: Never these members.
@@ -641,6 +649,7 @@ spec:
                                 type: string
                               type: array
                           type: object
+                        nullable: true
                         type: array
                     type: object
                   labelSelector:
@@ -671,11 +680,13 @@ spec:
                                 type: string
                               type: array
                           type: object
+                        nullable: true
                         type: array
                       matchLabels:
                         additionalProperties:
                           type: string
                         description: Labels that must have these values.
+                        nullable: true
                         type: object
                     type: object
                 type: object

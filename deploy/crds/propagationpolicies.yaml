@@ -70,6 +70,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               placement:
                 description: Where they go.
+                nullable: true
                 properties:
                   clusterAffinities:
                     description: "In place of clusterAffinity: groups of members, of which the first that fits is used."
@@ -83,6 +84,7 @@ spec:
                           description: Only these members.
                           items:
                             type: string
+                          nullable: true
                           type: array
                         exclude:
                           description: Never these members.
@@ -117,6 +119,7 @@ spec:
                                       type: string
                                     type: array
                                 type: object
+                              nullable: true
                               type: array
                           type: object
                         labelSelector:
@@ -147,11 +150,13 @@ spec:
                                       type: string
                                     type: array
                                 type: object
+                              nullable: true
                               type: array
                             matchLabels:
                               additionalProperties:
                                 type: string
                               description: Labels that must have these values.
+                              nullable: true
                               type: object
                           type: object
                         overflowAffinities:
@@ -166,6 +171,7 @@ spec:
                                 description: Only these members.
                                 items:
                                   type: string
+                                nullable: true
                                 type: array
                               exclude:
                                 description: Never these members.
@@ -200,6 +206,7 @@ spec:
                                             type: string
                                           type: array
                                       type: object
+                                    nullable: true
                                     type: array
                                 type: object
                               labelSelector:
@@ -230,16 +237,19 @@ spec:
                                             type: string
                                           type: array
                                       type: object
+                                    nullable: true
                                     type: array
                                   matchLabels:
                                     additionalProperties:
                                       type: string
                                     description: Labels that must have these values.
+                                    nullable: true
                                     type: object
                                 type: object
                             type: object
                           type: array
                       type: object
+                    nullable: true
                     type: array
                   clusterAffinity:
                     description: The members that may be chosen.
@@ -249,6 +259,7 @@ spec:
                         description: Only these members.
                         items:
                           type: string
+                        nullable: true
                         type: array
                       exclude:
                         description: Never these members.
@@ -283,6 +294,7 @@ spec:
                                     type: string
                                   type: array
                               type: object
+                            nullable: true
                             type: array
                         type: object
                       labelSelector:
@@ -313,11 +325,13 @@ spec:
                                     type: string
                                   type: array
                               type: object
+                            nullable: true
                             type: array
                           matchLabels:
                             additionalProperties:
                               type: string
                             description: Labels that must have these values.
+                            nullable: true
                             type: object
                         type: object
                     type: object
@@ -379,11 +393,13 @@ spec:
                               properties:
                                 targetCluster:
                                   description: The members.
+                                  nullable: true
                                   properties:
                                     clusterNames:
                                       description: Only these members.
                                       items:
                                         type: string
+                                      nullable: true
                                       type: array
                                     exclude:
                                       description: Never these members.
@@ -418,6 +434,7 @@ spec:
                                                   type: string
                                                 type: array
                                             type: object
+                                          nullable: true
                                           type: array
                                       type: object
                                     labelSelector:
@@ -448,11 +465,13 @@ spec:
                                                   type: string
                                                 type: array
                                             type: object
+                                          nullable: true
                                           type: array
                                         matchLabels:
                                           additionalProperties:
                                             type: string
                                           description: Labels that must have these values.
+                                          nullable: true
                                           type: object
                                       type: object
                                   type: object
@@ -461,6 +480,7 @@ spec:
                                   format: int32
                                   type: integer
                               type: object
+                            nullable: true
                             type: array
                         type: object
                     type: object
@@ -553,11 +573,13 @@ spec:
                                   type: string
                                 type: array
                             type: object
+                          nullable: true
                           type: array
                         matchLabels:
                           additionalProperties:
                             type: string
                           description: Labels that must have these values.
+                          nullable: true
                           type: object
                       type: object
                     name:
@@ -567,6 +589,7 @@ spec:
                       description: Only templates in this namespace.
                       type: string
                   type: object
+                nullable: true
                 type: array
               schedulePriority:
                 description: "Not supported: a policy that sets it is refused."
@@ -591,6 +614,7 @@ spec:
                         description: Their names.
                         items:
                           type: string
+                        nullable: true
                         type: array
                     type: object
                   scheduling:

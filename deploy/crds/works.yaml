@@ -111,13 +111,15 @@ spec:
                     description: A hash of the whole object.
                     type: string
                   manifests:
-                    description: The one object. Of a Secret it shows only which keys there are.
+                    description: >-
+                      The one object, less a Secret's values and those that outbound filters have put
+                      in.
                     items:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   sealed:
-                    description: A Secret, encrypted with the host's key.
+                    description: The whole object, encrypted with the host's key, if `manifests` hides any of it.
                     nullable: true
                     type: string
                 type: object

@@ -13,7 +13,7 @@ use flate2::write::GzEncoder;
 use rusqlite::{Connection, OpenFlags};
 use serde_json::{Map, json};
 
-use crate::data_dir::{self, DATABASES, DataDir, LASTING, STATE};
+use crate::data_dir::{self, DATABASES, DataDir, LASTING, PROPAGATION, STATE};
 
 const STAMP: &str = "backup.json";
 
@@ -73,7 +73,8 @@ pub fn may_replace(path: &Path) -> bool {
 /// Nothing in the folder is touched until the whole archive has been unpacked and checked.
 pub fn restore(archive: impl Read, root: &Path, replace: bool) -> Result<()> {
     let _lock = DataDir::open(root)?;
-    let held: Vec<_> = LASTING.into_iter().filter(|name| root.join(name).exists()).collect();
+    let replaced = LASTING.into_iter().chain([PROPAGATION]);
+    let held: Vec<_> = replaced.filter(|name| root.join(name).exists()).collect();
     ensure!(
         replace || held.is_empty(),
         "{} already holds data; pass an empty --data-dir, or --force to move that data to {REPLACED}/",

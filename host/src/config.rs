@@ -39,6 +39,7 @@ pub enum LogFormat {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct File {
+    #[serde(deserialize_with = "some_kubeconfigs")]
     kubeconfig: OneOrMany,
     sync: OneOrMany,
     storage: Option<String>,
@@ -68,6 +69,9 @@ struct File {
     collections: Vec<api::settings::Collection>,
     forwarding: api::settings::Forwarding,
     limits: api::settings::Limits,
+    /// The file's path, if there is nothing in it.
+    #[serde(skip)]
+    empty_at: Option<PathBuf>,
 }
 
 #[derive(Default, Deserialize)]
@@ -83,7 +87,9 @@ enum OneOrMany {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct MemberConfig {
     pub labels: BTreeMap<String, String>,
+    #[serde(default, deserialize_with = "moorline_sdk::written")]
     sync_resources: Option<Vec<SyncResources>>,
+    #[serde(default, deserialize_with = "moorline_sdk::written")]
     namespaces: Option<Vec<String>>,
     label_selector: Option<LabelSelector>,
     provider: Option<String>,
@@ -187,6 +193,13 @@ impl Config {
             !propagate || hub.is_some(),
             "--propagate needs a hub to propagate from; add --manifests or --hub"
         );
+        if let Some(path) = file.empty_at.as_ref().filter(|_| propagate) {
+            bail!(
+                "the config file {} is empty, and without its labels and gates members could lose objects; \
+                 fill it, or leave out --config",
+                path.display()
+            );
+        }
         let bare_hub = flags.bare_hub || file.bare_hub;
         ensure!(
             !bare_hub
@@ -273,9 +286,10 @@ impl Location {
 
     fn read_file(&self) -> Result<(File, PathBuf)> {
         let Some(path) = &self.config else { return Ok(Default::default()) };
-        let file = yaml::read(path).and_then(|text| yaml::settings(&text));
+        let file = yaml::read(path).and_then(|text| yaml::document(&text));
         let file =
             file.with_context(|| format!("cannot use the config file {}", path.display()))?;
+        let file = file.unwrap_or_else(|| File { empty_at: Some(path.clone()), ..File::default() });
         Ok((file, path.parent().map(Path::to_owned).unwrap_or_default()))
     }
 
@@ -292,6 +306,17 @@ impl Location {
             .or_else(default);
         chosen.context("there is no home folder to keep data in; pass --data-dir")
     }
+}
+
+/// With the key left out, every context that kubectl knows would be a member.
+fn some_kubeconfigs<'de, D: serde::Deserializer<'de>>(reader: D) -> Result<OneOrMany, D::Error> {
+    let paths = OneOrMany::deserialize(reader)?;
+    if paths.to_vec().is_empty() {
+        return Err(serde::de::Error::custom(
+            "`kubeconfig` is empty; name a file, or leave it out",
+        ));
+    }
+    Ok(paths)
 }
 
 impl OneOrMany {

@@ -1,5 +1,6 @@
 //! The CustomResourceDefinitions of a hub, made from the types that read and write their objects.
 
+use moorline_rules::empty_lists::NARROWING_FIELDS;
 use moorline_rules::overrides::OverrideSpec;
 use moorline_rules::policy::PropagationSpec;
 use schemars::generate::SchemaSettings;
@@ -21,7 +22,8 @@ pub fn all() -> Vec<Value> {
             true => ("Changes templates on their way to some members.", schema::<OverrideSpec>()),
             false => ("Says which templates go to which members.", schema::<PropagationSpec>()),
         };
-        define(&info, description, spec, Some(schema::<policies::PolicyStatus>()))
+        let status = schema::<policies::PolicyStatus>();
+        define(&info, description, keeping_empty_lists(spec), Some(status))
     });
     let bindings = [true, false].map(|namespaced| {
         define(
@@ -64,6 +66,17 @@ pub fn all() -> Vec<Value> {
         ),
     ];
     of_members.into_iter().chain(policies).chain(bindings).chain([work]).collect()
+}
+
+/// The API server drops a null unless the field is nullable, and a list that was emptied would then mean "all".
+fn keeping_empty_lists(mut schema: Value) -> Value {
+    for (key, inner) in schema.as_object_mut().into_iter().flatten() {
+        *inner = keeping_empty_lists(inner.take());
+        if NARROWING_FIELDS.iter().any(|(field, _)| field == key) {
+            inner["nullable"] = true.into();
+        }
+    }
+    schema
 }
 
 fn define(info: &ResourceInfo, description: &str, spec: Value, status: Option<Value>) -> Value {

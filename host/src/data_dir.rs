@@ -1,5 +1,6 @@
 //! The data folder: its lock, its layout, and the small stamped files in it.
 
+use std::fmt::Display;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -16,11 +17,15 @@ pub const DATABASES: &str = "sql";
 pub const IDENTITY: &str = "identity.json";
 pub const HUB: &str = "hub.json";
 pub const RECORDS: &str = "records";
+pub const PENDING: &str = "pending";
+/// It is not backed up: its absence tells propagation that the members may be ahead of its records.
+pub const PROPAGATION: &str = "propagation";
 const ROSTER: &str = "members.json";
 const LAST_GOOD: &str = "last-good";
 
 /// What a backup holds. The rest is made anew at each start.
-pub const LASTING: [&str; 7] = [DATABASES, STATE, IDENTITY, HUB, RECORDS, ROSTER, LAST_GOOD];
+pub const LASTING: [&str; 8] =
+    [DATABASES, STATE, IDENTITY, HUB, RECORDS, PENDING, ROSTER, LAST_GOOD];
 
 /// The format of the folder's layout and of each JSON file in it.
 const FORMAT: u32 = 1;
@@ -96,6 +101,16 @@ impl DataDir {
         self.root.join(RECORDS)
     }
 
+    /// The members, plugins and objects of a folder hub whose removal waits.
+    pub fn pending(&self) -> PathBuf {
+        self.root.join(PENDING)
+    }
+
+    /// The withdrawals that wait, and the number of the last snapshot.
+    pub fn propagation(&self) -> PathBuf {
+        self.root.join(PROPAGATION)
+    }
+
     /// The members that came from the hub.
     pub fn roster(&self) -> PathBuf {
         self.root.join(ROSTER)
@@ -129,17 +144,27 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
             format!("cannot read {shown}; let this user read it, or pass another --data-dir")
         })?,
     };
+    decode(&bytes, shown).map(Some)
+}
+
+/// Reads stamped JSON from the place that messages call `shown`.
+pub fn decode<T: DeserializeOwned>(bytes: &[u8], shown: impl Display) -> Result<T> {
     let damaged = |_| {
         anyhow!("{shown} is damaged; restore it from a backup, or remove it to have it made anew")
     };
-    let Stamp { format } = serde_json::from_slice(&bytes).map_err(damaged)?;
+    let Stamp { format } = serde_json::from_slice(bytes).map_err(damaged)?;
     if format > FORMAT {
         bail!(
             "{shown} has format {format}, from a newer version of Moorline than this one, which reads format {FORMAT}; \
              upgrade Moorline, or pass another --data-dir"
         );
     }
-    serde_json::from_slice(&bytes).map(Some).map_err(damaged)
+    serde_json::from_slice(bytes).map_err(damaged)
+}
+
+/// A struct as JSON, stamped with its format.
+pub fn encode<T: Serialize>(content: &T) -> String {
+    serde_json::to_string(&Stamped { format: FORMAT, content }).expect("it is plain data")
 }
 
 /// Writes a struct as JSON, stamped with its format.

@@ -1,26 +1,25 @@
-//! Tells when a folder that people edit has changed and come to rest.
+//! Tells when a folder that people edit has changed and come to rest, and whether anything is still writing to it.
 
-use std::collections::HashMap;
+pub mod git;
+mod writers;
+
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use notify::event::{AccessKind, AccessMode, ModifyKind};
+use notify::event::{AccessKind, AccessMode};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
-use parking_lot::Mutex;
 use tokio::sync::Notify;
+
+pub use self::writers::Writers;
 
 /// An editor's save and a ConfigMap's swap are several steps, none of which must be taken for the result.
 pub const SETTLE: Duration = Duration::from_millis(200);
 
 /// Catches what makes no event: network file systems, a replaced folder, and files that links lead to.
 const POLL: Duration = Duration::from_secs(5);
-
-/// After this, a file that is still open for writing is read as it is.
-const LONGEST_WRITE: Duration = Duration::from_secs(30);
 
 /// Changes whenever a file's content may have. Links are followed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,9 +66,7 @@ pub struct Changes {
 #[derive(Default)]
 struct Shared {
     changed: Notify,
-    /// Whether the last look was prompted by events, and none has come since.
-    is_at_rest: AtomicBool,
-    open_for_writing: Mutex<HashMap<PathBuf, Instant>>,
+    writers: Writers,
 }
 
 impl Changes {
@@ -88,30 +85,18 @@ impl Changes {
 
     /// Completes when the folder is worth another look.
     pub async fn next(&mut self) {
-        let Shared { changed, is_at_rest, .. } = &*self.shared;
-        is_at_rest.store(false, Ordering::SeqCst);
+        let changed = &self.shared.changed;
         if tokio::time::timeout(POLL, changed.notified()).await.is_ok() {
             let start = Instant::now();
-            while start.elapsed() < 5 * SETTLE {
-                if tokio::time::timeout(self.settle, changed.notified()).await.is_err() {
-                    is_at_rest.store(true, Ordering::SeqCst);
-                    break;
-                }
-            }
+            while start.elapsed() < 5 * SETTLE
+                && tokio::time::timeout(self.settle, changed.notified()).await.is_ok()
+            {}
         }
-        self.shared.open_for_writing.lock().retain(|_, since| since.elapsed() < LONGEST_WRITE);
         self.watch();
     }
 
-    /// Whether the folder is known not to have changed since it settled. A change that was found by polling makes no
-    /// events, so nothing is known after that.
-    pub fn is_at_rest(&self) -> bool {
-        self.shared.is_at_rest.load(Ordering::SeqCst)
-    }
-
-    /// The files that have been written to and not yet closed, under the folder's real path.
-    pub fn being_written(&self) -> Vec<PathBuf> {
-        self.shared.open_for_writing.lock().keys().cloned().collect()
+    pub fn writers(&self) -> Writers {
+        self.shared.writers.clone()
     }
 
     /// A watch follows an inode, so it is made anew when the path leads to another.
@@ -124,7 +109,7 @@ impl Changes {
         if self.watcher.as_ref().is_some_and(|(_, watched)| *watched == inode) {
             return;
         }
-        self.shared.is_at_rest.store(false, Ordering::SeqCst);
+        self.shared.writers.forget_all();
         let shared = self.shared.clone();
         let watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
             shared.note(event.unwrap_or_default())
@@ -139,23 +124,12 @@ impl Changes {
 }
 
 impl Shared {
-    fn note(&self, Event { kind, paths, .. }: Event) {
-        let mut open = self.open_for_writing.lock();
-        match kind {
-            // Only Linux reports the close that ends a write.
-            EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => {
-                open.extend(paths.into_iter().map(|path| (path, Instant::now())))
-            }
-            EventKind::Access(AccessKind::Close(AccessMode::Write))
-            | EventKind::Remove(_)
-            | EventKind::Modify(ModifyKind::Name(_)) => {
-                paths.iter().for_each(|path| _ = open.remove(path));
-            }
-            // Our own reads.
-            EventKind::Access(_) => return,
-            _ => {}
+    fn note(&self, event: Event) {
+        self.writers.note(&event);
+        // Our own reads make the other events of this kind.
+        let is_read = matches!(event.kind, EventKind::Access(access) if access != AccessKind::Close(AccessMode::Write));
+        if !is_read {
+            self.changed.notify_one();
         }
-        self.is_at_rest.store(false, Ordering::SeqCst);
-        self.changed.notify_one();
     }
 }

@@ -39,6 +39,8 @@ pub struct Member {
     pub connection: Option<crate::member::Connection>,
     /// Its `/version`, once discovery has read it.
     pub version: Option<Value>,
+    /// What it serves, once this host's discovery has read that.
+    pub catalog: Option<Arc<crate::discovery::Catalog>>,
     /// Whether `streams` has been brought in line with its discovery in this run.
     pub discovered: bool,
     /// Storage has lost its objects, which clients may have seen.

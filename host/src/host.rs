@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use self::mirroring::{Mirroring, Running};
 use crate::config::Config;
 use crate::data_dir::{self, DataDir};
+use crate::deletion_guard::Approvals;
 use crate::feed::Feed;
 use crate::fleet::{self, Fleet};
 use crate::hosts::{self, Hosts};
@@ -24,7 +25,8 @@ use crate::identity::Identity;
 use crate::membership::{self, Membership};
 use crate::mirror;
 use crate::own::OwnObjects;
-use crate::plugins::Plugins;
+use crate::plugins::{Plugins, Targets};
+use crate::state_store::StateStore;
 use crate::vault::Vault;
 use crate::{api, import, propagate, teardown, text};
 
@@ -60,13 +62,18 @@ impl Host {
             import::spec::lifecycles(),
         ];
         known.extend(propagate::policies::infos());
-        let hub = Hub::open(&config, &data_dir, &identity, &own, known).await?;
-        let (plugins, storage, history) = Plugins::start(&config, &data_dir, own.clone()).await?;
+        let approvals = Approvals::default();
+        background.spawn(approvals.publish(own.clone()));
+        let hub = Hub::open(&config, &data_dir, &identity, &own, known, !config.propagate).await?;
+        let targets = Targets::new(&config, fixed.keys(), fleet.clone(), hub.clone());
+        let (plugins, storage, history) =
+            Plugins::start(&config, &data_dir, own.clone(), targets).await?;
         let taken: BTreeSet<_> = fixed.keys().cloned().collect();
         let setting = hosts::Setting {
             storage: storage.clone(),
             fleet: fleet.clone(),
             own: own.clone(),
+            approvals: approvals.clone(),
             hub: hub.clone(),
             chain: plugins.chain(),
             fixed: taken.clone(),
@@ -80,24 +87,30 @@ impl Host {
             chain: plugins.chain(),
             seats: hosts.seats(),
         };
+        let store = |folder| match peers {
+            Some(_) => StateStore::Shared(storage.clone()),
+            None => StateStore::Folder(folder),
+        };
         let propagation = hub.clone().filter(|_| config.propagate).map(|hub| propagate::Services {
             hub,
             fleet: fleet.clone(),
             own: own.clone(),
             chain: plugins.chain(),
             freshness: plugins.freshness(),
+            approvals: approvals.clone(),
+            store: store(data_dir.propagation()),
             vault: Vault::new(&identity.signing_key()),
             setup: Arc::new(propagate::Setup::new(&config, fixed.keys())),
         });
-        let (membership, mut commands) = Membership::new(
-            fixed,
-            hub.clone(),
-            &config,
-            &data_dir,
-            fleet.clone(),
-            own.clone(),
-            peers.is_some(),
-        )?;
+        let for_members = membership::Services {
+            hub: hub.clone(),
+            fleet: fleet.clone(),
+            own: own.clone(),
+            approvals: approvals.clone(),
+            store: store(data_dir.pending()),
+        };
+        let (membership, mut commands) =
+            Membership::new(fixed, for_members, &config, &data_dir).await?;
         let mut mirroring = Mirroring {
             membership,
             services,
@@ -122,7 +135,7 @@ impl Host {
         let server = api::Server::new(listener, served, &config)?;
 
         let mirror = mirroring.start(history).await?;
-        background.spawn(plugins.run());
+        background.spawn(plugins.run(approvals.clone()));
         background.spawn(fleet::status::publish(fleet.clone(), own));
         if storage.is_shared() {
             background.spawn(storage.clone().follow());
@@ -141,7 +154,7 @@ impl Host {
                 background
                     .spawn(lead.run(move |stop| teardown::bare_hub::run(engine.clone(), stop)));
             }
-            background.spawn(hub.run());
+            background.spawn(hub.run(approvals));
         }
         background.spawn(write_kubeconfig(data_dir.kubeconfig(), identity, address, fleet)?);
         Ok(Self { data_dir, mirroring, mirror, hosts, server, address, background })

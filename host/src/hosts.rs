@@ -35,6 +35,7 @@ pub use self::lead::Lead;
 use self::steward::Steward;
 use crate::config::Config;
 use crate::data_dir::DataDir;
+use crate::deletion_guard::Approvals;
 use crate::fleet::Fleet;
 use crate::hub::Hub;
 use crate::identity::Identity;
@@ -48,6 +49,7 @@ pub struct Setting {
     pub storage: Storage,
     pub fleet: Fleet,
     pub own: OwnObjects,
+    pub approvals: Approvals,
     pub hub: Option<Hub>,
     pub chain: watch::Receiver<Arc<Chain>>,
     /// The members of this host's kubeconfigs.

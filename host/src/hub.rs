@@ -6,7 +6,7 @@
 //! # Guarantees
 //!
 //! - A view changes only by a complete read or an event. While the hub is down or a file is broken, its last good
-//!   objects stay.
+//!   objects stay. For a host that propagates, a folder's views change only to a whole reading.
 //! - A view vouches for a deletion only if it was seen to happen, or held through the folder's rules on absence.
 //! - Every write names the object's UID, so it never reaches another object of the same name.
 
@@ -32,14 +32,18 @@ use tokio_util::task::AbortOnDropHandle;
 use self::cluster::Cluster;
 use self::folder::Folder;
 pub use self::folder::Id;
+#[cfg(test)]
+pub use self::folder::in_memory;
 use self::overlay::Overlay;
-pub use self::view::{Name, Selector, UNREAD, View, is_deleting, name_of, uid_of};
+pub use self::view::{Name, Selector, UNREAD, View, is_deleting, labels_of, name_of, uid_of};
 use crate::config::Config;
 use crate::data_dir::DataDir;
+use crate::deletion_guard::{Approvals, DeletionGuard, Limits};
 use crate::identity::Identity;
 use crate::member::Connection;
 use crate::own::OwnObjects;
 use crate::resource::{ResourceInfo, ResourceType};
+use crate::state_store::StateStore;
 use crate::teardown;
 use crate::vault::Vault;
 
@@ -55,7 +59,6 @@ pub struct Hub {
     kind: Kind,
     namespace: Arc<str>,
     report: watch::Sender<Report>,
-    confirmed: watch::Sender<Vec<String>>,
     overlay: Overlay,
 }
 
@@ -71,10 +74,28 @@ pub struct Report {
     /// Tells this hub from any other; none until it has answered.
     pub identity: Option<String>,
     pub problems: Vec<String>,
-    /// Objects that stay although their files are gone, each with the reason.
-    pub unconfirmed: Vec<String>,
-    /// What else waits for `moorline confirm`.
-    pub asked: Vec<String>,
+    pub progress: Progress,
+    /// A folder's objects that stay although their files are gone, each with the reason.
+    pub absent: Arc<BTreeMap<Id, String>>,
+    /// Where the folder is a checkout, the commit that the views are of.
+    pub commit: Option<String>,
+}
+
+/// Whether a folder's views show its files as they are. A cluster is always current.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Progress {
+    #[default]
+    Current,
+    /// The files will be taken in once they have been still for a moment.
+    Changing,
+    /// They are not whole, for these reasons.
+    Blocked(Vec<String>),
+}
+
+impl Progress {
+    pub fn problems(&self) -> &[String] {
+        if let Self::Blocked(problems) = self { problems } else { &[] }
+    }
 }
 
 /// A view that is kept up to date for as long as a clone of this lives.
@@ -105,12 +126,14 @@ impl WriteError {
 
 impl Hub {
     /// The hub that the configuration names, if any. `known` are the types that a folder cannot describe itself.
+    /// With `takes_parts`, a folder's readable files count while others are not.
     pub async fn open(
         config: &Config,
         data_dir: &DataDir,
         identity: &Identity,
         own: &OwnObjects,
         known: Vec<ResourceInfo>,
+        takes_parts: bool,
     ) -> Result<Option<Self>> {
         let Some(location) = config.hub.clone() else { return Ok(None) };
         let in_cluster = (location == Location::InCluster).then(cluster::own_namespace).flatten();
@@ -123,6 +146,7 @@ impl Hub {
         let sender = report.clone();
         let kind = match location {
             Location::Folder(path) => {
+                let store = StateStore::Folder(data_dir.pending());
                 let setting = folder::Setting {
                     namespace: namespace.clone(),
                     known,
@@ -132,6 +156,9 @@ impl Hub {
                         own: own.clone(),
                     },
                     report: sender,
+                    guard: DeletionGuard::open(store, "folder", Limits::default()).await?,
+                    settle: config.tuning.settle,
+                    takes_parts,
                 };
                 Kind::Folder(Folder::open(&path, &data_dir.hub(), setting).await?)
             }
@@ -146,20 +173,14 @@ impl Hub {
                 sender,
             )?),
         };
-        Ok(Some(Self {
-            kind,
-            namespace: namespace.into(),
-            report,
-            confirmed: watch::Sender::default(),
-            overlay: Overlay::default(),
-        }))
+        Ok(Some(Self { kind, namespace: namespace.into(), report, overlay: Overlay::default() }))
     }
 
     /// Never returns.
-    pub async fn run(self) {
+    pub async fn run(self, approvals: Approvals) {
         match self.kind {
             Kind::Cluster(cluster) => cluster.run().await,
-            Kind::Folder(folder) => folder.run().await,
+            Kind::Folder(folder) => folder.run(&approvals).await,
         }
     }
 
@@ -170,6 +191,16 @@ impl Hub {
 
     pub fn report(&self) -> watch::Receiver<Report> {
         self.report.subscribe()
+    }
+
+    /// Whether it serves or holds any such type.
+    pub fn has_type(&self, is_wanted: impl Fn(&ResourceInfo) -> bool) -> bool {
+        match &self.kind {
+            Kind::Cluster(cluster) => {
+                cluster.discovery.current().is_some_and(|it| it.resources.iter().any(is_wanted))
+            }
+            Kind::Folder(folder) => folder.has_type(is_wanted),
+        }
     }
 
     /// The way to a hub that is an API server.
@@ -287,26 +318,5 @@ impl Hub {
                 tracing::debug!("cannot record an Event on the hub: {error}")
             }),
         }
-    }
-
-    /// Sets [`Report::asked`].
-    pub fn ask_operator(&self, asked: Vec<String>) {
-        self.report
-            .send_if_modified(|report| std::mem::replace(&mut report.asked, asked) != report.asked);
-    }
-
-    /// Signals each confirmation, with the UIDs of the objects that it let go.
-    pub fn confirmations(&self) -> watch::Receiver<Vec<String>> {
-        self.confirmed.subscribe()
-    }
-
-    /// Lets the objects in [`Report::unconfirmed`] go, and returns their UIDs.
-    pub fn confirm(&self) -> Vec<String> {
-        let uids = match &self.kind {
-            Kind::Cluster(_) => Vec::new(),
-            Kind::Folder(folder) => folder.confirm(),
-        };
-        self.confirmed.send_replace(uids.clone());
-        uids
     }
 }

@@ -44,11 +44,17 @@ pub struct Definition {
     pub connection: Result<Connection, String>,
 }
 
+pub struct Contexts {
+    pub definitions: Vec<Definition>,
+    /// False if some file gave none, so that members may be missing.
+    pub is_complete: bool,
+}
+
 /// Reads every context of these files, or of those that kubectl would use if there are none. It blocks.
 ///
 /// A file that cannot be used is logged and passed over, unless no other has a context. So a member's absence from
 /// the result does not show that it was removed.
-pub fn load(paths: &[PathBuf]) -> Result<Vec<Definition>> {
+pub fn load(paths: &[PathBuf]) -> Result<Contexts> {
     let from_environment = paths.is_empty();
     let paths = if from_environment { default_paths()? } else { paths.to_vec() };
     let (mut files, mut problems) = (Vec::new(), Vec::new());
@@ -70,11 +76,14 @@ pub fn load(paths: &[PathBuf]) -> Result<Vec<Definition>> {
         }));
         bail!("{}", problems.join("\n"));
     }
+    let is_complete =
+        problems.is_empty() && files.iter().all(|file| file.contexts().next().is_some());
     for problem in problems {
         tracing::error!("{problem}");
     }
     // kubectl merges the files of $KUBECONFIG. Files given one by one never lend each other credentials.
-    Ok(define(&files, if from_environment { &files } else { &[] }))
+    let definitions = define(&files, if from_environment { &files } else { &[] });
+    Ok(Contexts { definitions, is_complete })
 }
 
 fn default_paths() -> Result<Vec<PathBuf>> {

@@ -8,7 +8,6 @@
 
 mod credentials;
 mod declared;
-mod removal;
 mod reporter;
 mod roster;
 pub mod spec;
@@ -26,21 +25,35 @@ pub use self::declared::Planner;
 pub use self::reporter::report_to_hub;
 use crate::config::Config;
 use crate::data_dir::DataDir;
+use crate::deletion_guard::{Approvals, DeletionGuard, Limits};
 use crate::fleet::{Fleet, State};
 use crate::hub::Hub;
-use crate::member::{self, Definition};
+use crate::member::{self, Contexts, Definition};
 use crate::mirror::{Mirror, Order, Plan};
 use crate::own::OwnObjects;
+use crate::state_store::StateStore;
 use crate::text;
 
 /// Lets a burst of changes on the hub share one pass.
 const PAUSE: Duration = Duration::from_millis(20);
 
-/// How often to look while waiting for a purge to end or an absence to settle.
+/// How often to look while waiting for a purge to end.
 const TICK: Duration = Duration::from_millis(200);
+
+const REMOVAL_LIMITS: Limits = Limits { count: 2, percent: 25 };
+
+pub struct Services {
+    pub hub: Option<Hub>,
+    pub fleet: Fleet,
+    pub own: OwnObjects,
+    pub approvals: Approvals,
+    /// Where the removals that wait are kept. It is shared if this is one of several hosts.
+    pub store: StateStore,
+}
 
 pub struct Membership {
     fleet: Fleet,
+    approvals: Approvals,
     /// The members of the kubeconfigs.
     fixed: BTreeMap<String, Order>,
     declared: Option<Declared>,
@@ -52,7 +65,8 @@ pub struct Membership {
 
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub enum Command {
-    Confirm,
+    /// With the id of a group.
+    Confirm(String),
     Purge(String),
 }
 
@@ -80,11 +94,12 @@ impl Commands {
 
 /// An order for each context of the kubeconfigs. It blocks.
 pub fn from_kubeconfigs(config: &Config) -> Result<BTreeMap<String, Order>> {
-    let definitions = if config.hub.is_some() && config.kubeconfigs.is_empty() {
-        Vec::new()
-    } else {
-        member::load(&config.kubeconfigs)?
-    };
+    let Contexts { definitions, is_complete } =
+        if config.hub.is_some() && config.kubeconfigs.is_empty() {
+            Contexts { definitions: Vec::new(), is_complete: true }
+        } else {
+            member::load(&config.kubeconfigs)?
+        };
     let mut orders = BTreeMap::new();
     for Definition { name, server, connection } in definitions {
         let own = config.members.get(&name).cloned().unwrap_or_default();
@@ -105,17 +120,17 @@ pub fn from_kubeconfigs(config: &Config) -> Result<BTreeMap<String, Order>> {
         };
         orders.insert(name, order);
     }
-    for (unknown, own) in config.members.iter().filter(|&(name, _)| !orders.contains_key(name)) {
-        let hint = text::nearest(unknown, orders.keys())
-            .map(|name| format!("; did you mean `{name}`?"))
-            .unwrap_or_else(|| ".".into());
+    for unknown in config.members.keys().filter(|name| !orders.contains_key(*name)) {
+        let meant = text::nearest(unknown, orders.keys());
+        let hint = meant.map_or(".".into(), |name| format!("; did you mean `{name}`?"));
         let problem = format!(
             "the config file has `members.{}`, but no kubeconfig has such a member{hint}",
             text::printable(unknown)
         );
+        let may_be_unread = !is_complete && meant.is_none_or(|it| config.members.contains_key(it));
         ensure!(
-            !config.propagate || own.profile().read_only != Some(true),
-            "{problem} Its `readOnly` would protect nothing, so correct or remove it"
+            !config.propagate || may_be_unread,
+            "{problem} Without its labels or `readOnly`, a member could lose objects, so correct or remove it"
         );
         tracing::warn!("{problem}");
     }
@@ -123,28 +138,31 @@ pub fn from_kubeconfigs(config: &Config) -> Result<BTreeMap<String, Order>> {
 }
 
 impl Membership {
-    pub fn new(
+    pub async fn new(
         fixed: BTreeMap<String, Order>,
-        hub: Option<Hub>,
+        Services { hub, fleet, own, approvals, store }: Services,
         config: &Config,
         data_dir: &DataDir,
-        fleet: Fleet,
-        own: OwnObjects,
-        has_peers: bool,
     ) -> Result<(Self, Commands)> {
-        let (wake, (sender, commands)) = (Arc::new(Notify::new()), Commands::channel());
-        let setting = |hub| declared::Setting {
-            hub,
-            fleet: fleet.clone(),
-            own,
-            wake: wake.clone(),
-            taken: fixed.keys().cloned().collect(),
-            trusts_kubeconfigs: config.trust_hub_kubeconfigs,
-            has_peers,
-        };
-        let declared =
-            hub.map(|hub| Declared::new(setting(hub), &data_dir.roster())).transpose()?;
-        Ok((Self { fleet, fixed, declared, purging: BTreeSet::new(), wake, commands }, sender))
+        let wake = Arc::new(Notify::new());
+        let (sender, commands) = Commands::channel();
+        let mut declared = None;
+        if let Some(hub) = hub {
+            let setting = declared::Setting {
+                hub,
+                fleet: fleet.clone(),
+                own,
+                approvals: approvals.clone(),
+                wake: wake.clone(),
+                taken: fixed.keys().cloned().collect(),
+                trusts_kubeconfigs: config.trust_hub_kubeconfigs,
+                has_peers: matches!(store, StateStore::Shared(_)),
+            };
+            let guard = DeletionGuard::open(store, "members", REMOVAL_LIMITS).await?;
+            declared = Some(Declared::new(setting, &data_dir.roster(), guard)?);
+        }
+        let purging = BTreeSet::new();
+        Ok((Self { fleet, approvals, fixed, declared, purging, wake, commands }, sender))
     }
 
     /// Gives a new mirror its first orders.
@@ -165,11 +183,13 @@ impl Membership {
     /// Never returns. Cancel-safe.
     pub async fn run(&mut self, mirror: &mut Mirror) {
         let mut report = self.declared.as_ref().map(Declared::hub_report);
+        let mut groups = self.approvals.groups();
         loop {
             let is_waiting = self.reconcile(mirror);
             tokio::select! {
                 () = self.wake.notified() => tokio::time::sleep(PAUSE).await,
                 Some(Ok(())) = async { Some(report.as_mut()?.changed().await) } => {}
+                Ok(()) = groups.changed() => {}
                 () = tokio::time::sleep(TICK), if is_waiting => {}
                 Some((command, reply)) = self.commands.recv() => drop(reply.send(self.obey(command))),
                 never = mirror.watch_over() => match never {},
@@ -205,8 +225,14 @@ impl Membership {
 
     fn obey(&mut self, command: Command) -> Answer {
         let name = match command {
-            Command::Confirm => {
-                return Ok(self.declared.as_mut().map(Declared::confirm).unwrap_or_default());
+            Command::Confirm(id) => {
+                let group = self.approvals.confirm(&id).ok_or_else(|| {
+                    format!(
+                        "no group has the id `{}` now, so nothing was confirmed; see what waits with `moorline confirm --dry-run`",
+                        text::printable(&id)
+                    )
+                })?;
+                return Ok(vec![group.summary]);
             }
             Command::Purge(name) => name,
         };
@@ -224,7 +250,7 @@ impl Membership {
         }
         if self
             .declared
-            .as_mut()
+            .as_ref()
             .is_some_and(|declared| declared.has(&name) && !declared.let_go(&name))
         {
             return Err(format!(

@@ -15,6 +15,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use crate::deletion_guard::{Group, pending_deletions};
 use crate::feed::Feed;
 use crate::fleet::{Fleet, Member, Phase, State};
 use crate::own::OwnObjects;
@@ -124,6 +125,12 @@ impl Metrics {
         scrape.members(&self.fleet.members());
         scrape.plugins(&self.own.statuses(&plugins::status::plugins()));
         scrape.hub(&self.own.statuses(&hub::status::hubs()));
+        let groups = self.own.statuses::<Group>(&pending_deletions());
+        scrape.gauge(
+            "hub_awaiting_confirmation",
+            "Things that wait for moorline confirm",
+            [(Vec::new(), groups.iter().map(|(_, group)| group.count).sum::<usize>() as f64)],
+        );
         scrape.hosts(&self.own.statuses(&hosts::status::hosts()));
         let is_up = !self.storage.pulse().borrow().is_down;
         scrape.gauge("storage_up", "Whether storage can be reached", [(Vec::new(), is_up.into())]);
@@ -266,9 +273,7 @@ impl Scrape {
         self.gauge(
             "plugin_refused",
             "Whether what is in place under this name cannot run",
-            each(|status| {
-                ["Refused", "Blocking", "LastGood"].contains(&status.state.as_str()).into()
-            }),
+            each(|status| status.is_refused().into()),
         );
     }
 
@@ -280,11 +285,6 @@ impl Scrape {
             "hub_ready",
             "Whether the hub is read without a problem",
             each(|status| status.ready.into()),
-        );
-        self.gauge(
-            "hub_awaiting_confirmation",
-            "Things that wait for moorline confirm",
-            each(|status| status.awaiting_confirmation.len() as f64),
         );
     }
 

@@ -16,6 +16,7 @@ mod audit;
 mod checkpoint;
 mod failures;
 mod follow;
+mod refilter;
 mod relist;
 mod retire;
 mod selection;
@@ -162,6 +163,10 @@ impl Mirror {
                 member.state = State::Connecting;
             }
         });
+        self.supervise(name, order);
+    }
+
+    fn supervise(&mut self, name: &str, order: Order) {
         let (sender, orders) = watch::channel(order);
         self.supervisors.spawn(
             Supervisor::new(
@@ -178,6 +183,12 @@ impl Mirror {
 
     /// Members that join from now on had nothing in storage to lose.
     pub fn first_orders_given(&mut self) {
+        // A stale member's objects must follow the filters too. Among several hosts, nobody may write them.
+        if self.context.services.seats.is_none() {
+            for name in self.stored.keys().cloned().collect::<Vec<_>>() {
+                self.supervise(&name, Order::Keep(State::Stale));
+            }
+        }
         self.history = History::Kept;
     }
 

@@ -35,6 +35,8 @@ pub enum ObjectError {
         "its `{0}` was changed; a filter must leave an object's type, namespace, name and UID as they are"
     )]
     IdentityChanged(&'static str),
+    #[error("its `metadata.{0}` is not {1}")]
+    InvalidMetadata(&'static str, &'static str),
 }
 
 /// What no filter may change.
@@ -93,6 +95,13 @@ impl Object {
         Ok(Self { identity, source_version, json, validated: true })
     }
 
+    /// Takes a stored object back, as clients see it.
+    pub fn from_served(json: Bytes) -> Result<Self, ObjectError> {
+        let version = Json::new(&json).at(&["metadata", "annotations", SOURCE_VERSION_ANNOTATION]);
+        let source_version = version.and_then(Json::as_str).unwrap_or_default().into_owned();
+        Ok(Self { source_version, ..Self::parse(json)? })
+    }
+
     pub fn identity(&self) -> &Identity {
         &self.identity
     }
@@ -126,6 +135,9 @@ impl Object {
                 return Err(ObjectError::IdentityChanged(field));
             }
         }
+        // What was wrong before is not the filter's doing.
+        check_metadata(&json)
+            .or_else(|error| check_metadata(&self.json).err().map(drop).ok_or(error))?;
         self.json = json;
         self.validated = true;
         Ok(())
@@ -235,6 +247,37 @@ fn pick<'a, const N: usize>(
         }
     }
     Ok(found)
+}
+
+/// A client that reads objects into types fails on a whole list if one has a number for a label.
+fn check_metadata(json: &[u8]) -> Result<(), ObjectError> {
+    fn is_text(value: Json<'_>) -> bool {
+        value.bytes().starts_with(b"\"") || value.is_null()
+    }
+    fn is_text_map(value: Json<'_>) -> bool {
+        value.is_object() && value.entries().all(|(_, value)| is_text(value))
+    }
+    type Test = fn(Json<'_>) -> bool;
+    const FIELDS: [(&str, &str, Test); 7] = [
+        ("labels", "a map of strings", is_text_map),
+        ("annotations", "a map of strings", is_text_map),
+        ("finalizers", "a list of strings", |it| it.is_array() && it.elements().all(is_text)),
+        ("ownerReferences", "a list of maps", |it| {
+            it.is_array() && it.elements().all(Json::is_object)
+        }),
+        ("generation", "a whole number", |it| it.bytes().iter().all(u8::is_ascii_digit)),
+        ("creationTimestamp", "a string", is_text),
+        ("deletionTimestamp", "a string", is_text),
+    ];
+    for (key, value) in Json::new(json).get("metadata").into_iter().flat_map(Json::entries) {
+        let key = key.as_str();
+        let field = FIELDS.iter().find(|(name, ..)| key.as_deref() == Some(*name));
+        if let Some((name, shape, _)) = field.filter(|(.., fits)| !value.is_null() && !fits(value))
+        {
+            return Err(ObjectError::InvalidMetadata(name, shape));
+        }
+    }
+    Ok(())
 }
 
 fn is_any(key: Json<'_>, names: &[&str]) -> bool {

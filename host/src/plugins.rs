@@ -4,6 +4,8 @@
 //!
 //! - A replacement that fails to load leaves the last good version running, also across a restart.
 //! - A filter or predicate that is configured but cannot run blocks what it matches. A stray file blocks nothing.
+//! - A filter or predicate whose files go stays in force until the folder has settled, and across a restart until the
+//!   operator confirms.
 //! - Files that change together take effect together, and a folder that cannot be read changes nothing.
 
 mod built_in;
@@ -14,18 +16,21 @@ mod freshness;
 mod last_good;
 mod matching;
 mod predicates;
+mod reload;
+mod requirements;
 mod settings;
 mod slot;
 mod source;
 mod spec;
 pub mod status;
+mod tally;
+mod targets;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
@@ -40,25 +45,33 @@ pub use self::matching::{Direction, Match};
 pub use self::predicates::{Answer, Predicates, Verdict};
 use self::slot::{Slot, State};
 pub use self::source::read_component;
-use self::source::{Configured, Sources};
+use self::source::{Configured, Loss, Sources};
 pub use self::spec::Spec;
+pub use self::targets::Targets;
 use crate::config::Config;
 use crate::data_dir::DataDir;
-use crate::files::{Changes, SETTLE};
+use crate::deletion_guard::{DeletionGuard, Limits, Scope, Verdict as Approval};
+use crate::files::Changes;
+use crate::hub::Id;
 use crate::own::OwnObjects;
 use crate::sandbox::{Postgres, Sandbox, World};
+use crate::state_store::StateStore;
 use crate::storage::{History, Storage};
 use crate::text;
 
-/// How often the counts of calls are published.
-const PUBLISH: Duration = Duration::from_secs(1);
+const ENDED: &str = "removed: its files are gone, so it is no longer in force";
 
 pub struct Plugins {
     purpose: Purpose,
     sandbox: Sandbox,
     sources: Arc<Sources>,
-    changes: Changes,
+    /// None once [`Self::run`] has taken it.
+    changes: Option<Changes>,
+    targets: Targets,
     last_good: LastGood,
+    /// Those whose files went while the host was not running.
+    missing: BTreeSet<String>,
+    guard: Arc<DeletionGuard>,
     board: Board,
     chain: watch::Sender<Arc<Chain>>,
     storage_name: String,
@@ -79,11 +92,20 @@ enum Purpose {
 #[derive(Clone)]
 struct Board {
     slots: Arc<Mutex<BTreeMap<String, Slot>>>,
+    /// What the folder's changes wait for, if that may last.
+    activity: Arc<Mutex<Option<String>>>,
     own: OwnObjects,
 }
 
 impl Plugins {
-    fn new(config: &Config, data_dir: &DataDir, own: OwnObjects, purpose: Purpose) -> Result<Self> {
+    async fn new(
+        config: &Config,
+        data_dir: &DataDir,
+        own: OwnObjects,
+        targets: Targets,
+        purpose: Purpose,
+    ) -> Result<Self> {
+        let store = StateStore::Folder(data_dir.pending());
         let watched = config.plugins.clone().filter(|_| purpose != Purpose::Plan);
         Ok(Self {
             purpose,
@@ -93,9 +115,12 @@ impl Plugins {
                 Postgres::new(config.database_url.clone()),
             )?,
             sources: Arc::new(Sources::new(config)),
-            changes: Changes::new(watched, notify::RecursiveMode::NonRecursive),
+            changes: Some(Changes::new(watched, notify::RecursiveMode::NonRecursive)),
+            targets,
+            missing: BTreeSet::new(),
+            guard: Arc::new(DeletionGuard::open(store, "plugins", Limits::default()).await?),
             last_good: LastGood::new(data_dir.last_good_plugins()),
-            board: Board { slots: Arc::default(), own },
+            board: Board { slots: Arc::default(), activity: Arc::default(), own },
             chain: watch::Sender::default(),
             storage_name: config.storage.clone(),
             storage: None,
@@ -109,10 +134,11 @@ impl Plugins {
         config: &Config,
         data_dir: &DataDir,
         own: OwnObjects,
+        targets: Targets,
     ) -> Result<(Self, Storage, History)> {
         own.register(status::info());
         let purpose = if config.propagate { Purpose::Propagate } else { Purpose::Mirror };
-        let mut plugins = Self::new(config, data_dir, own, purpose)?;
+        let mut plugins = Self::new(config, data_dir, own, targets, purpose).await?;
         let mut names = plugins.sources.names()?;
         if !names.remove(&config.storage) {
             let backends = names
@@ -135,6 +161,9 @@ impl Plugins {
         };
         announce(&config.storage, &Slot::default(), &slot);
         plugins.board.slots.lock().insert(config.storage.clone(), slot);
+        plugins.missing = plugins.last_good.names().collect();
+        plugins.review_missing();
+        names.extend(plugins.missing.clone());
         plugins.apply(names, BTreeSet::new()).await;
         Ok((plugins, storage, history))
     }
@@ -143,11 +172,13 @@ impl Plugins {
     ///
     /// Granted databases are empty and go with the chain, and granted directories are read-only. The chain lacks
     /// the built-in inbound filters, `redact` too, so it must not be used inbound.
-    pub async fn load_once(config: &Config) -> Result<Arc<Chain>> {
+    pub async fn load_once(config: &Config, targets: Targets) -> Result<Arc<Chain>> {
         let scratch = tempfile::Builder::new().prefix("moorline-").tempdir();
         let scratch = scratch.context("cannot make a scratch folder; set TMPDIR")?;
         let data_dir = DataDir::open(scratch.path())?;
-        let mut plugins = Self::new(config, &data_dir, OwnObjects::default(), Purpose::Plan)?;
+        targets.ready().await;
+        let mut plugins =
+            Self::new(config, &data_dir, OwnObjects::default(), targets, Purpose::Plan).await?;
         let mut links = Vec::new();
         for name in plugins.sources.names()? {
             let is_inbound = plugins.sources.configuration(&name, false).is_ok_and(
@@ -167,72 +198,22 @@ impl Plugins {
         self.chain.subscribe()
     }
 
-    /// Follows the plugin folder. Never returns.
-    pub async fn run(mut self) {
-        let board = self.board.clone();
-        let publish = async {
-            loop {
-                tokio::time::sleep(PUBLISH).await;
-                board.publish();
+    /// Keeps among the missing those whose files are still gone, and has each wait for the operator. Returns those
+    /// that the operator has let go.
+    fn review_missing(&mut self) -> BTreeSet<String> {
+        let mut guard = self.guard.state();
+        let mut confirmed = BTreeSet::new();
+        self.missing.retain(|name| {
+            let version = self.last_good.newest(name);
+            if version.and_then(|it| self.sources.loss(name, &it)) != Some(Loss::Files) {
+                return false;
             }
-        };
-        let follow = async {
-            let mut last_complaint = None;
-            loop {
-                self.changes.next().await;
-                self.last_good.catch_up();
-                let complaint = self.refresh().await.err().map(|error| format!("{error:#}"));
-                if let Some(complaint) = complaint.as_ref().filter(|_| complaint != last_complaint)
-                {
-                    tracing::warn!("{complaint}; the plugins stay as they are");
-                }
-                last_complaint = complaint;
-            }
-        };
-        tokio::join!(publish, follow);
-    }
-
-    async fn refresh(&mut self) -> Result<()> {
-        let look = |plugins: &Self| {
-            let names = plugins.sources.names()?;
-            let stamps = |name: String| (plugins.sources.stamps(&name, &[]), name);
-            anyhow::Ok(names.into_iter().map(stamps).collect::<Vec<_>>())
-        };
-        let mut seen = look(self)?;
-        if self.differences(&seen) == Default::default() {
-            return Ok(());
-        }
-        // A file that is gone may be about to come back, as when an editor saves by renaming.
-        for _ in 0..5 {
-            tokio::time::sleep(SETTLE).await;
-            if std::mem::replace(&mut seen, look(self)?) == seen {
-                break;
-            }
-        }
-        let (changed, gone) = self.differences(&seen);
-        self.apply(changed, gone).await;
-        Ok(())
-    }
-
-    /// The names to load again, and those to remove.
-    fn differences<T>(&self, seen: &[(T, String)]) -> (BTreeSet<String>, BTreeSet<String>) {
-        let being_written: Vec<_> = self
-            .changes
-            .being_written()
-            .iter()
-            .filter_map(|path| source::plugin_name(path))
-            .collect();
-        let slots = self.board.slots.lock();
-        let names: BTreeSet<_> =
-            seen.iter().map(|(_, name)| name).chain([&self.storage_name]).collect();
-        let is_changed = |name: &&&String| {
-            let is_current = slots
-                .get(**name)
-                .is_some_and(|slot| slot.stamps == self.sources.stamps(name, &slot.settings_files));
-            !is_current && !being_written.contains(name)
-        };
-        let changed = names.iter().filter(is_changed).map(|&name| name.clone()).collect();
-        (changed, slots.keys().filter(|name| !names.contains(name)).cloned().collect())
+            let why = "its files went while the host was not running";
+            let verdict = guard.hold(&Scope::Plugins, &Id::named("plugin", name), "", why);
+            !(matches!(verdict, Approval::Approved(_)) && confirmed.insert(name.clone()))
+        });
+        guard.retain_in(&Scope::Plugins, |id| self.missing.contains(&id.name));
+        confirmed
     }
 
     async fn apply(&mut self, changed: BTreeSet<String>, gone: BTreeSet<String>) {
@@ -245,12 +226,17 @@ impl Plugins {
         }
         for name in &gone {
             slots.remove(name);
-            tracing::info!(plugin = %text::printable(name), "removed");
+            tracing::warn!(plugin = %text::printable(name), "{ENDED}");
         }
-        let runs_or_may = |slot: &Slot| !matches!(slot.state, State::Unused | State::Disabled);
-        self.last_good.retain(
-            slots.iter().filter(|(_, slot)| runs_or_may(slot)).map(|(name, _)| name.as_str()),
-        );
+        // A run without --propagate must not forget a predicate that is still configured.
+        let runs_or_may = |(name, slot): &(&String, &Slot)| match slot.state {
+            State::Disabled => false,
+            State::Unused => {
+                self.sources.configuration(name, false).is_ok_and(|it| it.place.is_some())
+            }
+            _ => true,
+        };
+        self.last_good.retain(slots.iter().filter(runs_or_may).map(|(name, _)| name.as_str()));
         {
             // Under one lock, so that the new chain never seems to be behind.
             let mut published = self.board.slots.lock();
@@ -279,6 +265,7 @@ fn announce(name: &str, before: &Slot, after: &Slot) {
     let plugin = text::printable(name);
     match (&after.problem, &after.state) {
         (Some(_), _) if after.problem == before.problem => {}
+        (Some(problem), _) if after.is_too_early() => tracing::info!(%plugin, "{problem}"),
         (Some(problem), State::Loaded(_)) => {
             tracing::warn!(%plugin, "refused {problem}; the last good version runs")
         }
@@ -293,6 +280,9 @@ fn announce(name: &str, before: &Slot, after: &Slot) {
             tracing::info!(%plugin, "loaded {world} plugin {} ({origin})", loaded.manifest.version);
         }
         (None, State::Disabled) => tracing::info!(%plugin, "disabled"),
+        (None, _) if matches!(before.state, State::Loaded(_) | State::Blocking(_)) => {
+            tracing::warn!(%plugin, "{ENDED}")
+        }
         (None, _) => {}
     }
 }

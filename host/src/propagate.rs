@@ -9,9 +9,12 @@
 //!
 //! # Guarantees
 //!
+//! - What a member gets comes from one whole snapshot. While there is none, only drift is repaired.
 //! - A Work is stored before its object is written, and is deleted only after its object has gone.
 //! - A member that is held keeps the manifest that was last released to it.
+//! - A member loses nothing until those that take it over are healthy.
 //! - No failure and no doubt withdraws anything. An absence must settle, and many at once wait for the operator.
+//! - Members are read before they are written, and never go back to an earlier revision.
 
 mod apply;
 mod bind;
@@ -20,31 +23,34 @@ mod board;
 mod books;
 mod capacity;
 mod control;
+mod inventory;
 mod members;
 mod names;
 pub mod plan;
 pub mod policies;
+mod publisher;
 mod queue;
 mod reader;
 mod report;
+mod sealing;
 mod sessions;
 mod settings;
+#[cfg(test)]
+mod simulation;
 mod slips;
 mod snapshot;
 pub mod status;
 mod template_status;
 mod unsupported;
-mod withdrawals;
+mod unverified;
 pub mod work;
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -56,20 +62,27 @@ pub use self::settings::{Profile, Settings};
 use self::snapshot::Snapshot;
 use self::status::Status;
 use self::template_status::TemplateStatus;
-use self::withdrawals::{Limits, Withdrawals};
 use crate::config::Config;
+use crate::deletion_guard::{Approvals, DeletionGuard, Limits};
 use crate::fleet::Fleet;
 use crate::hub::{Hub, Id};
 use crate::listwatch::{JSON, fetch};
 use crate::own::OwnObjects;
 use crate::plugins::{Chain, Freshness};
+use crate::state_store::StateStore;
 use crate::teardown;
 use crate::vault::Vault;
 
 /// On each object that we write: a hash of the manifest that it was written from.
 const DIGEST: &str = "moorline.io/digest";
+/// On a Work and on its object: rises with each version, so that a member shows when the records are behind it.
+const REVISION: &str = "moorline.io/revision";
 /// On a namespace or CRD that we created, and so may delete.
 const CREATED: &str = "moorline.io/created";
+
+/// The names of our documents in the state store.
+const WITHDRAWALS: &str = "withdrawals";
+const SNAPSHOT: &str = "snapshot";
 
 const RETRY_START: Duration = Duration::from_secs(3);
 
@@ -80,6 +93,8 @@ pub struct Services {
     pub own: OwnObjects,
     pub chain: watch::Receiver<Arc<Chain>>,
     pub freshness: Freshness,
+    pub approvals: Approvals,
+    pub store: StateStore,
     pub vault: Vault,
     pub setup: Arc<Setup>,
 }
@@ -89,6 +104,7 @@ pub struct Setup {
     settings: Settings,
     order: teardown::Order,
     discovery_poll: Duration,
+    settle: Duration,
     /// The members of the kubeconfigs.
     fixed: BTreeMap<String, Arc<Declared>>,
 }
@@ -117,6 +133,7 @@ impl Setup {
             settings,
             order,
             discovery_poll: config.tuning.discovery_poll,
+            settle: config.tuning.settle,
             fixed: fixed.map(declare).collect(),
         }
     }
@@ -131,28 +148,24 @@ impl Setup {
         }
     }
 
+    fn limits(&self) -> Limits {
+        Limits {
+            count: self.settings.confirm_above_count,
+            percent: self.settings.confirm_above_percent,
+        }
+    }
+
     fn binder(
         &self,
         books: Books,
+        guard: DeletionGuard,
         vault: Vault,
         hub_id: String,
         origin: String,
-        hub: Option<Hub>,
     ) -> Binder {
-        let limits = Limits {
-            count: self.settings.confirm_above_count,
-            percent: self.settings.confirm_above_percent,
-        };
-        let withdrawals = Mutex::new(Withdrawals::new(limits));
         Binder {
-            books,
-            withdrawals,
-            vault,
-            hub_id,
-            origin,
             copies_namespaces: self.settings.copy_namespaces,
-            hub,
-            ignores_holds: false,
+            ..Binder::new(books, guard, vault, hub_id, origin)
         }
     }
 }
@@ -188,20 +201,22 @@ pub async fn run(services: Services, stop: CancellationToken) {
         }
     };
     stop.run_until_cancelled(propagate).await;
-    services.hub.ask_operator(Vec::new());
     status::publish(&services.own, None);
 }
 
 async fn start(services: &Services, identity: String) -> Result<Arc<Shared>> {
-    let Services { hub, own, vault, setup, .. } = services.clone();
+    let Services { hub, own, store, vault, setup, .. } = services.clone();
     check_definitions(&hub).await?;
     let (hub_id, wake) = (setup.hub_id(&hub, &identity, &vault), Arc::new(Notify::new()));
     let books = tokio::task::block_in_place(|| Books::open(&hub, &hub_id, wake.clone()))?;
+    let stamp = store.load(SNAPSHOT).await?;
+    let guard = DeletionGuard::open(store, WITHDRAWALS, setup.limits()).await?;
     let template_status = TemplateStatus::new(hub.clone(), setup.settings.template_status);
     template_status.look().await;
     tracing::info!("propagating, as the hub `{hub_id}`");
-    let binder = setup.binder(books, vault, hub_id, identity, Some(hub.clone()));
-    let snapshot = Mutex::new(Arc::new(Snapshot::starting()));
+    let binder = setup.binder(books, guard, vault, hub_id, identity);
+    let binder = Binder { hub: Some(hub.clone()), ..binder };
+    let snapshot = Mutex::new(Arc::new(Snapshot { stamp, ..Snapshot::starting() }));
     Ok(Arc::new(Shared {
         binder,
         hub,
@@ -246,6 +261,11 @@ impl Shared {
     }
 }
 
+fn revision_of(object: &serde_json::Value) -> u64 {
+    let revision = object["metadata"]["annotations"][REVISION].as_str();
+    revision.and_then(|revision| revision.parse().ok()).unwrap_or_default()
+}
+
 fn is_namespace(id: &Id) -> bool {
     id.group.is_empty() && id.kind == "Namespace"
 }
@@ -254,21 +274,7 @@ fn is_crd(id: &Id) -> bool {
     id.group == "apiextensions.k8s.io" && id.kind == "CustomResourceDefinition"
 }
 
-/// A file may give a label a number for its value.
-fn labels_of(object: &Value) -> BTreeMap<String, String> {
-    let labels = object["metadata"]["labels"].as_object().into_iter().flatten();
-    labels
-        .map(|(key, value)| {
-            (key.clone(), value.as_str().map_or_else(|| value.to_string(), String::from))
-        })
-        .collect()
-}
-
-/// The first few, and how many more there are.
-fn some_of(mut items: impl ExactSizeIterator<Item = impl Display>, most: usize) -> String {
-    let shown: Vec<_> = items.by_ref().take(most).map(|item| item.to_string()).collect();
-    match items.len() {
-        0 => shown.join("; "),
-        more => format!("{}; and {more} more", shown.join("; ")),
-    }
+/// A volume or its claim.
+fn is_volume(id: &Id) -> bool {
+    id.group.is_empty() && id.kind.starts_with("PersistentVolume")
 }

@@ -40,11 +40,12 @@ struct State<T> {
     entries: BTreeMap<Name, (u64, T)>,
     /// The version that the watch has reached.
     through: u64,
+    lists: u64,
 }
 
 impl<T: Clone + PartialEq> Replica<T> {
     pub fn new(on_change: OnChange<T>) -> Self {
-        let state = Mutex::new(State { entries: BTreeMap::new(), through: 0 });
+        let state = Mutex::new(State { entries: BTreeMap::new(), through: 0, lists: 0 });
         Self { state, standing: watch::Sender::new(Standing::Unread), on_change }
     }
 
@@ -54,6 +55,11 @@ impl<T: Clone + PartialEq> Replica<T> {
 
     pub fn all(&self) -> Vec<T> {
         self.state.lock().entries.values().map(|(_, entry)| entry.clone()).collect()
+    }
+
+    /// How often it has been listed. Only a list can take an entry back.
+    pub fn lists(&self) -> u64 {
+        self.state.lock().lists
     }
 
     pub fn standing(&self) -> watch::Receiver<Standing> {
@@ -104,7 +110,8 @@ impl<T: Clone + PartialEq> Replica<T> {
     /// A list is believed whatever its versions, since a restored server's are lower.
     fn replace(&self, listed: BTreeMap<Name, (u64, T)>, through: u64) {
         let state = &mut *self.state.lock();
-        let mut before = std::mem::replace(state, State { entries: listed, through }).entries;
+        let next = State { entries: listed, through, lists: state.lists + 1 };
+        let mut before = std::mem::replace(state, next).entries;
         for (name, (_, entry)) in &state.entries {
             let was = before.remove(name).map(|(_, was)| was);
             if was.as_ref() != Some(entry) {

@@ -1,10 +1,14 @@
 //! Types of Kubernetes object, and what discovery says about them.
 
+mod built_in;
+
 use std::fmt;
 
 use moorline_tables::CrdColumn;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
+
+pub use self::built_in::built_in_types;
 
 /// A resource at one API version: the unit that is watched, stored and searched.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -151,9 +155,22 @@ impl ResourceInfo {
         }
     }
 
+    /// With the names that the kind has in Kubernetes itself, or else would usually have.
+    pub fn usual(group: &str, version: &str, kind: &str) -> Self {
+        let built_in = built_in_types().iter().find(|it| it.kind == kind && it.id.group == group);
+        Self {
+            short_names: built_in.map(|info| info.short_names.clone()).unwrap_or_default(),
+            ..Self::plain(ResourceType::new(group, version, &usual_plural(kind)), kind, true)
+        }
+    }
+
     pub fn supports(&self, verb: &str) -> bool {
         self.verbs.iter().any(|own| own == verb)
     }
+}
+
+pub fn short_names_of(crd: &serde_json::Value) -> Vec<String> {
+    Vec::deserialize(&crd["spec"]["names"]["shortNames"]).unwrap_or_default()
 }
 
 /// The resource name of a kind that nothing describes.
@@ -173,10 +190,10 @@ pub fn usual_plural(kind: &str) -> String {
 mod tests {
     #[test]
     fn plurals_are_those_of_kubernetes() {
-        let kinds = ["Cluster", "Ingress", "NetworkPolicy", "Gateway", "Endpoints"];
+        let kinds = ["Pod", "Cluster", "Ingress", "NetworkPolicy", "Gateway", "Endpoints"];
         assert_eq!(
             kinds.map(super::usual_plural),
-            ["clusters", "ingresses", "networkpolicies", "gateways", "endpoints"]
+            ["pods", "clusters", "ingresses", "networkpolicies", "gateways", "endpoints"]
         );
     }
 }

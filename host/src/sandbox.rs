@@ -36,7 +36,7 @@ use wasmtime::{Config, Engine};
 pub use self::bindings::wit;
 pub use self::blocking::finish_blocking_calls;
 pub use self::component::{Compiled, LARGEST_COMPONENT, LoadError, World, digest};
-pub use self::filter::Filter;
+pub use self::filter::{Filter, Words};
 pub use self::gate::Gate;
 pub use self::http::HostPattern;
 pub use self::pool::CallError;

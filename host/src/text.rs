@@ -1,6 +1,7 @@
 //! Makes other people's text safe to show, and helps with their typos.
 
 use std::error::Error;
+use std::fmt::Display;
 
 const LONGEST_MESSAGE: usize = 1024;
 
@@ -18,10 +19,22 @@ pub fn printable(text: &str) -> String {
     line
 }
 
-/// `text` without any of `secrets`, plain or quoted. Very short ones would match by chance, and are left.
+/// The first few, and how many more there are.
+pub fn some_of(mut items: impl ExactSizeIterator<Item = impl Display>, most: usize) -> String {
+    let shown: Vec<_> = items.by_ref().take(most).map(|item| item.to_string()).collect();
+    match items.len() {
+        0 => shown.join("; "),
+        more => format!("{}; and {more} more", shown.join("; ")),
+    }
+}
+
+/// `text` without any of `secrets` or of their lines, plain or quoted. Very short ones would match by chance, and are left.
 pub fn conceal(text: &str, secrets: &[String]) -> String {
-    let spellings =
-        secrets.iter().flat_map(|secret| [secret.clone(), secret.escape_debug().to_string()]);
+    let parts = secrets.iter().flat_map(|secret| secret.lines().map(str::trim).chain([&**secret]));
+    let spellings = parts.flat_map(|part| {
+        let json = serde_json::Value::from(part).to_string();
+        [part.to_owned(), part.escape_debug().to_string(), json[1..json.len() - 1].to_owned()]
+    });
     let mut spellings: Vec<_> = spellings.filter(|secret| secret.len() >= 4).collect();
     // One may be a part of another.
     spellings.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
@@ -64,6 +77,15 @@ mod tests {
     fn a_message_cannot_forge_a_line_or_drive_a_terminal() {
         assert_eq!(printable("a\nb\x1b[2J"), "a b\\u{1b}[2J");
         assert_eq!(printable(&"é".repeat(5000)).chars().count(), LONGEST_MESSAGE + 1);
+    }
+
+    #[test]
+    fn a_secret_of_several_lines_is_concealed_line_by_line() {
+        let secrets = ["it's first\r\n  \"second\"\n".to_owned()];
+        for text in ["it's first", "\"second\"", &format!("{:?}", secrets[0])] {
+            let concealed = conceal(text, &secrets);
+            assert!(!concealed.contains("first") && !concealed.contains("second"), "{concealed}");
+        }
     }
 
     #[test]

@@ -130,11 +130,16 @@ pub fn diff(before: Option<serde_json::Value>, after: Option<serde_json::Value>)
 
 /// The one document of a settings file. A file with none means the defaults.
 pub fn settings<T: DeserializeOwned + Default>(text: &str) -> Result<T> {
+    Ok(document(text)?.unwrap_or_default())
+}
+
+/// The one document of a file; none if it has only comments.
+pub fn document<T: DeserializeOwned>(text: &str) -> Result<Option<T>> {
     let mut documents = documents(text)?;
     if documents.len() > 1 {
         bail!("it holds {} documents; merge them into one", documents.len());
     }
-    Ok(documents.pop().unwrap_or_default())
+    Ok(documents.pop())
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
-use moorline_tests::faults::{self, Check, MIRRORED, PROPAGATED, World};
+use moorline_tests::faults::{self, Check, MIRRORED, OPERATED, PROPAGATED, World};
 use moorline_tests::{eventually, objects, paths};
 use serde_json::json;
 
@@ -39,9 +39,32 @@ fn tamper(world: &World, statement: &str) -> Result<()> {
     Ok(())
 }
 
+/// Does by hand, in the members, what the operator's host must never do.
+fn plant_faults_for_the_operator(world: &World) -> Result<()> {
+    let [east, west] = &world.members;
+    let web = format!("/apis/apps/v1/namespaces/{OPERATED}/deployments/web");
+    let map = |name| format!("/api/v1/namespaces/{OPERATED}/configmaps/{name}");
+
+    // The host repairs each of these at once, so a look at the end of the round would find nothing.
+    notices(world, Check::Availability, "left 2 of 8 available", || {
+        east.api.patch(&web, &json!({"spec": {"replicas": 0}})).map(drop)
+    })?;
+    notices(world, Check::Manifests, "no whole snapshot asks for", || {
+        let without_override = json!({"metadata": {"labels": {"site": null}}});
+        east.api.patch(&map("settings"), &without_override).map(drop)
+    })?;
+    notices(world, Check::Holds, "spare-0 in east was deleted", || {
+        east.api.delete(&map("spare-0")).map(drop)
+    })?;
+    world.operator()?.close_gate("west")?;
+    west.api.patch(&web, &json!({"spec": {"replicas": 3}}))?;
+    complains(world, Check::Holds, "with 3 replicas, though the member is held")
+}
+
 #[test]
 fn each_check_notices_a_fault_that_is_planted() -> Result<()> {
-    let world = &World::start(&paths::moorline()?, 1)?;
+    let program = paths::moorline()?;
+    let world = &World::start(&program, 1)?.with_operator(&program, 1)?;
     let [east, west] = &world.members;
     let maps = |namespace| format!("/api/v1/namespaces/{namespace}/configmaps");
 
@@ -85,6 +108,8 @@ fn each_check_notices_a_fault_that_is_planted() -> Result<()> {
     })?;
     fs::remove_file(redact)?;
     eventually("the values are erased again", || world.check(Check::Disk))?;
+
+    plant_faults_for_the_operator(world)?;
 
     notices(world, Check::Conduct, "the host has ended", || {
         world.host().kill();

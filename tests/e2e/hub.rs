@@ -166,7 +166,7 @@ fn wait_status(host: &Host, words: &[&str]) -> Result<()> {
 }
 
 fn confirm(host: &Host) -> Result<String> {
-    stdout_of(&mut host.command(&["confirm"]))
+    stdout_of(&mut host.command(&["confirm", "--all"]))
 }
 
 pub fn data_dir_holds(host: &Host, text: &str) -> Result<bool> {

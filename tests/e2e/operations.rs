@@ -72,7 +72,10 @@ fn metrics_show_the_hosts_state_to_those_who_may_see_it_and_have_all_that_the_al
     }
     assert_eq!(host.api().with_token("a-token-for-another").raw("/metrics")?.status, 403);
     assert_eq!(
-        host.api().with_token("a-token-for-prometheus").send("POST", "/admin/confirm", &[])?.status,
+        host.api()
+            .with_token("a-token-for-prometheus")
+            .send("POST", "/admin/confirm/0123456789", &[])?
+            .status,
         403
     );
     assert_eq!(host.api().anonymous().raw("/metrics")?.status, 401);

@@ -1,4 +1,5 @@
 //! Rounds of faults against a hub, two members and a propagating host, while all three clusters keep changing.
+//! Meanwhile an operator harms the folder, plugins and data of a second host.
 //!
 //! A seed fixes the faults, their timing and the sequence of changes. How they interleave is up to the machine, so a
 //! failure may take several runs of its seed to come back.
@@ -10,6 +11,7 @@ mod disk;
 mod harm;
 mod history;
 mod kinds;
+mod operator;
 mod plugins;
 mod policies;
 mod schedule;
@@ -24,21 +26,26 @@ use anyhow::{Context, Result};
 
 pub use self::check::Check;
 pub use self::kinds::{MIRRORED, PROPAGATED};
+pub use self::operator::{OPERATED, Operator, OperatorHarm};
 use self::schedule::Fault;
 pub use self::schedule::ROUNDS_WITH_EVERY_FAULT;
 pub use self::world::{HISTORY, Site, World};
+use crate::Cluster;
 
 /// Between two changes of one member.
 const PAUSE: Duration = Duration::from_millis(30);
 
 /// Runs the rounds against the host at `program`, and prints a line for each.
 pub fn run(program: &Path, seed: u64, rounds: usize) -> Result<()> {
-    let world =
-        World::start(program, seed).with_context(|| format!("seed {seed}, at the start"))?;
-    for (number, faults) in (1..=rounds).zip(schedule::rounds(seed)) {
+    let world = World::start(program, seed)
+        .and_then(|world| world.with_operator(program, seed))
+        .with_context(|| format!("seed {seed}, at the start"))?;
+    let hands = schedule::rounds(seed).zip(operator::rounds(seed));
+    for (number, (faults, harms)) in (1..=rounds).zip(hands) {
         let names = faults.iter().map(Fault::to_string).collect::<Vec<_>>().join(", ");
+        let names = format!("{names}; the operator's {harms:?}");
         let start = Instant::now();
-        let changes = play(&world, &faults)
+        let changes = play(&world, &faults, harms)
             .with_context(|| world.account())
             .with_context(|| format!("seed {seed}, round {number}: {names}"))?;
         println!("round {number}: {changes} changes, {:.1?}: {names}", start.elapsed());
@@ -46,13 +53,36 @@ pub fn run(program: &Path, seed: u64, rounds: usize) -> Result<()> {
     Ok(())
 }
 
+/// Runs rounds of one harm of the operator's, with two members and no other fault.
+pub fn run_operator(program: &Path, seed: u64, rounds: usize, harm: OperatorHarm) -> Result<()> {
+    let [east, west] = thread::scope(|scope| {
+        ["east", "west"].map(|name| scope.spawn(move || Cluster::start(name))).map(joined)
+    });
+    let members = [east?, west?];
+    let mut operator = Operator::start(program, members.each_ref(), seed)
+        .with_context(|| format!("seed {seed}, at the start"))?;
+    for number in 1..=rounds {
+        let start = Instant::now();
+        operator.play(harm).with_context(|| format!("seed {seed}, round {number}"))?;
+        println!("round {number}: {:.1?}: the operator's {harm:?}", start.elapsed());
+    }
+    Ok(())
+}
+
 /// Returns how many changes the clusters took.
-fn play(world: &World, faults: &[Fault]) -> Result<usize> {
+fn play(world: &World, faults: &[Fault], harms: &[OperatorHarm]) -> Result<usize> {
+    let operate = || harms.iter().try_for_each(|harm| world.operator()?.play(*harm));
     let changes = world.churn_while(PAUSE, || {
         thread::scope(|scope| {
             let running: Vec<_> =
                 faults.iter().map(|fault| scope.spawn(|| world.suffer(fault))).collect();
-            running.into_iter().try_for_each(joined)
+            // A member that goes back in time would break the operator's checks through no fault of the host's.
+            if faults.iter().any(Fault::restores_member) {
+                running.into_iter().try_for_each(joined).and_then(|()| operate())
+            } else {
+                let operated = operate();
+                running.into_iter().try_for_each(joined).and(operated)
+            }
         })
     })?;
     world.release_traps()?;

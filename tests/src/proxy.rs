@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
@@ -17,6 +18,9 @@ pub struct Proxy {
     state: Arc<Shared>,
 }
 
+/// A request is passed on once this is dropped.
+pub struct HeldRequest(Arc<Shared>);
+
 #[derive(Default)]
 struct Shared(Mutex<State>);
 
@@ -28,6 +32,9 @@ struct State {
     delivered: u64,
     /// The value of `delivered` from which on nothing more is passed.
     stall_at: Option<u64>,
+    /// Bytes from a client wait while they come in larger pieces than this.
+    hold_over: Option<usize>,
+    is_holding: bool,
     refusing: bool,
     closed: bool,
 }
@@ -116,6 +123,12 @@ impl Proxy {
         state.stall_at = Some(state.delivered + bytes);
     }
 
+    /// Delays each large request, with all that follows it on its connection, as a network may.
+    pub fn hold_request_over(&self, bytes: usize) -> HeldRequest {
+        self.state.lock().hold_over = Some(bytes);
+        HeldRequest(self.state.clone())
+    }
+
     /// Works as normal again. After a stall it cuts the open connections, which have lost data.
     pub fn resume(&self) {
         let mut state = self.state.lock();
@@ -125,6 +138,21 @@ impl Proxy {
         if stalled {
             self.cut();
         }
+    }
+}
+
+impl HeldRequest {
+    pub fn wait_until_held(&self) -> Result<()> {
+        crate::eventually("a request is held", || {
+            ensure!(self.0.lock().is_holding, "none has come");
+            Ok(())
+        })
+    }
+}
+
+impl Drop for HeldRequest {
+    fn drop(&mut self) {
+        self.0.lock().hold_over = None;
     }
 }
 
@@ -173,13 +201,28 @@ fn relay(client: &TcpStream, upstream: u16, greet: Greeting, shared: &Shared) ->
     server.set_nodelay(true)?;
     thread::scope(|scope| {
         scope.spawn(|| {
-            let _ = io::copy(&mut &*client, &mut &*server);
+            let _ = pass_on(client, server, shared);
             server.shutdown(Shutdown::Both)
         });
         let delivered = deliver(server, client, shared);
         let _ = client.shutdown(Shutdown::Both);
         Ok(delivered?)
     })
+}
+
+fn pass_on(mut client: &TcpStream, mut server: &TcpStream, shared: &Shared) -> io::Result<()> {
+    let mut buffer = [0; 16 * 1024];
+    loop {
+        let length = client.read(&mut buffer)?;
+        if length == 0 {
+            return Ok(());
+        }
+        while shared.lock().hold_over.is_some_and(|limit| length > limit) {
+            shared.lock().is_holding = true;
+            thread::sleep(Duration::from_millis(10));
+        }
+        server.write_all(&buffer[..length])?;
+    }
 }
 
 fn deliver(mut server: &TcpStream, mut client: &TcpStream, shared: &Shared) -> io::Result<()> {

@@ -125,11 +125,15 @@ pub(crate) fn is_true(status: &Value, name: &str) -> bool {
     condition(status, name).is_some_and(|condition| condition["status"] == "True")
 }
 
+/// Argo Rollouts writes it as a string.
+fn observed_generation(part: &Value) -> Option<i64> {
+    let observed = &part["observedGeneration"];
+    observed.as_i64().or_else(|| observed.as_str()?.parse().ok())
+}
+
 /// Whether a status, or a condition, says that it describes an earlier generation.
 fn is_stale(part: &Value, generation: u64) -> bool {
-    part["observedGeneration"]
-        .as_i64()
-        .is_some_and(|observed| i128::from(observed) < generation.into())
+    observed_generation(part).is_some_and(|observed| i128::from(observed) < generation.into())
 }
 
 /// The counters of a built-in kind's status, which add up across members.

@@ -7,6 +7,7 @@
 //! - No message quotes a value of a template or of an override, as either may be a secret.
 
 pub mod capacity;
+pub mod empty_lists;
 pub mod kinds;
 pub mod member;
 pub mod overrides;

@@ -46,6 +46,7 @@ impl Override {
             spec.check(&mut faults);
         }
         selector::check(&spec.resource_selectors, &namespace, &mut faults);
+        crate::empty_lists::check(object, &mut faults);
         if faults.concern("spec.resourceSelectors") {
             spec.resource_selectors.clear();
         }

@@ -146,6 +146,7 @@ impl Policy {
         if !faults.concern("spec") {
             spec.check(&namespace, &mut faults);
         }
+        crate::empty_lists::check(object, &mut faults);
         Policy {
             namespace,
             name: text(object, "/metadata/name").into(),

@@ -3,14 +3,15 @@
 //! # Guarantees
 //!
 //! - A result that is fed back as `previous` comes out again, whatever is free by then.
-//! - A member that has the template does not lose it to a taint, a bar or a smaller total.
+//! - A member that has the template does not lose it to a taint, a bar or another total.
+//! - Of several names for one cluster, at most one is chosen.
 //! - The time taken grows with the number of members, not with the replicas.
 
 mod assign;
 mod spread;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::member::Traits;
 pub use crate::placement::Placement;
@@ -32,6 +33,8 @@ api_types! {
 #[derive(Clone, Debug)]
 pub struct Candidate<'a> {
     pub traits: &'a Traits,
+    /// What tells its cluster from all others, if that is known. Two members may be names for one cluster.
+    pub cluster: Option<&'a str>,
     /// Why nothing new may be placed here.
     pub bar: Option<String>,
     /// Why the template may not be here, even if it is already.
@@ -81,10 +84,14 @@ impl Failure {
     }
 }
 
+/// The tier of a member in use that the placement no longer admits. It gains replicas only if no other can.
+const NOT_ADMITTED: usize = usize::MAX;
+
 /// A member that may be chosen.
 #[derive(Clone, Copy)]
 struct Fit<'a> {
     name: &'a str,
+    cluster: Option<&'a str>,
     region: &'a str,
     tier: usize,
     is_placed: bool,
@@ -101,13 +108,14 @@ impl<'a> Fit<'a> {
         let knows_capacity = request.placement.needs_capacity(request.replicas.is_some());
         Self {
             name: &traits.name,
+            cluster: candidate.cluster,
             region: traits.region.as_deref().unwrap_or_default(),
             tier,
             is_placed: previous.is_some(),
             kept: previous.and_then(|target| target.replicas).unwrap_or(0),
             free: if knows_capacity { candidate.free } else { 0 },
             weight: match request.strategy() {
-                Strategy::Static(rules) => weight(rules, traits),
+                Strategy::Static(rules) if tier != NOT_ADMITTED => weight(rules, traits),
                 _ => 0,
             },
         }
@@ -134,47 +142,55 @@ impl Request<'_> {
 }
 
 pub fn schedule(request: &Request, candidates: &[Candidate]) -> Outcome {
+    let previous = once_for_each_cluster(request.previous, candidates);
+    let request = &Request { previous: &previous, ..*request };
     let terms = request.placement.terms();
     let current =
         terms.iter().position(|term| Some(term.affinity_name.as_str()) == request.affinity_name);
     let start = current.filter(|_| !request.is_fresh).unwrap_or(0);
     let first = run(request, &terms[start], candidates);
-    if first.result.is_ok() {
+    if first.result.is_ok() || pinned(request, &terms[start], candidates).is_some() {
         return first;
     }
     let mut fallbacks = terms[start + 1..].iter().map(|term| run(request, term, candidates));
     fallbacks.find(|outcome| outcome.result.is_ok()).unwrap_or(first)
 }
 
-/// The members in use, if they have all the divided replicas that are wanted, or more. Nothing moves
+fn once_for_each_cluster(targets: &[Target], candidates: &[Candidate]) -> Vec<Target> {
+    let mut seen = BTreeSet::new();
+    let is_first = |target: &&Target| {
+        let candidate = candidates.iter().find(|member| member.traits.name == target.name);
+        candidate.and_then(|member| member.cluster).is_none_or(|cluster| seen.insert(cluster))
+    };
+    targets.iter().filter(is_first).cloned().collect()
+}
+
+/// The members in use, if the replicas are divided and at most their total has changed. They all keep the template
 /// then, even if other members have become better.
-fn sufficient<'a>(
+fn pinned<'a>(
     request: &Request,
     term: &AffinityTerm,
     candidates: &[Candidate<'a>],
 ) -> Option<Vec<Fit<'a>>> {
-    let assigned: u64 =
-        request.previous.iter().map(|target| target.replicas.map(u64::from)).sum::<Option<_>>()?;
     let is_divided = !matches!(request.strategy(), Strategy::Duplicated);
-    if !request.continues()
-        || !is_divided
-        || request.previous.is_empty()
-        || assigned < request.replicas?.into()
-    {
+    if !request.continues() || !is_divided || request.previous.is_empty() {
         return None;
     }
     let in_use = request.previous.iter().map(|target| {
+        target.replicas?;
         let candidate = candidates.iter().find(|member| member.traits.name == target.name)?;
-        let tier = term.tier(candidate.traits).unwrap_or(usize::MAX);
+        let tier = term.tier(candidate.traits).unwrap_or(NOT_ADMITTED);
         candidate.eviction.is_none().then(|| Fit::new(request, candidate, tier))
     });
     in_use.collect()
 }
 
 fn run(request: &Request, term: &AffinityTerm, candidates: &[Candidate]) -> Outcome {
+    let pinned = pinned(request, term, candidates).unwrap_or_default();
     let (mut fits, mut ruled_out) = (Vec::new(), BTreeMap::new());
     for candidate in candidates {
-        match filter(request, term, candidate) {
+        let in_use = pinned.iter().find(|fit| fit.name == candidate.traits.name);
+        match in_use.map_or_else(|| filter(request, term, candidate), |fit| Ok(*fit)) {
             Ok(fit) => fits.push(fit),
             Err(reason) => drop(ruled_out.insert(candidate.traits.name.clone(), reason)),
         }
@@ -185,7 +201,7 @@ fn run(request: &Request, term: &AffinityTerm, candidates: &[Candidate]) -> Outc
         }
     };
     if fits.iter().all(|fit| fit.weight == 0) {
-        fits.iter_mut().for_each(|fit| fit.weight = 1);
+        fits.iter_mut().filter(|fit| fit.tier != NOT_ADMITTED).for_each(|fit| fit.weight = 1);
     }
     let is_weightless = |fit: &mut Fit| fit.weight == 0 && !(fit.is_placed && request.continues());
     let weightless: Vec<_> = fits.extract_if(.., is_weightless).collect();
@@ -199,12 +215,23 @@ fn run(request: &Request, term: &AffinityTerm, candidates: &[Candidate]) -> Outc
     fits.sort_by_key(|fit| {
         (fit.precedence(request), Reverse((fit.weight, fit.capacity())), fit.name)
     });
+    let mut first_names = BTreeMap::new();
+    fits.retain(|fit| {
+        let Some(cluster) = fit.cluster else { return true };
+        let first = *first_names.entry(cluster).or_insert(fit.name);
+        if first != fit.name {
+            rule_out(&[*fit], &format!("it is the same cluster as {first}"));
+        }
+        first == fit.name
+    });
 
-    let targets = if let Some(in_use) = sufficient(request, term, candidates) {
+    let assigned: u64 = pinned.iter().map(|fit| u64::from(fit.kept)).sum();
+    let targets = if !pinned.is_empty() && Some(assigned) >= request.replicas.map(u64::from) {
         rule_out(&fits, "the replicas are placed already, and move only on a reschedule");
-        assign::assign(request, &in_use)
+        assign::assign(request, &pinned)
     } else {
         spread::select(request, &fits).and_then(|chosen| {
+            require_all(&pinned, &chosen)?;
             let targets = assign::assign(request, &chosen)?;
             rule_out(&chosen, "its share of the replicas is 0");
             rule_out(&fits, "the spread constraints are met by other members");
@@ -220,6 +247,15 @@ fn run(request: &Request, term: &AffinityTerm, candidates: &[Candidate]) -> Outc
         }
     });
     Outcome { result, ruled_out }
+}
+
+fn require_all(pinned: &[Fit], chosen: &[Fit]) -> Result<(), Failure> {
+    let is_dropped = |fit: &&Fit| chosen.iter().all(|other| other.name != fit.name);
+    let Some(Fit { name, .. }) = pinned.iter().find(is_dropped) else { return Ok(()) };
+    let message = format!(
+        "the replicas would fit only if they left {name}, and a change of scale moves nothing; add capacity, or change the placement"
+    );
+    Err(Failure { reason: "Unschedulable", message })
 }
 
 fn filter<'a>(

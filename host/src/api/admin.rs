@@ -1,4 +1,4 @@
-//! What is for those who run the host: `POST /admin/confirm`, `POST /admin/purge/NAME`, `GET /metrics`, and deleting a
+//! What is for those who run the host: `POST /admin/confirm/ID`, `POST /admin/purge/NAME`, `GET /metrics`, and deleting a
 //! folder hub's bindings and Works.
 
 use http::{Method, StatusCode};
@@ -19,7 +19,7 @@ const LARGEST_OPTIONS: usize = 4 << 10;
 pub async fn answer(call: &Call, words: &[String]) -> Result<Response, ApiError> {
     require_administrator(call)?;
     let command = match words {
-        [verb] if verb == "confirm" => Command::Confirm,
+        [verb, id] if verb == "confirm" => Command::Confirm(id.clone()),
         [verb, member] if verb == "purge" => Command::Purge(member.clone()),
         _ => return Err(ApiError::no_such_path()),
     };

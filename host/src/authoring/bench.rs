@@ -118,7 +118,7 @@ async fn filter(
     let (filter, load) = trial.time_cached_start(Filter::start).await?;
     let inputs = objects.iter().cloned().cycle();
     let apply = measure("apply", inputs, async |mut object| {
-        filter.apply(&mut object, Direction::Inbound, member).await
+        filter.apply(&mut object, Direction::Inbound, member, crate::sandbox::Words::Shown).await
     });
     Ok((load, vec![apply.await?]))
 }

@@ -66,7 +66,10 @@ async fn filter(trial: &Trial, args: &Args) -> Result<()> {
                 continue;
             }
             let mut after = before.clone();
-            match filter.apply(&mut after, direction.into(), member).await {
+            match filter
+                .apply(&mut after, direction.into(), member, crate::sandbox::Words::Shown)
+                .await
+            {
                 Err(error) => say!("{subject}: failed: {error}"),
                 Ok(ControlFlow::Break(())) => say!("{subject}: dropped"),
                 Ok(ControlFlow::Continue(())) => {

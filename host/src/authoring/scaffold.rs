@@ -25,7 +25,7 @@ const SDK_MANIFEST: &str = include_str!("../../../plugins/sdk/Cargo.toml");
 const SDK: Files = carried!("../../../plugins/sdk/":
     "LICENSE",
     "src/bindings.rs", "src/export.rs", "src/json.rs", "src/json/blocks.rs", "src/lib.rs", "src/log.rs",
-    "src/object.rs", "src/predicate.rs", "src/selector.rs", "src/settings.rs", "src/sharing.rs",
+    "src/object.rs", "src/pattern.rs", "src/predicate.rs", "src/selector.rs", "src/settings.rs", "src/sharing.rs",
     "src/sql.rs", "src/storage.rs", "src/storage/step.rs", "src/transform.rs",
     "wit/plugin.wit", "wit/predicate.wit", "wit/sharing.wit", "wit/sql.wit", "wit/storage.wit",
     "wit/transform.wit",

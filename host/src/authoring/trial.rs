@@ -9,7 +9,7 @@ use bytes::Bytes;
 use tempfile::TempDir;
 
 use crate::plugins::{self, Match, Spec};
-use crate::resource::usual_plural;
+use crate::resource::ResourceInfo;
 use crate::sandbox::wit::Header;
 use crate::sandbox::wit::lifecycle::Manifest;
 use crate::sandbox::{Compiled, LoadError, Sandbox, Scratch, Setup, World};
@@ -171,7 +171,7 @@ impl Trial {
         manifest: &Manifest,
         Header { group, kind, namespace, .. }: &Header,
     ) -> bool {
-        self.matching.covers_type(group, &[kind, &usual_plural(kind)], &manifest.matches)
+        self.matching.covers_type(&ResourceInfo::usual(group, "", kind), &manifest.matches)
             && self.matching.covers_namespace(namespace)
     }
 }
@@ -187,15 +187,4 @@ fn refusal(origin: &str, error: LoadError) -> anyhow::Error {
 fn users_cache() -> Option<PathBuf> {
     let shared = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     Some(shared.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("moorline/cache"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn plurals_are_as_kubernetes_has_them() {
-        let plurals = ["Pod", "Ingress", "NetworkPolicy", "Gateway", "Endpoints"].map(usual_plural);
-        assert_eq!(plurals, ["pods", "ingresses", "networkpolicies", "gateways", "endpoints"]);
-    }
 }

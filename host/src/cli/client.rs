@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::config::Location;
+use crate::deletion_guard::{self, Group};
 use crate::resource::{ResourceType, api_path};
 use crate::{data_dir, text, yaml};
 
@@ -52,6 +53,14 @@ pub async fn hub(location: &Location) -> Result<Option<crate::hub::status::Statu
         .await?
         .pop()
         .map(|(_, status)| status))
+}
+
+/// The groups that wait for `moorline confirm`.
+pub async fn pending_deletions(location: &Location) -> Result<Vec<Group>> {
+    let groups = statuses_if_served(location, &deletion_guard::pending_deletions()).await?;
+    let mut groups: Vec<Group> = groups.into_iter().map(|(_, group)| group).collect();
+    groups.sort_by(|one, other| one.summary.cmp(&other.summary));
+    Ok(groups)
 }
 
 /// None if the host does not have the type.

@@ -10,10 +10,11 @@ use crate::config::Location;
 use crate::fleet::status::{Status, SyncCondition, pediaclusters};
 use crate::propagate::{self, status::propagations};
 use crate::resource::ResourceType;
-use crate::{hosts, text};
+use crate::{hosts, plugins, text};
 
 /// A cause that many resources share is not worth more lines than this.
 const MOST_PROBLEMS: usize = 10;
+const MAX_GROUPS: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,17 +59,19 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         .collect();
     problems.extend(show_hosts(&args.location).await?);
     let hub = client::hub(&args.location).await?.unwrap_or_default();
-    let waiting = hub
-        .awaiting_confirmation
-        .iter()
-        .map(|what| format!("waiting for `moorline confirm`: {what}"));
-    problems.extend(
-        hub.problems
-            .iter()
-            .cloned()
-            .chain(waiting)
-            .map(|problem| text::printable(&format!("hub: {problem}"))),
-    );
+    problems.extend(hub.problems.iter().map(|problem| text::printable(&format!("hub: {problem}"))));
+    let groups = client::pending_deletions(&args.location).await?;
+    problems.extend(groups.iter().take(MAX_GROUPS).map(|group| group.question()));
+    if groups.len() > MAX_GROUPS {
+        let more = groups.len() - MAX_GROUPS;
+        problems.push(format!("and {more} more groups; see `moorline confirm --dry-run`"));
+    }
+    let plugins = client::own_objects(&args.location, &plugins::status::plugins()).await?;
+    for (name, plugin) in client::statuses::<plugins::status::Status>(&plugins)? {
+        if plugin.is_refused() {
+            problems.push(text::printable(&format!("plugin {name}: {}", plugin.last_error)));
+        }
+    }
     for (_, status) in client::statuses_if_served(&args.location, &propagations()).await? {
         problems.extend(propagation(&status));
     }
@@ -106,7 +109,10 @@ fn propagation(status: &propagate::status::Status) -> impl Iterator<Item = Strin
     let propagate::status::Status { bindings, fully_applied, waiting, .. } = status;
     let summary =
         format!("{fully_applied} of {bindings} templates are fully applied, and {waiting} wait");
-    let lines = [summary].into_iter().chain(status.problems.iter().chain(&status.reasons).cloned());
+    let snapshot = status.snapshot.iter().map(ToString::to_string);
+    let next = status.next_snapshot.iter().filter(|line| !status.problems.contains(line));
+    let rest = next.chain(&status.problems).chain(&status.reasons).cloned();
+    let lines = snapshot.chain([summary]).chain(rest);
     lines.map(|line| text::printable(&format!("propagation: {line}")))
 }
 

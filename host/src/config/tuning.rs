@@ -24,6 +24,8 @@ pub struct Tuning {
     pub bookmark_interval: Duration,
     #[serde(deserialize_with = "units::duration")]
     pub lease_duration: Duration,
+    #[serde(deserialize_with = "units::duration")]
+    pub settle: Duration,
     pub list: ListMode,
 }
 
@@ -45,6 +47,7 @@ impl Default for Tuning {
             history: Duration::from_secs(300),
             bookmark_interval: Duration::from_secs(60),
             lease_duration: Duration::from_secs(10),
+            settle: Duration::from_millis(500),
             list: ListMode::Paged,
         }
     }

@@ -2,36 +2,46 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::hub::Hub;
+use crate::deletion_guard::{Approvals, Group};
 use crate::own::OwnObjects;
 use crate::propagate::status::{self, Status};
 
 /// Annotations are limited in size.
-const MOST_QUESTIONS: usize = 100;
+const MAX_GROUP_BYTES: usize = 96 << 10;
+const MAX_ITEMS: usize = 50;
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Bulletin {
     /// What waits for `moorline confirm`, which any host takes.
-    pub asked: Vec<String>,
+    pub groups: Vec<Group>,
     propagation: Option<Status>,
 }
 
 impl Bulletin {
-    pub fn gather(hub: &Hub, own: &OwnObjects) -> Self {
-        let mut asked = hub.report().borrow().asked.clone();
-        if asked.len() > MOST_QUESTIONS {
-            let more = asked.split_off(MOST_QUESTIONS).len();
-            asked.push(format!("{more} more, which the host that leads lists"));
-        }
+    pub fn gather(approvals: &Approvals, own: &OwnObjects) -> Self {
+        let all = approvals.groups();
+        let all = all.borrow();
+        let shortened = all.iter().filter(|group| group.is_leaders).map(|group| Group {
+            id: group.id.clone(),
+            summary: group.summary.clone(),
+            count: group.count,
+            items: group.items.iter().take(MAX_ITEMS).cloned().collect(),
+            is_leaders: false,
+        });
+        let mut bytes = 0;
+        let groups = shortened.take_while(|group| {
+            bytes += serde_json::json!(group).to_string().len();
+            bytes <= MAX_GROUP_BYTES
+        });
         Self {
-            asked,
+            groups: groups.collect(),
             propagation: own.statuses(&status::propagations()).pop().map(|(_, status)| status),
         }
     }
 
-    pub fn show(&self, hub: &Hub, own: &OwnObjects) {
-        hub.ask_operator(self.asked.clone());
+    pub fn show(&self, approvals: &Approvals, own: &OwnObjects) {
+        approvals.show_leaders(self.groups.clone());
         if self.propagation.is_some() || own.list(&status::propagations()).is_some() {
             status::publish(own, self.propagation.as_ref());
         }

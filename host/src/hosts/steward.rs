@@ -125,6 +125,7 @@ impl Steward {
         let (mut members, mut refused) =
             (self.setting.fleet.changes(), self.setting.storage.refused_fences());
         let (view, mut report) = (self.leases.view.clone(), self.hub.report());
+        let mut groups = self.setting.approvals.groups();
         while !stop.is_cancelled() {
             let fences = refused.borrow_and_update().clone();
             self.pass(&view.borrow(), &fences, Instant::now());
@@ -136,6 +137,7 @@ impl Steward {
                 _ = members.changed() => {}
                 _ = refused.changed() => {}
                 _ = report.changed() => {}
+                _ = groups.changed() => {}
                 () = sleep_until(self.next_renewal), if view.borrow().is_read => {}
             }
         }
@@ -195,15 +197,15 @@ impl Steward {
         let is_free = lead.is_none_or(|lead| {
             lead.holder().is_none() || self.liveness.has_run_out(LEAD, lead.duration())
         });
-        let Self { hub, setting: Setting { own, .. }, .. } = &*self;
+        let Setting { own, approvals, .. } = &self.setting;
         let theirs = lead.filter(|_| !is_mine).map(Lease::bulletin);
         let followed = theirs.is_some();
         if followed || self.follows {
-            theirs.unwrap_or_default().show(hub, own);
+            theirs.unwrap_or_default().show(approvals, own);
         }
-        let bulletin = if is_mine { Bulletin::gather(hub, own) } else { Bulletin::default() };
-        // A confirmation on another host must not cover what that host has yet to show.
-        let is_due = is_due || lead.is_some_and(|lead| lead.bulletin().asked != bulletin.asked);
+        let bulletin = if is_mine { Bulletin::gather(approvals, own) } else { Bulletin::default() };
+        // Another host can confirm only what it has been shown.
+        let is_due = is_due || lead.is_some_and(|lead| lead.bulletin().groups != bulletin.groups);
         self.follows = followed;
         if (is_mine && is_due) || (!is_mine && is_free && is_current) {
             let content =

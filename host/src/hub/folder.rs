@@ -1,9 +1,13 @@
 //! A hub that is a tree of manifests.
 //!
-//! `tree` reads the files, `ledger` decides what that means for the objects, `record` keeps those across restarts, and
-//! `publish` serves them. This file ties them together.
+//! `tree` reads the files, `intake` decides when a reading becomes the objects in the `ledger`, `record` keeps those
+//! across restarts, and `publish` serves them. This file ties them together.
 
+mod declarations;
 mod events;
+#[cfg(test)]
+pub mod in_memory;
+mod intake;
 mod ledger;
 mod manifest;
 mod publish;
@@ -20,12 +24,13 @@ use anyhow::{Context, Result};
 use notify::RecursiveMode;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::watch;
-use tokio::time::Instant;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep_until};
 
 use self::events::Events;
+use self::intake::{COPY_PAUSE, Intake};
+use self::ledger::Ledger;
 pub use self::ledger::new_uid;
-use self::ledger::{Ledger, Outcome};
 pub use self::manifest::Id;
 use self::publish::Publisher;
 use self::record::Record;
@@ -33,15 +38,16 @@ use self::tree::Tree;
 use self::views::Views;
 use super::records::Keeping;
 use super::view::{Selector, Writer};
-use super::{Report, WriteError};
-use crate::files::Changes;
+use super::{Progress, Report, WriteError};
+use crate::deletion_guard::{self, Approvals, DeletionGuard, Scope};
+use crate::files::{Changes, Writers};
 use crate::resource::ResourceInfo;
 
-/// How long the tree must have stayed as it is before an absence counts.
-const STABLE: Duration = Duration::from_secs(2);
+/// Lets the events of one save share a reading.
+const DEBOUNCE: Duration = Duration::from_millis(30);
 
-/// Files that are written no further apart than this are taken in together.
-const QUIET: Duration = Duration::from_millis(30);
+/// The end of a git operation, or of a write, may make no event in the tree.
+const BUSY_POLL: Duration = Duration::from_millis(250);
 
 pub struct Setting {
     /// For Secrets that name none.
@@ -49,6 +55,10 @@ pub struct Setting {
     pub known: Vec<ResourceInfo>,
     pub keeping: Keeping,
     pub report: watch::Sender<Report>,
+    pub guard: DeletionGuard,
+    pub settle: Duration,
+    /// Whether the readable files count while others are not.
+    pub takes_parts: bool,
 }
 
 pub struct Folder {
@@ -58,12 +68,14 @@ pub struct Folder {
     report: watch::Sender<Report>,
     /// Locked before `state`.
     record: Mutex<Record>,
+    guard: Arc<DeletionGuard>,
     pub(super) keeping: Keeping,
 }
 
 struct State {
     ledger: Ledger,
-    outcome: Outcome,
+    intake: Intake,
+    progress: Progress,
     publisher: Publisher,
     views: Views,
     events: Events,
@@ -82,54 +94,63 @@ impl Folder {
                 )
             })?;
         }
-        let ledger = ledger.unwrap_or_else(|| Ledger::new(root.clone()));
+        let mut intake =
+            Intake::new(root.clone(), setting.settle, setting.takes_parts, ledger.is_some());
         setting.report.send_modify(|report| report.identity = Some(root.display().to_string()));
+        let mut tree = Tree::new(root.clone(), setting.namespace);
+        let changes = Changes::new(Some(root.clone()), RecursiveMode::Recursive);
+        tree.scan(changes.writers()).await;
+        intake.note_change(false, Instant::now());
         let folder = Arc::new(Self {
-            reader: (
-                Tree::new(root.clone(), setting.namespace),
-                Changes::new(Some(root.clone()), RecursiveMode::Recursive).settling_in(QUIET),
-            )
-                .into(),
+            reader: (tree, changes.settling_in(DEBOUNCE)).into(),
             state: Mutex::new(State {
-                ledger,
-                outcome: Outcome::default(),
+                ledger: ledger.unwrap_or_else(|| Ledger::new(root.clone())),
+                intake,
+                progress: Progress::Changing,
                 publisher: Publisher::new(setting.keeping.own.clone(), setting.known),
                 views: Views::default(),
                 events: Events::default(),
             }),
             report: setting.report,
             record: Mutex::new(record),
+            guard: Arc::new(setting.guard),
             keeping: setting.keeping,
             root,
         });
-        let mut reader = folder.reader.lock().await;
-        reader.0.scan(Vec::new()).await;
-        folder.take_in(&reader.0, false);
-        drop(reader);
+        folder.step(&folder.reader.lock().await.0, Instant::now());
         Ok(folder)
     }
 
-    pub async fn run(&self) {
+    /// Never returns.
+    pub async fn run(&self, approvals: &Approvals) {
+        let confirmed = Notify::new();
+        let guard = self.guard.run(approvals, |_| 0, |_| confirmed.notify_one());
+        tokio::join!(guard, self.keep_reading(&confirmed));
+    }
+
+    async fn keep_reading(&self, confirmed: &Notify) {
         let (tree, changes) = &mut *self.reader.lock().await;
-        let mut unsettled_since = Some(Instant::now());
+        let mut due = Some(Instant::now());
+        let mut poll = None;
         loop {
-            match unsettled_since {
-                Some(since) => drop(tokio::time::timeout_at(since + STABLE, changes.next()).await),
-                None => changes.next().await,
+            let alarm = due.into_iter().chain(poll).min();
+            tokio::select! {
+                () = changes.next() => {}
+                () = confirmed.notified() => due = Some(Instant::now()),
+                Some(()) = async { sleep_until(alarm?).await; Some(()) } => {}
             }
-            if tree.scan(changes.being_written()).await {
-                // What two looks do not agree on may be half of a checkout.
-                let looks = if changes.is_at_rest() { 0 } else { 50 };
-                for _ in 0..looks {
-                    tokio::time::sleep(QUIET / 2).await;
-                    if !tree.scan(changes.being_written()).await {
-                        break;
-                    }
-                }
-                unsettled_since = Some(Instant::now());
-                self.take_in(tree, false);
-            } else if unsettled_since.take_if(|since| since.elapsed() >= STABLE).is_some() {
-                self.take_in(tree, true);
+            // A reading shows that the tree was still only until that reading began.
+            let began = Instant::now();
+            let has_changed = tree.scan(changes.writers()).await;
+            let has_transfer = changes.writers().take_transfer();
+            if has_changed || (has_transfer && due.is_some()) {
+                self.state.lock().intake.note_change(has_transfer, Instant::now());
+            }
+            let reading = tree.reading();
+            let is_busy = reading.operation.is_some() || !reading.open.is_empty();
+            poll = is_busy.then(|| Instant::now() + BUSY_POLL.max(began.elapsed() * 10));
+            if has_changed || due.is_some_and(|due| due <= began) {
+                due = self.step(tree, began);
             }
         }
     }
@@ -138,22 +159,36 @@ impl Folder {
     pub async fn suppose_stable(&self) -> String {
         let reader = self.reader.lock().await;
         let recorded = std::mem::replace(&mut self.state.lock().ledger.root, self.root.clone());
-        self.take_in(&reader.0, true);
+        if recorded != self.root {
+            self.guard.state().retain_in(&Scope::Folder, |_| false);
+        }
+        self.step_when_due(&reader.0);
         recorded.display().to_string()
     }
 
-    fn take_in(&self, tree: &Tree, is_stable: bool) {
-        self.change(|state| {
-            let outcome = state
-                .ledger
-                .take_in(&self.root, tree.reading(), is_stable, |object| self.digest(object));
-            for problem in
-                outcome.problems.iter().filter(|problem| !state.outcome.problems.contains(problem))
-            {
+    pub async fn suppose_confirmed(&self) {
+        let reader = self.reader.lock().await;
+        let absent = self.state.lock().intake.absent.keys().cloned().collect();
+        self.guard.state().confirm_each(&Scope::Folder, absent, deletion_guard::now());
+        self.guard.state().judge_unsaved(|_| 0, deletion_guard::now());
+        self.step_when_due(&reader.0);
+    }
+
+    fn step_when_due(&self, tree: &Tree) {
+        self.step(tree, Instant::now() + COPY_PAUSE).map(|due| self.step(tree, due));
+    }
+
+    /// Returns when it needs another.
+    fn step(&self, tree: &Tree, now: Instant) -> Option<Instant> {
+        self.change(|State { ledger, intake, progress, .. }| {
+            let digest = |object: &Value| self.digest(object);
+            let (next, due) = intake.step(ledger, tree.reading(), &self.guard, digest, now);
+            for problem in next.problems().iter().filter(|it| !progress.problems().contains(it)) {
                 tracing::error!("{problem}");
             }
-            state.outcome = outcome;
-        });
+            *progress = next;
+            due
+        })
     }
 
     /// Changes the ledger, tells everyone, and then saves it, which takes the longest.
@@ -163,11 +198,20 @@ impl Folder {
         let state = &mut *guard;
         let result = change(state);
         state.publisher.publish(&state.ledger);
-        state.views.fill(&state.ledger, &state.publisher);
-        let (unsaved, mut problems) =
-            (record.unsaved(&state.ledger), state.outcome.problems.clone());
-        let unconfirmed: Vec<_> =
-            state.outcome.unconfirmed.iter().map(|(id, why)| format!("{id}: {why}")).collect();
+        let ledger = Some(&state.ledger).filter(|_| state.intake.is_read);
+        state.views.fill(ledger, &state.publisher);
+        // Under the lock, so that `together` sees it with the views that it is about.
+        self.report.send_if_modified(|report| {
+            let next = Report {
+                progress: state.progress.clone(),
+                absent: state.intake.absent.clone(),
+                commit: state.intake.commit.clone(),
+                ..report.clone()
+            };
+            std::mem::replace(report, next) != *report
+        });
+        let unsaved = ledger.and_then(|ledger| record.unsaved(ledger));
+        let mut problems = state.progress.problems().to_vec();
         drop(guard);
         if let Some(unsaved) = unsaved
             && let Err(error) = tokio::task::block_in_place(|| record.save(unsaved))
@@ -175,11 +219,13 @@ impl Folder {
             problems.push(format!("{error:#}"));
         }
         self.report.send_if_modified(|report| {
-            let is_new = (&report.problems, &report.unconfirmed) != (&problems, &unconfirmed);
-            (report.problems, report.unconfirmed) = (problems, unconfirmed);
-            is_new
+            std::mem::replace(&mut report.problems, problems) != report.problems
         });
         result
+    }
+
+    pub fn has_type(&self, is_wanted: impl Fn(&ResourceInfo) -> bool) -> bool {
+        self.state.lock().publisher.types().any(|info| is_wanted(&info))
     }
 
     fn digest(&self, content: &Value) -> String {
@@ -189,7 +235,8 @@ impl Folder {
     /// A task of its own, since whoever asks may be looking at a view that a change is waiting for.
     pub async fn follow(self: Arc<Self>, selector: Selector, writer: Writer) {
         let state = &mut *self.state.lock();
-        state.views.add(selector, writer, &state.ledger, &state.publisher);
+        let ledger = Some(&state.ledger).filter(|_| state.intake.is_read);
+        state.views.add(selector, writer, ledger, &state.publisher);
     }
 
     pub fn together<T>(&self, read: impl FnOnce() -> T) -> T {
@@ -220,14 +267,6 @@ impl Folder {
     pub fn event(&self, event: Value) {
         self.state.lock().events.add(event, &self.keeping.own);
     }
-
-    pub fn confirm(&self) -> Vec<String> {
-        self.change(|state| {
-            state.ledger.root.clone_from(&self.root);
-            let confirmed = std::mem::take(&mut state.outcome.unconfirmed);
-            confirmed.keys().filter_map(|id| Some(state.ledger.entries.remove(id)?.uid)).collect()
-        })
-    }
 }
 
 /// The objects of a file, or of a folder that has no trouble at all. A Secret without a namespace is in `namespace`.
@@ -236,9 +275,12 @@ pub async fn read_once(path: &Path, namespace: &str) -> Result<Vec<(Id, Value)>>
         return manifest::parse(&crate::yaml::read(path)?, namespace);
     }
     let mut tree = Tree::new(path.into(), namespace.into());
-    tree.scan(Vec::new()).await;
+    tree.scan(Writers::default()).await;
     let (reading, mut objects) = (tree.reading(), Vec::new());
-    anyhow::ensure!(reading.problems.is_empty(), "{}", reading.problems.join("; "));
+    let open = reading.open.iter().map(|path| format!("{} is open for writing", path.display()));
+    let problems = reading.problems.iter().chain(&reading.operation).cloned().chain(open);
+    let problems: Vec<_> = problems.collect();
+    anyhow::ensure!(problems.is_empty(), "{}", problems.join("; "));
     for (path, file) in &reading.files {
         let found = file.objects.clone().map_err(anyhow::Error::msg);
         let found = found.with_context(|| format!("in {}", path.display()))?;

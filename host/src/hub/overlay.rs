@@ -35,6 +35,13 @@ impl Hub {
             Kind::Folder(folder) => Some(folder.suppose_stable().await),
         }
     }
+
+    /// Drops a folder's objects that only wait for the operator.
+    pub async fn suppose_confirmed(&self) {
+        if let Kind::Folder(folder) = &self.kind {
+            folder.suppose_confirmed().await;
+        }
+    }
 }
 
 impl Overlay {

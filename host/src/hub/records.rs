@@ -157,6 +157,10 @@ impl<S: Spec> Records<S> {
         self.replica.standing()
     }
 
+    pub fn lists(&self) -> u64 {
+        self.replica.lists()
+    }
+
     pub fn get(&self, name: &Name) -> Option<Arc<Record<S>>> {
         self.replica.get(name)
     }

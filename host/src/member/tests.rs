@@ -104,9 +104,11 @@ fn a_bad_file_is_fatal_only_if_no_other_has_a_context() {
     ] {
         let bad = folder.path().join("bad");
         content.inspect(|content| std::fs::write(&bad, content).unwrap());
-        let message = format!("{:#}", load(std::slice::from_ref(&bad)).unwrap_err());
+        let message = format!("{:#}", load(std::slice::from_ref(&bad)).err().unwrap());
         assert!(message.contains(bad.to_str().unwrap()) && message.contains(cause), "{message}");
         assert!(!message.contains("hunter2"), "{message}");
-        assert_eq!(outcomes(load(&[bad, sound.clone()]).unwrap()), [("sound".into(), None)]);
+        let contexts = load(&[bad, sound.clone()]).unwrap();
+        assert!(!contexts.is_complete);
+        assert_eq!(outcomes(contexts.definitions), [("sound".into(), None)]);
     }
 }

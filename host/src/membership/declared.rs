@@ -5,18 +5,19 @@ mod plans;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
-use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 pub use self::plans::Planner;
-use super::removal::{Removals, Verdict};
 use super::roster::{Roster, RosterFile};
+use crate::deletion_guard::{self, Approvals, DeletionGuard, Request, Scope, Verdict};
 use crate::fleet::status::pediaclusters;
 use crate::fleet::{Fleet, State, Trouble};
-use crate::hub::{self, Following, Hub, Selector, View, is_deleting, uid_of};
+use crate::hub::{self, Following, Hub, Id, Selector, View, is_deleting, uid_of};
 use crate::mirror::{Mirror, Order};
 use crate::own::OwnObjects;
 use crate::text;
@@ -25,6 +26,7 @@ pub struct Setting {
     pub hub: Hub,
     pub fleet: Fleet,
     pub own: OwnObjects,
+    pub approvals: Approvals,
     pub wake: Arc<Notify>,
     /// The names of the kubeconfigs' members, which win.
     pub taken: BTreeSet<String>,
@@ -39,19 +41,30 @@ pub struct Declared {
     planner: Planner,
     roster: Roster,
     file: RosterFile,
-    removals: Removals,
-    /// The members that wait for confirmation.
-    unconfirmed: BTreeSet<String>,
-    /// The UIDs of objects that the operator has let the hub drop.
-    confirmed: BTreeSet<String>,
+    guard: Arc<DeletionGuard>,
+    /// How many members there are, for the guard's task.
+    population: Arc<AtomicUsize>,
+    _guard_task: AbortOnDropHandle<()>,
     status: hub::status::Status,
 }
 
 impl Declared {
-    pub fn new(setting: Setting, roster: &Path) -> Result<Self> {
+    pub fn new(setting: Setting, roster: &Path, guard: DeletionGuard) -> Result<Self> {
         let (file, mut roster) = RosterFile::open(roster)?;
         roster.members.retain(|name, _| !setting.taken.contains(name));
         setting.own.register(hub::status::info());
+        let guard = Arc::new(guard);
+        let population = Arc::new(AtomicUsize::new(0));
+        let guard_task = tokio::spawn({
+            let guard = guard.clone();
+            let population = population.clone();
+            let approvals = setting.approvals.clone();
+            let wake = setting.wake.clone();
+            async move {
+                let count = |_: &Scope| population.load(Ordering::Relaxed);
+                guard.run(&approvals, count, |_| wake.notify_one()).await
+            }
+        });
         Ok(Self {
             clusters: setting.hub.follow(Selector::all(&pediaclusters()), &setting.wake),
             planner: Planner::new(
@@ -63,9 +76,9 @@ impl Declared {
             setting,
             roster,
             file,
-            removals: Removals::default(),
-            unconfirmed: BTreeSet::new(),
-            confirmed: BTreeSet::new(),
+            guard,
+            population,
+            _guard_task: AbortOnDropHandle::new(guard_task),
             status: hub::status::Status::default(),
         })
     }
@@ -84,7 +97,7 @@ impl Declared {
         let view = clusters.borrow();
         let identity = report.identity.as_deref().filter(|_| view.is_read);
         self.enrol(&view, identity);
-        let distrust = identity.and_then(|identity| self.roster.distrust(identity));
+        let distrust = identity.and_then(|identity| self.distrust(identity));
         let verdicts =
             if view.doubt.is_none() { self.judge(&view, distrust) } else { BTreeMap::new() };
         // The orders below must not get ahead of what a restart would know.
@@ -95,7 +108,7 @@ impl Declared {
             let object = view.get("", name);
             let wish = match (verdicts.get(name), object) {
                 _ if enrolled.leaving && unsaved.is_none() => Ok(Order::Purge),
-                (Some(Verdict::Ask(why)), _) => Err(Some(Trouble::new(
+                (Some(Verdict::Waiting(why)), _) => Err(Some(Trouble::new(
                     "AwaitingConfirmation",
                     &format!("it has left the hub, but {why}; `moorline confirm` purges it"),
                 ))),
@@ -123,16 +136,8 @@ impl Declared {
         problems.extend(
             view.objects.keys().filter_map(|(namespace, name)| self.fault_in_name(namespace, name)),
         );
-        let mut awaiting_confirmation: Vec<_> = distrust
-            .iter()
-            .map(|why| format!("trusting this hub: {why}"))
-            .chain(report.unconfirmed)
-            .chain(report.asked)
-            .collect();
-        awaiting_confirmation.extend(verdicts.iter().filter_map(|(name, verdict)| match verdict {
-            Verdict::Ask(why) => Some(format!("purging member {name}: {why}")),
-            _ => None,
-        }));
+        let groups = self.setting.approvals.groups();
+        let awaiting_confirmation = groups.borrow().iter().map(|it| it.summary.clone()).collect();
         let (identity, ready) =
             (report.identity.unwrap_or_default(), view.doubt.is_none() && problems.is_empty());
         self.publish(
@@ -140,7 +145,21 @@ impl Declared {
             view.doubt.as_deref().filter(|_| !view.is_pending()),
         );
         self.roster.members.values().any(|enrolled| enrolled.leaving)
-            || verdicts.values().any(|verdict| *verdict == Verdict::Settling)
+    }
+
+    /// Why nothing is to be removed on this hub's word, until the operator confirms.
+    fn distrust(&mut self, identity: &str) -> Option<&'static str> {
+        let mut guard = self.guard.state();
+        let id = Id::named("hub", identity);
+        if let Some(why) = self.roster.distrust(identity) {
+            guard.retain_in(&Scope::Hub, |held| *held == id);
+            if !matches!(guard.hold(&Scope::Hub, &id, "", why), Verdict::Approved(_)) {
+                return Some(why);
+            }
+            self.roster.trust(identity);
+        }
+        guard.retain_in(&Scope::Hub, |_| false);
+        None
     }
 
     fn enrol(&mut self, view: &View, identity: Option<&str>) {
@@ -181,29 +200,26 @@ impl Declared {
     }
 
     fn judge(&mut self, view: &View, distrust: Option<&str>) -> BTreeMap<String, Verdict> {
-        let is_present = |name: &str| view.get("", name).is_some_and(|object| !is_deleting(object));
-        for (_, enrolled) in self.roster.members.iter_mut().filter(|(name, _)| !is_present(name)) {
-            enrolled.leaving |= self.confirmed.remove(&enrolled.uid);
-        }
-        let staying = || self.roster.members.iter().filter(|(_, enrolled)| !enrolled.leaving);
-        let absences = staying().filter(|(name, _)| !is_present(name)).map(|(name, enrolled)| {
-            (name.clone(), view.get("", name).is_some() || view.vouches_for_deletion(&enrolled.uid))
-        });
-        let verdicts =
-            self.removals.judge(absences.collect(), staying().count(), distrust, Instant::now());
-        self.unconfirmed.clear();
-        for (name, verdict) in &verdicts {
-            match verdict {
-                Verdict::Purge => self.leave(name),
-                Verdict::Ask(_) => _ = self.unconfirmed.insert(name.clone()),
-                Verdict::Settling => {}
+        let mut guard = self.guard.state();
+        let mut verdicts = BTreeMap::new();
+        let staying = self.roster.members.iter_mut().filter(|(_, enrolled)| !enrolled.leaving);
+        let staying: Vec<_> = staying.collect();
+        self.population.store(staying.len(), Ordering::Relaxed);
+        for (name, enrolled) in staying {
+            let object = view.get("", name);
+            if object.is_some_and(|object| !is_deleting(object)) {
+                continue;
             }
+            let is_seen = object.is_some() || view.vouches_for_deletion(&enrolled.uid);
+            let unseen = "its deletion was not seen, so the hub may have been restored or emptied";
+            let doubt = distrust.or((!is_seen).then_some(unseen)).map(String::from);
+            let request = Request { uid: enrolled.uid.clone(), doubt, needs: Vec::new() };
+            let verdict = guard.request(&Scope::Members, &Id::named("member", name), request);
+            enrolled.leaving = matches!(verdict, Verdict::Approved(_));
+            verdicts.insert(name.clone(), verdict);
         }
+        guard.retain_in(&Scope::Members, |id| verdicts.contains_key(&id.name));
         verdicts
-    }
-
-    fn leave(&mut self, name: &str) {
-        self.roster.members.get_mut(name).into_iter().for_each(|enrolled| enrolled.leaving = true);
     }
 
     /// With no order to give, a running sync goes on as it is.
@@ -260,13 +276,6 @@ impl Declared {
         {
             tracing::warn!("{problem}");
         }
-        for waiting in status
-            .awaiting_confirmation
-            .iter()
-            .filter(|waiting| !self.status.awaiting_confirmation.contains(waiting))
-        {
-            tracing::warn!("waiting for `moorline confirm`: {waiting}");
-        }
         self.setting.own.publish(
             &hub::status::hubs(),
             "",
@@ -276,26 +285,10 @@ impl Declared {
         self.status = status;
     }
 
-    /// Agrees to all that waits, and returns what that was.
-    pub fn confirm(&mut self) -> Vec<String> {
-        self.confirmed = self.setting.hub.confirm().into_iter().collect();
-        std::mem::take(&mut self.unconfirmed).iter().for_each(|name| self.leave(name));
-        self.removals.confirmed();
-        if let Some(identity) = self
-            .hub_report()
-            .borrow()
-            .identity
-            .as_ref()
-            .filter(|_| !self.status.awaiting_confirmation.is_empty())
-        {
-            self.roster.trust(identity);
-        }
-        self.status.awaiting_confirmation.clone()
-    }
-
     /// Agrees to one member's purge, if that waits.
-    pub fn let_go(&mut self, name: &str) -> bool {
-        self.unconfirmed.remove(name).then(|| self.leave(name)).is_some()
+    pub fn let_go(&self, name: &str) -> bool {
+        let ids = vec![Id::named("member", name)];
+        self.guard.state().confirm_each(&Scope::Members, ids, deletion_guard::now())
     }
 }
 

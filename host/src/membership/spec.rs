@@ -42,6 +42,7 @@ pub struct PediaClusterSpec {
     /// The name of a ClusterSyncResources whose entries are added.
     pub sync_resources_ref_name: Option<String>,
     /// Mirror only these namespaces. Cluster-scoped resources are then mirrored only if they are named.
+    #[serde(default, deserialize_with = "moorline_sdk::written")]
     pub namespaces: Option<Vec<String>>,
     /// Mirror only objects with these labels.
     pub label_selector: Option<LabelSelector>,

@@ -1,5 +1,6 @@
 //! How far one type of one member has been mirrored, and whether that is a point to carry on from.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -26,6 +27,18 @@ pub struct Checkpoint {
     pub incomplete: bool,
     /// Storage may hold versions that earlier filters let through.
     pub erase: bool,
+    /// None in a checkpoint that is older than this field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filtered: Option<Filtered>,
+}
+
+/// What it takes to filter stored objects again without their member.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Filtered {
+    /// The marks of the filters that every stored object has been through.
+    pub by: Vec<String>,
+    /// The member's.
+    pub labels: BTreeMap<String, String>,
 }
 
 /// What is true of the member and the host now.
@@ -87,6 +100,7 @@ impl Checkpoint {
             incomplete: false,
             erase: earlier
                 .is_some_and(|earlier| earlier.erase || earlier.filters != present.filters),
+            filtered: earlier.map_or(Some(Filtered::default()), |it| it.filtered.clone()),
             info: present.info,
             cluster: present.cluster,
             filters: present.filters,
@@ -153,7 +167,8 @@ mod tests {
             "namespaced":true,"verbs":["get","list","watch"]},"version":"7","listed":true,"cluster":"a","filters":"f",
             "incomplete":false,"erase":false}"#;
         let pods = synced().info.id.clone();
-        assert_eq!(Checkpoint::read(text, &pods).unwrap(), Some(synced()));
+        let want = Checkpoint { filtered: None, ..synced() };
+        assert_eq!(Checkpoint::read(text, &pods).unwrap(), Some(want));
         assert_eq!(Checkpoint::read("{", &pods).unwrap(), None);
         assert!(Checkpoint::read(r#"{"format":2}"#, &pods).is_err());
     }

@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::selection::{Choice, Selection};
 use super::stream::Stream;
 use super::writer::Saved;
-use super::{Context, Plan, retire};
+use super::{Context, Plan, refilter, retire};
 use crate::discovery::{Catalog, Discovery};
 use crate::fleet::{self, Phase, Reason};
 use crate::listwatch::{Part, SourceError};
@@ -106,7 +106,7 @@ impl Session {
     /// Returns what the operator should know.
     async fn reconcile(
         self: &Arc<Self>,
-        catalog: &Catalog,
+        catalog: &Arc<Catalog>,
         saved: &mut HashMap<ResourceType, Saved>,
         tasks: &mut Tasks,
     ) -> Vec<String> {
@@ -131,6 +131,7 @@ impl Session {
             jobs.into_iter().filter(|(resource, _)| !tasks.contains_key(resource)).collect();
         fleet.update(&self.member.name, |member| {
             (member.discovered, member.version) = (true, Some(catalog.version.clone()));
+            member.catalog = Some(catalog.clone());
             for (resource, job) in &starting {
                 let Job::Mirror(info, _) = job else { continue };
                 let stream = member
@@ -183,6 +184,7 @@ impl Session {
                 session.update_stream(&resource, |stream| {
                     stream.enter(Phase::Stopped { reason: Reason::Pause, message })
                 });
+                refilter::follow(&session.context.services, &session.member.name, vec![saved]).await
             }),
         }
     }

@@ -8,8 +8,9 @@ use futures::FutureExt;
 use tokio::time::Instant;
 
 use super::audit::stamp;
-use super::checkpoint::{Checkpoint, Present};
+use super::checkpoint::{Checkpoint, Filtered, Present};
 use super::failures::Failures;
+use super::refilter;
 use super::session::Session;
 use super::sources::Sources;
 use super::writer::{Saved, Writer};
@@ -137,7 +138,12 @@ impl Stream {
                 backoff.reset();
                 troubled_since = Instant::now();
             }
+            let cannot_list = matches!(cause, Break::Source(_) | Break::Object(_));
             self.react(cause, troubled_since.elapsed() > PASSING_TROUBLE);
+            if cannot_list {
+                let services = &self.session.context.services;
+                Box::pin(refilter::once(services, &self.session.member.name, &self.saved)).await;
+            }
             // Or a list would be asked of the member again and again, with nowhere to put it.
             self.storage().reachable().await;
             backoff.wait().await;
@@ -174,6 +180,13 @@ impl Stream {
             let allowed =
                 run.stream.last_audit.map_or_else(Instant::now, |last| last + BETWEEN_AUDITS);
             run.stream.next_audit = run.stream.next_audit.min(allowed + jittered(AUDIT_AFTER_GAP));
+        }
+        let filtered = Some(Filtered {
+            by: run.pipeline.marks(),
+            labels: run.stream.session.member.labels.iter().cloned().collect(),
+        });
+        if run.writer.checkpoint().filtered != filtered {
+            run.writer.checkpoint_mut().filtered = filtered;
         }
         let Err(cause) = run.follow().await;
         if !matches!(cause, Break::Storage(_)) {
@@ -279,7 +292,7 @@ impl Run<'_> {
     }
 }
 
-async fn filtered(
+pub async fn filtered(
     pipeline: &Pipeline,
     storage: &Storage,
     mut object: Object,

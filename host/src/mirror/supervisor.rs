@@ -13,7 +13,7 @@ use self::seat::Seat;
 use super::checkpoint::Checkpoint;
 use super::session::Session;
 use super::writer::Saved;
-use super::{Context, Order, Plan, retire};
+use super::{Context, Order, Plan, refilter, retire};
 use crate::backoff::Backoff;
 use crate::fleet::{self, Phase, State};
 use crate::member::{Connection, Monitor};
@@ -60,7 +60,10 @@ impl Supervisor {
                 Order::Sync(plan) => self.sync(plan).await,
                 Order::Keep(state) => {
                     self.member.pause(state.clone());
-                    self.member.another_order(&order).await;
+                    tokio::select! {
+                        () = self.member.another_order(&order) => {}
+                        () = self.refilter() => {}
+                    }
                 }
                 Order::Purge => {
                     self.member.pause(State::Purging);
@@ -81,6 +84,13 @@ impl Supervisor {
             }
         }
         self.let_go().await;
+    }
+
+    /// For as long as the member cannot be listed. Never returns.
+    async fn refilter(&self) {
+        let Member { context, name, .. } = &self.member;
+        Box::pin(refilter::follow(&context.services, name, self.saved.values().cloned().collect()))
+            .await
     }
 
     /// Returns once its last commit has ended.
@@ -110,6 +120,7 @@ impl Supervisor {
                 biased;
                 () = member.another_order(&order) => return,
                 () = member.until_healthy(&mut monitor) => {}
+                () = self.refilter() => {}
             }
             let (session, end) = (
                 Session::new(member.context.clone(), &member.name, plan),

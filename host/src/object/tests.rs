@@ -91,3 +91,17 @@ fn a_filter_cannot_change_identity_by_any_spelling() {
         );
     }
 }
+
+#[test]
+fn a_filters_result_with_invalid_metadata_is_refused() {
+    let with = |more: &str| format!(r#"{{"kind":"Pod","metadata":{{"name":"a"{more}}}}}"#);
+    for (more, is_valid) in [
+        (r#","labels":{"cost":"3"},"annotations":null"#, true),
+        (r#","labels":{"cost":3}"#, false),
+        (r#","annotations":["a"]"#, false),
+        (r#","finalizers":[{}]"#, false),
+    ] {
+        let mut object = Object::parse(with("").into()).unwrap();
+        assert_eq!(object.replace(with(more).into()).is_ok(), is_valid, "{more}");
+    }
+}

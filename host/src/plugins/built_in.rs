@@ -2,6 +2,8 @@
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
+use moorline_sdk::MemberSelector;
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::sandbox::World;
@@ -57,6 +59,29 @@ pub static BUILT_IN: &[BuiltIn] = &[
 
 pub fn built_in(name: &str) -> Option<&'static BuiltIn> {
     BUILT_IN.iter().find(|plugin| plugin.name == name)
+}
+
+/// The member selectors in a built-in gate's settings, each with its place. The gate itself refuses those that are invalid.
+pub fn member_selectors(
+    name: &str,
+    settings: &Map<String, Value>,
+) -> Vec<(String, MemberSelector)> {
+    let (list, key) = match name {
+        "change-window" => ("windows", "members"),
+        "staged-rollout" => ("waves", "selector"),
+        _ => return Vec::new(),
+    };
+    let by_values = |wave: &Value| {
+        let values = Vec::deserialize(&wave["values"]).ok()?;
+        Some(MemberSelector::label_in(settings.get("label")?.as_str()?, values))
+    };
+    let entries = settings.get(list).and_then(Value::as_array).into_iter().flatten();
+    let selectors = entries.enumerate().filter_map(|(index, entry)| {
+        let selector =
+            MemberSelector::deserialize(&entry[key]).ok().or_else(|| by_values(entry))?;
+        Some((format!("settings.{list}[{index}]"), selector))
+    });
+    selectors.collect()
 }
 
 /// These run unless the operator turns them off.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use clap::{Args, FromArgMatches};
 use tempfile::TempDir;
 
-use super::{Chain, Plugins};
+use super::{Chain, Plugins, Targets};
 use crate::config::{Config, Flags};
 use crate::data_dir::DataDir;
 use crate::own::OwnObjects;
@@ -17,7 +17,10 @@ use crate::storage::Storage;
 pub async fn chain(files: &[(&str, &[u8])]) -> Arc<Chain> {
     let folder = tempfile::tempdir().unwrap();
     files.iter().for_each(|(name, content)| fs::write(folder.path().join(name), content).unwrap());
-    let chain = Plugins::load_once(&config(folder.path())).await.unwrap();
+    let config = config(folder.path());
+    let members = ["east", "west"].map(String::from);
+    let targets = Targets::new(&config, members.iter(), Default::default(), None);
+    let chain = Plugins::load_once(&config, targets).await.unwrap();
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), files.len(), "nothing is written");
     chain
 }
@@ -27,7 +30,8 @@ pub async fn storage() -> (Storage, TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let config = config(folder.path());
     let data_dir = DataDir::open(&config.data_dir).unwrap();
-    (Plugins::start(&config, &data_dir, OwnObjects::default()).await.unwrap().1, folder)
+    let started = Plugins::start(&config, &data_dir, OwnObjects::default(), Targets::default());
+    (started.await.unwrap().1, folder)
 }
 
 fn config(folder: &Path) -> Config {

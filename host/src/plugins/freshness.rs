@@ -18,15 +18,18 @@ impl Plugins {
 }
 
 impl Freshness {
-    /// It looks at the files, since their events may still be on their way. Ask before reading the chain.
-    pub fn is_behind(&self) -> bool {
+    /// Why the chain is behind, if it is. It looks at the files, since their events may still be on their way. Ask
+    /// before reading the chain.
+    pub fn delay(&self) -> Option<String> {
         // A folder that cannot be read changes nothing.
-        let Ok(names) = self.sources.names() else { return false };
+        let names = self.sources.names().ok()?;
         let slots = self.board.slots.lock();
         // A slot with no stamps has failed, and is tried again and again.
         let mut stamped = slots.iter().filter(|(_, slot)| !slot.stamps.is_empty());
-        names.iter().any(|name| !slots.contains_key(name))
+        let is_behind = names.iter().any(|name| !slots.contains_key(name))
             || stamped
-                .any(|(name, slot)| slot.stamps != self.sources.stamps(name, &slot.settings_files))
+                .any(|(name, slot)| slot.stamps != self.sources.stamps(name, &slot.settings_files));
+        let activity = || self.board.activity.lock().clone();
+        is_behind.then(|| activity().unwrap_or_else(|| "changed plugins are being loaded".into()))
     }
 }

@@ -1,4 +1,7 @@
 //! The last version of each plugin that worked, kept in the data folder so that it outlives a restart.
+//!
+//! A version counts as good once it has loaded, since it may not be called before the host stops. The one before it is
+//! kept until it has answered, and counts again for as long as the new one has only failed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -7,6 +10,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::source::{Configured, Origin, read_component};
 use crate::data_dir;
@@ -15,16 +19,48 @@ use crate::sandbox::World;
 pub struct LastGood {
     folder: PathBuf,
     /// What could not be written yet, as on a full disk, with its code.
-    unsaved: BTreeMap<String, (Version, Bytes)>,
+    unsaved: BTreeMap<String, (Record, Bytes)>,
 }
 
 /// All that it takes to start a plugin, but its code.
 #[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Version {
     pub world: World,
     pub origin: Origin,
     pub digest: String,
     pub configured: Configured,
+    /// Whether the fleet had all that its configuration names.
+    #[serde(default)]
+    pub was_matched: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Record {
+    #[serde(flatten)]
+    newest: Version,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    previous: Option<Version>,
+    /// Whether `newest` has only ever failed.
+    #[serde(default)]
+    is_failing: bool,
+}
+
+impl Version {
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.digest == other.digest && self.has_spec_of(&other.configured)
+    }
+
+    pub fn has_spec_of(&self, configured: &Configured) -> bool {
+        json!(self.configured.spec) == json!(configured.spec)
+    }
+}
+
+impl Record {
+    fn last_good(self) -> Version {
+        self.previous.filter(|_| self.is_failing).unwrap_or(self.newest)
+    }
 }
 
 impl LastGood {
@@ -32,20 +68,44 @@ impl LastGood {
         Self { folder, unsaved: BTreeMap::new() }
     }
 
-    pub fn version(&self, name: &str) -> Option<Version> {
-        self.unsaved.get(name).map(|(version, _)| version.clone()).or_else(|| self.saved(name))
+    /// The plugins that have one on disk.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".json")?.to_owned()))
     }
 
-    fn saved(&self, name: &str) -> Option<Version> {
-        data_dir::load(&self.record(name))
-            .inspect_err(|error| tracing::warn!("{error:#}"))
-            .ok()
-            .flatten()
+    pub fn version(&self, name: &str) -> Option<Version> {
+        self.held(name).map(Record::last_good)
+    }
+
+    /// The one that was last in place, good or not.
+    pub fn newest(&self, name: &str) -> Option<Version> {
+        self.held(name).map(|record| record.newest)
+    }
+
+    fn held(&self, name: &str) -> Option<Record> {
+        self.unsaved.get(name).map(|(record, _)| record.clone()).or_else(|| self.saved(name))
+    }
+
+    fn saved(&self, name: &str) -> Option<Record> {
+        let read = || {
+            let Some(mut record) = data_dir::load::<Value>(&self.record(name))? else {
+                return Ok(None);
+            };
+            // Format 1 may have a null for a list that is left out. In the operator's files that is an empty one.
+            if let Some(Value::Object(lists)) = record.pointer_mut("/configured/spec/match") {
+                lists.retain(|_, list| !list.is_null());
+            }
+            let damaged = || format!("{} is damaged", self.record(name).display());
+            Record::deserialize(record).ok().with_context(damaged).map(Some)
+        };
+        read().inspect_err(|error| tracing::warn!("{error:#}")).ok().flatten()
     }
 
     pub async fn code(&self, name: &str, version: &Version) -> Result<Bytes> {
-        if let Some((_, wasm)) =
-            self.unsaved.get(name).filter(|(held, _)| held.digest == version.digest)
+        if let Some((held, wasm)) = self.unsaved.get(name)
+            && held.newest.digest == version.digest
+            && !wasm.is_empty()
         {
             return Ok(wasm.clone());
         }
@@ -55,31 +115,54 @@ impl LastGood {
         }
     }
 
-    /// After a failure no version is on disk, since an earlier filter may let through what this one hides.
+    /// Notes a version that has just loaded.
     pub fn save(&mut self, name: &str, version: &Version, wasm: Bytes) -> Result<()> {
+        let newest = version.clone();
+        let record = match self.held(name) {
+            Some(held) if held.newest.is_same(version) => Record { newest, ..held },
+            held => {
+                let previous = held.map(Record::last_good).filter(|it| it.world != World::Storage);
+                Record { newest, previous, is_failing: false }
+            }
+        };
+        self.put(name, record, wasm)
+    }
+
+    /// Notes that a version has answered, or has only ever failed.
+    pub fn judge(&mut self, name: &str, version: &Version, works: bool) -> Result<()> {
+        let is_on_trial = |held: &Record| held.previous.is_some() && held.newest.is_same(version);
+        let Some(held) = self.held(name).filter(is_on_trial) else { return Ok(()) };
+        let previous = held.previous.filter(|_| !works);
+        let record = Record { newest: held.newest, previous, is_failing: !works };
+        let wasm = self.unsaved.remove(name).map(|(_, wasm)| wasm).unwrap_or_default();
+        self.put(name, record, wasm)
+    }
+
+    /// Tries again what could not be written.
+    pub fn catch_up(&mut self) {
+        for (name, (record, wasm)) in std::mem::take(&mut self.unsaved) {
+            self.put(&name, record, wasm).ok();
+        }
+    }
+
+    /// After a failure no version is on disk, since an earlier filter may let through what this one hides.
+    fn put(&mut self, name: &str, record: Record, wasm: Bytes) -> Result<()> {
         self.unsaved.remove(name);
-        self.write(name, version, &wasm).inspect_err(|_| {
+        self.write(name, &record, &wasm).inspect_err(|_| {
             fs::remove_file(self.record(name)).ok();
-            self.unsaved.insert(name.to_owned(), (version.clone(), wasm));
+            self.unsaved.insert(name.to_owned(), (record, wasm));
         })
     }
 
-    /// Tries again what [`Self::save`] has failed on.
-    pub fn catch_up(&mut self) {
-        for (name, (version, wasm)) in std::mem::take(&mut self.unsaved) {
-            self.save(&name, &version, wasm).ok();
-        }
-    }
-
     /// The code goes first, under its digest, so that a crash leaves the old version or the new.
-    fn write(&self, name: &str, version: &Version, wasm: &[u8]) -> Result<()> {
-        let (component, held) = (self.component(&version.digest), self.saved(name));
-        if version.origin != Origin::BuiltIn && !component.exists() {
+    fn write(&self, name: &str, record: &Record, wasm: &[u8]) -> Result<()> {
+        let component = self.component(&record.newest.digest);
+        if record.newest.origin != Origin::BuiltIn && !component.exists() {
             data_dir::replace(&component, wasm)
                 .with_context(|| format!("cannot write {}", component.display()))?;
         }
-        if serde_json::to_value(held)? != serde_json::to_value(version)? {
-            data_dir::save(&self.record(name), version)?;
+        if json!(self.saved(name)) != json!(record) {
+            data_dir::save(&self.record(name), record)?;
         }
         Ok(())
     }
@@ -91,7 +174,9 @@ impl LastGood {
         let mut needed = BTreeSet::new();
         for name in names {
             needed.insert(self.record(name));
-            needed.extend(self.version(name).map(|version| self.component(&version.digest)));
+            let versions = self.held(name).map(|held| [Some(held.newest), held.previous]);
+            let versions = versions.into_iter().flatten().flatten();
+            needed.extend(versions.map(|version| self.component(&version.digest)));
         }
         for entry in fs::read_dir(&self.folder)
             .into_iter()

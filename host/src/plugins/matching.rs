@@ -1,24 +1,29 @@
 //! Which members, types, namespaces and directions a plugin is for.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
+use moorline_sdk::{fits_pattern, written};
 use serde::{Deserialize, Serialize};
 
+use crate::resource::ResourceInfo;
 use crate::sandbox::wit::lifecycle::GroupKind;
-use crate::text::{self, slips};
-
-/// What gates and masks are mostly for, so that a slip in one would let it through unseen.
-const USUAL_KINDS: [&str; 7] =
-    ["ConfigMap", "CronJob", "DaemonSet", "Deployment", "Secret", "Service", "StatefulSet"];
 
 /// A list that is left out matches everything, except that the default direction is inbound.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Match {
+    #[serde(deserialize_with = "written", skip_serializing_if = "Option::is_none")]
     pub members: Option<Vec<String>>,
+    #[serde(deserialize_with = "written", skip_serializing_if = "Option::is_none")]
     pub groups: Option<Vec<String>>,
+    #[serde(deserialize_with = "written", skip_serializing_if = "Option::is_none")]
     pub kinds: Option<Vec<String>>,
+    #[serde(deserialize_with = "written", skip_serializing_if = "Option::is_none")]
     pub namespaces: Option<Vec<String>>,
+    #[serde(deserialize_with = "written", skip_serializing_if = "Option::is_none")]
     pub directions: Option<Vec<Direction>>,
+    /// Lets the plugin's configuration name members, labels and kinds that the fleet does not have yet.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_unmatched: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,7 +35,7 @@ pub enum Direction {
 
 impl Match {
     pub(super) fn check(&self) -> Result<()> {
-        let Self { members, groups, kinds, namespaces, directions } = self;
+        let Self { members, groups, kinds, namespaces, directions, .. } = self;
         let lengths = [members, groups, kinds, namespaces].map(|list| list.as_ref().map(Vec::len));
         let keys = ["members", "groups", "kinds", "namespaces", "directions"];
         for (key, length) in
@@ -41,14 +46,6 @@ impl Match {
                 "`match.{key}` is empty, so nothing would match; leave it out, or set `enabled: false`"
             );
         }
-        for typed in kinds.iter().flatten().filter(|_| groups.is_none()) {
-            if let Some(kind) = mistaken_for(typed) {
-                bail!(
-                    "`match.kinds` has `{}`; write `{kind}`, or for a custom kind add `match.groups`",
-                    text::printable(typed)
-                );
-            }
-        }
         Ok(())
     }
 
@@ -58,15 +55,12 @@ impl Match {
             .map_or(direction == Direction::Inbound, |directions| directions.contains(&direction))
     }
 
-    /// `names` are the type's kind and, if it is known, its plural. `wanted` is what the plugin itself asks for.
-    pub fn covers_type(&self, group: &str, names: &[&str], wanted: &[GroupKind]) -> bool {
-        let is_wanted = |wanted: &GroupKind| {
-            [group, "*"].contains(&&*wanted.group)
-                && (wanted.kind == "*" || names.contains(&&*wanted.kind))
+    /// `wanted` is what the plugin itself asks for.
+    pub fn covers_type(&self, info: &ResourceInfo, wanted: &[GroupKind]) -> bool {
+        let any = |patterns: &Option<Vec<String>>, names: fn(&str, &ResourceInfo) -> bool| {
+            patterns.as_ref().is_none_or(|list| list.iter().any(|pattern| names(pattern, info)))
         };
-        (wanted.is_empty() || wanted.iter().any(is_wanted))
-            && (admits(&self.groups, group) || (group.is_empty() && admits(&self.groups, "core")))
-            && names.iter().any(|name| admits(&self.kinds, name))
+        is_wanted(info, wanted) && any(&self.groups, names_group) && any(&self.kinds, names_kind)
     }
 
     pub fn covers_member(&self, member: &str) -> bool {
@@ -78,36 +72,36 @@ impl Match {
     }
 }
 
-/// The usual kind whose name or plural is one slip away.
-fn mistaken_for(typed: &str) -> Option<&'static str> {
-    let is_near = |kind: &&str| slips(typed, kind).min(slips(typed, &format!("{kind}s"))) == 1;
-    USUAL_KINDS.into_iter().find(is_near).filter(|_| !typed.contains('*'))
+fn is_wanted(info: &ResourceInfo, wanted: &[GroupKind]) -> bool {
+    let is_it = |GroupKind { group, kind }: &GroupKind| {
+        [&*info.id.group, "*"].contains(&&**group)
+            && [&*info.kind, &info.id.plural, "*"].contains(&&**kind)
+    };
+    wanted.is_empty() || wanted.iter().any(is_it)
+}
+
+pub(super) fn names_group(pattern: &str, info: &ResourceInfo) -> bool {
+    let group = &info.id.group;
+    fits_pattern(pattern, group) || (group.is_empty() && fits_pattern(pattern, "core"))
+}
+
+/// As kubectl reads it: a kind, a plural or a short name, then perhaps a group, or a version and a group.
+pub(super) fn names_kind(pattern: &str, info: &ResourceInfo) -> bool {
+    let (word, place) = pattern.split_once('.').unwrap_or((pattern, "*"));
+    let is_version = |text: &str| {
+        text.strip_prefix('v').is_some_and(|rest| rest.starts_with(|it: char| it.is_ascii_digit()))
+    };
+    let after_version = place.split_once('.').filter(|(version, _)| is_version(version));
+    let is_in_group =
+        names_group(place, info) || after_version.is_some_and(|(_, it)| names_group(it, info));
+    let mut names = [&info.kind, &info.id.plural, &info.singular].into_iter();
+    is_in_group
+        && (names.any(|name| fits_pattern(word, name))
+            || info.short_names.iter().any(|short| short.eq_ignore_ascii_case(word)))
 }
 
 fn admits(patterns: &Option<Vec<String>>, name: &str) -> bool {
-    patterns.as_ref().is_none_or(|patterns| {
-        patterns.iter().any(|pattern| fits(pattern.as_bytes(), name.as_bytes()))
-    })
-}
-
-/// `*` stands for any text, and case does not matter.
-fn fits(pattern: &[u8], mut name: &[u8]) -> bool {
-    let mut parts = pattern.split(|&byte| byte == b'*');
-    let (first, last) = (parts.next().unwrap_or_default(), parts.next_back());
-    match name.split_at_checked(first.len()) {
-        Some((start, rest)) if start.eq_ignore_ascii_case(first) => name = rest,
-        _ => return false,
-    }
-    let Some(last) = last else { return name.is_empty() };
-    for part in parts.filter(|part| !part.is_empty()) {
-        let Some(at) =
-            name.windows(part.len()).position(|window| window.eq_ignore_ascii_case(part))
-        else {
-            return false;
-        };
-        name = &name[at + part.len()..];
-    }
-    name.len().checked_sub(last.len()).is_some_and(|at| name[at..].eq_ignore_ascii_case(last))
+    patterns.as_ref().is_none_or(|list| list.iter().any(|pattern| fits_pattern(pattern, name)))
 }
 
 #[cfg(test)]
@@ -115,17 +109,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_slip_in_a_usual_kind_is_refused() {
-        for (text, meant) in [
-            ("kinds: [Pod, Deploymnet]", Some("Deployment")),
-            ("kinds: [secerts]", Some("Secret")),
-            ("kinds: [Deployment, deployments, 'Secret*', SealedSecret, Pool]", None),
-            ("{kinds: [XService], groups: [example.com]}", None),
-        ] {
-            let refusal = crate::yaml::settings::<Match>(text).unwrap().check().err();
-            let advice =
-                refusal.map(|error| error.to_string().split('`').nth(5).unwrap().to_owned());
-            assert_eq!(advice.as_deref(), meant, "{text}");
+    fn a_kind_is_read_as_kubectl_reads_it() {
+        let deployments = ResourceInfo::usual("apps", "v1", "Deployment");
+        for name in
+            "Deployment deployments deploy deploy.apps deployments.v1.apps *.apps".split(' ')
+        {
+            assert!(names_kind(name, &deployments), "{name}");
+        }
+        for name in ["Deploymnet", "deployments.batch", "po"] {
+            assert!(!names_kind(name, &deployments), "{name}");
         }
     }
 
@@ -145,7 +137,7 @@ mod tests {
             let matching: Match = crate::yaml::settings(text).unwrap();
             assert_eq!(
                 matching.covers_member("prod-eu-1")
-                    && matching.covers_type("", &["Secret", "secrets"], wanted),
+                    && matching.covers_type(&ResourceInfo::usual("", "v1", "Secret"), wanted),
                 covered,
                 "{text}"
             );

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::chain::{Chain, Link};
+use super::tally::Export;
+use crate::resource::ResourceInfo;
+use crate::sandbox::wit::Member;
 use crate::sandbox::wit::gate::{Binding, Hold, Placement, Timing};
-use crate::sandbox::wit::{Header, Member};
 use crate::sandbox::{CallError, Gate};
 
 /// Reasons go into conditions, several at a time.
@@ -40,14 +42,9 @@ pub enum Answer {
 }
 
 impl Chain {
-    pub fn predicates(&self, template: &Header, plural: &str) -> Predicates {
+    pub fn predicates(&self, info: &ResourceInfo, namespace: &str) -> Predicates {
         let applies = |link: &&Arc<Link<Gate>>| {
-            link.matching.covers_namespace(&template.namespace)
-                && link.matching.covers_type(
-                    &template.group,
-                    &[&template.kind, plural],
-                    &link.wanted,
-                )
+            link.matching().covers_namespace(namespace) && link.covers_type(info)
         };
         Predicates(self.gates.iter().filter(applies).cloned().collect())
     }
@@ -61,7 +58,7 @@ impl Predicates {
     pub async fn may_sync(&self, binding: &Binding, now: u64) -> Vec<Verdict> {
         let question =
             |gate, _| async move { Ok(timed(Gate::may_sync(gate, binding, now).await?, now)) };
-        self.ask(None, question).await
+        self.ask(Export::MaySync, None, question).await
     }
 
     pub async fn may_place(&self, binding: &Binding, member: &Member) -> Vec<Verdict> {
@@ -71,7 +68,7 @@ impl Predicates {
                 Placement::Refuse(reason) => (Answer::Refuse { evicts }, reason),
             })
         };
-        self.ask(Some(member), question).await
+        self.ask(Export::MayPlace, Some(member), question).await
     }
 
     pub async fn may_write(
@@ -84,12 +81,13 @@ impl Predicates {
         let question = |gate, _| async move {
             Ok(timed(Gate::may_write(gate, binding, member, placed, now).await?, now))
         };
-        self.ask(Some(member), question).await
+        self.ask(Export::Last, Some(member), question).await
     }
 
     /// `question` is given a plugin, and whether it may evict.
     async fn ask<'a, F>(
         &'a self,
+        export: Export,
         member: Option<&Member>,
         question: impl Fn(&'a Gate, bool) -> F,
     ) -> Vec<Verdict>
@@ -99,12 +97,14 @@ impl Predicates {
         let mut verdicts = Vec::with_capacity(self.0.len());
         for link in &self.0 {
             let (answer, reason) = match &link.plugin {
-                _ if member.is_some_and(|member| !link.matching.covers_member(&member.name)) => {
+                _ if member.is_some_and(|member| !link.matching().covers_member(&member.name)) => {
                     (Answer::Proceed, "it does not match this member".into())
                 }
-                Ok(gate) => question(gate, link.evicts)
-                    .await
-                    .unwrap_or_else(|error| (Answer::Failed, error.to_string())),
+                Ok(gate) => {
+                    let answer = question(gate, link.evicts).await;
+                    link.tally.note(export, answer.is_ok());
+                    answer.unwrap_or_else(|error| (Answer::Failed, error.to_string()))
+                }
                 Err(cause) => (Answer::Failed, format!("it cannot run: {cause}")),
             };
             verdicts.push(Verdict { plugin: link.name.clone(), reason: shortened(reason), answer });

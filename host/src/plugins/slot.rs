@@ -11,8 +11,9 @@ use bytes::Bytes;
 
 use super::chain::{Link, Links};
 use super::last_good::Version;
-use super::source::{Configured, Origin};
-use super::{Direction, Plugins, Purpose, Spec, built_in};
+use super::requirements::{Requirements, Unmatched};
+use super::source::{Configured, Loss, Origin};
+use super::{Direction, Plugins, Purpose, Spec, Targets, built_in};
 use crate::files::Stamp;
 use crate::sandbox::wit::lifecycle::Manifest;
 use crate::sandbox::{self, Backend, Filter, Gate, LoadError, Setup, Stats, World};
@@ -30,6 +31,10 @@ pub struct Slot {
     /// Why what is in place is not what runs.
     pub problem: Option<String>,
     pub stats: Arc<Stats>,
+    /// What its versions were found to need of the fleet, each with what was lacking.
+    pub checks: Vec<(Requirements, Option<Unmatched>)>,
+    /// What the last good version was last told of the running one's calls.
+    pub works: Option<bool>,
 }
 
 #[derive(Clone, Default)]
@@ -51,9 +56,20 @@ pub struct Loaded {
     /// False for a sound plugin that this host has no use for.
     pub in_use: bool,
     pub links: Links,
+    /// None for a plugin that is not in use, and for storage.
+    requirements: Option<Requirements>,
 }
 
 impl Slot {
+    /// Whether the fleet has come to have what it lacked, or has lost what it needs.
+    pub fn is_outdated(&self, targets: &Targets) -> bool {
+        self.checks.iter().any(|(needs, lacking)| needs.check(targets).err() != *lacking)
+    }
+
+    pub fn is_too_early(&self) -> bool {
+        self.checks.iter().any(|(_, lacking)| *lacking == Some(Unmatched::TooEarly))
+    }
+
     pub fn links(&self) -> Links {
         match &self.state {
             State::Blocking(links) => links.clone(),
@@ -70,6 +86,18 @@ struct Attempt<'a> {
     /// A plugin keeps its world, or a wrong file could take a filter out of the chain. Set once it is known.
     world: Option<World>,
     may_pass: bool,
+    /// The last good version, if the fleet had all that it names.
+    matched: Option<Version>,
+    checks: Vec<(Requirements, Option<Unmatched>)>,
+}
+
+impl Attempt<'_> {
+    fn check(&mut self, needs: &Requirements, targets: &Targets) -> Result<(), Unmatched> {
+        let outcome = needs.check(targets);
+        let were_met = needs.were_met || outcome.is_ok();
+        self.checks.push((Requirements { were_met, ..needs.clone() }, outcome.clone().err()));
+        outcome
+    }
 }
 
 impl Plugins {
@@ -78,18 +106,34 @@ impl Plugins {
         // Taken before the files are read, so that a change in between is not missed.
         let mut stamps = self.sources.stamps(name, &[]);
         let last_good = self.last_good.version(name);
-        let had_settings =
-            last_good.as_ref().is_some_and(|version| !version.configured.spec.says_nothing());
-        let configured = self.sources.configuration(name, had_settings);
+        let newest = self.last_good.newest(name);
+        let had_settings = newest.as_ref().is_some_and(|it| !it.configured.spec.says_nothing());
+        let configured = match newest.as_ref().and_then(|it| self.sources.loss(name, it)) {
+            Some(Loss::Direction) => Err(anyhow!(
+                "{name}.wasm: it is an outbound filter, and without {name}.yaml it would run inbound; put that back, or remove both"
+            )),
+            Some(Loss::Files) if self.missing.contains(name) => Err(anyhow!(
+                "the end of `{name}`: its files went while the host was not running; put them back, or run `moorline confirm`"
+            )),
+            _ => self.sources.configuration(name, had_settings),
+        };
         let settings_files = configured.as_ref().map(Configured::files).unwrap_or_default();
         stamps.extend(settings_files.iter().map(|path| Some(Stamp::of(path))));
         let world = match &configured {
             _ if name == self.storage_name => Some(World::Storage),
             Ok(configured) => configured.spec.world(name),
-            Err(_) => Spec::default().world(name),
+            Err(_) => newest.map(|it| it.world).or(Spec::default().world(name)),
         };
         let world = world.or(last_good.as_ref().map(|version| version.world));
-        let mut attempt = Attempt { name, stats: &held.stats, world, may_pass: false };
+        let matched = last_good.clone().filter(|version| version.was_matched);
+        let mut attempt = Attempt {
+            name,
+            stats: &held.stats,
+            world,
+            may_pass: false,
+            matched,
+            checks: Vec::new(),
+        };
         let loaded = match &configured {
             Ok(configured) => self.load(&mut attempt, configured, last_good.as_ref()).await,
             Err(error) => Err(anyhow!("{error:#}")),
@@ -102,14 +146,15 @@ impl Plugins {
             Err(error) => {
                 let problem = text::printable(&format!("{error:#}"));
                 let state = match &held.state {
-                    State::Loaded(loaded)
-                        if attempt.world.is_none_or(|world| world == loaded.version.world) =>
-                    {
+                    State::Loaded(loaded) if self.may_keep(&mut attempt, loaded, &last_good) => {
                         held.state
                     }
                     State::Blocking(_)
-                        if held.problem.as_ref() == Some(&problem) && stamps == held.stamps =>
+                        if held.problem.as_ref() == Some(&problem)
+                            && stamps == held.stamps
+                            && !held.is_outdated(&self.targets) =>
                     {
+                        attempt.checks = held.checks;
                         held.state
                     }
                     _ => self.fall_back(&mut attempt, configured.ok(), last_good, &problem).await,
@@ -117,7 +162,16 @@ impl Plugins {
                 (state, Some(problem))
             }
         };
-        Slot { stamps, settings_files, state, world: attempt.world, problem, stats: held.stats }
+        let Attempt { world, checks, .. } = attempt;
+        let stats = held.stats;
+        Slot { stamps, settings_files, state, world, problem, stats, checks, works: None }
+    }
+
+    /// Whether what runs can go on in place of a version that was refused.
+    fn may_keep(&self, attempt: &mut Attempt, running: &Loaded, good: &Option<Version>) -> bool {
+        attempt.world.is_none_or(|world| world == running.version.world)
+            && good.as_ref().is_none_or(|good| good.is_same(&running.version))
+            && running.requirements.iter().all(|it| attempt.check(it, &self.targets).is_ok())
     }
 
     async fn load(
@@ -192,6 +246,8 @@ impl Plugins {
     ) -> State {
         let name = attempt.name;
         let mut candidates = Vec::new();
+        let is_lost = self.missing.contains(name);
+        let last_spec = last_good.as_ref().filter(|_| is_lost).map(|it| it.configured.spec.clone());
         if let Some(version) = last_good.filter(|version| attempt.world == Some(version.world))
             && let Ok(wasm) = self.last_good.code(name, &version).await
         {
@@ -216,11 +272,12 @@ impl Plugins {
         if is_stray {
             return State::Refused;
         }
-        self.block(name, attempt.world, configured.map(|configured| configured.spec), problem)
+        self.block(attempt, configured.map(|configured| configured.spec).or(last_spec), problem)
     }
 
     /// Stands in wherever the plugin might have run. `spec` is none if it cannot be read.
-    fn block(&self, name: &str, world: Option<World>, spec: Option<Spec>, problem: &str) -> State {
+    fn block(&self, attempt: &mut Attempt, spec: Option<Spec>, problem: &str) -> State {
+        let Attempt { name, world, .. } = *attempt;
         let may_be = |other| match (world, &spec) {
             (Some(world), _) => world == other,
             (None, spec) => spec.as_ref().is_none_or(|spec| spec.suits(other)),
@@ -236,9 +293,17 @@ impl Plugins {
                 .then(|| vec![Direction::Inbound, Direction::Outbound]);
             spec
         });
+        let checked = attempt.checks.first().filter(|(_, lacking)| lacking.is_some());
+        let needs = checked.map(|(needs, _)| needs.clone());
+        let needs = needs.unwrap_or_else(|| Requirements::new(name, &spec, Vec::new()));
+        // Noted, so that the block narrows once the fleet has what it names.
+        attempt.check(&needs, &self.targets).ok();
+        let blocked = needs.widened(&self.targets);
+        let cause = || problem.to_owned();
         State::Blocking(Links {
-            filter: is_filter.then(|| Link::broken(name, &spec, problem)),
-            gate: is_gate.then(|| Link::broken(name, &spec, problem)),
+            filter: is_filter
+                .then(|| Link::new(name, &spec, blocked.clone(), String::new(), Err(cause()))),
+            gate: is_gate.then(|| Link::new(name, &spec, blocked, String::new(), Err(cause()))),
         })
     }
 
@@ -267,20 +332,26 @@ impl Plugins {
             attempt.may_pass |= matches!(error, LoadError::Start(_));
             anyhow!("{error}")
         };
-        let (spec, mut links) = (&configured.spec, Links::default());
+        let spec = &configured.spec;
+        let were_met = attempt.matched.as_ref().is_some_and(|it| it.has_spec_of(&configured));
+        let needs = |manifest: &Manifest| {
+            let mut needs = Requirements::new(name, spec, manifest.matches.clone());
+            needs.were_met = were_met;
+            needs
+        };
+        let mut links = Links::default();
         let (manifest, in_use) = match found {
             World::Transform => {
                 let filter = Filter::start(compiled, setup).await.map_err(judge)?;
                 let manifest = filter.manifest().clone();
-                links.filter =
-                    Some(Link::new(name, spec, manifest.matches.clone(), inputs, Ok(filter)));
+                links.filter = Some(Link::new(name, spec, needs(&manifest), inputs, Ok(filter)));
                 (manifest, true)
             }
             World::Predicate => {
                 let gate = Gate::start(compiled, setup).await.map_err(judge)?;
                 let (manifest, in_use) = (gate.manifest().clone(), self.purpose != Purpose::Mirror);
-                links.gate = in_use
-                    .then(|| Link::new(name, spec, manifest.matches.clone(), inputs, Ok(gate)));
+                links.gate =
+                    in_use.then(|| Link::new(name, spec, needs(&manifest), inputs, Ok(gate)));
                 (manifest, in_use)
             }
             World::Storage if name == self.storage_name => {
@@ -290,11 +361,18 @@ impl Plugins {
             }
             World::Storage => (compiled.describe(name).await.map_err(judge)?, false),
         };
+        let mut requirements = (in_use && found != World::Storage).then(|| needs(&manifest));
+        if let Some(needs) = &mut requirements {
+            attempt.check(needs, &self.targets)?;
+            needs.were_met = true;
+        }
+        let was_matched = were_met || requirements.is_some();
         Ok(Arc::new(Loaded {
-            version: Version { world: found, origin, digest, configured },
+            version: Version { world: found, origin, digest, configured, was_matched },
             manifest,
             in_use,
             links,
+            requirements,
         }))
     }
 

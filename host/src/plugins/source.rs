@@ -9,13 +9,22 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{BUILT_IN, Spec, built_in, settings};
+use super::last_good::Version;
+use super::{BUILT_IN, Direction, Spec, built_in, settings};
 use crate::config::Config;
-use crate::files::{Stamp, require_regular};
-use crate::sandbox::{LARGEST_COMPONENT, LoadError};
+use crate::files::{Stamp, Writers, git, require_regular};
+use crate::sandbox::{LARGEST_COMPONENT, LoadError, World};
 use crate::text;
 
 const MOST_PLUGINS: usize = 256;
+const EXTENSIONS: [&str; 3] = ["wasm", "yaml", "yml"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Loss {
+    Files,
+    /// Only an outbound filter's configuration, without which it would run inbound.
+    Direction,
+}
 
 pub struct Sources {
     pub folder: Option<PathBuf>,
@@ -76,7 +85,7 @@ impl Sources {
 
     /// The stamps of the plugin's own files, and then of `more`.
     pub fn stamps(&self, name: &str, more: &[PathBuf]) -> Vec<Option<Stamp>> {
-        let own = ["wasm", "yaml", "yml"].map(|extension| self.file(name, extension));
+        let own = EXTENSIONS.map(|extension| self.file(name, extension));
         own.iter()
             .map(Option::as_ref)
             .chain(more.iter().map(Some))
@@ -102,21 +111,49 @@ impl Sources {
             };
             return Ok(self.configured.get(name).map(entry).unwrap_or_default());
         };
+        let spec = require_regular(&path).and_then(|()| Spec::read_unless_empty(&path, name));
+        let spec = spec.with_context(|| path.display().to_string())?;
         // That is what a failed save leaves, and the defaults might let through what the settings hid.
-        if had_settings && path.metadata().is_ok_and(|file| file.len() == 0) {
-            bail!(
-                "{}: it is empty; fill it again, or remove it to have the defaults",
-                path.display()
-            );
+        ensure!(
+            spec.is_some() || !had_settings,
+            "{}: it is empty; fill it again, or write {{}} in it to have the defaults",
+            path.display()
+        );
+        Ok(Configured {
+            spec: spec.unwrap_or_default(),
+            base: self.folder.clone().unwrap_or_default(),
+            place: Some(path.display().to_string()),
+        })
+    }
+
+    /// What has gone of the files that a filter or predicate last ran from, if it would now end, or run as another.
+    pub fn loss(&self, name: &str, version: &Version) -> Option<Loss> {
+        let present = self.configuration(name, false).ok()?;
+        if version.world == World::Storage || present.spec.enabled == Some(false) {
+            return None;
         }
-        require_regular(&path)
-            .and_then(|()| Spec::read(&path, name))
-            .with_context(|| path.display().to_string())
-            .map(|spec| Configured {
-                spec,
-                base: self.folder.clone().unwrap_or_default(),
-                place: Some(path.display().to_string()),
-            })
+        let has_code = self.file(name, "wasm").is_some();
+        if version.configured.place.is_some() && present.place.is_none() {
+            let is_outbound = version.configured.spec.matching.goes(Direction::Outbound);
+            return Some(if has_code && is_outbound { Loss::Direction } else { Loss::Files });
+        }
+        // With a configuration and no code, it is refused like any other broken plugin.
+        let is_refused = present.place.is_some() && built_in(name).is_none();
+        let lacks_code = matches!(version.origin, Origin::File(_)) && !has_code;
+        (lacks_code && !is_refused && present.spec.source.is_none()).then_some(Loss::Files)
+    }
+
+    /// What git or rsync is doing to the folder.
+    pub fn operation(&self, writers: &Writers) -> Option<String> {
+        let folder = self.folder.as_ref()?.canonicalize().ok()?;
+        let mut paths = fs::read_dir(&folder).ok()?.flatten().map(|entry| entry.path());
+        let transfer = |path: PathBuf| writers.transfer(&path, |it| plugin_name(it).is_some());
+        git::operation_around(&folder).or_else(|| paths.find_map(transfer))
+    }
+
+    pub fn is_being_written(&self, name: &str, writers: &Writers) -> bool {
+        let files = EXTENSIONS.iter().filter_map(|extension| self.file(name, extension));
+        files.filter_map(|file| file.canonicalize().ok()).any(|it| writers.is_open_for_writing(&it))
     }
 
     pub fn origin(&self, name: &str, configured: &Configured) -> Result<Origin> {
@@ -183,9 +220,9 @@ pub fn read_component(path: &Path) -> Result<Bytes> {
     Ok(wasm.into())
 }
 
-pub fn plugin_name(path: &Path) -> Option<String> {
+fn plugin_name(path: &Path) -> Option<String> {
     let name = path.file_stem()?.to_str().filter(|name| !name.starts_with('.'))?;
-    matches!(path.extension()?.to_str()?, "wasm" | "yaml" | "yml").then(|| name.to_owned())
+    EXTENSIONS.contains(&path.extension()?.to_str()?).then(|| name.to_owned())
 }
 
 fn names_in(folder: &Path) -> io::Result<BTreeSet<String>> {

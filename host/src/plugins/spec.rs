@@ -27,7 +27,7 @@ pub struct Spec {
     pub order: Option<i32>,
     /// Lets a predicate's refusal take a binding off a member that it is already on.
     pub evict: bool,
-    #[serde(rename = "match")]
+    #[serde(rename = "match", deserialize_with = "written_match")]
     pub matching: Match,
     pub settings: Map<String, Value>,
     pub limits: LimitsSpec,
@@ -43,6 +43,12 @@ pub struct LimitsSpec {
     log_lines: Option<u32>,
 }
 
+/// With its last line commented out, it would make an outbound filter an inbound one.
+fn written_match<'de, D: serde::Deserializer<'de>>(reader: D) -> Result<Match, D::Error> {
+    let matching = Option::deserialize(reader)?;
+    matching.ok_or_else(|| serde::de::Error::custom("`match` is empty; fill it, or leave it out"))
+}
+
 // Settings may hold secrets.
 impl std::fmt::Debug for Spec {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -53,8 +59,12 @@ impl std::fmt::Debug for Spec {
 impl Spec {
     /// Reads the file of the plugin called `name`.
     pub fn read(path: &Path, name: &str) -> Result<Self> {
-        let spec: Self = yaml::settings(&yaml::read(path)?)?;
-        spec.check(name)?;
+        Ok(Self::read_unless_empty(path, name)?.unwrap_or_default())
+    }
+
+    pub(super) fn read_unless_empty(path: &Path, name: &str) -> Result<Option<Self>> {
+        let spec: Option<Self> = yaml::document(&yaml::read(path)?)?;
+        spec.iter().try_for_each(|spec| spec.check(name))?;
         Ok(spec)
     }
 
@@ -207,6 +217,8 @@ mod tests {
             ("a", "setings: {}", "setings"),
             ("a", "match: {kind: [Pod]}", "kind"),
             ("a", "match: {namespaces: []}", "match.namespaces"),
+            ("a", "match:\n  members:\n  # - east", "match.members"),
+            ("a", "match:\n  # directions: [outbound]", "`match` is empty"),
             ("a", "limits: {memory: lots}", "`lots` is not a size"),
             ("a", "grants: {sql: [../mirror]}", "../mirror"),
             ("a", "grants: {http: ['*']}", "HTTP grant"),

@@ -47,6 +47,11 @@ pub(super) fn info() -> ResourceInfo {
 }
 
 impl Status {
+    /// Whether what is in place is not what runs.
+    pub fn is_refused(&self) -> bool {
+        ["Refused", "Blocking", "LastGood"].contains(&self.state.as_str())
+    }
+
     pub(super) fn of(name: &str, slot: &Slot) -> Self {
         let state = match &slot.state {
             State::Disabled => "Disabled",

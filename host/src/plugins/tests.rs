@@ -54,7 +54,7 @@ async fn predicates_answer_in_order_for_what_they_match() {
     ])
     .await;
     let (binding, east) = (binding(), frozen("east"));
-    let predicates = chain.predicates(&binding.template, "deployments");
+    let predicates = chain.predicates(&deployments(), "shop");
     let (go, hold) = (|| Answer::Proceed, || Answer::Hold { ask_again_at: None });
     let refuse = |evicts| Answer::Refuse { evicts };
     for (verdicts, [b, scheduled, a]) in [
@@ -65,9 +65,8 @@ async fn predicates_answer_in_order_for_what_they_match() {
     ] {
         assert_eq!(answers(&verdicts), [("b", b), ("scheduled", scheduled), ("a", a)]);
     }
-    let secret =
-        Header { kind: "Secret".into(), namespace: "other".into(), ..binding.template.clone() };
-    let verdicts = chain.predicates(&secret, "secrets").may_sync(&binding, 0).await;
+    let secrets = ResourceInfo::usual("", "v1", "Secret");
+    let verdicts = chain.predicates(&secrets, "other").may_sync(&binding, 0).await;
     assert_eq!(answers(&verdicts), [("scheduled", hold()), ("c", hold())]);
 }
 
@@ -89,7 +88,7 @@ async fn only_a_filter_that_says_outbound_sees_what_is_sent() {
 #[tokio::test(flavor = "multi_thread")]
 async fn settings_under_nearly_a_built_in_name_point_to_it() {
     let (chain, binding) = (load(&[UNSCHEDULED, ("staged-rolout.yaml", b"{}")]).await, binding());
-    let verdicts = chain.predicates(&binding.template, "deployments").may_sync(&binding, 0).await;
+    let verdicts = chain.predicates(&deployments(), "shop").may_sync(&binding, 0).await;
     let reason = &verdicts[0].reason;
     assert!(reason.contains("did you mean the built-in `staged-rollout`?"), "{reason}");
 }
@@ -117,8 +116,7 @@ async fn what_cannot_run_holds_wherever_it_might_have_run() {
         ("cel.yaml", "settings: {mayWrit: 'true'}", true, false),
     ] {
         let (chain, binding) = (load(&[UNSCHEDULED, (file, content.as_bytes())]).await, binding());
-        let verdicts =
-            chain.predicates(&binding.template, "deployments").may_sync(&binding, 0).await;
+        let verdicts = chain.predicates(&deployments(), "shop").may_sync(&binding, 0).await;
         let failed =
             verdicts.iter().any(|it| it.answer == Answer::Failed && it.reason.contains(file));
         let sent = chain.outbound(&frozen("east"), &deployments()).apply(&mut deployment()).await;

@@ -5,12 +5,14 @@
 //! - An object that is as it was last applied is not written, whether or not the host has restarted since.
 //! - An object without this hub's label is neither changed nor deleted, unless its Work says `Overwrite`.
 //! - An object is written only after what it needs is in place.
+//! - Nothing is written before the member has been listed, or over a later revision than the Work's.
 //! - Writes of one version of one object back off, be they failures or repairs.
 
 mod live;
 mod ownership;
 mod pace;
 mod request;
+mod survey;
 mod sweep;
 mod write;
 
@@ -23,15 +25,17 @@ use parking_lot::Mutex;
 use tokio::sync::RwLock;
 use tokio::time::Instant;
 
-pub use self::live::fields_digest;
-use self::live::{Live, Watches};
+pub use self::live::Live;
+use self::live::Watches;
 pub use self::ownership::{is_ours, our_entry};
 use self::pace::Pace;
 pub use self::request::Objects;
+pub use self::survey::list_copies;
 pub use self::sweep::{why_disowned, why_kept};
-pub use self::write::{Prepared, conceal, prepare};
+pub use self::write::{Prepared, prepare};
 
 use super::binding::Template;
+use super::books::Type;
 use super::queue::Queue;
 use super::snapshot::{Presence, Snapshot};
 use super::work::{APPLIED, LastApplied, ManifestStatus, Work, WorkStatus};
@@ -52,6 +56,8 @@ pub enum Task {
     Apply(Id),
     /// Withdraws what is to leave a namespace, or with an empty one the cluster's scope.
     Sweep(String),
+    /// Lists our objects of one type, for the inventory.
+    Survey(Type),
 }
 
 pub struct Applier {
@@ -86,9 +92,11 @@ impl Applier {
         connection: &Connection,
         discovery: Discovery,
     ) -> Self {
-        let queue = Arc::new(Queue::new(
-            |task| matches!(task, Task::Apply(id) if is_namespace(id) || is_crd(id)),
-        ));
+        let queue = Arc::new(Queue::new(|task| match task {
+            Task::Apply(id) => is_namespace(id) || is_crd(id),
+            Task::Sweep(_) => false,
+            Task::Survey(_) => true,
+        }));
         let client = connection.separate_client();
         Self {
             engine: teardown::Cluster::new(
@@ -128,6 +136,7 @@ impl Applier {
         let work = async |task| match task {
             Task::Apply(id) => self.keep_in_line(&id).await,
             Task::Sweep(namespace) => self.sweep(&namespace).await,
+            Task::Survey(key) => self.survey(key).await,
         };
         tokio::join!(look_at_all, self.queue.drive(CONCURRENT_OBJECTS, &work));
     }
@@ -230,8 +239,11 @@ impl Applier {
                 "it is being deleted in the member, and is made anew once it has gone".into(),
             ));
         }
+        if work.is_adopted() && live.as_ref().is_some_and(|live| live.digest == *digest) {
+            return Ok("Adopted");
+        }
         if let (Some(live), Some(last)) = (&live, last.as_mut())
-            && (&live.digest, &last.digest, &live.fields) == (digest, digest, &last.fields)
+            && live.is_in_line(work, last)
         {
             last.dependencies.clone_from(&work.spec.dependencies);
             return Ok("AppliedSuccessful");
@@ -241,21 +253,8 @@ impl Applier {
                 "it differs from its Work, but dispatching is suspended".into(),
             ));
         }
-        // Records from a backup are behind the member, which must not be rolled back for want of a pass.
-        let has_other_version =
-            live.as_ref().is_some_and(|live| !live.digest.is_empty() && live.digest != *digest);
-        let is_current = || {
-            let stored = self.shared.binder.books.works.get(&work.name());
-            stored.is_some_and(|stored| stored.spec == work.spec)
-        };
-        if has_other_version
-            && last.as_ref().is_some_and(|last| last.digest == *digest)
-            && !(self.is_decided(std::iter::once(id.clone())) && is_current())
-        {
-            return Err(waiting("Undecided")(
-                "the member has another version, which stays until the hub has been read".into(),
-            ));
-        }
+        self.check_inventory(work, live.as_ref().map_or(0, |live| live.revision))
+            .map_err(waiting("Undecided"))?;
         if live.as_ref().is_none_or(|live| live.digest != *digest) {
             work.needs()
                 .try_for_each(|need| self.is_in_place(&need, snapshot))
@@ -295,14 +294,7 @@ impl Applier {
         let work = self.shared.binder.books.index().work(&id, &self.member).cloned();
         match (work, snapshot.template(&id)) {
             (Some(work), _) if work.is_in_place() => Ok(()),
-            (_, Presence::Absent) if !is_namespace(&id) => {
-                match self.shared.hub.report().borrow().problems.first() {
-                    Some(problem) => Err(format!(
-                        "it needs {id}, which may be in what cannot be read: {problem}"
-                    )),
-                    None => Ok(()),
-                }
-            }
+            (_, Presence::Absent) if !is_namespace(&id) => Ok(()),
             (None, Presence::Unknown(why)) => Err(format!("it needs {id}: {why}")),
             _ => Err(format!("it needs {id}, which is not in the member yet")),
         }
@@ -341,7 +333,7 @@ impl Drop for Applier {
     }
 }
 
-fn status_of(
+pub fn status_of(
     work: &Work,
     verdict: Verdict,
     live: Option<&Live>,

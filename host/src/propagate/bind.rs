@@ -3,37 +3,43 @@
 //! A pass reads a snapshot and writes only to the books. It keeps nothing for the next one, so every question is asked
 //! afresh whenever anything has changed.
 
+mod adopt;
 mod draft;
 mod gates;
+mod handover;
 mod leave;
 mod place;
 mod release;
 mod render;
 mod status;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::StreamExt;
 use moorline_rules::policy::{Policy, choose};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use self::gates::Gates;
 pub use self::gates::{Asked, Question};
+use self::handover::Readiness;
 pub use self::release::SUSPENDED;
+use self::render::Renderings;
 pub use self::status::{FULLY_APPLIED, SCHEDULED};
 use super::binding::{self, Binding, BindingSpec};
 use super::books::{Books, Known};
+use super::inventory::{Copy, Inventory};
 use super::members::Standing;
 use super::snapshot::{Presence, Snapshot};
-use super::withdrawals::Withdrawals;
+use super::unverified::Unverified;
 use super::work::Work;
 use super::{is_namespace, names};
 use crate::condition::Fault;
+use crate::deletion_guard::{self, DeletionGuard, Scope, Verdict};
 use crate::hub::records::HUB_LABEL;
 use crate::hub::{Hub, Id, WriteError};
 use crate::vault::Vault;
@@ -43,7 +49,12 @@ const SKIP_COPYING: &str = "namespace.karmada.io/skip-auto-propagation";
 
 pub struct Binder {
     pub books: Books,
-    pub withdrawals: Mutex<Withdrawals>,
+    pub guard: Arc<DeletionGuard>,
+    /// Locked before the books' index.
+    pub inventory: Mutex<Inventory>,
+    pub unverified: Unverified,
+    /// The time since the Unix epoch.
+    pub clock: fn() -> Duration,
     pub vault: Vault,
     pub hub_id: String,
     /// The hub's identity, which unlike its id cannot be configured.
@@ -87,12 +98,17 @@ struct Pass<'a> {
     changes: Vec<Change>,
     /// The members that the template is to leave, where that has not begun.
     leaving: Vec<String>,
+    /// Where the guard has been asked about it.
+    requested: Vec<Scope>,
+    readiness: OnceLock<Readiness>,
+    /// For the Works that get a new version.
+    revision: u64,
     outcome: Outcome,
 }
 
 enum Change {
     Put(Box<Work>),
-    /// Its member has been removed, and keeps the object.
+    /// Its member has been removed, or stays under another name. The object stays too.
     Forget(Arc<Work>),
 }
 
@@ -107,9 +123,64 @@ struct Subject<'a> {
 }
 
 impl Binder {
+    pub fn new(
+        books: Books,
+        guard: DeletionGuard,
+        vault: Vault,
+        hub_id: String,
+        origin: String,
+    ) -> Self {
+        Self {
+            books,
+            guard: Arc::new(guard),
+            inventory: Mutex::default(),
+            unverified: Unverified::default(),
+            clock: deletion_guard::now,
+            vault,
+            hub_id,
+            origin,
+            copies_namespaces: false,
+            hub: None,
+            ignores_holds: false,
+        }
+    }
+
+    /// Do not hold it across an `await`.
+    pub fn inventory(&self) -> MutexGuard<'_, Inventory> {
+        let epoch = self.books.works.lists();
+        let mut inventory = self.inventory.lock();
+        inventory.enter_epoch(epoch);
+        inventory
+    }
+
+    /// Takes in a member's list of the type of `example`. Returns the templates of that type that have a Work there.
+    pub fn note_copies(
+        &self,
+        member: &str,
+        example: &Id,
+        listed: Result<Vec<Copy>, String>,
+    ) -> Vec<Id> {
+        let mut inventory = self.inventory();
+        let index = self.books.index();
+        let works = index.works.get(member).into_iter().flatten();
+        let works = works.filter(|(id, _)| id.kind == example.kind && id.group == example.group);
+        self.books.templates().extend(inventory.note(member, example, listed, works.clone()));
+        works.map(|(id, _)| id.clone()).collect()
+    }
+
+    /// What the guard measures a scope's removals against.
+    pub fn population(&self, scope: &Scope) -> usize {
+        if let Scope::Withdrawal(member) = scope { self.books.index().staying(member) } else { 0 }
+    }
+
     pub async fn pass(&self, snapshot: &Snapshot, id: &Id) -> Outcome {
+        self.unverified.begin(&self.guard, &self.books);
         let Known { binding, works, needed_by } = self.books.index().known(id);
+        let latest = works.values().map(|work| work.revision()).max();
         let mut pass = Pass {
+            revision: revision_after(latest.unwrap_or_default(), (self.clock)()),
+            requested: Vec::new(),
+            readiness: OnceLock::new(),
             binder: self,
             snapshot,
             id,
@@ -129,15 +200,11 @@ impl Binder {
         Outcome { held, leaving, ..outcome }
     }
 
-    /// The digest of a Secret is keyed, since it is shown in places that its values are not.
-    fn digest(&self, id: &Id, content: &Value) -> String {
+    /// The digest of what `is_secret` is keyed, since it is shown in places that its values are not.
+    fn digest(&self, content: &Value, is_secret: bool) -> String {
         use sha2::{Digest, Sha256};
         let text = content.to_string();
-        if id.is_secret() {
-            self.vault.digest(&text)
-        } else {
-            hex::encode(&Sha256::digest(text)[..16])
-        }
+        if is_secret { self.vault.digest(&text) } else { hex::encode(&Sha256::digest(text)[..16]) }
     }
 
     async fn carry_out(&self, change: Change) -> Result<Option<Arc<Work>>, WriteError> {
@@ -186,6 +253,11 @@ impl<'a> Pass<'a> {
         }) {
             return Ok(());
         }
+        if !self.are_members_read(subject.as_ref())
+            || self.adopt(subject.as_ref(), stored.as_deref()).await?
+        {
+            return Ok(());
+        }
         match subject {
             Some(subject) => self.bind(subject, stored).await,
             None => self.unbind(stored).await,
@@ -194,11 +266,26 @@ impl<'a> Pass<'a> {
 
     /// An absence that is in doubt must settle anew.
     fn stand_still(&mut self, why: &str) -> Result<(), WriteError> {
-        self.binder.withdrawals.lock().keep_only(self.id, &[]);
+        self.cancel_requests(&BTreeSet::new());
         if !why.is_empty() && (!self.works.is_empty() || !self.needed_by.is_empty()) {
             self.outcome.waiting.push(format!("it stays as it is: {why}"));
         }
         Ok(())
+    }
+
+    /// Takes back from the guard what this pass has not asked again. A withdrawal that has been judged stays for as long as
+    /// its Work does, unless its member is `staying`.
+    fn cancel_requests(&self, staying: &BTreeSet<&String>) {
+        let is_due = |member: &String| {
+            !staying.contains(member)
+                && self.works.get(member).is_some_and(|work| !work.spec.withdrawing)
+        };
+        self.binder.unverified.retain(&self.binder.guard, self.id, is_due);
+        self.binder.guard.state().retain_for(self.id, |scope, verdict| match scope {
+            _ if self.requested.contains(scope) => true,
+            Scope::Withdrawal(member) => *verdict != Verdict::Settling && is_due(member),
+            _ => false,
+        });
     }
 
     /// None if the template is to be nowhere.
@@ -258,6 +345,7 @@ impl<'a> Pass<'a> {
             Some(fault) => Some(Err(fault)),
             None => self.place(&mut draft).await,
         };
+        self.note_takers(&mut draft);
         let (records, status) = (self.binder.books.bindings_of(self.id), draft.status.clone());
         let stored = match stored {
             Some(stored) if (&stored.metadata, &stored.spec) == (&draft.metadata, &draft.spec) => {
@@ -269,13 +357,16 @@ impl<'a> Pass<'a> {
         let mut binding = Binding { status, ..Binding::clone(&stored) };
         status::note_scheduling(&mut binding, scheduling.as_ref());
 
-        let renderings = self.render_all(&subject, &pruned, &binding.spec).await;
+        let renderings = self.render_all(&subject, &pruned, &binding).await;
+        let staying = renderings.keys().collect();
         binding.status.aggregated_status = self.member_statuses(&renderings);
         let hold = self.release_all(&subject, &binding, &renderings, hold).await;
         if hold.is_none() {
-            self.leave_all(&binding, &renderings.keys().collect()).await;
+            self.leave_all(&binding, &renderings).await;
         }
+        self.cancel_requests(&staying);
         self.write_works().await;
+        self.vouch(&binding, &staying);
         binding.status.aggregated_status = self.member_statuses(&renderings);
         self.outcome.template_status = self.template_status(&subject, &binding);
         self.conclude(binding, Some(&stored), scheduling.and_then(Result::err), hold).await
@@ -293,7 +384,8 @@ impl<'a> Pass<'a> {
         binding.status.aggregated_status = Vec::new();
         let ending = self.ending(&binding);
         self.gates = Gates::new(self.snapshot, &binding.spec.resource);
-        self.leave_all(&ending, &BTreeSet::new()).await;
+        self.leave_all(&ending, &Renderings::new()).await;
+        self.cancel_requests(&BTreeSet::new());
         self.write_works().await;
         self.conclude(binding, stored.as_deref(), None, None).await
     }
@@ -307,7 +399,6 @@ impl<'a> Pass<'a> {
 
     /// One member's failure does not stop the others.
     async fn write_works(&mut self) {
-        self.binder.withdrawals.lock().keep_only(self.id, &self.leaving);
         let (binder, mut writes) = (self.binder, Vec::new());
         for change in self.changes.drain(..) {
             let member = match &change {
@@ -327,6 +418,10 @@ impl<'a> Pass<'a> {
         }
     }
 
+    fn look_again_in(&mut self, delay: Duration) {
+        self.outcome.again_in = Some(self.outcome.again_in.map_or(delay, |held| held.min(delay)));
+    }
+
     fn note_failure(&mut self, member: Option<String>, error: &WriteError) {
         self.outcome.has_failed = true;
         match member {
@@ -335,4 +430,10 @@ impl<'a> Pass<'a> {
             None => self.outcome.waiting.push(format!("cannot write its binding: {error}")),
         }
     }
+}
+
+/// It follows the clock, so that it is also later than any revision that lost records have given out.
+fn revision_after(latest: u64, now: Duration) -> u64 {
+    let now = u64::try_from(now.as_millis()).unwrap_or(u64::MAX);
+    now.max(latest.saturating_add(1))
 }

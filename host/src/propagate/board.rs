@@ -12,12 +12,23 @@ pub struct Board {
     pub waiting: BTreeMap<Id, Vec<String>>,
     /// The override policies that fail on a template, each by its title and with its message.
     pub override_faults: BTreeMap<Id, Vec<(String, String)>>,
+    /// The inputs have changed, and are not yet still.
+    is_settling: bool,
     /// Counts the changes.
     pub revision: u64,
     failing: HashMap<Id, Backoff>,
 }
 
 impl Board {
+    pub fn is_settling(&self) -> bool {
+        self.is_settling
+    }
+
+    pub fn set_settling(&mut self, is_settling: bool) {
+        self.revision +=
+            u64::from(std::mem::replace(&mut self.is_settling, is_settling) != is_settling);
+    }
+
     /// Returns when the template needs another pass.
     pub fn note(&mut self, id: &Id, outcome: Outcome) -> Option<Duration> {
         let changes = [

@@ -145,6 +145,18 @@ impl Index {
         }
     }
 
+    pub fn names(&self, template: &Id) -> bool {
+        self.bindings.contains_key(template)
+            || self.spread.contains_key(template)
+            || self.needed.contains_key(template)
+    }
+
+    /// How many of a member's Works are not being withdrawn.
+    pub fn staying(&self, member: &str) -> usize {
+        let works = self.works.get(member).into_iter().flatten();
+        works.filter(|(_, work)| !work.spec.withdrawing).count()
+    }
+
     /// Every template that the books name, some more than once.
     pub fn templates(&self) -> impl Iterator<Item = &Id> {
         self.bindings.keys().chain(self.spread.keys()).chain(self.needed.keys())
@@ -229,6 +241,9 @@ impl Shared {
         let (id, member) = (work.id(), &work.spec.member);
         if let Some(now) = now {
             index.works.entry(member.clone()).or_default().insert(id.clone(), now.clone());
+        }
+        if was.is_some_and(|was| was.spec.suspend_dispatching != work.spec.suspend_dispatching) {
+            self.templates.extend(work.needs().map(|need| need.id()));
         }
         if let Some(applier) = index.appliers.get(member) {
             if now.is_some_and(|now| now.is_in_place()) != was.is_some_and(|was| was.is_in_place())

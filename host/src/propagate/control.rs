@@ -3,23 +3,25 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
 
-use super::members;
+use super::publisher::{Publisher, Reading, news};
 use super::reader::Reader;
 use super::sessions::Sessions;
 use super::snapshot::Snapshot;
-use super::{Services, Shared, report};
+use super::status::Stamp;
+use super::{SNAPSHOT, Services, Shared, members, report};
 use crate::fleet::status::pediaclusters;
-use crate::hub::{Id, Selector};
-use crate::text;
+use crate::hub::{Id, Progress, Selector};
+use crate::state_store::StateStore;
+use crate::{data_dir, text};
 
 const CONCURRENT_TEMPLATES: usize = 32;
 /// Lets a burst of changes share one snapshot.
 const PAUSE: Duration = Duration::from_millis(10);
 /// The fleet signals every step of every stream, and few of those concern propagation.
 const FLEET_PAUSE: Duration = Duration::from_millis(100);
-const JUDGE_EVERY: Duration = Duration::from_millis(200);
 /// A member that stays pending says nothing more.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 
@@ -34,63 +36,99 @@ pub async fn run(shared: Arc<Shared>, services: &Services) {
             sleep(FLEET_PAUSE).await;
         }
     };
+    let guard = &shared.binder.guard;
+    let population = |scope: &_| shared.binder.population(scope);
+    let (stamps, new_stamps) = watch::channel(None);
     tokio::join!(
         books.follow(),
-        keep_snapshot(&shared, services),
+        keep_snapshot(&shared, services, stamps),
+        store_stamps(&services.store, new_stamps),
         books.templates().drive(CONCURRENT_TEMPLATES, &pass),
-        judge_withdrawals(&shared),
+        guard.run(&services.approvals, population, |ids| books.templates().extend(ids)),
         report::run(&shared),
         shared.template_status.keep_looking(),
         wake_on_fleet,
     );
 }
 
-async fn keep_snapshot(shared: &Arc<Shared>, services: &Services) {
-    let (books, fleet, mut chain) = (&shared.binder.books, &services.fleet, services.chain.clone());
-    let mut reader =
-        Reader::new(shared.hub.clone(), shared.wake.clone(), shared.setup.settings.kinds.clone());
-    let (clusters, mut sessions) =
-        (shared.hub.follow(Selector::all(&pediaclusters()), &shared.wake), Sessions::default());
+async fn keep_snapshot(
+    shared: &Arc<Shared>,
+    services: &Services,
+    stamps: watch::Sender<Option<Stamp>>,
+) {
+    let Shared { hub, setup, wake, .. } = &**shared;
+    let books = &shared.binder.books;
+    let fleet = &services.fleet;
+    let mut chain = services.chain.clone();
+    let mut report = hub.report();
+    let mut reader = Reader::new(hub.clone(), wake.clone(), setup.settings.kinds.clone());
+    let mut publisher = Publisher::new(hub.connection().map(|_| setup.settle), Instant::now());
+    let mut sessions = Sessions::default();
+    let clusters = hub.follow(Selector::all(&pediaclusters()), wake);
+    let mut has_read_books = false;
     loop {
         sessions.end_unhealthy(&fleet.members());
-        let (earlier, types) = (shared.snapshot(), books.index().types.keys().cloned().collect());
-        let (mut snapshot, mut roll) = (Snapshot::clone(&earlier), Err(String::new()));
-        reader
-            .read(&mut snapshot, types, || {
-                roll = members::roll(&shared.setup.fixed, &clusters.view.borrow(), &fleet.members())
-            })
-            .await;
+        let books_doubt = books.doubt();
+        if books_doubt.is_none() && !std::mem::replace(&mut has_read_books, true) {
+            // Storage may not remember a member that has gone from the configuration.
+            let with_works: Vec<_> = books.index().works.keys().cloned().collect();
+            with_works.iter().for_each(|member| fleet.add_if_missing(member));
+        }
+        let types = books.index().types.keys().cloned().collect();
+        let mut snapshot = publisher.latest().clone();
+        let mut roll = Err(String::new());
+        let mut progress = Progress::Changing;
+        let mut commit = None;
+        let read_the_rest = || {
+            roll = members::roll(&setup.fixed, &clusters.view.borrow(), &fleet.members());
+            let report = report.borrow_and_update();
+            progress = report.progress.clone();
+            commit = report.commit.clone();
+        };
+        reader.read(&mut snapshot, types, read_the_rest).await;
         match roll {
             Ok(roll) => {
                 snapshot.members = Arc::new(sessions.update(shared, roll, &fleet.members()))
             }
             Err(doubt) => _ = snapshot.doubt.get_or_insert(doubt),
         }
-        snapshot.doubt = snapshot.doubt.or_else(|| books.doubt());
-        if services.freshness.is_behind() {
-            snapshot.doubt.get_or_insert_with(|| "changed plugins are being loaded".into());
-        }
+        snapshot.doubt = (snapshot.doubt.or(books_doubt).or_else(|| books.doubt()))
+            .or_else(|| services.freshness.delay());
         snapshot.chain = chain.borrow_and_update().clone();
 
-        let is_throughout = snapshot.differs_throughout(&earlier);
-        let mut concerned = snapshot.concerned(Some(&*earlier).filter(|_| !is_throughout));
-        if is_throughout {
-            concerned.extend(books.index().templates().cloned());
-        } else if snapshot.policies.changed_since(&earlier.policies).next().is_some() {
-            // The policy of a template that has gone may be what holds its withdrawal.
-            concerned.extend(shared.board.lock().waiting.keys().cloned());
-        }
-        if is_throughout || !concerned.is_empty() || snapshot.has_other_policy_objects(&earlier) {
-            // Under one lock, so that whoever sees the snapshot also sees what has yet to be decided by it.
-            let mut published = shared.snapshot.lock();
-            *published = Arc::new(snapshot);
-            books.templates().extend(concerned);
-        }
-        drop(earlier);
+        let is_changing = progress == Progress::Changing;
+        let reading = Reading { snapshot, progress, commit };
+        let (snapshot, due) = publisher.step(reading, &shared.snapshot(), books, Instant::now());
+        shared.board.lock().set_settling(is_changing || publisher.has_edits());
+        stamps.send_if_modified(|held| std::mem::replace(held, snapshot.stamp.clone()) != *held);
+        publish(shared, snapshot);
         tokio::select! {
-            () = shared.wake.notified() => sleep(PAUSE).await,
+            () = wake.notified() => sleep(PAUSE).await,
             Ok(()) = chain.changed() => {}
-            () = sleep(LONGEST_SLEEP) => {}
+            Ok(()) = report.changed() => {}
+            () = sleep_until(due.into_iter().fold(Instant::now() + LONGEST_SLEEP, Ord::min)) => {}
+        }
+    }
+}
+
+fn publish(shared: &Shared, snapshot: Snapshot) {
+    let waiting = || shared.board.lock().waiting.keys().cloned().collect();
+    if let Some(concerned) = news(&snapshot, &shared.snapshot(), &shared.binder, waiting) {
+        // Under one lock, so that whoever sees the snapshot also sees what has yet to be decided by it.
+        let mut published = shared.snapshot.lock();
+        *published = Arc::new(snapshot);
+        shared.binder.books.templates().extend(concerned);
+    }
+}
+
+/// So that the numbers go on rising after a restart.
+async fn store_stamps(store: &StateStore, mut stamps: watch::Receiver<Option<Stamp>>) {
+    while stamps.changed().await.is_ok() {
+        let text = stamps.borrow_and_update().as_ref().map(data_dir::encode);
+        if let Some(text) = text
+            && let Err(error) = store.save(SNAPSHOT, text).await
+        {
+            tracing::warn!("cannot store the snapshot's number: {error:#}");
         }
     }
 }
@@ -114,24 +152,4 @@ async fn pass(shared: &Shared, id: Id) -> Option<Duration> {
         outcome.waiting.push(format!("cannot write its status: {error}"));
     }
     shared.board.lock().note(&id, outcome)
-}
-
-async fn judge_withdrawals(shared: &Shared) {
-    let (books, withdrawals, mut confirmations) =
-        (&shared.binder.books, &shared.binder.withdrawals, shared.hub.confirmations());
-    let staying = |member: &str| {
-        books
-            .index()
-            .works
-            .get(member)
-            .map_or(0, |works| works.values().filter(|work| !work.spec.withdrawing).count())
-    };
-    loop {
-        let changed = tokio::select! {
-            () = sleep(JUDGE_EVERY) => withdrawals.lock().judge(staying, Instant::now()),
-            Ok(()) = confirmations.changed() => withdrawals.lock().confirm(&confirmations.borrow(), Instant::now()),
-        };
-        books.templates().extend(changed);
-        shared.hub.ask_operator(withdrawals.lock().questions());
-    }
 }

@@ -11,7 +11,7 @@ use super::capacity::Gauge;
 use super::settings::Profile;
 use crate::discovery::Catalog;
 use crate::fleet::{self, State};
-use crate::hub::{View, is_deleting};
+use crate::hub::{View, is_deleting, labels_of};
 use crate::sandbox::wit;
 
 pub type Members = BTreeMap<String, Peer>;
@@ -20,6 +20,8 @@ pub type Members = BTreeMap<String, Peer>;
 pub struct Peer {
     pub declared: Arc<Declared>,
     pub standing: Standing,
+    /// The UID of its `kube-system`, if that has been read.
+    pub cluster: Option<String>,
 }
 
 /// What the operator says about a member.
@@ -77,7 +79,7 @@ impl Declared {
         let profile =
             Profile::deserialize(&pedia_cluster["spec"]).map_err(|error| error.to_string())?;
         profile.check()?;
-        Ok(Self::new(name, super::labels_of(pedia_cluster), profile))
+        Ok(Self::new(name, labels_of(pedia_cluster), profile))
     }
 }
 
@@ -91,6 +93,15 @@ impl Peer {
             Standing::Down(why) | Standing::Unknown(why) => Some(why),
         }
     }
+}
+
+/// The names of each cluster that has several.
+pub fn aliases(members: &Members) -> Vec<Vec<&str>> {
+    let mut names = BTreeMap::<_, Vec<_>>::new();
+    for (name, peer) in members {
+        peer.cluster.iter().for_each(|cluster| names.entry(cluster).or_default().push(&**name));
+    }
+    names.into_values().filter(|names| names.len() > 1).collect()
 }
 
 /// Every member by name, with what is declared of it or why that is not known.

@@ -25,14 +25,18 @@ use self::members::Reached;
 use self::rehearsal::Rehearsal;
 pub use self::report::Plan;
 use self::source::Source;
+use super::bind::Binder;
 use super::books::Books;
+use super::inventory::Inventory;
 use super::members::Standing;
 use super::snapshot::Snapshot;
 use super::{Setup, binding, policies};
 use crate::config::Config;
+use crate::deletion_guard::Approvals;
+use crate::fleet::Fleet;
 use crate::hub::name_of;
 use crate::membership;
-use crate::plugins::Plugins;
+use crate::plugins::{Plugins, Targets};
 
 /// How long the hub may take to give anything that is asked of it.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -43,16 +47,19 @@ pub async fn make(config: &Config, files: &[PathBuf]) -> Result<Plan> {
     let (setup, mut plan) = (Setup::new(config, fixed.keys()), Plan::default());
     let source = Source::open(config, files).await?;
     let hub = &source.hub;
-    let _following =
-        hub.connection().map(|_| AbortOnDropHandle::new(tokio::spawn(hub.clone().run())));
+    let follow = || AbortOnDropHandle::new(tokio::spawn(hub.clone().run(Approvals::default())));
+    let _following = hub.connection().map(|_| follow());
     let origin = source.identity().await?;
     let hub_id = setup.hub_id(hub, &origin, &source.vault);
     let books = source.copy_books(&hub_id).await?;
+    let targets = Targets::new(config, fixed.keys(), Fleet::default(), Some(hub.clone()));
     let Reached { members, clients } = members::reach(config, &setup, fixed, hub).await?;
 
-    let chain = Plugins::load_once(config).await?;
+    let chain = Plugins::load_once(config, targets).await?;
     let snapshot = Snapshot { members: members.into(), chain, ..Snapshot::starting() };
-    let binder = setup.binder(books, source.vault.clone(), hub_id, origin, None);
+    let guard = source.copy_guard(setup.limits()).await?;
+    let binder = setup.binder(books, guard, source.vault.clone(), hub_id, origin);
+    let binder = Binder { inventory: Inventory::trusting().into(), ..binder };
     let mut rehearsal = Rehearsal::start(binder, snapshot, hub, &setup).await?;
     if !source.has_records {
         survey::make_up_for_records(&rehearsal, &clients, config, &mut plan).await;

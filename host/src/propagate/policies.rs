@@ -11,10 +11,11 @@ use serde_json::Value;
 
 use super::binding::condition_column;
 use crate::condition::Condition;
-use crate::hub::{Name, is_deleting};
+use crate::hub::{Id, Name, is_deleting};
 use crate::own::column;
 use crate::resource::{ResourceInfo, ResourceType, usual_plural};
 
+const GROUP: &str = "policy.karmada.io";
 /// With the value `true` on a policy, volumes and claims are deleted when they are withdrawn.
 const DELETE_VOLUMES: &str = "moorline.io/delete-volumes";
 
@@ -48,7 +49,7 @@ pub fn infos() -> [ResourceInfo; 4] {
         ("OverridePolicy", "op"),
     ];
     kinds.map(|(kind, short)| {
-        let id = ResourceType::new("policy.karmada.io", "v1alpha1", &usual_plural(kind));
+        let id = ResourceType::new(GROUP, "v1alpha1", &usual_plural(kind));
         let columns = vec![
             condition_column("Valid"),
             column("Matched", "integer", ".status.matched", false),
@@ -109,7 +110,8 @@ impl<T> Policies<T> {
             let says_the_same = |one: &Arc<Parsed<T>>, other: &Arc<Parsed<T>>| {
                 Arc::ptr_eq(one, other)
                     || (one.object["spec"] == other.object["spec"]
-                        && one.deletes_volumes() == other.deletes_volumes())
+                        && one.deletes_volumes() == other.deletes_volumes()
+                        && last_applied(&one.object) == last_applied(&other.object))
             };
             one.0.iter().filter(move |(name, parsed)| {
                 !other.0.get(*name).is_some_and(|other| says_the_same(parsed, other))
@@ -128,7 +130,18 @@ impl<T> Parsed<T> {
 pub type Propagations = Policies<Policy>;
 pub type Overrides = Policies<Override>;
 
+/// `family` is the namespaced kind.
+pub fn id(family: &str, namespace: &str, name: &str) -> Id {
+    let kind = if namespace.is_empty() { format!("Cluster{family}") } else { family.into() };
+    Id { group: GROUP.into(), kind, namespace: namespace.into(), name: name.into() }
+}
+
 /// How a policy is named in a Work and in messages.
 pub fn title(namespace: &str, name: &str) -> String {
     if namespace.is_empty() { name.into() } else { format!("{namespace}/{name}") }
+}
+
+/// It alone may show that a list was written but empty.
+fn last_applied(policy: &Value) -> &Value {
+    &policy["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"]
 }

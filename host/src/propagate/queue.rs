@@ -43,6 +43,14 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         self.extend([key]);
     }
 
+    /// Leaves alone a key that is having its turn, or is to have one later.
+    pub fn push_unless_due(&self, key: K) {
+        let is_due = self.state.lock().due.contains_key(&key);
+        if !is_due && !self.is_busy_with(&key) {
+            self.push(key);
+        }
+    }
+
     pub fn extend(&self, keys: impl IntoIterator<Item = K>) {
         let mut state = self.state.lock();
         keys.into_iter().for_each(|key| state.push(key));

@@ -16,7 +16,7 @@ use super::policies;
 use super::snapshot::{MOST_TYPES, Shelf, Snapshot};
 use super::unsupported::Unsupported;
 use crate::hub::{Following, Hub, Selector, UNREAD, View, uid_of};
-use crate::resource::{ResourceType, group_of, is_built_in_group};
+use crate::resource::{ResourceType, group_of, is_built_in_group, short_names_of};
 
 const LONGEST_CATCH_UP: Duration = Duration::from_secs(15);
 
@@ -64,6 +64,7 @@ impl Reader {
         self.follow(snapshot, in_books);
         let has_news = self.hub.clone().together(|| {
             self.read_policies(snapshot);
+            snapshot.absent = self.hub.report().borrow().absent.clone();
             also();
             self.read_templates(snapshot)
         });
@@ -205,6 +206,7 @@ impl Followed {
                 || crate::resource::usual_plural(kind),
                 |resource| resource.plural.clone(),
             ),
+            short_names: definition.map(|crd| short_names_of(crd)).unwrap_or_default(),
             interpreter: Arc::new(Interpreter::new(definition.map(|crd| &**crd), configured)),
         }
     }

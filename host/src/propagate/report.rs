@@ -77,12 +77,13 @@ fn summarise(shared: &Shared, snapshot: &Snapshot) -> Status {
     let overrides = snapshot.overrides.0.values().map(|parsed| &parsed.policy);
     let unread =
         snapshot.shelves.values().filter(|shelf| !shelf.is_pending && snapshot.doubt.is_none());
-    let problems =
-        (snapshot
-            .doubt
-            .iter()
-            .filter(|_| !snapshot.is_starting())
-            .map(|doubt| format!("propagation waits: {doubt}")))
+    let delay = |why: &str| printable(&format!("the next snapshot waits: {why}"));
+    let next_snapshot = match &snapshot.doubt {
+        Some(doubt) => Some(delay(doubt)),
+        None => shared.board.lock().is_settling().then(|| delay("the hub is still changing")),
+    };
+    let is_blocked = snapshot.doubt.is_some() && !snapshot.is_starting();
+    let problems = (next_snapshot.clone().filter(|_| is_blocked).into_iter())
         .chain(shared.template_status.hub_runs_workloads().then(|| template_status::WARNING.into()))
         .chain(propagations.filter_map(|policy| {
             invalid("propagation", &policy.namespace, &policy.name, &policy.fault)
@@ -106,6 +107,8 @@ fn summarise(shared: &Shared, snapshot: &Snapshot) -> Status {
         .filter_map(|binding| condition::find(&binding.status.conditions, FULLY_APPLIED));
     Status {
         hub_id: shared.binder.hub_id.clone(),
+        snapshot: snapshot.stamp.clone(),
+        next_snapshot,
         bindings: index.bindings.len(),
         fully_applied: outcomes.filter(|outcome| outcome.status == "True").count(),
         works: index.works.values().map(BTreeMap::len).sum(),

@@ -1,7 +1,7 @@
 //! Runs discovery and an applier for each member for as long as it is healthy, so that an unhealthy one gets no request.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -12,6 +12,7 @@ use super::apply::Applier;
 use super::capacity::Gauge;
 use super::members::{Declared, Link, Members, Peer, Roll, Standing};
 use super::settings::Profile;
+use crate::backoff::Backoff;
 use crate::discovery::Discovery;
 use crate::fleet::{self, State};
 use crate::member::Connection;
@@ -24,12 +25,15 @@ pub struct Sessions {
     running: HashMap<String, Session>,
     /// When each member was first seen; none once it has been found healthy or not.
     new_since: HashMap<String, Option<Instant>>,
+    /// Which cluster each was when it was last healthy.
+    clusters: HashMap<String, Option<String>>,
 }
 
 struct Session {
     connection: Connection,
     is_read_only: bool,
     discovery: Discovery,
+    cluster: Arc<OnceLock<Option<String>>>,
     capacity: Arc<Gauge>,
     task: AbortOnDropHandle<()>,
 }
@@ -42,18 +46,23 @@ impl Sessions {
         fleet: &BTreeMap<String, fleet::Member>,
     ) -> Members {
         self.new_since.retain(|name, _| roll.contains_key(name));
+        self.clusters.retain(|name, _| roll.contains_key(name));
         let mut earlier = std::mem::take(&mut self.running);
         let peers = roll.into_iter().map(|(name, declared)| {
             let peer = match declared {
                 Ok(declared) => {
                     let standing =
                         self.stand(shared, &declared, fleet.get(&name), earlier.remove(&name));
-                    Peer { declared, standing }
+                    Peer {
+                        declared,
+                        standing,
+                        cluster: self.clusters.get(&name).cloned().flatten(),
+                    }
                 }
                 Err(why) => {
                     let declared =
                         Arc::new(Declared::new(&name, BTreeMap::new(), Profile::default()));
-                    Peer { declared, standing: Standing::Unknown(why) }
+                    Peer { declared, standing: Standing::Unknown(why), cluster: None }
                 }
             };
             (name, peer)
@@ -90,6 +99,7 @@ impl Sessions {
                     .filter(fits)
                     .unwrap_or_else(|| Session::start(shared, declared, connection));
                 let standing = session.standing();
+                self.clusters.extend(session.cluster.get().map(|uid| (name.clone(), uid.clone())));
                 self.running.insert(name.clone(), session);
                 standing
             }
@@ -120,7 +130,13 @@ impl Session {
             Applier::new(shared.clone(), &declared.traits.name, connection, discovery.clone())
         });
         let (wake, followed) = (shared.wake.clone(), discovery.clone());
+        let cluster = Arc::new(OnceLock::new());
+        let identified = cluster.clone();
         let task = tokio::spawn(async move {
+            let identify = async {
+                identified.set(cluster_uid(&followed).await).ok();
+                wake.notify_one();
+            };
             let (mut catalog, mut failure) = (followed.catalog(), followed.failure());
             let pass_on = async {
                 loop {
@@ -131,13 +147,14 @@ impl Session {
                 }
             };
             let apply = futures::future::OptionFuture::from(applier.map(Applier::run));
-            tokio::join!(followed.run(), apply, pass_on).2
+            tokio::join!(followed.run(), identify, apply, pass_on).3
         });
         let capacity = Arc::new(Gauge::new(connection.client()));
         Self {
             connection: connection.clone(),
             is_read_only: declared.is_read_only,
             discovery,
+            cluster,
             capacity,
             task: AbortOnDropHandle::new(task),
         }
@@ -145,9 +162,20 @@ impl Session {
 
     fn standing(&self) -> Standing {
         match (self.discovery.current(), self.discovery.failure().borrow().clone()) {
+            (Some(_), _) if self.cluster.get().is_none() => Standing::Pending,
             (Some(catalog), _) => Standing::Up(Link { catalog, capacity: self.capacity.clone() }),
             (None, Some(failure)) => Standing::Down(failure),
             (None, None) => Standing::Pending,
+        }
+    }
+}
+
+async fn cluster_uid(discovery: &Discovery) -> Option<String> {
+    let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
+    loop {
+        match discovery.cluster_uid().await {
+            Ok(uid) => return uid,
+            Err(_) => backoff.wait().await,
         }
     }
 }

@@ -4,15 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use moorline_rules::kinds::Interpreter;
+use moorline_rules::policy::Policy;
 use serde_json::Value;
 
+use super::binding::Template;
 use super::books::Type;
 use super::members::Members;
-use super::policies::{Overrides, Propagations};
+use super::policies::{self, Overrides, Propagations};
+use super::status::Stamp;
 use super::unsupported::Refusal;
+use crate::fleet::status::pediaclusters;
 use crate::hub::{Id, Name, UNREAD, is_deleting};
 use crate::plugins::Chain;
-use crate::resource::{group_of, usual_plural};
+use crate::resource::{ResourceInfo, group_and_version, group_of, usual_plural};
 
 /// Each takes a watch, so a policy cannot name just any number.
 pub const MOST_TYPES: usize = 1000;
@@ -21,7 +25,11 @@ pub const MOST_TYPES: usize = 1000;
 pub struct Snapshot {
     /// Why nothing can be decided now.
     pub doubt: Option<String>,
+    /// Of the last whole one.
+    pub stamp: Option<Stamp>,
     pub shelves: BTreeMap<Type, Arc<Shelf>>,
+    /// A folder's objects whose files are gone, but whose removal waits for the operator.
+    pub absent: Arc<BTreeMap<Id, String>>,
     pub policies: Arc<Propagations>,
     pub overrides: Arc<Overrides>,
     pub refusals: Vec<Refusal>,
@@ -41,6 +49,8 @@ pub struct Shelf {
     /// Why they may be out of date.
     pub doubt: Option<String>,
     pub plural: String,
+    /// Those that its CRD gives.
+    pub short_names: Vec<String>,
     pub interpreter: Arc<Interpreter>,
 }
 
@@ -92,13 +102,41 @@ impl Snapshot {
         }
     }
 
+    /// An input of this template for this member whose file is gone. It may be about to come back in another version,
+    /// the one that belongs with the other files.
+    pub fn absent_input(
+        &self,
+        template: &Value,
+        policy: Option<&Policy>,
+        member: &str,
+    ) -> Option<&Id> {
+        if self.absent.is_empty() {
+            return None;
+        }
+        let own = Template::of(template).id();
+        let cluster = Id {
+            group: pediaclusters().group,
+            kind: "PediaCluster".into(),
+            namespace: String::new(),
+            name: member.into(),
+        };
+        let policy = policy.map(|it| policies::id("PropagationPolicy", &it.namespace, &it.name));
+        let overrides = self.overrides.over(&own.namespace).filter(|it| it.selects(template));
+        let overrides = overrides.map(|it| policies::id("OverridePolicy", &it.namespace, &it.name));
+        let mut inputs = [own.clone(), cluster].into_iter().chain(policy).chain(overrides);
+        inputs.find_map(|id| Some(self.absent.get_key_value(&id)?.0))
+    }
+
     /// What is asked for on the hub, and is not done.
     pub fn objections(&self) -> impl Iterator<Item = String> {
         let unfollowed = self.unfollowed.iter().map(|kind| {
             format!("policies name more than the limit of {MOST_TYPES} types, so {kind} is left out; name fewer")
         });
         let refused = self.refusals.iter().map(|refusal| refusal.message.clone());
-        refused.chain(unfollowed).chain(super::slips::in_policies(self))
+        let aliases = super::members::aliases(&self.members).into_iter().map(|names| {
+            format!("{} are names for one cluster, which counts as one member", names.join(" and "))
+        });
+        refused.chain(unfollowed).chain(super::slips::in_policies(self)).chain(aliases)
     }
 
     pub fn may_be_template(&self, id: &Id) -> bool {
@@ -115,6 +153,17 @@ impl Snapshot {
         self.shelves_of(id)
             .next()
             .map_or_else(|| usual_plural(&id.kind), |shelf| shelf.plural.clone())
+    }
+
+    /// The template's type, with every name that a plugin's `match` may have for it.
+    pub fn info(&self, template: &Template) -> ResourceInfo {
+        let (group, version) = group_and_version(&template.api_version);
+        let id = template.id();
+        let mut info = ResourceInfo::usual(group, version, &template.kind);
+        info.id.plural = self.plural(&id);
+        info.namespaced = !id.namespace.is_empty();
+        info.short_names.extend(self.shelves_of(&id).flat_map(|shelf| shelf.short_names.clone()));
+        info
     }
 
     /// The name that this kind's CRD has.
@@ -148,6 +197,7 @@ impl Snapshot {
         self.doubt != earlier.doubt
             || self.refusals != earlier.refusals
             || self.members != earlier.members
+            || self.absent != earlier.absent
             || !Arc::ptr_eq(&self.chain, &earlier.chain)
             || standing(self) != standing(earlier)
             || deleted(self) != deleted(earlier)
@@ -187,14 +237,40 @@ impl Snapshot {
                 .iter()
                 .flat_map(|before| &before.objects)
                 .filter(|(name, _)| !shelf.objects.contains_key(*name));
-            concerned.extend(changed.chain(gone).map(|((namespace, name), _)| Id {
-                group: group_of(&key.0).into(),
-                kind: key.1.clone(),
-                namespace: namespace.clone(),
-                name: name.clone(),
-            }));
+            concerned.extend(changed.chain(gone).map(|(name, _)| id_of(key, name)));
         }
         concerned
+    }
+
+    /// Whether anything that decides what a member gets says something else than in `earlier`. A status does not, nor
+    /// does an object that no policy selects and that is not `in_use`.
+    pub fn is_edit_of(&self, earlier: &Self, in_use: impl Fn(&Id) -> bool) -> bool {
+        let declared = |snapshot: &Self| -> Vec<_> {
+            snapshot.members.values().map(|peer| peer.declared.clone()).collect()
+        };
+        let has_edits = |(key, shelf): (&Type, &Arc<Shelf>)| {
+            let before = earlier.shelves.get(key).filter(|before| !before.is_pending);
+            let Some(before) = before.filter(|before| !Arc::ptr_eq(before, shelf)) else {
+                return false;
+            };
+            let mut edited = shelf.edited_since(before).chain(before.edited_since(shelf));
+            edited.any(|(name, object)| {
+                let id = id_of(key, name);
+                let is_selected =
+                    || self.policies.over(&id.namespace).any(|policy| policy.selects(object));
+                self.may_be_template(&id) && (in_use(&id) || is_selected())
+            })
+        };
+        !Arc::ptr_eq(&self.chain, &earlier.chain)
+            || self.refusals != earlier.refusals
+            || declared(self) != declared(earlier)
+            || self.policies.changed_since(&earlier.policies).next().is_some()
+            || self.overrides.changed_since(&earlier.overrides).next().is_some()
+            || self.shelves.iter().any(has_edits)
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&Arc<Value>> {
+        self.namespaces()?.get(&(String::new(), name.into()))
     }
 
     fn shelves_of<'a>(&'a self, id: &Id) -> impl Iterator<Item = &'a Arc<Shelf>> {
@@ -210,8 +286,36 @@ impl Snapshot {
 
     /// A hub with no controllers never empties a namespace, so its content does not go by itself.
     fn is_being_deleted(&self, namespace: &str) -> bool {
-        self.namespaces()
-            .and_then(|all| all.get(&(String::new(), namespace.into())))
-            .is_some_and(|namespace| is_deleting(namespace))
+        self.namespace(namespace).is_some_and(|namespace| is_deleting(namespace))
+    }
+}
+
+impl Shelf {
+    fn edited_since<'a>(
+        &'a self,
+        earlier: &'a Self,
+    ) -> impl Iterator<Item = (&'a Name, &'a Arc<Value>)> {
+        self.objects.iter().filter(|(name, object)| {
+            !earlier.objects.get(*name).is_some_and(|was| says_the_same(was, object))
+        })
+    }
+}
+
+fn says_the_same(one: &Arc<Value>, other: &Arc<Value>) -> bool {
+    fn content(object: &Value) -> impl Iterator<Item = &Value> {
+        let parts = object.as_object().into_iter().flatten();
+        let parts = parts.filter(|(key, _)| !["metadata", "status"].contains(&key.as_str()));
+        let metadata = ["uid", "labels", "annotations", "deletionTimestamp"];
+        parts.map(|(_, part)| part).chain(metadata.map(|key| &object["metadata"][key]))
+    }
+    Arc::ptr_eq(one, other) || content(one).eq(content(other))
+}
+
+fn id_of((api_version, kind): &Type, (namespace, name): &Name) -> Id {
+    Id {
+        group: group_of(api_version).into(),
+        kind: kind.clone(),
+        namespace: namespace.clone(),
+        name: name.clone(),
     }
 }

@@ -1,5 +1,7 @@
 //! Propagation as a whole, as a `Propagation` object on the host's own API.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::own::{OwnObjects, column};
@@ -10,6 +12,10 @@ use crate::resource::{ResourceInfo, ResourceType};
 pub struct Status {
     /// The value of the label `moorline.io/hub` on what is ours.
     pub hub_id: String,
+    /// The one that members are kept in line with.
+    pub snapshot: Option<Stamp>,
+    /// What keeps the next from being made.
+    pub next_snapshot: Option<String>,
     pub bindings: usize,
     /// The bindings whose present version is in all their members.
     pub fully_applied: usize,
@@ -20,6 +26,24 @@ pub struct Status {
     pub reasons: Vec<String>,
     /// What concerns no single template.
     pub problems: Vec<String>,
+}
+
+/// What tells one snapshot from another.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stamp {
+    pub number: u64,
+    pub time: String,
+    /// Where the hub is a checkout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+}
+
+impl fmt::Display for Stamp {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "snapshot {} of {}", self.number, self.time)?;
+        self.commit.iter().try_for_each(|commit| write!(formatter, ", at commit {commit}"))
+    }
 }
 
 pub fn propagations() -> ResourceType {

@@ -1,11 +1,13 @@
 //! `Work`: what has been released to one member. It is the lasting record that something of ours may be there.
 
-use moorline_rules::kinds::Health;
+use moorline_rules::kinds::{Health, Reference};
+use moorline_rules::schedule::Target;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::binding::{Template, condition_column, is_false};
+use super::binding::{Template, claim, condition_column, is_false};
+use super::{REVISION, names, sealing};
 use crate::condition::{self, Condition};
 use crate::hub::Id;
 use crate::hub::records::{Record, Spec};
@@ -19,6 +21,12 @@ pub type Work = Record<WorkSpec>;
 pub const APPLIED: &str = "Applied";
 /// The reason when the member has an object of that name that is not ours.
 pub const CONFLICT: &str = "Conflict";
+
+/// On a Work that was made from what its member has, and so has no manifest: the digest that its template had in the
+/// records that were behind.
+pub const ADOPTED: &str = "moorline.io/adopted";
+/// On a Work that outbound filters have shaped: a hash of all that they were given.
+pub const INPUTS: &str = "moorline.io/filter-inputs";
 
 /// One object, as it is to be in one member.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -54,11 +62,11 @@ pub struct WorkSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Workload {
-    /// The one object. Of a Secret it shows only which keys there are.
+    /// The one object, less a Secret's values and those that outbound filters have put in.
     pub manifests: Vec<JsonText>,
     /// A hash of the whole object.
     pub digest: String,
-    /// A Secret, encrypted with the host's key.
+    /// The whole object, encrypted with the host's key, if `manifests` hides any of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sealed: Option<String>,
 }
@@ -128,33 +136,42 @@ impl Spec for WorkSpec {
     }
 
     fn without_secrets(&self) -> Option<Self> {
-        self.workload.sealed.as_ref()?;
+        self.workload.sealed.as_ref().filter(|_| self.template.id().is_secret())?;
         Some(Self { workload: Workload { sealed: None, ..self.workload.clone() }, ..self.clone() })
     }
 }
 
 impl Workload {
-    pub fn new(id: &Id, manifest: &Value, digest: String, vault: &Vault) -> Self {
-        if !id.is_secret() {
-            return Self { manifests: vec![JsonText::of(manifest)], digest, sealed: None };
-        }
-        let mut shown = manifest.clone();
-        shown["metadata"].as_object_mut().map(|metadata| metadata.remove("annotations"));
-        for part in ["data", "stringData"] {
-            if let Some(held) = shown.get_mut(part) {
-                let keys = held.as_object().into_iter().flat_map(|values| values.keys());
-                *held = Value::Object(keys.map(|key| (key.clone(), "".into())).collect());
-            }
-        }
+    /// `unfiltered` is the manifest before the outbound filters, if they changed it.
+    pub fn new(
+        id: &Id,
+        manifest: &Value,
+        unfiltered: Option<&Value>,
+        digest: String,
+        vault: &Vault,
+    ) -> Self {
+        let shown = sealing::shown(id, manifest, unfiltered);
         Self {
-            manifests: vec![JsonText::of(&shown)],
+            manifests: vec![JsonText::of(shown.as_ref().unwrap_or(manifest))],
             digest,
-            sealed: Some(vault.seal(&manifest.to_string())),
+            sealed: shown.map(|_| vault.seal(&manifest.to_string())),
         }
     }
 }
 
+impl From<Reference> for Dependency {
+    fn from(Reference { api_version, kind, name }: Reference) -> Self {
+        Self { api_version, kind, name }
+    }
+}
+
 impl Work {
+    /// One that has yet to be given a manifest.
+    pub fn blank(member: &str, template: Template) -> Self {
+        let spec = WorkSpec { member: member.into(), template, ..WorkSpec::default() };
+        Self::new(&info(), &names::of_space(member), spec)
+    }
+
     pub fn id(&self) -> Id {
         self.spec.template.id()
     }
@@ -162,12 +179,39 @@ impl Work {
     /// None for a Secret whose values are not at hand, and for a manifest that someone has made another object of.
     pub fn manifest(&self, vault: &Vault) -> Option<Value> {
         let (id, workload) = (self.id(), &self.spec.workload);
-        let manifest = if id.is_secret() {
+        let manifest = if id.is_secret() || workload.sealed.is_some() {
             vault.open(workload.sealed.as_ref()?)?
         } else {
             workload.manifests.first()?.parse()
         };
         (Template::of(&manifest).id() == id).then_some(manifest)
+    }
+
+    /// The manifest as anyone may see it. Null for an adopted Work.
+    pub fn shown(&self) -> Value {
+        self.spec.workload.manifests.first().map(JsonText::parse).unwrap_or_default()
+    }
+
+    /// 0 for a Work that has none.
+    pub fn revision(&self) -> u64 {
+        self.metadata.annotations.get(REVISION).and_then(|it| it.parse().ok()).unwrap_or_default()
+    }
+
+    pub fn set_revision(&mut self, revision: u64) {
+        self.metadata.annotations.insert(REVISION.into(), revision.to_string());
+    }
+
+    /// Whether a policy has put it in its member, and it has not begun to leave.
+    pub fn is_placed(&self) -> bool {
+        !self.spec.withdrawing && claim(&self.metadata).is_some()
+    }
+
+    pub fn target(&self) -> Target {
+        Target { name: self.spec.member.clone(), replicas: self.spec.replicas }
+    }
+
+    pub fn is_adopted(&self) -> bool {
+        self.metadata.annotations.contains_key(ADOPTED)
     }
 
     /// The templates that it needs in its member, each with its API version.

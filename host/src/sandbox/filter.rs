@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::pool::{Pool, call, exports};
+use super::pool::{Pool, exports};
 use super::wit::filter::{self, Direction, Verdict};
 use super::wit::lifecycle::Manifest;
 use super::wit::{Header, Member};
@@ -13,6 +13,17 @@ use crate::resource::group_and_version;
 exports!(filter);
 
 pub struct Filter(Pool<filter::Guest>);
+
+/// What becomes of all that a plugin says during a call: its error, its log lines and its output.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Words {
+    Shown,
+    /// They may quote a secret, in part or in any encoding, so no search for its values would do.
+    Withheld,
+}
+
+const WITHHELD: &str =
+    "its message is [hidden], since it may quote a secret; `moorline plugin run` shows it";
 
 impl Filter {
     pub async fn start(compiled: Compiled, setup: Setup) -> Result<Self, LoadError> {
@@ -29,14 +40,21 @@ impl Filter {
         object: &mut Object,
         direction: Direction,
         member: &Member,
+        words: Words,
     ) -> Result<ControlFlow<()>, CallError> {
         let header = Header::from(object.identity());
-        let answer = self
-            .0
-            .shielded(async {
-                call!(self.0, call_apply(&header, object.json(), direction, member))
-            })
-            .await;
+        let call = async {
+            let mut call = self.0.begin().await?;
+            let instance = &mut call.instance;
+            instance.store.data().mute(words == Words::Withheld);
+            let store = &mut instance.store;
+            let answer =
+                instance.exports.call_apply(store, &header, object.json(), direction, member);
+            let outcome = tokio::time::timeout_at(call.deadline, answer).await;
+            call.finish(outcome)
+        };
+        let withhold = |reason| if words == Words::Shown { reason } else { WITHHELD.to_owned() };
+        let answer = self.0.shielded(call).await.map(|answer| answer.map_err(withhold));
         match self.0.flatten(answer)? {
             Verdict::Drop => return Ok(ControlFlow::Break(())),
             Verdict::Unchanged => {}

@@ -1,7 +1,7 @@
 //! One running copy of a component, in a store of its own, with what it may reach.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
@@ -54,6 +54,7 @@ pub struct State {
     memory: usize,
     table_elements: usize,
     refused_memory: bool,
+    is_muted: Arc<AtomicBool>,
     stderr: Output,
     table: ResourceTable,
     wasi: WasiCtx,
@@ -144,9 +145,11 @@ async fn instantiate(
 impl State {
     fn new(compiled: &Compiled, context: &Arc<Context>) -> Result<Self, CallError> {
         let Setup { limits, grants, .. } = &context.setup;
-        let stderr = Output::new(&context.log, imports::log::Level::Warn);
+        let is_muted = Arc::new(AtomicBool::new(false));
+        let output = |level| Output::new(&context.log, level, is_muted.clone());
+        let stderr = output(imports::log::Level::Warn);
         let mut wasi = WasiCtx::builder();
-        wasi.stdout(Output::new(&context.log, imports::log::Level::Info)).stderr(stderr.clone());
+        wasi.stdout(output(imports::log::Level::Info)).stderr(stderr.clone());
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).max_random_size(1 << 20);
         if let Some(Directory { path, writable }) = &grants.directory {
             let access = if *writable { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
@@ -166,12 +169,18 @@ impl State {
             memory: 0,
             table_elements: 0,
             refused_memory: false,
+            is_muted,
             stderr,
             table,
             wasi: wasi.build(),
             http: WasiHttpCtx::new(),
             egress: http::Egress::new(context.clone()),
         })
+    }
+
+    /// Drops all that the instance logs or prints from now on, or no longer does.
+    pub fn mute(&self, is_muted: bool) {
+        self.is_muted.store(is_muted, Ordering::Relaxed);
     }
 
     /// Ends a call: rolls back what it left open, and puts a failure into words.
@@ -258,7 +267,9 @@ impl WasiHttpView for State {
 
 impl imports::log::Host for State {
     fn write(&mut self, level: imports::log::Level, message: String) {
-        self.context.log.write(level, &message);
+        if !self.is_muted.load(Ordering::Relaxed) {
+            self.context.log.write(level, &message);
+        }
     }
 }
 

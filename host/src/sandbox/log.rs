@@ -3,6 +3,7 @@
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
@@ -75,6 +76,7 @@ impl GuestLog {
 pub struct Output {
     log: Arc<GuestLog>,
     level: Level,
+    is_muted: Arc<AtomicBool>,
     buffers: Arc<Mutex<Buffers>>,
 }
 
@@ -86,8 +88,8 @@ struct Buffers {
 }
 
 impl Output {
-    pub fn new(log: &Arc<GuestLog>, level: Level) -> Self {
-        Self { log: log.clone(), level, buffers: Arc::default() }
+    pub fn new(log: &Arc<GuestLog>, level: Level, is_muted: Arc<AtomicBool>) -> Self {
+        Self { log: log.clone(), level, is_muted, buffers: Arc::default() }
     }
 
     pub fn take_recent(&self) -> String {
@@ -97,6 +99,9 @@ impl Output {
     }
 
     fn push(&self, bytes: &[u8]) {
+        if self.is_muted.load(Ordering::Relaxed) {
+            return;
+        }
         let mut buffers = self.buffers.lock();
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             let room = LONGEST_LINE.saturating_sub(buffers.line.len());

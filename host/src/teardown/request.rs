@@ -88,8 +88,21 @@ impl Cluster {
         id: &ResourceType,
         object: &Object,
     ) -> Result<Option<String>, Error> {
-        let options =
+        self.delete_at(id, object, "").await
+    }
+
+    /// As [`Self::delete`], but unless `version` is empty, only if the object still has that resource version.
+    pub(super) async fn delete_at(
+        &self,
+        id: &ResourceType,
+        object: &Object,
+        version: &str,
+    ) -> Result<Option<String>, Error> {
+        let mut options =
             json!({"propagationPolicy": "Background", "preconditions": {"uid": object.uid}});
+        if !version.is_empty() {
+            options["preconditions"]["resourceVersion"] = version.into();
+        }
         let path = object_path(id, &object.namespace, &object.name);
         match self.send(Method::DELETE, &path, METADATA, Some(options)).await {
             // A `Status` reads as an object that nothing holds.

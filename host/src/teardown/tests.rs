@@ -26,7 +26,7 @@ fn info(kind: &str) -> ResourceInfo {
 /// Its name is its UID too. Each owner is a kind and a name.
 pub fn object(name: &str, owners: &[(&str, &str)]) -> Object {
     let owner = |(kind, name): &(&str, &str)| {
-        let Item { api_version, kind, name, uid } = item(kind, name);
+        let Item { api_version, kind, name, uid, .. } = item(kind, name);
         Owner { api_version, kind, name, uid, ..Owner::default() }
     };
     Object {
@@ -43,7 +43,13 @@ pub fn found(kind: &str, objects: impl Into<Vec<Object>>) -> Found {
 
 fn item(kind: &str, name: &str) -> Item {
     let ResourceInfo { id, kind, .. } = info(kind);
-    Item { api_version: api_version(&id.group, "v1"), kind, name: name.into(), uid: name.into() }
+    Item {
+        api_version: api_version(&id.group, "v1"),
+        kind,
+        name: name.into(),
+        uid: name.into(),
+        version: String::new(),
+    }
 }
 
 fn list(objects: &[Object]) -> Value {

@@ -16,6 +16,8 @@ pub struct Item {
     pub kind: String,
     pub name: String,
     pub uid: String,
+    /// If it is not empty, the object is deleted only at this resource version.
+    pub version: String,
 }
 
 /// Each item's UID is in `gone` or in `waiting`.
@@ -113,13 +115,16 @@ impl Cluster {
     ) -> Result<Option<String>, Error> {
         let namespace = if info.namespaced { namespace } else { "" };
         let object = Object::named(namespace, &item.name, &item.uid);
-        let outcome = match self.delete(&info.id, &object).await {
+        let outcome = match self.delete_at(&info.id, &object, &item.version).await {
             Err(Error::Unsupported(cause)) => {
                 self.0.discovery.refresh();
                 match self.served_now().await?.resolve(&item.api_version, &item.kind)? {
                     Some(_) => Err(Error::Unsupported(cause)),
                     None => Ok(None),
                 }
+            }
+            Err(Error::Conflict(_)) if !item.version.is_empty() => {
+                Ok(Some("another try, since it changed meanwhile".into()))
             }
             outcome => outcome,
         };

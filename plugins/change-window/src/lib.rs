@@ -60,7 +60,11 @@ mod tests {
     }
 
     fn berlin(days: Value, from: &str, to: &str) -> Value {
-        json!({"days": days, "from": from, "to": to, "timeZone": "Europe/Berlin"})
+        let mut window = json!({"from": from, "to": to, "timeZone": "Europe/Berlin"});
+        if !days.is_null() {
+            window["days"] = days;
+        }
+        window
     }
 
     fn millisecond(time: &str) -> u64 {

@@ -19,6 +19,7 @@ pub struct Window {
     #[serde(default)]
     pub members: MemberSelector,
     /// The days on which it opens; none for all.
+    #[serde(default, deserialize_with = "moorline_sdk::written")]
     days: Option<Vec<Day>>,
     from: Minute,
     to: Minute,

@@ -27,6 +27,10 @@ const COPY_MARKS: [&str; 5] =
 pub struct Values(BTreeSet<Vec<u8>>);
 
 impl Values {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn add(&mut self, value: &str) {
         self.add_text(value);
         self.0.insert(STANDARD.encode(value).into());

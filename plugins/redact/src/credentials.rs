@@ -4,9 +4,10 @@ use moorline_sdk::json::{Json, ObjectWriter, write_string};
 use moorline_sdk::{Header, Result};
 
 use crate::annotations::Values;
+use crate::literals::{Edit, Literals, splice};
 
-const HIDDEN: &str = "REDACTED";
-const HIDDEN_BASE64: &str = "UkVEQUNURUQ=";
+pub const HIDDEN: &str = "REDACTED";
+pub const HIDDEN_BASE64: &str = "UkVEQUNURUQ=";
 const DEEPEST_EMBEDDING: usize = 8;
 
 /// What to do with a value.
@@ -39,39 +40,72 @@ const PEDIA_CLUSTER: Fields = &[(
     ]),
 )];
 
-/// The groups and kinds that hold credentials.
-pub const KINDS: [(&str, &str, Fields); 3] = [
+/// The groups and kinds that have fields for credentials.
+const KINDS: [(&str, &str, Fields); 3] = [
     ("", "Secret", SECRET),
     ("work.karmada.io", "Work", WORK),
     ("cluster.clusterpedia.io", "PediaCluster", PEDIA_CLUSTER),
 ];
 
-pub fn redact(header: &Header, object: Json<'_>) -> Result<Vec<u8>> {
-    let mut out = Vec::with_capacity(object.bytes().len());
-    Redactor::default().object(header, object, &mut out)?;
-    Ok(out)
+/// None if there is nothing to hide.
+pub fn redact(header: &Header, object: Json<'_>, literals: &Literals) -> Result<Option<Vec<u8>>> {
+    let edits = literals.anywhere(object.bytes());
+    if edits.is_empty() && fields_of(header).is_none() && !is_config_map(header) {
+        return Ok(None);
+    }
+    let mut redactor = Redactor { literals, hidden: Values::default(), depth: 0 };
+    redactor.note(object, &edits);
+    // The literals go last: an annotation that repeats a value must still be whole to be recognised.
+    let mut by_fields = Vec::with_capacity(object.bytes().len());
+    redactor.object(header, object, &mut by_fields)?;
+    let mut out = Vec::with_capacity(by_fields.len());
+    splice(&by_fields, literals.anywhere(&by_fields), &mut out);
+    Ok(Some(out).filter(|out| out != object.bytes()))
 }
 
-#[derive(Default)]
-struct Redactor {
+fn fields_of(header: &Header) -> Option<Fields> {
+    let known =
+        KINDS.iter().find(|(group, kind, _)| header.group == *group && header.kind == *kind);
+    known.map(|(.., fields)| *fields).or((header.kind == "List").then_some(LIST))
+}
+
+fn is_config_map(header: &Header) -> bool {
+    header.group.is_empty() && header.kind == "ConfigMap"
+}
+
+struct Redactor<'a> {
+    literals: &'a Literals,
     hidden: Values,
     depth: usize,
 }
 
-impl Redactor {
+impl Redactor<'_> {
     fn object(&mut self, header: &Header, object: Json<'_>, out: &mut Vec<u8>) -> Result<()> {
-        let known =
-            KINDS.iter().find(|(group, kind, _)| header.group == *group && header.kind == *kind);
-        let fields = match (known, header.kind.as_str()) {
-            (Some((_, _, fields)), _) => fields,
-            (None, "List") => LIST,
-            (None, _) => return self.value(&Rule::Keep, object, out),
-        };
         // Annotations may come before the values that they repeat, so they take a second pass.
         let mut first_pass = Vec::new();
-        self.value(&Rule::Inside(fields), object, &mut first_pass)?;
-        self.annotations(&["metadata", "annotations"], Json::new(&first_pass), out);
+        let fields = fields_of(header);
+        match fields {
+            Some(fields) => self.value(&Rule::Inside(fields), object, &mut first_pass)?,
+            None if is_config_map(header) => {
+                let edits = self.literals.of_config_map(object);
+                self.note(object, &edits);
+                splice(object.bytes(), edits, &mut first_pass);
+            }
+            None => first_pass.extend_from_slice(object.bytes()),
+        }
+        if fields.is_none() && self.hidden.is_empty() {
+            out.append(&mut first_pass);
+        } else {
+            self.annotations(&["metadata", "annotations"], Json::new(&first_pass), out);
+        }
         Ok(())
+    }
+
+    fn note(&mut self, object: Json<'_>, edits: &[Edit]) {
+        for (range, _) in edits {
+            let quoted = [b"\"", &object.bytes()[range.clone()], b"\""].concat();
+            self.hidden.add(&Json::new(&quoted).as_str().unwrap_or_default());
+        }
     }
 
     fn value(&mut self, rule: &Rule, value: Json<'_>, out: &mut Vec<u8>) -> Result<()> {

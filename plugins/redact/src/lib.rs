@@ -4,26 +4,35 @@
 
 mod annotations;
 mod credentials;
+mod literals;
+mod names;
 
 use moorline_sdk::transform::{Context, Transform, Verdict};
-use moorline_sdk::{GroupKind, NoSettings, Object, Result};
+use moorline_sdk::{Object, Result};
+use serde::Deserialize;
 
-struct Redact;
+use self::literals::Literals;
+use self::names::Names;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Settings {
+    names: Names,
+    keep_url_passwords: bool,
+}
+
+struct Redact(Literals);
 
 impl Transform for Redact {
-    type Settings = NoSettings;
+    type Settings = Settings;
 
-    fn matches() -> Vec<GroupKind> {
-        credentials::KINDS.iter().map(|(group, kind, _)| GroupKind::new(group, kind)).collect()
-    }
-
-    fn new(_: NoSettings) -> Result<Self> {
-        Ok(Self)
+    fn new(Settings { names, keep_url_passwords }: Settings) -> Result<Self> {
+        Ok(Self(Literals::new(names, !keep_url_passwords)))
     }
 
     fn apply(&self, object: &Object, _: &Context) -> Result<Verdict> {
-        let redacted = credentials::redact(&object.header, object.json())?;
-        Ok(if redacted == object.bytes { Verdict::Unchanged } else { Verdict::Replace(redacted) })
+        let redacted = credentials::redact(&object.header, object.json(), &self.0)?;
+        Ok(redacted.map_or(Verdict::Unchanged, Verdict::Replace))
     }
 }
 
@@ -38,7 +47,8 @@ mod tests {
     const HIDDEN: &str = "UkVEQUNURUQ=";
 
     fn redact(object: &Value) -> Result<Value> {
-        Ok(match Redact.apply(&Object::from_json(object.to_string()), &Context::inbound("a"))? {
+        let filter = Redact::new(Settings::default())?;
+        Ok(match filter.apply(&Object::from_json(object.to_string()), &Context::inbound("a"))? {
             Verdict::Replace(json) => serde_json::from_slice(&json)?,
             _ => object.clone(),
         })
@@ -122,6 +132,50 @@ mod tests {
     fn a_kind_of_the_same_name_in_another_group_is_left_alone() {
         let object = json!({"apiVersion": "example.com/v1", "kind": "Secret", "data": {"a": "b"}});
         assert_eq!(redact(&object).unwrap(), object);
+    }
+
+    #[test]
+    fn credentials_in_env_are_hidden_in_a_pod_template_of_any_kind() {
+        let rollout = |password: &str| {
+            let env = json!([
+                {"value": password, "name": "DB_PASSWORD"},
+                {"name": "AUTH_TOKEN", "value": "$(FROM_SECRET)"},
+                {"name": "API_KEY", "valueFrom": {"secretKeyRef": {"name": "a", "key": "password"}}},
+                {"name": "PASSWORD_FILE", "value": "/run/password"},
+            ]);
+            let pod = json!({"containers": [{"env": env}], "driver": {"env": {"TOKEN": password}}});
+            let annotations = json!({"copy": password, "team": "blue"});
+            json!({"apiVersion": "a.io/v1", "kind": "Rollout", "spec": {"template": {"spec": pod}},
+                "metadata": {"labels": {"env": "prod"}, "annotations": annotations}})
+        };
+        assert_eq!(redact(&rollout("hun\"ter://a:b@c")).unwrap(), rollout("REDACTED"));
+        assert_eq!(redact(&rollout("REDACTED")).unwrap(), rollout("REDACTED"));
+    }
+
+    #[test]
+    fn a_config_map_loses_only_its_credentials_also_inside_a_work() {
+        let map = |text: &str, bytes: &str| {
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {},
+                "data": {"api-key": text, "token-ttl": "60"}, "binaryData": {"private.key": bytes}})
+        };
+        let (plain, hidden) = (map("hunter2", "aHVudGVyMg=="), map("REDACTED", HIDDEN));
+        assert_eq!(redact(&plain).unwrap(), hidden);
+        assert_eq!(redact(&work(plain, "")).unwrap(), work(hidden, ""));
+    }
+
+    #[test]
+    fn only_the_password_of_a_url_is_hidden() {
+        for (text, want) in [
+            ("--db=postgres://app:hunter2@db:5432/a", "--db=postgres://app:REDACTED@db:5432/a"),
+            ("redis://:p@s#s?@cache\nnext: a@b", "redis://:REDACTED@cache\nnext: a@b"),
+            ("amqp://app:$(PASSWORD)@queue", "amqp://app:$(PASSWORD)@queue"),
+            ("https://example.com:8443/a@b", "https://example.com:8443/a@b"),
+            ("ssh://git@example.com:22", "ssh://git@example.com:22"),
+            ("://", "://"),
+        ] {
+            let pod = |arg| json!({"apiVersion": "v1", "kind": "Pod", "spec": {"args": [arg]}});
+            assert_eq!(redact(&pod(text)).unwrap(), pod(want));
+        }
     }
 
     #[test]

@@ -45,6 +45,7 @@ pub mod export;
 pub mod json;
 pub mod log;
 mod object;
+mod pattern;
 pub mod predicate;
 mod selector;
 mod settings;
@@ -56,8 +57,9 @@ pub mod transform;
 pub use bindings::imports::moorline::plugin::types::{Header, Member};
 pub use bindings::lifecycle::exports::moorline::plugin::lifecycle::GroupKind;
 pub use object::Object;
+pub use pattern::fits_pattern;
 pub use selector::MemberSelector;
-pub use settings::{NoSettings, parse_settings};
+pub use settings::{NoSettings, parse_settings, written};
 
 /// Any error, or a message: `Err("say what is wrong, and how to fix it".into())`.
 pub type Error = Box<dyn std::error::Error + Send + Sync>;

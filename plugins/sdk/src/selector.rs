@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::Member;
+use crate::{Member, written};
 
 /// A setting that chooses members: a Kubernetes label selector, which may also have `names`.
 ///
@@ -14,6 +14,7 @@ use crate::Member;
 pub struct MemberSelector {
     names: Option<Vec<String>>,
     requirements: Vec<Requirement>,
+    allow_unmatched: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -23,9 +24,13 @@ pub struct MemberSelector {
     expecting = "`names`, `matchLabels` or `matchExpressions`"
 )]
 struct Written {
+    #[serde(deserialize_with = "written")]
     names: Option<Vec<String>>,
-    match_labels: BTreeMap<String, String>,
-    match_expressions: Vec<Requirement>,
+    #[serde(deserialize_with = "written")]
+    match_labels: Option<BTreeMap<String, String>>,
+    #[serde(deserialize_with = "written")]
+    match_expressions: Option<Vec<Requirement>>,
+    allow_unmatched: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -48,10 +53,16 @@ impl TryFrom<Written> for MemberSelector {
     type Error = String;
 
     fn try_from(
-        Written { names, match_labels, match_expressions }: Written,
+        Written { names, match_labels, match_expressions, allow_unmatched }: Written,
     ) -> Result<Self, String> {
         if names.as_ref().is_some_and(Vec::is_empty) {
             return Err("`names` is empty, so no member would match; leave it out".into());
+        }
+        let has_label_keys = match_labels.is_some() || match_expressions.is_some();
+        let match_labels = match_labels.unwrap_or_default();
+        let match_expressions = match_expressions.unwrap_or_default();
+        if has_label_keys && match_labels.is_empty() && match_expressions.is_empty() {
+            return Err("its labels are empty; name some, or leave the key out".into());
         }
         for Requirement { key, operator, values } in &match_expressions {
             let needs_values = matches!(operator, Operator::In | Operator::NotIn);
@@ -65,7 +76,8 @@ impl TryFrom<Written> for MemberSelector {
             operator: Operator::In,
             values: vec![value],
         });
-        Ok(Self { names, requirements: equalities.chain(match_expressions).collect() })
+        let requirements = equalities.chain(match_expressions).collect();
+        Ok(Self { names, requirements, allow_unmatched })
     }
 }
 
@@ -73,7 +85,29 @@ impl MemberSelector {
     /// Chooses the members that have this label with one of these values.
     pub fn label_in(key: &str, values: Vec<String>) -> Self {
         let requirement = Requirement { key: key.into(), operator: Operator::In, values };
-        Self { names: None, requirements: vec![requirement] }
+        Self { requirements: vec![requirement], ..Self::default() }
+    }
+
+    /// What it asks for that none of `members` has, in words; none if it says `allowUnmatched: true`.
+    pub fn unmatched(&self, members: &[Member]) -> Option<String> {
+        if self.allow_unmatched || (self.names.is_none() && self.requirements.is_empty()) {
+            return None;
+        }
+        let mut names = self.names.iter().flatten();
+        if let Some(name) = names.find(|name| members.iter().all(|member| member.name != **name)) {
+            return Some(format!("there is no member `{name}`"));
+        }
+        let listed = self.requirements.iter().filter(|test| matches!(test.operator, Operator::In));
+        let mut labels =
+            listed.flat_map(|test| test.values.iter().map(move |value| (&test.key, value)));
+        let is_lacking = |(key, value): &(&String, &String)| {
+            members.iter().all(|member| member.label(key) != Some(value.as_str()))
+        };
+        if let Some((key, value)) = labels.find(is_lacking) {
+            return Some(format!("no member has the label `{key}={value}`"));
+        }
+        let is_matched = members.iter().any(|member| self.matches(member));
+        (!is_matched).then(|| "no member passes all of it".into())
     }
 
     /// Whether this member is chosen.
@@ -127,11 +161,35 @@ mod tests {
     }
 
     #[test]
+    fn what_no_member_has_is_named() {
+        let members = [Member::new("east", &[("env", "prod")]), Member::new("west", &[])];
+        for (selector, want) in [
+            (json!({}), None),
+            (json!({"names": ["east", "wset"]}), Some("there is no member `wset`")),
+            (json!({"names": ["wset"], "allowUnmatched": true}), None),
+            (
+                expression("env", "In", &["prod", "tset"]),
+                Some("no member has the label `env=tset`"),
+            ),
+            (expression("evn", "Exists", &[]), Some("no member passes all of it")),
+            (expression("env", "NotIn", &["test"]), None),
+        ] {
+            assert_eq!(
+                parse(&selector).unwrap().unmatched(&members).as_deref(),
+                want,
+                "{selector}"
+            );
+        }
+    }
+
+    #[test]
     fn a_mistake_is_named() {
         for (selector, want) in [
             (json!({"env": "prod"}), "unknown setting `env`"),
             (json!("env=prod"), "expected `names`, `matchLabels` or `matchExpressions`"),
             (json!({"names": []}), "`names` is empty"),
+            (json!({"names": null}), "`names` is empty"),
+            (json!({"matchLabels": null}), "its labels are empty"),
             (expression("env", "In", &[]), "`In` on `env` needs `values`"),
             (expression("env", "Exists", &["a"]), "`Exists` on `env` takes no `values`"),
             (expression("env", "Is", &["a"]), "expected one of `In`, `NotIn`"),

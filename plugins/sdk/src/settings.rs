@@ -1,13 +1,25 @@
 //! Reads the operator's settings into a plugin's own type.
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 
 use crate::Result;
 
 /// The settings of a plugin that has none.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 pub struct NoSettings {}
+
+/// Reads an optional list or map so that a key with nothing after it is empty, and not absent.
+///
+/// That is how YAML looks once the last entry is commented out, which must not pass for "all". Use it as
+/// `#[serde(default, deserialize_with = "moorline_sdk::written")]`.
+pub fn written<'de, D, T>(deserializer: D) -> Result<Option<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Ok(Some(Option::deserialize(deserializer)?.unwrap_or_default()))
+}
 
 /// Reads settings as the export macros do: an unknown key is an error, and an error names its key.
 pub fn parse_settings<S: DeserializeOwned>(json: &str) -> Result<S> {

@@ -20,6 +20,7 @@ struct Settings {
 #[derive(Deserialize)]
 #[serde(expecting = "a wave with `values` or a `selector`")]
 struct WaveSettings {
+    #[serde(default, deserialize_with = "moorline_sdk::written")]
     values: Option<Vec<String>>,
     selector: Option<MemberSelector>,
     soak: Option<Soak>,

@@ -132,3 +132,37 @@ fn a_lost_memory_instance_is_filled_again_and_never_looks_empty() -> Result<()> 
     );
     Ok(())
 }
+
+#[test]
+fn passwords_in_a_pod_are_hidden_and_a_new_filter_reaches_a_member_that_cannot_be_listed()
+-> Result<()> {
+    let ([east, _], pods) = (shared_pair()?, "/api/v1/namespaces/mirror-refilter/pods");
+    east.create_namespace("mirror-refilter")?;
+    let env = |password: &str, dsn: &str| {
+        json!([
+            {"name": "DB_PASSWORD", "value": password},
+            {"name": "DB_URL", "value": format!("postgres://app:{password}@db")},
+            {"name": "TOKEN_TTL", "value": "60"},
+            {"name": "SENTRY_DSN", "value": dsn},
+        ])
+    };
+    let mut pod = objects::pod("app");
+    pod["spec"]["containers"][0]["env"] = env("hunter2", "key-1");
+    east.api().create(pods, &pod)?;
+    let proxy = moorline_tests::Proxy::to(east.port())?;
+    let plugins = moorline_tests::paths::scratch("plugins")?;
+    let builder = Host::builder().member(east.member().via(&proxy)).sync("pods").plugins(&plugins);
+    let host = builder.tuning("probeInterval", "200ms").start()?;
+    let wait_for = |want: Value| {
+        eventually("the pod is filtered", || {
+            let served = host.cluster("east").get(&format!("{pods}/app"))?;
+            ensure!(served["spec"]["containers"][0]["env"] == want, "it is {served}");
+            Ok(())
+        })
+    };
+    wait_for(env("REDACTED", "key-1"))?;
+    proxy.refuse();
+    host.wait_condition("east", "ClusterHealthy", "False")?;
+    std::fs::write(plugins.join("redact.yaml"), "settings: {names: {hide: ['*_DSN']}}")?;
+    wait_for(env("REDACTED", "REDACTED"))
+}

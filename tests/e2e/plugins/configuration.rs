@@ -18,7 +18,7 @@ fn filters_run_in_their_order_on_what_they_match() -> Result<()> {
     rig.install("b", "settings: {mark: b}\nmatch: {members: [ea*], groups: ['*.plugins.test'], kinds: [things], namespaces: [default]}")?;
     rig.write("c.wasm", unruly()?)?;
     for (name, unmatched) in [
-        ("member", "match: {members: [west]}"),
+        ("member", "match: {members: [west], allowUnmatched: true}"),
         ("group", "match: {groups: [apps]}"),
         ("kind", "match: {kinds: [Pod]}"),
         ("namespace", "match: {namespaces: [other]}"),

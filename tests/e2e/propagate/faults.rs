@@ -7,7 +7,7 @@ use moorline_tests::{Host, Proxy, kubeconfig, paths};
 use serde_json::json;
 
 use super::rig::{Rig, new_hub};
-use super::samples::{config_map, deployment, flush, policy};
+use super::samples::{config_map, flush, policy};
 
 on_both_hubs!(
     an_unhealthy_member_is_left_alone_and_catches_up,
@@ -118,7 +118,7 @@ fn a_hub_that_is_down_or_another_one_removes_nothing_and_drift_is_still_repaired
     rig.wait_in_both("ConfigMap one", label, first.clone())?;
 
     rig.cluster.iter_mut().for_each(|hub| hub.stop());
-    rig.wait_status(&["propagation waits", "hub"])?;
+    rig.wait_status(&["the next snapshot waits", "hub"])?;
     rig.east.api().delete(&rig.path("ConfigMap one"))?;
     rig.wait(rig.east.api(), "ConfigMap one", "/data/version", "1")?;
 
@@ -164,7 +164,7 @@ fn a_change_waits_while_it_is_not_sure_that_the_policies_before_it_have_come() -
 
     allow(&rig, &["get", "watch", "create", "update", "patch", "delete"], 403)?;
     rig.apply(&config_map("one", 2))?;
-    rig.wait_status(&["propagation waits", "policies.policy.karmada.io", "403"])?;
+    rig.wait_status(&["the next snapshot waits", "policies.policy.karmada.io", "403"])?;
     rig.wait_in_both("ConfigMap one", "/data/version", "1")?;
     allow(&rig, &["*"], 200)?;
     rig.wait_in_both("ConfigMap one", "/data/version", "2").map(drop)
@@ -188,14 +188,10 @@ fn an_unreadable_file_removes_nothing_and_holds_its_secret_across_a_restart() ->
     rig.delete("ConfigMap one")?;
     rig.east.api().patch(&rig.path("Secret keys"), &json!({"data": {"a": "Yg=="}}))?;
     rig.host_mut().restart()?;
-    rig.wait_status(&["keys", "it stays as it is", "cannot be read"])?;
-    flush(&rig, "marker")?;
-    let user = deployment(1, "1")
-        .replace("resources:", "envFrom: [configMapRef: {name: elsewhere}], resources:");
-    rig.apply(
-        &(policy("Deployment", "propagateDeps: true").replace("name: all", "name: web") + &user),
-    )?;
-    rig.wait_status(&["web", "elsewhere", "may be in what cannot be read"])?;
+    rig.wait_status(&["the next snapshot waits", "all.yaml"])?;
+    rig.until("the Secret's Work says why it is not repaired", || {
+        json!(rig.works("east")?).to_string().contains("not at hand").then_some(()).context("no")
+    })?;
     assert_eq!(
         (rig.east.api().get(&rig.path("Secret keys"))?["data"]["a"].take(), rig.deletes()?),
         (json!("Yg=="), vec![])
@@ -203,6 +199,5 @@ fn an_unreadable_file_removes_nothing_and_holds_its_secret_across_a_restart() ->
 
     fs::write(&file, &secret)?;
     rig.wait_in_both("Secret keys", "/data/a", "YQ==")?;
-    rig.wait_in_both("Deployment web", "/spec/replicas", 1)?;
     rig.wait_gone(rig.east.api(), "ConfigMap one")
 }

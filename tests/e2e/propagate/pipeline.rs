@@ -133,8 +133,10 @@ fn a_weighted_deployment_arrives_overridden_after_its_dependencies(mut rig: Rig)
     for value in [password, &encoded] {
         assert!(!shown.contains(value) && !crate::hub::data_dir_holds(rig.host(), value)?);
     }
+    let is_secret = |work: &Value| work["spec"]["template"]["kind"] == "Secret";
+    let of_secret = rig.works("east")?.into_iter().find(is_secret).unwrap();
     assert_eq!(
-        shown.contains("sealed"),
+        of_secret["spec"]["workload"]["sealed"].is_string(),
         rig.cluster.is_some(),
         "a folder keeps no Secret in any form"
     );

@@ -216,11 +216,26 @@ impl Rig {
 
     /// Waits until one line of `moorline status` has all these words.
     pub fn wait_status(&self, words: &[&str]) -> Result<()> {
+        self.status_line(words).map(drop)
+    }
+
+    /// Waits for a group that has all these words, and returns its id.
+    pub fn wait_group(&self, words: &[&str]) -> Result<String> {
+        let line = self.status_line(&[words, &["waiting for `moorline confirm`"]].concat())?;
+        let (_, id) = line.rsplit_once("(id ").context("a group has an id")?;
+        Ok(id.trim_end_matches(')').into())
+    }
+
+    pub fn confirm(&self, words: &[&str]) -> Result<()> {
+        self.command(&["confirm", &self.wait_group(words)?]).map(drop)
+    }
+
+    fn status_line(&self, words: &[&str]) -> Result<String> {
         self.until(&format!("status says {words:?}"), || {
             self.command(&["status"])?
                 .lines()
-                .any(|line| has_all(line, words))
-                .then_some(())
+                .find(|line| has_all(line, words))
+                .map(String::from)
                 .context("it does not")
         })
     }

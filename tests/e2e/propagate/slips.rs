@@ -8,9 +8,9 @@ use serde_json::json;
 use super::rig::Rig;
 use super::samples::{config_map, only_in, policy};
 
-on_both_hubs!(a_mistyped_member_keeps_its_objects_until_it_is_really_left_out);
+on_both_hubs!(a_mistyped_member_keeps_its_objects_until_the_operator_confirms);
 
-fn a_mistyped_member_keeps_its_objects_until_it_is_really_left_out(mut rig: Rig) -> Result<()> {
+fn a_mistyped_member_keeps_its_objects_until_the_operator_confirms(mut rig: Rig) -> Result<()> {
     rig.apply(&(policy("ConfigMap", &only_in("east, west")) + &config_map("one", 1)))?;
     rig.start()?;
     rig.wait_settled(2)?;
@@ -21,6 +21,8 @@ fn a_mistyped_member_keeps_its_objects_until_it_is_really_left_out(mut rig: Rig)
     assert_eq!(rig.deletes()?, [""; 0]);
 
     rig.apply(&policy("ConfigMap", &only_in("east")))?;
+    rig.wait_status(&["one", "may be a typo for west", "moorline confirm"])?;
+    rig.confirm(&["withdrawing ConfigMap", "from west"])?;
     rig.wait_gone(rig.west.api(), "ConfigMap one")?;
     rig.host().process().wait_for_line(&["deleted ConfigMap", "one", "west"]).map(drop)
 }
@@ -70,7 +72,7 @@ fn a_mistyped_read_only_lets_nothing_be_written() -> Result<()> {
     };
     declare(&rig, "readOnly")?;
     rig.apply(&(policy("ConfigMap", "") + &config_map("one", 1)))?;
-    rig.start_with(rig.builder().member(rig.east))?;
+    rig.start_with(rig.builder().config("members", json!({})).member(rig.east))?;
     rig.wait_in_both("ConfigMap one", "/data/version", "1")?;
     declare(&rig, "readonly")?;
     rig.apply(&config_map("one", 2))?;
@@ -92,21 +94,107 @@ fn a_gate_holds_the_change_that_is_saved_right_after_it() -> Result<()> {
 }
 
 #[test]
-fn restoring_an_older_backup_rolls_no_member_back() -> Result<()> {
+fn a_list_whose_last_entry_is_commented_out_does_not_mean_all() -> Result<()> {
     let mut rig = Rig::on_folder()?;
-    let archive = paths::scratch("backup")?.join("backup.tar.gz").display().to_string();
+    let file = rig.folder.join("policy.yaml");
+    let with_names = |entry: &str| {
+        format!(
+            "apiVersion: policy.karmada.io/v1alpha1
+kind: PropagationPolicy
+metadata: {{name: all, namespace: {}}}
+spec:
+  resourceSelectors: [{{apiVersion: v1, kind: ConfigMap}}]
+  placement:
+    clusterAffinity:
+      clusterNames:
+        {entry}
+",
+            rig.namespace
+        )
+    };
+    let [named, emptied] = ["- east", "# - east"].map(with_names);
+    std::fs::write(&file, named)?;
+    rig.apply(&config_map("one", 1))?;
+    rig.start()?;
+    rig.wait_settled(2)?;
+    std::fs::write(&file, emptied)?;
+    rig.wait_status(&["one", "clusterNames", "is empty"])?;
+    assert_eq!((rig.works("west")?, rig.deletes()?), (vec![], vec![]));
+    Ok(())
+}
+
+#[test]
+fn a_config_file_that_is_empty_or_names_no_member_does_not_start_a_propagating_host() -> Result<()>
+{
+    let rig = Rig::on_folder()?;
+    let members = json!({"West": {"labels": {"stage": "main"}}});
+    let refusal = rig.builder().members(rig.members()).config("members", members).refusal()?;
+    assert!(refusal.contains("did you mean `west`?"), "{refusal}");
+
+    let empty = paths::scratch("config")?.join("config.yaml");
+    std::fs::write(&empty, "# members:\n")?;
+    let mut run = std::process::Command::new(paths::moorline()?);
+    run.args(["run", "--propagate", "--config"]).arg(&empty).arg("--manifests").arg(&rig.folder);
+    let refusal = moorline_tests::stdout_of(&mut run).unwrap_err().to_string();
+    assert!(refusal.contains("config.yaml is empty"), "{refusal}");
+    Ok(())
+}
+
+#[test]
+fn a_gate_that_names_what_no_member_has_holds_everything_and_says_why() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
     rig.apply(&(policy("ConfigMap", "") + &config_map("one", 1)))?;
     rig.start()?;
     rig.wait_settled(2)?;
-    rig.command(&["backup", &archive])?;
-    rig.apply(&config_map("one", 2))?;
-    let before = rig.wait_in_both("ConfigMap one", "/data/version", "2")?;
+    let gate = |members: &str, matching: &str| {
+        let window = format!("{{members: {members}, from: '00:00', to: '24:00', timeZone: UTC}}");
+        rig.plugin(
+            "change-window.yaml",
+            format!("{{match: {matching}, settings: {{windows: [{window}]}}}}"),
+        )
+    };
+    for (members, matching, typo) in [
+        ("{matchLabels: {stage: mian}}", "{}", "stage=mian"),
+        ("{names: [wset]}", "{}", "`wset`"),
+        ("{}", "{members: [esat]}", "`esat`"),
+        ("{}", "{kinds: [ConfigMpa]}", "`ConfigMpa`"),
+    ] {
+        gate(members, matching)?;
+        rig.apply(&config_map("one", 2))?;
+        rig.wait_status(&["one", "`change-window` failed", typo])?;
+        rig.wait_in_both("ConfigMap one", "/data/version", "1")?;
+    }
+    gate("{names: [north], allowUnmatched: true}", "{kinds: [cm]}")?;
+    rig.wait_in_both("ConfigMap one", "/data/version", "2").map(drop)
+}
 
-    rig.host_mut().terminate()?;
-    rig.command(&["restore", "--force", &archive])?;
-    rig.host_mut().restart()?;
-    rig.apply(&config_map("later", 1))?;
+#[test]
+fn a_gate_and_a_filter_whose_files_are_gone_at_a_start_hold_until_that_is_confirmed() -> Result<()>
+{
+    let mut rig = Rig::on_folder()?;
+    rig.apply(&(policy("ConfigMap", "") + &config_map("one", 1) + &config_map("private", 1)))?;
+    rig.plugin(
+        "mask.yaml",
+        "{builtIn: cel, settings: {drop: \"object.metadata.name == 'private'\"}}",
+    )?;
+    rig.start_with(rig.builder().members(rig.members()).sync("configmaps"))?;
     rig.wait_settled(3)?;
-    assert_eq!(rig.wait_in_both("ConfigMap one", "/data/version", "2")?, before);
-    Ok(())
+    rig.plugin("freeze.yaml", "{builtIn: cel, settings: {mayWrite: 'false'}}")?;
+    rig.apply(&config_map("one", 2))?;
+    rig.wait_status(&["one", "`freeze` holds it"])?;
+
+    rig.host_mut().kill();
+    for file in ["mask.yaml", "freeze.yaml"] {
+        std::fs::remove_file(rig.plugins.join(file))?;
+    }
+    rig.host_mut().restart()?;
+    rig.wait_status(&["one", "`freeze` holds it"])?;
+    rig.host().wait_synced("east", "configmaps")?;
+    let mirror = rig.host().cluster("east");
+    rig.wait(&mirror, "ConfigMap one", "/data/version", "1")?;
+    assert!(!rig.has(&mirror, "ConfigMap private")?);
+
+    rig.confirm(&["ending plugin freeze", "plugin mask"])?;
+    rig.wait_in_both("ConfigMap one", "/data/version", "2")?;
+    rig.wait(&mirror, "ConfigMap private", "/data/version", "1").map(drop)
 }

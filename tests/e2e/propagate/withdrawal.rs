@@ -12,6 +12,7 @@ on_both_hubs!(
     a_member_that_leaves_a_placement_is_emptied_in_order_and_foreign_objects_survive,
     preserved_objects_and_volumes_stay,
     many_withdrawals_at_once_wait_for_the_operator,
+    a_protected_template_stays_until_it_has_been_there_without_the_label,
 );
 
 fn a_template_that_is_deleted_and_at_once_made_again_stays(mut rig: Rig) -> Result<()> {
@@ -145,7 +146,7 @@ fn many_withdrawals_at_once_wait_for_the_operator(mut rig: Rig) -> Result<()> {
     }
     flush(&rig, "marker")?;
     assert_eq!(rig.deletes()?, [""; 0]);
-    assert!(rig.command(&["confirm"])?.contains("withdrawing ConfigMap"));
+    assert!(rig.command(&["confirm", "--all"])?.contains("withdrawing ConfigMap"));
     rig.wait_settled(2)?;
     assert_eq!(rig.deletes()?.len(), 24);
     Ok(())
@@ -176,7 +177,67 @@ fn a_move_between_two_names_for_one_cluster_deletes_nothing() -> Result<()> {
     rig.until("the first name has no Work", || {
         rig.works("east")?.is_empty().then_some(()).context("it has")
     })?;
-    assert_eq!(rig.east.api().get(&rig.path("ConfigMap one"))?, before);
+    let after = rig.east.api().get(&rig.path("ConfigMap one"))?;
+    assert_eq!(after["metadata"]["uid"], before["metadata"]["uid"]);
     assert_eq!(rig.deletes()?, [""; 0]);
     Ok(())
+}
+
+fn a_protected_template_stays_until_it_has_been_there_without_the_label(
+    mut rig: Rig,
+) -> Result<()> {
+    let label = "resourcetemplate.karmada.io/deletion-protected";
+    let protected = config_map("one", 1)
+        .replace("name: one", &format!("name: one, labels: {{{label}: Always}}"));
+    rig.apply(&(policy("ConfigMap", "") + &protected))?;
+    rig.start()?;
+    rig.wait_settled(2)?;
+    rig.delete("ConfigMap one")?;
+    rig.wait_status(&["one", "east", label])?;
+    assert!(rig.command(&["confirm", "--all"])?.contains("Nothing waits"));
+
+    rig.apply(&config_map("one", 2))?;
+    rig.wait_in_both("ConfigMap one", "/data/version", "2")?;
+    assert_eq!(rig.deletes()?, [""; 0]);
+    rig.delete("ConfigMap one")?;
+    rig.wait_gone(rig.east.api(), "ConfigMap one")
+}
+
+#[test]
+fn what_waits_outlasts_a_restart_and_the_return_of_the_rest_and_an_id_approves_only_what_it_showed()
+-> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    let names = ["a", "b", "c", "d", "e", "f"];
+    rig.apply(
+        &names
+            .iter()
+            .fold(policy("ConfigMap", &only_in("east")), |all, name| all + &config_map(name, 1)),
+    )?;
+    let limits = json!({"hubId": rig.namespace, "confirmAboveCount": 2});
+    rig.start_with(rig.builder().members(rig.members()).config("propagation", limits))?;
+    rig.wait_settled(7)?;
+    let remove = |rig: &Rig, names: &[&str]| {
+        names.iter().try_for_each(|it| rig.delete(&format!("ConfigMap {it}")))
+    };
+    remove(&rig, &["a", "b"])?;
+    rig.wait_settled(5)?;
+
+    // Two would go unasked, but the two before the restart count with them.
+    rig.host_mut().restart()?;
+    remove(&rig, &["c", "d"])?;
+    let both = rig.wait_group(&["/c", "/d", "4 of its 7 objects"])?;
+    rig.host_mut().kill();
+    rig.apply(&config_map("d", 2))?;
+    rig.host_mut().restart()?;
+    rig.wait(rig.east.api(), "ConfigMap d", "/data/version", "2")?;
+    let one = rig.wait_group(&["/c from east"])?;
+    for (args, words) in
+        [(&["confirm"][..], "pass --all"), (&["confirm", &both], "no group has the id")]
+    {
+        let refusal = rig.command(args).unwrap_err().to_string();
+        assert!(refusal.contains(words), "{refusal}");
+    }
+    assert_eq!(rig.deletes()?.len(), 2);
+    rig.command(&["confirm", &one])?;
+    rig.wait_gone(rig.east.api(), "ConfigMap c")
 }

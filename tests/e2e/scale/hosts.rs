@@ -139,7 +139,7 @@ fn pins_health_removals_and_confirmations_reach_every_host() -> Result<()> {
     [&plain, &eu]
         .into_iter()
         .try_for_each(|host| wait_status(host, &["waiting for `moorline confirm`", "m3"]))?;
-    stdout_of(&mut eu.command(&["confirm"]))?;
+    stdout_of(&mut eu.command(&["confirm", "--all"]))?;
     eventually("the members are gone everywhere", || {
         ensure!(plain.owners()?.len() == 1 && eu.owners()?.len() == 1);
         ensure!(hub.raw(&Installation::member_path("m3"))?.status == 404, "its finalizer stays");

@@ -52,7 +52,9 @@ fn the_leader_propagates_to_every_hosts_members_and_another_carries_on_after_it(
     for member in ["east", "west"] {
         wait_status(&follower, &["waiting for `moorline confirm`", member])?;
     }
-    assert!(stdout_of(&mut follower.command(&["confirm"]))?.contains("withdrawing ConfigMap"));
+    assert!(
+        stdout_of(&mut follower.command(&["confirm", "--all"]))?.contains("withdrawing ConfigMap")
+    );
     wait_placed(&["b"])?;
 
     leader.kill();

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::kinds::{Kind, PROPAGATED};
+use super::operator::OPERATED;
 use super::world::Site;
 use crate::{Api, objects};
 
@@ -49,10 +50,11 @@ impl Bystanders {
         }
         // The lab keeps changing the other objects, so only the requests tell whether the host has too.
         let (requests, end) = member.cluster().audit_log_after(self.audited)?;
-        let allowed = format!("/namespaces/{PROPAGATED}/");
+        let allowed = [PROPAGATED, OPERATED].map(|namespace| format!("/namespaces/{namespace}/"));
         for request in requests.iter().filter(|request| request.is_write()) {
             ensure!(
-                request.uri.contains(&allowed) && request.verb != "deletecollection",
+                allowed.iter().any(|part| request.uri.contains(part))
+                    && request.verb != "deletecollection",
                 "{} was asked to {} {}",
                 member.name,
                 request.verb,

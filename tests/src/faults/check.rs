@@ -29,12 +29,20 @@ pub enum Check {
     Bystanders,
     /// No redacted value is in the host's files or logs.
     Disk,
+    /// The operator's Deployments never had fewer replicas available than the lesser of their old and new totals.
+    Availability,
+    /// No member ever held a manifest that no whole snapshot of the operator's folder asked for.
+    Manifests,
+    /// Nothing was written that the operator had held, and nothing deleted that waited.
+    Holds,
 }
 
 impl Check {
     /// These hold once the host has caught up.
     const IN_THE_END: [Self; 3] = [Self::Policies, Self::Storage, Self::Watchers];
     const AT_ONCE: [Self; 4] = [Self::Conduct, Self::History, Self::Bystanders, Self::Disk];
+    /// These are judged on every event in the members, and need the operator.
+    pub(super) const ON_EVERY_EVENT: [Self; 3] = [Self::Availability, Self::Manifests, Self::Holds];
 }
 
 impl World {
@@ -45,6 +53,8 @@ impl World {
                 return Ok(());
             }
             if self.has_restored.load(Ordering::SeqCst) {
+                // The host changes nothing that looks newer than its hub until an operator agrees. Often nothing waits.
+                let _ = self.host().command(&["confirm", "--all"]).output();
                 self.members
                     .iter()
                     .try_for_each(|member| policies::remove_orphans(&self.hub, member))?;
@@ -52,6 +62,9 @@ impl World {
             Check::IN_THE_END.into_iter().try_for_each(|check| self.check(check))
         })?;
         Check::AT_ONCE.into_iter().try_for_each(|check| self.check(check))?;
+        if self.operator.is_some() {
+            Check::ON_EVERY_EVENT.into_iter().try_for_each(|check| self.check(check))?;
+        }
         self.has_restored.store(false, Ordering::SeqCst);
         self.watchers.iter().for_each(Watcher::begin_round);
         Ok(())
@@ -74,6 +87,7 @@ impl World {
                 .zip(&self.bystanders)
                 .try_for_each(|(member, bystanders)| locked(bystanders).check(member)),
             Check::Disk => self.check_disk(),
+            Check::Availability | Check::Manifests | Check::Holds => self.operator()?.check(check),
         }
         .with_context(|| format!("the check `{check:?}` fails"))
     }

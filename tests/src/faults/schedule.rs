@@ -54,6 +54,12 @@ pub struct Fault {
     pub lasts: Duration,
 }
 
+impl Fault {
+    pub fn restores_member(&self) -> bool {
+        matches!(self.harm, Harm::Restore(Target::East | Target::West))
+    }
+}
+
 impl fmt::Display for Fault {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [from, to] = [self.after, self.after + self.lasts].map(|time| time.as_secs_f32());

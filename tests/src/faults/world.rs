@@ -14,6 +14,7 @@ use super::bystanders::{Bystanders, PINNED};
 use super::check::Check;
 use super::churn::{Role, Writer};
 use super::kinds::{Kind, MIRRORED, PROPAGATED, WIDGET_GROUP};
+use super::operator::Operator;
 use super::plugins::Plugins;
 use super::watcher::{Fleet, Watcher};
 use super::{joined, locked, policies};
@@ -35,6 +36,7 @@ pub struct World {
     pub(super) plugins: Mutex<Plugins>,
     pub(super) watchers: Vec<Watcher>,
     pub(super) bystanders: [Mutex<Bystanders>; 2],
+    pub(super) operator: Option<Mutex<Operator>>,
     /// Whether a cluster has gone back in time in this round.
     pub(super) has_restored: AtomicBool,
 }
@@ -128,6 +130,7 @@ impl World {
             writers: writers.map(Mutex::new),
             plugins: plugins.into(),
             bystanders: bystanders.map(Mutex::new),
+            operator: None,
             has_restored: AtomicBool::new(false),
             hub,
             members,
@@ -138,6 +141,18 @@ impl World {
             locked(bystanders).add(&member.api, Kind::ConfigMap.path(PROPAGATED, PINNED))?;
         }
         Ok(world)
+    }
+
+    /// Adds the operator, with a second host at `program`.
+    pub fn with_operator(mut self, program: &Path, seed: u64) -> Result<Self> {
+        let [east, west] = &self.members;
+        let operator = Operator::start(program, [&east.cluster(), &west.cluster()], seed)?;
+        self.operator = Some(operator.into());
+        Ok(self)
+    }
+
+    pub fn operator(&self) -> Result<MutexGuard<'_, Operator>> {
+        self.operator.as_ref().map(locked).context("this world has no operator")
     }
 
     pub fn host(&self) -> MutexGuard<'_, Host> {
@@ -196,11 +211,14 @@ impl World {
 
     /// The host's own view of things, for the report of a failure.
     pub fn account(&self) -> String {
-        let host = self.host();
-        let status = stdout_of(&mut host.command(&["status", "-o", "wide"]));
-        let status = status.unwrap_or_else(|error| error.to_string());
-        format!("the host's status:\n{status}\nthe end of its log:\n{}", host.process().log_tail())
+        account("the host", &self.host())
     }
+}
+
+pub(super) fn account(name: &str, host: &Host) -> String {
+    let status = stdout_of(&mut host.command(&["status", "-o", "wide"]));
+    let status = status.unwrap_or_else(|error| error.to_string());
+    format!("the status of {name}:\n{status}\nthe end of its log:\n{}", host.process().log_tail())
 }
 
 fn start_host(program: &Path, hub: &Site, members: &[Site], plugins: &Path) -> Result<Host> {
@@ -217,6 +235,8 @@ fn start_host(program: &Path, hub: &Site, members: &[Site], plugins: &Path) -> R
         .config("propagation", json!({"hubId": policies::HUB_ID, "confirmAboveCount": 1_000_000}))
         .tuning("probeInterval", "250ms")
         .tuning("probeTimeout", "750ms")
+        // The hub is never quiet for long.
+        .tuning("settle", "50ms")
         .tuning("auditInterval", "3s")
         .tuning("bookmarkInterval", "1s")
         .tuning("history", &format!("{}s", HISTORY.as_secs()));

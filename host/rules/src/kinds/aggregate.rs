@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{Counters, Interpreter, is_stale, job};
+use super::{Counters, Interpreter, is_stale, job, observed_generation};
 use crate::json::{at, count, group_and_kind, items, pick, set, strip, text};
 
 /// What one member says of its copy.
@@ -73,13 +73,15 @@ pub(super) fn observe(status: &mut Value, template: &Value, reports: &[Report]) 
         report.is_caught_up() && report.status().get("observedGeneration").is_some()
     };
     let is_observed = !reports.is_empty() && reports.iter().all(has_seen);
-    let generation = count(
-        template,
-        if is_observed { "/metadata/generation" } else { "/status/observedGeneration" },
-    );
-    if generation > 0 {
-        set(status, "/observedGeneration", generation.into());
-    }
+    let generation = match is_observed {
+        true => template["metadata"]["generation"].as_i64(),
+        false => observed_generation(&template["status"]),
+    };
+    let Some(generation) = generation.filter(|generation| *generation > 0) else { return };
+    // The kind's schema takes only the type that its controller writes.
+    let is_text = reports.iter().any(|report| report.status()["observedGeneration"].is_string());
+    let generation = if is_text { generation.to_string().into() } else { generation.into() };
+    set(status, "/observedGeneration", generation);
 }
 
 fn sum(template: &Value, counters: &Counters, reports: &[Report]) -> Value {

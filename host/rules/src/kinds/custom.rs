@@ -4,7 +4,7 @@ use json_patch::jsonptr::Pointer;
 use serde_json::{Value, json};
 
 use super::aggregate::{observe, total};
-use super::{Health, Interpreter, Report, condition, is_stale, is_true};
+use super::{Health, Interpreter, Report, condition, is_stale, is_true, observed_generation};
 use crate::json::{at, count, items, remove, set, text};
 use crate::shape::api_types;
 
@@ -205,7 +205,7 @@ impl Interpreter {
         if !conditions.is_empty() {
             set(&mut status, "/conditions", conditions.into());
         }
-        if statuses().any(|status| status["observedGeneration"].is_i64()) {
+        if statuses().any(|status| observed_generation(status).is_some()) {
             observe(&mut status, template, reports);
         }
         (status != json!({}) || template.get("status").is_some()).then_some(status)

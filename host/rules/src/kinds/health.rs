@@ -27,6 +27,24 @@ impl Health {
 }
 
 impl Interpreter {
+    /// How many pods serve, by a copy's status. None for a kind that does not count them.
+    pub fn available_replicas(&self, manifest: &Value, status: &Value) -> Option<u64> {
+        let built_in = match group_and_kind(manifest) {
+            ("apps", "Deployment" | "ReplicaSet" | "StatefulSet")
+            | ("", "ReplicationController") => Some("/availableReplicas"),
+            ("apps", "DaemonSet") => Some("/numberAvailable"),
+            _ => None,
+        };
+        let counters = built_in.into_iter().chain(self.custom_counters(manifest));
+        counters.map(|pointer| count(status, pointer)).min()
+    }
+
+    /// Whether a copy's status counts all the replicas of its manifest. A custom kind may stay `Ready` while it grows.
+    pub fn has_all_replicas(&self, manifest: &Value, status: &Value) -> bool {
+        let wanted = self.replicas(manifest).map_or(0, |(replicas, _)| replicas.into());
+        self.custom_counters(manifest).all(|pointer| count(status, pointer) >= wanted)
+    }
+
     pub fn health(&self, live: &Value) -> Health {
         if let Some(health) = self.configured_health(live) {
             return health;

@@ -51,6 +51,7 @@ fn health_comes_from_configured_paths_and_then_from_standard_conditions() {
         ("", SCALED, &condition("Available", "False"), Unhealthy),
         ("", SCALED, &format!("observedGeneration: 1, {ready}"), Unknown),
         ("", SCALED, "conditions: [{type: Ready, status: 'True', observedGeneration: 1}]", Unknown),
+        ("", SCALED, &format!("observedGeneration: '1', {ready}"), Unknown),
         ("", PLAIN, &condition("Stalled", "True"), Unhealthy),
         ("", PLAIN, &condition("Reconciling", "True"), Unhealthy),
         (by_phase, SCALED, "phase: Up", Healthy),
@@ -94,6 +95,12 @@ fn counters_add_up_and_the_worst_condition_shows() {
         );
         assert_eq!(status, Some(yaml(&want)));
     }
+}
+
+#[test]
+fn an_observed_generation_that_members_write_as_a_string_is_summed_as_one() {
+    let status = aggregated(&interpreter(""), SCALED, "", &["observedGeneration: '2', size: 2"]);
+    assert_eq!(status, Some(yaml("{observedGeneration: '7', size: 2}")));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use moorline_rules::member::{Taint, Traits};
 
-use crate::fleet::{DYNAMIC, Fleet, weighted};
+use crate::fleet::{DYNAMIC, EVEN, Fleet, weighted};
 use crate::yaml;
 
 fn taint(fields: &str) -> Taint {
@@ -112,7 +112,8 @@ fn spreading_by_cluster_prefers_members_in_use_and_then_the_largest() {
         ("minGroups: 2", "", "", 1, "A1 B1 C1"),
         ("minGroups: 4", "", "", 1, "NoClusterFit"),
         ("maxGroups: 1", DYNAMIC, "A1", 2, "A2"),
-        ("maxGroups: 1", DYNAMIC, "A1", 8, "C8"),
+        ("maxGroups: 1", DYNAMIC, "A1", 8, "Unschedulable"),
+        ("maxGroups: 1", DYNAMIC, "", 8, "C8"),
         ("maxGroups: 2", DYNAMIC, "", 15, "Unschedulable"),
         ("maxGroups: 2", &weighted([('A', 3), ('B', 1), ('C', 2)]), "", 5, "A3 C2"),
         ("minGroups: 2", &weighted([('A', 3)]), "", 5, "NoClusterFit"),
@@ -159,4 +160,29 @@ fn hundreds_of_regions_are_no_trouble() {
     };
     (fleet.members, fleet.free) = ((0..300).map(member).collect(), vec![1; 300]);
     assert_eq!(fleet.outcome(Some(1)).result.unwrap().targets.len(), 150);
+}
+
+#[test]
+fn a_member_that_the_placement_no_longer_admits_keeps_its_replicas_through_a_change_of_scale() {
+    let fields = format!("clusterAffinity: {{clusterNames: [A]}}, {EVEN}");
+    let mut fleet = Fleet::new(&fields, &[0, 0]).having("A5 B5");
+    assert_eq!(fleet.run(11), "A6 B5");
+    fleet.is_placement_changed = true;
+    assert_eq!(fleet.run(11), "A11");
+}
+
+#[test]
+fn two_names_for_one_cluster_count_as_one_member() {
+    for (mode, previous, want) in [
+        (EVEN, "", "A5 C5"),
+        (EVEN, "B5 C5", "B5 C5"),
+        (EVEN, "A3 B3 C4", "A5 C5"),
+        ("", "", "A10 C10"),
+    ] {
+        let mut fleet = Fleet::new(mode, &[0, 0, 0]).having(previous);
+        for member in &mut fleet.members[..2] {
+            member.labels.insert("cluster".into(), "one".into());
+        }
+        assert_eq!(fleet.run(10), want, "{mode} from {previous}");
+    }
 }

@@ -30,7 +30,7 @@ pub fn clusters(kubeconfigs: &[PathBuf], chosen: Option<&[String]>) -> Result<Ve
         Kubeconfig::read(path)
             .with_context(|| format!("cannot use the kubeconfig {}", path.display()))?;
     }
-    let mut members = member::load(kubeconfigs)?;
+    let mut members = member::load(kubeconfigs)?.definitions;
     let Some(chosen) = chosen else { return Ok(members) };
     let known: Vec<_> = members.iter().map(|member| member.name.clone()).collect();
     if let Some(unknown) = chosen.iter().find(|name| !known.contains(&member_name(name))) {

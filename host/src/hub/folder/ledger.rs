@@ -1,7 +1,4 @@
-//! A folder's objects, with their UIDs and generations, and what a reading of the files does to them. It does no I/O.
-//!
-//! An object goes only when a stable, error-free reading lacks it. If it went with its whole folder, or the tree is
-//! empty or another one, or its type looks mistyped, it stays until the operator confirms.
+//! A folder's objects, with their UIDs and generations. It does no I/O.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -10,11 +7,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::declarations::Declarations;
 use super::manifest::Id;
 use super::tree::{Objects, Reading};
-use super::typos;
 use crate::hub::{WriteError, uid_of};
-use crate::json_text::JsonText;
 use crate::text;
 
 pub struct Ledger {
@@ -39,12 +35,6 @@ pub struct Entry {
     pub object: Option<Arc<Value>>,
 }
 
-#[derive(Debug, Default)]
-pub struct Outcome {
-    pub problems: Vec<String>,
-    pub unconfirmed: BTreeMap<Id, &'static str>,
-}
-
 impl Ledger {
     pub fn new(root: PathBuf) -> Self {
         Self::restored(root, BTreeMap::new())
@@ -54,47 +44,20 @@ impl Ledger {
         Self { root, entries, taken: HashMap::new() }
     }
 
+    /// Adds and updates what the files declare. It removes nothing.
     pub fn take_in(
         &mut self,
-        root: &Path,
         reading: &Reading,
-        is_stable: bool,
+        declarations: &Declarations,
         digest: impl Fn(&Value) -> String,
-    ) -> Outcome {
-        let shown = |path: &Path| text::printable(&root.join(path).to_string_lossy());
-        let (mut problems, mut declared) =
-            (reading.problems.clone(), BTreeMap::<&Id, Vec<(&Arc<Path>, &JsonText)>>::new());
-        for (path, file) in &reading.files {
-            match &file.objects {
-                Err(cause) => problems.push(text::printable(&format!(
-                    "cannot use {}: {cause}; its last good objects stay",
-                    shown(path)
-                ))),
-                // That is how a file looks for a moment while it is saved, and for good if saving it failed.
-                Ok(objects)
-                    if objects.is_empty()
-                        && self
-                            .entries
-                            .values()
-                            .any(|entry| entry.file.as_deref() == Some(&**path)) =>
-                {
-                    problems.push(format!(
-                        "{} is empty; its last good objects stay until it is filled or removed",
-                        shown(path)
-                    ));
-                }
-                Ok(objects) => objects
-                    .iter()
-                    .for_each(|(id, object)| declared.entry(id).or_default().push((path, object))),
-            }
-        }
+    ) {
         let readable = reading
             .files
             .iter()
             .filter_map(|(path, file)| Some((path.clone(), file.objects.clone().ok()?)));
         let mut taken: HashMap<_, _> = readable.collect();
         let earlier = std::mem::take(&mut self.taken);
-        for (&id, places) in &declared {
+        for (&id, places) in &declarations.places {
             match places[..] {
                 [(path, _)]
                     if earlier
@@ -104,44 +67,22 @@ impl Ledger {
                 [(path, object)] => {
                     self.put(id.clone(), object.parse(), Some(path.to_path_buf()), &digest)
                 }
-                [(one, _), (other, _), ..] => {
-                    places.iter().for_each(|(path, _)| _ = taken.remove(*path));
-                    problems.push(format!(
-                        "{id} is in both {} and {}; remove one",
-                        shown(one),
-                        shown(other)
-                    ));
-                }
-                [] => {}
+                _ => places.iter().for_each(|(path, _)| _ = taken.remove(*path)),
             }
         }
         self.taken = taken;
-        let mut unconfirmed = BTreeMap::new();
-        if is_stable && !reading.is_busy && problems.is_empty() {
-            let mistyped = typos::suspects(&self.entries, |id| declared.contains_key(id));
-            self.entries.retain(|id, entry| {
-                let Some(file) = entry.file.as_ref().filter(|_| !declared.contains_key(id)) else {
-                    return true;
-                };
-                let doubt = match file.parent() {
-                    _ if self.root != root => "it came from another folder than the present one",
-                    _ if declared.is_empty() => "the folder holds no object at all",
-                    Some(folder) if !reading.files.keys().any(|path| path.starts_with(folder)) => {
-                        "its whole subfolder is missing or empty"
-                    }
-                    _ if mistyped.contains(id) => {
-                        "its `kind`, `apiVersion` or `namespace` may have been mistyped"
-                    }
-                    _ => return false,
-                };
-                unconfirmed.insert(id.clone(), doubt);
-                true
-            });
-            if unconfirmed.is_empty() {
-                root.clone_into(&mut self.root);
-            }
+    }
+
+    /// Gets back the content that was not kept across a restart, from files that still have the very same.
+    pub fn refill(&mut self, declarations: &Declarations, digest: impl Fn(&Value) -> String) {
+        let lacking = self.entries.iter().filter(|(_, entry)| entry.object.is_none());
+        let found = lacking.filter_map(|(id, entry)| {
+            let object = declarations.places.get(id)?.first()?.1.parse();
+            (digest(&object) == entry.digests[0]).then(|| (id.clone(), object, entry.file.clone()))
+        });
+        for (id, object, file) in found.collect::<Vec<_>>() {
+            self.put(id, object, file, &digest);
         }
-        Outcome { problems, unconfirmed }
     }
 
     fn put(
@@ -263,104 +204,4 @@ impl Ledger {
 
 pub fn new_uid() -> String {
     uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::manifest;
-    use super::super::tree::{File, as_text};
-    use super::*;
-    use crate::files::Stamp;
-
-    /// Each file is such as `dir/a.yaml=a,b`; `!` stands for one that does not parse.
-    fn reading(files: &str) -> Reading {
-        let file = |file: &str| {
-            let (path, names) = file.split_once('=').unwrap();
-            let documents = names.split_terminator(',').map(|name| {
-                let (name, size) = name.split_once(':').unwrap_or((name, "1"));
-                format!("---\n{{apiVersion: v1, kind: Thing, metadata: {{name: {name}}}, size: {size}}}\n")
-            });
-            let objects = if names == "!" {
-                Err("line 1".into())
-            } else {
-                Ok(as_text(manifest::parse(&documents.collect::<String>(), "").unwrap()))
-            };
-            (Path::new(path).into(), File { stamp: Stamp::of(Path::new("")), objects })
-        };
-        Reading { files: files.split_whitespace().map(file).collect(), ..Reading::default() }
-    }
-
-    fn started() -> Ledger {
-        let mut ledger = Ledger::new("/hub".into());
-        ledger.take_in(
-            Path::new("/hub"),
-            &reading("a.yaml=a,b sub/c.yaml=c sub/d.yaml=d"),
-            true,
-            Value::to_string,
-        );
-        ledger
-    }
-
-    #[test]
-    fn an_absence_counts_only_when_nothing_casts_doubt_on_it() {
-        let busy = Reading { is_busy: true, ..reading("a.yaml=a sub/c.yaml=c") };
-        for (case, root, now, is_stable, left, problems, unconfirmed) in [
-            ("removed", "/hub", reading("a.yaml=a sub/c.yaml=c"), true, "ac", 0, 0),
-            ("not yet stable", "/hub", reading("a.yaml=a sub/c.yaml=c"), false, "abcd", 0, 0),
-            ("a file is being written", "/hub", busy, true, "abcd", 0, 0),
-            (
-                "another file is broken",
-                "/hub",
-                reading("a.yaml=a sub/c.yaml=!"),
-                true,
-                "abcd",
-                1,
-                0,
-            ),
-            (
-                "an emptied file",
-                "/hub",
-                reading("a.yaml= sub/c.yaml=c sub/d.yaml=d new.yaml="),
-                true,
-                "abcd",
-                1,
-                0,
-            ),
-            ("a duplicate", "/hub", reading("a.yaml=a sub/c.yaml=c,a"), true, "abcd", 1, 0),
-            ("moved", "/hub", reading("all.yaml=a,b,c,d"), true, "abcd", 0, 0),
-            ("a missing subfolder", "/hub", reading("a.yaml=a"), true, "acd", 0, 2),
-            ("an empty tree", "/hub", reading(""), true, "abcd", 0, 4),
-            ("another tree", "/other", reading("a.yaml=a sub/c.yaml=c"), true, "abcd", 0, 2),
-        ] {
-            let mut ledger = started();
-            let outcome = ledger.take_in(Path::new(root), &now, is_stable, Value::to_string);
-            let names: String = ledger.entries.keys().map(|id| id.name.as_str()).collect();
-            assert_eq!(
-                (names.as_str(), outcome.problems.len(), outcome.unconfirmed.len()),
-                (left, problems, unconfirmed),
-                "{case}"
-            );
-        }
-    }
-
-    #[test]
-    fn an_object_keeps_its_uid_and_status_and_only_new_content_is_a_new_generation() {
-        let mut ledger = started();
-        let first =
-            |ledger: &Ledger| ledger.entries.values().next().unwrap().object.clone().unwrap();
-        let before = first(&ledger);
-        ledger.set_status(&before, "fine".into()).unwrap();
-        for (files, generation) in [("moved.yaml=a", 1), ("moved.yaml=a:2", 2), ("moved.yaml=!", 2)]
-        {
-            ledger.take_in(Path::new("/hub"), &reading(files), false, Value::to_string);
-            let now = first(&ledger);
-            assert_eq!(
-                (uid_of(&now), &now["metadata"]["generation"], &now["status"]),
-                (uid_of(&before), &generation.into(), &"fine".into())
-            );
-        }
-        assert!(
-            matches!(ledger.delete(&before), Err(WriteError::Failed(why)) if why.contains("moved.yaml"))
-        );
-    }
 }

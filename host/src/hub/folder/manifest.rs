@@ -146,6 +146,11 @@ impl Id {
         })
     }
 
+    /// For what is no Kubernetes object, such as a member or a plugin.
+    pub fn named(kind: &str, name: &str) -> Self {
+        Self { kind: kind.into(), name: name.into(), ..Self::default() }
+    }
+
     pub fn is_secret(&self) -> bool {
         self.group.is_empty() && self.kind == "Secret"
     }

@@ -10,7 +10,7 @@ use super::ledger::Ledger;
 use super::manifest::{Id, version_of};
 use crate::fleet::status::pediaclusters;
 use crate::own::OwnObjects;
-use crate::resource::{ResourceInfo, ResourceType, usual_plural};
+use crate::resource::{ResourceInfo, ResourceType, short_names_of, usual_plural};
 
 pub struct Publisher {
     own: OwnObjects,
@@ -19,6 +19,8 @@ pub struct Publisher {
     plurals: HashMap<(String, String), String>,
     /// By group and plural.
     kinds: HashMap<(String, String), String>,
+    /// From the folder's CRDs, by group and kind.
+    short_names: HashMap<(String, String), Vec<String>>,
     published: BTreeMap<Id, (ResourceType, Arc<Value>)>,
 }
 
@@ -30,6 +32,7 @@ impl Publisher {
             known,
             plurals: HashMap::new(),
             kinds: HashMap::new(),
+            short_names: HashMap::new(),
             published: BTreeMap::new(),
         }
     }
@@ -40,6 +43,14 @@ impl Publisher {
 
     pub fn plural_of(&self, group: &str, kind: &str) -> Option<&str> {
         self.plurals.get(&(group.to_owned(), kind.to_owned())).map(String::as_str)
+    }
+
+    /// The kinds that the folder has or defines, with their names only.
+    pub fn types(&self) -> impl Iterator<Item = ResourceInfo> {
+        self.plurals.iter().map(|(key @ (group, kind), plural)| ResourceInfo {
+            short_names: self.short_names.get(key).cloned().unwrap_or_default(),
+            ..ResourceInfo::plain(ResourceType::new(group, "", plural), kind, true)
+        })
     }
 
     /// Serves a new state of an object that is there already.
@@ -113,9 +124,12 @@ impl Publisher {
             .iter()
             .filter(|(id, _)| id.kind == "CustomResourceDefinition")
             .filter_map(|(_, entry)| entry.object.as_ref());
+        self.short_names.clear();
         let defined = crds.filter_map(|crd| {
             let text = |pointer| Some(crd.pointer(pointer)?.as_str()?.to_owned());
-            Some((text("/spec/group")?, text("/spec/names/kind")?, text("/spec/names/plural")?))
+            let (group, kind) = (text("/spec/group")?, text("/spec/names/kind")?);
+            self.short_names.insert((group.clone(), kind.clone()), short_names_of(crd));
+            Some((group, kind, text("/spec/names/plural")?))
         });
         let known = self
             .known

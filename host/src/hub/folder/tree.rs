@@ -1,6 +1,6 @@
 //! Reads the manifests under a folder, parsing only the files that have changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::manifest::{self, Id};
-use crate::files::{Stamp, require_regular};
+use crate::files::{Stamp, Writers, git, require_regular};
 use crate::json_text::JsonText;
 use crate::{text, yaml};
 
@@ -29,8 +29,11 @@ pub struct Reading {
     pub files: BTreeMap<Arc<Path>, File>,
     /// Why files may be missing from the reading.
     pub problems: Vec<String>,
-    /// Whether a file is still being written.
-    pub is_busy: bool,
+    /// What git or rsync is doing to the tree.
+    pub operation: Option<String>,
+    /// The files that are open for writing, and so are taken as they last were.
+    pub open: BTreeSet<Arc<Path>>,
+    pub commit: Option<String>,
 }
 
 #[derive(Clone)]
@@ -54,7 +57,7 @@ impl PartialEq for File {
 struct Walk {
     real_root: PathBuf,
     namespace: String,
-    being_written: Vec<PathBuf>,
+    writers: Writers,
     last: Arc<Reading>,
     reading: Reading,
     entries: usize,
@@ -70,8 +73,8 @@ impl Tree {
         &self.reading
     }
 
-    /// Returns whether anything has changed. A file that is `being_written` is taken as it last was.
-    pub async fn scan(&mut self, being_written: Vec<PathBuf>) -> bool {
+    /// Returns whether anything has changed.
+    pub async fn scan(&mut self, writers: Writers) -> bool {
         let (root, namespace, last) =
             (self.root.clone(), self.namespace.clone(), self.reading.clone());
         let walk = move || {
@@ -80,20 +83,14 @@ impl Tree {
             let mut walk = Walk {
                 real_root,
                 namespace,
-                being_written,
+                writers,
                 last,
                 reading: Reading::default(),
                 entries: 0,
                 bytes: 0,
             };
-            let lock = walk
-                .real_root
-                .ancestors()
-                .map(|folder| folder.join(".git/index.lock"))
-                .find(|lock| lock.exists());
-            walk.reading.problems.extend(lock.map(|lock| {
-                format!("git is at work, so nothing is removed until {} is gone", lock.display())
-            }));
+            walk.reading.operation = git::operation_around(&walk.real_root);
+            walk.reading.commit = git::commit(&walk.real_root);
             walk.folder(Path::new(""), &mut Vec::new());
             walk.reading
         };
@@ -138,12 +135,13 @@ impl Walk {
         for entry in entries {
             let name = entry.file_name();
             if name.as_encoded_bytes().starts_with(b".") {
+                self.note_hidden(&entry.path(), &real);
                 continue;
             }
             self.entries += 1;
             if self.entries > MOST_ENTRIES || self.bytes > MOST_BYTES {
                 self.reading.problems = vec![format!(
-                    "the manifests folder exceeds the limit of {MOST_ENTRIES} entries or {} MiB, so nothing is removed; move other files out of it, or use a cluster as the hub",
+                    "the manifests folder exceeds the limit of {MOST_ENTRIES} entries or {} MiB; move other files out of it, or use a cluster as the hub",
                     MOST_BYTES >> 20
                 )];
                 break;
@@ -156,23 +154,33 @@ impl Walk {
             };
             if metadata.as_ref().is_some_and(fs::Metadata::is_dir) {
                 self.folder(&path, above);
-            } else if path.extension().is_some_and(|extension| {
-                ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
-            }) {
+            } else if is_manifest(&path) {
                 self.file(path.into(), metadata.as_ref());
             }
         }
         above.pop();
     }
 
+    fn note_hidden(&mut self, entry: &Path, folder: &Path) {
+        let operation = if entry.ends_with(".git") {
+            git::operation(folder)
+        } else {
+            self.writers.transfer(entry, is_manifest)
+        };
+        self.reading.operation = self.reading.operation.take().or(operation);
+    }
+
     fn file(&mut self, path: Arc<Path>, metadata: Option<&fs::Metadata>) {
         let real = self.real_root.join(&path);
         let (stamp, last) = (Stamp::from(metadata), self.last.files.get(&path));
         self.bytes += metadata.map_or(0, |file| file.len().min(yaml::LARGEST_FILE));
-        let file = if self.being_written.contains(&real) {
-            self.reading.is_busy = true;
+        let unchanged = last.filter(|last| last.stamp == stamp);
+        let may_be_open =
+            unchanged.is_none() || self.last.open.contains(&path) || self.writers.is_opened(&real);
+        let file = if may_be_open && self.writers.is_open_for_writing(&real) {
+            self.reading.open.insert(path.clone());
             last.cloned()
-        } else if let Some(last) = last.filter(|last| last.stamp == stamp) {
+        } else if let Some(last) = unchanged {
             Some(last.clone())
         } else {
             let objects = require_regular(&real)
@@ -184,4 +192,10 @@ impl Walk {
         };
         self.reading.files.extend(file.map(|file| (path, file)));
     }
+}
+
+fn is_manifest(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| {
+        ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+    })
 }

@@ -2,7 +2,9 @@
 //!
 //! A cluster would refuse such an edit, or keep both objects. A folder knows no types, and would see one object go and another come.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
 
 use super::ledger::Entry;
 use super::manifest::Id;
@@ -11,33 +13,23 @@ use crate::text::slips;
 const MOST_SLIPS: usize = 2;
 
 /// The entries that are no longer declared, but whose file has since got their name under nearly their type, or in
-/// `default`.
-pub fn suspects(entries: &BTreeMap<Id, Entry>, is_declared: impl Fn(&Id) -> bool) -> BTreeSet<Id> {
-    let (present, absent): (Vec<_>, Vec<_>) = entries
-        .iter()
-        .filter(|(_, entry)| entry.file.is_some())
-        .partition(|(id, _)| is_declared(id));
-    if absent.is_empty() {
-        return BTreeSet::new();
+/// `default`. `declared` has each object's file.
+pub fn suspects(entries: &BTreeMap<Id, Entry>, declared: &BTreeMap<&Id, &Path>) -> BTreeSet<Id> {
+    let mut namesakes = HashMap::<_, Vec<_>>::new();
+    for (&id, &file) in declared {
+        namesakes.entry((file, &id.name)).or_default().push(id);
     }
-    let mut namesakes = HashMap::<_, HashMap<_, &String>>::new();
-    for (id, entry) in present {
-        let types = namesakes.entry((&entry.file, &id.name)).or_default();
-        let latest = types.entry((&id.group, &id.kind)).or_insert(&entry.created);
-        *latest = (*latest).max(&entry.created);
-    }
-    let suspects = absent.into_iter().filter(|(id, entry)| {
-        let homeless = Id { namespace: "default".into(), ..Id::clone(id) };
-        let has_lost_namespace = entries.get(&homeless).is_some_and(|other| {
-            is_declared(&homeless) && other.file == entry.file && other.created > entry.created
-        });
-        let mut types = namesakes.get(&(&entry.file, &id.name)).into_iter().flatten();
-        has_lost_namespace
-            || types.any(|(&(group, kind), &created)| {
-                *created >= entry.created
-                    && (group, kind) != (&id.group, &id.kind)
-                    && slips(kind, &id.kind) <= MOST_SLIPS
-            })
+    let absent = entries.iter().filter(|(id, _)| !declared.contains_key(id));
+    let suspects = absent.filter(|(id, entry)| {
+        let Some(file) = entry.file.as_deref() else { return false };
+        namesakes.get(&(file, &id.name)).into_iter().flatten().any(|other| {
+            let order = entries.get(other).map(|other| other.created.cmp(&entry.created));
+            if (&other.group, &other.kind) == (&id.group, &id.kind) {
+                other.namespace == "default" && order.is_none_or(Ordering::is_gt)
+            } else {
+                slips(&other.kind, &id.kind) <= MOST_SLIPS && order.is_none_or(Ordering::is_ge)
+            }
+        })
     });
     suspects.map(|(id, _)| id.clone()).collect()
 }
@@ -78,7 +70,8 @@ mod tests {
         ] {
             let (absent, other) = (entry("a apps Deployment shop web 5"), entry(present));
             let gone = absent.0.clone();
-            let found = suspects(&[absent, other].into(), |id| *id != gone);
+            let declared = [(&other.0, other.1.file.as_deref().unwrap())].into();
+            let found = suspects(&[absent, other.clone()].into(), &declared);
             assert_eq!(found.contains(&gone), is_suspect, "{present}");
         }
     }

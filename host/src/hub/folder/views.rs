@@ -15,13 +15,20 @@ use crate::resource::ResourceType;
 pub struct Views(Vec<(Selector, Writer)>);
 
 impl Views {
-    pub fn add(&mut self, selector: Selector, writer: Writer, ledger: &Ledger, names: &Publisher) {
+    /// Views stay unread until there is a ledger.
+    pub fn add(
+        &mut self,
+        selector: Selector,
+        writer: Writer,
+        ledger: Option<&Ledger>,
+        names: &Publisher,
+    ) {
         self.0.retain(|(_, writer)| writer.is_read_by_anyone());
         fill(&selector, &writer, ledger, names);
         self.0.push((selector, writer));
     }
 
-    pub fn fill(&mut self, ledger: &Ledger, names: &Publisher) {
+    pub fn fill(&mut self, ledger: Option<&Ledger>, names: &Publisher) {
         self.0.retain(|(_, writer)| writer.is_read_by_anyone());
         self.0.iter().for_each(|(selector, writer)| fill(selector, writer, ledger, names));
     }
@@ -44,7 +51,8 @@ fn kind_of<'a>(selector: &'a Selector, names: &'a Publisher) -> Option<&'a str> 
     selector.kind.as_deref().or_else(|| names.kind_of(&selector.group, &selector.plural))
 }
 
-fn fill(selector: &Selector, writer: &Writer, ledger: &Ledger, names: &Publisher) {
+fn fill(selector: &Selector, writer: &Writer, ledger: Option<&Ledger>, names: &Publisher) {
+    let Some(ledger) = ledger else { return };
     let (mut objects, mut doubt, mut version) =
         (BTreeMap::new(), None, selector.versions.first().cloned());
     let kind = kind_of(selector, names).unwrap_or_default();
@@ -66,7 +74,7 @@ fn fill(selector: &Selector, writer: &Writer, ledger: &Ledger, names: &Publisher
             }
             None => {
                 doubt = Some(format!(
-                    "{id} is held, since its file cannot be read and its content is not kept"
+                    "{id} is held, since its file is gone or cannot be read, and its content is not kept"
                 ))
             }
         }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 use crate::fleet::Trouble;
-use crate::hub::{Following, Hub, Selector, name_of};
+use crate::hub::{Following, Hub, Selector, labels_of, name_of};
 use crate::member::{Access, Connection};
 use crate::membership::credentials;
 use crate::membership::spec::{
@@ -90,13 +90,7 @@ impl Planner {
         selection.doubt = selection.doubt.or(distrust.map(|why| {
             format!("{why}, so no stored resource is removed until `moorline confirm`")
         }));
-        let labels = object["metadata"]["labels"].as_object().into_iter().flatten();
-        let labels = labels
-            .map(|(key, value)| {
-                (key.clone(), value.as_str().map_or_else(|| value.to_string(), String::from))
-            })
-            .collect();
-        Ok(Plan { server, connection, labels, selection })
+        Ok(Plan { server, connection, labels: labels_of(object), selection })
     }
 
     fn secret(

@@ -30,6 +30,7 @@ pub struct SyncResources {
     /// Those of `resources` whose Events are mirrored too, or `*`.
     pub events_involved_resources: Option<Vec<String>>,
     /// Only these namespaces, in place of the member's list.
+    #[serde(default, deserialize_with = "moorline_sdk::written")]
     pub namespaces: Option<Vec<String>>,
     /// Only objects with these labels, in place of the member's selector.
     pub label_selector: Option<LabelSelector>,

@@ -16,7 +16,8 @@ use crate::json_text::JsonText;
 use crate::listwatch::{Part, Source};
 use crate::propagate::binding::Template;
 use crate::propagate::queue::Queue;
-use crate::propagate::{DIGEST, names};
+use crate::propagate::work::{LastApplied, Work};
+use crate::propagate::{DIGEST, names, revision_of};
 use crate::replica::{Replica, Standing};
 use crate::resource::{ResourceInfo, ResourceType};
 
@@ -25,6 +26,7 @@ pub struct Live {
     pub uid: String,
     /// Of the manifest that it was last written from.
     pub digest: String,
+    pub revision: u64,
     pub fields: String,
     pub is_deleting: bool,
     pub status: Option<JsonText>,
@@ -46,6 +48,26 @@ pub struct Watch {
 }
 
 impl Live {
+    pub fn of(object: &Value, interpreter: &Interpreter) -> Self {
+        let status = interpreter.reflect(object).filter(Value::is_object);
+        Self {
+            uid: uid_of(object).into(),
+            digest: object["metadata"]["annotations"][DIGEST].as_str().unwrap_or_default().into(),
+            revision: revision_of(object),
+            fields: fields_digest(object),
+            is_deleting: is_deleting(object),
+            status: status.map(|status| JsonText::of(&status)),
+            health: interpreter.health(object),
+        }
+    }
+
+    /// Whether it is as `last` left it, and that is what the Work holds.
+    pub fn is_in_line(&self, work: &Work, last: &LastApplied) -> bool {
+        let digest = &work.spec.workload.digest;
+        (&self.digest, &last.digest, &self.fields) == (digest, digest, &last.fields)
+            && self.revision == work.revision()
+    }
+
     /// A namespace that is not ours, and so is not watched.
     pub fn accepted() -> Self {
         Self { health: Health::Healthy, ..Self::default() }
@@ -143,23 +165,12 @@ impl Watch {
         let mut object = Value::Object(serde_json::from_slice(json).unwrap_or_default());
         (object["apiVersion"], object["kind"]) =
             (self.info.id.api_version().into(), self.info.kind.clone().into());
-        Arc::new(Live {
-            uid: uid_of(&object).into(),
-            digest: object["metadata"]["annotations"][DIGEST].as_str().unwrap_or_default().into(),
-            fields: fields_digest(&object),
-            is_deleting: is_deleting(&object),
-            status: self
-                .interpreter
-                .reflect(&object)
-                .filter(Value::is_object)
-                .map(|status| JsonText::of(&status)),
-            health: self.interpreter.health(&object),
-        })
+        Arc::new(Live::of(&object, &self.interpreter))
     }
 }
 
 /// Changes whenever a field that we set is changed by someone else. A server that tracks no owners shows any change.
-pub fn fields_digest(object: &Value) -> String {
+fn fields_digest(object: &Value) -> String {
     let content = || {
         let parts = object
             .as_object()

@@ -13,14 +13,14 @@ use super::Applier;
 use super::ownership::is_ours;
 use super::request::Objects;
 use crate::condition::{self, Fault};
+use crate::deletion_guard::{self, Scope, Verdict};
 use crate::discovery::Catalog;
 use crate::hub::records::HUB_LABEL;
 use crate::hub::{Id, uid_of};
 use crate::propagate::members::Standing;
 use crate::propagate::snapshot::Presence;
-use crate::propagate::withdrawals::Verdict;
 use crate::propagate::work::{APPLIED, Work};
-use crate::propagate::{CREATED, DIGEST, is_crd, is_namespace};
+use crate::propagate::{CREATED, DIGEST, REVISION, is_crd, is_namespace, is_volume, revision_of};
 use crate::teardown::{Item, Vacancy};
 use crate::text;
 
@@ -42,17 +42,15 @@ enum Step {
 
 impl Applier {
     pub(super) async fn sweep(&self, namespace: &str) -> Option<Duration> {
-        let verdicts: Vec<_> = self
-            .shared
-            .binder
-            .withdrawals
-            .lock()
-            .still_to_leave(&self.member, namespace)
-            .cloned()
-            .collect();
-        if verdicts.iter().any(
-            |verdict| matches!(verdict, Verdict::Approved(since) if since.elapsed() < GATHERING),
-        ) {
+        let verdicts: Vec<_> = {
+            let guard = self.shared.binder.guard.state();
+            let scope = Scope::Withdrawal(self.member.clone());
+            let leaving = guard.verdicts(&scope).filter(|(id, _)| id.namespace == namespace);
+            leaving.map(|(_, verdict)| verdict).collect()
+        };
+        let now = deletion_guard::now();
+        let is_gathering = |verdict: &Verdict| matches!(verdict, Verdict::Approved(since) if now.abs_diff(*since) < GATHERING);
+        if verdicts.iter().any(is_gathering) {
             return Some(SOON);
         }
         let works = self.withdrawn_in(namespace);
@@ -84,7 +82,7 @@ impl Applier {
     }
 
     /// A Work may be from before a restart, or before the hub changed its mind, until its template has had a pass.
-    pub(super) fn is_decided(&self, mut ids: impl Iterator<Item = Id>) -> bool {
+    fn is_decided(&self, mut ids: impl Iterator<Item = Id>) -> bool {
         let (snapshot, templates) = (self.shared.snapshot(), self.shared.binder.books.templates());
         let is_up =
             snapshot.members.get(&self.member).is_some_and(|peer| peer.obstacle().is_none());
@@ -168,15 +166,25 @@ impl Applier {
             Err(refusal) => return wait(refusal.message),
         };
         let (uid, is_container) = (uid_of(&live), is_namespace(&id) || is_crd(&id));
+        let version = live["metadata"]["resourceVersion"].as_str().unwrap_or_default();
+        if let Err(why) = self.check_inventory(work, revision_of(&live)) {
+            return Step::Wait(Some(why), POLL);
+        }
         if let Some(twin) = self.twin_that_keeps(&id, uid) {
             return self.leave(&id, &format!("{twin} is the same cluster, and is to keep it"));
         }
         if let Some(why) = why_disowned(work, &live) {
-            let unmarked = json!({"metadata": {"uid": uid, "labels": {HUB_LABEL: null}, "annotations": {DIGEST: null, CREATED: null}}});
-            return objects
-                .merge(&id, &unmarked)
-                .await
-                .map_or_else(|refusal| wait(refusal.message), |_| self.leave(&id, why));
+            let unmarked = json!({"metadata": {
+                "uid": uid,
+                "resourceVersion": version,
+                "labels": {HUB_LABEL: null},
+                "annotations": {DIGEST: null, REVISION: null, CREATED: null},
+            }});
+            return match objects.merge(&id, &unmarked).await {
+                Ok(_) => self.leave(&id, why),
+                Err(refusal) if refusal.code == Some(409) => Step::Wait(None, SOON),
+                Err(refusal) => wait(refusal.message),
+            };
         }
         if is_container {
             return self.remove_if_vacant(&id, uid, work).await;
@@ -198,6 +206,7 @@ impl Applier {
             kind: id.kind,
             name: id.name,
             uid: uid.into(),
+            version: version.into(),
         })
     }
 
@@ -275,6 +284,7 @@ pub fn why_disowned(work: &Work, live: &Value) -> Option<&'static str> {
 /// Why a withdrawn object stays. It keeps its label, so that it is ours again if it is ever placed there again.
 pub fn why_kept(work: &Work) -> Option<&'static str> {
     let id = work.id();
-    (id.group.is_empty() && id.kind.starts_with("PersistentVolume") && !work.spec.delete_volumes)
-        .then_some("volumes are deleted only if their policy has the annotation `moorline.io/delete-volumes`")
+    (is_volume(&id) && !work.spec.delete_volumes).then_some(
+        "volumes are deleted only if their policy has the annotation `moorline.io/delete-volumes`",
+    )
 }

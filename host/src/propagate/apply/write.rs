@@ -1,6 +1,5 @@
 //! Writes one object, guarded so that server-side apply never adopts one that is not ours.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use moorline_rules::kinds::{Interpreter, retain};
 use serde_json::Value;
 
@@ -11,13 +10,16 @@ use crate::condition::Fault;
 use crate::exchange::Refusal;
 use crate::hub::records::HUB_LABEL;
 use crate::hub::{is_deleting, uid_of};
+use crate::propagate::sealing::{conceal, hidden_values};
 use crate::propagate::snapshot::Snapshot;
 use crate::propagate::work::{CONFLICT, OnConflict, Work};
-use crate::propagate::{CREATED, DIGEST, is_crd, is_namespace};
+use crate::propagate::{CREATED, DIGEST, REVISION, is_crd, is_namespace, revision_of};
 use crate::resource::ResourceInfo;
 use crate::text;
 
 const RETAIN_REPLICAS: &str = "resourcetemplate.karmada.io/retain-replicas";
+/// A write is guarded by the version that was read, which the object's controller may overtake.
+const MAX_ATTEMPTS: usize = 5;
 
 pub enum Prepared {
     /// The body of the request.
@@ -38,17 +40,17 @@ impl Applier {
     ) -> Result<Option<String>, Fault> {
         let (id, objects) = (work.id(), Objects { client: &self.client, info });
         let failed = |refusal: Refusal| {
-            Fault::new("AppliedFailed", conceal(&refusal.message, work, &manifest))
+            Fault::new("AppliedFailed", conceal(&refusal.message, hidden_values(work, &manifest)))
         };
         // Most first attempts find nothing there, and the guard makes it safe not to look.
         let mut must_look = is_there || is_namespace(&id) || !work.status.conditions.is_empty();
-        for _ in 0..3 {
+        for _ in 0..MAX_ATTEMPTS {
             let mut live = if must_look { objects.get(&id).await.map_err(failed)? } else { None };
-            let may_be_taken_over = |live: &&Value| {
-                work.spec.on_conflict == OnConflict::Overwrite
-                    && is_ours(live, work, &self.shared.binder.hub_id)
-            };
-            if let Some(patch) = live.as_ref().filter(may_be_taken_over).and_then(without_co_owners)
+            let ours = live.as_ref().filter(|live| is_ours(live, work, &self.shared.binder.hub_id));
+            self.check_inventory(work, ours.map_or(0, revision_of))
+                .map_err(|why| Fault::new("Undecided", why))?;
+            if work.spec.on_conflict == OnConflict::Overwrite
+                && let Some(patch) = ours.and_then(without_co_owners)
             {
                 live = match objects.merge(&id, &patch).await {
                     Err(Refusal { code: Some(409), .. }) => continue,
@@ -100,6 +102,9 @@ pub fn prepare(
         ));
     }
     manifest["metadata"]["annotations"][DIGEST] = work.spec.workload.digest.clone().into();
+    if work.revision() > 0 {
+        manifest["metadata"]["annotations"][REVISION] = work.revision().to_string().into();
+    }
     let hub_id = manifest["metadata"]["labels"][HUB_LABEL].as_str().unwrap_or_default();
     let is_ours = live.is_none_or(|live| is_ours(live, work, hub_id));
     if (is_namespace(&id) || is_crd(&id))
@@ -131,7 +136,6 @@ pub fn prepare(
         OnConflict::Overwrite => {}
         OnConflict::Abort => return Err(Fault::new(CONFLICT, conflict(live))),
     }
-    let plain = manifest.clone();
     retain(&mut manifest, live);
     if manifest["metadata"]["labels"][RETAIN_REPLICAS] == "true" {
         interpreter
@@ -139,10 +143,8 @@ pub fn prepare(
             .into_iter()
             .for_each(|pointer| retain_replicas(&mut manifest, live, &pointer));
     }
-    // What was copied from the object is right only for the version that it was copied from.
-    if manifest != plain || !is_ours {
-        manifest["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-    }
+    // So a write that arrives late, as a former leader's may, fails.
+    manifest["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
     manifest["metadata"]["uid"] = uid_of(live).into();
     Ok(Prepared::Apply(manifest))
 }
@@ -179,24 +181,6 @@ fn retain_replicas(manifest: &mut Value, live: &Value, pointer: &str) {
     };
 }
 
-/// A member or its webhook may quote what it refuses.
-pub fn conceal(message: &str, work: &Work, manifest: &Value) -> String {
-    if !work.id().is_secret() {
-        return message.into();
-    }
-    let values = ["data", "stringData"]
-        .into_iter()
-        .filter_map(|part| manifest[part].as_object())
-        .flat_map(|values| values.values());
-    let encoded: Vec<_> = values
-        .map(|value| value.as_str().map_or_else(|| value.to_string(), String::from))
-        .collect();
-    let plain = encoded
-        .iter()
-        .filter_map(|value| String::from_utf8(BASE64_STANDARD.decode(value).ok()?).ok());
-    text::conceal(message, &[encoded.clone(), plain.collect()].concat())
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -230,7 +214,7 @@ mod tests {
         };
         for (case, on_conflict, live, want) in [
             ("absent", OnConflict::Abort, None, Ok(json!(["1", null, "true"]))),
-            ("ours", OnConflict::Abort, live("us", "u"), Ok(json!([null, "u", "true"]))),
+            ("ours", OnConflict::Abort, live("us", "u"), Ok(json!(["7", "u", "true"]))),
             ("another hub's", OnConflict::Abort, live("them", "u"), Err(CONFLICT)),
             ("accepted", OnConflict::Accept, live("them", "u"), Err("accepted")),
             ("taken over", OnConflict::Overwrite, live("them", "u"), Ok(json!(["7", "u", null]))),

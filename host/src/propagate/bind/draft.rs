@@ -9,12 +9,13 @@ use serde_json::{Value, json};
 
 use super::{Pass, Subject};
 use crate::condition::Fault;
+use crate::hub::labels_of;
 use crate::hub::records::HUB_LABEL;
 use crate::propagate::binding::{
     self, APPLIED_PLACEMENT, Binding, BindingSpec, Requirer, Template,
 };
 use crate::propagate::policies::{self, Parsed};
-use crate::propagate::{is_namespace, labels_of, names};
+use crate::propagate::{is_namespace, names};
 
 const MOST_REQUIRERS: usize = 20;
 
@@ -29,7 +30,7 @@ impl Pass<'_> {
         let mut draft =
             stored.cloned().unwrap_or_else(|| self.new_binding(self.recovered(subject)));
         let (resource, digest) =
-            (Template::of(&subject.template), self.binder.digest(self.id, pruned));
+            (Template::of(&subject.template), self.binder.digest(pruned, self.id.is_secret()));
         let is_edited = draft.spec.template_digest != digest || draft.spec.placement.is_none();
         draft.metadata.labels = labels_of(pruned);
         draft.metadata.labels.insert(HUB_LABEL.into(), self.binder.hub_id.clone());
@@ -95,7 +96,7 @@ impl Pass<'_> {
     }
 
     /// Has the scheduler go on from a recovered placement, and not take it for that of another policy.
-    fn resume_scheduling(&self, draft: &mut Binding, placement: &Placement) {
+    pub(super) fn resume_scheduling(&self, draft: &mut Binding, placement: &Placement) {
         let peers =
             draft.spec.clusters.iter().filter_map(|target| self.snapshot.members.get(&target.name));
         let members: Vec<_> = peers.map(|peer| &peer.declared.traits).collect();
@@ -111,14 +112,12 @@ impl Pass<'_> {
 
     /// A binding that was lost starts from where its Works are, so that nothing moves.
     fn recovered(&self, subject: &Subject) -> BindingSpec {
-        let placed = self.works.values().filter(|work| {
-            subject.policy.is_some()
-                && !work.spec.withdrawing
-                && binding::claim(&work.metadata).is_some()
-        });
-        let clusters = placed
-            .map(|work| Target { name: work.spec.member.clone(), replicas: work.spec.replicas });
-        BindingSpec { clusters: clusters.collect(), ..BindingSpec::default() }
+        let placed =
+            self.works.values().filter(|work| subject.policy.is_some() && work.is_placed());
+        BindingSpec {
+            clusters: placed.map(|work| work.target()).collect(),
+            ..BindingSpec::default()
+        }
     }
 
     fn fault_of(&self, policy: &Policy) -> Option<Fault> {

@@ -33,6 +33,9 @@ pub struct Gates {
     asked: Vec<Asked>,
 }
 
+/// A binding as predicates are shown it. It is serialized only if there are any.
+pub struct Shown(Option<gate::Binding>);
+
 /// What the predicates have against something; all their reasons, on one line.
 pub struct Objection {
     pub message: String,
@@ -42,36 +45,39 @@ pub struct Objection {
 
 impl Gates {
     pub fn new(snapshot: &Snapshot, template: &Template) -> Self {
-        let predicates =
-            snapshot.chain.predicates(&header(template), &snapshot.plural(&template.id()));
+        let predicates = snapshot.chain.predicates(&snapshot.info(template), &template.namespace);
         Self {
-            predicates: Some(predicates),
+            predicates: Some(predicates).filter(|predicates| !predicates.is_empty()),
             now: jiff::Timestamp::now().as_millisecond().unsigned_abs(),
             asked: Vec::new(),
         }
     }
 
-    pub async fn may_sync(&mut self, binding: &gate::Binding) -> Option<Objection> {
-        let verdicts = self.predicates.as_ref()?.may_sync(binding, self.now).await;
+    pub fn show(&self, binding: &Binding) -> Shown {
+        Shown(self.predicates.as_ref().map(|_| to_wit(binding)))
+    }
+
+    pub async fn may_sync(&mut self, binding: &Shown) -> Option<Objection> {
+        let verdicts = self.predicates.as_ref()?.may_sync(binding.0.as_ref()?, self.now).await;
         self.note(Question::Sync, None, verdicts)
     }
 
-    pub async fn may_place(
-        &mut self,
-        binding: &gate::Binding,
-        member: &wit::Member,
-    ) -> Option<Objection> {
-        let verdicts = self.predicates.as_ref()?.may_place(binding, member).await;
+    pub async fn may_place(&mut self, binding: &Shown, member: &wit::Member) -> Option<Objection> {
+        let verdicts = self.predicates.as_ref()?.may_place(binding.0.as_ref()?, member).await;
         self.note(Question::Place, Some(member), verdicts)
     }
 
     pub async fn may_write(
         &mut self,
-        binding: &gate::Binding,
+        binding: &Shown,
         member: &wit::Member,
         placed: &[wit::Member],
     ) -> Option<Objection> {
-        let verdicts = self.predicates.as_ref()?.may_write(binding, member, placed, self.now).await;
+        let verdicts = self
+            .predicates
+            .as_ref()?
+            .may_write(binding.0.as_ref()?, member, placed, self.now)
+            .await;
         self.note(Question::Write, Some(member), verdicts)
     }
 
@@ -116,8 +122,7 @@ impl Gates {
     }
 }
 
-/// A binding as predicates are shown it.
-pub fn shown(binding: &Binding) -> gate::Binding {
+fn to_wit(binding: &Binding) -> gate::Binding {
     let (namespace, name) = binding.name();
     let own = Template {
         api_version: binding.api_version.clone(),

@@ -1,51 +1,58 @@
 //! Decides when a template may be taken out of a member that is no longer to have it. The applier then does that.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use moorline_rules::policy::{SuspendedMembers, Suspension};
-use tokio::time::Instant;
+use serde_json::Value;
 
-use super::gates::shown;
-use super::release::{SUSPENDED, is_suspended};
+use super::release::SUSPENDED;
+use super::render::Renderings;
 use super::{Change, Pass, draft};
-use crate::hub::Id;
+use crate::deletion_guard::{Request, Scope, Verdict};
+use crate::hub::{Id, is_deleting, labels_of};
 use crate::propagate::binding::{self, Binding, BindingSpec};
 use crate::propagate::members::Peer;
 use crate::propagate::slips;
-use crate::propagate::withdrawals::{Request, Verdict};
+use crate::propagate::snapshot::Presence;
 use crate::propagate::work::Work;
 use crate::resource::timestamp;
 
-/// Nothing tells a dependency that what needs it has caught up, and needs it still.
-const NEEDER_POLL: Duration = Duration::from_secs(3);
+/// Nothing tells a template that another, which it waits for, has caught up or has moved.
+const NEIGHBOUR_POLL: Duration = Duration::from_secs(1);
+const PROTECTED: &str = "resourcetemplate.karmada.io/deletion-protected";
 
 impl Pass<'_> {
-    /// Sees to the Works outside `staying`.
-    pub(super) async fn leave_all(&mut self, binding: &Binding, staying: &BTreeSet<&String>) {
+    /// Sees to the Works of the members that are not `staying`.
+    pub(super) async fn leave_all(&mut self, binding: &Binding, staying: &Renderings) {
         for (name, stored) in
-            self.works.clone().into_iter().filter(|(name, _)| !staying.contains(name))
+            self.works.clone().into_iter().filter(|(name, _)| !staying.contains_key(name))
         {
             let Some(peer) = self.snapshot.members.get(&name) else {
                 self.changes.push(Change::Forget(stored));
                 continue;
             };
+            if let Some(alias) = self.alias_among(peer, staying) {
+                self.changes
+                    .extend(self.works.contains_key(alias).then_some(Change::Forget(stored)));
+                continue;
+            }
             let mut work = Work::clone(&stored);
-            work.spec.suspend_dispatching = is_suspended(binding, &name);
+            work.spec.suspend_dispatching = self.is_suspended(binding, &name);
             if binding::claim(&work.metadata).is_some() {
                 work.spec.preserve_resources_on_deletion |=
                     binding.spec.preserve_resources_on_deletion;
                 work.spec.delete_volumes &= binding.spec.delete_volumes;
             }
-            if !work.spec.withdrawing {
+            if let Some(why) = self.protection(&work, binding) {
+                work.spec.withdrawing = false;
+                self.held.insert(name, format!("it is to be withdrawn, but {why}"));
+            } else if !work.spec.withdrawing {
                 match self.may_leave(&work, binding, peer, staying).await {
                     Ok(()) => work.spec.withdrawing = true,
                     Err(None) => {}
                     Err(Some(why)) => {
-                        _ = self
-                            .held
-                            .insert(name.clone(), format!("it is to be withdrawn, but {why}"))
+                        self.held.insert(name.clone(), format!("it is to be withdrawn, but {why}"));
                     }
                 }
                 self.leaving.push(name);
@@ -54,44 +61,78 @@ impl Pass<'_> {
         }
     }
 
+    /// Another name of the member's cluster that is to keep the object.
+    fn alias_among<'r>(&self, peer: &Peer, staying: &'r Renderings) -> Option<&'r String> {
+        let cluster = peer.cluster.as_ref()?;
+        staying.keys().find(|name| {
+            self.snapshot.members.get(*name).is_some_and(|it| it.cluster.as_ref() == Some(cluster))
+        })
+    }
+
+    /// Why no confirmation lets it go. A template that has gone is as it was last seen.
+    fn protection(&self, work: &Work, binding: &Binding) -> Option<String> {
+        let has_label = |object: &Value| object["metadata"]["labels"][PROTECTED] == "Always";
+        let whose = match self.snapshot.template(self.id) {
+            Presence::Present(versions) => {
+                versions.iter().any(|template| has_label(template)).then_some("its template")?
+            }
+            _ if binding.metadata.labels.get(PROTECTED).is_some_and(|value| value == "Always")
+                || has_label(&work.shown()) =>
+            {
+                "its template"
+            }
+            _ => {
+                let is_protected = match self.snapshot.namespace(&self.id.namespace) {
+                    Some(namespace) => is_deleting(namespace) && has_label(namespace),
+                    None => {
+                        let id = Id::named("Namespace", &self.id.namespace);
+                        let index = self.binder.books.index();
+                        index.work(&id, &work.spec.member).is_some_and(|it| has_label(&it.shown()))
+                    }
+                };
+                is_protected.then_some("its deleted namespace")?
+            }
+        };
+        Some(format!(
+            "{whose} has the label `{PROTECTED}`; put that on the hub without the label first"
+        ))
+    }
+
     /// The error is none while its absence settles.
     async fn may_leave(
         &mut self,
         work: &Work,
         binding: &Binding,
         peer: &Peer,
-        staying: &BTreeSet<&String>,
+        staying: &Renderings,
     ) -> Result<(), Option<String>> {
         if let Some(needer) = self.lagging_needer(&work.spec.member) {
-            self.outcome.again_in = Some(NEEDER_POLL);
+            self.look_again_in(NEIGHBOUR_POLL);
             return Err(Some(format!("{needer} needs it in the version that is held there")));
         }
+        let scope = Scope::Withdrawal(work.spec.member.clone());
         let request = Request {
-            template_uid: work.spec.template.uid.clone(),
+            uid: work.spec.template.uid.clone(),
             doubt: self.doubt(work, binding),
             needs: work.needs().map(|need| need.id()).collect(),
         };
-        let verdict =
-            self.binder.withdrawals.lock().ask(self.id, &work.spec.member, request, Instant::now());
-        let is_elsewhere = |name: &&String| {
-            self.works.get(*name).is_some_and(|work| !work.status.manifest_statuses.is_empty())
-        };
-        let why = match (verdict, peer.obstacle()) {
-            (Verdict::Settling, _) => return Err(None),
-            (Verdict::Ask(why), _) => format!("{why}, so it waits for `moorline confirm`"),
+        let verdict = self.binder.guard.state().request(&scope, self.id, request);
+        self.requested.push(scope);
+        let is_move = !staying.is_empty() && !binding.spec.clusters.is_empty() && work.is_placed();
+        let handover = is_move.then(|| self.handover_delay(work, binding, staying)).flatten();
+        let why = match (verdict, peer.obstacle(), handover) {
+            (Verdict::Settling, ..) => return Err(None),
+            (Verdict::Waiting(why), ..) => format!("{why}, so it waits for `moorline confirm`"),
             _ if work.spec.suspend_dispatching => SUSPENDED.into(),
-            (_, Some(obstacle)) => obstacle.into(),
-            _ if !binding.spec.clusters.is_empty()
-                && !staying.is_empty()
-                && !staying.iter().any(is_elsewhere) =>
-            {
-                "none of the members that it is placed on has it yet".into()
+            (_, Some(obstacle), _) => obstacle.into(),
+            (.., Some(delay)) => delay,
+            _ if is_move && let Some(neighbour) = self.moving_neighbour(work) => {
+                self.look_again_in(NEIGHBOUR_POLL);
+                format!("{neighbour} has yet to move, and may need it")
             }
             _ => {
-                let (shown, placed) = (
-                    shown(binding),
-                    self.shown_members(staying.iter().copied().chain([&work.spec.member])),
-                );
+                let shown = self.gates.show(binding);
+                let placed = self.shown_members(staying.keys().chain([&work.spec.member]));
                 let objection = match self.gates.may_sync(&shown).await {
                     None => self.gates.may_write(&shown, &peer.declared.shown, &placed).await,
                     objection => objection,
@@ -107,11 +148,21 @@ impl Pass<'_> {
         if work.spec.origin != self.binder.origin {
             return Some("the hub is another one than before".into());
         }
+        if work.is_adopted() {
+            return Some("the member has a version that the hub has no record of".into());
+        }
         let placement = binding.spec.placement.as_ref();
-        let placement = placement.filter(|_| binding.metadata.deletion_timestamp.is_none())?;
-        let ([admitted, _, weighed], member) = (placement.member_names(), &work.spec.member);
-        let typed = slips::for_member(member, &[admitted, weighed], &self.snapshot.members)?;
-        Some(format!("its policy names `{typed}`, which may be a typo for {member}"))
+        let placement = placement.filter(|_| binding.metadata.deletion_timestamp.is_none());
+        let member = &work.spec.member;
+        let typed = placement.and_then(|placement| {
+            let [admitted, _, weighed] = placement.member_names();
+            slips::for_member(member, &[admitted, weighed], &self.snapshot.members)
+        });
+        if let Some(typed) = typed {
+            return Some(format!("its policy names `{typed}`, which may be a typo for {member}"));
+        }
+        let may_have_waited = self.binder.unverified.contains(self.id, member);
+        may_have_waited.then(|| "it may have been waiting before a restore or an upgrade".into())
     }
 
     /// A template that needs this one in a member, and is not at its present version there. A change often points a
@@ -147,13 +198,7 @@ impl Pass<'_> {
             &mut binding.metadata,
             self.works.values().find_map(|work| binding::claim(&work.metadata)),
         );
-        binding.metadata.labels = work
-            .spec
-            .workload
-            .manifests
-            .first()
-            .map(|manifest| crate::propagate::labels_of(&manifest.parse()))
-            .unwrap_or_default();
+        binding.metadata.labels = labels_of(&work.shown());
         binding
     }
 

@@ -9,12 +9,12 @@ use moorline_rules::policy::Placement;
 use moorline_rules::schedule::{Candidate, Outcome, Request, Scheduled, Target, schedule};
 use serde_json::json;
 
-use super::{Pass, gates};
+use super::Pass;
 use crate::condition::Fault;
 use crate::propagate::binding::{APPLIED_PLACEMENT, Binding, BindingSpec, RuledOut};
 use crate::propagate::members::{Peer, Standing};
-use crate::propagate::some_of;
 use crate::resource::timestamp;
+use crate::text::some_of;
 
 const NOT_READY: &str = "cluster.karmada.io/not-ready";
 const MOST_RULED_OUT: usize = 50;
@@ -151,7 +151,7 @@ impl<'a> Pass<'a> {
         draft: &Binding,
         placement: &Placement,
     ) -> Result<Vec<Prospect<'a>>, Fault> {
-        let (shown, mut prospects) = (gates::shown(draft), Vec::new());
+        let (shown, mut prospects) = (self.gates.show(draft), Vec::new());
         let crd = self.binder.books.index().bindings.get(&self.snapshot.crd_of(self.id)).cloned();
         let (api_version, kind) = (&draft.spec.resource.api_version, &draft.spec.resource.kind);
         for (name, peer) in self.snapshot.members.iter() {
@@ -220,7 +220,13 @@ fn run(request: &Request, prospects: &[Prospect], unread: u32) -> Outcome {
     let candidates = prospects.iter().map(|Prospect { peer, traits, bar, eviction, free }| {
         let may_have_room = !peer.declared.is_read_only && has(request.previous, &traits.name);
         let free = free.unwrap_or(if may_have_room { unread } else { 0 });
-        Candidate { traits, bar: bar.clone(), eviction: eviction.clone(), free }
+        Candidate {
+            traits,
+            cluster: peer.cluster.as_deref(),
+            bar: bar.clone(),
+            eviction: eviction.clone(),
+            free,
+        }
     });
     schedule(request, &candidates.collect::<Vec<_>>())
 }

@@ -2,24 +2,24 @@
 
 use std::sync::Arc;
 
-use moorline_rules::policy::ConflictResolution;
+use moorline_rules::policy::{ConflictResolution, Suspension};
 
-use super::gates::shown;
-
+use super::gates::Shown;
 use super::render::{Rendered, Renderings};
 use super::{Change, Pass, Subject};
+use crate::deletion_guard::{Scope, Verdict};
 use crate::propagate::binding::{self, Binding};
+use crate::propagate::is_namespace;
 use crate::propagate::members::Peer;
-use crate::propagate::work::{self, OnConflict, Work, WorkSpec, Workload};
-use crate::propagate::{is_namespace, names};
-use crate::sandbox::wit::{self, gate};
+use crate::propagate::work::{ADOPTED, INPUTS, OnConflict, Work, Workload};
+use crate::sandbox::wit;
 
 pub const SUSPENDED: &str = "dispatching is suspended";
 const CONFLICT_RESOLUTION: &str = "work.karmada.io/conflict-resolution";
 
 /// One of the two reasons to be in a member: being placed there, or being needed there.
 struct Lane {
-    shown: gate::Binding,
+    shown: Shown,
     members: Vec<wit::Member>,
     hold: Option<String>,
 }
@@ -80,7 +80,7 @@ impl Pass<'_> {
         members: impl Iterator<Item = &String>,
         hold: Option<String>,
     ) -> Lane {
-        let (shown, members) = (shown(binding), self.shown_members(members));
+        let (shown, members) = (self.gates.show(binding), self.shown_members(members));
         let hold = match hold {
             None => self.gates.may_sync(&shown).await.map(|objection| objection.message),
             hold => hold,
@@ -106,18 +106,12 @@ impl Pass<'_> {
         member: &str,
         stored: Option<&Work>,
     ) -> Work {
-        let new = || {
-            Work::new(
-                &work::info(),
-                &names::of_space(member),
-                WorkSpec {
-                    member: member.into(),
-                    template: binding.spec.resource.clone(),
-                    ..WorkSpec::default()
-                },
-            )
-        };
-        let mut work = stored.cloned().unwrap_or_else(new);
+        let mut work =
+            stored.cloned().unwrap_or_else(|| Work::blank(member, binding.spec.resource.clone()));
+        if work.spec.withdrawing {
+            // A deletion may be on its way, and only a write makes that fail.
+            work.set_revision(self.revision);
+        }
         let is_placed = is_placed(binding, member);
         let needers = self.needed_by.get(member).into_iter().flatten();
         let own = is_placed
@@ -132,7 +126,7 @@ impl Pass<'_> {
         spec.preserve_resources_on_deletion =
             stays_preserved || terms.clone().any(|(preserves, _)| preserves);
         spec.delete_volumes = !is_namespace(self.id) && terms.clone().all(|(_, deletes)| deletes);
-        spec.suspend_dispatching = is_suspended(binding, member);
+        spec.suspend_dispatching = self.is_suspended(binding, member);
         spec.withdrawing = false;
         if !subject.is_implied || stored.is_none() {
             (spec.origin, spec.template.uid) =
@@ -157,11 +151,14 @@ impl Pass<'_> {
         let (member, spec) = (&peer.declared.traits.name, &work.spec);
         let on_conflict = self.on_conflict(subject, binding, member);
         let is_new_version = spec.workload.digest != rendered.digest;
-        if is_new_version
-            || spec.on_conflict != on_conflict
-            || spec.dependencies != rendered.dependencies
-        {
-            match self.objection(work, binding, peer, lane).await {
+        let has_other_terms =
+            spec.on_conflict != on_conflict || spec.dependencies != rendered.dependencies;
+        if is_new_version && let Some(why) = self.rollback_delay(work, binding) {
+            self.held.insert(member.clone(), why);
+            return;
+        }
+        if is_new_version || (has_other_terms && !work.is_adopted()) {
+            match self.objection(work, subject, binding, peer, lane).await {
                 None => {}
                 Some(_) if self.binder.ignores_holds => {}
                 // The binding's own condition says that.
@@ -173,31 +170,65 @@ impl Pass<'_> {
             }
         }
         // A folder keeps no Secret's values, and a Work may have been tampered with.
-        let is_doubtful = self.id.is_secret() || !work.is_applied();
+        let is_doubtful = self.id.is_secret() || work.is_adopted() || !work.is_applied();
         if is_new_version || (is_doubtful && work.manifest(&self.binder.vault).is_none()) {
             work.spec.workload = Workload::new(
                 self.id,
                 &rendered.manifest,
+                rendered.unfiltered.as_ref(),
                 rendered.digest.clone(),
                 &self.binder.vault,
             );
         }
+        if is_new_version {
+            work.set_revision(self.revision);
+        }
+        let annotations = &mut work.metadata.annotations;
+        annotations.retain(|key, _| key != ADOPTED && key != INPUTS);
+        annotations.extend(rendered.inputs.clone().map(|inputs| (INPUTS.into(), inputs)));
         let spec = &mut work.spec;
         (spec.on_conflict, spec.dependencies, spec.overrides) =
             (on_conflict, rendered.dependencies.clone(), rendered.overrides.clone());
         spec.template.api_version.clone_from(&binding.spec.resource.api_version);
-        spec.replicas = binding
-            .spec
-            .clusters
-            .iter()
-            .find(|target| target.name == *member)
-            .and_then(|target| target.replicas);
+        spec.replicas = rendered.share;
+    }
+
+    /// A template that is as old as the records that a member was ahead of has gone back in time with them.
+    fn rollback_delay(&mut self, work: &Work, binding: &Binding) -> Option<String> {
+        let digest = &binding.spec.template_digest;
+        if work.metadata.annotations.get(ADOPTED) != Some(digest) || self.binder.ignores_holds {
+            return None;
+        }
+        let scope = Scope::Rollback(work.spec.member.clone());
+        let why = "the member has a later version than the hub, which may have been restored";
+        let verdict = self.binder.guard.state().hold(&scope, self.id, digest, why);
+        self.requested.push(scope);
+        (!matches!(verdict, Verdict::Approved(_)))
+            .then(|| format!("{why}; update the template, or replace that with `moorline confirm`"))
+    }
+
+    /// By its own policy, or by those of all that need it where it is not placed itself.
+    pub(super) fn is_suspended(&self, binding: &Binding, member: &str) -> bool {
+        let covers = |suspension: &Option<Suspension>| {
+            suspension.as_ref().is_some_and(|suspension| suspension.covers(member))
+        };
+        // Its own pass may have yet to see the policy.
+        let is_suspended = |needer: &Arc<Work>| {
+            let claim = binding::claim(&needer.metadata);
+            let policy =
+                claim.and_then(|(namespace, name)| self.snapshot.policies.get(namespace, name));
+            needer.spec.suspend_dispatching
+                || policy.is_some_and(|parsed| covers(&parsed.policy.spec.suspension))
+        };
+        let needers = self.needed_by.get(member).filter(|_| !is_placed(binding, member));
+        covers(&binding.spec.suspension) || needers.is_some_and(|all| all.iter().all(is_suspended))
     }
 
     /// A member that is down gets no release either, so that the predicates decide when it is back.
     async fn objection(
         &mut self,
         work: &Work,
+        subject: &Subject<'_>,
         binding: &Binding,
         peer: &Peer,
         lane: &Lane,
@@ -212,6 +243,12 @@ impl Pass<'_> {
         }
         if let Some(why) = lane.hold.as_deref().or(peer.obstacle()) {
             return Some(why.into());
+        }
+        let absent = self.snapshot.absent_input(&subject.template, subject.policy, &member.name);
+        if let Some(id) = absent {
+            return Some(format!(
+                "the file of {id} is gone; put it back, or run `moorline confirm`"
+            ));
         }
         let was_asked = is_placed(binding, &member.name) && binding.spec.has_own_scheduler();
         if is_first
@@ -250,8 +287,4 @@ impl Pass<'_> {
 
 fn is_placed(binding: &Binding, member: &str) -> bool {
     binding.spec.clusters.iter().any(|target| target.name == member)
-}
-
-pub fn is_suspended(binding: &Binding, member: &str) -> bool {
-    binding.spec.suspension.as_ref().is_some_and(|suspension| suspension.covers(member))
 }

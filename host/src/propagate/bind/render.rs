@@ -2,22 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use moorline_rules::kinds::Reference;
 use moorline_rules::overrides;
+use moorline_rules::schedule::Target;
 use serde_json::Value;
 
 use super::{Pass, Subject};
 use crate::hub::records::HUB_LABEL;
 use crate::object::Object;
-use crate::propagate::binding::BindingSpec;
+use crate::plugins::Pipeline;
+use crate::propagate::binding::{Binding, BindingSpec};
 use crate::propagate::members::{Declared, Standing};
-use crate::propagate::work::Dependency;
-use crate::propagate::{CREATED, DIGEST, policies};
-use crate::resource::{ResourceInfo, ResourceType};
+use crate::propagate::work::{Dependency, INPUTS};
+use crate::propagate::{CREATED, DIGEST, REVISION, policies, sealing};
 
 pub struct Rendered {
     pub manifest: Value,
+    /// The manifest before the outbound filters, if there are any.
+    pub unfiltered: Option<Value>,
+    /// A hash of all that those were given.
+    pub inputs: Option<String>,
     pub digest: String,
+    pub share: Option<u32>,
     pub dependencies: Vec<Dependency>,
     pub overrides: Vec<String>,
 }
@@ -28,7 +33,8 @@ pub type Renderings = BTreeMap<String, Result<Rendered, String>>;
 /// Also without the marks of a hub that has sent the template to this one.
 pub fn prune(template: &Value) -> Value {
     let mut pruned = moorline_rules::kinds::prune(template);
-    for (part, key) in [("labels", HUB_LABEL), ("annotations", DIGEST), ("annotations", CREATED)] {
+    let annotations = [DIGEST, REVISION, CREATED].map(|key| ("annotations", key));
+    for (part, key) in annotations.into_iter().chain([("labels", HUB_LABEL)]) {
         pruned["metadata"]
             .get_mut(part)
             .and_then(Value::as_object_mut)
@@ -42,34 +48,56 @@ impl Pass<'_> {
         &mut self,
         subject: &Subject<'_>,
         pruned: &Value,
-        spec: &BindingSpec,
+        binding: &Binding,
     ) -> Renderings {
+        let spec = &binding.spec;
+        let (shrinking, others): (Vec<_>, Vec<_>) =
+            spec.clusters.iter().partition(|target| self.shrinks(spec, target));
         let mut renderings = Renderings::new();
-        for name in spec.clusters.iter().map(|target| &target.name).chain(&subject.required) {
-            let rendering = match self.snapshot.members.get(name) {
-                _ if renderings.contains_key(name) => continue,
-                None => Err("there is no such member".into()),
-                Some(peer) => match &peer.standing {
-                    Standing::Unknown(why) => Err(why.clone()),
-                    _ => self.render(pruned.clone(), spec, &peer.declared).await,
-                },
-            };
+        let required = subject.required.iter().filter(|name| !has(&spec.clusters, name));
+        for name in others.iter().map(|target| &target.name).chain(required) {
+            let rendering = self.render_for(name, pruned, spec, &spec.clusters).await;
+            renderings.insert(name.clone(), rendering);
+        }
+        // Such a member gets the present version like any other, but at the share that it has.
+        for Target { name, .. } in shrinking {
+            let work = self.works[name].clone();
+            let mut targets = spec.clusters.clone();
+            if let Some(why) = self.handover_delay(&work, binding, &renderings) {
+                let own = targets.iter_mut().filter(|target| target.name == *name);
+                own.for_each(|target| target.replicas = work.spec.replicas);
+                self.held.insert(name.clone(), format!("it keeps its replicas, since {why}"));
+            }
+            let rendering = self.render_for(name, pruned, spec, &targets).await;
             renderings.insert(name.clone(), rendering);
         }
         renderings
+    }
+
+    async fn render_for(
+        &mut self,
+        name: &str,
+        pruned: &Value,
+        spec: &BindingSpec,
+        targets: &[Target],
+    ) -> Result<Rendered, String> {
+        let peer = self.snapshot.members.get(name).ok_or("there is no such member")?;
+        match &peer.standing {
+            Standing::Unknown(why) => Err(why.clone()),
+            _ => self.render(pruned.clone(), spec, targets, &peer.declared).await,
+        }
     }
 
     async fn render(
         &mut self,
         mut manifest: Value,
         spec: &BindingSpec,
+        targets: &[Target],
         member: &Declared,
     ) -> Result<Rendered, String> {
         let (interpreter, name) = (self.snapshot.interpreter(self.id), &member.traits.name);
-        if spec.clusters.iter().any(|target| target.name == *name) {
-            let divides = spec.placement.as_ref().is_some_and(|placement| placement.divides());
-            interpreter.revise(&mut manifest, name, &spec.clusters, divides, &spec.resource.uid);
-        }
+        let divides = spec.placement.as_ref().is_some_and(|placement| placement.divides());
+        interpreter.revise(&mut manifest, name, targets, divides, &spec.resource.uid);
         let applied = overrides::apply(
             &mut manifest,
             &member.traits,
@@ -84,7 +112,16 @@ impl Pass<'_> {
         })?;
         let overrides =
             applied.iter().map(|policy| policies::title(&policy.namespace, &policy.name)).collect();
-        let mut manifest = self.filter(manifest, spec, member).await?;
+        let pipeline =
+            self.snapshot.chain.outbound(&member.shown, &self.snapshot.info(&spec.resource));
+        let unfiltered = (!pipeline.is_empty()).then(|| manifest.clone());
+        let inputs = unfiltered.as_ref().map(|it| self.binder.vault.digest(&pipeline.digest(it)));
+        if let Some(inputs) = &inputs {
+            manifest = match self.filtered_before(name, inputs) {
+                Some(filtered) => filtered,
+                None => self.filter(&manifest, &pipeline).await?,
+            };
+        }
         let metadata = &mut manifest["metadata"];
         if let Some(part) = ["labels", "annotations"]
             .iter()
@@ -100,30 +137,29 @@ impl Pass<'_> {
         } else {
             Vec::new()
         };
-        let dependencies = references
-            .into_iter()
-            .map(|Reference { api_version, kind, name }| Dependency { api_version, kind, name });
+        let is_sealed = sealing::shown(self.id, &manifest, unfiltered.as_ref()).is_some();
         Ok(Rendered {
-            digest: self.binder.digest(self.id, &manifest),
-            dependencies: dependencies.collect(),
+            digest: self.binder.digest(&manifest, is_sealed),
+            share: targets.iter().find(|target| target.name == *name).and_then(|it| it.replicas),
+            dependencies: references.into_iter().map(Dependency::from).collect(),
             overrides,
             manifest,
+            unfiltered,
+            inputs,
         })
     }
 
-    async fn filter(
-        &mut self,
-        manifest: Value,
-        spec: &BindingSpec,
-        member: &Declared,
-    ) -> Result<Value, String> {
-        let version = spec.resource.api_version.rsplit('/').next().unwrap_or_default();
-        let resource = ResourceType::new(&self.id.group, version, &self.snapshot.plural(self.id));
-        let info = ResourceInfo::plain(resource, &self.id.kind, !self.id.namespace.is_empty());
-        let pipeline = self.snapshot.chain.outbound(&member.shown, &info);
-        if pipeline.is_empty() {
-            return Ok(manifest);
-        }
+    /// A filter may give another result each time, and each would be a new version.
+    fn filtered_before(&self, member: &str, inputs: &String) -> Option<Value> {
+        let work = self.works.get(member)?;
+        let is_same = work.metadata.annotations.get(INPUTS) == Some(inputs);
+        let manifest = is_same.then(|| work.manifest(&self.binder.vault))??;
+        // A Work that someone has edited must not pass for a result.
+        let digest = self.binder.digest(&manifest, work.spec.workload.sealed.is_some());
+        (digest == work.spec.workload.digest).then_some(manifest)
+    }
+
+    async fn filter(&mut self, manifest: &Value, pipeline: &Pipeline) -> Result<Value, String> {
         let mut object = Object::parse(manifest.to_string().into())
             .map_err(|error| format!("it cannot be filtered: {error}"))?;
         if pipeline
@@ -137,4 +173,8 @@ impl Pass<'_> {
         serde_json::from_slice(object.json())
             .map_err(|_| "an outbound filter has nested it too deeply".into())
     }
+}
+
+fn has(targets: &[Target], member: &str) -> bool {
+    targets.iter().any(|target| target.name == member)
 }

@@ -13,9 +13,8 @@ use crate::hub::WriteError;
 use crate::json_text::JsonText;
 use crate::propagate::binding::{Binding, MemberStatus};
 use crate::propagate::members::Standing;
-use crate::propagate::some_of;
 use crate::propagate::work::Work;
-use crate::text::printable;
+use crate::text::{printable, some_of};
 
 pub const SCHEDULED: &str = "Scheduled";
 const SYNCED: &str = "Synced";

@@ -1,6 +1,6 @@
 //! What passes release and withdraw, case by case and in seeded runs, on a paused clock.
 
-mod world;
+pub mod world;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -116,10 +116,18 @@ async fn a_claim_is_deleted_only_if_its_policy_still_says_so_when_it_leaves() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_workload_moves_for_want_of_room_but_not_for_want_of_a_reading() {
+async fn a_workload_moves_for_want_of_room_only_under_a_new_placement_and_with_a_reading() {
     let mut world =
         started([policy("web", "Deployment", east_first()), deployment("web", 3, "")]).await;
+    world.stand("east", up(Some(0)));
     world.put(deployment("web", 4, ""));
+    world.settle().await;
+    assert_eq!(world.released("web", REPLICAS), json!([3, null]));
+    assert_eq!(world.binding("web").status.conditions[0].reason, "Unschedulable");
+
+    let mut changed = east_first();
+    changed["placement"]["clusterTolerations"] = json!([{"key": "gpu", "operator": "Exists"}]);
+    world.put(policy("web", "Deployment", changed));
     for standing in [up(None), Standing::Down("it is unhealthy".into())] {
         world.stand("east", standing);
         world.settle().await;

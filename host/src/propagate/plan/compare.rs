@@ -1,21 +1,22 @@
 //! Asks one member what would become of each object, with reads and dry runs.
 
+use std::collections::HashSet;
+
 use futures::StreamExt;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::diff;
 use super::rehearsal::Intent;
 use super::report::{Action, Change};
 use crate::discovery::Catalog;
 use crate::hub::is_deleting;
-use crate::propagate::apply::{
-    Objects, Prepared, conceal, fields_digest, is_ours, prepare, why_disowned, why_kept,
-};
+use crate::propagate::apply::{Live, Objects, Prepared, is_ours, prepare, why_disowned, why_kept};
 use crate::propagate::bind::{Binder, SUSPENDED};
 use crate::propagate::members::Standing;
+use crate::propagate::sealing::{HIDDEN, conceal, hidden_values, replace_scalars, scalars};
 use crate::propagate::snapshot::Snapshot;
 use crate::propagate::work::Work;
-use crate::propagate::{DIGEST, is_crd, is_namespace};
+use crate::propagate::{is_crd, is_namespace};
 
 const CONCURRENT_OBJECTS: usize = 16;
 
@@ -37,9 +38,12 @@ pub async fn member(
     let Standing::Up(link) = &snapshot.members[name].standing else { return Vec::new() };
     let comparer = Comparer { client, catalog: &link.catalog, binder, snapshot };
     let own = intents.iter().filter(|intent| intent.work.spec.member == name);
-    let comparisons = own.map(async |Intent { work, is_leaving, held }| {
-        let found =
-            if *is_leaving { comparer.withdraw(work).await } else { comparer.apply(work).await };
+    let comparisons = own.map(async |intent @ Intent { work, is_leaving, held, .. }| {
+        let found = if *is_leaving {
+            comparer.withdraw(intent).await
+        } else {
+            comparer.apply(intent).await
+        };
         let held = held.clone().or(work.spec.suspend_dispatching.then(|| SUSPENDED.into()));
         let found = found.map_err(|why| format!("{} in {name}: {why}", work.id())).transpose()?;
         Some(found.map(|change| Change { held, ..change }))
@@ -49,11 +53,12 @@ pub async fn member(
 }
 
 impl Comparer<'_> {
-    async fn apply(&self, work: &Work) -> Result<Option<Change>, String> {
+    async fn apply(&self, intent: &Intent) -> Result<Option<Change>, String> {
+        let work = &*intent.work;
         let (id, template) = (work.id(), &work.spec.template);
         let Some(manifest) = work.manifest(&self.binder.vault) else { return Ok(None) };
         let creation =
-            |remark| Ok(Some(change(work, Action::Create, None, Some(&manifest), remark)));
+            |remark| Ok(Some(self.change(intent, Action::Create, None, Some(&manifest), remark)));
         let Some(info) = self.catalog.by_kind(&template.api_version, &template.kind) else {
             let crd = self.snapshot.crd_of(&id);
             if self.binder.books.index().work(&crd, &work.spec.member).is_some() {
@@ -66,10 +71,12 @@ impl Comparer<'_> {
         }
         let objects = Objects { client: self.client, info };
         let live = objects.get(&id).await.map_err(|refusal| refusal.message)?;
-        if live.as_ref().is_some_and(|live| is_as_applied(work, live)) {
+        let interpreter = self.snapshot.interpreter(&id);
+        if let (Some(live), Some(last)) = (&live, &work.status.last_applied)
+            && Live::of(live, &interpreter).is_in_line(work, last)
+        {
             return Ok(None);
         }
-        let interpreter = self.snapshot.interpreter(&id);
         let prepared = prepare(work, manifest.clone(), live.as_ref(), &interpreter);
         let Prepared::Apply(mut body) = prepared.map_err(|fault| fault.message)? else {
             return Ok(None);
@@ -86,17 +93,19 @@ impl Comparer<'_> {
             (Ok(answer), Some(live)) => {
                 let after =
                     serde_json::from_str(&answer).map_err(|_| "the member's answer is not JSON")?;
-                let update = change(work, Action::Update, Some(live), Some(&after), None);
+                let update = self.change(intent, Action::Update, Some(live), Some(&after), None);
                 Ok(Some(update).filter(|update| !update.diff.is_empty()))
             }
             (Err(refusal), _) => {
-                let both = json!({"data": secret_values([Some(&manifest), live.as_ref()])});
-                Err(conceal(&refusal.message, work, &both))
+                let held = live.iter().filter(|_| id.is_secret());
+                let held = held.flat_map(|secret| scalars(&secret["data"]));
+                Err(conceal(&refusal.message, held.chain(hidden_values(work, &manifest))))
             }
         }
     }
 
-    async fn withdraw(&self, work: &Work) -> Result<Option<Change>, String> {
+    async fn withdraw(&self, intent: &Intent) -> Result<Option<Change>, String> {
+        let work = &*intent.work;
         let id = work.id();
         let info = self.catalog.by_kind_at_any_version(&work.spec.template.api_version, &id.kind);
         let Some(info) = info.filter(|info| info.namespaced != id.namespace.is_empty()) else {
@@ -109,43 +118,59 @@ impl Comparer<'_> {
             return Ok(None);
         };
         Ok(Some(match (why_disowned(work, &live), why_kept(work)) {
-            (why @ Some(_), _) => change(work, Action::Disown, None, None, why),
-            (None, why @ Some(_)) => change(work, Action::Keep, None, None, why),
+            (why @ Some(_), _) => self.change(intent, Action::Disown, None, None, why),
+            (None, why @ Some(_)) => self.change(intent, Action::Keep, None, None, why),
             (None, None) => {
                 let remark = (is_namespace(&id) || is_crd(&id))
                     .then_some("it goes only once it holds nothing of anyone else's");
-                change(work, Action::Delete, Some(&live), None, remark)
+                self.change(intent, Action::Delete, Some(&live), None, remark)
             }
         }))
     }
-}
 
-/// The applier sends nothing for such an object.
-fn is_as_applied(work: &Work, live: &Value) -> bool {
-    let digest = &work.spec.workload.digest;
-    live["metadata"]["annotations"][DIGEST] == *digest
-        && work
-            .status
-            .last_applied
-            .as_ref()
-            .is_some_and(|last| last.digest == *digest && last.fields == fields_digest(live))
-}
+    fn change(
+        &self,
+        intent: &Intent,
+        action: Action,
+        before: Option<&Value>,
+        after: Option<&Value>,
+        remark: Option<&'static str>,
+    ) -> Change {
+        let object = intent.work.id();
+        let [before, after] = self.without_filtered_values(intent, before, after);
+        let diff = diff::between(before.as_ref(), after.as_ref(), object.is_secret());
+        Change { member: intent.work.spec.member.clone(), action, object, held: None, remark, diff }
+    }
 
-/// The values of several versions in one map, whatever their keys.
-fn secret_values(versions: [Option<&Value>; 2]) -> Value {
-    let parts = versions.into_iter().flatten().flat_map(|one| [&one["data"], &one["stringData"]]);
-    let values = parts.filter_map(Value::as_object).flat_map(|part| part.values());
-    values.enumerate().map(|(index, value)| (index.to_string(), value.clone())).collect()
-}
-
-fn change(
-    work: &Work,
-    action: Action,
-    before: Option<&Value>,
-    after: Option<&Value>,
-    remark: Option<&'static str>,
-) -> Change {
-    let object = work.id();
-    let diff = diff::between(before, after, object.is_secret());
-    Change { member: work.spec.member.clone(), action, object, held: None, remark, diff }
+    /// Both versions, without what outbound filters have put into either.
+    fn without_filtered_values(
+        &self,
+        Intent { work, earlier, .. }: &Intent,
+        before: Option<&Value>,
+        after: Option<&Value>,
+    ) -> [Option<Value>; 2] {
+        let [mut shown_before, mut shown_after] = [before.cloned(), after.cloned()];
+        let is_sealed = |work: &Work| work.spec.workload.sealed.is_some();
+        let sealed_before = earlier.as_deref().filter(|earlier| is_sealed(earlier));
+        if work.id().is_secret() || !(is_sealed(work) || sealed_before.is_some()) {
+            return [shown_before, shown_after];
+        }
+        let manifest = work.manifest(&self.binder.vault).unwrap_or_default();
+        let hidden = hidden_values(work, &manifest);
+        let staying = after.map(scalars).unwrap_or_default();
+        let earlier = sealed_before.map(Work::shown).unwrap_or_default();
+        // The member may hold values that no Work here can open, so only those that are known to be harmless show.
+        let harmless: HashSet<_> = &(&staying - &hidden) | &scalars(&earlier);
+        if let Some(object) = &mut shown_before {
+            replace_scalars(object, &|value| match staying.contains(value) {
+                _ if harmless.contains(value) && !hidden.contains(value) => None,
+                true => Some(HIDDEN),
+                false => Some("(hidden, before)"),
+            });
+        }
+        if let Some(object) = &mut shown_after {
+            replace_scalars(object, &|value| hidden.contains(value).then_some(HIDDEN));
+        }
+        [shown_before, shown_after]
+    }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::propagate::{CREATED, DIGEST};
+use crate::propagate::{CREATED, DIGEST, REVISION};
 use crate::yaml;
 
 const BOOKKEEPING: [&str; 5] =
@@ -28,7 +28,7 @@ fn trimmed(object: &Value) -> Value {
     };
     remove("", &["status"]);
     remove("/metadata", &BOOKKEEPING);
-    if remove("/metadata/annotations", &[DIGEST, CREATED]) == Some(true) {
+    if remove("/metadata/annotations", &[DIGEST, REVISION, CREATED]) == Some(true) {
         remove("/metadata", &["annotations"]);
     }
     object

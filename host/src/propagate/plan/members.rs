@@ -46,15 +46,15 @@ pub async fn reach(
         };
     }
     let looks = roll.into_iter().map(async |(name, declared)| {
-        let (declared, standing) = match (declared, &connections[&name]) {
+        let (declared, (standing, cluster)) = match (declared, &connections[&name]) {
             (Ok(declared), Ok(connection)) => (declared, look_at(connection, config).await),
-            (Ok(declared), Err(why)) => (declared, Standing::Down(why.clone())),
+            (Ok(declared), Err(why)) => (declared, (Standing::Down(why.clone()), None)),
             (Err(why), _) => {
                 let blank = Declared::new(&name, BTreeMap::new(), Profile::default());
-                (Arc::new(blank), Standing::Unknown(why))
+                (Arc::new(blank), (Standing::Unknown(why), None))
             }
         };
-        (name, Peer { declared, standing })
+        (name, Peer { declared, standing, cluster })
     });
     let members: Members = join_all(looks).await.into_iter().collect();
     let writable = members.iter().filter(|(_, peer)| peer.obstacle().is_none());
@@ -88,14 +88,17 @@ async fn declared_on(hub: &Hub, config: &Config, setup: &Setup) -> Result<(Roll,
     Ok((roll, connections))
 }
 
-async fn look_at(connection: &Connection, config: &Config) -> Standing {
+/// Also returns which cluster it is.
+async fn look_at(connection: &Connection, config: &Config) -> (Standing, Option<String>) {
     if let Err(cause) = connection.probe(config.tuning.probe_timeout).await {
-        return Standing::Down(format!("it is unhealthy: {cause}"));
+        return (Standing::Down(format!("it is unhealthy: {cause}")), None);
     }
-    match Discovery::new(connection.client(), config.tuning.discovery_poll).read_afresh().await {
-        Ok(catalog) => {
-            Standing::Up(Link { catalog, capacity: Arc::new(Gauge::new(connection.client())) })
+    let discovery = Discovery::new(connection.client(), config.tuning.discovery_poll);
+    match futures::future::try_join(discovery.read_afresh(), discovery.cluster_uid()).await {
+        Ok((catalog, cluster)) => {
+            let capacity = Arc::new(Gauge::new(connection.client()));
+            (Standing::Up(Link { catalog, capacity }), cluster)
         }
-        Err(error) => Standing::Down(format!("cannot read what it serves: {error}")),
+        Err(error) => (Standing::Down(format!("cannot read what it serves: {error}")), None),
     }
 }

@@ -8,18 +8,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::Notify;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 use super::PATIENCE;
 use super::report::{Plan, Verdict, Wait};
 use crate::condition;
+use crate::deletion_guard::{self, SETTLE};
 use crate::hub::{Hub, Id};
 use crate::propagate::Setup;
 use crate::propagate::bind::{Binder, Outcome, Question, SCHEDULED};
 use crate::propagate::books::Type;
 use crate::propagate::reader::Reader;
 use crate::propagate::snapshot::Snapshot;
-use crate::propagate::withdrawals::SETTLE;
 use crate::propagate::work::{LastApplied, ManifestStatus, Work};
 
 /// Far more than any chain of dependencies takes. Only a predicate that keeps changing its mind reaches it.
@@ -33,6 +33,8 @@ type Place = (String, Id);
 /// What is to become of one object in one member.
 pub struct Intent {
     pub work: Arc<Work>,
+    /// As it was before the plan.
+    pub earlier: Option<Arc<Work>>,
     pub is_leaving: bool,
     /// Why it does not happen now.
     pub held: Option<String>,
@@ -76,8 +78,8 @@ impl Rehearsal {
         let (released, findings) = (self.works(), std::mem::take(&mut self.findings));
         findings.iter().for_each(|(id, finding)| self.report(id, finding, plan));
 
-        let unconfirmed = hub.report().borrow().unconfirmed.clone();
-        hub.confirm();
+        let unconfirmed = hub.report().borrow().absent.clone();
+        hub.suppose_confirmed().await;
         self.binder.ignores_holds = true;
         self.settle().await?;
 
@@ -87,9 +89,7 @@ impl Rehearsal {
                 // What holds the whole binding comes before the line for each held member.
                 held.get(member).or(waiting.first().filter(|_| waiting.len() > held.len()))
             });
-            let prefix = format!("{id}: ");
-            let of_folder = unconfirmed.iter().find_map(|line| line.strip_prefix(&prefix));
-            of_folder
+            (unconfirmed.get(id))
                 .map(|why| format!("{why}, so it waits for `moorline confirm`"))
                 .or(own.cloned())
                 .unwrap_or_else(|| "it follows another change that is held".into())
@@ -99,12 +99,17 @@ impl Rehearsal {
         for (place, work) in &staying {
             let is_held = released.get(place).is_none_or(|now| terms(now) != terms(work));
             let held = is_held.then(|| why_held(place));
-            intents.push(Intent { work: work.clone(), is_leaving: false, held });
+            intents.push(Intent {
+                work: work.clone(),
+                earlier: before.get(place).cloned(),
+                is_leaving: false,
+                held,
+            });
         }
         for (place, work) in before.iter().filter(|(place, _)| !staying.contains_key(place)) {
             let work = self.withdrawn.get(place).unwrap_or(work).clone();
             let held = released.contains_key(place).then(|| why_held(place));
-            intents.push(Intent { work, is_leaving: true, held });
+            intents.push(Intent { earlier: Some(work.clone()), work, is_leaving: true, held });
         }
         Ok(intents)
     }
@@ -217,10 +222,11 @@ impl Rehearsal {
 
     /// Returns whether that changed any verdict.
     fn let_absences_settle(&self) -> bool {
-        let books = &self.binder.books;
-        let staying = |member: &str| books.index().works.get(member).map_or(0, BTreeMap::len);
-        let judged = self.binder.withdrawals.lock().judge(staying, Instant::now() + SETTLE);
-        books.templates().extend(judged.iter().cloned());
+        let binder = &self.binder;
+        let now = deletion_guard::now();
+        let judge = |time| binder.guard.state().judge_unsaved(|it| binder.population(it), time);
+        let judged = [now, now + SETTLE].map(judge).concat();
+        binder.books.templates().extend(judged.iter().cloned());
         !judged.is_empty()
     }
 }

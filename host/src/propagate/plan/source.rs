@@ -12,13 +12,15 @@ use tokio::time::timeout;
 use super::PATIENCE;
 use crate::config::Config;
 use crate::data_dir::{self, DataDir};
+use crate::deletion_guard::{DeletionGuard, Limits, State};
 use crate::fleet;
 use crate::hub::{Hub, Location, UNREAD};
 use crate::identity::Identity;
 use crate::membership::spec::cluster_sync_resources;
 use crate::own::OwnObjects;
 use crate::propagate::books::Books;
-use crate::propagate::{check_definitions, policies};
+use crate::propagate::{WITHDRAWALS, check_definitions, policies};
+use crate::state_store::StateStore;
 use crate::vault::Vault;
 
 pub struct Source {
@@ -28,6 +30,8 @@ pub struct Source {
     pub has_records: bool,
     /// The folder that a host has recorded, which this one stands in for.
     recorded_root: Option<String>,
+    /// What the host's guard has stored, if it is in the data folder.
+    guard_store: StateStore,
     _scratch: TempDir,
 }
 
@@ -49,13 +53,14 @@ impl Source {
         };
         let mut known = vec![fleet::status::info(), cluster_sync_resources()];
         known.extend(policies::infos());
-        let hub = Hub::open(config, &copy, &identity, &OwnObjects::default(), known).await?;
+        let hub = Hub::open(config, &copy, &identity, &OwnObjects::default(), known, true).await?;
         let hub = hub.context("there is no hub to plan for; add --manifests or --hub")?;
         Ok(Self {
             recorded_root: hub.suppose_stable().await,
             hub: hub.overlaid(files).await?,
             vault: Vault::new(&identity.signing_key()),
             has_records,
+            guard_store: StateStore::Folder(real.join(data_dir::PROPAGATION)),
             _scratch: scratch,
         })
     }
@@ -67,6 +72,11 @@ impl Source {
         let report = timeout(PATIENCE, answered).await.context("the hub does not answer")??;
         let identity = self.recorded_root.clone().or_else(|| report.identity.clone());
         identity.with_context(|| report.problems.join("; "))
+    }
+
+    pub async fn copy_guard(&self, limits: Limits) -> Result<DeletionGuard> {
+        let stored = self.guard_store.load(WITHDRAWALS).await?;
+        Ok(DeletionGuard::in_memory(State::resume(stored, limits)))
     }
 
     pub async fn copy_books(&self, hub_id: &str) -> Result<Books> {
@@ -92,20 +102,25 @@ impl Source {
 
 /// Returns whether there are any bindings or Works. A running host may be replacing a file meanwhile.
 fn copy_records(real: &Path, copy: &DataDir) -> io::Result<bool> {
-    fn if_there<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
-        match outcome {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            outcome => outcome.map(Some),
-        }
-    }
     if_there(fs::copy(real.join(data_dir::HUB), copy.hub()))?;
-    let Some(journals) = if_there(fs::read_dir(real.join(data_dir::RECORDS)))? else {
-        return Ok(false);
-    };
-    data_dir::create_private(&copy.records())?;
-    for journal in journals {
-        let journal = journal?;
-        if_there(fs::copy(journal.path(), copy.records().join(journal.file_name())))?;
+    copy_files(&real.join(data_dir::PENDING), &copy.pending())?;
+    copy_files(&real.join(data_dir::RECORDS), &copy.records())
+}
+
+/// Returns whether there is such a folder.
+fn copy_files(from: &Path, to: &Path) -> io::Result<bool> {
+    let Some(files) = if_there(fs::read_dir(from))? else { return Ok(false) };
+    data_dir::create_private(to)?;
+    for file in files {
+        let file = file?;
+        if_there(fs::copy(file.path(), to.join(file.file_name())))?;
     }
     Ok(true)
+}
+
+fn if_there<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
 }

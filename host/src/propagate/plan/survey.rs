@@ -3,19 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::StreamExt;
-use serde_json::Value;
 
 use super::rehearsal::Rehearsal;
 use super::report::Plan;
-use crate::config::{Config, ListMode};
-use crate::hub::records::HUB_LABEL;
-use crate::listwatch::{Part, Source, SourceError};
-use crate::propagate::apply::our_entry;
+use crate::config::Config;
+use crate::listwatch::SourceError;
+use crate::propagate::apply::list_copies;
 use crate::propagate::binding::{self, Template};
 use crate::propagate::members::Standing;
-use crate::propagate::work::{self, Work, WorkSpec, Workload};
-use crate::propagate::{DIGEST, names, some_of};
+use crate::propagate::names;
+use crate::propagate::work::Work;
 use crate::resource::ResourceInfo;
+use crate::text::some_of;
 
 const CONCURRENT_LISTS: usize = 8;
 
@@ -66,26 +65,16 @@ async fn adopt_all(
     client: &kube::Client,
     info: &ResourceInfo,
 ) -> Result<(), SourceError> {
-    let part = Part { labels: format!("{HUB_LABEL}={}", binder.hub_id), ..Part::default() };
-    let source = Source::new(client.clone(), &info.id).within(&part);
-    let mut listing = source.list(ListMode::Paged).await?;
-    while let Some(json) = listing.next().await? {
-        let mut live = Value::Object(serde_json::from_slice(&json).unwrap_or_default());
-        (live["apiVersion"], live["kind"]) =
-            (info.id.api_version().into(), info.kind.clone().into());
-        let template = Template { uid: String::new(), ..Template::of(&live) };
-        // A controller may have copied the label, as from a Service to its Endpoints.
-        let digest = our_entry(&live).and(live["metadata"]["annotations"][DIGEST].as_str());
-        let (id, Some(digest)) = (template.id(), digest) else { continue };
-        let spec = WorkSpec {
-            member: member.into(),
-            template,
-            workload: Workload { digest: digest.into(), ..Workload::default() },
-            replicas: snapshot.interpreter(&id).replicas(&live).map(|(replicas, _)| replicas),
-            origin: binder.origin.clone(),
-            ..WorkSpec::default()
-        };
-        let mut work = Work::new(&work::info(), &names::of_space(member), spec);
+    let api_version = info.id.api_version();
+    let example = Template { api_version, kind: info.kind.clone(), ..Template::default() };
+    let interpreter = snapshot.interpreter(&example.id());
+    for copy in list_copies(client, info, &binder.hub_id, &interpreter).await? {
+        let id = copy.object.id();
+        let mut work = Work::blank(member, Template { uid: String::new(), ..copy.object });
+        work.set_revision(copy.revision);
+        work.spec.workload.digest = copy.digest;
+        work.spec.replicas = copy.replicas;
+        work.spec.origin.clone_from(&binder.origin);
         // Scheduling starts from the Works that some policy has placed, so that nothing moves.
         binding::set_claim(&mut work.metadata, Some(("", "")));
         let made = binder.books.works.create(work, names::of_work(&id)).await;

@@ -148,6 +148,9 @@ fn import_all(hub: &Hub, builder: &HostBuilder, namespace: &str) -> Result<()> {
     wait_gone(&host, MEMBERS[1])?;
     wait_maps(&host, &maps[2..])?;
     hub.delete(&policies[2])?;
+    // The two before it count, although the host has restarted since the first.
+    wait_status(&host, &["moorline confirm", "3 of 3 members"])?;
+    confirm(&host)?;
     wait_gone(&host, MEMBERS[2])?;
     wait_names(api_of(hub, &host), LIFECYCLES, &[])?;
     wait_names(api_of(hub, &host), POLICIES, &POLICY_NAMES[..2])?;
@@ -158,7 +161,7 @@ fn import_all(hub: &Hub, builder: &HostBuilder, namespace: &str) -> Result<()> {
     wait_maps(&host, &maps)?;
     policies.iter().try_for_each(|policy| hub.delete(policy))?;
     for member in MEMBERS {
-        wait_status(&host, &["moorline confirm", &format!("purging member {member}")])?;
+        wait_status(&host, &["moorline confirm", "purging", &format!("member {member}")])?;
     }
     wait_maps(&host, &maps)?;
     confirm(&host)?;

@@ -1,7 +1,7 @@
 //! Does what the label `do` of each object asks, however harmful, and then what its settings ask.
 
 use std::hint::black_box;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use moorline_sdk::transform::{Context, Transform, Verdict};
 use moorline_sdk::{Object, Result, log};
@@ -44,6 +44,12 @@ impl Transform for Unruly {
             "huge" => return Ok(Verdict::Replace(vec![b' '; 20 << 20])),
             "garbage" => return Ok(Verdict::Replace(b"{\"metadata\":".to_vec())),
             "rename" => value["metadata"]["name"] = "other".into(),
+            "mislabel" => value["metadata"]["labels"]["cost"] = 3.into(),
+            "stamp" => value["data"]["stamp"] = format!("{:?}", UNIX_EPOCH.elapsed()?).into(),
+            "quote" => {
+                log::info(format_args!("it has {}", value["data"]));
+                return Err(format!("cannot use {}", value["data"]).into());
+            }
             "flood" => {
                 (0..20_000).for_each(|line| log::info(format_args!("flood {line}\n\x1b[2J")))
             }

@@ -15,10 +15,17 @@ pub struct Options {
     /// How many rounds to run; the default has every kind of fault
     #[arg(long, default_value_t = faults::ROUNDS_WITH_EVERY_FAULT)]
     rounds: usize,
+    /// Runs only this harm of the operator's, with no other fault
+    #[arg(long, value_name = "NAME")]
+    harm: Option<faults::OperatorHarm>,
 }
 
-pub fn run(Options { host, seed, rounds }: &Options) -> Result<()> {
-    faults::run(&host.resolve()?, *seed, *rounds)?;
+pub fn run(Options { host, seed, rounds, harm }: &Options) -> Result<()> {
+    let program = host.resolve()?;
+    match harm {
+        Some(harm) => faults::run_operator(&program, *seed, *rounds, *harm)?,
+        None => faults::run(&program, *seed, *rounds)?,
+    }
     println!("All {rounds} rounds of seed {seed} passed every check.");
     Ok(())
 }

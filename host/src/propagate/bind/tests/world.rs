@@ -4,25 +4,26 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use moorline_rules::kinds::Health;
 use moorline_rules::policy::Policy;
-use parking_lot::Mutex;
 use ring::hmac;
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use crate::condition;
+use crate::deletion_guard::{self, DeletionGuard, Limits, State};
 use crate::discovery::Catalog;
-use crate::hub::{Id, Name};
+use crate::hub::Name;
+use crate::json_text::JsonText;
 use crate::listwatch::fake::{Reply, serve};
 use crate::plugins::Chain;
 use crate::propagate::bind::Binder;
 use crate::propagate::binding::{Binding, Template};
 use crate::propagate::books::Books;
 use crate::propagate::capacity::Gauge;
+use crate::propagate::inventory::Inventory;
 use crate::propagate::members::{Declared, Link, Peer, Standing};
 use crate::propagate::settings::Profile;
 use crate::propagate::snapshot::{Shelf, Snapshot};
-use crate::propagate::withdrawals::{Limits, Withdrawals};
 use crate::propagate::work::{APPLIED, LastApplied, ManifestStatus, Work};
 use crate::resource::{ResourceInfo, ResourceType, group_and_version, usual_plural};
 use crate::vault::Vault;
@@ -48,16 +49,14 @@ pub struct World {
 
 impl World {
     pub fn new(chain: Arc<Chain>) -> Self {
-        let binder = Binder {
-            books: Books::scratch(Vec::new(), Vec::new(), Arc::default()),
-            withdrawals: Mutex::new(Withdrawals::new(Limits { count: 100, percent: 100 })),
-            vault: Vault::new(&hmac::Key::new(hmac::HMAC_SHA256, b"key")),
-            hub_id: "hub".into(),
-            origin: "hub".into(),
-            copies_namespaces: false,
-            hub: None,
-            ignores_holds: false,
-        };
+        let binder = Binder::new(
+            Books::scratch(Vec::new(), Vec::new(), Arc::default()),
+            DeletionGuard::in_memory(State::resume(None, Limits { count: 100, percent: 100 })),
+            Vault::new(&hmac::Key::new(hmac::HMAC_SHA256, b"key")),
+            "hub".into(),
+            "hub".into(),
+        );
+        let binder = Binder { inventory: Inventory::trusting().into(), ..binder };
         let (objects, members) = Default::default();
         let snapshot = Snapshot { chain, ..Snapshot::default() };
         let mut world = Self { binder, withdrawn: Vec::new(), objects, members, snapshot };
@@ -67,7 +66,7 @@ impl World {
 
     pub fn stand(&mut self, member: &str, standing: Standing) {
         let declared = Arc::new(Declared::new(member, BTreeMap::new(), Profile::default()));
-        self.members.insert(member.into(), Peer { declared, standing });
+        self.members.insert(member.into(), Peer { declared, standing, cluster: None });
     }
 
     pub fn put(&mut self, mut object: Value) {
@@ -110,7 +109,9 @@ impl World {
             }
             self.withdrawn.extend(act_as_members(books).await);
             tokio::time::advance(WHILE).await;
-            let judged: Vec<Id> = self.binder.withdrawals.lock().judge(|_| 0, Instant::now());
+            let now = deletion_guard::now();
+            let judge = |time| self.binder.guard.state().judge_unsaved(|_| 0, time);
+            let judged = [now, now + WHILE].map(judge).concat();
             if judged.is_empty() && books.index().revision == revision {
                 return;
             }
@@ -187,7 +188,11 @@ async fn act_as_members(books: &Books) -> Vec<String> {
             let mut status = work.status.clone();
             condition::set(&mut status.conditions, APPLIED, Ok("AppliedSuccessful"));
             status.observed_generation = work.metadata.generation;
-            status.manifest_statuses = vec![ManifestStatus::default()];
+            status.manifest_statuses = vec![ManifestStatus {
+                status: Some(JsonText::of(&json!({"availableReplicas": spec.replicas}))),
+                health: Health::Healthy,
+                ..ManifestStatus::default()
+            }];
             status.last_applied = Some(LastApplied {
                 dependencies: spec.dependencies.clone(),
                 ..LastApplied::default()

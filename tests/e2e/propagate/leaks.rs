@@ -1,0 +1,48 @@
+//! What outbound filters add, and say.
+
+use anyhow::Result;
+use moorline_tests::guest;
+use serde_json::json;
+
+use super::rig::Rig;
+use super::samples::{config_map, flush, policy};
+
+on_both_hubs!(a_filter_runs_once_for_each_edit_and_what_it_adds_or_quotes_stays_hidden);
+
+fn a_filter_runs_once_for_each_edit_and_what_it_adds_or_quotes_stays_hidden(
+    mut rig: Rig,
+) -> Result<()> {
+    let ordered = |name: &str, orders: &str, version| {
+        config_map(name, version)
+            .replace("metadata: {", &format!("metadata: {{labels: {{do: {orders}}}, "))
+    };
+    rig.plugin("unruly.wasm", std::fs::read(guest::build("tests/guests/unruly")?)?)?;
+    rig.plugin("unruly.yaml", "match: {directions: [outbound], kinds: [cm, Secret]}")?;
+    rig.apply(&(policy("ConfigMap Secret", "") + &ordered("one", "stamp", 1)))?;
+    rig.start()?;
+    rig.wait_settled(2)?;
+    let first = rig.east.api().get(&rig.path("ConfigMap one"))?;
+    let stamp = first["data"]["stamp"].as_str().unwrap();
+    rig.host_mut().restart()?;
+    flush(&rig, "marker")?;
+    rig.wait_settled(3)?;
+    assert_eq!(rig.east.api().get(&rig.path("ConfigMap one"))?, first);
+    rig.east.api().patch(&rig.path("ConfigMap one"), &json!({"data": {"stamp": "by hand"}}))?;
+    rig.wait(rig.east.api(), "ConfigMap one", "/data/stamp", stamp)?;
+
+    rig.apply(&ordered("cost", "mislabel", 1))?;
+    rig.wait_status(&["cost", "`unruly` failed", "labels"])?;
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: key, labels: {do: quote}}, data: {a: aHVudGVyMg==}}";
+    rig.apply(secret)?;
+    rig.wait_status(&["key", "`unruly` failed", "[hidden]"])?;
+    let shown = json!([
+        rig.works("east")?,
+        rig.hub().items(&rig.collection("ResourceBinding"))?,
+        rig.hub().items(&rig.collection("Event"))?,
+        rig.host().log(),
+    ]);
+    for value in [stamp, "aHVudGVyMg"] {
+        assert!(!shown.to_string().contains(value), "{value} is in {shown}");
+    }
+    Ok(())
+}
