@@ -40,8 +40,9 @@ impl Pass<'_> {
         let earlier = takers(draft);
         let takes = |target: &&Target| {
             let work = self.works.get(&target.name).filter(|work| !work.spec.withdrawing);
+            // The records that were lost may have had an adopted member among those that take over.
             earlier.contains(&target.name)
-                || work.is_none_or(|work| work.spec.replicas < target.replicas)
+                || work.is_none_or(|work| work.is_adopted() || work.spec.replicas < target.replicas)
         };
         let takers: Vec<_> = spec.clusters.iter().filter(takes).map(|it| &it.name).collect();
         if !takers.is_empty() && self.works.values().any(|work| loses(work)) {
