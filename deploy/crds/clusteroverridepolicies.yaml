@@ -333,6 +333,7 @@ spec:
                               type: array
                             matchLabels:
                               additionalProperties:
+                                nullable: true
                                 type: string
                               description: Labels that must have these values.
                               nullable: true
@@ -592,6 +593,7 @@ spec:
                           type: array
                         matchLabels:
                           additionalProperties:
+                            nullable: true
                             type: string
                           description: Labels that must have these values.
                           nullable: true
@@ -599,6 +601,7 @@ spec:
                       type: object
                     name:
                       description: Only the template of this name. It makes labelSelector count for nothing.
+                      nullable: true
                       type: string
                     namespace:
                       description: Only templates in this namespace.
@@ -684,6 +687,7 @@ spec:
                         type: array
                       matchLabels:
                         additionalProperties:
+                          nullable: true
                           type: string
                         description: Labels that must have these values.
                         nullable: true

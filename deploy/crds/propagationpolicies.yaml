@@ -154,6 +154,7 @@ spec:
                               type: array
                             matchLabels:
                               additionalProperties:
+                                nullable: true
                                 type: string
                               description: Labels that must have these values.
                               nullable: true
@@ -241,6 +242,7 @@ spec:
                                     type: array
                                   matchLabels:
                                     additionalProperties:
+                                      nullable: true
                                       type: string
                                     description: Labels that must have these values.
                                     nullable: true
@@ -329,6 +331,7 @@ spec:
                             type: array
                           matchLabels:
                             additionalProperties:
+                              nullable: true
                               type: string
                             description: Labels that must have these values.
                             nullable: true
@@ -469,6 +472,7 @@ spec:
                                           type: array
                                         matchLabels:
                                           additionalProperties:
+                                            nullable: true
                                             type: string
                                           description: Labels that must have these values.
                                           nullable: true
@@ -577,6 +581,7 @@ spec:
                           type: array
                         matchLabels:
                           additionalProperties:
+                            nullable: true
                             type: string
                           description: Labels that must have these values.
                           nullable: true
@@ -584,6 +589,7 @@ spec:
                       type: object
                     name:
                       description: Only the template of this name. It makes labelSelector count for nothing.
+                      nullable: true
                       type: string
                     namespace:
                       description: Only templates in this namespace.

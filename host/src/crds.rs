@@ -74,6 +74,9 @@ fn keeping_empty_lists(mut schema: Value) -> Value {
         *inner = keeping_empty_lists(inner.take());
         if NARROWING_FIELDS.iter().any(|(field, _)| field == key) {
             inner["nullable"] = true.into();
+            if let Some(label) = inner.get_mut("additionalProperties").filter(|it| it.is_object()) {
+                label["nullable"] = true.into();
+            }
         }
     }
     schema

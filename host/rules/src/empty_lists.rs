@@ -11,7 +11,8 @@ const LAST_APPLIED: &str =
     "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
 
 /// Each field that narrows a choice, with the fields beside it that make it needless.
-pub const NARROWING_FIELDS: [(&str, &[&str]); 11] = [
+pub const NARROWING_FIELDS: [(&str, &[&str]); 12] = [
+    ("name", &["labelSelector"]),
     ("resourceSelectors", &[]),
     ("placement", &[]),
     ("targetCluster", &[]),
@@ -43,13 +44,25 @@ fn walk(written: &Value, stored: &Value, path: &str, faults: &mut Faults) {
     }
     for (key, value) in written.as_object().into_iter().flatten() {
         let path = format!("{path}.{key}");
-        let is_empty = value.is_null() || value.as_array().is_some_and(Vec::is_empty);
+        // Elsewhere, `{}` is how one writes "all" on purpose.
+        let is_empty = !is_filled(value) && (!value.is_object() || key == "matchLabels");
         match NARROWING_FIELDS.iter().find(|(field, _)| field == key) {
             Some((_, others)) if is_empty => {
                 let is_narrowed =
                     others.iter().chain([&key.as_str()]).any(|field| is_filled(&stored[field]));
                 if !is_narrowed && !faults.concern(&path) {
                     faults.add(&path, "is empty; fill it, or leave it out to choose all");
+                }
+            }
+            _ if key == "matchLabels" => {
+                let mut labels = value.as_object().into_iter().flatten();
+                let is_unset =
+                    labels.any(|(key, it)| it.is_null() && stored["matchLabels"][key].is_null());
+                if is_unset && !faults.concern(&path) {
+                    faults.add(
+                        &path,
+                        "has a label whose value is empty; fill it, or remove the label",
+                    );
                 }
             }
             _ if OTHER_FIELDS.contains(&key.as_str()) => {}
@@ -93,6 +106,9 @@ mod tests {
             (json!({"replicaScheduling": weights}), Some("staticWeightList")),
             (labels(json!({"matchLabels": null})), Some("matchLabels")),
             (labels(json!({"matchExpressions": []})), Some("matchExpressions")),
+            (labels(json!({"matchLabels": {}})), Some("matchLabels")),
+            (labels(json!({"matchLabels": {"a": "b", "c": null}})), Some("matchLabels")),
+            (labels(json!({"matchLabels": {"name": ""}})), None),
             (Value::Null, Some("placement")),
             (labels(json!({"matchLabels": {"a": "b"}, "matchExpressions": []})), None),
             (json!({"clusterAffinity": {"exclude": []}}), None),
@@ -100,9 +116,16 @@ mod tests {
             (json!({}), None),
         ] {
             let fault = Policy::parse(&policy(&placement)).fault;
-            let named = fault.as_ref().and_then(|fault| fault.split_once(" is empty"));
+            let named = fault.as_ref().and_then(|fault| fault.split_once(' '));
             assert_eq!(named.and_then(|(path, _)| path.rsplit('.').next()), field, "{placement}");
         }
+    }
+
+    #[test]
+    fn an_empty_name_does_not_select_the_whole_kind() {
+        let selectors = json!([{"apiVersion": "v1", "kind": "Secret", "name": ""}]);
+        let fault = Policy::parse(&json!({"spec": {"resourceSelectors": selectors}})).fault;
+        assert!(fault.unwrap().contains("resourceSelectors[0].name is empty"));
     }
 
     #[test]

@@ -15,6 +15,7 @@ pub mod placement;
 pub mod policy;
 pub mod schedule;
 pub mod selector;
+pub mod typos;
 
 mod json;
 mod quantity;

@@ -11,8 +11,9 @@ pub use spec::*;
 
 use crate::json::{at, text};
 use crate::member::Traits;
-use crate::selector::{self, Rank};
+use crate::selector::{self, ClusterAffinity, Rank};
 use crate::shape::{self, Faults};
+use crate::typos::{self, Typo};
 
 const IDENTITY: [&str; 4] = ["/apiVersion", "/kind", "/metadata/namespace", "/metadata/name"];
 
@@ -25,6 +26,7 @@ pub struct Override {
     pub spec: OverrideSpec,
     /// Why the policy cannot be followed. What it selects must then not be sent.
     pub fault: Option<String>,
+    pub allows_unmatched: bool,
 }
 
 /// The policy that could not be applied, and why.
@@ -55,11 +57,28 @@ impl Override {
             name: text(object, "/metadata/name").into(),
             spec,
             fault: faults.message(),
+            allows_unmatched: typos::allows_unmatched(object),
         }
     }
 
     pub fn selects(&self, template: &Value) -> bool {
         self.rank(template).is_some()
+    }
+
+    /// The typo without which one of its rules would, or would not, be for the member.
+    pub fn typo_for(&self, member: &Traits, fleet: &[&Traits]) -> Option<Typo> {
+        self.spec.rules().filter_map(|(_, target, _)| target).find_map(|target| {
+            typos::about_member([target].into_iter(), member, fleet, |it| target.admits(it))
+        })
+    }
+
+    /// The path of a rule that is for none of these members, or of the rules if there are none.
+    pub fn unmatched_rule(&self, fleet: &[&Traits]) -> Option<String> {
+        if self.spec.rules().next().is_none() {
+            return Some("spec.overrideRules".into());
+        }
+        let is_unmatched = |target: &ClusterAffinity| !fleet.iter().any(|it| target.admits(it));
+        self.spec.rules().find_map(|(path, target, _)| is_unmatched(target?).then_some(path))
     }
 
     fn rank(&self, template: &Value) -> Option<Rank> {

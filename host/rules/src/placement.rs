@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::member::{EFFECTS, Taint, Traits};
 use crate::selector::ClusterAffinity;
 use crate::shape::{Faults, api_types, api_words, each, free_form};
+use crate::typos::{self, Typo};
 
 const LONGEST_AFFINITY_NAME: usize = 32;
 
@@ -153,16 +154,32 @@ impl Placement {
 
     /// The names that it admits, those that it excludes, and those that it weighs.
     pub fn member_names(&self) -> [Vec<&String>; 3] {
-        let terms = self.cluster_affinities.iter().flat_map(|term| {
-            term.overflow_affinities.iter().map(|more| &more.affinity).chain([&term.affinity])
-        });
-        let affinities = terms.chain(&self.cluster_affinity);
+        let affinities = self.affinities();
         let weights = if let Strategy::Static(weights) = self.strategy() { weights } else { &[] };
         [
             affinities.clone().flat_map(|affinity| &affinity.cluster_names).collect(),
             affinities.flat_map(|affinity| &affinity.exclude).collect(),
             weights.iter().flat_map(|weight| &weight.target_cluster.cluster_names).collect(),
         ]
+    }
+
+    /// The typo without which [`Self::may_choose`] would answer otherwise.
+    pub fn typo_for(&self, member: &Traits, fleet: &[&Traits]) -> Option<Typo> {
+        typos::about_member(self.affinities(), member, fleet, |member| self.may_choose(member))
+    }
+
+    /// Whether `clusterAffinity` is still written, but has lost all that `earlier` narrowed the choice by.
+    pub fn is_emptied(&self, earlier: &Self) -> bool {
+        self.cluster_affinity.as_ref().is_some_and(ClusterAffinity::is_empty)
+            && earlier.affinities().next().is_some()
+            && !earlier.affinities().any(ClusterAffinity::is_empty)
+    }
+
+    fn affinities(&self) -> impl Iterator<Item = &ClusterAffinity> + Clone {
+        let terms = self.cluster_affinities.iter().flat_map(|term| {
+            term.overflow_affinities.iter().map(|more| &more.affinity).chain([&term.affinity])
+        });
+        terms.chain(&self.cluster_affinity)
     }
 
     /// The groups to try, in order. A lone affinity is a group without a name.

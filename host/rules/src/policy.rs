@@ -6,10 +6,12 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use crate::json::text;
+use crate::member::Traits;
 pub use crate::placement::Placement;
 pub use crate::selector::ResourceSelector;
 use crate::selector::{self, Rank};
 use crate::shape::{self, Faults, api_types, api_words, each, free_form};
+use crate::typos::{self, Typo};
 
 api_types! {
     /// Which templates go to which members.
@@ -119,6 +121,12 @@ impl Suspension {
         self.dispatching == Some(true) || self.members().iter().any(|name| name == member)
     }
 
+    /// The typo without which it would cover the member.
+    pub fn typo_for(&self, member: &Traits, fleet: &[&Traits]) -> Option<Typo> {
+        let typo = self.members().iter().find_map(|name| typos::in_name(name, member, fleet));
+        typo.filter(|_| !self.covers(&member.name))
+    }
+
     fn members(&self) -> &[String] {
         self.dispatching_on_clusters.as_ref().map_or(&[], |members| &members.cluster_names)
     }
@@ -133,6 +141,7 @@ pub struct Policy {
     pub spec: PropagationSpec,
     /// Why the policy cannot be followed. It still claims templates, so that no other policy moves them.
     pub fault: Option<String>,
+    pub allows_unmatched: bool,
 }
 
 impl Policy {
@@ -152,6 +161,7 @@ impl Policy {
             name: text(object, "/metadata/name").into(),
             spec,
             fault: faults.message(),
+            allows_unmatched: typos::allows_unmatched(object),
         }
     }
 

@@ -113,6 +113,10 @@ pub(crate) fn check(selectors: &[ResourceSelector], scope: &str, faults: &mut Fa
 }
 
 impl ResourceSelector {
+    pub fn selects(&self, template: &Value) -> bool {
+        self.rank(template).is_some()
+    }
+
     fn rank(&self, template: &Value) -> Option<Rank> {
         if template["kind"] != self.kind
             || template["apiVersion"] != self.api_version
@@ -130,6 +134,12 @@ impl ResourceSelector {
 }
 
 impl LabelSelector {
+    /// Each key that it tests, with the values that it names.
+    pub(crate) fn terms(&self) -> impl Iterator<Item = (&String, &[String])> {
+        let equalities = self.match_labels.iter().map(|(key, it)| (key, std::slice::from_ref(it)));
+        equalities.chain(self.match_expressions.iter().map(|test| (&test.key, &*test.values)))
+    }
+
     fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.match_labels.iter().all(|(key, value)| label(key) == Some(value))
             && self.match_expressions.iter().all(|test| test.holds(label(&test.key).as_slice()))
@@ -183,6 +193,14 @@ impl ClusterAffinity {
                 .field_tests()
                 .iter()
                 .all(|test| field(member, &test.key).is_some_and(|found| test.holds(found)))
+    }
+
+    /// Whether it asks nothing of a member.
+    pub fn is_empty(&self) -> bool {
+        self.cluster_names.is_empty()
+            && self.exclude.is_empty()
+            && self.field_tests().is_empty()
+            && self.label_selector.iter().all(|selector| selector.terms().next().is_none())
     }
 
     fn field_tests(&self) -> &[Expression] {

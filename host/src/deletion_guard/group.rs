@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::Scope;
+use super::{Request, Scope};
 use crate::hub::Id;
 use crate::own::column;
 use crate::resource::{ResourceInfo, ResourceType};
@@ -27,13 +27,15 @@ pub struct Group {
     pub is_leaders: bool,
 }
 
-/// An id, a UID and the reason to wait.
-pub(super) type Item<'a> = (&'a Id, &'a str, &'a str);
+/// The last is the reason to wait.
+pub(super) type Item<'a> = (&'a Id, &'a Request, &'a str);
 
 impl Group {
     pub(super) fn of(scope: &Scope, items: &[Item]) -> Self {
         let mut hash = Sha256::new_with_prefix(json!(scope).to_string());
-        items.iter().for_each(|(id, uid, _)| hash.update(json!([id, uid]).to_string()));
+        for (id, Request { uid, version, .. }, _) in items {
+            hash.update(json!([id, uid, version]).to_string());
+        }
         let names = some_of(items.iter().map(|(id, ..)| id), 3);
         let action = match scope {
             Scope::Hub => "trusting this hub".into(),

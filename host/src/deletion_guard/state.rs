@@ -49,6 +49,8 @@ pub struct Limits {
 pub struct Request {
     /// An approval holds only for the thing with this UID.
     pub uid: String,
+    /// Tells this removal from an earlier one of the same thing, so that their groups have different ids.
+    pub version: u64,
     /// Why it may not be meant, however few go with it.
     #[serde(skip)]
     pub doubt: Option<String>,
@@ -181,6 +183,7 @@ impl State {
         let has_new_doubt = request.doubt.is_some()
             && held.request.doubt.is_none()
             && matches!(held.stage, Stage::Approved(_));
+        self.revision += u64::from(held.request.version != request.version && !held.is_settling());
         if is_another || has_new_doubt {
             self.revision += 1;
             if !matches!(held.stage, Stage::Waiting(_)) {
@@ -265,7 +268,7 @@ impl State {
             waiting.iter().map(|(scope, items)| (scope, items, Group::of(scope, items)));
         let (scope, items, group) = groups.find(|(.., group)| group.id == group_id)?;
         let agreed = items.iter().filter(|_| **scope == Scope::Folder);
-        let agreed = agreed.map(|(_, uid, _)| uid.to_string()).collect();
+        let agreed = agreed.map(|(_, request, _)| request.uid.clone()).collect();
         let ids: Vec<_> = items.iter().map(|(id, ..)| Id::clone(id)).collect();
         self.confirm_each(&Scope::clone(scope), ids, now);
         Some((group, agreed))
@@ -330,7 +333,7 @@ impl State {
         let mut groups = Vec::new();
         for (scope, removals) in &self.scopes {
             let items = removals.pending.iter().filter_map(|(id, one)| match &one.stage {
-                Stage::Waiting(reason) => Some((id, one.request.uid.as_str(), reason.as_str())),
+                Stage::Waiting(reason) => Some((id, &one.request, reason.as_str())),
                 _ => None,
             });
             let items: Vec<_> = items.collect();
@@ -394,9 +397,10 @@ impl Removals {
         // What is approved but still there is among the recent ones already.
         let approved = self.pending.len() - open.count();
         let of = population.saturating_sub(approved) + self.recent.len();
+        let when = if self.recent.is_empty() { "" } else { ", with those of the last 10 minutes" };
         (count > limits.count && count * 100 > of * limits.percent).then(|| match scope {
-            Scope::Members => format!("{count} of {of} members are being removed"),
-            _ => format!("{count} of its {of} objects are leaving"),
+            Scope::Members => format!("{count} of {of} members are being removed{when}"),
+            _ => format!("{count} of its {of} objects are leaving{when}"),
         })
     }
 

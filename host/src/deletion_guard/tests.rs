@@ -14,7 +14,11 @@ fn id(name: char) -> Id {
 
 fn ask(state: &mut State, name: char) -> Verdict {
     let doubt = name.is_uppercase().then(|| "it is in doubt".into());
-    state.request(&scope(), &id(name), Request { uid: name.into(), doubt, needs: vec![id('n')] })
+    state.request(
+        &scope(),
+        &id(name),
+        Request { uid: name.into(), doubt, version: 0, needs: vec![id('n')] },
+    )
 }
 
 /// Returns those that were approved, which are then carried out.

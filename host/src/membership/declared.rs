@@ -213,7 +213,7 @@ impl Declared {
             let is_seen = object.is_some() || view.vouches_for_deletion(&enrolled.uid);
             let unseen = "its deletion was not seen, so the hub may have been restored or emptied";
             let doubt = distrust.or((!is_seen).then_some(unseen)).map(String::from);
-            let request = Request { uid: enrolled.uid.clone(), doubt, needs: Vec::new() };
+            let request = Request { uid: enrolled.uid.clone(), doubt, ..Request::default() };
             let verdict = guard.request(&Scope::Members, &Id::named("member", name), request);
             enrolled.leaving = matches!(verdict, Verdict::Approved(_));
             verdicts.insert(name.clone(), verdict);

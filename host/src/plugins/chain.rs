@@ -74,6 +74,16 @@ impl Chain {
         filters.chain(self.gates.iter().filter_map(|link| link.unmatched(members))).next()
     }
 
+    /// The namespaces that such plugins are confined to, each with its plugin's name.
+    pub fn required_namespaces(&self) -> impl Iterator<Item = (&String, &String)> {
+        let outbound = self.filters.iter().filter(|link| link.matching().goes(Direction::Outbound));
+        let filters = outbound.map(|link| (&link.name, link.matching()));
+        let all = filters.chain(self.gates.iter().map(|link| (&link.name, link.matching())));
+        all.filter(|(_, matching)| !matching.allow_unmatched).flat_map(|(name, matching)| {
+            matching.namespaces.iter().flatten().map(move |namespace| (name, namespace))
+        })
+    }
+
     pub fn inbound(&self, member: &Arc<Member>, info: &ResourceInfo) -> Pipeline {
         self.pipeline(Direction::Inbound, member, info)
     }

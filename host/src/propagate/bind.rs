@@ -14,6 +14,7 @@ mod render;
 mod status;
 #[cfg(test)]
 pub(super) mod tests;
+mod typos;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};

@@ -177,6 +177,10 @@ impl Inventory {
         self.is_listed(member, id) && self.difference(member, id).is_none()
     }
 
+    pub fn is_missing(&self, member: &str, id: &Id) -> bool {
+        self.difference(member, id) == Some(&Difference::Missing)
+    }
+
     pub fn settle(&mut self, member: &str, id: &Id) {
         let Some(members) = self.differences.get_mut(id) else { return };
         members.remove(member);

@@ -110,8 +110,8 @@ impl<T> Policies<T> {
             let says_the_same = |one: &Arc<Parsed<T>>, other: &Arc<Parsed<T>>| {
                 Arc::ptr_eq(one, other)
                     || (one.object["spec"] == other.object["spec"]
-                        && one.deletes_volumes() == other.deletes_volumes()
-                        && last_applied(&one.object) == last_applied(&other.object))
+                        && one.object["metadata"]["annotations"]
+                            == other.object["metadata"]["annotations"])
             };
             one.0.iter().filter(move |(name, parsed)| {
                 !other.0.get(*name).is_some_and(|other| says_the_same(parsed, other))
@@ -139,9 +139,4 @@ pub fn id(family: &str, namespace: &str, name: &str) -> Id {
 /// How a policy is named in a Work and in messages.
 pub fn title(namespace: &str, name: &str) -> String {
     if namespace.is_empty() { name.into() } else { format!("{namespace}/{name}") }
-}
-
-/// It alone may show that a list was written but empty.
-fn last_applied(policy: &Value) -> &Value {
-    &policy["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"]
 }

@@ -5,9 +5,12 @@
 //! - Edits that follow each other within a moment come out in one snapshot, which has a number of its own.
 //! - Until then the previous one stands, with the members' present health.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use moorline_rules::typos::Typo;
+use moorline_sdk::fits_pattern;
 use tokio::time::Instant;
 
 use super::bind::Binder;
@@ -17,7 +20,7 @@ use super::snapshot::Snapshot;
 use super::status::Stamp;
 use crate::hub::{Id, Progress, UNREAD};
 use crate::resource::timestamp;
-use crate::text::some_of;
+use crate::text::{printable, some_of};
 
 /// A cluster that is edited without a pause gets a snapshot after this many times the usual wait.
 const MAX_WAITS: u32 = 30;
@@ -66,7 +69,8 @@ impl Publisher {
         snapshot.doubt = match &progress {
             Progress::Blocked(problems) => Some(some_of(problems.iter(), 5)),
             _ if !self.has_read_files => Some(UNREAD.into()),
-            _ => snapshot.doubt.take().or_else(|| unmatched_plugin(&snapshot)),
+            _ => (snapshot.doubt.take().or_else(|| unmatched_plugin(&snapshot)))
+                .or_else(|| mistyped_namespace(&snapshot)),
         };
         let has_other_commit = published.stamp.as_ref().is_some_and(|it| it.commit != commit);
         if has_other_commit || snapshot.is_edit_of(&self.latest, |id| books.index().names(id)) {
@@ -124,6 +128,20 @@ fn unmatched_plugin(snapshot: &Snapshot) -> Option<String> {
         }),
     });
     snapshot.chain.unmatched(&members.collect::<Option<Vec<_>>>()?)
+}
+
+/// A gate may be set up before its namespace, so only one that is nearly a present namespace is refused.
+fn mistyped_namespace(snapshot: &Snapshot) -> Option<String> {
+    let mut required = snapshot.chain.required_namespaces().peekable();
+    required.peek()?;
+    let names = snapshot.shelves.values().flat_map(|shelf| shelf.objects.keys());
+    let present: BTreeSet<_> = names.map(|(namespace, _)| namespace).collect();
+    required.find_map(|(plugin, pattern)| {
+        let typo = present.iter().find_map(|namespace| Typo::between(pattern, namespace))?;
+        let fix = "correct it, or set `allowUnmatched: true` under `match`";
+        (!present.iter().any(|namespace| fits_pattern(pattern, namespace)))
+            .then(|| printable(&format!("plugin `{plugin}`: `match.namespaces` has {typo}; {fix}")))
+    })
 }
 
 /// A watch that has broken may be missing an edit that belongs with the others.

@@ -45,6 +45,30 @@ pub fn hidden_values<'a>(work: &Work, manifest: &'a Value) -> HashSet<&'a Value>
     scalars(manifest).into_iter().filter(|value| !shown.contains(value)).collect()
 }
 
+/// What a refusal must not quote: also each value that may be a credential in plain text.
+pub fn unquotable_values<'a>(work: &Work, manifest: &'a Value) -> HashSet<&'a Value> {
+    let mut found = hidden_values(work, manifest);
+    if manifest["kind"] == "ConfigMap" {
+        found.extend(scalars(&manifest["data"]));
+    }
+    let mut unvisited = vec![manifest];
+    while let Some(value) = unvisited.pop() {
+        match value {
+            Value::Object(map) => {
+                let env = value["env"].as_array().into_iter().flatten();
+                found.extend(env.flat_map(|entry| scalars(&entry["value"])));
+                unvisited.extend(map.values());
+            }
+            Value::Array(items) => unvisited.extend(items),
+            Value::String(text) if text.contains("://") && text.contains(['@', '=']) => {
+                found.insert(value);
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
 /// A member or its webhook may quote what it refuses, and may have decoded it.
 pub fn conceal<'a>(message: &str, values: impl IntoIterator<Item = &'a Value>) -> String {
     let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);

@@ -171,6 +171,13 @@ mod tests {
             ("amqp://app:$(PASSWORD)@queue", "amqp://app:$(PASSWORD)@queue"),
             ("https://example.com:8443/a@b", "https://example.com:8443/a@b"),
             ("ssh://git@example.com:22", "ssh://git@example.com:22"),
+            ("postgres://u:ab/X@db/x", "postgres://u:REDACTED@db/x"),
+            (
+                "jdbc:pg://db/x?user=u&password=X&ssl=1",
+                "jdbc:pg://db/x?user=u&password=REDACTED&ssl=1",
+            ),
+            ("jdbc:ms://db;password=X;a=b", "jdbc:ms://db;password=REDACTED;a=b"),
+            ("http://web:$(PORT)/a@b?token_ttl=5", "http://web:$(PORT)/a@b?token_ttl=5"),
             ("://", "://"),
         ] {
             let pod = |arg| json!({"apiVersion": "v1", "kind": "Pod", "spec": {"args": [arg]}});

@@ -17,6 +17,8 @@ pub type Edit = (Range<usize>, &'static str);
 pub struct Literals {
     names: Names,
     env: Finder<'static>,
+    /// The end of the first line of a key in PEM.
+    private_key: Finder<'static>,
     /// None if the passwords in URLs are to stay.
     url: Option<Finder<'static>>,
 }
@@ -24,7 +26,12 @@ pub struct Literals {
 impl Literals {
     pub fn new(names: Names, hides_url_passwords: bool) -> Self {
         let url = hides_url_passwords.then(|| Finder::new("://"));
-        Self { names, env: Finder::new(r#""env""#), url }
+        Self {
+            names,
+            env: Finder::new(r#""env""#),
+            private_key: Finder::new("PRIVATE KEY-----"),
+            url,
+        }
     }
 
     /// Those of the `env` entries and URLs, at any depth.
@@ -42,9 +49,27 @@ impl Literals {
             edits.extend(self.named(text, listed.chain(env.entries()), HIDDEN));
         }
         for at in self.url.iter().flat_map(|url| url.find_iter(text)) {
-            edits.extend(url_password(text, at + "://".len()).map(|range| (range, HIDDEN)));
+            let start = at + "://".len();
+            let url = &text[start..start + url_len(&text[start..])];
+            let ranges = url_password(url).into_iter().chain(self.url_parameters(url));
+            edits.extend(ranges.map(|range| (start + range.start..start + range.end, HIDDEN)));
         }
         edits
+    }
+
+    /// The values of parameters such as `?password=`.
+    fn url_parameters(&self, url: &[u8]) -> Vec<Range<usize>> {
+        let Some(query) = memchr::memchr2(b'?', b';', url) else { return Vec::new() };
+        let Ok(query) = std::str::from_utf8(&url[query..]) else { return Vec::new() };
+        let parameters = query.split(['?', ';', '&']).flat_map(|part| part.split(r"\u0026"));
+        let credentials = parameters
+            .filter_map(|parameter| parameter.split_once('='))
+            .filter(|(name, value)| is_literal(value.as_bytes()) && self.names.is_credential(name));
+        let ranges = credentials.map(|(_, value)| {
+            let start = value.as_ptr().addr() - url.as_ptr().addr();
+            start..start + value.len()
+        });
+        ranges.collect()
     }
 
     pub fn of_config_map(&self, config_map: Json<'_>) -> Vec<Edit> {
@@ -62,7 +87,9 @@ impl Literals {
     ) -> impl Iterator<Item = Edit> {
         entries.filter_map(move |(name, value)| {
             let content = value.bytes().strip_prefix(b"\"")?.strip_suffix(b"\"")?;
-            let is_hidden = is_literal(content) && self.names.is_credential(&name.as_str()?);
+            let is_hidden = is_literal(content)
+                && (self.names.is_credential(&name.as_str()?)
+                    || self.private_key.find(content).is_some());
             let start = content.as_ptr().addr() - text.as_ptr().addr();
             is_hidden.then_some((start..start + content.len(), replacement))
         })
@@ -78,21 +105,31 @@ fn is_literal(value: &[u8]) -> bool {
     !is_reference && !matches!(value, b"" | b"true" | b"false")
 }
 
-/// What stands between the first `:` and the last `@` of the authority that begins at `start`.
-fn url_password(text: &[u8], start: usize) -> Option<Range<usize>> {
-    let mut end = start;
+/// A URL that stands in a JSON string ends at a space, at most escapes, or where another begins.
+fn url_len(text: &[u8]) -> usize {
+    let mut end = 0;
     loop {
         match text[end..] {
             // Go writes `&`, `<` and `>` this way.
             [b'\\', b'u', ..] => end += 2,
-            [] | [b'"' | b'\\' | b'/' | b' ', ..] => break,
+            [] | [b'"' | b'\\' | b' ', ..] | [b':', b'/', b'/', ..] => return end,
             _ => end += 1,
         }
     }
-    let authority = &text[start..end];
-    let at = memchr::memrchr(b'@', authority)?;
-    let colon = memchr::memchr(b':', &authority[..at])?;
-    is_literal(&authority[colon + 1..at]).then_some(start + colon + 1..start + at)
+}
+
+/// What stands between the first `:` and the last `@` of the authority.
+fn url_password(url: &[u8]) -> Option<Range<usize>> {
+    let authority = &url[..memchr::memchr(b'/', url).unwrap_or(url.len())];
+    let colon = memchr::memchr(b':', authority)?;
+    // What cannot be a port is a password with a `/` in it.
+    let has_slash = || {
+        let port = &authority[colon + 1..];
+        !port.iter().all(u8::is_ascii_digit) && !port.iter().any(|byte| b"$]{,".contains(byte))
+    };
+    let at = memchr::memrchr(b'@', authority)
+        .or_else(|| memchr::memchr(b'@', url).filter(|_| has_slash()))?;
+    is_literal(url.get(colon + 1..at)?).then_some(colon + 1..at)
 }
 
 /// `text` with the edits made. Of two that overlap, the one that starts first counts.

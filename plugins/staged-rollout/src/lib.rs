@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use moorline_sdk::json::Json;
 use moorline_sdk::predicate::{Binding, Predicate, Timing};
 use moorline_sdk::{Member, MemberSelector, Result};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 #[derive(Deserialize)]
 struct Settings {
@@ -23,7 +23,13 @@ struct WaveSettings {
     #[serde(default, deserialize_with = "moorline_sdk::written")]
     values: Option<Vec<String>>,
     selector: Option<MemberSelector>,
+    #[serde(default, deserialize_with = "not_null")]
     soak: Option<Soak>,
+}
+
+/// `soak:` with nothing after it must not pass for the default.
+fn not_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Soak>, D::Error> {
+    Soak::deserialize(deserializer).map(Some)
 }
 
 /// How long a wave must have been healthy before the later ones go.

@@ -46,3 +46,22 @@ fn a_filter_runs_once_for_each_edit_and_what_it_adds_or_quotes_stays_hidden(
     }
     Ok(())
 }
+
+#[test]
+fn a_refusal_that_quotes_a_pod_template_shows_no_value_of_its_env() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    let job = |tag: u8| {
+        let env = json!([{"name": "DB_PASSWORD", "value": "hunter2"}]);
+        let container = json!({"name": "a", "image": format!("a:{tag}"), "env": env});
+        let pod = json!({"spec": {"restartPolicy": "Never", "containers": [container]}});
+        json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "once"}, "spec": {"template": pod}})
+    };
+    rig.apply(&policy("Job", ""))?;
+    rig.apply_object(job(1))?;
+    rig.start()?;
+    rig.wait_settled(2)?;
+    rig.apply_object(job(2))?;
+    rig.wait_status(&["once", "DB_PASSWORD", "[hidden]"])?;
+    assert!(!(rig.command(&["status"])? + &rig.host().log()).contains("hunter2"));
+    Ok(())
+}

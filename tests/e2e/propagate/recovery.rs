@@ -76,6 +76,26 @@ fn a_hub_that_is_restored_under_the_host_takes_a_member_back_only_when_confirmed
 }
 
 #[test]
+fn a_hub_that_is_restored_to_before_a_move_starts_no_second_copy() -> Result<()> {
+    let mut rig = Rig::on(new_hub()?)?;
+    rig.apply(&(policy("ConfigMap", &only_in("east")) + &config_map("one", 1)))?;
+    rig.start_with(rig.builder().members(rig.members()).tuning("probeInterval", "200ms"))?;
+    rig.wait_settled(2)?;
+    let backup = rig.cluster.as_ref().context("the hub is a cluster")?.snapshot()?;
+    rig.apply(&(policy("ConfigMap", &only_in("west")) + &config_map("one", 2)))?;
+    rig.wait_gone(rig.east.api(), "ConfigMap one")?;
+
+    rig.host_mut().terminate()?;
+    rig.cluster.iter_mut().try_for_each(|hub| hub.restore(&backup))?;
+    rig.host_mut().restart()?;
+    rig.wait_group(&["withdrawing ConfigMap", "from west"])?;
+    let id = rig.wait_group(&["taking ConfigMap", "back in east", "another member"])?;
+    assert!(!rig.has(rig.east.api(), "ConfigMap one")?);
+    rig.command(&["confirm", &id])?;
+    rig.wait(rig.east.api(), "ConfigMap one", "/data/version", "1").map(drop)
+}
+
+#[test]
 fn the_late_write_of_a_host_that_has_been_replaced_fails() -> Result<()> {
     let mut rig = Rig::on_cluster()?;
     let proxy = Proxy::to(rig.east.port())?;

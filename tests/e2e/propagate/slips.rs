@@ -27,6 +27,89 @@ fn a_mistyped_member_keeps_its_objects_until_the_operator_confirms(mut rig: Rig)
     rig.host().process().wait_for_line(&["deleted ConfigMap", "one", "west"]).map(drop)
 }
 
+on_both_hubs!(a_typo_in_a_guard_of_a_policy_holds_the_member_that_it_meant);
+
+fn a_typo_in_a_guard_of_a_policy_holds_the_member_that_it_meant(mut rig: Rig) -> Result<()> {
+    rig.apply(&(policy("ConfigMap", "") + &config_map("one", 1)))?;
+    rig.start()?;
+    rig.wait_settled(2)?;
+    let not_in = "{matchExpressions: [{key: stgae, operator: NotIn, values: [main]}]}";
+    for (version, spec, typo) in [
+        (2, "suspension: {dispatchingOnClusters: {clusterNames: [wset]}}".into(), "`wset`"),
+        (3, "placement: {clusterAffinity: {exclude: [wst]}}".into(), "`wst`"),
+        (4, format!("placement: {{clusterAffinity: {{labelSelector: {not_in}}}}}"), "`stgae`"),
+    ] {
+        rig.apply(&(policy("ConfigMap", &spec) + &config_map("one", version)))?;
+        rig.wait(rig.east.api(), "ConfigMap one", "/data/version", version.to_string())?;
+        rig.wait_status(&["one", "west", typo, "allow-unmatched"])?;
+        rig.wait(rig.west.api(), "ConfigMap one", "/data/version", "1")?;
+    }
+    rig.apply(&policy("ConfigMap", "placement: {clusterAffinity: {}}"))?;
+    rig.wait_status(&["one", "clusterAffinity is empty"])?;
+
+    let labels = "{matchExpressions: [{key: stage, operator: In, values: [canary, mian]}]}";
+    let placement = format!("placement: {{clusterAffinity: {{labelSelector: {labels}}}}}");
+    rig.apply(&policy("ConfigMap", &placement))?;
+    rig.wait_group(&["withdrawing ConfigMap", "from west", "`mian`"])?;
+    assert_eq!(rig.deletes()?, [""; 0]);
+
+    let annotated = "metadata: {annotations: {moorline.io/allow-unmatched: 'true'}, ";
+    let excluding = policy("ConfigMap", "placement: {clusterAffinity: {exclude: [wst]}}");
+    rig.apply(&excluding.replacen("metadata: {", annotated, 1))?;
+    rig.wait_in_both("ConfigMap one", "/data/version", "4").map(drop)
+}
+
+#[test]
+fn an_override_that_is_mistyped_or_cut_short_is_not_lifted() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    let head = "
+apiVersion: policy.karmada.io/v1alpha1
+kind: OverridePolicy
+metadata: {name: staging}
+spec:
+  resourceSelectors: [{apiVersion: v1, kind: ConfigMap, name: one}]
+";
+    let whole = head.to_owned()
+        + "  overrideRules:
+    - targetCluster: {clusterNames: [west]}
+      overriders: {plaintext: [{path: /data/version, operator: replace, value: staged}]}
+";
+    rig.apply(&(policy("ConfigMap", "") + &config_map("one", 1)))?;
+    rig.apply(&whole)?;
+    rig.start()?;
+    rig.wait_settled(2)?;
+    for (spoilt, words) in [
+        (whole.replace("[west]", "[wset]"), "`wset`"),
+        (whole.replace("ConfigMap", "ConfigMpa"), "`ConfigMpa`"),
+        (whole.replace("name: one", "name: oen"), "`oen`"),
+        (whole.replace("name: one", "name: other"), "spec.resourceSelectors[0] fits nothing"),
+        (whole.replace("[west]", "[staging]"), "spec.overrideRules[0] fits nothing"),
+        (head.into(), "spec.overrideRules fits nothing"),
+    ] {
+        rig.apply(&spoilt)?;
+        rig.wait_status(&["one", "west: the override policy", words])?;
+    }
+    assert_eq!(rig.writes(rig.west)?.iter().filter(|it| it.ends_with("/one")).count(), 1);
+    rig.delete("OverridePolicy staging")?;
+    rig.wait_in_both("ConfigMap one", "/data/version", "1").map(drop)
+}
+
+#[test]
+fn a_gate_whose_namespace_is_mistyped_lets_nothing_out() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    rig.apply(&(policy("ConfigMap", "") + &config_map("one", 1)))?;
+    rig.start()?;
+    rig.wait_settled(2)?;
+    let typo = rig.namespace.replace("rig", "rgi");
+    rig.plugin(
+        "cel.yaml",
+        format!("{{match: {{namespaces: [{typo}]}}, settings: {{mayWrite: 'false'}}}}"),
+    )?;
+    rig.apply(&config_map("one", 2))?;
+    rig.wait_status(&["the next snapshot waits", "`match.namespaces`", &typo])?;
+    rig.wait_in_both("ConfigMap one", "/data/version", "1").map(drop)
+}
+
 #[test]
 fn a_kind_or_a_key_that_is_mistyped_in_a_folder_withdraws_nothing() -> Result<()> {
     let mut rig = Rig::on_folder()?;

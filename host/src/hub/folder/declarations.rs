@@ -74,9 +74,9 @@ impl<'a> Declarations<'a> {
             Some(folder) if !folders.contains(folder) => {
                 Some("its whole subfolder was missing or empty")
             }
-            _ => mistyped
-                .contains(id)
-                .then_some("its `kind`, `apiVersion` or `namespace` may have been mistyped"),
+            _ => mistyped.contains(id).then_some(
+                "its `kind`, `apiVersion`, `name` or `namespace` may have been mistyped",
+            ),
         };
         absent.into_iter().map(|(id, file)| (id.clone(), doubt(id, file))).collect()
     }

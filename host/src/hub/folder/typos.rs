@@ -1,4 +1,4 @@
-//! Tells an object whose `kind` or `apiVersion` was mistyped, or whose `namespace` was lost, from one that was removed.
+//! Tells an object whose type, name or namespace was mistyped from one that was removed.
 //!
 //! A cluster would refuse such an edit, or keep both objects. A folder knows no types, and would see one object go and another come.
 
@@ -6,20 +6,38 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
+use moorline_rules::typos::is_typo;
+
 use super::ledger::Entry;
 use super::manifest::Id;
 use crate::text::slips;
 
 const MOST_SLIPS: usize = 2;
+/// Each is compared with its whole file, so more are only looked up by name.
+const MAX_COMPARED: usize = 100;
 
-/// The entries that are no longer declared, but whose file has since got their name under nearly their type, or in
-/// `default`. `declared` has each object's file.
+/// The entries that are no longer declared, but whose file has since got their name under nearly their type or in
+/// `default`, or their type under nearly their name or namespace. `declared` has each object's file.
 pub fn suspects(entries: &BTreeMap<Id, Entry>, declared: &BTreeMap<&Id, &Path>) -> BTreeSet<Id> {
     let mut namesakes = HashMap::<_, Vec<_>>::new();
     for (&id, &file) in declared {
         namesakes.entry((file, &id.name)).or_default().push(id);
     }
     let absent = entries.iter().filter(|(id, _)| !declared.contains_key(id));
+    let is_respelt = |(id, entry): &(&Id, &Entry)| {
+        let mut neighbours = declared
+            .iter()
+            .filter(|(other, file)| other.kind == id.kind && entry.file.as_deref() == Some(**file));
+        neighbours.any(|(other, _)| {
+            let is_near = match (other.name == id.name, other.namespace == id.namespace) {
+                (true, false) => is_typo(&other.namespace, &id.namespace),
+                (false, true) => is_typo(&other.name, &id.name),
+                _ => false,
+            };
+            is_near && entries.get(other).is_none_or(|other| other.created > entry.created)
+        })
+    };
+    let respelt = absent.clone().take(MAX_COMPARED).filter(is_respelt);
     let suspects = absent.filter(|(id, entry)| {
         let Some(file) = entry.file.as_deref() else { return false };
         namesakes.get(&(file, &id.name)).into_iter().flatten().any(|other| {
@@ -31,7 +49,7 @@ pub fn suspects(entries: &BTreeMap<Id, Entry>, declared: &BTreeMap<&Id, &Path>) 
             }
         })
     });
-    suspects.map(|(id, _)| id.clone()).collect()
+    suspects.chain(respelt).map(|(id, _)| id.clone()).collect()
 }
 
 #[cfg(test)]
@@ -60,6 +78,10 @@ mod tests {
             ("a apps Deploymnet shop web 5", true),
             ("a app Deployment default web 6", true),
             ("a apps Deployment default web 6", true),
+            ("a apps Deployment shpo web 6", true),
+            ("a apps Deployment shop wbe 6", true),
+            ("a apps Deployment shop wbe 5", false),
+            ("a apps Deployment shop web2 6", false),
             ("a apps Deployment default web 5", false),
             ("b apps Deployment default web 6", false),
             ("a apps Deploymnet shop web 4", false),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Change, Pass, Subject};
+use crate::deletion_guard::{Scope, Verdict};
 use crate::hub::WriteError;
 use crate::propagate::apply::Task;
 use crate::propagate::binding::{self, APPLIED_PLACEMENT, Binding, Template};
@@ -92,6 +93,11 @@ impl Pass<'_> {
             **difference == Difference::Missing && staying.contains(member)
         });
         for (member, _) in missing.filter(|_| !self.snapshot.absent.contains_key(self.id)) {
+            let rollback = Scope::Rollback(member.clone());
+            let verdict = self.binder.guard.state().verdict(&rollback, self.id);
+            if verdict.is_some_and(|verdict| !matches!(verdict, Verdict::Approved(_))) {
+                continue;
+            }
             let mut inventory = self.binder.inventory();
             let is_asked_for = binding.spec.clusters.iter().any(|target| target.name == *member)
                 || self.needed_by.get(member).is_none_or(|needers| {

@@ -72,7 +72,17 @@ impl Pass<'_> {
                 "its replicas cannot be divided; set them to a whole number",
             )
         };
-        let fault = self.fault_of(policy).or_else(|| lacks_count.then(uncounted));
+        let is_emptied = spec
+            .placement
+            .as_ref()
+            .is_some_and(|earlier| policy.spec.placement.is_emptied(earlier));
+        let emptied = || {
+            let problem =
+                "its policy's clusterAffinity is empty now; fill it, or leave it out to choose all";
+            Fault::new("InvalidPolicy", problem)
+        };
+        let fault = (self.fault_of(policy).or_else(|| lacks_count.then(uncounted)))
+            .or_else(|| is_emptied.then(emptied));
         spec.suspension = suspension(policy, spec.suspension.take());
         if fault.is_some() {
             spec.placement.get_or_insert_default();

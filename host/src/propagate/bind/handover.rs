@@ -73,6 +73,7 @@ impl Pass<'_> {
         let request = Request {
             uid: names::short_hash(&json!(binding.spec.clusters).to_string()),
             doubt: Some("the other members do not run it yet".into()),
+            version: work.revision(),
             needs: Vec::new(),
         };
         let verdict = self.binder.guard.state().request(&scope, self.id, request);

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::release::SUSPENDED;
 use super::render::Renderings;
+use super::typos::Typos;
 use super::{Change, Pass, draft};
 use crate::deletion_guard::{Request, Scope, Verdict};
 use crate::hub::{Id, is_deleting, labels_of};
@@ -71,12 +72,15 @@ impl Pass<'_> {
 
     /// Why no confirmation lets it go. A template that has gone is as it was last seen.
     fn protection(&self, work: &Work, binding: &Binding) -> Option<String> {
-        let has_label = |object: &Value| object["metadata"]["labels"][PROTECTED] == "Always";
+        // A misspelt `Always` must not lift it.
+        let protects = |value: &str| !["", "never", "false"].contains(&&*value.to_lowercase());
+        let has_label =
+            |object: &Value| object["metadata"]["labels"][PROTECTED].as_str().is_some_and(protects);
         let whose = match self.snapshot.template(self.id) {
             Presence::Present(versions) => {
                 versions.iter().any(|template| has_label(template)).then_some("its template")?
             }
-            _ if binding.metadata.labels.get(PROTECTED).is_some_and(|value| value == "Always")
+            _ if binding.metadata.labels.get(PROTECTED).is_some_and(|value| protects(value))
                 || has_label(&work.shown()) =>
             {
                 "its template"
@@ -113,7 +117,8 @@ impl Pass<'_> {
         let scope = Scope::Withdrawal(work.spec.member.clone());
         let request = Request {
             uid: work.spec.template.uid.clone(),
-            doubt: self.doubt(work, binding),
+            doubt: self.doubt(work, binding, peer),
+            version: work.revision(),
             needs: work.needs().map(|need| need.id()).collect(),
         };
         let verdict = self.binder.guard.state().request(&scope, self.id, request);
@@ -144,7 +149,7 @@ impl Pass<'_> {
     }
 
     /// Why this withdrawal may not be meant.
-    fn doubt(&self, work: &Work, binding: &Binding) -> Option<String> {
+    fn doubt(&self, work: &Work, binding: &Binding, peer: &Peer) -> Option<String> {
         if work.spec.origin != self.binder.origin {
             return Some("the hub is another one than before".into());
         }
@@ -160,6 +165,10 @@ impl Pass<'_> {
         });
         if let Some(typed) = typed {
             return Some(format!("its policy names `{typed}`, which may be a typo for {member}"));
+        }
+        let typos = Typos::new(self.snapshot, &peer.declared.traits);
+        if let Some(typo) = typos.against_withdrawal(&binding.spec, placement.is_some()) {
+            return Some(format!("its policy has {typo}"));
         }
         let may_have_waited = self.binder.unverified.contains(self.id, member);
         may_have_waited.then(|| "it may have been waiting before a restore or an upgrade".into())

@@ -1,11 +1,13 @@
 //! Decides which members get the present version now. One that does not keeps its Work's last released manifest.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use moorline_rules::policy::{ConflictResolution, Suspension};
 
 use super::gates::Shown;
 use super::render::{Rendered, Renderings};
+use super::typos::Typos;
 use super::{Change, Pass, Subject};
 use crate::deletion_guard::{Scope, Verdict};
 use crate::propagate::binding::{self, Binding};
@@ -15,6 +17,8 @@ use crate::propagate::work::{ADOPTED, INPUTS, OnConflict, Work, Workload};
 use crate::sandbox::wit;
 
 pub const SUSPENDED: &str = "dispatching is suspended";
+/// Nothing tells a template that what a selector names has been added to the hub.
+const TYPO_POLL: Duration = Duration::from_secs(5);
 const CONFLICT_RESOLUTION: &str = "work.karmada.io/conflict-resolution";
 
 /// One of the two reasons to be in a member: being placed there, or being needed there.
@@ -153,7 +157,24 @@ impl Pass<'_> {
         let is_new_version = spec.workload.digest != rendered.digest;
         let has_other_terms =
             spec.on_conflict != on_conflict || spec.dependencies != rendered.dependencies;
-        if is_new_version && let Some(why) = self.rollback_delay(work, binding) {
+        let is_lacking =
+            work.metadata.uid.is_empty() || self.binder.inventory().is_missing(member, self.id);
+        if (is_new_version || is_lacking)
+            && let Some(why) = self.rollback_delay(work, binding, is_lacking)
+        {
+            self.held.insert(member.clone(), why);
+            return;
+        }
+        if is_new_version
+            && !self.binder.ignores_holds
+            && let Some(why) = Typos::new(self.snapshot, &peer.declared.traits).against_release(
+                subject,
+                &binding.spec,
+                work,
+                rendered,
+            )
+        {
+            self.look_again_in(TYPO_POLL);
             self.held.insert(member.clone(), why);
             return;
         }
@@ -193,18 +214,31 @@ impl Pass<'_> {
         spec.replicas = rendered.share;
     }
 
-    /// A template that is as old as the records that a member was ahead of has gone back in time with them.
-    fn rollback_delay(&mut self, work: &Work, binding: &Binding) -> Option<String> {
+    /// A template that is as old as the records that a member was ahead of has gone back in time with them. Then it is
+    /// not created where it `is_lacking` either: it may have moved from there.
+    fn rollback_delay(
+        &mut self,
+        work: &Work,
+        binding: &Binding,
+        is_lacking: bool,
+    ) -> Option<String> {
         let digest = &binding.spec.template_digest;
-        if work.metadata.annotations.get(ADOPTED) != Some(digest) || self.binder.ignores_holds {
-            return None;
-        }
+        let is_ahead = |work: &Work| work.metadata.annotations.get(ADOPTED) == Some(digest);
+        let whose = match self.works.values() {
+            _ if self.binder.ignores_holds => return None,
+            _ if is_ahead(work) => "the member",
+            mut others if is_lacking => {
+                others.any(|it| is_ahead(it)).then_some("another member")?
+            }
+            _ => return None,
+        };
         let scope = Scope::Rollback(work.spec.member.clone());
-        let why = "the member has a later version than the hub, which may have been restored";
+        let why =
+            &format!("{whose} has a later version than the hub, which may have been restored");
         let verdict = self.binder.guard.state().hold(&scope, self.id, digest, why);
         self.requested.push(scope);
         (!matches!(verdict, Verdict::Approved(_)))
-            .then(|| format!("{why}; update the template, or replace that with `moorline confirm`"))
+            .then(|| format!("{why}; update the template, or go back with `moorline confirm`"))
     }
 
     /// By its own policy, or by those of all that need it where it is not placed itself.

@@ -78,6 +78,20 @@ async fn a_held_member_keeps_the_dependency_that_its_version_names() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_mistyped_reference_keeps_the_version_and_the_dependency_that_work() {
+    let with_dependencies = policy("web", "Deployment", json!({"propagateDeps": true}));
+    let mut world =
+        started([with_dependencies, deployment("web", 1, "cfg"), plain("ConfigMap", "cfg")]).await;
+    world.put(deployment("web", 2, "cgf"));
+    world.settle().await;
+    assert_eq!((world.released("web", REPLICAS), &*world.withdrawn), (json!([1, 1]), &[][..]));
+    world.put(plain("ConfigMap", "cgf"));
+    world.put(deployment("web", 3, "cgf"));
+    world.settle().await;
+    assert_eq!(world.released("web", REPLICAS), json!([3, 3]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn what_a_preserved_object_needed_stays_when_its_last_other_user_goes() {
     let with = |name, preserves: bool| {
         let placement = json!({"clusterAffinity": {"clusterNames": ["east"]}});

@@ -13,7 +13,9 @@ use crate::hub::is_deleting;
 use crate::propagate::apply::{Live, Objects, Prepared, is_ours, prepare, why_disowned, why_kept};
 use crate::propagate::bind::{Binder, SUSPENDED};
 use crate::propagate::members::Standing;
-use crate::propagate::sealing::{HIDDEN, conceal, hidden_values, replace_scalars, scalars};
+use crate::propagate::sealing::{
+    HIDDEN, conceal, hidden_values, replace_scalars, scalars, unquotable_values,
+};
 use crate::propagate::snapshot::Snapshot;
 use crate::propagate::work::Work;
 use crate::propagate::{is_crd, is_namespace};
@@ -99,7 +101,7 @@ impl Comparer<'_> {
             (Err(refusal), _) => {
                 let held = live.iter().filter(|_| id.is_secret());
                 let held = held.flat_map(|secret| scalars(&secret["data"]));
-                Err(conceal(&refusal.message, held.chain(hidden_values(work, &manifest))))
+                Err(conceal(&refusal.message, held.chain(unquotable_values(work, &manifest))))
             }
         }
     }
