@@ -110,7 +110,8 @@ fn letters(word: &str) -> Vec<char> {
 impl ResourceSelector {
     /// The typo without which it would select the template.
     pub fn typo_for(&self, template: &Value) -> Option<Typo> {
-        let fields: [(&str, fn(&mut Self) -> &mut String); 4] = [
+        type Field = fn(&mut ResourceSelector) -> &mut String;
+        let fields: [(&str, Field); 4] = [
             ("/apiVersion", |selector| &mut selector.api_version),
             ("/kind", |selector| &mut selector.kind),
             ("/metadata/namespace", |selector| &mut selector.namespace),
