@@ -80,3 +80,15 @@ pub fn comparable(objects: Vec<Value>) -> BTreeMap<String, Value> {
     };
     objects.into_iter().map(comparable).collect()
 }
+
+/// The status of a Deployment whose replicas are all available.
+pub fn rolled_out(generation: impl Into<Value>, replicas: impl Into<Value>) -> Value {
+    let replicas = replicas.into();
+    json!({
+        "observedGeneration": generation.into(),
+        "replicas": replicas,
+        "updatedReplicas": replicas,
+        "readyReplicas": replicas,
+        "availableReplicas": replicas,
+    })
+}

@@ -59,6 +59,7 @@ impl World {
                     .iter()
                     .try_for_each(|member| policies::remove_orphans(&self.hub, member))?;
             }
+            self.members.iter().try_for_each(policies::start_pods)?;
             Check::IN_THE_END.into_iter().try_for_each(|check| self.check(check))
         })?;
         Check::AT_ONCE.into_iter().try_for_each(|check| self.check(check))?;

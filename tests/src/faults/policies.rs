@@ -120,6 +120,19 @@ fn check_shares(hub: &Site, members: &[Site]) -> Result<()> {
     Ok(())
 }
 
+/// No move ends before the pods run in their new place.
+pub fn start_pods(member: &Site) -> Result<()> {
+    for (name, copy) in ours(member, Kind::Deployment)? {
+        let generation = &copy["metadata"]["generation"];
+        if copy["status"]["observedGeneration"] != *generation {
+            let status = objects::rolled_out(generation.clone(), copy["spec"]["replicas"].clone());
+            let path = format!("{}/status", Kind::Deployment.path(PROPAGATED, &name));
+            member.api.patch(&path, &json!({"status": status}))?;
+        }
+    }
+    Ok(())
+}
+
 /// A restore can bring back an object whose Work has gone, or lose the Work of one that is there. The host withdraws
 /// only by a Work, so these are left to the operator.
 pub fn remove_orphans(hub: &Site, member: &Site) -> Result<()> {

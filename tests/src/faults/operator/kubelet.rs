@@ -8,9 +8,9 @@ use serde_json::json;
 
 use super::intent::OPERATED;
 use super::invariants::Invariants;
-use crate::Api;
 use crate::faults::kinds::Kind;
 use crate::faults::locked;
+use crate::{Api, objects};
 
 /// Long enough for a host that does not wait for the pods to be caught.
 const POD_START: Duration = Duration::from_millis(200);
@@ -19,13 +19,7 @@ const POD_START: Duration = Duration::from_millis(200);
 pub fn report(member: &str, api: &Api, invariants: &Mutex<Invariants>) -> Result<()> {
     let due = locked(invariants).start_pods(member, Instant::now() - POD_START);
     for (name, copy) in due {
-        let status = json!({
-            "observedGeneration": copy.generation,
-            "replicas": copy.replicas,
-            "updatedReplicas": copy.replicas,
-            "readyReplicas": copy.replicas,
-            "availableReplicas": copy.replicas,
-        });
+        let status = objects::rolled_out(copy.generation, copy.replicas);
         let path = format!("{}/status", Kind::Deployment.path(OPERATED, &name));
         api.patch(&path, &json!({"metadata": {"uid": copy.uid}, "status": status}))?;
     }
