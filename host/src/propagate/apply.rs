@@ -185,6 +185,7 @@ impl Applier {
         self.pace.lock().note(id, verdict.is_ok(), Instant::now());
         let status = status_of(&work, verdict, live.as_deref(), last.clone());
         if self.save_status(&work, status).await.is_ok() {
+            self.shared.binder.note_report(&work);
             self.unsaved.lock().remove(id);
             return again;
         }

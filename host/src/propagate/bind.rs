@@ -169,6 +169,13 @@ impl Binder {
         works.map(|(id, _)| id.clone()).collect()
     }
 
+    /// To be called once the Work has the status that its member has now.
+    pub fn note_report(&self, work: &Work) {
+        if self.inventory().note_report(work) {
+            self.books.templates().push(work.id());
+        }
+    }
+
     /// What the guard measures a scope's removals against.
     pub fn population(&self, scope: &Scope) -> usize {
         if let Scope::Withdrawal(member) = scope { self.books.index().staying(member) } else { 0 }

@@ -26,6 +26,8 @@ pub struct Inventory {
     epoch: u64,
     kinds: HashMap<Kind, Progress>,
     differences: HashMap<Id, BTreeMap<String, Difference>>,
+    /// The workloads whose status is from before their member was listed, each with whether a pass has asked about it.
+    unreported: HashMap<(String, Id), bool>,
 }
 
 #[derive(Default)]
@@ -151,7 +153,7 @@ impl Inventory {
         member: &str,
         example: &Id,
         listed: Result<Vec<Copy>, String>,
-        works: impl Iterator<Item = (&'a Id, &'a Arc<Work>)>,
+        works: impl Iterator<Item = (&'a Id, &'a Arc<Work>)> + Clone,
     ) -> Vec<Id> {
         let progress = self.kinds.entry(kind_of(example)).or_default();
         progress.outcomes.insert(member.into(), listed.as_ref().map(drop).map_err(String::clone));
@@ -161,6 +163,9 @@ impl Inventory {
             concerned.extend(std::mem::take(&mut progress.waiting));
         }
         let Ok(copies) = listed else { return concerned };
+        for (id, _) in works.clone().filter(|(_, work)| work.spec.replicas.is_some()) {
+            self.unreported.entry((member.into(), id.clone())).or_default();
+        }
         for (id, difference) in compare(copies, works) {
             self.differences.entry(id.clone()).or_default().insert(member.into(), difference);
             concerned.push(id);
@@ -175,6 +180,21 @@ impl Inventory {
     /// Whether the member is known to be as the template's Work supposes, or is meant to become so.
     pub fn is_settled(&self, member: &str, id: &Id) -> bool {
         self.is_listed(member, id) && self.difference(member, id).is_none()
+    }
+
+    /// Whether the Work's status tells how its copy is. One that was stored may be far older, as after a restore.
+    pub fn is_reported(&mut self, work: &Work) -> bool {
+        let key = (work.spec.member.clone(), work.id());
+        if let Some(was_asked) = self.unreported.get_mut(&key) {
+            *was_asked = true;
+            return false;
+        }
+        self.is_listed(&key.0, &key.1)
+    }
+
+    /// Returns whether a pass has been waiting for that.
+    pub fn note_report(&mut self, work: &Work) -> bool {
+        self.unreported.remove(&(work.spec.member.clone(), work.id())).unwrap_or_default()
     }
 
     pub fn is_missing(&self, member: &str, id: &Id) -> bool {

@@ -115,7 +115,7 @@ impl Pass<'_> {
         }
         let share = own.and_then(|target| target.replicas).unwrap_or_default();
         let lacking = readiness.lacking.iter().find(|name| *name != member)?;
-        let unreported = if is_reported(work) { 0 } else { work.spec.replicas.unwrap_or(1) };
+        let unreported = if self.is_reported(work) { 0 } else { work.spec.replicas.unwrap_or(1) };
         (self.serving(work).max(unreported.into()) > u64::from(share))
             .then(|| format!("{lacking} does not serve its own share"))
     }
@@ -152,11 +152,10 @@ impl Pass<'_> {
         }
     }
 
-    /// By its last report, if it cannot be reached.
     fn serves_its_share(&self, target: &Target) -> bool {
         let work = self.works.get(&target.name).filter(|work| !work.spec.withdrawing);
         let work = work.filter(|work| work.spec.replicas >= target.replicas);
-        let work = work.filter(|work| is_reported(work) || !self.is_up(&target.name));
+        let work = work.filter(|work| self.is_reported(work));
         let counts_enough =
             |work: &Work| target.replicas.is_some_and(|share| self.serving(work) >= share.into());
         target.replicas == Some(0)
@@ -179,8 +178,15 @@ impl Pass<'_> {
     fn is_healthy(&self, work: &Work) -> bool {
         let reported = work.status.manifest_statuses.first();
         work.is_applied()
+            && self.is_reported(work)
             && reported.is_some_and(|reported| reported.health == Health::Healthy)
             && self.snapshot.interpreter(self.id).has_all_replicas(&work.shown(), &status_of(work))
+    }
+
+    /// A member that is down cannot report on the present version, so its last report counts.
+    fn is_reported(&self, work: &Work) -> bool {
+        let is_current = work.status.observed_generation == work.metadata.generation;
+        self.binder.inventory().is_reported(work) && (is_current || !self.is_up(&work.spec.member))
     }
 
     fn is_up(&self, member: &str) -> bool {
@@ -196,11 +202,6 @@ fn takers(binding: &Binding) -> BTreeSet<String> {
 
 fn target_of<'a>(spec: &'a BindingSpec, member: &str) -> Option<&'a Target> {
     spec.clusters.iter().find(|target| target.name == member)
-}
-
-/// A status that is older than the Work may be far older, as after a restore.
-fn is_reported(work: &Work) -> bool {
-    work.status.observed_generation == work.metadata.generation
 }
 
 fn status_of(work: &Work) -> Value {

@@ -165,6 +165,9 @@ impl Member {
         if saves && status != work.status {
             host.binder.books.works.update_status(Work { status, ..work.clone() }).await.unwrap();
         }
+        if saves {
+            host.binder.note_report(work);
+        }
         saves && is_applied
     }
 
