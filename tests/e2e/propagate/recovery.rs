@@ -38,6 +38,29 @@ fn a_restored_backup_takes_no_member_back_and_creates_nothing_that_has_gone() ->
 }
 
 #[test]
+fn a_member_that_answers_late_after_a_restore_gets_a_newer_template_unasked() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    let archive = paths::scratch("backup")?.join("backup.tar.gz").display().to_string();
+    let proxy = Proxy::to(rig.east.port())?;
+    rig.apply(&(policy("ConfigMap", "") + &config_map("one", 1)))?;
+    let members = [rig.east.member().via(&proxy), rig.west.member()];
+    rig.start_with(rig.builder().members(members).tuning("probeInterval", "200ms"))?;
+    rig.wait_settled(2)?;
+    rig.command(&["backup", &archive])?;
+    rig.apply(&config_map("one", 2))?;
+    rig.wait_in_both("ConfigMap one", "/data/version", "2")?;
+
+    rig.host_mut().terminate()?;
+    rig.command(&["restore", "--force", &archive])?;
+    rig.apply(&config_map("one", 3))?;
+    proxy.refuse();
+    rig.host_mut().restart()?;
+    rig.wait(rig.west.api(), "ConfigMap one", "/data/version", "3")?;
+    proxy.resume();
+    rig.wait(rig.east.api(), "ConfigMap one", "/data/version", "3").map(drop)
+}
+
+#[test]
 fn without_its_data_the_host_adopts_the_placement_that_the_members_have() -> Result<()> {
     let mut rig = Rig::on_folder()?;
     let placement = "placement: {spreadConstraints: [{spreadByField: cluster, maxGroups: 1}]}";

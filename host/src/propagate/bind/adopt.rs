@@ -10,9 +10,9 @@ use crate::hub::WriteError;
 use crate::propagate::apply::Task;
 use crate::propagate::binding::{self, APPLIED_PLACEMENT, Binding, Template};
 use crate::propagate::inventory::{Copy, Difference};
-use crate::propagate::is_volume;
 use crate::propagate::snapshot::Presence;
 use crate::propagate::work::{ADOPTED, INPUTS, Work, Workload};
+use crate::propagate::{REVISION, is_volume};
 
 /// Nothing tells a dependency that what needs it is to be created again.
 const NEEDER_POLL: Duration = Duration::from_secs(1);
@@ -141,7 +141,9 @@ impl Pass<'_> {
         work.set_revision(copy.revision);
         work.spec.withdrawing = false;
         if work.spec.workload.digest != copy.digest {
-            let behind = stored.map(|stored| stored.spec.template_digest.clone());
+            // A member that answers late may find that the binding has gone on to a newer template meanwhile.
+            let behind = stored.filter(|stored| last_edit(stored) <= copy.revision);
+            let behind = behind.map(|stored| stored.spec.template_digest.clone());
             work.metadata.annotations.insert(ADOPTED.into(), behind.unwrap_or_default());
             work.metadata.annotations.remove(INPUTS);
             work.spec.workload = Workload { digest: copy.digest.clone(), ..Workload::default() };
@@ -177,6 +179,12 @@ impl Pass<'_> {
         }
         Ok(())
     }
+}
+
+/// The revision at which the binding took in its template's present version.
+fn last_edit(binding: &Binding) -> u64 {
+    let revision = binding.metadata.annotations.get(REVISION);
+    revision.and_then(|text| text.parse().ok()).unwrap_or_default()
 }
 
 fn object_uid(work: &Arc<Work>) -> Option<&String> {

@@ -15,7 +15,7 @@ use crate::propagate::binding::{
     self, APPLIED_PLACEMENT, Binding, BindingSpec, Requirer, Template,
 };
 use crate::propagate::policies::{self, Parsed};
-use crate::propagate::{is_namespace, names};
+use crate::propagate::{REVISION, is_namespace, names};
 
 const MOST_REQUIRERS: usize = 20;
 
@@ -32,6 +32,9 @@ impl Pass<'_> {
         let (resource, digest) =
             (Template::of(&subject.template), self.binder.digest(pruned, self.id.is_secret()));
         let is_edited = draft.spec.template_digest != digest || draft.spec.placement.is_none();
+        if draft.spec.template_digest != digest {
+            draft.metadata.annotations.insert(REVISION.into(), self.revision.to_string());
+        }
         draft.metadata.labels = labels_of(pruned);
         draft.metadata.labels.insert(HUB_LABEL.into(), self.binder.hub_id.clone());
         draft.metadata.owner_references =
