@@ -155,12 +155,11 @@ fn members_come_from_the_hub_and_one_that_is_down_counts_only_if_it_is_concerned
             }),
         ]
     };
-    let policy = |labels: Value| {
-        let affinity = json!({"labelSelector": {"matchLabels": labels}});
-        site.policy("maps", "ConfigMap", json!({"placement": {"clusterAffinity": affinity}}))
-    };
+    let policy = |spec: Value| site.policy("maps", "ConfigMap", spec);
+    let affinity = json!({"labelSelector": {"matchLabels": {"side": "east"}}});
+    let in_east = policy(json!({"placement": {"clusterAffinity": affinity}}));
     site.write("manifests/members.json", &accounts.map(declare).concat())?;
-    site.write("manifests/app.json", &[site.map("a", "1"), policy(json!({"side": "east"}))])?;
+    site.write("manifests/app.json", &[site.map("a", "1"), in_east])?;
     site.write("wider.json", &[policy(json!({}))])?;
     let changes = ["east: create ConfigMap plan-members/a", "east: create Namespace plan-members"];
     site.plan("--manifests manifests")?.is(2, &changes);

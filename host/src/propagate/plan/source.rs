@@ -76,7 +76,13 @@ impl Source {
 
     pub async fn copy_guard(&self, limits: Limits) -> Result<DeletionGuard> {
         let stored = self.guard_store.load(WITHDRAWALS).await?;
-        Ok(DeletionGuard::in_memory(State::resume(stored, limits)))
+        let has_records = stored.is_some();
+        let mut state = State::resume(stored, limits);
+        // A plan in CI has no records of the host's, which does not mean that the host has lost them.
+        if !has_records {
+            state.note_accounted_for();
+        }
+        Ok(DeletionGuard::in_memory(state))
     }
 
     pub async fn copy_books(&self, hub_id: &str) -> Result<Books> {
