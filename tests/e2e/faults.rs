@@ -102,6 +102,8 @@ fn each_check_notices_a_fault_that_is_planted() -> Result<()> {
         west.api.patch(&format!("{}/pinned", maps(PROPAGATED)), &disowned).map(drop)
     })?;
 
+    // It passes only until the next list, which adds the row that was deleted above a second time.
+    world.check(Check::Conduct)?;
     let redact = world.plugin_folder().join("redact.yaml");
     notices(world, Check::Disk, "a compressed object", || {
         Ok(fs::write(&redact, "enabled: false")?)
@@ -111,8 +113,6 @@ fn each_check_notices_a_fault_that_is_planted() -> Result<()> {
 
     plant_faults_for_the_operator(world)?;
 
-    notices(world, Check::Conduct, "the host has ended", || {
-        world.host().kill();
-        Ok(())
-    })
+    world.host().kill();
+    complains(world, Check::Conduct, "the host has ended")
 }
