@@ -43,6 +43,7 @@ pub use self::freshness::Freshness;
 use self::last_good::LastGood;
 pub use self::matching::{Direction, Match};
 pub use self::predicates::{Answer, Predicates, Verdict};
+pub use self::requirements::UNMATCHED_FIX;
 use self::slot::{Slot, State};
 pub use self::source::read_component;
 use self::source::{Configured, Loss, Sources};

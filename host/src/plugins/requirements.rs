@@ -8,7 +8,7 @@ use crate::resource::{ResourceInfo, built_in_types};
 use crate::sandbox::wit::lifecycle::GroupKind;
 use crate::text::{self, printable};
 
-const FIX: &str = "correct it, or set `allowUnmatched: true` under `match`";
+pub const UNMATCHED_FIX: &str = "correct it, or set `allowUnmatched: true` under `match`";
 
 #[derive(Clone)]
 pub struct Requirements {
@@ -24,11 +24,11 @@ pub struct Requirements {
 pub enum Unmatched {
     #[error("it names members, and the hub has not said yet which there are")]
     TooEarly,
-    #[error("{0}; {FIX}")]
+    #[error("{0}; {UNMATCHED_FIX}")]
     Type(String),
-    #[error("{0}; {FIX}")]
+    #[error("{0}; {UNMATCHED_FIX}")]
     Member(String),
-    #[error("{0}; {FIX}")]
+    #[error("{0}; {UNMATCHED_FIX}")]
     Selector(String),
 }
 

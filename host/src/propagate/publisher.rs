@@ -19,6 +19,7 @@ use super::members::{Peer, Standing};
 use super::snapshot::Snapshot;
 use super::status::Stamp;
 use crate::hub::{Id, Progress, UNREAD};
+use crate::plugins::UNMATCHED_FIX;
 use crate::resource::timestamp;
 use crate::text::{printable, some_of};
 
@@ -138,9 +139,9 @@ fn mistyped_namespace(snapshot: &Snapshot) -> Option<String> {
     let present: BTreeSet<_> = names.map(|(namespace, _)| namespace).collect();
     required.find_map(|(plugin, pattern)| {
         let typo = present.iter().find_map(|namespace| Typo::between(pattern, namespace))?;
-        let fix = "correct it, or set `allowUnmatched: true` under `match`";
-        (!present.iter().any(|namespace| fits_pattern(pattern, namespace)))
-            .then(|| printable(&format!("plugin `{plugin}`: `match.namespaces` has {typo}; {fix}")))
+        (!present.iter().any(|namespace| fits_pattern(pattern, namespace))).then(|| {
+            printable(&format!("plugin `{plugin}`: `match.namespaces` has {typo}; {UNMATCHED_FIX}"))
+        })
     })
 }
 

@@ -40,7 +40,7 @@ impl Pass<'_> {
         let earlier = takers(draft);
         let takes = |target: &&Target| {
             let work = self.works.get(&target.name).filter(|work| !work.spec.withdrawing);
-            // The records that were lost may have had an adopted member among those that take over.
+            // An adopted member may have been taking over when the records were lost.
             earlier.contains(&target.name)
                 || work.is_none_or(|work| work.is_adopted() || work.spec.replicas < target.replicas)
         };

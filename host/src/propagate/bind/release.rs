@@ -214,23 +214,27 @@ impl Pass<'_> {
         spec.replicas = rendered.share;
     }
 
-    /// A template that is as old as the records that a member was ahead of has gone back in time with them. Then it is
-    /// not created where it `is_lacking` either: it may have moved from there.
+    /// Holds a write that would undo a later version, as after a restore of the hub. That is so if a member had a version
+    /// that the records did not know, and the template has not been edited since those records were made.
+    ///
+    /// A member that `is_lacking` the object does not get it either, since the object may have moved away from there.
     fn rollback_delay(
         &mut self,
         work: &Work,
         binding: &Binding,
         is_lacking: bool,
     ) -> Option<String> {
+        if self.binder.ignores_holds {
+            return None;
+        }
         let digest = &binding.spec.template_digest;
         let is_ahead = |work: &Work| work.metadata.annotations.get(ADOPTED) == Some(digest);
-        let whose = match self.works.values() {
-            _ if self.binder.ignores_holds => return None,
-            _ if is_ahead(work) => "the member",
-            mut others if is_lacking => {
-                others.any(|it| is_ahead(it)).then_some("another member")?
-            }
-            _ => return None,
+        let whose = if is_ahead(work) {
+            "the member"
+        } else if is_lacking && self.works.values().any(|other| is_ahead(other)) {
+            "another member"
+        } else {
+            return None;
         };
         let scope = Scope::Rollback(work.spec.member.clone());
         let why =
