@@ -1,13 +1,11 @@
 //! Knows where each kind keeps credentials, and rewrites an object without them.
 
+use moorline_credentials::{Edit, HIDDEN, HIDDEN_BASE64, Literals, splice};
 use moorline_sdk::json::{Json, ObjectWriter, write_string};
 use moorline_sdk::{Header, Result};
 
 use crate::annotations::Values;
-use crate::literals::{Edit, Literals, splice};
 
-pub const HIDDEN: &str = "REDACTED";
-pub const HIDDEN_BASE64: &str = "UkVEQUNURUQ=";
 const DEEPEST_EMBEDDING: usize = 8;
 
 /// What to do with a value.

@@ -4,15 +4,11 @@
 
 mod annotations;
 mod credentials;
-mod literals;
-mod names;
 
+use moorline_credentials::{Literals, Names};
 use moorline_sdk::transform::{Context, Transform, Verdict};
 use moorline_sdk::{Object, Result};
 use serde::Deserialize;
-
-use self::literals::Literals;
-use self::names::Names;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

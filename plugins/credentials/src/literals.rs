@@ -8,8 +8,7 @@ use std::ops::Range;
 use memchr::memmem::Finder;
 use moorline_sdk::json::{Json, value_len};
 
-use crate::credentials::{HIDDEN, HIDDEN_BASE64};
-use crate::names::Names;
+use crate::{HIDDEN, HIDDEN_BASE64, Names};
 
 /// Text within a JSON string, and what is to stand there.
 pub type Edit = (Range<usize>, &'static str);
