@@ -6,11 +6,18 @@ use std::fmt::Display;
 const LONGEST_MESSAGE: usize = 1024;
 
 /// `text` as one bounded line with no control characters, fit for a log, a status or a terminal.
+///
+/// A long one loses its middle, since Kubernetes puts the cause last.
 pub fn printable(text: &str) -> String {
+    let text = text.trim();
+    let head = LONGEST_MESSAGE / 2;
+    let excess = text.chars().count().saturating_sub(LONGEST_MESSAGE);
     let mut line = String::new();
-    for (count, character) in text.trim().chars().enumerate() {
+    for (count, character) in text.chars().enumerate() {
         match character {
-            _ if count == LONGEST_MESSAGE => return line + "…",
+            _ if (head..head + excess).contains(&count) => {
+                line.extend((count == head).then_some('…'))
+            }
             '\n' | '\r' | '\t' => line.push(' '),
             _ if character.is_control() => line.extend(character.escape_unicode()),
             _ => line.push(character),
@@ -77,6 +84,8 @@ mod tests {
     fn a_message_cannot_forge_a_line_or_drive_a_terminal() {
         assert_eq!(printable("a\nb\x1b[2J"), "a b\\u{1b}[2J");
         assert_eq!(printable(&"é".repeat(5000)).chars().count(), LONGEST_MESSAGE + 1);
+        let long = printable(&format!("the thing: {}: the cause", "é".repeat(5000)));
+        assert!(long.starts_with("the thing") && long.ends_with("the cause"), "{long}");
     }
 
     #[test]

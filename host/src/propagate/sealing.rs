@@ -1,5 +1,5 @@
-//! Which values of a manifest only its member may see: a Secret's, and those that outbound filters have put in, since a
-//! filter may have decrypted them. It does no I/O.
+//! Which values of a manifest only its member may see: a Secret's, plain credentials, and those that outbound
+//! filters have put in, since a filter may have decrypted them. It does no I/O.
 
 use std::collections::HashSet;
 
@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::work::Work;
+use crate::credentials;
 use crate::hub::Id;
 use crate::hub::records::HUB_LABEL;
 
@@ -14,6 +15,16 @@ pub const HIDDEN: &str = "(hidden)";
 
 /// The manifest without those values. None if it has none.
 pub fn shown(id: &Id, manifest: &Value, unfiltered: Option<&Value>) -> Option<Value> {
+    let shown = without_secrets(id, manifest, unfiltered);
+    credentials::hidden(shown.as_ref().unwrap_or(manifest)).or(shown)
+}
+
+/// Whether it has values that the hub's readers cannot see in its template.
+pub fn has_secrets(id: &Id, manifest: &Value, unfiltered: Option<&Value>) -> bool {
+    without_secrets(id, manifest, unfiltered).is_some()
+}
+
+fn without_secrets(id: &Id, manifest: &Value, unfiltered: Option<&Value>) -> Option<Value> {
     if unfiltered.is_none() && !id.is_secret() {
         return None;
     }
@@ -45,9 +56,23 @@ pub fn hidden_values<'a>(work: &Work, manifest: &'a Value) -> HashSet<&'a Value>
     scalars(manifest).into_iter().filter(|value| !shown.contains(value)).collect()
 }
 
-/// What a refusal must not quote: also each value that may be a credential in plain text.
-pub fn unquotable_values<'a>(work: &Work, manifest: &'a Value) -> HashSet<&'a Value> {
-    let mut found = hidden_values(work, manifest);
+/// Whether the Work hides what an outbound filter has put in.
+pub fn is_filtered(work: &Work) -> bool {
+    work.spec.workload.sealed.is_some() && scalars(&work.shown()).contains(&Value::from(HIDDEN))
+}
+
+/// A refusal of `manifest`, without any credential of that or of the member's object.
+pub fn concealed(message: &str, work: &Work, manifest: &Value, live: Option<&Value>) -> String {
+    let objects = || live.into_iter().chain([manifest]);
+    let plain: Vec<_> = objects().flat_map(credentials::values).collect();
+    let held = live.filter(|_| work.id().is_secret()).map(|secret| scalars(&secret["data"]));
+    let values = objects().flat_map(unquotable_values).chain(hidden_values(work, manifest));
+    conceal(message, values.chain(&plain).chain(held.into_iter().flatten()))
+}
+
+/// Each value that may be a credential, whatever its name.
+fn unquotable_values(manifest: &Value) -> HashSet<&Value> {
+    let mut found = HashSet::new();
     if manifest["kind"] == "ConfigMap" {
         found.extend(scalars(&manifest["data"]));
     }
@@ -70,7 +95,7 @@ pub fn unquotable_values<'a>(work: &Work, manifest: &'a Value) -> HashSet<&'a Va
 }
 
 /// A member or its webhook may quote what it refuses, and may have decoded it.
-pub fn conceal<'a>(message: &str, values: impl IntoIterator<Item = &'a Value>) -> String {
+fn conceal<'a>(message: &str, values: impl IntoIterator<Item = &'a Value>) -> String {
     let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     let written: Vec<_> = values.into_iter().map(as_text).collect();
     let decoded = written

@@ -62,7 +62,7 @@ pub struct WorkSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Workload {
-    /// The one object, less a Secret's values and those that outbound filters have put in.
+    /// The one object, less its credentials and the values that outbound filters have put in.
     pub manifests: Vec<JsonText>,
     /// A hash of the whole object.
     pub digest: String,

@@ -2,6 +2,7 @@
 //!
 //! The `redact` filter keeps them out of storage. The host keeps them out of Works and plans by the same rules.
 
+mod assignments;
 mod literals;
 mod names;
 

@@ -1,5 +1,5 @@
-//! Finds the credentials that stand as plain text in an object of any kind: in `env` entries, in a ConfigMap's keys, and
-//! in URLs.
+//! Finds the credentials that stand as plain text in an object of any kind: in `env` entries, command lines,
+//! ConfigMaps and URLs.
 //!
 //! Every mirrored object comes through here, so the text is searched for a few marks, and not walked.
 
@@ -8,7 +8,7 @@ use std::ops::Range;
 use memchr::memmem::Finder;
 use moorline_sdk::json::{Json, value_len};
 
-use crate::{HIDDEN, HIDDEN_BASE64, Names};
+use crate::{HIDDEN, HIDDEN_BASE64, Names, assignments};
 
 /// Text within a JSON string, and what is to stand there.
 pub type Edit = (Range<usize>, &'static str);
@@ -16,10 +16,13 @@ pub type Edit = (Range<usize>, &'static str);
 pub struct Literals {
     names: Names,
     env: Finder<'static>,
+    command_lines: [Finder<'static>; 2],
     /// The end of the first line of a key in PEM.
     private_key: Finder<'static>,
     /// None if the passwords in URLs are to stay.
     url: Option<Finder<'static>>,
+    /// What follows the password in the address of a MySQL server, as Go writes it.
+    mysql_address: Finder<'static>,
 }
 
 impl Literals {
@@ -28,20 +31,17 @@ impl Literals {
         Self {
             names,
             env: Finder::new(r#""env""#),
+            command_lines: [r#""args""#, r#""command""#].map(Finder::new),
+            mysql_address: Finder::new("@tcp("),
             private_key: Finder::new("PRIVATE KEY-----"),
             url,
         }
     }
 
-    /// Those of the `env` entries and URLs, at any depth.
+    /// Those of the `env` entries, command lines and URLs, at any depth.
     pub fn anywhere(&self, text: &[u8]) -> Vec<Edit> {
         let mut edits = Vec::new();
-        for at in self.env.find_iter(text) {
-            let after_key = text[at + self.env.needle().len()..].trim_ascii_start();
-            let Some(value) = after_key.strip_prefix(b":").map(<[u8]>::trim_ascii_start) else {
-                continue;
-            };
-            let env = Json::new(&value[..value_len(value).unwrap_or_default()]);
+        for env in values_under(&self.env, text) {
             let listed =
                 env.elements().filter_map(|entry| Some((entry.get("name")?, entry.get("value")?)));
             // Custom kinds often have a map in place of the list.
@@ -53,7 +53,30 @@ impl Literals {
             let ranges = url_password(url).into_iter().chain(self.url_parameters(url));
             edits.extend(ranges.map(|range| (start + range.start..start + range.end, HIDDEN)));
         }
+        for at in self.url.iter().flat_map(|_| self.mysql_address.find_iter(text)) {
+            edits.extend(mysql_password(&text[..at]).map(|range| (range, HIDDEN)));
+        }
+        for words in self.command_lines.iter().flat_map(|key| values_under(key, text)) {
+            let mut previous: &[u8] = b"";
+            for word in words.elements().filter_map(content_of) {
+                let is_value = assignments::is_credential_flag(previous, &self.names)
+                    && is_literal(word)
+                    && !word.starts_with(b"-");
+                edits.extend(self.within(text, word, is_value.then_some(HIDDEN)));
+                previous = word;
+            }
+        }
         edits
+    }
+
+    /// Replaces the whole of `content`, a slice of `text`, or else the values that it assigns to credentials.
+    fn within(&self, text: &[u8], content: &[u8], whole: Option<&'static str>) -> Vec<Edit> {
+        let start = content.as_ptr().addr() - text.as_ptr().addr();
+        if let Some(replacement) = whole {
+            return vec![(start..start + content.len(), replacement)];
+        }
+        let values = assignments::values(content, &self.names).into_iter();
+        values.map(|range| (start + range.start..start + range.end, HIDDEN)).collect()
     }
 
     /// The values of parameters such as `?password=`.
@@ -84,19 +107,41 @@ impl Literals {
         entries: impl Iterator<Item = (Json<'a>, Json<'a>)>,
         replacement: &'static str,
     ) -> impl Iterator<Item = Edit> {
-        entries.filter_map(move |(name, value)| {
-            let content = value.bytes().strip_prefix(b"\"")?.strip_suffix(b"\"")?;
+        let edits = entries.filter_map(move |(name, value)| {
+            let content = content_of(value)?;
             let is_hidden = is_literal(content)
                 && (self.names.is_credential(&name.as_str()?)
                     || self.private_key.find(content).is_some());
-            let start = content.as_ptr().addr() - text.as_ptr().addr();
-            is_hidden.then_some((start..start + content.len(), replacement))
-        })
+            let is_text = replacement == HIDDEN;
+            (is_hidden || is_text)
+                .then(|| self.within(text, content, is_hidden.then_some(replacement)))
+        });
+        edits.flatten()
     }
 }
 
+fn values_under<'a>(key: &'a Finder, text: &'a [u8]) -> impl Iterator<Item = Json<'a>> {
+    key.find_iter(text).filter_map(|at| {
+        let after_key = text[at + key.needle().len()..].trim_ascii_start();
+        let value = after_key.strip_prefix(b":")?.trim_ascii_start();
+        Some(Json::new(&value[..value_len(value)?]))
+    })
+}
+
+fn content_of(string: Json<'_>) -> Option<&[u8]> {
+    string.bytes().strip_prefix(b"\"")?.strip_suffix(b"\"")
+}
+
+/// `before` ends with `USER:PASSWORD`.
+fn mysql_password(before: &[u8]) -> Option<Range<usize>> {
+    let word = before.iter().rposition(|byte| b"\" (".contains(byte))?;
+    let start = word + memchr::memchr(b':', &before[word..])? + 1;
+    let password = &before[start..];
+    (is_literal(password) && !password.starts_with(b"//")).then_some(start..before.len())
+}
+
 /// Not a switch, and not a reference to another variable.
-fn is_literal(value: &[u8]) -> bool {
+pub(crate) fn is_literal(value: &[u8]) -> bool {
     let is_variable =
         |name: &[u8]| name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(byte));
     let inside = |open: &[u8], close: &[u8]| value.strip_prefix(open)?.strip_suffix(close);

@@ -182,6 +182,36 @@ mod tests {
     }
 
     #[test]
+    fn credentials_in_command_lines_and_configuration_files_are_hidden() {
+        let shapes: [fn(&str) -> Value; 3] = [
+            |text| json!({"apiVersion": "v1", "kind": "Pod", "spec": {"command": ["sh", text]}}),
+            |text| json!({"apiVersion": "v1", "kind": "Pod", "env": [{"name": "OPTS", "value": text}]}),
+            |text| json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"app.conf": text}}),
+        ];
+        // Each `§` stands for a credential.
+        for text in [
+            "--password=§",
+            "run --db-password § --user a",
+            "java -Dapi.key=§ -jar a; export TOKEN='§ §'",
+            "[db]\npassword = § §\r\nport = 1",
+            "db:\n  user: a\n  password: §\n  secret:\n    name: b",
+            "{\"user\":\"a\",\"token\":\"§\"}",
+            "Server=db;Password=§;Pooling=true",
+            "app:§@tcp(db:3306)/shop",
+            "--password=$(PASSWORD) --token=$TOKEN --token-ttl=5 --password-file /run/a token:80",
+            "PASSWORD= run --token --verbose\nsecret: false",
+        ] {
+            let hidden = text.replace("§ §", "§").replace('§', "REDACTED");
+            for shape in shapes {
+                let plain = shape(&text.replace('§', "hun\\té2"));
+                assert_eq!(redact(&plain).unwrap(), shape(&hidden), "{text}");
+            }
+        }
+        let pod = |word| json!({"kind": "Pod", "args": ["--api-key", word, "--token", "--quiet"]});
+        assert_eq!(redact(&pod("hunter2")).unwrap(), pod("REDACTED"));
+    }
+
+    #[test]
     fn endless_nesting_fails_closed() {
         let deep = (0..20).fold(json!({}), |inner, _| work(inner, ""));
         assert!(redact(&deep).unwrap_err().to_string().contains("nested"));

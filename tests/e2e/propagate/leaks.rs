@@ -48,7 +48,7 @@ fn a_filter_runs_once_for_each_edit_and_what_it_adds_or_quotes_stays_hidden(
 }
 
 #[test]
-fn a_refusal_that_quotes_a_pod_template_shows_no_value_of_its_env() -> Result<()> {
+fn a_password_in_a_template_reaches_the_member_and_shows_nowhere_else() -> Result<()> {
     let mut rig = Rig::on_folder()?;
     let job = |tag: u8| {
         let env = json!([{"name": "DB_PASSWORD", "value": "hunter2"}]);
@@ -61,7 +61,15 @@ fn a_refusal_that_quotes_a_pod_template_shows_no_value_of_its_env() -> Result<()
     rig.start()?;
     rig.wait_settled(2)?;
     rig.apply_object(job(2))?;
-    rig.wait_status(&["once", "DB_PASSWORD", "[hidden]"])?;
-    assert!(!(rig.command(&["status"])? + &rig.host().log()).contains("hunter2"));
+    rig.wait_status(&["once", "immutable"])?;
+    let password = "/spec/template/spec/containers/0/env/0/value";
+    rig.wait(rig.east.api(), "Job once", password, "hunter2")?;
+    let shown = json!([
+        rig.command(&["status"])?,
+        rig.host().log(),
+        rig.works("east")?,
+        rig.hub().get(&rig.path("Job once"))?,
+    ]);
+    assert!(!shown.to_string().contains("hunter2"), "{shown}");
     Ok(())
 }

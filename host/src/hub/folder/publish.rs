@@ -157,7 +157,7 @@ fn shown(id: &Id, object: &Value) -> Value {
             serde_json::json!({"resourceSelectors": object["spec"]["resourceSelectors"]});
         shown["metadata"].as_object_mut().map(|metadata| metadata.remove("annotations"));
     }
-    shown
+    crate::credentials::hidden(&shown).unwrap_or(shown)
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use crate::condition::Fault;
 use crate::exchange::Refusal;
 use crate::hub::records::HUB_LABEL;
 use crate::hub::{is_deleting, uid_of};
-use crate::propagate::sealing::{conceal, unquotable_values};
+use crate::propagate::sealing::concealed;
 use crate::propagate::snapshot::Snapshot;
 use crate::propagate::work::{CONFLICT, OnConflict, Work};
 use crate::propagate::{CREATED, DIGEST, REVISION, is_crd, is_namespace, revision_of};
@@ -40,10 +40,7 @@ impl Applier {
     ) -> Result<Option<String>, Fault> {
         let (id, objects) = (work.id(), Objects { client: &self.client, info });
         let failed = |refusal: Refusal| {
-            Fault::new(
-                "AppliedFailed",
-                conceal(&refusal.message, unquotable_values(work, &manifest)),
-            )
+            Fault::new("AppliedFailed", concealed(&refusal.message, work, &manifest, None))
         };
         // Most first attempts find nothing there, and the guard makes it safe not to look.
         let mut must_look = is_there || is_namespace(&id) || !work.status.conditions.is_empty();

@@ -9,6 +9,7 @@ use super::gates::Shown;
 use super::render::{Rendered, Renderings};
 use super::typos::Typos;
 use super::{Change, Pass, Subject};
+use crate::credentials;
 use crate::deletion_guard::{Scope, Verdict};
 use crate::propagate::binding::{self, Binding};
 use crate::propagate::is_namespace;
@@ -192,7 +193,13 @@ impl Pass<'_> {
         }
         // A folder keeps no Secret's values, and a Work may have been tampered with.
         let is_doubtful = self.id.is_secret() || work.is_adopted() || !work.is_applied();
-        if is_new_version || (is_doubtful && work.manifest(&self.binder.vault).is_none()) {
+        let is_exposed = || {
+            work.spec.workload.sealed.is_none() && credentials::hidden(&rendered.manifest).is_some()
+        };
+        if is_new_version
+            || (is_doubtful && work.manifest(&self.binder.vault).is_none())
+            || is_exposed()
+        {
             work.spec.workload = Workload::new(
                 self.id,
                 &rendered.manifest,

@@ -117,7 +117,7 @@ impl Pass<'_> {
         let unfiltered = (!pipeline.is_empty()).then(|| manifest.clone());
         let inputs = unfiltered.as_ref().map(|it| self.binder.vault.digest(&pipeline.digest(it)));
         if let Some(inputs) = &inputs {
-            manifest = match self.filtered_before(name, inputs) {
+            manifest = match self.filtered_before(name, inputs, &manifest) {
                 Some(filtered) => filtered,
                 None => self.filter(&manifest, &pipeline).await?,
             };
@@ -137,9 +137,9 @@ impl Pass<'_> {
         } else {
             Vec::new()
         };
-        let is_sealed = sealing::shown(self.id, &manifest, unfiltered.as_ref()).is_some();
+        let has_secrets = sealing::has_secrets(self.id, &manifest, unfiltered.as_ref());
         Ok(Rendered {
-            digest: self.binder.digest(&manifest, is_sealed),
+            digest: self.binder.digest(&manifest, has_secrets),
             share: targets.iter().find(|target| target.name == *name).and_then(|it| it.replicas),
             dependencies: references.into_iter().map(Dependency::from).collect(),
             overrides,
@@ -150,12 +150,13 @@ impl Pass<'_> {
     }
 
     /// A filter may give another result each time, and each would be a new version.
-    fn filtered_before(&self, member: &str, inputs: &String) -> Option<Value> {
+    fn filtered_before(&self, member: &str, inputs: &String, unfiltered: &Value) -> Option<Value> {
         let work = self.works.get(member)?;
         let is_same = work.metadata.annotations.get(INPUTS) == Some(inputs);
         let manifest = is_same.then(|| work.manifest(&self.binder.vault))??;
         // A Work that someone has edited must not pass for a result.
-        let digest = self.binder.digest(&manifest, work.spec.workload.sealed.is_some());
+        let has_secrets = sealing::has_secrets(self.id, &manifest, Some(unfiltered));
+        let digest = self.binder.digest(&manifest, has_secrets);
         (digest == work.spec.workload.digest).then_some(manifest)
     }
 

@@ -14,7 +14,7 @@ use crate::propagate::apply::{Live, Objects, Prepared, is_ours, prepare, why_dis
 use crate::propagate::bind::{Binder, SUSPENDED};
 use crate::propagate::members::Standing;
 use crate::propagate::sealing::{
-    HIDDEN, conceal, hidden_values, replace_scalars, scalars, unquotable_values,
+    HIDDEN, concealed, hidden_values, is_filtered, replace_scalars, scalars,
 };
 use crate::propagate::snapshot::Snapshot;
 use crate::propagate::work::Work;
@@ -98,11 +98,7 @@ impl Comparer<'_> {
                 let update = self.change(intent, Action::Update, Some(live), Some(&after), None);
                 Ok(Some(update).filter(|update| !update.diff.is_empty()))
             }
-            (Err(refusal), _) => {
-                let held = live.iter().filter(|_| id.is_secret());
-                let held = held.flat_map(|secret| scalars(&secret["data"]));
-                Err(conceal(&refusal.message, held.chain(unquotable_values(work, &manifest))))
-            }
+            (Err(refusal), _) => Err(concealed(&refusal.message, work, &manifest, live.as_ref())),
         }
     }
 
@@ -152,9 +148,8 @@ impl Comparer<'_> {
         after: Option<&Value>,
     ) -> [Option<Value>; 2] {
         let [mut shown_before, mut shown_after] = [before.cloned(), after.cloned()];
-        let is_sealed = |work: &Work| work.spec.workload.sealed.is_some();
-        let sealed_before = earlier.as_deref().filter(|earlier| is_sealed(earlier));
-        if work.id().is_secret() || !(is_sealed(work) || sealed_before.is_some()) {
+        let sealed_before = earlier.as_deref().filter(|earlier| is_filtered(earlier));
+        if work.id().is_secret() || !(is_filtered(work) || sealed_before.is_some()) {
             return [shown_before, shown_after];
         }
         let manifest = work.manifest(&self.binder.vault).unwrap_or_default();

@@ -1,9 +1,9 @@
-//! Two versions of an object as a diff, without what the server keeps for itself and without a Secret's values.
+//! Two versions of an object as a diff, without what the server keeps for itself and without any credential.
 
 use serde_json::Value;
 
 use crate::propagate::{CREATED, DIGEST, REVISION};
-use crate::yaml;
+use crate::{credentials, yaml};
 
 const BOOKKEEPING: [&str; 5] =
     ["creationTimestamp", "generation", "managedFields", "resourceVersion", "uid"];
@@ -13,10 +13,14 @@ const SECRET_PARTS: [&str; 3] = ["/data", "/stringData", "/metadata/annotations"
 
 pub fn between(before: Option<&Value>, after: Option<&Value>, is_secret: bool) -> String {
     let [before, after] = [before, after].map(|object| object.map(trimmed));
-    let shown = |own: &Option<Value>, other: &Option<Value>, when| {
-        own.clone().map(|own| if is_secret { hidden(own, other.as_ref(), when) } else { own })
+    let shown = |own: &Option<Value>, other: &Option<Value>, changed| {
+        own.as_ref().map(|own| match is_secret {
+            true => hidden(own.clone(), other.as_ref(), changed),
+            false => credentials::hidden_beside(own, other.as_ref(), changed),
+        })
     };
-    yaml::diff(shown(&before, &after, "before"), shown(&after, &before, "after"))
+    let old = shown(&before, &after, "(hidden, before)");
+    yaml::diff(old, shown(&after, &before, "(hidden, after)"))
 }
 
 fn trimmed(object: &Value) -> Value {
@@ -28,16 +32,18 @@ fn trimmed(object: &Value) -> Value {
     };
     remove("", &["status"]);
     remove("/metadata", &BOOKKEEPING);
-    if remove("/metadata/annotations", &[DIGEST, REVISION, CREATED]) == Some(true) {
+    // kubectl's copy of an object that is taken over repeats its credentials.
+    let copy = "kubectl.kubernetes.io/last-applied-configuration";
+    if remove("/metadata/annotations", &[DIGEST, REVISION, CREATED, copy]) == Some(true) {
         remove("/metadata", &["annotations"]);
     }
     object
 }
 
-fn hidden(mut secret: Value, other: Option<&Value>, when: &str) -> Value {
+fn hidden(mut secret: Value, other: Option<&Value>, changed: &str) -> Value {
     let mask = |own: &mut Value, other: Option<&Value>| {
         let is_same = other.is_none_or(|other| other == own);
-        *own = if is_same { "(hidden)".into() } else { format!("(hidden, {when})").into() };
+        *own = if is_same { "(hidden)".into() } else { changed.into() };
     };
     for pointer in SECRET_PARTS {
         let other = other.and_then(|other| other.pointer(pointer));
@@ -72,6 +78,14 @@ mod tests {
         );
         let whole = [between(None, Some(&after), true), between(Some(&before), None, true)];
         assert!(whole.iter().chain([&diff]).all(|diff| !diff.contains("v-")), "{whole:?}");
+    }
+
+    #[test]
+    fn a_plain_credential_shows_only_whether_it_changes() {
+        let pod = |password: &str| json!({"args": ["--token=v-0"], "env": [{"name": "DB_PASSWORD", "value": password}]});
+        let diff = between(Some(&pod("v-1")), Some(&pod("v-2")), false);
+        assert!(diff.contains("(hidden, after)") && !diff.contains("v-"), "{diff}");
+        assert!(!between(None, Some(&pod("v-1")), false).contains("v-"));
     }
 
     #[test]

@@ -1,0 +1,50 @@
+//! Hides the credentials that a template has in plain text, wherever the host shows one. The rules are those of `redact`.
+
+use std::sync::LazyLock;
+
+use moorline_credentials::{Edit, HIDDEN, Literals, Names, splice};
+use moorline_sdk::json::Json;
+use serde_json::Value;
+
+static LITERALS: LazyLock<Literals> = LazyLock::new(|| Literals::new(Names::default(), true));
+
+/// None if it has none.
+pub fn hidden(object: &Value) -> Option<Value> {
+    let (text, edits) = find(object);
+    (!edits.is_empty()).then(|| edited(&text, edits))
+}
+
+/// For one side of a diff. A credential that `other` does not have shows as `changed`.
+pub fn hidden_beside(object: &Value, other: Option<&Value>, changed: &'static str) -> Value {
+    let (text, mut edits) = find(object);
+    let others = other.map(find);
+    for (range, replacement) in &mut edits {
+        let is_same = others.as_ref().is_none_or(|(other, found)| {
+            found.iter().any(|(theirs, _)| other[theirs.clone()] == text[range.clone()])
+        });
+        *replacement = if is_same { HIDDEN } else { changed };
+    }
+    edited(&text, edits)
+}
+
+/// Each as it stands in the object.
+pub fn values(object: &Value) -> Vec<Value> {
+    let (text, edits) = find(object);
+    let value = |(range, _): Edit| serde_json::from_slice(&[b"\"", &text[range], b"\""].concat());
+    edits.into_iter().flat_map(value).collect()
+}
+
+fn find(object: &Value) -> (Vec<u8>, Vec<Edit>) {
+    let text = object.to_string().into_bytes();
+    let mut edits = LITERALS.anywhere(&text);
+    if object["kind"] == "ConfigMap" {
+        edits.extend(LITERALS.of_config_map(Json::new(&text)));
+    }
+    (text, edits)
+}
+
+fn edited(text: &[u8], edits: Vec<Edit>) -> Value {
+    let mut edited = Vec::with_capacity(text.len());
+    splice(text, edits, &mut edited);
+    serde_json::from_slice(&edited).unwrap_or_default()
+}
