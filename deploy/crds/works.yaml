@@ -112,8 +112,8 @@ spec:
                     type: string
                   manifests:
                     description: >-
-                      The one object, less a Secret's values and those that outbound filters have put
-                      in.
+                      The one object, less its credentials and the values that outbound filters have
+                      put in.
                     items:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true

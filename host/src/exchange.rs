@@ -96,6 +96,11 @@ impl Refusal {
         Self { message, ..Self::default() }
     }
 
+    /// The server has judged the object itself, and not the request or its sender.
+    pub fn is_invalid(&self) -> bool {
+        self.code == Some(422)
+    }
+
     /// Only a `Status` is quoted: a gateway's error page may repeat our request's headers.
     fn of(title: &str, code: u16, status: Json<'_>) -> Self {
         let (words, details) = (status.str("message"), status.get("details"));

@@ -25,6 +25,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use moorline_rules::kinds::Source;
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
@@ -35,7 +36,9 @@ pub use self::folder::Id;
 #[cfg(test)]
 pub use self::folder::in_memory;
 use self::overlay::Overlay;
-pub use self::view::{Name, Selector, UNREAD, View, is_deleting, labels_of, name_of, uid_of};
+pub use self::view::{
+    Name, Selector, UNREAD, View, filled_in, is_deleting, labels_of, name_of, uid_of,
+};
 use crate::config::Config;
 use crate::data_dir::DataDir;
 use crate::deletion_guard::{Approvals, DeletionGuard, Limits};
@@ -208,6 +211,13 @@ impl Hub {
         match &self.kind {
             Kind::Cluster(cluster) => Some(cluster.connection.clone()),
             Kind::Folder(_) => None,
+        }
+    }
+
+    pub fn source(&self) -> Source {
+        match &self.kind {
+            Kind::Cluster(_) => Source::Cluster,
+            Kind::Folder(_) => Source::Folder,
         }
     }
 

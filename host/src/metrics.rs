@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -27,6 +27,9 @@ pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; cha
 /// Counting scans an index, so a busy store is not counted for every scrape.
 const COUNT_EVERY: Duration = Duration::from_secs(10);
 
+/// Whoever writes to a member chooses their manager's name.
+const MAX_REPAIR_SERIES: u64 = 200;
+
 type Labels = Vec<(&'static str, String)>;
 
 /// From a millisecond to a minute.
@@ -37,6 +40,8 @@ fn seconds() -> Histogram {
 static REQUESTS: LazyLock<Family<Labels, Counter>> = LazyLock::new(Family::default);
 static REQUEST_TIME: LazyLock<Histogram> = LazyLock::new(seconds);
 static MEMBER_WRITES: LazyLock<Counter> = LazyLock::new(Counter::default);
+static REPAIRS: LazyLock<Family<Labels, Counter>> = LazyLock::new(Family::default);
+static REPAIR_SERIES: AtomicU64 = AtomicU64::new(0);
 static COMMIT_LAG: LazyLock<Histogram> = LazyLock::new(seconds);
 
 static TEARDOWN_REQUESTS: LazyLock<Family<Labels, Counter>> = LazyLock::new(Family::default);
@@ -81,6 +86,13 @@ pub fn request_answered(status: u16, after: Duration) {
 
 pub fn member_written() {
     MEMBER_WRITES.inc();
+}
+
+pub fn drift_repaired(kind: &str, manager: &str) {
+    let labels = |manager| [label("kind", kind), label("manager", manager)].concat();
+    let is_known = REPAIRS.get(&labels(manager)).is_some();
+    let has_room = is_known || REPAIR_SERIES.fetch_add(1, Ordering::Relaxed) < MAX_REPAIR_SERIES;
+    REPAIRS.get_or_create(&labels(if has_room { manager } else { "" })).inc();
 }
 
 pub fn batch_committed(after: Duration) {
@@ -140,6 +152,11 @@ impl Metrics {
             "member_writes",
             "Objects that were applied to members",
             MEMBER_WRITES.clone(),
+        );
+        registry.register(
+            "drift_repairs",
+            "Repairs of drift, by kind and by the manager that caused it",
+            REPAIRS.clone(),
         );
         registry.register("requests", "Requests answered, by status", REQUESTS.clone());
         registry.register(

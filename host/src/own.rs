@@ -48,8 +48,8 @@ pub trait Lent: Send + Sync {
     fn json(&self, revision: u64) -> Bytes;
 }
 
-/// A request to delete an object, by namespace and name, and where to say how that went.
-pub type Deletion = ((String, String), oneshot::Sender<Result<(), WriteError>>);
+/// A request to delete an object, by namespace and name, and where to send the UID that it had.
+pub type Deletion = ((String, String), oneshot::Sender<Result<String, WriteError>>);
 
 impl OwnObjects {
     /// Starts to serve a type, unless it is served already.
@@ -119,7 +119,7 @@ impl OwnObjects {
         &self,
         resource: &ResourceType,
         name: (String, String),
-    ) -> Option<Result<(), WriteError>> {
+    ) -> Option<Result<String, WriteError>> {
         let (deleter, (reply, answer)) =
             (self.0.lock().get(resource)?.deleter.clone()?, oneshot::channel());
         deleter.send((name, reply)).await.ok()?;

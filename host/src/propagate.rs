@@ -79,6 +79,7 @@ const DIGEST: &str = "moorline.io/digest";
 const REVISION: &str = "moorline.io/revision";
 /// On a namespace or CRD that we created, and so may delete.
 const CREATED: &str = "moorline.io/created";
+const PROTECTED: &str = "resourcetemplate.karmada.io/deletion-protected";
 
 /// The names of our documents in the state store.
 const WITHDRAWALS: &str = "withdrawals";
@@ -277,4 +278,17 @@ fn is_crd(id: &Id) -> bool {
 /// A volume or its claim.
 fn is_volume(id: &Id) -> bool {
     id.group.is_empty() && id.kind.starts_with("PersistentVolume")
+}
+
+fn is_job(id: &Id) -> bool {
+    id.group == "batch" && id.kind == "Job"
+}
+
+/// A misspelt `Always` must not lift it.
+fn is_protection(label: &str) -> bool {
+    !["", "never", "false"].contains(&&*label.to_lowercase())
+}
+
+fn is_protected(object: &serde_json::Value) -> bool {
+    object["metadata"]["labels"][PROTECTED].as_str().is_some_and(is_protection)
 }

@@ -6,7 +6,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
+use serde_saphyr::options::DuplicateKeyPolicy;
 
 pub const LARGEST_FILE: u64 = 16 << 20;
 const MOST_DOCUMENTS: usize = 20_000;
@@ -52,22 +55,73 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
 
 /// Every document that is not empty. An error names the line, but does not quote it: it may hold a secret.
 pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
-    parse(text, false)
+    parse(text, serde_saphyr::options! { strict_booleans: true })
 }
 
-/// As [`documents`], but with `0644` read as Kubernetes reads it.
-pub fn manifests(text: &str) -> Result<Vec<serde_json::Value>> {
+/// As [`documents`], but as kubectl reads them: `yes` is a boolean, `0644` is octal, and `12e4567` is text.
+pub fn manifests(text: &str) -> Result<Vec<Value>> {
+    as_kubectl(text, DuplicateKeyPolicy::Error)
+}
+
+/// As [`manifests`], for what a program has printed. Charts often repeat a key, and the last one counts.
+pub fn rendered_manifests(text: &str) -> Result<Vec<Value>> {
+    as_kubectl(text, DuplicateKeyPolicy::LastWins)
+}
+
+fn as_kubectl(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<Value>> {
     let is_json = serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
-    parse(&if is_json { from_json(text) } else { text.into() }, true)
+    let text = if is_json { from_json(text) } else { text.into() };
+    let options =
+        serde_saphyr::options! { legacy_octal_numbers: true, duplicate_keys: duplicate_keys };
+    let mut documents =
+        parse(&text, options.clone()).or_else(|error| match error.downcast_ref() {
+            Some(serde_saphyr::Error::NonFiniteFloat { .. }) => {
+                parse(&quote_overflows(&text), options)
+            }
+            _ => Err(error),
+        })?;
+    documents.iter_mut().for_each(make_whole);
+    Ok(documents)
 }
 
-fn parse<T: DeserializeOwned>(text: &str, reads_octal: bool) -> Result<Vec<T>> {
+/// A commit such as `12e4567` looks like a number, but is too large for one.
+fn quote_overflows(text: &str) -> String {
+    let mut quoted = String::new();
+    let mut copied = 0;
+    for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
+        if let (Event::Scalar(word, ScalarStyle::Plain, ..), Some(range)) =
+            (event, span.byte_range())
+            && word.parse().is_ok_and(|number: f64| !number.is_finite())
+        {
+            quoted.extend([&text[copied..range.start], "'", &word, "'"]);
+            copied = range.end;
+        }
+    }
+    quoted + &text[copied..]
+}
+
+/// Helm prints a million as `1e+06`.
+fn make_whole(value: &mut Value) {
+    const MAX_EXACT: f64 = (1_u64 << 53) as f64;
+    match value {
+        Value::Object(map) => map.values_mut().for_each(make_whole),
+        Value::Array(list) => list.iter_mut().for_each(make_whole),
+        Value::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().filter(|it| it.fract() == 0.0 && it.abs() < MAX_EXACT);
+            whole.into_iter().for_each(|whole| *number = (whole as i64).into());
+        }
+        _ => {}
+    }
+}
+
+fn parse<T: DeserializeOwned>(text: &str, mut options: serde_saphyr::Options) -> Result<Vec<T>> {
     // One anchor may well be used hundreds of times. What aliases add up to has a limit of its own.
     let budget = serde_saphyr::budget! {
         max_documents: MOST_DOCUMENTS, max_depth: DEEPEST, max_nodes: MOST_VALUES, max_events: 2 * MOST_VALUES,
         enforce_alias_anchor_ratio: false,
     };
-    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true, legacy_octal_numbers: reads_octal, budget: budget };
+    options.with_snippet = false;
+    options.budget = budget;
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
         let breach = match error.without_snippet() {
             serde_saphyr::Error::Budget { breach, .. } => breach,
@@ -118,7 +172,7 @@ pub fn from_json(json: &str) -> Cow<'_, str> {
 }
 
 /// A unified diff of two objects as YAML with sorted keys, so that only a change of meaning shows.
-pub fn diff(before: Option<serde_json::Value>, after: Option<serde_json::Value>) -> String {
+pub fn diff(before: Option<Value>, after: Option<Value>) -> String {
     let [before, after] = [before, after].map(|object| {
         let Some(mut object) = object else { return String::new() };
         object.sort_all_objects();
@@ -167,13 +221,20 @@ mod tests {
 
     #[test]
     fn an_anchor_may_be_used_often_but_not_to_multiply_itself() {
-        let often = format!("a: &a {{x: y}}\nb: [{}]", ["*a"; 500].join(","));
-        assert_eq!(manifests(&often).unwrap()[0]["b"][499]["x"], "y");
+        let often = format!("a: &a {{x: z}}\nb: [{}]", ["*a"; 500].join(","));
+        assert_eq!(manifests(&often).unwrap()[0]["b"][499]["x"], "z");
         let level =
             |n: usize| format!("k{n}: &k{n} [{}]\n", vec![format!("*k{}", n - 1); 10].join(","));
         assert!(
             manifests(&format!("k0: &k0 x\n{}", (1..12).map(level).collect::<String>())).is_err()
         );
+    }
+
+    #[test]
+    fn a_manifest_is_read_as_kubectl_reads_it() {
+        let text = r#"[yes, No, on, OFF, y, "yes", 12e4567, 1e3, 1.0, 1_000, 017, 0x1F, 1:30, 2001-01-01, inf, ~]"#;
+        let want = r#"[true,false,true,false,true,"yes","12e4567",1000,1,1000,15,31,"1:30","2001-01-01","inf",null]"#;
+        assert_eq!(manifests(text).unwrap()[0].to_string(), want);
     }
 
     #[test]

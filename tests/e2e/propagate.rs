@@ -19,10 +19,14 @@ macro_rules! on_both_hubs {
     };
 }
 
+mod authorship;
 mod bad_input;
+mod contested;
 mod drift;
 mod faults;
 mod gates;
+mod in_place;
+mod jobs;
 mod kinds;
 mod leaks;
 mod moves;

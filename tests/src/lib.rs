@@ -22,6 +22,7 @@ mod audit;
 mod author;
 mod cluster;
 pub mod content;
+pub mod controllers;
 mod etcd;
 pub mod events;
 pub mod faults;

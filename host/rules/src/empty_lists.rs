@@ -4,11 +4,8 @@
 
 use serde_json::Value;
 
-use crate::json::at;
+use crate::json::last_applied;
 use crate::shape::Faults;
-
-const LAST_APPLIED: &str =
-    "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
 
 /// Each field that narrows a choice, with the fields beside it that make it needless.
 pub const NARROWING_FIELDS: [(&str, &[&str]); 12] = [
@@ -27,12 +24,11 @@ pub const NARROWING_FIELDS: [(&str, &[&str]); 12] = [
 ];
 
 /// Below these, an empty list means "none", or is the author's own data.
-const OTHER_FIELDS: [&str; 2] = ["suspension", "overriders"];
+const OTHER_FIELDS: [&str; 3] = ["suspension", "overriders", "values"];
 
 /// `kubectl apply` sends an emptied field as a removal, so on a cluster only its annotation shows what was written.
 pub(crate) fn check(policy: &Value, faults: &mut Faults) {
-    let applied = at(policy, LAST_APPLIED).as_str().unwrap_or_default();
-    let applied: Value = serde_json::from_str(applied).unwrap_or_default();
+    let applied = last_applied(policy);
     for written in [&policy["spec"], &applied["spec"]] {
         walk(written, &policy["spec"], "spec", faults);
     }
@@ -136,7 +132,11 @@ mod tests {
             [(json!({"clusterAffinity": {}}), true), (names(json!(["east"])), false)]
         {
             let mut stored = policy(&stored);
-            crate::json::set(&mut stored, LAST_APPLIED, applied.clone().into());
+            crate::json::set(
+                &mut stored,
+                "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration",
+                applied.clone().into(),
+            );
             assert_eq!(Policy::parse(&stored).fault.is_some(), is_faulty);
         }
     }

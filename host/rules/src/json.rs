@@ -26,6 +26,13 @@ pub fn map_mut<'a>(value: &'a mut Value, pointer: &str) -> Option<&'a mut Map<St
     value.pointer_mut(pointer)?.as_object_mut()
 }
 
+/// What `kubectl apply` has last sent, if it has left its copy.
+pub fn last_applied(object: &Value) -> Value {
+    let annotations = &object["metadata"]["annotations"];
+    let copy = annotations["kubectl.kubernetes.io/last-applied-configuration"].as_str();
+    serde_json::from_str(copy.unwrap_or_default()).unwrap_or_default()
+}
+
 pub fn group_and_kind(object: &Value) -> (&str, &str) {
     (
         text(object, "/apiVersion").split_once('/').map_or("", |(group, _)| group),

@@ -6,16 +6,20 @@
 mod aggregate;
 mod custom;
 mod dependencies;
+mod groups;
 mod health;
 mod job;
+mod job_run;
 mod manifest;
 mod reflect;
 
 pub use aggregate::Report;
 pub use custom::KindPaths;
 pub use dependencies::Reference;
+pub use groups::{built_in_groups, is_built_in_group};
 pub use health::Health;
-pub use manifest::{prune, retain};
+pub use job_run::{JobEnd, divide_parallelism, job_run};
+pub use manifest::{Source, prune, retain};
 use serde_json::Value;
 
 use crate::capacity::ReplicaRequirements;

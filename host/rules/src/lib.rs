@@ -6,8 +6,10 @@
 //! - There is no I/O and no clock: the same arguments give the same answer.
 //! - No message quotes a value of a template or of an override, as either may be a secret.
 
+pub mod bundle;
 pub mod capacity;
 pub mod empty_lists;
+pub mod fields;
 pub mod kinds;
 pub mod member;
 pub mod overrides;

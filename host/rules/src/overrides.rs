@@ -3,6 +3,7 @@
 mod edit;
 mod image;
 mod spec;
+mod variables;
 
 use std::sync::LazyLock;
 
@@ -98,7 +99,8 @@ impl Override {
         let mut is_applied = false;
         for (path, target, overriders) in self.spec.rules() {
             if target.is_none_or(|target| target.admits(member)) {
-                edit::run(manifest, overriders)
+                variables::expanded(overriders, member)
+                    .and_then(|overriders| edit::run(manifest, &overriders))
                     .map_err(|problem| format!("{path}.overriders.{problem}"))?;
                 is_applied = true;
             }

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
+use crate::bundle::Bundle;
 use crate::json::text;
+use crate::kinds::Source;
 use crate::member::Traits;
 pub use crate::placement::Placement;
 pub use crate::selector::ResourceSelector;
@@ -86,9 +88,8 @@ impl PropagationSpec {
         self.placement.member_names().into_iter().chain([suspended]).collect()
     }
 
-    fn check(&self, scope: &str, faults: &mut Faults) {
+    pub(crate) fn check(&self, scope: &str, faults: &mut Faults) {
         let path = "spec.resourceSelectors";
-        faults.require(!self.resource_selectors.is_empty(), path, "is empty; add a selector");
         selector::check(&self.resource_selectors, scope, faults);
         for (path, selector) in each(path, &self.resource_selectors) {
             faults.require(
@@ -132,7 +133,7 @@ impl Suspension {
     }
 }
 
-/// A PropagationPolicy or ClusterPropagationPolicy.
+/// A PropagationPolicy, a ClusterPropagationPolicy, or a Bundle in its part as one.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
     /// Empty for a cluster policy.
@@ -142,6 +143,8 @@ pub struct Policy {
     /// Why the policy cannot be followed. It still claims templates, so that no other policy moves them.
     pub fault: Option<String>,
     pub allows_unmatched: bool,
+    pub source: Source,
+    pub bundle: Option<Bundle>,
 }
 
 impl Policy {
@@ -153,6 +156,8 @@ impl Policy {
         spec.propagate_deps |= spec.association;
         // What was left out as unreadable would be reported again as missing.
         if !faults.concern("spec") {
+            let has_selectors = !spec.resource_selectors.is_empty();
+            faults.require(has_selectors, "spec.resourceSelectors", "is empty; add a selector");
             spec.check(&namespace, &mut faults);
         }
         crate::empty_lists::check(object, &mut faults);
@@ -162,6 +167,8 @@ impl Policy {
             spec,
             fault: faults.message(),
             allows_unmatched: typos::allows_unmatched(object),
+            source: Source::Cluster,
+            bundle: None,
         }
     }
 
@@ -170,7 +177,20 @@ impl Policy {
     }
 
     fn rank(&self, template: &Value) -> Option<Rank> {
-        selector::rank(&self.spec.resource_selectors, template)
+        if let Some(bundle) = self.bundle.as_ref().filter(|bundle| bundle.has_path()) {
+            return bundle.contains(template).then_some(Rank::Name);
+        }
+        let namespace = text(template, "/metadata/namespace");
+        let usual = self.bundle.as_ref().map_or(&self.namespace, |bundle| &bundle.spec.namespace);
+        // On a cluster, those namespaces hold the hub's own parts.
+        let must_be_named = self.source == Source::Cluster && is_system_namespace(namespace);
+        let reaches = |selector: &&ResourceSelector| {
+            !selector.namespace.is_empty()
+                || [usual.as_str(), ""].contains(&namespace)
+                || (usual.is_empty() && !must_be_named)
+        };
+        let selectors = self.spec.resource_selectors.iter().filter(reaches);
+        selector::rank(selectors, template)
             .filter(|_| selector::is_within(&self.namespace, template))
     }
 
@@ -197,6 +217,10 @@ pub fn choose<'a>(
         return claimant;
     }
     let holder = claimant.filter(|policy| policy.selects(template));
+    let is_its_bundle = |policy: &&Policy| policy.bundle.is_some() && policy.selects(template);
+    if let Some(bundle) = holder.into_iter().chain(policies.clone()).find(is_its_bundle) {
+        return Some(bundle);
+    }
     policies
         .filter(|policy| holder.is_none_or(|holder| policy.preempts(holder)))
         .filter_map(|policy| Some((policy, policy.rank(template)?)))
@@ -213,7 +237,7 @@ pub fn is_template(group: &str, kind: &str, namespace: &str, name: &str) -> bool
     match (group, kind) {
         _ if is_own || is_reserved(namespace) => false,
         ("" | "events.k8s.io", "Event") | ("coordination.k8s.io", _) => false,
-        ("", "Namespace") => !is_reserved(name),
+        ("", "Namespace") => !is_reserved(name) && !is_system_namespace(name),
         ("", "ConfigMap") => name != "kube-root-ca.crt",
         _ => true,
     }
@@ -222,5 +246,9 @@ pub fn is_template(group: &str, kind: &str, namespace: &str, name: &str) -> bool
 fn is_reserved(namespace: &str) -> bool {
     matches!(namespace, "karmada-system" | "karmada-cluster")
         || namespace.starts_with("karmada-es-")
-        || namespace.starts_with("kube-")
+}
+
+/// Objects may be sent to such a namespace, but it is never created, changed or deleted.
+pub fn is_system_namespace(namespace: &str) -> bool {
+    namespace.starts_with("kube-")
 }

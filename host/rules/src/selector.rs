@@ -87,8 +87,11 @@ pub(crate) fn is_within(scope: &str, template: &Value) -> bool {
     scope.is_empty() || scope == text(template, "/metadata/namespace")
 }
 
-pub(crate) fn rank(selectors: &[ResourceSelector], template: &Value) -> Option<Rank> {
-    selectors.iter().filter_map(|selector| selector.rank(template)).max()
+pub(crate) fn rank<'a>(
+    selectors: impl IntoIterator<Item = &'a ResourceSelector>,
+    template: &Value,
+) -> Option<Rank> {
+    selectors.into_iter().filter_map(|selector| selector.rank(template)).max()
 }
 
 pub(crate) fn check(selectors: &[ResourceSelector], scope: &str, faults: &mut Faults) {

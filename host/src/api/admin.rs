@@ -64,16 +64,14 @@ pub async fn delete(
                 "`{option}` is not supported here; leave it out"
             )));
         }
-        match call
-            .state
-            .own
-            .delete(&target.id, (target.namespace.clone().unwrap_or_default(), name.clone()))
-            .await
-        {
-            Some(Ok(())) => Ok(reply::whole(
-                "application/json",
-                json!({"apiVersion": "v1", "kind": "Status", "status": "Success"}).to_string(),
-            )),
+        let namespace = target.namespace.clone().unwrap_or_default();
+        match call.state.own.delete(&target.id, (namespace, name.clone())).await {
+            Some(Ok(uid)) => {
+                // By the UID, kubectl tells that the object has gone although its successor is there already.
+                let details = json!({"name": name, "uid": uid});
+                let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Success", "details": details});
+                Ok(reply::whole("application/json", status.to_string()))
+            }
             Some(Err(WriteError::Conflict)) => Err(ApiError::no_such_object(&target.id, name)),
             Some(Err(error)) => Err(ApiError::internal(error.to_string())),
             None => Err(ApiError::unavailable("propagation is not running")),

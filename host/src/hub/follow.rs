@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::cluster::Cluster;
-use super::view::{Name, Selector, Writer, name_of, uid_of};
+use super::view::{FILLED_IN, Name, Selector, Writer, name_of, uid_of};
 use crate::backoff::Backoff;
 use crate::config::ListMode;
 use crate::discovery::Catalog;
@@ -116,18 +116,19 @@ async fn keep_reading(
         }
         writer.doubt(Some(unreadable(&selector.qualified_name(), &error)));
     };
-    source.follow(MOST_OBJECTS, backoff, |json| parse(json, info), on, failed).await;
+    source.follow(MOST_OBJECTS, backoff, |json| parse(json, info, selector), on, failed).await;
 }
 
-fn parse(json: &[u8], info: &ResourceInfo) -> Result<Value, String> {
+fn parse(json: &[u8], info: &ResourceInfo, selector: &Selector) -> Result<Value, String> {
     let malformed = || "the hub sent an object that cannot be read".to_owned();
     let mut object: Value = serde_json::from_slice(json).map_err(|_| malformed())?;
-    object
-        .get_mut("metadata")
-        .and_then(Value::as_object_mut)
-        .ok_or_else(malformed)?
-        .remove("managedFields");
-    (object["apiVersion"], object["kind"]) =
-        (info.id.api_version().into(), info.kind.clone().into());
+    object.get("metadata").and_then(Value::as_object).ok_or_else(malformed)?;
+    object["apiVersion"] = info.id.api_version().into();
+    object["kind"] = info.kind.clone().into();
+    // Templates are followed by their kind.
+    if selector.kind.is_some() {
+        object["metadata"][FILLED_IN] = moorline_rules::fields::filled_in(&object).into();
+    }
+    object["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
     Ok(object)
 }

@@ -10,6 +10,8 @@ use super::overlay::Overlay;
 use crate::resource::{ResourceType, group_and_version, usual_plural};
 
 pub const UNREAD: &str = "the hub has not been read yet";
+/// In an object's metadata, this stands for all that is needed of `managedFields`.
+pub(super) const FILLED_IN: &str = "filledIn";
 const MOST_WITNESSED: usize = 4096;
 
 /// A namespace, empty for a cluster-scoped object, and a name.
@@ -132,6 +134,11 @@ pub fn labels_of(object: &Value) -> BTreeMap<String, String> {
             (key.clone(), value.as_str().map_or_else(|| value.to_string(), String::from))
         })
         .collect()
+}
+
+/// JSON pointers to the values that a cluster has filled in, and that no author wrote.
+pub fn filled_in(object: &Value) -> impl DoubleEndedIterator<Item = &str> {
+    object["metadata"][FILLED_IN].as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
 pub fn is_deleting(object: &Value) -> bool {

@@ -6,11 +6,15 @@
 //! - An object without this hub's label is neither changed nor deleted, unless its Work says `Overwrite`.
 //! - An object is written only after what it needs is in place.
 //! - Nothing is written before the member has been listed, or over a later revision than the Work's.
+//! - An object is deleted to be changed only if a new one is valid, and it asks for that or is a finished Job.
 //! - Writes of one version of one object back off, be they failures or repairs.
 
+mod in_place;
 mod live;
 mod ownership;
 mod pace;
+mod repairs;
+mod replace;
 mod request;
 mod survey;
 mod sweep;
@@ -32,6 +36,7 @@ use self::pace::Pace;
 pub use self::request::Objects;
 pub use self::survey::list_copies;
 pub use self::sweep::{why_disowned, why_kept};
+use self::write::Written;
 pub use self::write::{Prepared, prepare};
 
 use super::binding::Template;
@@ -39,7 +44,7 @@ use super::books::Type;
 use super::queue::Queue;
 use super::snapshot::{Presence, Snapshot};
 use super::work::{APPLIED, LastApplied, ManifestStatus, Work, WorkStatus};
-use super::{Shared, is_crd, is_namespace};
+use super::{Shared, is_crd, is_job, is_namespace};
 use crate::condition::{self, Fault, Verdict};
 use crate::discovery::Discovery;
 use crate::hub::{Id, WriteError};
@@ -149,6 +154,7 @@ impl Applier {
         );
         let Some(work) = work.filter(|work| !work.spec.withdrawing) else {
             self.unsaved.lock().remove(id);
+            self.watches.forget(id);
             self.queue.push(Task::Sweep(id.namespace.clone()));
             return None;
         };
@@ -167,13 +173,11 @@ impl Applier {
             {
                 return Some(pause);
             }
-            Err(Setback::Paused(pause)) => (
-                Err(Fault::new(
-                    "Drifting",
-                    "something in the member keeps changing it, so repairs are slowed",
-                )),
-                Some(pause),
-            ),
+            Err(Setback::Paused(pause)) => match (self.pace.lock().repair(id), &live) {
+                (Some(repair), _) => (Err(repair.as_contest()), Some(pause)),
+                (None, Some(_)) if work.is_applied() => (Ok("AppliedSuccessful"), Some(pause)),
+                (None, _) => return Some(pause),
+            },
             Err(Setback::Waiting(_)) if self.pace.lock().waited(id, Instant::now()) < BRIEF => {
                 return Some(BRIEF / 3);
             }
@@ -235,6 +239,14 @@ impl Applier {
             .map_err(|why| Setback::Waiting(Fault::new("CannotWatch", why)))?;
         *live = watch.get(&id);
         let digest = &work.spec.workload.digest;
+        let is_repair = last.as_ref().is_some_and(|last| last.digest == *digest);
+        if is_job(&id)
+            && live.as_ref().is_none_or(|live| live.is_deleting)
+            && let Some(finished) = self.finished_job(work, live.clone(), is_repair)?
+        {
+            *live = Some(finished);
+            return Ok("Finished");
+        }
         if live.as_ref().is_some_and(|live| live.is_deleting) {
             return Err(waiting("Terminating")(
                 "it is being deleted in the member, and is made anew once it has gone".into(),
@@ -270,7 +282,7 @@ impl Applier {
             .ok_or_else(unreadable)
             .map_err(waiting("Unreadable"))?;
         self.pace.lock().begin(&id, work, Instant::now()).map_err(Setback::Paused)?;
-        let Some(answer) = self
+        let Some(Written { answer, repair }) = self
             .write(work, info, manifest, live.is_some(), snapshot)
             .await
             .map_err(Setback::Failed)?
@@ -281,12 +293,35 @@ impl Applier {
             return Ok("AlreadyExists");
         };
         let written = live.insert(watch.note_answer(&answer));
+        if is_repair && repair.is_real() {
+            self.report(work, &repair).await;
+            self.pace.lock().note_repair(&id, repair);
+        }
         *last = Some(LastApplied {
             digest: digest.clone(),
             fields: written.fields.clone(),
             dependencies: work.spec.dependencies.clone(),
         });
         Ok("AppliedSuccessful")
+    }
+
+    /// For a Job that has gone from the member, or is `going`. None if it is to be created.
+    fn finished_job(
+        &self,
+        work: &Work,
+        going: Option<Arc<Live>>,
+        has_started: bool,
+    ) -> Result<Option<Arc<Live>>, Setback> {
+        let seen = going.or_else(|| self.watches.gone_job(&work.id()));
+        let seen =
+            seen.filter(|it| it.digest == work.spec.workload.digest && it.job_end().is_some());
+        let finished = seen.or_else(|| Live::of_finished_job(work).map(Arc::new));
+        let cleans_up = || work.shown()["spec"]["ttlSecondsAfterFinished"].is_number();
+        if finished.is_none() && has_started && cleans_up() {
+            let why = "it has gone before its end was seen, and may have run; to run it again, delete its Work";
+            return Err(Setback::Waiting(Fault::new("EndUnknown", why)));
+        }
+        Ok(finished)
     }
 
     /// What the hub does not have is for the member to provide.

@@ -7,6 +7,7 @@ mod adopt;
 mod draft;
 mod gates;
 mod handover;
+mod jobs;
 mod leave;
 mod place;
 mod release;
@@ -38,7 +39,7 @@ use super::members::Standing;
 use super::snapshot::{Presence, Snapshot};
 use super::unverified::Unverified;
 use super::work::Work;
-use super::{is_namespace, names};
+use super::{is_job, is_namespace, names};
 use crate::condition::Fault;
 use crate::deletion_guard::{self, DeletionGuard, Scope, Verdict};
 use crate::hub::records::HUB_LABEL;
@@ -345,14 +346,18 @@ impl<'a> Pass<'a> {
         subject: Subject<'a>,
         stored: Option<Arc<Binding>>,
     ) -> Result<(), WriteError> {
-        let pruned = render::prune(&subject.template);
+        let pruned = render::prune(&subject.template, self.snapshot.source);
         let (mut draft, fault) = self.draft(&subject, &pruned, stored.as_deref());
         self.gates = Gates::new(self.snapshot, &draft.spec.resource);
-        let hold = fault.as_ref().map(|fault| fault.message.clone());
+        let mut hold = fault.as_ref().map(|fault| fault.message.clone());
         let scheduling = match fault {
             Some(fault) => Some(Err(fault)),
+            None if is_job(self.id) => self.place_job(&mut draft, &pruned).await,
             None => self.place(&mut draft).await,
         };
+        if let Some(Err(Fault { reason: jobs::INDIVISIBLE, message })) = &scheduling {
+            hold = Some(message.clone());
+        }
         self.note_takers(&mut draft);
         let (records, status) = (self.binder.books.bindings_of(self.id), draft.status.clone());
         let stored = match stored {
@@ -365,7 +370,7 @@ impl<'a> Pass<'a> {
         let mut binding = Binding { status, ..Binding::clone(&stored) };
         status::note_scheduling(&mut binding, scheduling.as_ref());
 
-        let renderings = self.render_all(&subject, &pruned, &binding).await;
+        let renderings = self.render_all(&subject, &binding).await;
         let staying = renderings.keys().collect();
         binding.status.aggregated_status = self.member_statuses(&renderings);
         let hold = self.release_all(&subject, &binding, &renderings, hold).await;
@@ -374,6 +379,7 @@ impl<'a> Pass<'a> {
         }
         self.cancel_requests(&staying);
         self.write_works().await;
+        self.note_unreachable().await;
         self.vouch(&binding, &staying);
         binding.status.aggregated_status = self.member_statuses(&renderings);
         self.outcome.template_status = self.template_status(&subject, &binding);

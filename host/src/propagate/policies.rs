@@ -71,7 +71,7 @@ impl<T> Policies<T> {
     pub fn next<'a>(
         &self,
         objects: impl Iterator<Item = (&'a Name, &'a Arc<Value>)>,
-        parse: fn(&Value) -> T,
+        parse: impl Fn(&Value) -> T,
     ) -> Self {
         let read = |(name, object): (&Name, &Arc<Value>)| {
             let same = self.0.get(name).filter(|held| Arc::ptr_eq(&held.object, object)).cloned();

@@ -60,6 +60,7 @@ impl Reader {
         also: impl FnOnce(),
     ) {
         snapshot.own_namespace = self.hub.namespace().into();
+        snapshot.source = self.hub.source();
         self.read_policies(snapshot);
         self.follow(snapshot, in_books);
         let has_news = self.hub.clone().together(|| {
@@ -133,7 +134,8 @@ impl Reader {
         }
         let objects =
             |range: std::ops::Range<usize>| views[range].iter().flat_map(|view| &view.objects);
-        snapshot.policies = Arc::new(snapshot.policies.next(objects(0..2), Policy::parse));
+        let parse = |object: &_| Policy { source: self.hub.source(), ..Policy::parse(object) };
+        snapshot.policies = Arc::new(snapshot.policies.next(objects(0..2), parse));
         snapshot.overrides = Arc::new(snapshot.overrides.next(objects(2..4), Override::parse));
     }
 

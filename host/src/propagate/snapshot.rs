@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use moorline_rules::kinds::Interpreter;
+use moorline_rules::kinds::{Interpreter, Source};
 use moorline_rules::policy::Policy;
 use serde_json::Value;
 
@@ -39,6 +39,7 @@ pub struct Snapshot {
     pub chain: Arc<Chain>,
     /// Moorline's own namespace, which holds members' credentials and so no templates.
     pub own_namespace: String,
+    pub source: Source,
 }
 
 /// The hub's objects of one type.
@@ -305,7 +306,7 @@ fn says_the_same(one: &Arc<Value>, other: &Arc<Value>) -> bool {
     fn content(object: &Value) -> impl Iterator<Item = &Value> {
         let parts = object.as_object().into_iter().flatten();
         let parts = parts.filter(|(key, _)| !["metadata", "status"].contains(&key.as_str()));
-        let metadata = ["uid", "labels", "annotations", "deletionTimestamp"];
+        let metadata = ["uid", "labels", "annotations", "finalizers", "deletionTimestamp"];
         parts.map(|(_, part)| part).chain(metadata.map(|key| &object["metadata"][key]))
     }
     Arc::ptr_eq(one, other) || content(one).eq(content(other))

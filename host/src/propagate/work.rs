@@ -1,13 +1,14 @@
 //! `Work`: what has been released to one member. It is the lasting record that something of ours may be there.
 
-use moorline_rules::kinds::{Health, Reference};
+use moorline_rules::kinds::{Health, JobEnd, Reference};
+use moorline_rules::policy::is_system_namespace;
 use moorline_rules::schedule::Target;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::binding::{Template, claim, condition_column, is_false};
-use super::{REVISION, names, sealing};
+use super::{REVISION, is_job, names, sealing};
 use crate::condition::{self, Condition};
 use crate::hub::Id;
 use crate::hub::records::{Record, Spec};
@@ -27,6 +28,8 @@ pub const CONFLICT: &str = "Conflict";
 pub const ADOPTED: &str = "moorline.io/adopted";
 /// On a Work that outbound filters have shaped: a hash of all that they were given.
 pub const INPUTS: &str = "moorline.io/filter-inputs";
+/// On the Work of a Job whose run has ended in another member, or under an earlier manifest: `Complete` or `Failed`.
+pub const FINISHED: &str = "moorline.io/finished";
 
 /// One object, as it is to be in one member.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -233,7 +236,23 @@ impl Work {
             name: namespace.clone(),
             ..Template::default()
         };
-        inside.chain((!["", "default"].contains(&namespace.as_str())).then_some(home))
+        let is_given = ["", "default"].contains(&&**namespace) || is_system_namespace(namespace);
+        inside.chain((!is_given).then_some(home))
+    }
+
+    /// How the run of its Job has ended, if it has.
+    pub fn job_end(&self) -> Option<JobEnd> {
+        if !is_job(&self.id()) {
+            return None;
+        }
+        if let Some(noted) = self.metadata.annotations.get(FINISHED) {
+            return JobEnd::ALL.into_iter().find(|end| end.name() == noted);
+        }
+        self.status
+            .last_applied
+            .as_ref()
+            .filter(|last| last.digest == self.spec.workload.digest)?;
+        JobEnd::of(&self.status.manifest_statuses.first()?.status.as_ref()?.parse())
     }
 
     /// The `Applied` condition, if it speaks of the present generation.

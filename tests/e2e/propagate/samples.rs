@@ -74,3 +74,8 @@ pub fn flush(rig: &Rig, name: &str) -> Result<()> {
     rig.wait_condition(&format!("ResourceBinding {name}-configmap"), "FullyApplied=True", &[])
         .map(drop)
 }
+
+/// Reports that a Job is complete.
+pub fn finish_job(rig: &Rig, member: &Cluster, name: &str) -> Result<()> {
+    moorline_tests::controllers::finish_job(member.api(), &rig.path(&format!("Job {name}")))
+}

@@ -1,8 +1,10 @@
 //! Tests of the rules, through the interface that the controller uses.
 
+mod bundles;
 mod capacity;
 mod custom_kinds;
 mod division;
+mod fields;
 mod fleet;
 mod manifests;
 mod overrides;

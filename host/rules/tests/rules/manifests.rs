@@ -1,6 +1,7 @@
 //! From a template to what a member gets.
 
-use moorline_rules::kinds::{Interpreter, prune, retain};
+use moorline_rules::kinds::{Interpreter, Source, prune, retain};
+use serde_json::{Value, json};
 
 use crate::fleet::targets;
 use crate::{DEPLOYMENT, JOB, object, yaml};
@@ -31,7 +32,7 @@ fn pruning_removes_what_the_hub_added() {
         (
             JOB,
             &format!("spec: {{ttlSecondsAfterFinished: 1, {job}}}"),
-            "spec: {template: {metadata: {labels: {app: a}}}}",
+            "spec: {ttlSecondsAfterFinished: 1, template: {metadata: {labels: {app: a}}}}",
         ),
         (JOB, &manual, &manual),
         (
@@ -75,28 +76,53 @@ fn pruning_removes_what_the_hub_added() {
         ),
         ("rbac.authorization.k8s.io/v1/ClusterRole", "rules: [{}]", "rules: [{}]"),
     ] {
-        assert_eq!(prune(&object(kind, before)), object(kind, after), "{before}");
+        assert_eq!(prune(&object(kind, before), Source::Cluster), object(kind, after), "{before}");
+    }
+}
+
+#[test]
+fn from_a_folder_all_that_the_author_wrote_is_kept() {
+    for text in [
+        "{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {clusterIP: 10.96.0.10}}",
+        "{apiVersion: a.io/v1, kind: A, metadata: {name: a, finalizers: [a.io/b]}, spec: {values: {a: null}}}",
+        "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: a}, spec: {versions: [{default: null}]}}",
+    ] {
+        assert_eq!(prune(&yaml(text), Source::Folder), yaml(text));
+    }
+}
+
+#[test]
+fn a_pull_secret_that_the_member_added_stays_and_one_that_we_dropped_goes() {
+    let entries =
+        |names: &str| Value::from_iter(names.split(' ').map(|name| json!({"name": name})));
+    let note = "moorline.io/added-pull-secrets";
+    for (wanted, present, owners, noted, want, want_noted) in [
+        ("a", "a b", &["moorline"][..], None, "a", None),
+        ("a", "theirs a", &["injector"], None, "theirs a", Some("theirs")),
+        (
+            "new",
+            "a theirs",
+            &["moorline", "injector"],
+            Some("theirs"),
+            "new theirs",
+            Some("theirs"),
+        ),
+    ] {
+        let owners =
+            owners.iter().map(|it| json!({"manager": it, "fieldsV1": {"f:imagePullSecrets": {}}}));
+        let metadata =
+            json!({"managedFields": Value::from_iter(owners), "annotations": {note: noted}});
+        let live = json!({"kind": "ServiceAccount", "metadata": metadata, "imagePullSecrets": entries(present)});
+        let mut manifest = json!({"imagePullSecrets": entries(wanted)});
+        retain(&mut manifest, &live);
+        assert_eq!(manifest["imagePullSecrets"], entries(want));
+        assert_eq!(manifest["metadata"]["annotations"][note].as_str(), want_noted);
     }
 }
 
 #[test]
 fn what_a_member_added_to_our_fields_is_retained() {
-    let pulling =
-        |names: &str| format!("imagePullSecrets: [{{name: {}}}]", names.replace(' ', "}, {name: "));
     for (kind, manifest, live, want) in [
-        (
-            "v1/ServiceAccount",
-            pulling("ours").as_str(),
-            pulling("theirs ours").as_str(),
-            pulling("theirs ours").as_str(),
-        ),
-        (
-            "v1/ServiceAccount",
-            &pulling("new ours"),
-            &pulling("ours theirs"),
-            &pulling("new ours theirs"),
-        ),
-        ("v1/ServiceAccount", "", &pulling("theirs"), ""),
         (
             "v1/Pod",
             "spec: {tolerations: [{key: a}]}",
@@ -118,7 +144,7 @@ fn what_a_member_added_to_our_fields_is_retained() {
     ] {
         let mut manifest = object(kind, manifest);
         retain(&mut manifest, &object(kind, live));
-        assert_eq!(manifest, object(kind, want));
+        assert_eq!(manifest, object(kind, want), "{kind}");
     }
 }
 

@@ -232,3 +232,29 @@ fn a_faulty_policy_stops_all_that_it_may_select() {
     );
     assert_eq!(Override::parse(&yaml("{spec: 1}")).fault.unwrap(), "spec must be a map of fields");
 }
+
+#[test]
+fn a_value_may_use_the_members_name_and_labels() {
+    let labels = [("example.com/tier".to_owned(), "gold".to_owned())].into();
+    let member =
+        moorline_rules::member::Traits { name: "east".into(), labels, ..Default::default() };
+    for (value, want) in [
+        ("${member.name}.${member.labels.example.com/tier}", Ok("east.gold")),
+        ("$${member.name} ${HOME}", Ok("${member.name} ${HOME}")),
+        ("${member.labels.zone}", Err("`member.labels.zone`, which east lacks")),
+        ("${member.nmae}", Err("write name, region")),
+    ] {
+        let overriders = format!("{{plaintext: [{{operator: add, path: /a, value: '{value}'}}]}}");
+        let policy = yaml(&format!("{{spec: {{overrideRules: [{{overriders: {overriders}}}]}}}}"));
+        let policy = Override::parse(&policy);
+        let mut manifest = yaml("{}");
+        match (
+            moorline_rules::overrides::apply(&mut manifest, &member, [&policy].into_iter()),
+            want,
+        ) {
+            (Ok(_), Ok(want)) => assert_eq!(manifest["a"], want),
+            (Err(fault), Err(want)) => assert!(fault.message.contains(want), "{}", fault.message),
+            (got, _) => panic!("{value}: {got:?}"),
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! Reading policies, and choosing among them.
 
+use moorline_rules::kinds::Source;
 use moorline_rules::policy::{Policy, choose, is_template};
 use serde_json::Value;
 
@@ -235,7 +236,8 @@ fn machinery_is_never_a_template() {
         ("", "Event", "shop", "web", false),
         ("events.k8s.io", "Event", "shop", "web", false),
         ("coordination.k8s.io", "Lease", "shop", "web", false),
-        ("", "Secret", "kube-system", "web", false),
+        ("", "Secret", "kube-system", "web", true),
+        ("", "Namespace", "", "kube-system", false),
         ("", "Secret", "karmada-cluster", "web", false),
         ("", "Namespace", "", "karmada-es-east", false),
         ("", "ConfigMap", "shop", "kube-root-ca.crt", false),
@@ -245,5 +247,22 @@ fn machinery_is_never_a_template() {
             want,
             "{group} {kind} {namespace}/{name}"
         );
+    }
+}
+
+#[test]
+fn on_a_cluster_only_a_selector_that_names_a_system_namespace_reaches_it() {
+    let template =
+        yaml("{apiVersion: v1, kind: Secret, metadata: {name: a, namespace: kube-system}}");
+    for (source, namespace, want) in [
+        (Source::Cluster, "null", false),
+        (Source::Cluster, "kube-system", true),
+        (Source::Folder, "null", true),
+    ] {
+        let selector = format!("{{apiVersion: v1, kind: Secret, namespace: {namespace}}}");
+        let policy = yaml(&format!(
+            "{{kind: ClusterPropagationPolicy, spec: {{resourceSelectors: [{selector}]}}}}"
+        ));
+        assert_eq!(Policy { source, ..Policy::parse(&policy) }.selects(&template), want);
     }
 }

@@ -1,7 +1,7 @@
 //! What holds for every placement, and for every object.
 
 use moorline_rules::capacity::Capacity;
-use moorline_rules::kinds::{Interpreter, Report, prune, retain};
+use moorline_rules::kinds::{Interpreter, Report, Source, prune, retain};
 use moorline_rules::member::Traits;
 use moorline_rules::overrides::{Override, apply};
 use moorline_rules::policy::Policy;
@@ -133,8 +133,8 @@ proptest! {
         json_patch::merge(&mut shaped, &json!({"spec": spec, "status": status, "stringData": rest, "data": spec}));
         let interpreter = Interpreter::new(Some(&yaml("{spec: {versions: [{name: v1}]}}")), None);
         for mut value in [shaped, rest] {
-            let pruned = prune(&value);
-            prop_assert_eq!(&prune(&pruned), &pruned);
+            let pruned = prune(&value, Source::Folder);
+            prop_assert_eq!(&prune(&pruned, Source::Folder), &pruned);
             Policy::parse(&value).selects(&value);
             Capacity::default().add_pod(&value);
             interpreter.replicas(&value);

@@ -116,18 +116,19 @@ impl Ledger {
         if entry.digests == digests && entry.object.is_some() {
             return;
         }
-        entry.generation += u64::from(entry.digests[1] != digests[1]);
+        let is_edited = entry.digests[1] != digests[1];
+        entry.generation += u64::from(is_edited);
+        // The end of a Job's run is final, so the next run needs a status of its own.
+        let keeps_status =
+            object.get("status").is_none() && !(is_edited && object["kind"] == "Job");
         entry.digests = digests;
         let metadata = &mut object["metadata"];
         (metadata["uid"], metadata["generation"]) =
             (entry.uid.clone().into(), entry.generation.into());
         metadata["creationTimestamp"] = entry.created.clone().into();
         // A file may state a status, as an import's source does. Otherwise the controllers' stays.
-        if let Some(status) = entry
-            .object
-            .as_ref()
-            .and_then(|held| held.get("status"))
-            .filter(|_| object.get("status").is_none())
+        if let Some(status) =
+            entry.object.as_ref().and_then(|held| held.get("status")).filter(|_| keeps_status)
         {
             object["status"] = status.clone();
         }

@@ -12,18 +12,18 @@ use crate::resource::{group_and_version, is_built_in_group};
 use crate::{text, yaml};
 
 /// What the hub keeps for itself, which an exported object carries along.
-const NOT_THE_FILES_TO_SAY: [&str; 7] = [
+const NOT_THE_FILES_TO_SAY: [&str; 6] = [
     "uid",
     "resourceVersion",
     "generation",
     "creationTimestamp",
     "deletionTimestamp",
     "managedFields",
-    "finalizers",
 ];
 
 /// The other fields of Kubernetes' `ObjectMeta`. Exports from before 1.25 may have `clusterName`.
-const THE_FILES_TO_SAY: [&str; 9] = [
+const THE_FILES_TO_SAY: [&str; 10] = [
+    "finalizers",
     "name",
     "namespace",
     "labels",

@@ -67,7 +67,10 @@ impl Local {
         while let Some((name, reply)) = deletions.recv().await {
             let lasting = &mut *self.0.lock();
             let held = replica.get(&name).ok_or(WriteError::Conflict);
-            reply.send(held.and_then(|_| commit(lasting, name, None, replica))).ok();
+            let deleted = held.and_then(|held| {
+                commit(lasting, name, None, replica).map(|()| held.metadata.uid.clone())
+            });
+            reply.send(deleted).ok();
         }
     }
 

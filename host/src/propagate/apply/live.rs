@@ -1,9 +1,9 @@
 //! Watches our own objects in one member, and keeps of each only what tells drift and health.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use moorline_rules::kinds::{Health, Interpreter};
+use moorline_rules::kinds::{Health, Interpreter, JobEnd};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
@@ -17,7 +17,7 @@ use crate::listwatch::{Part, Source};
 use crate::propagate::binding::Template;
 use crate::propagate::queue::Queue;
 use crate::propagate::work::{LastApplied, Work};
-use crate::propagate::{DIGEST, names, revision_of};
+use crate::propagate::{DIGEST, is_job, names, revision_of};
 use crate::replica::{Replica, Standing};
 use crate::resource::{ResourceInfo, ResourceType};
 
@@ -38,6 +38,8 @@ pub struct Watches {
     part: Part,
     queue: Arc<Queue<Task>>,
     running: Mutex<BTreeMap<ResourceType, (Watch, AbortOnDropHandle<()>)>>,
+    /// Each Job that has gone, as it was last seen. A member may clean one up before its end has been noted.
+    gone_jobs: Arc<Mutex<HashMap<Id, Arc<Live>>>>,
 }
 
 #[derive(Clone)]
@@ -68,6 +70,23 @@ impl Live {
             && self.revision == work.revision()
     }
 
+    pub fn job_end(&self) -> Option<JobEnd> {
+        JobEnd::of(&self.status.as_ref()?.parse())
+    }
+
+    /// Stands in for a Job that has finished, and is not in the member.
+    pub fn of_finished_job(work: &Work) -> Option<Self> {
+        let end = work.job_end()?;
+        let reported = work.status.manifest_statuses.first().cloned().unwrap_or_default();
+        let status = reported.status.filter(|status| JobEnd::of(&status.parse()) == Some(end));
+        Some(Self {
+            uid: reported.identifier.uid,
+            status: status.or_else(|| Some(JsonText::of(&end.status()))),
+            health: if end == JobEnd::Complete { Health::Healthy } else { Health::Unhealthy },
+            ..Self::default()
+        })
+    }
+
     /// A namespace that is not ours, and so is not watched.
     pub fn accepted() -> Self {
         Self { health: Health::Healthy, ..Self::default() }
@@ -77,7 +96,15 @@ impl Live {
 impl Watches {
     pub fn new(client: kube::Client, hub_id: &str, queue: Arc<Queue<Task>>) -> Self {
         let part = Part { labels: format!("{HUB_LABEL}={hub_id}"), ..Part::default() };
-        Self { client, part, queue, running: Mutex::default() }
+        Self { client, part, queue, running: Mutex::default(), gone_jobs: Arc::default() }
+    }
+
+    pub fn gone_job(&self, id: &Id) -> Option<Arc<Live>> {
+        self.gone_jobs.lock().get(id).cloned()
+    }
+
+    pub fn forget(&self, id: &Id) {
+        self.gone_jobs.lock().remove(id);
     }
 
     /// The watch of a type, once it has listed. The error says why it cannot be relied on.
@@ -127,15 +154,17 @@ impl Watches {
         interpreter: Arc<Interpreter>,
     ) -> (Watch, AbortOnDropHandle<()>) {
         let (queue, group, kind) = (self.queue.clone(), info.id.group.clone(), info.kind.clone());
-        let on_change =
-            move |(namespace, name): &Name, _: Option<&Arc<Live>>, _: Option<&Arc<Live>>| {
-                queue.push(Task::Apply(Id {
-                    group: group.clone(),
-                    kind: kind.clone(),
-                    namespace: namespace.clone(),
-                    name: name.clone(),
-                }));
-            };
+        let gone_jobs = self.gone_jobs.clone();
+        let on_change = move |name: &Name, was: Option<&Arc<Live>>, now: Option<&Arc<Live>>| {
+            let (namespace, name) = name.clone();
+            let id = Id { group: group.clone(), kind: kind.clone(), namespace, name };
+            match (was, now) {
+                _ if !is_job(&id) => {}
+                (Some(was), None) => _ = gone_jobs.lock().insert(id.clone(), was.clone()),
+                _ => _ = gone_jobs.lock().remove(&id),
+            }
+            queue.push(Task::Apply(id));
+        };
         let watch = Watch {
             replica: Arc::new(Replica::new(Box::new(on_change))),
             info: Arc::new(info.clone()),

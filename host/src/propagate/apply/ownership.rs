@@ -1,8 +1,8 @@
 //! Whose an object in a member is, and whose its fields are. It does no I/O.
 
+use moorline_rules::fields::MANAGER;
 use serde_json::{Value, json};
 
-use super::request::MANAGER;
 use crate::hub::records::HUB_LABEL;
 use crate::propagate::work::Work;
 
@@ -14,13 +14,24 @@ pub fn is_ours(live: &Value, work: &Work, hub_id: &str) -> bool {
             || our_entry(live).is_some())
 }
 
-/// The entry of `managedFields` that says what we have applied and still own.
+/// The entry of `managedFields` that says what we have written and still own.
 pub fn our_entry(object: &Value) -> Option<&Value> {
-    entries(object).iter().find(|entry| {
-        entry["manager"] == MANAGER
-            && entry["operation"] == "Apply"
-            && entry["subresource"].is_null()
-    })
+    entries(object).iter().filter(|it| is_our_entry(it)).max_by_key(|it| it["operation"] == "Apply")
+}
+
+/// The patch that makes what we have updated count as applied, if there is any such thing. An apply removes only the fields
+/// that were applied before.
+pub fn with_updates_as_applied(live: &Value) -> Option<Value> {
+    let (ours, mut kept): (Vec<_>, Vec<_>) = entries(live).iter().partition(|it| is_our_entry(it));
+    let mut joined = Value::clone(ours.iter().find(|entry| entry["operation"] == "Update")?);
+    joined["operation"] = "Apply".into();
+    for entry in ours {
+        if entry["apiVersion"] == joined["apiVersion"] {
+            join(&mut joined["fieldsV1"], &entry["fieldsV1"]);
+        }
+    }
+    kept.push(&joined);
+    Some(patch_of_entries(live, &kept))
 }
 
 /// The patch that ends the claims of those who share a field with us, if any do. Their other fields stay, unowned.
@@ -34,10 +45,23 @@ pub fn without_co_owners(live: &Value) -> Option<Value> {
             && overlap(&entry["fieldsV1"], &ours["fieldsV1"])
     };
     let kept: Vec<_> = entries(live).iter().filter(|entry| !is_co_owner(entry)).collect();
+    (kept.len() < entries(live).len()).then(|| patch_of_entries(live, &kept))
+}
+
+fn patch_of_entries(live: &Value, entries: &[&Value]) -> Value {
     let (uid, version) = (&live["metadata"]["uid"], &live["metadata"]["resourceVersion"]);
-    (kept.len() < entries(live).len()).then(
-        || json!({"metadata": {"uid": uid, "resourceVersion": version, "managedFields": kept}}),
-    )
+    json!({"metadata": {"uid": uid, "resourceVersion": version, "managedFields": entries}})
+}
+
+fn is_our_entry(entry: &Value) -> bool {
+    entry["manager"] == MANAGER && entry["subresource"].is_null()
+}
+
+fn join(fields: &mut Value, more: &Value) {
+    let Some(fields) = fields.as_object_mut() else { return };
+    for (key, inner) in more.as_object().into_iter().flatten() {
+        join(fields.entry(key).or_insert_with(|| json!({})), inner);
+    }
 }
 
 fn entries(object: &Value) -> &[Value] {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::repairs::Repair;
 use crate::hub::Id;
 use crate::propagate::work::{OnConflict, Work};
 
@@ -26,6 +27,8 @@ struct Attempts {
     version: (String, OnConflict),
     count: u32,
     last: Instant,
+    /// What the last one has repaired.
+    repair: Option<Repair>,
 }
 
 impl Pace {
@@ -39,8 +42,17 @@ impl Pace {
         if !pause.is_zero() {
             return Err(pause);
         }
-        self.attempts.insert(id.clone(), Attempts { version, count: count + 1, last: now });
+        self.attempts
+            .insert(id.clone(), Attempts { version, count: count + 1, last: now, repair: None });
         Ok(())
+    }
+
+    pub fn note_repair(&mut self, id: &Id, repair: Repair) {
+        self.attempts.entry(id.clone()).and_modify(|attempts| attempts.repair = Some(repair));
+    }
+
+    pub fn repair(&self, id: &Id) -> Option<Repair> {
+        self.attempts.get(id)?.repair.clone()
     }
 
     pub fn forget(&mut self, id: &Id) {

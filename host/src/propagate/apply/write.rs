@@ -1,9 +1,11 @@
 //! Writes one object, guarded so that server-side apply never adopts one that is not ours.
 
+use moorline_rules::fields::{cede, drift};
 use moorline_rules::kinds::{Interpreter, retain};
 use serde_json::Value;
 
-use super::ownership::{is_ours, our_entry, without_co_owners};
+use super::ownership::{is_ours, with_updates_as_applied, without_co_owners};
+use super::repairs::Repair;
 use super::request::Objects;
 use super::{Applier, Task};
 use crate::condition::Fault;
@@ -28,8 +30,14 @@ pub enum Prepared {
     Accept,
 }
 
+pub(super) struct Written {
+    pub answer: String,
+    /// What it has undone, supposing that the member had this version before. It may name no field.
+    pub repair: Repair,
+}
+
 impl Applier {
-    /// Returns the member's answer, or none if its own object is accepted in place of ours.
+    /// Returns none if the member's own object is accepted in place of ours.
     pub(super) async fn write(
         &self,
         work: &Work,
@@ -37,7 +45,7 @@ impl Applier {
         manifest: Value,
         is_there: bool,
         snapshot: &Snapshot,
-    ) -> Result<Option<String>, Fault> {
+    ) -> Result<Option<Written>, Fault> {
         let (id, objects) = (work.id(), Objects { client: &self.client, info });
         let failed = |refusal: Refusal| {
             Fault::new("AppliedFailed", concealed(&refusal.message, work, &manifest, None))
@@ -49,9 +57,9 @@ impl Applier {
             let ours = live.as_ref().filter(|live| is_ours(live, work, &self.shared.binder.hub_id));
             self.check_inventory(work, ours.map_or(0, revision_of))
                 .map_err(|why| Fault::new("Undecided", why))?;
-            if work.spec.on_conflict == OnConflict::Overwrite
-                && let Some(patch) = ours.and_then(without_co_owners)
-            {
+            let overwrites = work.spec.on_conflict == OnConflict::Overwrite;
+            let patch = ours.and_then(with_updates_as_applied);
+            if let Some(patch) = patch.or_else(|| without_co_owners(ours.filter(|_| overwrites)?)) {
                 live = match objects.merge(&id, &patch).await {
                     Err(Refusal { code: Some(409), .. }) => continue,
                     answer => Some(answer.map_err(failed)?),
@@ -62,19 +70,30 @@ impl Applier {
             else {
                 return Ok(None);
             };
-            match objects.apply(&id, &body, false).await {
-                Err(Refusal { code: Some(409), .. }) => must_look = true,
-                Err(refusal) => {
+            match (objects.write(&id, &body, live.as_ref(), false).await, &live) {
+                (Err(Refusal { code: Some(409), .. }), _) => must_look = true,
+                (Err(refusal), Some(live)) => {
+                    objects.check_replacement(work, &manifest, live, &refusal).await?;
+                    match objects.delete(&id, live).await {
+                        Err(Refusal { code: Some(404 | 409), .. }) => continue,
+                        deleted => deleted.map_err(failed)?,
+                    }
+                    let id = text::printable(&id.to_string());
+                    tracing::info!(member = %self.member, "deleted {id}, to create its new version");
+                }
+                (Err(refusal), None) => {
                     // A namespace that is not ours is not watched, so this is how its deletion shows.
                     if refusal.code == Some(404) {
                         self.queue.extend(work.needs().map(|need| Task::Apply(need.id())));
                     }
                     return Err(failed(refusal));
                 }
-                Ok(answer) => {
+                (Ok(answer), _) => {
                     crate::metrics::member_written();
                     tracing::debug!(member = %self.member, "applied {}", text::printable(&id.to_string()));
-                    return Ok(Some(answer));
+                    let repair =
+                        live.map_or(Repair::Deleted, |it| Repair::Changed(drift(&body, &it)));
+                    return Ok(Some(Written { answer, repair }));
                 }
             }
         }
@@ -101,12 +120,22 @@ pub fn prepare(
             "its Work has been edited; delete the Work to have it made anew",
         ));
     }
+    let hub_label = metadata["labels"][HUB_LABEL].clone();
+    let is_ours =
+        live.is_none_or(|live| is_ours(live, work, hub_label.as_str().unwrap_or_default()));
+    if let Some(live) = live {
+        let keeps_replicas = metadata["labels"][RETAIN_REPLICAS] == "true";
+        let replicas = interpreter.replicas_pointer(&manifest).filter(|_| keeps_replicas);
+        let replicas = replicas.filter(|pointer| live.pointer(pointer).is_some());
+        cede(&mut manifest, live, replicas);
+        retain(&mut manifest, live);
+    }
+    // Our own marks are never ceded.
+    manifest["metadata"]["labels"][HUB_LABEL] = hub_label;
     manifest["metadata"]["annotations"][DIGEST] = work.spec.workload.digest.clone().into();
     if work.revision() > 0 {
         manifest["metadata"]["annotations"][REVISION] = work.revision().to_string().into();
     }
-    let hub_id = manifest["metadata"]["labels"][HUB_LABEL].as_str().unwrap_or_default();
-    let is_ours = live.is_none_or(|live| is_ours(live, work, hub_id));
     if (is_namespace(&id) || is_crd(&id))
         && is_ours
         && live.is_none_or(|live| live["metadata"]["annotations"][CREATED] == "true")
@@ -136,13 +165,6 @@ pub fn prepare(
         OnConflict::Overwrite => {}
         OnConflict::Abort => return Err(Fault::new(CONFLICT, conflict(live))),
     }
-    retain(&mut manifest, live);
-    if manifest["metadata"]["labels"][RETAIN_REPLICAS] == "true" {
-        interpreter
-            .replicas_pointer(&manifest)
-            .into_iter()
-            .for_each(|pointer| retain_replicas(&mut manifest, live, &pointer));
-    }
     // So a write that arrives late, as a former leader's may, fails.
     manifest["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
     manifest["metadata"]["uid"] = uid_of(live).into();
@@ -162,23 +184,6 @@ fn conflict(live: &Value) -> String {
     format!(
         "the member has an object {whose} under this name; {fix}, or set `conflictResolution: Overwrite`"
     )
-}
-
-/// While the field is ours, leaving it out would reset it. Once an autoscaler has it, sending it would take it back.
-fn retain_replicas(manifest: &mut Value, live: &Value, pointer: &str) {
-    let is_ours = our_entry(live)
-        .is_some_and(|entry| entry["fieldsV1"].pointer(&pointer.replace('/', "/f:")).is_some());
-    let Some((parent, key)) = pointer.rsplit_once('/') else { return };
-    let (Some(parent), Some(replicas)) =
-        (manifest.pointer_mut(parent).and_then(Value::as_object_mut), live.pointer(pointer))
-    else {
-        return;
-    };
-    if is_ours {
-        parent.insert(key.into(), replicas.clone())
-    } else {
-        parent.remove(key)
-    };
 }
 
 #[cfg(test)]
@@ -235,10 +240,10 @@ mod tests {
     fn retained_replicas_are_sent_only_while_they_are_ours() {
         let labels = json!({HUB_LABEL: "us", RETAIN_REPLICAS: "true"});
         let manifest = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "a", "labels": labels}, "spec": {"replicas": 2}});
-        for (owned, want) in [(json!({"f:replicas": {}}), json!(5)), (json!({}), Value::Null)] {
-            let entry =
-                json!({"manager": "moorline", "operation": "Apply", "fieldsV1": {"f:spec": owned}});
-            let live = json!({"metadata": {"uid": "u", "labels": labels, "managedFields": [entry]}, "spec": {"replicas": 5}});
+        for (manager, want) in [("moorline", json!(5)), ("autoscaler", Value::Null)] {
+            let entry = json!({"manager": manager, "fieldsV1": {"f:spec": {"f:replicas": {}}}});
+            let entries = json!([entry, {"manager": "moorline", "operation": "Apply"}]);
+            let live = json!({"metadata": {"uid": "u", "labels": labels, "managedFields": entries}, "spec": {"replicas": 5}});
             assert_eq!(
                 prepared(&manifest, OnConflict::Abort, Some(live)).unwrap()["spec"]["replicas"],
                 want

@@ -182,7 +182,7 @@ impl Pass<'_> {
 }
 
 /// The revision at which the binding took in its template's present version.
-fn last_edit(binding: &Binding) -> u64 {
+pub(super) fn last_edit(binding: &Binding) -> u64 {
     let revision = binding.metadata.annotations.get(REVISION);
     revision.and_then(|text| text.parse().ok()).unwrap_or_default()
 }

@@ -164,22 +164,19 @@ impl Pass<'_> {
 
     /// How many pods of a copy serve. A healthy one that does not count them has its share, or else counts as one.
     fn serving(&self, work: &Work) -> u64 {
-        let Some(reported) = work.status.manifest_statuses.first() else { return 0 };
         let template = &work.spec.template;
         let kind = json!({"apiVersion": template.api_version, "kind": template.kind});
         let counted =
             self.snapshot.interpreter(self.id).available_replicas(&kind, &status_of(work));
-        counted.unwrap_or_else(|| match reported.health {
-            Health::Healthy => work.spec.replicas.unwrap_or(1).into(),
-            _ => 0,
+        counted.unwrap_or_else(|| {
+            u64::from(was_healthy(work)) * u64::from(work.spec.replicas.unwrap_or(1))
         })
     }
 
     fn is_healthy(&self, work: &Work) -> bool {
-        let reported = work.status.manifest_statuses.first();
         work.is_applied()
             && self.is_reported(work)
-            && reported.is_some_and(|reported| reported.health == Health::Healthy)
+            && was_healthy(work)
             && self.snapshot.interpreter(self.id).has_all_replicas(&work.shown(), &status_of(work))
     }
 
@@ -202,6 +199,12 @@ fn takers(binding: &Binding) -> BTreeSet<String> {
 
 fn target_of<'a>(spec: &'a BindingSpec, member: &str) -> Option<&'a Target> {
     spec.clusters.iter().find(|target| target.name == member)
+}
+
+/// As it last reported. While its member is down, only the time shows that.
+fn was_healthy(work: &Work) -> bool {
+    let reported = work.status.manifest_statuses.first();
+    reported.is_some_and(|it| it.health == Health::Healthy || work.status.healthy_since.is_some())
 }
 
 fn status_of(work: &Work) -> Value {

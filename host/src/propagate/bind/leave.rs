@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moorline_rules::policy::{SuspendedMembers, Suspension};
-use serde_json::Value;
 
 use super::release::SUSPENDED;
 use super::render::Renderings;
@@ -14,14 +13,13 @@ use crate::deletion_guard::{Request, Scope, Verdict};
 use crate::hub::{Id, is_deleting, labels_of};
 use crate::propagate::binding::{self, Binding, BindingSpec};
 use crate::propagate::members::Peer;
-use crate::propagate::slips;
 use crate::propagate::snapshot::Presence;
 use crate::propagate::work::Work;
+use crate::propagate::{PROTECTED, is_protected, is_protection, slips};
 use crate::resource::timestamp;
 
 /// Nothing tells a template that another, which it waits for, has caught up or has moved.
 const NEIGHBOUR_POLL: Duration = Duration::from_secs(1);
-const PROTECTED: &str = "resourcetemplate.karmada.io/deletion-protected";
 
 impl Pass<'_> {
     /// Sees to the Works of the members that are not `staying`.
@@ -72,29 +70,31 @@ impl Pass<'_> {
 
     /// Why no confirmation lets it go. A template that has gone is as it was last seen.
     fn protection(&self, work: &Work, binding: &Binding) -> Option<String> {
-        // A misspelt `Always` must not lift it.
-        let protects = |value: &str| !["", "never", "false"].contains(&&*value.to_lowercase());
-        let has_label =
-            |object: &Value| object["metadata"]["labels"][PROTECTED].as_str().is_some_and(protects);
         let whose = match self.snapshot.template(self.id) {
             Presence::Present(versions) => {
-                versions.iter().any(|template| has_label(template)).then_some("its template")?
+                versions.iter().any(|template| is_protected(template)).then_some("its template")?
             }
-            _ if binding.metadata.labels.get(PROTECTED).is_some_and(|value| protects(value))
-                || has_label(&work.shown()) =>
+            _ if binding
+                .metadata
+                .labels
+                .get(PROTECTED)
+                .is_some_and(|value| is_protection(value))
+                || is_protected(&work.shown()) =>
             {
                 "its template"
             }
             _ => {
-                let is_protected = match self.snapshot.namespace(&self.id.namespace) {
-                    Some(namespace) => is_deleting(namespace) && has_label(namespace),
+                let is_covered = match self.snapshot.namespace(&self.id.namespace) {
+                    Some(namespace) => is_deleting(namespace) && is_protected(namespace),
                     None => {
                         let id = Id::named("Namespace", &self.id.namespace);
                         let index = self.binder.books.index();
-                        index.work(&id, &work.spec.member).is_some_and(|it| has_label(&it.shown()))
+                        index
+                            .work(&id, &work.spec.member)
+                            .is_some_and(|it| is_protected(&it.shown()))
                     }
                 };
-                is_protected.then_some("its deleted namespace")?
+                is_covered.then_some("its deleted namespace")?
             }
         };
         Some(format!(

@@ -12,9 +12,9 @@ use super::{Change, Pass, Subject};
 use crate::credentials;
 use crate::deletion_guard::{Scope, Verdict};
 use crate::propagate::binding::{self, Binding};
-use crate::propagate::is_namespace;
 use crate::propagate::members::Peer;
-use crate::propagate::work::{ADOPTED, INPUTS, OnConflict, Work, Workload};
+use crate::propagate::work::{ADOPTED, FINISHED, INPUTS, OnConflict, Work, Workload};
+use crate::propagate::{is_job, is_namespace};
 use crate::sandbox::wit;
 
 pub const SUSPENDED: &str = "dispatching is suspended";
@@ -190,6 +190,12 @@ impl Pass<'_> {
                     return;
                 }
             }
+        }
+        if is_new_version && is_job(self.id) {
+            match self.earlier_end(work, rendered, binding) {
+                Some(end) => work.metadata.annotations.insert(FINISHED.into(), end.name().into()),
+                None => work.metadata.annotations.remove(FINISHED),
+            };
         }
         // A folder keeps no Secret's values, and a Work may have been tampered with.
         let is_doubtful = self.id.is_secret() || work.is_adopted() || !work.is_applied();

@@ -2,15 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use moorline_rules::fields::remove_unchanged;
+use moorline_rules::kinds::Source;
 use moorline_rules::overrides;
 use moorline_rules::schedule::Target;
 use serde_json::Value;
 
+use super::jobs::Division;
 use super::{Pass, Subject};
+use crate::hub::filled_in;
 use crate::hub::records::HUB_LABEL;
 use crate::object::Object;
 use crate::plugins::Pipeline;
-use crate::propagate::binding::{Binding, BindingSpec};
+use crate::propagate::binding::Binding;
 use crate::propagate::members::{Declared, Standing};
 use crate::propagate::work::{Dependency, INPUTS};
 use crate::propagate::{CREATED, DIGEST, REVISION, policies, sealing};
@@ -31,8 +35,8 @@ pub struct Rendered {
 pub type Renderings = BTreeMap<String, Result<Rendered, String>>;
 
 /// Also without the marks of a hub that has sent the template to this one.
-pub fn prune(template: &Value) -> Value {
-    let mut pruned = moorline_rules::kinds::prune(template);
+pub fn prune(template: &Value, source: Source) -> Value {
+    let mut pruned = moorline_rules::kinds::prune(template, source);
     let annotations = [DIGEST, REVISION, CREATED].map(|key| ("annotations", key));
     for (part, key) in annotations.into_iter().chain([("labels", HUB_LABEL)]) {
         pruned["metadata"]
@@ -47,7 +51,6 @@ impl Pass<'_> {
     pub(super) async fn render_all(
         &mut self,
         subject: &Subject<'_>,
-        pruned: &Value,
         binding: &Binding,
     ) -> Renderings {
         let spec = &binding.spec;
@@ -56,7 +59,7 @@ impl Pass<'_> {
         let mut renderings = Renderings::new();
         let required = subject.required.iter().filter(|name| !has(&spec.clusters, name));
         for name in others.iter().map(|target| &target.name).chain(required) {
-            let rendering = self.render_for(name, pruned, spec, &spec.clusters).await;
+            let rendering = self.render_for(name, &subject.template, binding, &spec.clusters).await;
             renderings.insert(name.clone(), rendering);
         }
         // Such a member gets the present version like any other, but at the share that it has.
@@ -68,7 +71,7 @@ impl Pass<'_> {
                 own.for_each(|target| target.replicas = work.spec.replicas);
                 self.held.insert(name.clone(), format!("it keeps its replicas, since {why}"));
             }
-            let rendering = self.render_for(name, pruned, spec, &targets).await;
+            let rendering = self.render_for(name, &subject.template, binding, &targets).await;
             renderings.insert(name.clone(), rendering);
         }
         renderings
@@ -77,27 +80,32 @@ impl Pass<'_> {
     async fn render_for(
         &mut self,
         name: &str,
-        pruned: &Value,
-        spec: &BindingSpec,
+        template: &Value,
+        binding: &Binding,
         targets: &[Target],
     ) -> Result<Rendered, String> {
         let peer = self.snapshot.members.get(name).ok_or("there is no such member")?;
         match &peer.standing {
             Standing::Unknown(why) => Err(why.clone()),
-            _ => self.render(pruned.clone(), spec, targets, &peer.declared).await,
+            _ => self.render(template, binding, targets, &peer.declared).await,
         }
     }
 
     async fn render(
         &mut self,
-        mut manifest: Value,
-        spec: &BindingSpec,
+        template: &Value,
+        binding: &Binding,
         targets: &[Target],
         member: &Declared,
     ) -> Result<Rendered, String> {
         let (interpreter, name) = (self.snapshot.interpreter(self.id), &member.traits.name);
-        let divides = spec.placement.as_ref().is_some_and(|placement| placement.divides());
+        let spec = &binding.spec;
+        let mut manifest = prune(template, self.snapshot.source);
+        let completions = Division::of(binding).and_then(|it| it.completions.get(name).copied());
+        let divides =
+            completions.is_some() || spec.placement.as_ref().is_some_and(|it| it.divides());
         interpreter.revise(&mut manifest, name, targets, divides, &spec.resource.uid);
+        completions.into_iter().for_each(|share| manifest["spec"]["completions"] = share.into());
         let applied = overrides::apply(
             &mut manifest,
             &member.traits,
@@ -110,6 +118,14 @@ impl Pass<'_> {
                 .push((title.clone(), format!("on {} for {name}: {}", self.id, fault.message)));
             format!("the override policy {title} fails: {}", fault.message)
         })?;
+        // Only now, so that an override can name a field below one of these.
+        let share = interpreter.replicas_pointer(&manifest).filter(|_| divides);
+        let holds_share = |pointer: &str| share.as_ref().is_some_and(|it| it.starts_with(pointer));
+        remove_unchanged(
+            &mut manifest,
+            template,
+            filled_in(template).filter(|it| !holds_share(it)),
+        );
         let overrides =
             applied.iter().map(|policy| policies::title(&policy.namespace, &policy.name)).collect();
         let pipeline =
@@ -121,6 +137,11 @@ impl Pass<'_> {
                 Some(filtered) => filtered,
                 None => self.filter(&manifest, &pipeline).await?,
             };
+        }
+        if manifest["sops"].get("mac").is_some() {
+            return Err("it is encrypted with SOPS; add an outbound filter that decrypts it and \
+                        removes `sops`, or list its file in .moorlineignore"
+                .into());
         }
         let metadata = &mut manifest["metadata"];
         if let Some(part) = ["labels", "annotations"]

@@ -13,7 +13,7 @@ use crate::hub::WriteError;
 use crate::json_text::JsonText;
 use crate::propagate::binding::{Binding, MemberStatus};
 use crate::propagate::members::Standing;
-use crate::propagate::work::Work;
+use crate::propagate::work::{ManifestStatus, Work};
 use crate::text::{printable, some_of};
 
 pub const SCHEDULED: &str = "Scheduled";
@@ -95,6 +95,25 @@ impl Pass<'_> {
             }
         };
         renderings.iter().map(describe).collect()
+    }
+
+    /// No applier runs for a member that is down, so its Works would go on showing their last health.
+    pub(super) async fn note_unreachable(&mut self) {
+        for (member, work) in &mut self.works {
+            let standing = self.snapshot.members.get(member).map(|peer| &peer.standing);
+            let is_known = |reported: &ManifestStatus| reported.health != Health::Unknown;
+            if !matches!(standing, Some(Standing::Down(_) | Standing::Unknown(_)))
+                || !work.status.manifest_statuses.iter().any(is_known)
+            {
+                continue;
+            }
+            let mut unknown = Work::clone(work);
+            unknown.status.manifest_statuses.iter_mut().for_each(|it| it.health = Health::Unknown);
+            match self.binder.books.works.update_status(unknown).await {
+                Ok(written) => *work = written,
+                Err(_) => self.outcome.has_failed = true,
+            }
+        }
     }
 
     pub(super) fn template_status(

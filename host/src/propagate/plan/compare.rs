@@ -73,6 +73,9 @@ impl Comparer<'_> {
         }
         let objects = Objects { client: self.client, info };
         let live = objects.get(&id).await.map_err(|refusal| refusal.message)?;
+        if live.is_none() && work.job_end().is_some() {
+            return Ok(None);
+        }
         let interpreter = self.snapshot.interpreter(&id);
         if let (Some(live), Some(last)) = (&live, &work.status.last_applied)
             && Live::of(live, &interpreter).is_in_line(work, last)
@@ -87,7 +90,7 @@ impl Comparer<'_> {
             // A dry run needs no guard against a controller's writes, and would fail on them.
             body["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
         }
-        match (objects.apply(&id, &body, true).await, &live) {
+        match (objects.write(&id, &body, live.as_ref(), true).await, &live) {
             (Ok(_), None) => creation(None),
             (Err(refusal), None) if refusal.code == Some(404) => {
                 creation(Some("the member cannot check it until what it needs is there"))
@@ -98,7 +101,13 @@ impl Comparer<'_> {
                 let update = self.change(intent, Action::Update, Some(live), Some(&after), None);
                 Ok(Some(update).filter(|update| !update.diff.is_empty()))
             }
-            (Err(refusal), _) => Err(concealed(&refusal.message, work, &manifest, live.as_ref())),
+            (Err(refusal), None) => Err(concealed(&refusal.message, work, &manifest, None)),
+            (Err(refusal), Some(live)) => {
+                let checked = objects.check_replacement(work, &manifest, live, &refusal).await;
+                checked.map_err(|fault| fault.message)?;
+                let remark = Some("it is deleted, and created anew");
+                Ok(Some(self.change(intent, Action::Replace, None, Some(&manifest), remark)))
+            }
         }
     }
 

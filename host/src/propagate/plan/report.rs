@@ -35,6 +35,7 @@ pub struct Change {
 pub enum Action {
     Create,
     Update,
+    Replace,
     Delete,
     /// It is withdrawn, but stays, without the hub's label.
     Disown,
@@ -84,6 +85,7 @@ impl Action {
         match self {
             Self::Create => "create",
             Self::Update => "update",
+            Self::Replace => "replace",
             Self::Delete => "delete",
             Self::Disown => "disown",
             Self::Keep => "keep",
@@ -111,7 +113,8 @@ impl Plan {
 
     fn summary(&self) -> String {
         let count = |action| self.changes.iter().filter(|change| change.action == action).count();
-        let actions = [Action::Create, Action::Update, Action::Delete, Action::Disown];
+        let actions =
+            [Action::Create, Action::Update, Action::Replace, Action::Delete, Action::Disown];
         let parts = actions.map(|action| (count(action), format!("to {}", action.verb())));
         let held = self.changes.iter().filter(|change| change.held.is_some()).count();
         let errors = if self.errors.len() == 1 { "error" } else { "errors" };

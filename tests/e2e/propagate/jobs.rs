@@ -1,0 +1,88 @@
+//! A Job runs once for each version.
+
+use anyhow::Result;
+use moorline_tests::Cluster;
+use serde_json::json;
+
+use super::rig::Rig;
+use super::samples::{IMAGE, config_map, finish_job, only_in, policy};
+
+fn job(tag: u8, more: &str) -> String {
+    let pod =
+        format!("{{spec: {{restartPolicy: Never, containers: [{{name: a, image: 'a:{tag}'}}]}}}}");
+    format!(
+        "---\n{{apiVersion: batch/v1, kind: Job, metadata: {{name: once}}, spec: {{template: {pod}, {more}}}}}\n"
+    )
+}
+
+/// What the host had to do in the member before, it has done once this arrives.
+fn flush(rig: &Rig, member: &Cluster, version: usize) -> Result<()> {
+    rig.apply(&config_map("marker", version))?;
+    rig.wait(member.api(), "ConfigMap marker", "/data/version", version.to_string())?;
+    rig.wait_settled(3)
+}
+
+#[test]
+fn a_finished_job_is_not_started_again_until_there_is_a_new_version() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    let ttl = "ttlSecondsAfterFinished: 0";
+    rig.apply(&(policy("ConfigMap Job", &only_in("east")) + &job(1, ttl)))?;
+    rig.start()?;
+    rig.wait(rig.east.api(), "Job once", "/spec/ttlSecondsAfterFinished", 0)?;
+    finish_job(&rig, rig.east, "once")?;
+    rig.east.kubectl()?.run(&["delete", "job", "once", "--namespace", &rig.namespace])?;
+    flush(&rig, rig.east, 1)?;
+    rig.host_mut().restart()?;
+    rig.apply(&job(1, "ttlSecondsAfterFinished: 60"))?;
+    flush(&rig, rig.east, 2)?;
+    rig.apply(&policy("ConfigMap Job", &only_in("west")))?;
+    flush(&rig, rig.west, 3)?;
+    assert!(!rig.has(rig.east.api(), "Job once")? && !rig.has(rig.west.api(), "Job once")?);
+
+    rig.apply(&job(2, ttl))?;
+    rig.wait(rig.west.api(), "Job once", IMAGE, "a:2").map(drop)
+}
+
+#[test]
+fn a_new_version_replaces_a_job_only_once_that_has_finished() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    rig.apply(&(policy("Job", &only_in("east")) + &job(1, "")))?;
+    rig.start()?;
+    rig.wait_settled(2)?;
+    rig.apply(&job(2, ""))?;
+    rig.wait_status(&["spec.template is immutable", "once it has finished"])?;
+    assert_eq!(rig.deletes()?, [""; 0]);
+    finish_job(&rig, rig.east, "once")?;
+    rig.wait(rig.east.api(), "Job once", IMAGE, "a:2").map(drop)
+}
+
+#[test]
+fn a_divided_job_keeps_its_completions_through_an_edit() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    let divided = policy("Job", "placement: {replicaScheduling: {}}");
+    rig.apply(&(divided + &job(1, "completions: 9, parallelism: 3")))?;
+    rig.start()?;
+    rig.wait_settled(2)?;
+    let shares = || {
+        let jobs = rig.wait_in_both("Job once", "/kind", "Job")?;
+        anyhow::Ok(json!(jobs.map(|job| job["spec"]["completions"].clone())))
+    };
+    let before = shares()?;
+    assert!(before == json!([3, 6]) || before == json!([6, 3]), "{before}");
+    rig.apply(&job(1, "completions: 9, parallelism: 2"))?;
+    rig.wait_in_both("Job once", "/spec/parallelism", 1)?;
+    rig.wait_settled(2)?;
+    assert_eq!(shares()?, before);
+    Ok(())
+}
+
+#[test]
+fn an_indexed_job_is_not_divided() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    let divided = policy("Job", "placement: {replicaScheduling: {}}");
+    rig.apply(&(divided + &job(1, "completionMode: Indexed, completions: 10, parallelism: 4")))?;
+    rig.start()?;
+    rig.wait_status(&["once", "an Indexed Job cannot be divided"])?;
+    assert_eq!(rig.writes(rig.east)?, [""; 0]);
+    Ok(())
+}

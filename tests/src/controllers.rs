@@ -1,0 +1,14 @@
+//! Writes the status that a member's controllers would, since the lab runs none.
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::Api;
+
+pub fn finish_job(api: &Api, path: &str) -> Result<()> {
+    let time = "2030-01-01T00:00:00Z";
+    let conditions = ["SuccessCriteriaMet", "Complete"]
+        .map(|name| json!({"type": name, "status": "True", "lastTransitionTime": time}));
+    let status = json!({"startTime": time, "completionTime": time, "succeeded": 1, "conditions": conditions});
+    api.patch(&format!("{path}/status"), &json!({"status": status})).map(drop)
+}
