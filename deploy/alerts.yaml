@@ -72,6 +72,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} templates are held or have failed; `moorline status` says why."
+      - alert: MoorlineBindingsUnhealthy
+        expr: moorline_bindings_applied - moorline_bindings_healthy > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} templates are applied, but not known to be healthy; `moorline status` says where."
       - alert: MoorlinePropagationProblems
         expr: moorline_propagation_problems > 0
         for: 10m

@@ -18,6 +18,14 @@ config: {}
 bareHub: false
 propagate: false
 
+gitSync:
+  repo: ""
+  ref: HEAD
+  path: ""
+  period: 30s
+  secret: ""
+  image: registry.k8s.io/git-sync/git-sync:v4.4.2
+
 plugins:
   configMap: ""
   volume: {}

@@ -698,7 +698,7 @@ spec:
           status:
             properties:
               conditions:
-                description: Valid.
+                description: Valid, and for a Bundle also the conditions of its binding.
                 items:
                   properties:
                     lastTransitionTime:

@@ -28,6 +28,10 @@ spec:
       name: FullyApplied
       priority: 0
       type: string
+    - jsonPath: .status.conditions[?(@.type == 'Healthy')].status
+      name: Healthy
+      priority: 0
+      type: string
     - jsonPath: .status.conditions[?(@.status == 'False')].message
       name: Waiting
       priority: 1
@@ -637,7 +641,7 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: Scheduled, Synced and FullyApplied.
+                description: Scheduled, Synced, FullyApplied and Healthy.
                 items:
                   properties:
                     lastTransitionTime:

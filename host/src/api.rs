@@ -66,6 +66,7 @@ use crate::identity::Identity;
 use crate::membership::Commands;
 use crate::metrics::Metrics;
 use crate::own::OwnObjects;
+use crate::propagate::explain::Explainer;
 use crate::storage::Storage;
 
 /// What the API reads from.
@@ -76,6 +77,7 @@ pub struct Services {
     pub own: OwnObjects,
     pub identity: Arc<Identity>,
     pub commands: Commands,
+    pub explainer: Explainer,
     pub hub: Option<Hub>,
 }
 
@@ -92,6 +94,7 @@ struct State {
     fleet: Fleet,
     own: OwnObjects,
     commands: Commands,
+    explainer: Explainer,
     metrics: Metrics,
     signing_key: ring::hmac::Key,
     authenticator: Authenticator,
@@ -107,7 +110,7 @@ struct State {
 impl Server {
     /// Checks the API's settings and reads the files that they name.
     pub fn new(listener: TcpListener, services: Services, config: &Config) -> Result<Self> {
-        let Services { storage, feed, fleet, own, identity, commands, hub } = services;
+        let Services { storage, feed, fleet, own, identity, commands, explainer, hub } = services;
         let Settings { access, collections, forwarding, limits, aggregated, .. } = &config.api;
         let delegation = aggregated.then(|| Delegation::new(hub.as_ref())).transpose()?;
         limits.check()?;
@@ -121,6 +124,7 @@ impl Server {
             fleet,
             own,
             commands,
+            explainer,
             signing_key: identity.signing_key(),
             authenticator: Authenticator::new(
                 identity.token(),

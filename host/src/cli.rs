@@ -3,6 +3,7 @@
 mod backup;
 pub mod client;
 mod crds;
+mod explain;
 mod logging;
 pub mod output;
 mod plan;
@@ -14,6 +15,7 @@ mod run;
 mod search;
 mod status;
 mod teardown;
+mod wait;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -49,6 +51,10 @@ enum Command {
     Search(Box<search::Args>),
     /// Show what propagation would change in which member, and write nothing
     Plan(Box<plan::Args>),
+    /// Show why a template or Bundle is where it is, and what it waits for
+    Explain(explain::Args),
+    /// Return once a Bundle, or a commit, is healthy in every member
+    Wait(wait::Args),
     /// Let the removals go ahead that the host has held back
     Confirm(removal::ConfirmArgs),
     /// Empty and remove namespaces in many clusters, with no running host
@@ -116,6 +122,8 @@ fn execute(command: Command) -> Result<ExitCode> {
         match command {
             Command::Run(flags) => run::run(flags).await,
             Command::Plan(args) => plan::run(*args).await,
+            Command::Explain(args) => explain::run(args).await,
+            Command::Wait(args) => wait::run(args).await,
             Command::Confirm(args) => removal::confirm(args).await,
             Command::Teardown(args) => teardown::run(args).await,
             Command::Purge(args) => removal::purge(args).await,

@@ -64,6 +64,7 @@ struct File {
     plugin_config: BTreeMap<String, Spec>,
     tuning: Tuning,
     propagation: propagate::Settings,
+    rendering: hub::render::Settings,
     teardown: teardown::Order,
     access: api::settings::Access,
     collections: Vec<api::settings::Collection>,
@@ -148,6 +149,7 @@ pub struct Config {
     pub base: PathBuf,
     pub tuning: Tuning,
     pub propagation: propagate::Settings,
+    pub rendering: hub::render::Settings,
     pub teardown: teardown::Order,
     pub api: api::Settings,
 }
@@ -237,6 +239,7 @@ impl Config {
             base,
             tuning: file.tuning,
             propagation: file.propagation,
+            rendering: file.rendering,
             teardown: file.teardown,
             api: api::Settings {
                 access: file.access,

@@ -1,5 +1,6 @@
 //! The CustomResourceDefinitions of a hub, made from the types that read and write their objects.
 
+use moorline_rules::bundle::BundleSpec;
 use moorline_rules::empty_lists::NARROWING_FIELDS;
 use moorline_rules::overrides::OverrideSpec;
 use moorline_rules::policy::PropagationSpec;
@@ -25,6 +26,12 @@ pub fn all() -> Vec<Value> {
         let status = schema::<policies::PolicyStatus>();
         define(&info, description, keeping_empty_lists(spec), Some(status))
     });
+    let bundle = define(
+        &policies::bundles(),
+        "An application, whose objects are placed and rolled out as one unit.",
+        keeping_empty_lists(schema::<BundleSpec>()),
+        Some(schema::<policies::PolicyStatus>()),
+    );
     let bindings = [true, false].map(|namespaced| {
         define(
             &binding::info(namespaced),
@@ -65,7 +72,7 @@ pub fn all() -> Vec<Value> {
             Some(schema::<LifecycleStatus>()),
         ),
     ];
-    of_members.into_iter().chain(policies).chain(bindings).chain([work]).collect()
+    of_members.into_iter().chain(policies).chain([bundle]).chain(bindings).chain([work]).collect()
 }
 
 /// The API server drops a null unless the field is nullable, and a list that was emptied would then mean "all".

@@ -34,6 +34,16 @@ pub fn values(object: &Value) -> Vec<Value> {
     edits.into_iter().flat_map(value).collect()
 }
 
+/// The strings that stand under the names of credentials, as in a chart's values.
+pub fn named_values(value: &Value) -> Vec<String> {
+    let items = value.as_array().into_iter().flatten().flat_map(named_values);
+    let fields = value.as_object().into_iter().flatten().flat_map(|(key, inner)| match inner {
+        Value::String(text) if Names::default().is_credential(key) => vec![text.clone()],
+        _ => named_values(inner),
+    });
+    items.chain(fields).collect()
+}
+
 fn find(object: &Value) -> (Vec<u8>, Vec<Edit>) {
     let text = object.to_string().into_bytes();
     let mut edits = LITERALS.anywhere(&text);

@@ -17,6 +17,7 @@ pub const DATABASES: &str = "sql";
 pub const IDENTITY: &str = "identity.json";
 pub const HUB: &str = "hub.json";
 pub const RECORDS: &str = "records";
+pub const RENDERED: &str = "rendered";
 pub const PENDING: &str = "pending";
 /// It is not backed up: its absence tells propagation that the members may be ahead of its records.
 pub const PROPAGATION: &str = "propagation";
@@ -24,8 +25,8 @@ const ROSTER: &str = "members.json";
 const LAST_GOOD: &str = "last-good";
 
 /// What a backup holds. The rest is made anew at each start.
-pub const LASTING: [&str; 8] =
-    [DATABASES, STATE, IDENTITY, HUB, RECORDS, PENDING, ROSTER, LAST_GOOD];
+pub const LASTING: [&str; 9] =
+    [DATABASES, STATE, IDENTITY, HUB, RECORDS, RENDERED, PENDING, ROSTER, LAST_GOOD];
 
 /// The format of the folder's layout and of each JSON file in it.
 const FORMAT: u32 = 1;
@@ -99,6 +100,16 @@ impl DataDir {
     /// The bindings and Works of a folder hub.
     pub fn records(&self) -> PathBuf {
         self.root.join(RECORDS)
+    }
+
+    /// The last renders of a folder hub's charts, and the scopes of its kinds.
+    pub fn rendered(&self) -> PathBuf {
+        self.root.join(RENDERED)
+    }
+
+    /// For files that are needed only while a program runs.
+    pub fn scratch(&self) -> PathBuf {
+        self.root.join("scratch")
     }
 
     /// The members, plugins and objects of a folder hub whose removal waits.

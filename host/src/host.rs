@@ -62,6 +62,7 @@ impl Host {
             import::spec::lifecycles(),
         ];
         known.extend(propagate::policies::infos());
+        known.push(propagate::policies::bundles());
         let approvals = Approvals::default();
         background.spawn(approvals.publish(own.clone()));
         let hub = Hub::open(&config, &data_dir, &identity, &own, known, !config.propagate).await?;
@@ -91,6 +92,7 @@ impl Host {
             Some(_) => StateStore::Shared(storage.clone()),
             None => StateStore::Folder(folder),
         };
+        let explainer = propagate::explain::Explainer::default();
         let propagation = hub.clone().filter(|_| config.propagate).map(|hub| propagate::Services {
             hub,
             fleet: fleet.clone(),
@@ -101,6 +103,7 @@ impl Host {
             store: store(data_dir.propagation()),
             vault: Vault::new(&identity.signing_key()),
             setup: Arc::new(propagate::Setup::new(&config, fixed.keys())),
+            explainer: explainer.clone(),
         });
         let for_members = membership::Services {
             hub: hub.clone(),
@@ -130,6 +133,7 @@ impl Host {
             own: own.clone(),
             identity: identity.clone(),
             commands,
+            explainer,
             hub: hub.clone(),
         };
         let server = api::Server::new(listener, served, &config)?;

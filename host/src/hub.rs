@@ -16,6 +16,7 @@ mod folder;
 mod follow;
 mod overlay;
 pub mod records;
+pub mod render;
 pub mod status;
 mod view;
 mod write;
@@ -42,6 +43,7 @@ pub use self::view::{
 use crate::config::Config;
 use crate::data_dir::DataDir;
 use crate::deletion_guard::{Approvals, DeletionGuard, Limits};
+use crate::discovery::Catalog;
 use crate::identity::Identity;
 use crate::member::Connection;
 use crate::own::OwnObjects;
@@ -49,6 +51,9 @@ use crate::resource::{ResourceInfo, ResourceType};
 use crate::state_store::StateStore;
 use crate::teardown;
 use crate::vault::Vault;
+
+/// What each member serves; none for one that cannot be reached.
+pub type Catalogs = BTreeMap<String, Option<Arc<Catalog>>>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
@@ -82,6 +87,8 @@ pub struct Report {
     pub absent: Arc<BTreeMap<Id, String>>,
     /// Where the folder is a checkout, the commit that the views are of.
     pub commit: Option<String>,
+    /// What a folder passes over, and the operator may not expect it to.
+    pub notes: Vec<String>,
 }
 
 /// Whether a folder's views show its files as they are. A cluster is always current.
@@ -162,6 +169,11 @@ impl Hub {
                     guard: DeletionGuard::open(store, "folder", Limits::default()).await?,
                     settle: config.tuning.settle,
                     takes_parts,
+                    runner: render::Runner {
+                        settings: config.rendering,
+                        scratch: data_dir.scratch(),
+                    },
+                    rendered: data_dir.rendered(),
                 };
                 Kind::Folder(Folder::open(&path, &data_dir.hub(), setting).await?)
             }
@@ -211,6 +223,21 @@ impl Hub {
         match &self.kind {
             Kind::Cluster(cluster) => Some(cluster.connection.clone()),
             Kind::Folder(_) => None,
+        }
+    }
+
+    /// A folder renders its charts for these members, and learns from them which kinds have namespaces.
+    pub fn note_members(&self, catalogs: impl FnOnce() -> Catalogs) {
+        if let Kind::Folder(folder) = &self.kind {
+            folder.note_members(catalogs());
+        }
+    }
+
+    /// All that a folder's files give. A cluster is not listed whole, and gives none.
+    pub fn declared(&self) -> Vec<Id> {
+        match &self.kind {
+            Kind::Cluster(_) => Vec::new(),
+            Kind::Folder(folder) => folder.ids(),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use moorline_sdk::json::Json;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -14,6 +15,15 @@ pub struct JsonText(Arc<RawValue>);
 impl JsonText {
     pub fn of(value: &Value) -> Self {
         Self(serde_json::value::to_raw_value(value).expect("a value is JSON").into())
+    }
+
+    pub fn as_json(&self) -> Json<'_> {
+        Json::new(self.0.get().as_bytes())
+    }
+
+    /// Whether one is a clone of the other.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     pub fn size(&self) -> usize {

@@ -337,6 +337,21 @@ impl Scrape {
             each(|status| status.fully_applied),
         );
         self.gauge(
+            "bindings_healthy",
+            "Those that are also healthy there",
+            each(|status| status.healthy),
+        );
+        self.gauge(
+            "bundles_unhealthy",
+            "Bundles that are not healthy in all their members",
+            each(|status| status.bundles.values().flatten().count()),
+        );
+        self.gauge(
+            "objects_undelivered",
+            "A folder's objects that nothing delivers",
+            each(|status| status.undelivered),
+        );
+        self.gauge(
             "bindings_waiting",
             "Templates that are held or have failed",
             each(|status| status.waiting),

@@ -23,6 +23,7 @@ mod board;
 mod books;
 mod capacity;
 mod control;
+pub mod explain;
 mod inventory;
 mod members;
 mod names;
@@ -32,6 +33,7 @@ mod publisher;
 mod queue;
 mod reader;
 mod report;
+mod rollout;
 mod sealing;
 mod sessions;
 mod settings;
@@ -41,6 +43,7 @@ mod slips;
 mod snapshot;
 pub mod status;
 mod template_status;
+mod undelivered;
 mod unsupported;
 mod unverified;
 pub mod work;
@@ -98,6 +101,7 @@ pub struct Services {
     pub store: StateStore,
     pub vault: Vault,
     pub setup: Arc<Setup>,
+    pub explainer: explain::Explainer,
 }
 
 /// What the configuration says about propagation.
@@ -181,7 +185,8 @@ pub async fn run(services: Services, stop: CancellationToken) {
                 .await
                 .ok()
                 .and_then(|report| report.identity.clone());
-            match start(&services, identity.clone().unwrap_or_default()).await {
+            let started = start(&services, identity.clone().unwrap_or_default()).await;
+            match started.inspect(|shared| services.explainer.attach(shared)) {
                 Ok(shared) => tokio::select! {
                     () = control::run(shared, &services) => {}
                     () = async { report.wait_for(|report| report.identity != identity).await.ok(); } => {}

@@ -21,6 +21,7 @@ macro_rules! on_both_hubs {
 
 mod authorship;
 mod bad_input;
+mod bundles;
 mod contested;
 mod drift;
 mod faults;
@@ -32,6 +33,7 @@ mod leaks;
 mod moves;
 mod pipeline;
 mod recovery;
+mod rendering;
 mod rig;
 mod samples;
 mod slips;

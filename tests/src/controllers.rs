@@ -12,3 +12,12 @@ pub fn finish_job(api: &Api, path: &str) -> Result<()> {
     let status = json!({"startTime": time, "completionTime": time, "succeeded": 1, "conditions": conditions});
     api.patch(&format!("{path}/status"), &json!({"status": status})).map(drop)
 }
+
+pub fn finish_all_jobs(api: &Api) -> Result<()> {
+    let jobs = api.items("/apis/batch/v1/jobs")?;
+    jobs.iter().filter(|job| job["status"]["completionTime"].is_null()).try_for_each(|job| {
+        let [namespace, name] =
+            ["namespace", "name"].map(|key| job["metadata"][key].as_str().unwrap_or_default());
+        finish_job(api, &format!("/apis/batch/v1/namespaces/{namespace}/jobs/{name}"))
+    })
+}

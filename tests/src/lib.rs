@@ -21,6 +21,7 @@ mod api;
 mod audit;
 mod author;
 mod cluster;
+pub mod comparison;
 pub mod content;
 pub mod controllers;
 mod etcd;

@@ -5,6 +5,7 @@
 
 mod releases;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -70,6 +71,18 @@ pub fn program(name: &str, package: &str) -> Result<PathBuf> {
         .conda(&[package])
         .with_context(|| format!("{name} is not on PATH, and installing it failed"))?;
     find(name, &[dir]).with_context(|| format!("the package {package} has no program {name}"))
+}
+
+/// A `PATH` on which these programs come first.
+pub fn path_with(programs: &[PathBuf]) -> Result<OsString> {
+    let own = env::var_os("PATH").unwrap_or_default();
+    let folders = programs.iter().filter_map(|program| program.parent()).map(PathBuf::from);
+    Ok(env::join_paths(folders.chain(env::split_paths(&own)))?)
+}
+
+/// A `PATH` with kubectl and Helm, for a host that renders.
+pub fn rendering_path() -> Result<OsString> {
+    path_with(&[kubernetes()?.kubectl, program("helm", "kubernetes-helm")?])
 }
 
 /// The folder of PostgreSQL's programs: the first usable one from PATH or Debian's layout, else conda-forge's.

@@ -62,3 +62,33 @@ true
 {{- toYaml .Values.plugins.volume -}}
 {{- end -}}
 {{- end -}}
+
+{{/* A git-sync container, less its name. */}}
+{{- define "moorline.gitSync" -}}
+{{- if or .Values.bareHub (gt (int .Values.replicas) 1) -}}
+{{- fail "gitSync.repo makes a folder the hub, which excludes bareHub and more than one replica; remove one" -}}
+{{- end -}}
+{{- $sync := .Values.gitSync -}}
+image: {{ quote $sync.image }}
+env:
+  - {name: GITSYNC_REPO, value: {{ quote $sync.repo }}}
+  - {name: GITSYNC_REF, value: {{ quote $sync.ref }}}
+  - {name: GITSYNC_PERIOD, value: {{ quote $sync.period }}}
+  - {name: GITSYNC_ROOT, value: /git}
+  - {name: GITSYNC_LINK, value: current}
+  # While the repository cannot be reached, the host goes on with what it has.
+  - {name: GITSYNC_MAX_FAILURES, value: "-1"}
+  # The host may still be reading the tree before the present one.
+  - {name: GITSYNC_STALE_WORKTREE_TIMEOUT, value: 5m}
+{{- with $sync.secret }}
+envFrom:
+  - secretRef: {name: {{ quote . }}}
+{{- end }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+volumeMounts:
+  - {name: git, mountPath: /git}
+  - {name: git-scratch, mountPath: /tmp}
+{{- end -}}

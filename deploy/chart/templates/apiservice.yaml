@@ -19,7 +19,7 @@ metadata:
 type: kubernetes.io/tls
 data: {{- toYaml $data | nindent 2 }}
 {{- end }}
-{{- if .Values.apiService.enabled }}
+{{- if and .Values.apiService.enabled (not .Values.gitSync.repo) }}
 {{- if not (or $authority .Values.apiService.annotations) }}
 {{- fail "the hub could not verify tls.existingSecret; set tls.caBundle, or apiService.annotations that have one injected" }}
 {{- end }}

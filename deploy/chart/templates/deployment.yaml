@@ -3,6 +3,7 @@
 {{- $plugins := include "moorline.pluginVolume" . }}
 {{- $shared := include "moorline.shared" . }}
 {{- $postgres := .Values.postgres }}
+{{- $repository := .Values.gitSync.repo }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -52,14 +53,24 @@ spec:
           labelSelector:
             matchLabels: {{- include "moorline.selector" . | nindent 14 }}
       {{- end }}
+      {{- if $repository }}
+      initContainers:
+        - name: git-clone
+          args: [--one-time]
+          {{- include "moorline.gitSync" . | nindent 10 }}
+      {{- end }}
       containers:
         - name: moorline
           image: {{ include "moorline.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
+            {{- if $repository }}
+            - {{ printf "--manifests=%s" (clean (printf "/git/current/%s" .Values.gitSync.path)) | quote }}
+            {{- else }}
             - --hub=in-cluster
             - --aggregated
+            {{- end }}
             - --listen=0.0.0.0:{{ .Values.port }}
             - --data-dir=/data
             - --tls-cert-file=/etc/moorline/tls/tls.crt
@@ -135,10 +146,21 @@ spec:
             {{- if $postgres.caSecret }}
             - {name: postgres, mountPath: /etc/moorline/postgres, readOnly: true}
             {{- end }}
+            {{- if $repository }}
+            - {name: git, mountPath: /git, readOnly: true}
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+        {{- if $repository }}
+        - name: git-sync
+          {{- include "moorline.gitSync" . | nindent 10 }}
+        {{- end }}
       volumes:
+        {{- if $repository }}
+        - {name: git, emptyDir: {}}
+        - {name: git-scratch, emptyDir: {}}
+        {{- end }}
         - name: data
           {{- if and .Values.persistence.enabled (not $shared) }}
           persistentVolumeClaim: {claimName: {{ .Values.persistence.existingClaim | default $name | quote }}}

@@ -10,6 +10,8 @@ metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "moorline.labels" . | nindent 4 }}
+{{- /* With a folder as its hub, the host needs nothing of this cluster. */}}
+{{- if not .Values.gitSync.repo }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -58,7 +60,8 @@ rules:
   # Policies and templates are read, and get a status.
   {{- $policies := dict "apiGroups" (list "policy.karmada.io") "resources" (list
     "propagationpolicies" "clusterpropagationpolicies" "overridepolicies" "clusteroverridepolicies") }}
-  {{- range prepend .Values.rbac.templates $policies }}
+  {{- $bundles := dict "apiGroups" (list "moorline.io") "resources" (list "bundles") }}
+  {{- range concat (list $policies $bundles) .Values.rbac.templates }}
   - apiGroups: {{ toJson .apiGroups }}
     resources: {{ toJson .resources }}
     verbs: [get, list, watch]
@@ -151,4 +154,5 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-{{ .purpose }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}
 {{- end }}

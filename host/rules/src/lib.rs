@@ -10,6 +10,7 @@ pub mod bundle;
 pub mod capacity;
 pub mod empty_lists;
 pub mod fields;
+pub mod json;
 pub mod kinds;
 pub mod member;
 pub mod overrides;
@@ -19,7 +20,6 @@ pub mod schedule;
 pub mod selector;
 pub mod typos;
 
-mod json;
 mod quantity;
 mod shape;
 mod webster;

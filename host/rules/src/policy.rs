@@ -231,16 +231,20 @@ pub fn choose<'a>(
 
 /// Whether a policy may select such an object at all.
 pub fn is_template(group: &str, kind: &str, namespace: &str, name: &str) -> bool {
-    let is_own = ["karmada.io", "clusterpedia.io", "moorline.io"].iter().any(|own| {
-        group.strip_suffix(own).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
-    });
     match (group, kind) {
-        _ if is_own || is_reserved(namespace) => false,
+        _ if is_own_group(group) || is_reserved(namespace) => false,
         ("" | "events.k8s.io", "Event") | ("coordination.k8s.io", _) => false,
         ("", "Namespace") => !is_reserved(name) && !is_system_namespace(name),
         ("", "ConfigMap") => name != "kube-root-ca.crt",
         _ => true,
     }
+}
+
+/// Its objects tell the hub what to do.
+pub fn is_own_group(group: &str) -> bool {
+    ["karmada.io", "clusterpedia.io", "moorline.io"].iter().any(|own| {
+        group.strip_suffix(own).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+    })
 }
 
 fn is_reserved(namespace: &str) -> bool {

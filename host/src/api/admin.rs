@@ -1,5 +1,5 @@
-//! What is for those who run the host: `POST /admin/confirm/ID`, `POST /admin/purge/NAME`, `GET /metrics`, and deleting a
-//! folder hub's bindings and Works.
+//! What is for those who run the host: `POST /admin/confirm/ID`, `POST /admin/purge/NAME`, `POST /admin/explain`,
+//! `GET /metrics`, and deleting a folder hub's bindings and Works.
 
 use http::{Method, StatusCode};
 use http_body_util::{BodyExt, Limited};
@@ -13,12 +13,14 @@ use super::reply::{self, Response};
 use super::route::Target;
 use crate::hub::WriteError;
 use crate::membership::Command;
+use crate::propagate::explain;
 
 const LARGEST_OPTIONS: usize = 4 << 10;
 
-pub async fn answer(call: &Call, words: &[String]) -> Result<Response, ApiError> {
+pub async fn answer(call: &Call, words: &[String], body: Incoming) -> Result<Response, ApiError> {
     require_administrator(call)?;
     let command = match words {
+        [verb] if verb == "explain" => return explain(call, body).await,
         [verb, id] if verb == "confirm" => Command::Confirm(id.clone()),
         [verb, member] if verb == "purge" => Command::Purge(member.clone()),
         _ => return Err(ApiError::no_such_path()),
@@ -33,6 +35,17 @@ pub async fn answer(call: &Call, words: &[String]) -> Result<Response, ApiError>
         .await
         .map_err(|why| ApiError::new(StatusCode::CONFLICT, "Conflict", why))?;
     Ok(reply::whole("application/json", json!({"begun": begun}).to_string()))
+}
+
+async fn explain(call: &Call, body: Incoming) -> Result<Response, ApiError> {
+    let body = Limited::new(body, LARGEST_OPTIONS).collect().await.ok();
+    let query = body.and_then(|body| serde_json::from_slice(&body.to_bytes()).ok());
+    let query = query.ok_or_else(|| ApiError::bad_request("send a `kind` and a `name` as JSON"))?;
+    let lines = call.state.explainer.explain(&query).map_err(|error| match error {
+        explain::Error::NotRunning => ApiError::unavailable(error.to_string()),
+        _ => ApiError::new(StatusCode::NOT_FOUND, "NotFound", error.to_string()),
+    })?;
+    Ok(reply::whole("application/json", json!(lines).to_string()))
 }
 
 /// None if objects of this type cannot be deleted.

@@ -115,7 +115,7 @@ async fn admit(
         }
     }
     if let Route::Admin(words) = &route {
-        return admin::answer(&call, words).await;
+        return admin::answer(&call, words, body).await;
     }
     if let Route::Within(View::Own, Endpoint::Objects(target)) = &route
         && call.head.method == Method::DELETE

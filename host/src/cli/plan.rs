@@ -12,7 +12,8 @@ use crate::propagate::plan;
 const HAS_CHANGES: u8 = 2;
 
 /// It takes all of `run`'s flags, so that a host's own command line will do, but only these matter.
-const IN_HELP: [&str; 9] = [
+const IN_HELP: [&str; 10] = [
+    "summary",
     "filename",
     "output",
     "kubeconfig",
@@ -38,6 +39,10 @@ pub struct Args {
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
 
+    /// Name each change, and leave out its diff
+    #[arg(long)]
+    summary: bool,
+
     #[command(flatten)]
     flags: Flags,
 }
@@ -50,6 +55,7 @@ enum Format {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let plan = plan::make(&Config::load(args.flags)?, &args.filename).await?;
+    let plan = if args.summary { plan.without_diffs() } else { plan };
     let printed = match args.output {
         Format::Text => output::line(&plan),
         Format::Json => output::line(escaped(&serde_json::to_string_pretty(&plan)?)),

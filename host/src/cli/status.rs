@@ -105,14 +105,20 @@ async fn show_hosts(location: &Location) -> Result<Vec<String>> {
         .collect())
 }
 
-fn propagation(status: &propagate::status::Status) -> impl Iterator<Item = String> {
-    let propagate::status::Status { bindings, fully_applied, waiting, .. } = status;
-    let summary =
-        format!("{fully_applied} of {bindings} templates are fully applied, and {waiting} wait");
+pub(super) fn propagation(status: &propagate::status::Status) -> impl Iterator<Item = String> {
+    let propagate::status::Status { bindings, fully_applied, healthy, waiting, .. } = status;
+    let summary = format!(
+        "{fully_applied} of {bindings} templates are fully applied, and {waiting} wait; {healthy} are healthy"
+    );
+    let bundles = status.bundles.iter().map(|(name, problem)| match problem {
+        Some(problem) => format!("Bundle {name} is not healthy: {problem}"),
+        None => format!("Bundle {name} is healthy"),
+    });
     let snapshot = status.snapshot.iter().map(ToString::to_string);
     let next = status.next_snapshot.iter().filter(|line| !status.problems.contains(line));
-    let rest = next.chain(&status.problems).chain(&status.reasons).cloned();
-    let lines = snapshot.chain([summary]).chain(rest);
+    let rest = next.chain(&status.problems).chain(&status.reasons);
+    let rest = rest.chain(&status.unhealthy).chain(&status.notes).cloned();
+    let lines = snapshot.chain([summary]).chain(bundles).chain(rest);
     lines.map(|line| text::printable(&format!("propagation: {line}")))
 }
 

@@ -1,21 +1,27 @@
 //! A hub that is a tree of manifests.
 //!
-//! `tree` reads the files, `intake` decides when a reading becomes the objects in the `ledger`, `record` keeps those
+//! `tree` reads the files, `sources` builds and renders them, `intake` decides when a reading becomes the objects in the `ledger`, `record` keeps those
 //! across restarts, and `publish` serves them. This file ties them together.
 
+mod builds;
+mod charts;
 mod declarations;
 mod events;
 #[cfg(test)]
 pub mod in_memory;
 mod intake;
+mod layout;
 mod ledger;
 mod manifest;
 mod publish;
 mod record;
+mod scopes;
+mod sources;
 mod tree;
 mod typos;
 mod views;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +31,7 @@ use notify::RecursiveMode;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
+use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep_until};
 
 use self::events::Events;
@@ -32,16 +39,19 @@ use self::intake::{COPY_PAUSE, Intake};
 use self::ledger::Ledger;
 pub use self::ledger::new_uid;
 pub use self::manifest::Id;
+use self::manifest::Namespaces;
 use self::publish::Publisher;
 use self::record::Record;
-use self::tree::Tree;
+use self::sources::Sources;
 use self::views::Views;
 use super::records::Keeping;
+use super::render::Runner;
 use super::view::{Selector, Writer};
-use super::{Progress, Report, WriteError};
+use super::{Catalogs, Progress, Report, WriteError};
 use crate::deletion_guard::{self, Approvals, DeletionGuard, Scope};
 use crate::files::{Changes, Writers};
 use crate::resource::ResourceInfo;
+use crate::vault::Vault;
 
 /// Lets the events of one save share a reading.
 const DEBOUNCE: Duration = Duration::from_millis(30);
@@ -59,11 +69,16 @@ pub struct Setting {
     pub settle: Duration,
     /// Whether the readable files count while others are not.
     pub takes_parts: bool,
+    pub runner: Runner,
+    /// The folder for stored renders.
+    pub rendered: PathBuf,
 }
 
 pub struct Folder {
     root: PathBuf,
-    reader: tokio::sync::Mutex<(Tree, Changes)>,
+    reader: tokio::sync::Mutex<(Sources, Changes)>,
+    /// None until propagation has said which members there are.
+    catalogs: watch::Sender<Option<Arc<Catalogs>>>,
     state: Mutex<State>,
     report: watch::Sender<Report>,
     /// Locked before `state`.
@@ -79,6 +94,14 @@ struct State {
     publisher: Publisher,
     views: Views,
     events: Events,
+}
+
+impl State {
+    /// None unless the files have just been taken in.
+    fn bundles(&self) -> Option<BTreeSet<String>> {
+        let bundles = self.ledger.entries.keys().filter(|id| id.is_bundle());
+        (self.progress == Progress::Current).then(|| bundles.map(|id| id.name.clone()).collect())
+    }
 }
 
 impl Folder {
@@ -97,12 +120,20 @@ impl Folder {
         let mut intake =
             Intake::new(root.clone(), setting.settle, setting.takes_parts, ledger.is_some());
         setting.report.send_modify(|report| report.identity = Some(root.display().to_string()));
-        let mut tree = Tree::new(root.clone(), setting.namespace);
+        let vault = setting.keeping.vault.clone();
+        let mut tree = Sources::open(
+            root.clone(),
+            setting.namespace,
+            setting.runner,
+            &setting.rendered,
+            vault,
+        )?;
         let changes = Changes::new(Some(root.clone()), RecursiveMode::Recursive);
-        tree.scan(changes.writers()).await;
+        block_in_place(|| tree.scan(&changes.writers(), None));
         intake.note_change(false, Instant::now());
         let folder = Arc::new(Self {
             reader: (tree, changes.settling_in(DEBOUNCE)).into(),
+            catalogs: watch::Sender::new(None),
             state: Mutex::new(State {
                 ledger: ledger.unwrap_or_else(|| Ledger::new(root.clone())),
                 intake,
@@ -132,27 +163,54 @@ impl Folder {
         let (tree, changes) = &mut *self.reader.lock().await;
         let mut due = Some(Instant::now());
         let mut poll = None;
+        let mut catalogs = self.catalogs.subscribe();
+        catalogs.mark_changed();
         loop {
             let alarm = due.into_iter().chain(poll).min();
             tokio::select! {
                 () = changes.next() => {}
+                Ok(()) = catalogs.changed() => tokio::time::sleep(DEBOUNCE).await,
                 () = confirmed.notified() => due = Some(Instant::now()),
                 Some(()) = async { sleep_until(alarm?).await; Some(()) } => {}
             }
             // A reading shows that the tree was still only until that reading began.
             let began = Instant::now();
-            let has_changed = tree.scan(changes.writers()).await;
+            let members = catalogs.borrow_and_update().clone();
+            let has_changed = block_in_place(|| tree.scan(&changes.writers(), members));
             let has_transfer = changes.writers().take_transfer();
             if has_changed || (has_transfer && due.is_some()) {
                 self.state.lock().intake.note_change(has_transfer, Instant::now());
             }
-            let reading = tree.reading();
-            let is_busy = reading.operation.is_some() || !reading.open.is_empty();
+            let is_busy = tree.reading().is_busy();
             poll = is_busy.then(|| Instant::now() + BUSY_POLL.max(began.elapsed() * 10));
             if has_changed || due.is_some_and(|due| due <= began) {
                 due = self.step(tree, began);
+                let bundles = self.state.lock().bundles();
+                bundles.iter().for_each(|bundles| block_in_place(|| tree.keep_renders_of(bundles)));
             }
         }
+    }
+
+    pub fn note_members(&self, catalogs: Catalogs) {
+        let addresses = |all: &Catalogs| -> Vec<_> {
+            all.iter().map(|(name, it)| (name.clone(), it.as_ref().map(Arc::as_ptr))).collect()
+        };
+        if self.catalogs.borrow().as_deref().map(addresses) != Some(addresses(&catalogs)) {
+            self.catalogs.send_replace(Some(Arc::new(catalogs)));
+        }
+    }
+
+    pub async fn suppose_members(&self, catalogs: Catalogs) {
+        let (tree, changes) = &mut *self.reader.lock().await;
+        block_in_place(|| tree.scan(&changes.writers(), Some(Arc::new(catalogs))));
+        self.step_when_due(tree);
+    }
+
+    /// Of the objects that files give.
+    pub fn ids(&self) -> Vec<Id> {
+        let state = self.state.lock();
+        let entries = state.ledger.entries.iter();
+        entries.filter(|(_, entry)| entry.file.is_some()).map(|(id, _)| id.clone()).collect()
     }
 
     /// Returns the root that was on record.
@@ -174,12 +232,12 @@ impl Folder {
         self.step_when_due(&reader.0);
     }
 
-    fn step_when_due(&self, tree: &Tree) {
+    fn step_when_due(&self, tree: &Sources) {
         self.step(tree, Instant::now() + COPY_PAUSE).map(|due| self.step(tree, due));
     }
 
     /// Returns when it needs another.
-    fn step(&self, tree: &Tree, now: Instant) -> Option<Instant> {
+    fn step(&self, tree: &Sources, now: Instant) -> Option<Instant> {
         self.change(|State { ledger, intake, progress, .. }| {
             let digest = |object: &Value| self.digest(object);
             let (next, due) = intake.step(ledger, tree.reading(), &self.guard, digest, now);
@@ -206,6 +264,7 @@ impl Folder {
                 progress: state.progress.clone(),
                 absent: state.intake.absent.clone(),
                 commit: state.intake.commit.clone(),
+                notes: state.intake.notes.clone(),
                 ..report.clone()
             };
             std::mem::replace(report, next) != *report
@@ -214,7 +273,7 @@ impl Folder {
         let mut problems = state.progress.problems().to_vec();
         drop(guard);
         if let Some(unsaved) = unsaved
-            && let Err(error) = tokio::task::block_in_place(|| record.save(unsaved))
+            && let Err(error) = block_in_place(|| record.save(unsaved))
         {
             problems.push(format!("{error:#}"));
         }
@@ -270,12 +329,19 @@ impl Folder {
 }
 
 /// The objects of a file, or of a folder that has no trouble at all. A Secret without a namespace is in `namespace`.
-pub async fn read_once(path: &Path, namespace: &str) -> Result<Vec<(Id, Value)>> {
+pub fn read_once(
+    path: &Path,
+    namespace: &str,
+    runner: Runner,
+    vault: Vault,
+) -> Result<Vec<(Id, Value)>> {
     if !path.is_dir() {
-        return manifest::parse(&crate::yaml::read(path)?, namespace);
+        let documents = crate::yaml::manifests(&crate::yaml::read(path)?)?;
+        return manifest::objects_of(documents, Namespaces::of_hub(namespace));
     }
-    let mut tree = Tree::new(path.into(), namespace.into());
-    tree.scan(Writers::default()).await;
+    let store = runner.scratch.clone();
+    let mut tree = Sources::open(path.into(), namespace.into(), runner, &store, vault)?;
+    tree.scan(&Writers::default(), None);
     let (reading, mut objects) = (tree.reading(), Vec::new());
     let open = reading.open.iter().map(|path| format!("{} is open for writing", path.display()));
     let problems = reading.problems.iter().chain(&reading.operation).cloned().chain(open);

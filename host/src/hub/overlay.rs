@@ -1,15 +1,17 @@
 //! Makes a hub look as it would after a change, for a dry run. The hub itself is not touched.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::folder::{self, new_uid};
-use super::{Hub, Id, Kind, Selector, View};
+use super::render::{Runner, Settings};
+use super::{Catalogs, Hub, Id, Kind, Selector, View};
 use crate::resource::usual_plural;
+use crate::vault::Vault;
 
 /// Objects that are shown in place of the hub's own, or beside them.
 #[derive(Clone, Default)]
@@ -17,13 +19,26 @@ pub struct Overlay(Arc<BTreeMap<Id, Value>>);
 
 impl Hub {
     /// With the objects of these files and folders in its views. Of two with one identity, the later counts.
-    pub async fn overlaid(self, paths: &[PathBuf]) -> Result<Self> {
+    pub fn overlaid(
+        self,
+        paths: &[PathBuf],
+        settings: Settings,
+        scratch: &Path,
+        vault: &Vault,
+    ) -> Result<Self> {
         let of_secrets = if self.connection().is_some() { "default" } else { self.namespace() };
         let mut objects = BTreeMap::new();
         for path in paths {
-            let read = folder::read_once(path, of_secrets).await;
+            let runner = Runner { settings, scratch: scratch.into() };
+            let read = folder::read_once(path, of_secrets, runner, vault.clone());
             objects.extend(read.with_context(|| format!("cannot use {}", path.display()))?);
         }
+        let has_path =
+            |(id, object): (&Id, &Value)| id.is_bundle() && object["spec"].get("path").is_some();
+        ensure!(
+            !objects.iter().any(has_path),
+            "-f cannot take a Bundle that has a path; edit a copy of the folder, and pass that as --manifests"
+        );
         objects.values_mut().for_each(|object| object["metadata"]["uid"] = new_uid().into());
         Ok(Self { overlay: Overlay(objects.into()), ..self })
     }
@@ -33,6 +48,13 @@ impl Hub {
         match &self.kind {
             Kind::Cluster(_) => None,
             Kind::Folder(folder) => Some(folder.suppose_stable().await),
+        }
+    }
+
+    /// As [`Hub::note_members`], but a folder is read again before it returns.
+    pub async fn suppose_members(&self, catalogs: Catalogs) {
+        if let Kind::Folder(folder) = &self.kind {
+            folder.suppose_members(catalogs).await;
         }
     }
 

@@ -42,6 +42,10 @@ pub enum Answer {
 }
 
 impl Chain {
+    pub fn has_predicates(&self) -> bool {
+        !self.gates.is_empty()
+    }
+
     pub fn predicates(&self, info: &ResourceInfo, namespace: &str) -> Predicates {
         let applies = |link: &&Arc<Link<Gate>>| {
             link.matching().covers_namespace(namespace) && link.covers_type(info)
@@ -53,6 +57,10 @@ impl Chain {
 impl Predicates {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().map(|link| &link.name)
     }
 
     pub async fn may_sync(&self, binding: &Binding, now: u64) -> Vec<Verdict> {

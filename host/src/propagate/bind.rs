@@ -4,6 +4,8 @@
 //! afresh whenever anything has changed.
 
 mod adopt;
+mod bundle;
+mod bundled;
 mod draft;
 mod gates;
 mod handover;
@@ -22,16 +24,19 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::StreamExt;
-use moorline_rules::policy::{Policy, choose};
+use moorline_rules::bundle::named_by;
+use moorline_rules::kinds::Source;
+use moorline_rules::policy::{Placement, Policy, choose};
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
+use self::bundled::Membership;
 use self::gates::Gates;
 pub use self::gates::{Asked, Question};
 use self::handover::Readiness;
 pub use self::release::SUSPENDED;
 use self::render::Renderings;
-pub use self::status::{FULLY_APPLIED, SCHEDULED};
+pub use self::status::{FULLY_APPLIED, HEALTHY, SCHEDULED};
 use super::binding::{self, Binding, BindingSpec};
 use super::books::{Books, Known};
 use super::inventory::{Copy, Inventory};
@@ -66,6 +71,8 @@ pub struct Binder {
     pub hub: Option<Hub>,
     /// Only for a plan, whose books reach no member: it shows what a hold keeps back.
     pub ignores_holds: bool,
+    /// Only for a plan, in which no step of a Bundle is ever done.
+    pub ignores_order: bool,
 }
 
 #[derive(Default)]
@@ -95,6 +102,9 @@ struct Pass<'a> {
     works: BTreeMap<String, Arc<Work>>,
     needed_by: BTreeMap<String, Vec<Arc<Work>>>,
     gates: Gates,
+    membership: Option<Membership<'a>>,
+    /// For a Bundle: what keeps it from being healthy in each member.
+    problems: BTreeMap<String, String>,
     /// Why each of these members does not get, or is not rid of, the present version.
     held: BTreeMap<String, String>,
     changes: Vec<Change>,
@@ -144,6 +154,7 @@ impl Binder {
             copies_namespaces: false,
             hub: None,
             ignores_holds: false,
+            ignores_order: false,
         }
     }
 
@@ -196,6 +207,8 @@ impl Binder {
             works,
             needed_by,
             gates: Gates::default(),
+            membership: None,
+            problems: BTreeMap::new(),
             held: BTreeMap::new(),
             changes: Vec::new(),
             leaving: Vec::new(),
@@ -243,6 +256,9 @@ impl Binder {
 
 impl<'a> Pass<'a> {
     async fn run(&mut self, stored: Option<Arc<Binding>>) -> Result<(), WriteError> {
+        if self.id.is_bundle() {
+            return self.run_bundle(stored).await;
+        }
         let versions = match self.snapshot.template(self.id) {
             _ if !self.snapshot.may_be_template(self.id) => {
                 return self.stand_still("it can no longer be a template");
@@ -254,15 +270,8 @@ impl<'a> Pass<'a> {
         };
         let subject = self.subject(&versions, stored.as_deref());
         let placement = subject.as_ref().and_then(|subject| Some(&subject.policy?.spec.placement));
-        let mut pending =
-            self.snapshot.members.iter().filter(|(_, peer)| peer.standing == Standing::Pending);
-        if pending.any(|(name, peer)| {
-            self.works.contains_key(name)
-                || placement.is_some_and(|placement| placement.may_choose(&peer.declared.traits))
-        }) {
-            return Ok(());
-        }
-        if !self.are_members_read(subject.as_ref())
+        if self.awaits_member(placement)
+            || !self.are_members_read(subject.as_ref())
             || self.adopt(subject.as_ref(), stored.as_deref()).await?
         {
             return Ok(());
@@ -271,6 +280,15 @@ impl<'a> Pass<'a> {
             Some(subject) => self.bind(subject, stored).await,
             None => self.unbind(stored).await,
         }
+    }
+
+    fn awaits_member(&self, placement: Option<&Placement>) -> bool {
+        let mut pending =
+            self.snapshot.members.iter().filter(|(_, peer)| peer.standing == Standing::Pending);
+        pending.any(|(name, peer)| {
+            self.works.contains_key(name)
+                || placement.is_some_and(|placement| placement.may_choose(&peer.declared.traits))
+        })
     }
 
     /// An absence that is in doubt must settle anew.
@@ -330,6 +348,7 @@ impl<'a> Pass<'a> {
         }
         // What a policy has let go of stays, until the operator deletes its binding.
         let is_left_in_place = !self.works.is_empty()
+            && !self.has_left_its_bundle(claim)
             && stored.is_some_and(|stored| {
                 stored.spec.placement.is_some() && stored.metadata.deletion_timestamp.is_none()
             });
@@ -341,6 +360,30 @@ impl<'a> Pass<'a> {
         })
     }
 
+    /// A folder's Bundle takes its objects along, once its own removal is beyond doubt.
+    fn has_left_its_bundle(&self, claim: Option<(&str, &str)>) -> bool {
+        let bundle = claim.and_then(|(_, name)| named_by(name)).map(Id::of_bundle);
+        self.snapshot.source == Source::Folder
+            && bundle.is_some_and(|bundle| !self.snapshot.absent.contains_key(&bundle))
+    }
+
+    /// Returns the binding as it is stored, and with the draft's status.
+    async fn store(
+        &self,
+        draft: Binding,
+        stored: Option<Arc<Binding>>,
+    ) -> Result<(Arc<Binding>, Binding), WriteError> {
+        let (records, status) = (self.binder.books.bindings_of(self.id), draft.status.clone());
+        let stored = match stored {
+            Some(stored) if (&stored.metadata, &stored.spec) == (&draft.metadata, &draft.spec) => {
+                stored
+            }
+            Some(_) => records.update(draft).await?,
+            None => records.create(draft, names::of_binding(self.id)).await?,
+        };
+        Ok((stored.clone(), Binding { status, ..Binding::clone(&stored) }))
+    }
+
     async fn bind(
         &mut self,
         subject: Subject<'a>,
@@ -348,6 +391,11 @@ impl<'a> Pass<'a> {
     ) -> Result<(), WriteError> {
         let pruned = render::prune(&subject.template, self.snapshot.source);
         let (mut draft, fault) = self.draft(&subject, &pruned, stored.as_deref());
+        self.membership = self.membership(&subject);
+        if self.membership.as_ref().is_some_and(|membership| !membership.is_placed()) {
+            self.report_to_bundle(&draft, None);
+            return Ok(());
+        }
         self.gates = Gates::new(self.snapshot, &draft.spec.resource);
         let mut hold = fault.as_ref().map(|fault| fault.message.clone());
         let scheduling = match fault {
@@ -359,15 +407,7 @@ impl<'a> Pass<'a> {
             hold = Some(message.clone());
         }
         self.note_takers(&mut draft);
-        let (records, status) = (self.binder.books.bindings_of(self.id), draft.status.clone());
-        let stored = match stored {
-            Some(stored) if (&stored.metadata, &stored.spec) == (&draft.metadata, &draft.spec) => {
-                stored
-            }
-            Some(_) => records.update(draft).await?,
-            None => records.create(draft, names::of_binding(self.id)).await?,
-        };
-        let mut binding = Binding { status, ..Binding::clone(&stored) };
+        let (stored, mut binding) = self.store(draft, stored).await?;
         status::note_scheduling(&mut binding, scheduling.as_ref());
 
         let renderings = self.render_all(&subject, &binding).await;
@@ -382,6 +422,7 @@ impl<'a> Pass<'a> {
         self.note_unreachable().await;
         self.vouch(&binding, &staying);
         binding.status.aggregated_status = self.member_statuses(&renderings);
+        self.report_to_bundle(&binding, Some(&binding.status.aggregated_status));
         self.outcome.template_status = self.template_status(&subject, &binding);
         self.conclude(binding, Some(&stored), scheduling.and_then(Result::err), hold).await
     }

@@ -96,7 +96,7 @@ pub struct BindingStatus {
     pub scheduler_observing_affinity_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_scheduled_time: Option<String>,
-    /// Scheduled, Synced and FullyApplied.
+    /// Scheduled, Synced, FullyApplied and Healthy.
     pub conditions: Vec<Condition>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub aggregated_status: Vec<MemberStatus>,
@@ -192,6 +192,7 @@ pub fn info(namespaced: bool) -> ResourceInfo {
         condition_column("Scheduled"),
         condition_column("Synced"),
         condition_column("FullyApplied"),
+        condition_column("Healthy"),
         column("Waiting", "string", ".status.conditions[?(@.status == 'False')].message", true),
     ];
     let plain = ResourceInfo::plain(

@@ -88,7 +88,8 @@ async fn keep_snapshot(
         reader.read(&mut snapshot, types, read_the_rest).await;
         match roll {
             Ok(roll) => {
-                snapshot.members = Arc::new(sessions.update(shared, roll, &fleet.members()))
+                snapshot.members = Arc::new(sessions.update(shared, roll, &fleet.members()));
+                hub.note_members(|| members::catalogs(&snapshot.members));
             }
             Err(doubt) => _ = snapshot.doubt.get_or_insert(doubt),
         }
@@ -111,7 +112,8 @@ async fn keep_snapshot(
     }
 }
 
-fn publish(shared: &Shared, snapshot: Snapshot) {
+fn publish(shared: &Shared, mut snapshot: Snapshot) {
+    snapshot.continue_rollouts(&shared.snapshot());
     let waiting = || shared.board.lock().waiting.keys().cloned().collect();
     if let Some(concerned) = news(&snapshot, &shared.snapshot(), &shared.binder, waiting) {
         // Under one lock, so that whoever sees the snapshot also sees what has yet to be decided by it.

@@ -11,7 +11,7 @@ use super::capacity::Gauge;
 use super::settings::Profile;
 use crate::discovery::Catalog;
 use crate::fleet::{self, State};
-use crate::hub::{View, is_deleting, labels_of};
+use crate::hub::{Catalogs, View, is_deleting, labels_of};
 use crate::sandbox::wit;
 
 pub type Members = BTreeMap<String, Peer>;
@@ -93,6 +93,16 @@ impl Peer {
             Standing::Down(why) | Standing::Unknown(why) => Some(why),
         }
     }
+}
+
+/// Of those that can be placed on.
+pub fn catalogs(members: &Members) -> Catalogs {
+    let writable = members.iter().filter(|(_, peer)| !peer.declared.is_read_only);
+    let catalogs = writable.map(|(name, peer)| match &peer.standing {
+        Standing::Up(link) => (name.clone(), Some(link.catalog.clone())),
+        _ => (name.clone(), None),
+    });
+    catalogs.collect()
 }
 
 /// The names of each cluster that has several.

@@ -30,7 +30,7 @@ use super::books::Books;
 use super::inventory::Inventory;
 use super::members::Standing;
 use super::snapshot::Snapshot;
-use super::{Setup, binding, policies};
+use super::{Setup, binding, policies, undelivered};
 use crate::config::Config;
 use crate::deletion_guard::Approvals;
 use crate::fleet::Fleet;
@@ -54,12 +54,13 @@ pub async fn make(config: &Config, files: &[PathBuf]) -> Result<Plan> {
     let books = source.copy_books(&hub_id).await?;
     let targets = Targets::new(config, fixed.keys(), Fleet::default(), Some(hub.clone()));
     let Reached { members, clients } = members::reach(config, &setup, fixed, hub).await?;
+    hub.suppose_members(super::members::catalogs(&members)).await;
 
     let chain = Plugins::load_once(config, targets).await?;
     let snapshot = Snapshot { members: members.into(), chain, ..Snapshot::starting() };
     let guard = source.copy_guard(setup.limits()).await?;
     let binder = setup.binder(books, guard, source.vault.clone(), hub_id, origin);
-    let binder = Binder { inventory: Inventory::trusting().into(), ..binder };
+    let binder = Binder { inventory: Inventory::trusting().into(), ignores_order: true, ..binder };
     let mut rehearsal = Rehearsal::start(binder, snapshot, hub, &setup).await?;
     if !source.has_records {
         survey::make_up_for_records(&rehearsal, &clients, config, &mut plan).await;
@@ -77,6 +78,10 @@ pub async fn make(config: &Config, files: &[PathBuf]) -> Result<Plan> {
     plan.errors.extend(unreachable(snapshot, &binder.books, &with_works));
     plan.errors.extend(invalid_policies(snapshot).chain(hub.report().borrow().problems.clone()));
     plan.notes.extend(snapshot.objections());
+    plan.notes.extend(hub.report().borrow().notes.clone());
+    let unsent = undelivered::objects(hub, snapshot, &binder.books);
+    plan.notes.extend(undelivered::notes(&unsent, snapshot));
+    plan.notes.extend(undelivered::idle_overrides(snapshot, &binder.books));
     plan.notes.extend(idle_policies(snapshot, &binder.books));
     for name in with_works.iter().filter(|name| !snapshot.members.contains_key(**name)) {
         plan.notes.push(format!("{name} is no longer a member, and keeps what it has"));
@@ -107,7 +112,11 @@ fn idle_policies(snapshot: &Snapshot, books: &Books) -> Vec<String> {
     let index = books.index();
     let claims: BTreeSet<_> =
         index.bindings.values().filter_map(|bound| binding::claim(&bound.metadata)).collect();
-    let valid = snapshot.policies.0.values().filter(|one| one.policy.fault.is_none());
+    let valid = snapshot
+        .policies
+        .0
+        .values()
+        .filter(|one| one.policy.fault.is_none() && one.policy.bundle.is_none());
     let idle = valid.filter_map(|one| {
         let ((namespace, name), kind) = (name_of(&one.object), one.object["kind"].as_str()?);
         let title = policies::title(&namespace, &name);

@@ -1,8 +1,9 @@
-//! The four kinds of policy: their types, their status, and all of them as they were at one moment.
+//! The four kinds of policy, and Bundles: their types, their status, and all of them as they were at one moment.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use moorline_rules::bundle;
 use moorline_rules::overrides::Override;
 use moorline_rules::policy::Policy;
 use schemars::JsonSchema;
@@ -10,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::binding::condition_column;
+use super::books::Type;
 use crate::condition::Condition;
 use crate::hub::{Id, Name, is_deleting};
 use crate::own::column;
-use crate::resource::{ResourceInfo, ResourceType, usual_plural};
+use crate::resource::{ResourceInfo, ResourceType, group_and_version, usual_plural};
 
 const GROUP: &str = "policy.karmada.io";
 /// With the value `true` on a policy, volumes and claims are deleted when they are withdrawn.
@@ -28,7 +30,7 @@ pub struct PolicyStatus {
     /// The first few of those.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub templates: Vec<String>,
-    /// Valid.
+    /// Valid, and for a Bundle also the conditions of its binding.
     pub conditions: Vec<Condition>,
 }
 
@@ -58,6 +60,26 @@ pub fn infos() -> [ResourceInfo; 4] {
         let plain = ResourceInfo::plain(id, kind, !kind.starts_with("Cluster"));
         ResourceInfo { columns: Some(columns), short_names: vec![short.into()], ..plain }
     })
+}
+
+pub fn bundles() -> ResourceInfo {
+    let (group, version) = group_and_version(bundle::API_VERSION);
+    let columns = vec![
+        column("Objects", "integer", ".status.matched", false),
+        condition_column("FullyApplied"),
+        condition_column("Healthy"),
+        column("Waiting", "string", ".status.conditions[?(@.status == 'False')].message", true),
+    ];
+    let plain =
+        ResourceInfo::plain(ResourceType::new(group, version, "bundles"), bundle::KIND, false);
+    ResourceInfo { columns: Some(columns), ..plain }
+}
+
+/// The types that a policy or a Bundle may have templates of.
+pub fn types_of(policy: &Policy) -> impl Iterator<Item = Type> {
+    let selected =
+        policy.spec.resource_selectors.iter().map(|it| (it.api_version.clone(), it.kind.clone()));
+    selected.chain(policy.bundle.iter().flat_map(|bundle| bundle.contents.types.clone()))
 }
 
 impl<T> Default for Policies<T> {
@@ -110,6 +132,7 @@ impl<T> Policies<T> {
             let says_the_same = |one: &Arc<Parsed<T>>, other: &Arc<Parsed<T>>| {
                 Arc::ptr_eq(one, other)
                     || (one.object["spec"] == other.object["spec"]
+                        && one.object["metadata"]["labels"] == other.object["metadata"]["labels"]
                         && one.object["metadata"]["annotations"]
                             == other.object["metadata"]["annotations"])
             };

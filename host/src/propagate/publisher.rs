@@ -108,6 +108,7 @@ pub fn news(
 ) -> Option<Vec<Id>> {
     let is_throughout = snapshot.differs_throughout(earlier);
     let mut concerned = snapshot.concerned(Some(earlier).filter(|_| !is_throughout));
+    concerned.extend(snapshot.in_other_rollouts(earlier));
     if is_throughout {
         concerned.extend(binder.books.index().templates().cloned());
         concerned.extend(binder.guard.state().ids().cloned());

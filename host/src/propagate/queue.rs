@@ -63,6 +63,11 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         state.wanted.contains(key) || state.running.contains(key)
     }
 
+    pub fn is_idle(&self) -> bool {
+        let state = self.state.lock();
+        state.wanted.is_empty() && state.running.is_empty()
+    }
+
     /// Takes the next key without marking it as running, for a caller that works alone.
     pub fn pop(&self) -> Option<K> {
         let mut state = self.state.lock();

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use moorline_rules::bundle::{self, Bundle};
 use moorline_rules::kinds::{Interpreter, KindPaths};
 use moorline_rules::overrides::Override;
-use moorline_rules::policy::{Policy, is_template};
+use moorline_rules::policy::Policy;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
@@ -25,6 +26,7 @@ pub struct Reader {
     wake: Arc<Notify>,
     kinds: Vec<KindPaths>,
     policies: [Following; 4],
+    bundles: Following,
     unsupported: Unsupported,
     followed: BTreeMap<Type, Followed>,
     /// The templates may be newer than the policies.
@@ -42,6 +44,7 @@ impl Reader {
     pub fn new(hub: Hub, wake: Arc<Notify>, kinds: Vec<KindPaths>) -> Self {
         let policies = policies::infos().map(|info| hub.follow(Selector::all(&info.id), &wake));
         Self {
+            bundles: hub.follow(Selector::all(&policies::bundles().id), &wake),
             unsupported: Unsupported::new(&hub, &wake),
             hub,
             wake,
@@ -85,12 +88,9 @@ impl Reader {
     fn follow(&mut self, snapshot: &mut Snapshot, mut types: BTreeSet<Type>) {
         types.insert(("v1".into(), "Namespace".into()));
         snapshot.unfollowed = None;
-        let selectors =
-            snapshot.policies.0.values().flat_map(|parsed| &parsed.policy.spec.resource_selectors);
-        for selector in selectors
-            .filter(|selector| is_template(group_of(&selector.api_version), &selector.kind, "", ""))
-        {
-            let key = (selector.api_version.clone(), selector.kind.clone());
+        let named = snapshot.policies.0.values().flat_map(|it| policies::types_of(&it.policy));
+        let named: Vec<_> = named.filter(|key| snapshot.may_be_followed(key)).collect();
+        for key in named {
             if types.len() < MOST_TYPES || types.contains(&key) {
                 types.insert(key);
             } else {
@@ -128,15 +128,31 @@ impl Reader {
     fn read_policies(&self, snapshot: &mut Snapshot) {
         let views = self.policies.each_ref().map(|following| following.view.borrow());
         snapshot.doubt = views.iter().find_map(|view| view.doubt.clone());
+        let bundles = self.bundles.view.borrow();
+        let doubt = bundles.doubt.clone().filter(|_| bundles.is_pending() || self.has_bundles());
+        snapshot.doubt = snapshot.doubt.take().or(doubt);
         match self.unsupported.read(&self.kinds) {
             Some(refusals) => snapshot.refusals = refusals,
             None => _ = snapshot.doubt.get_or_insert_with(|| UNREAD.into()),
         }
         let objects =
             |range: std::ops::Range<usize>| views[range].iter().flat_map(|view| &view.objects);
-        let parse = |object: &_| Policy { source: self.hub.source(), ..Policy::parse(object) };
-        snapshot.policies = Arc::new(snapshot.policies.next(objects(0..2), parse));
+        let source = self.hub.source();
+        let parse = |object: &serde_json::Value| match object["kind"] == bundle::KIND {
+            true => Bundle::parse(object, source),
+            false => Policy { source, ..Policy::parse(object) },
+        };
+        let names =
+            bundles.objects.keys().map(|(_, name)| (String::new(), bundle::policy_name(name)));
+        let names: Vec<_> = names.collect();
+        let all = objects(0..2).chain(names.iter().zip(bundles.objects.values()));
+        snapshot.policies = Arc::new(snapshot.policies.next(all, parse));
         snapshot.overrides = Arc::new(snapshot.overrides.next(objects(2..4), Override::parse));
+    }
+
+    /// A cluster need not have their CRD.
+    fn has_bundles(&self) -> bool {
+        self.hub.version(&Selector::all(&policies::bundles().id)).is_ok()
     }
 
     /// Returns whether any has changed.
@@ -163,8 +179,9 @@ impl Reader {
     ///
     /// Each type has its own watch, so a template could overtake the suspension or override that was written before it.
     async fn catch_up(&self) -> Result<(), String> {
-        let waits =
-            policies::infos().into_iter().zip(&self.policies).map(async |(info, following)| {
+        let bundles = self.has_bundles().then(|| (policies::bundles(), &self.bundles));
+        let waits = policies::infos().into_iter().zip(&self.policies).chain(bundles).map(
+            async |(info, following)| {
                 let present = self.hub.generations(&info.id).await?;
                 let has_all = |view: &View| {
                     present.iter().all(|(name, (uid, generation))| {
@@ -178,7 +195,8 @@ impl Reader {
                 let mut view = following.view.clone();
                 let view = view.wait_for(|view| view.doubt.is_some() || has_all(view)).await;
                 view.ok().and_then(|view| view.doubt.clone()).map_or(Ok(()), Err)
-            });
+            },
+        );
         match timeout(LONGEST_CATCH_UP, try_join_all(waits)).await {
             Ok(outcome) => outcome.map(drop),
             Err(_) => Err(format!("the hub's policies have not come within {LONGEST_CATCH_UP:?}")),

@@ -9,19 +9,21 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::bind::FULLY_APPLIED;
+use super::bind::{FULLY_APPLIED, HEALTHY};
+use super::binding::Binding;
 use super::policies::{self, PolicyStatus};
 use super::snapshot::Snapshot;
 use super::status::{self, Status};
-use super::{Shared, binding, template_status};
+use super::{Shared, binding, template_status, undelivered};
 use crate::condition::{self, Fault};
-use crate::hub::{Id, name_of};
+use crate::hub::Id;
 use crate::text::printable;
 
 /// A rollout of thousands is not worth a report for each of them.
 const PAUSE: Duration = Duration::from_millis(250);
 /// A status that the hub did not take is sent again after this long.
 const RETRY: Duration = Duration::from_secs(10);
+const UNDECIDED: &str = "it is being looked at";
 const MOST_LISTED: usize = 20;
 const MOST_REASONS: usize = 50;
 const CONCURRENT_WRITES: usize = 8;
@@ -49,7 +51,8 @@ pub async fn run(shared: &Shared) {
             .filter(|problem| !known.contains(*problem) && *problem != template_status::WARNING)
             .for_each(|problem| tracing::warn!("{problem}"));
         status::publish(&shared.own, Some(&summary));
-        (seen, known) = (Some(now), summary.problems);
+        seen = Some(now).filter(|_| !summary.is_deciding);
+        known = summary.problems;
         let writes =
             if snapshot.doubt.is_none() { policy_statuses(shared, &snapshot) } else { Vec::new() };
         let cost = started.elapsed();
@@ -66,6 +69,8 @@ pub async fn run(shared: &Shared) {
 }
 
 fn summarise(shared: &Shared, snapshot: &Snapshot) -> Status {
+    let books = &shared.binder.books;
+    let is_deciding = !books.templates().is_idle();
     let invalid = |kind: &str, namespace: &str, name: &str, fault: &Option<String>| {
         Some(format!(
             "the {kind} policy {} is invalid: {}",
@@ -100,21 +105,53 @@ fn summarise(shared: &Shared, snapshot: &Snapshot) -> Status {
         });
         (board.waiting.len(), lines.take(MOST_REASONS).collect())
     };
-    let index = shared.binder.books.index();
-    let outcomes = index
-        .bindings
-        .values()
-        .filter_map(|binding| condition::find(&binding.status.conditions, FULLY_APPLIED));
+    let is_read = snapshot.doubt.is_none();
+    let unsent =
+        if is_read { undelivered::objects(&shared.hub, snapshot, books) } else { Vec::new() };
+    let mut notes = shared.hub.report().borrow().notes.clone();
+    notes.extend(undelivered::notes(&unsent, snapshot));
+    notes.extend(undelivered::idle_overrides(snapshot, books).filter(|_| is_read));
+    let index = books.index();
+    let templates = index.bindings.iter().filter(|(id, _)| !id.is_bundle());
+    let count = |kind| templates.clone().filter(|(_, it)| fault_of(it, kind).is_none()).count();
+    let unhealthy = templates.clone().filter(|(_, it)| fault_of(it, FULLY_APPLIED).is_none());
+    let unhealthy = unhealthy.filter_map(|(id, it)| Some((id, fault_of(it, HEALTHY)?)));
+    let unhealthy: BTreeMap<_, _> = unhealthy.collect();
+    let bundles = snapshot.rollouts.iter().map(|(name, rollout)| {
+        let binding = index.bindings.get(&Id::of_bundle(name)).filter(|_| rollout.is_decided());
+        (
+            name.clone(),
+            binding.map_or(Some(UNDECIDED), |it| fault_of(it, HEALTHY)).map(String::from),
+        )
+    });
     Status {
         hub_id: shared.binder.hub_id.clone(),
         snapshot: snapshot.stamp.clone(),
         next_snapshot,
-        bindings: index.bindings.len(),
-        fully_applied: outcomes.filter(|outcome| outcome.status == "True").count(),
+        bindings: templates.clone().count(),
+        fully_applied: count(FULLY_APPLIED),
+        healthy: count(HEALTHY),
+        unhealthy: unhealthy
+            .iter()
+            .take(MOST_LISTED)
+            .map(|(id, why)| printable(&format!("{id} is not healthy: {why}")))
+            .collect(),
+        bundles: bundles.collect(),
+        undelivered: unsent.len(),
+        notes: notes.iter().take(MOST_REASONS).map(|note| printable(note)).collect(),
+        is_deciding,
         works: index.works.values().map(BTreeMap::len).sum(),
         waiting,
         reasons,
         problems: problems.take(MOST_REASONS).map(|problem| printable(&problem)).collect(),
+    }
+}
+
+/// Why a condition of the binding is not true.
+fn fault_of<'a>(binding: &'a Binding, kind: &str) -> Option<&'a str> {
+    match condition::find(&binding.status.conditions, kind) {
+        Some(found) => (found.status != "True").then_some(&found.message),
+        None => Some(UNDECIDED),
     }
 }
 
@@ -124,7 +161,9 @@ fn policy_statuses<'a>(shared: &Shared, snapshot: &'a Snapshot) -> Vec<(&'a Valu
     {
         let index = shared.binder.books.index();
         for (id, binding) in &index.bindings {
-            if let Some((namespace, name)) = binding::claim(&binding.metadata) {
+            if let Some((namespace, name)) =
+                binding::claim(&binding.metadata).filter(|_| !id.is_bundle())
+            {
                 claimed.entry(policies::title(namespace, name)).or_default().insert(id.clone());
             }
         }
@@ -147,11 +186,18 @@ fn policy_statuses<'a>(shared: &Shared, snapshot: &'a Snapshot) -> Vec<(&'a Valu
     };
     let invalid = |fault: &Option<String>| fault.clone().map(|why| Fault::new("Invalid", why));
     let propagations = snapshot.policies.0.values().map(|parsed| {
-        (
-            &*parsed.object,
-            invalid(&parsed.policy.fault).or_else(|| unread(&parsed.policy)),
-            &claimed,
-        )
+        let policy = &parsed.policy;
+        let templates = claimed.get(&policies::title(&policy.namespace, &policy.name));
+        let mut status =
+            status_of(&parsed.object, invalid(&policy.fault).or_else(|| unread(policy)), templates);
+        let index = shared.binder.books.index();
+        if let Some(binding) =
+            policy.bundle.as_ref().and_then(|it| index.bindings.get(&Id::of_bundle(&it.name)))
+        {
+            status.conditions.truncate(1);
+            status.conditions.extend(binding.status.conditions.iter().cloned());
+        }
+        (&*parsed.object, status)
     });
     let overrides = snapshot.overrides.0.values().map(|parsed| {
         let title = policies::title(&parsed.policy.namespace, &parsed.policy.name);
@@ -163,17 +209,24 @@ fn policy_statuses<'a>(shared: &Shared, snapshot: &'a Snapshot) -> Vec<(&'a Valu
             .flatten()
             .find(|(failed, _)| *failed == title)
             .map(|(_, why)| Fault::new("Failed", why));
-        (&*parsed.object, invalid(&parsed.policy.fault).or(failure), &overridden)
+        (
+            &*parsed.object,
+            status_of(
+                &parsed.object,
+                invalid(&parsed.policy.fault).or(failure),
+                overridden.get(&title),
+            ),
+        )
     });
-    let statuses = propagations
-        .chain(overrides)
-        .map(|(object, fault, matches)| (object, json!(status_of(object, fault, matches))));
+    let statuses = propagations.chain(overrides).map(|(object, status)| (object, json!(status)));
     statuses.filter(|(object, status)| object["status"] != *status).collect()
 }
 
-fn status_of(policy: &Value, fault: Option<Fault>, matches: &Matches) -> PolicyStatus {
-    let (namespace, name) = name_of(policy);
-    let templates = matches.get(&policies::title(&namespace, &name));
+fn status_of(
+    policy: &Value,
+    fault: Option<Fault>,
+    templates: Option<&BTreeSet<Id>>,
+) -> PolicyStatus {
     let mut conditions = Vec::deserialize(&policy["status"]["conditions"]).unwrap_or_default();
     condition::set(&mut conditions, "Valid", fault.map_or(Ok("Valid"), Err));
     PolicyStatus {

@@ -11,6 +11,7 @@ use super::binding::Template;
 use super::books::Type;
 use super::members::Members;
 use super::policies::{self, Overrides, Propagations};
+use super::rollout::Rollouts;
 use super::status::Stamp;
 use super::unsupported::Refusal;
 use crate::fleet::status::pediaclusters;
@@ -32,6 +33,7 @@ pub struct Snapshot {
     pub absent: Arc<BTreeMap<Id, String>>,
     pub policies: Arc<Propagations>,
     pub overrides: Arc<Overrides>,
+    pub rollouts: Arc<Rollouts>,
     pub refusals: Vec<Refusal>,
     /// A kind that a policy names, but that is not followed, since the policies name too many.
     pub unfollowed: Option<String>,
@@ -103,6 +105,19 @@ impl Snapshot {
         }
     }
 
+    pub fn has(&self, id: &Id) -> bool {
+        matches!(self.template(id), Presence::Present(_))
+    }
+
+    pub fn bundles(&self) -> impl Iterator<Item = &Policy> {
+        self.policies.over("").filter(|policy| policy.bundle.is_some())
+    }
+
+    /// Whether the type is followed, or soon will be.
+    pub fn may_be_followed(&self, (api_version, kind): &Type) -> bool {
+        moorline_rules::policy::is_template(group_of(api_version), kind, "", "")
+    }
+
     /// An input of this template for this member whose file is gone. It may be about to come back in another version,
     /// the one that belongs with the other files.
     pub fn absent_input(
@@ -121,7 +136,10 @@ impl Snapshot {
             namespace: String::new(),
             name: member.into(),
         };
-        let policy = policy.map(|it| policies::id("PropagationPolicy", &it.namespace, &it.name));
+        let policy = policy.map(|it| match &it.bundle {
+            Some(bundle) => Id::of_bundle(&bundle.name),
+            None => policies::id("PropagationPolicy", &it.namespace, &it.name),
+        });
         let overrides = self.overrides.over(&own.namespace).filter(|it| it.selects(template));
         let overrides = overrides.map(|it| policies::id("OverridePolicy", &it.namespace, &it.name));
         let mut inputs = [own.clone(), cluster].into_iter().chain(policy).chain(overrides);
@@ -302,7 +320,7 @@ impl Shelf {
     }
 }
 
-fn says_the_same(one: &Arc<Value>, other: &Arc<Value>) -> bool {
+pub fn says_the_same(one: &Arc<Value>, other: &Arc<Value>) -> bool {
     fn content(object: &Value) -> impl Iterator<Item = &Value> {
         let parts = object.as_object().into_iter().flatten();
         let parts = parts.filter(|(key, _)| !["metadata", "status"].contains(&key.as_str()));

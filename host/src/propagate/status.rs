@@ -1,5 +1,6 @@
 //! Propagation as a whole, as a `Propagation` object on the host's own API.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,18 @@ pub struct Status {
     pub bindings: usize,
     /// The bindings whose present version is in all their members.
     pub fully_applied: usize,
+    /// Those whose present version is also healthy there.
+    pub healthy: usize,
+    /// What is not healthy, where that is all that is wrong with it; the first few.
+    pub unhealthy: Vec<String>,
+    /// Each Bundle, with what keeps it from being healthy everywhere.
+    pub bundles: BTreeMap<String, Option<String>>,
+    /// A folder's objects that nothing delivers.
+    pub undelivered: usize,
+    /// What has no effect, which may be a mistake.
+    pub notes: Vec<String>,
+    /// The counts may not be about `snapshot` yet.
+    pub is_deciding: bool,
     pub works: usize,
     /// The templates that wait for something, or have failed.
     pub waiting: usize,
@@ -55,6 +68,7 @@ pub fn publish(own: &OwnObjects, status: Option<&Status>) {
     let columns = vec![
         count("Bindings", "bindings"),
         count("Applied", "fullyApplied"),
+        count("Healthy", "healthy"),
         count("Waiting", "waiting"),
         count("Works", "works"),
     ];

@@ -76,6 +76,7 @@ fn wrong_values_are_refused_by_name() {
         ),
         (json!({"persistence": {"size": "lots"}}), "size"),
         (json!({"port": 443}), "port"),
+        (json!({"gitSync": {"repo": "a"}, "bareHub": true}), "excludes bareHub"),
         (json!({"rbac": {"templates": [{"resources": ["pods"]}]}}), "apiGroups"),
         (json!({"plugins": {"oci": {"mask": "registry.example.com/mask:latest"}}}), "mask"),
         (json!({"plugins": {"configMap": "a", "volume": {"emptyDir": {}}}}), "keep one"),
@@ -146,5 +147,19 @@ fn upgrades_keep_the_certificate_and_an_uninstall_keeps_the_data() -> Result<()>
     assert!(pod::template(&hub).is_err());
     let claim = own.get("/persistentvolumeclaims/moorline")?;
     assert_eq!(claim["metadata"]["deletionTimestamp"], Value::Null);
+    Ok(())
+}
+
+#[test]
+fn with_git_sync_the_hub_is_its_checkout() -> Result<()> {
+    let cluster = Cluster::start("git-sync")?;
+    let sync =
+        json!({"repo": "https://git.example.com/fleet", "path": "clusters/", "secret": "git"});
+    install(&cluster, &json!({"gitSync": sync, "propagate": true}))?;
+    let spec = admitted_pod(&cluster)?["spec"].take();
+    assert_eq!(spec["containers"][0]["args"][1], "--manifests=/git/current/clusters");
+    assert_eq!(spec["containers"][1]["env"], spec["initContainers"][0]["env"]);
+    assert_eq!(spec["containers"][1]["env"][0]["value"], sync["repo"]);
+    assert_eq!(cluster.api().raw(API_SERVICE)?.status, 404);
     Ok(())
 }

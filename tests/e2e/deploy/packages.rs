@@ -20,10 +20,10 @@ use super::{NAMESPACE, RELEASE, helm, install, text};
 static RELEASE_BINARY: Mutex<()> = Mutex::new(());
 
 /// Runs `cargo xtask TASK` on `LAB_MOORLINE`, or else on a release build, and checks the file's sum.
-fn package(task: &str) -> Result<PathBuf> {
+fn package(task: &[&str]) -> Result<PathBuf> {
     let _held = RELEASE_BINARY.lock().unwrap_or_else(PoisonError::into_inner);
-    let (dir, mut xtask) = (paths::scratch(task)?, Command::new(env!("CARGO_BIN_EXE_xtask")));
-    xtask.args([task, "--output"]).arg(&dir);
+    let (dir, mut xtask) = (paths::scratch(task[0])?, Command::new(env!("CARGO_BIN_EXE_xtask")));
+    xtask.args(task).arg("--output").arg(&dir);
     if env::var_os("LAB_MOORLINE").is_some() {
         xtask.arg("--moorline").arg(paths::moorline()?);
     }
@@ -70,7 +70,7 @@ fn works_in_an_empty_home(program: &Path, namespace: &str) -> Result<()> {
 #[test]
 #[ignore = "slow: needs a release build"]
 fn the_release_archive_holds_a_working_host_and_chart() -> Result<()> {
-    let (archive, dir) = (package("dist")?, paths::scratch("unpacked")?);
+    let (archive, dir) = (package(&["dist"])?, paths::scratch("unpacked")?);
     stdout_of(
         Command::new("tar").arg("-xzf").arg(archive).arg("--strip-components=1").current_dir(&dir),
     )?;
@@ -114,9 +114,9 @@ struct Container {
 impl Container {
     const NAME: &str = "moorline";
 
-    fn new() -> Result<Self> {
+    fn new(variant: &str) -> Result<Self> {
         stdout_of(Command::new("buildah").arg("--version")).context("install buildah")?;
-        let image = format!("oci-archive:{}", package("image")?.display());
+        let image = format!("oci-archive:{}", package(&["image", "--only", variant])?.display());
         let mut container = Self { store: paths::scratch("store")?, entrypoint: String::new() };
         stdout_of(&mut container.buildah(&["from", "--name", Self::NAME, &image]))?;
         container.entrypoint = text(&container.config()?["Entrypoint"][0])?.to_owned();
@@ -157,7 +157,7 @@ fn mount(dir: &Path, at: &str) -> Result<String> {
 #[test]
 #[ignore = "slow: needs a release build and buildah"]
 fn the_image_is_small_and_bare_and_mirrors_a_member() -> Result<()> {
-    let container = Container::new()?;
+    let container = Container::new("plain")?;
     let config = container.config()?;
     assert_eq!(
         (&config["User"], &config["Volumes"]),
@@ -197,7 +197,7 @@ fn the_image_is_small_and_bare_and_mirrors_a_member() -> Result<()> {
 #[test]
 #[ignore = "slow: needs a release build and buildah"]
 fn the_image_runs_as_the_charts_pod_with_its_service_account() -> Result<()> {
-    let (container, hub) = (Container::new()?, aggregating_hub("hub")?);
+    let (container, hub) = (Container::new("plain")?, aggregating_hub("hub")?);
     install(&hub, &json!({"config": {"logFormat": "text"}}))?;
     let (pod, account) = (Pod::installed_on(&hub)?, paths::scratch("account")?);
     let authority = hub.member().cluster["certificate-authority-data"].take();
@@ -239,4 +239,21 @@ fn the_image_runs_as_the_charts_pod_with_its_service_account() -> Result<()> {
     })?;
     host.signal(Signal::SIGTERM)?;
     host.wait().map(drop)
+}
+
+#[test]
+#[ignore = "slow: needs a release build and buildah"]
+fn the_image_with_the_tools_renders_a_chart_and_a_kustomization() -> Result<()> {
+    let container = Container::new("tools")?;
+    let dir = paths::scratch("fleet")?;
+    paths::copy_files(&paths::workspace().join("tests/e2e/data/application"), &dir.join("hub"))?;
+    fs::copy(shared_pair()?[0].kubeconfig(), dir.join("east.yaml"))?;
+    let options = [mount(&dir, "/fleet")?, "--env=TMPDIR=/data".into()];
+    let args = ["plan", "--summary", "--manifests=/fleet/hub", "--kubeconfig=/fleet/east.yaml"];
+    let plan = container.command(&options, &args).output()?;
+    let printed = String::from_utf8_lossy(&plan.stdout);
+    for made in ["create Job operator/operator-migrate", "create Deployment shop/live-web"] {
+        assert!(printed.contains(made), "{plan:?}");
+    }
+    Ok(())
 }

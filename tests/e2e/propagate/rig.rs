@@ -10,6 +10,7 @@ use std::sync::{Mutex, OnceLock};
 use anyhow::{Context, Result, anyhow, ensure};
 use moorline_tests::{
     Api, AuditEvent, Cluster, Host, HostBuilder, Member, eventually, objects, paths, stdout_of,
+    tools,
 };
 use serde_json::{Value, json};
 
@@ -143,6 +144,20 @@ impl Rig {
             Some(hub) => hub.api().delete(&self.path(object)).map(drop),
             None => Ok(fs::remove_file(self.file(&api_version, kind, &name))?),
         }
+    }
+
+    /// Saves a file in the hub's folder.
+    pub fn save(&self, path: &str, text: &str) -> Result<()> {
+        let path = self.folder.join(path);
+        fs::create_dir_all(path.parent().context("it has no folder")?)?;
+        Ok(fs::write(path, text.replace("$NS", &self.namespace))?)
+    }
+
+    /// With kustomize and Helm at hand.
+    pub fn start_rendering(&mut self) -> Result<()> {
+        self.start_with(
+            self.builder().members(self.members()).env("PATH", tools::rendering_path()?),
+        )
     }
 
     pub fn plugin(&self, file: &str, content: impl AsRef<[u8]>) -> Result<()> {
@@ -296,6 +311,7 @@ impl Rig {
             "ResourceBinding" | "ClusterResourceBinding" => "work.karmada.io/v1alpha2".into(),
             "Deployment" => "apps/v1".into(),
             "Job" => "batch/v1".into(),
+            "Bundle" => "moorline.io/v1alpha1".into(),
             "NetworkPolicy" => "networking.k8s.io/v1".into(),
             "ClusterRole" => "rbac.authorization.k8s.io/v1".into(),
             "CustomResourceDefinition" => "apiextensions.k8s.io/v1".into(),
@@ -327,7 +343,7 @@ impl Drop for Rig {
         self.host = None;
         let collections = POLICIES
             .iter()
-            .chain(&["PediaCluster"])
+            .chain(&["PediaCluster", "Bundle"])
             .map(|kind| self.collection(kind))
             .collect::<Vec<_>>();
         let is_clean = |hub: &Cluster| {
@@ -348,7 +364,8 @@ pub fn new_hub() -> Result<Cluster> {
 
 fn is_cluster_scoped(kind: &str) -> bool {
     kind.starts_with("Cluster")
-        || ["Namespace", "Node", "CustomResourceDefinition", "PediaCluster"].contains(&kind)
+        || ["Namespace", "Node", "CustomResourceDefinition", "PediaCluster", "Bundle"]
+            .contains(&kind)
 }
 
 fn has_all(text: &str, words: &[&str]) -> bool {

@@ -79,3 +79,12 @@ pub fn flush(rig: &Rig, name: &str) -> Result<()> {
 pub fn finish_job(rig: &Rig, member: &Cluster, name: &str) -> Result<()> {
     moorline_tests::controllers::finish_job(member.api(), &rig.path(&format!("Job {name}")))
 }
+
+/// The Bundle `app`, in the rig's namespace, with more of its spec as flow YAML.
+pub fn bundle(spec: &str) -> String {
+    format!(
+        "---\n{{apiVersion: moorline.io/v1alpha1, kind: Bundle, metadata: {{name: app}}, spec: {{namespace: $NS, {spec}}}}}\n"
+    )
+}
+
+pub const CHART: &str = "{apiVersion: v2, name: app, version: 1.0.0}";

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use moorline_rules::bundle::OWNER;
+
 use super::ledger::Ledger;
 use super::manifest::Id;
 use super::tree::Reading;
@@ -27,13 +29,19 @@ impl<'a> Declarations<'a> {
             format!("{} is open for writing; close it, or save it again", shown(path))
         }));
         let mut places = BTreeMap::<_, Vec<_>>::new();
+        let in_use: BTreeSet<_> =
+            ledger.entries.values().filter_map(|it| it.file.as_deref()).collect();
+        for (path, fault) in
+            reading.passed_over.iter().filter(|(path, _)| in_use.contains(&***path))
+        {
+            problems
+                .extend(fault.iter().map(|cause| format!("cannot use {}: {cause}", shown(path))));
+        }
         for (path, file) in &reading.files {
-            let had_objects =
-                || ledger.entries.values().any(|entry| entry.file.as_deref() == Some(&**path));
             match &file.objects {
                 Err(cause) => problems.push(format!("cannot use {}: {cause}", shown(path))),
                 // That is how a file looks if saving it failed.
-                Ok(objects) if objects.is_empty() && had_objects() => {
+                Ok(objects) if objects.is_empty() && in_use.contains(&**path) => {
                     problems.push(format!("{} is empty; fill it, or remove it", shown(path)));
                 }
                 Ok(objects) => {
@@ -43,10 +51,21 @@ impl<'a> Declarations<'a> {
                 }
             }
         }
+        let mut clashing = BTreeSet::new();
         for (id, places) in &places {
-            if let [(one, _), (other, _), ..] = places[..] {
-                let [one, other] = [one, other].map(|path| shown(path));
-                problems.push(format!("{id} is in both {one} and {other}; remove one"));
+            let [one, other, ..] = places[..] else { continue };
+            let fix = if owner(one.1).or(owner(other.1)).is_some() {
+                "keep it in one"
+            } else {
+                "remove one"
+            };
+            let [one, other] = [one, other].map(|(path, object)| match owner(object) {
+                Some(bundle) => format!("the Bundle `{bundle}` ({})", shown(path)),
+                None => shown(path),
+            });
+            // Two Bundles with one path have every object in common.
+            if clashing.insert((one.clone(), other.clone())) {
+                problems.push(format!("{id} is in both {one} and {other}; {fix}"));
             }
         }
         Self { places, problems: problems.iter().map(|line| text::printable(line)).collect() }
@@ -68,16 +87,32 @@ impl<'a> Declarations<'a> {
         let files = self.places.iter().map(|(id, places)| (*id, &**places[0].0));
         let mistyped = typos::suspects(&ledger.entries, &files.collect());
         let folders: BTreeSet<_> = reading.files.keys().flat_map(|path| path.ancestors()).collect();
+        // Its file is then read on its own, and so in another namespace.
+        let has_lost_its_bundle = |id: &Id| {
+            let object = ledger.entries[id].object.as_ref();
+            let bundle = object.and_then(|it| it["metadata"]["annotations"][OWNER].as_str());
+            bundle.is_some_and(|name| !self.places.contains_key(&Id::of_bundle(name)))
+        };
         let doubt = |id: &Id, file: &Path| match file.parent() {
             _ if ledger.root != root => Some("it came from another folder than the present one"),
             _ if self.places.is_empty() => Some("the folder held no object at all"),
+            _ if file.ancestors().any(|path| reading.passed_over.contains_key(path)) => {
+                Some("its file is still there, but is no longer taken for objects")
+            }
+            _ if reading.rescoped.contains(id) => None,
             Some(folder) if !folders.contains(folder) => {
                 Some("its whole subfolder was missing or empty")
             }
+            _ if has_lost_its_bundle(id) => None,
             _ => mistyped.contains(id).then_some(
                 "its `kind`, `apiVersion`, `name` or `namespace` may have been mistyped",
             ),
         };
         absent.into_iter().map(|(id, file)| (id.clone(), doubt(id, file))).collect()
     }
+}
+
+/// The Bundle that an object is from.
+pub fn owner(object: &JsonText) -> Option<String> {
+    Some(object.as_json().at(&["metadata", "annotations"])?.str(OWNER)?.into())
 }

@@ -38,6 +38,7 @@ pub struct Intake {
     /// The objects that stay although their files are gone, each with the reason.
     pub absent: Arc<BTreeMap<Id, String>>,
     pub commit: Option<String>,
+    pub notes: Vec<String>,
 }
 
 impl Intake {
@@ -52,6 +53,7 @@ impl Intake {
             is_read,
             absent: Arc::default(),
             commit: None,
+            notes: Vec::new(),
         }
     }
 
@@ -79,7 +81,7 @@ impl Intake {
         }
         ledger.refill(&declarations, &digest);
         if self.takes_parts {
-            ledger.take_in(reading, &declarations, &digest);
+            ledger.take_in(&declarations, &digest);
             self.is_read = true;
         }
         let Some(absences) = absences else { return self.wait_out(declarations.problems, now) };
@@ -90,12 +92,16 @@ impl Intake {
         if let Some(due) = self.changed_at.map(|time| time + pause).filter(|due| *due > now) {
             return (Progress::Changing, Some(due));
         }
-        ledger.take_in(reading, &declarations, &digest);
+        ledger.take_in(&declarations, &digest);
         self.remove(ledger, absences.into_keys().collect(), guard);
         self.changed_at = None;
         self.has_transfer = false;
         self.is_read = true;
         self.commit.clone_from(&reading.commit);
+        for note in reading.notes.iter().filter(|note| !self.notes.contains(note)) {
+            tracing::warn!("{note}");
+        }
+        self.notes.clone_from(&reading.notes);
         (Progress::Current, None)
     }
 

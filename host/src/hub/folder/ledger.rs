@@ -1,7 +1,7 @@
 //! A folder's objects, with their UIDs and generations. It does no I/O.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,16 +9,16 @@ use serde_json::Value;
 
 use super::declarations::Declarations;
 use super::manifest::Id;
-use super::tree::{Objects, Reading};
 use crate::hub::{WriteError, uid_of};
+use crate::json_text::JsonText;
 use crate::text;
 
 pub struct Ledger {
     /// The folder that the objects came from.
     pub root: PathBuf,
     pub entries: BTreeMap<Id, Entry>,
-    /// What each file held when it was last taken in, which need not be hashed again.
-    taken: HashMap<Arc<Path>, Objects>,
+    /// What each object was last taken in from, which need not be hashed again.
+    taken: HashMap<Id, JsonText>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -45,32 +45,17 @@ impl Ledger {
     }
 
     /// Adds and updates what the files declare. It removes nothing.
-    pub fn take_in(
-        &mut self,
-        reading: &Reading,
-        declarations: &Declarations,
-        digest: impl Fn(&Value) -> String,
-    ) {
-        let readable = reading
-            .files
-            .iter()
-            .filter_map(|(path, file)| Some((path.clone(), file.objects.clone().ok()?)));
-        let mut taken: HashMap<_, _> = readable.collect();
-        let earlier = std::mem::take(&mut self.taken);
+    pub fn take_in(&mut self, declarations: &Declarations, digest: impl Fn(&Value) -> String) {
+        self.taken.retain(|id, _| declarations.places.contains_key(id));
         for (&id, places) in &declarations.places {
-            match places[..] {
-                [(path, _)]
-                    if earlier
-                        .get(path)
-                        .zip(taken.get(path))
-                        .is_some_and(|(earlier, now)| Arc::ptr_eq(earlier, now)) => {}
-                [(path, object)] => {
-                    self.put(id.clone(), object.parse(), Some(path.to_path_buf()), &digest)
-                }
-                _ => places.iter().for_each(|(path, _)| _ = taken.remove(*path)),
+            let [(path, object)] = places[..] else { continue };
+            let is_taken = self.taken.get(id).is_some_and(|taken| taken.is_same(object))
+                && self.entries.get(id).is_some_and(|it| it.file.as_deref() == Some(&**path));
+            if !is_taken {
+                self.put(id.clone(), object.parse(), Some(path.to_path_buf()), &digest);
+                self.taken.insert(id.clone(), object.clone());
             }
         }
-        self.taken = taken;
     }
 
     /// Gets back the content that was not kept across a restart, from files that still have the very same.

@@ -5,11 +5,15 @@ use std::fmt;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use moorline_rules::bundle;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::resource::{group_and_version, is_built_in_group};
+use crate::resource::{group_and_version, group_of, is_built_in_group};
 use crate::{text, yaml};
+
+const NO_OBJECT: &str =
+    "it is not a Kubernetes object; fix it, or list the file in .moorlineignore";
 
 /// What the hub keeps for itself, which an exported object carries along.
 const NOT_THE_FILES_TO_SAY: [&str; 6] = [
@@ -36,7 +40,8 @@ const THE_FILES_TO_SAY: [&str; 10] = [
 ];
 
 /// In another case, one of these would be passed over in silence, and a Secret's values would be kept and shown.
-const SPELT_EXACTLY: [&str; 8] = [
+const SPELT_EXACTLY: [&str; 9] = [
+    "Bundle",
     "ClusterImportPolicy",
     "ClusterOverridePolicy",
     "ClusterPropagationPolicy",
@@ -151,6 +156,14 @@ impl Id {
         Self { kind: kind.into(), name: name.into(), ..Self::default() }
     }
 
+    pub fn of_bundle(name: &str) -> Self {
+        Self { group: group_of(bundle::API_VERSION).into(), ..Self::named(bundle::KIND, name) }
+    }
+
+    pub fn is_bundle(&self) -> bool {
+        self.kind == bundle::KIND && self.group == group_of(bundle::API_VERSION)
+    }
+
     pub fn is_secret(&self) -> bool {
         self.group.is_empty() && self.kind == "Secret"
     }
@@ -167,17 +180,60 @@ pub fn version_of(object: &Value) -> &str {
     object["apiVersion"].as_str().unwrap_or_default().rsplit('/').next().unwrap_or_default()
 }
 
-/// A Secret without a namespace is in `namespace`.
-pub fn parse(text: &str, namespace: &str) -> Result<Vec<(Id, Value)>> {
+/// Where the objects go that name no namespace.
+#[derive(Clone, Copy)]
+pub struct Namespaces<'a> {
+    pub usual: &'a str,
+    pub of_secrets: &'a str,
+}
+
+impl<'a> Namespaces<'a> {
+    /// Outside a Bundle, a Secret is taken to be a member's credential.
+    pub fn of_hub(own: &'a str) -> Self {
+        Self { usual: "default", of_secrets: own }
+    }
+
+    /// An empty name stands for `default`.
+    pub fn only(name: &'a str) -> Self {
+        let name = if name.is_empty() { "default" } else { name };
+        Self { usual: name, of_secrets: name }
+    }
+}
+
+/// A file that is plainly something else, such as a chart's values, has no objects.
+pub fn parse(text: &str, namespaces: Namespaces) -> Result<Vec<(Id, Value)>> {
+    let documents = yaml::manifests(text)?;
+    if documents.iter().all(is_other_data) {
+        return Ok(Vec::new());
+    }
+    objects_of(documents, namespaces)
+}
+
+pub fn objects_of(documents: Vec<Value>, namespaces: Namespaces) -> Result<Vec<(Id, Value)>> {
     let mut objects = Vec::new();
-    for (number, document) in (1..).zip(yaml::manifests(text)?) {
-        collect(document, namespace, &mut objects)
+    for (number, document) in (1..).zip(documents) {
+        collect(document, namespaces, &mut objects)
             .with_context(|| format!("in document {number}"))?;
     }
     Ok(objects)
 }
 
-fn collect(mut document: Value, namespace: &str, objects: &mut Vec<(Id, Value)>) -> Result<()> {
+/// With two of these keys, it is rather a manifest that lacks the others.
+fn is_other_data(document: &Value) -> bool {
+    let marks =
+        ["apiVersion", "kind", "metadata", "spec"].iter().filter(|it| document.get(it).is_some());
+    match document {
+        Value::Object(_) => marks.count() < 2,
+        Value::Array(items) => items.iter().all(|item| !item.is_object() || is_other_data(item)),
+        _ => document.is_null(),
+    }
+}
+
+fn collect(
+    mut document: Value,
+    namespace: Namespaces,
+    objects: &mut Vec<(Id, Value)>,
+) -> Result<()> {
     let kind = document["kind"].as_str().unwrap_or_default();
     let is_list = kind.ends_with("List") && document["metadata"]["name"].is_null();
     match document {
@@ -192,9 +248,7 @@ fn collect(mut document: Value, namespace: &str, objects: &mut Vec<(Id, Value)>)
             }
         }
         Value::Object(_) => {
-            let mut id = Id::of(&document).context(
-                "it is not a Kubernetes object; fix it, or move the file out of the folder",
-            )?;
+            let mut id = Id::of(&document).context(NO_OBJECT)?;
             check_case(&id)?;
             check_metadata(&document)?;
             settle_namespace(&mut id, &mut document, namespace);
@@ -206,14 +260,16 @@ fn collect(mut document: Value, namespace: &str, objects: &mut Vec<(Id, Value)>)
             });
             objects.push((id, document));
         }
-        _ => bail!("it is not a Kubernetes object; fix it, or move the file out of the folder"),
+        _ => bail!(NO_OBJECT),
     }
     Ok(())
 }
 
 fn check_case(id: &Id) -> Result<()> {
     let is_known = is_built_in_group(&id.group)
-        || [".clusterpedia.io", ".karmada.io"].iter().any(|domain| id.group.ends_with(domain));
+        || [".clusterpedia.io", ".karmada.io", "moorline.io"]
+            .iter()
+            .any(|domain| id.group.ends_with(domain));
     let mut kinds = SPELT_EXACTLY.iter().chain(&CLUSTER_SCOPED);
     match kinds.find(|kind| is_known && kind.eq_ignore_ascii_case(&id.kind)) {
         Some(kind) if *kind != id.kind => bail!("there is no kind `{}`; write `{kind}`", id.kind),
@@ -232,17 +288,24 @@ fn check_metadata(object: &Value) -> Result<()> {
 }
 
 /// As kubectl would, for the kinds whose scope is known without asking a server.
-fn settle_namespace(id: &mut Id, object: &mut Value, of_secrets: &str) {
+fn settle_namespace(id: &mut Id, object: &mut Value, namespaces: Namespaces) {
     let is_namespaced = match id.group.as_str() {
         "policy.karmada.io" => !id.kind.starts_with("Cluster"),
+        _ if id.is_bundle() => false,
         group if is_built_in_group(group) => !CLUSTER_SCOPED.contains(&id.kind.as_str()),
         _ => return,
     };
-    if !is_namespaced {
+    let default = if id.is_secret() { namespaces.of_secrets } else { namespaces.usual };
+    set_scope(id, object, is_namespaced.then_some(default));
+}
+
+/// `default` is none for a kind that has no namespaces.
+pub fn set_scope(id: &mut Id, object: &mut Value, default: Option<&str>) {
+    if default.is_none() {
         id.namespace.clear();
         object["metadata"].as_object_mut().map(|metadata| metadata.remove("namespace"));
     } else if id.namespace.is_empty() {
-        id.namespace = if id.is_secret() { of_secrets } else { "default" }.into();
+        id.namespace = default.unwrap_or_default().into();
         object["metadata"]["namespace"] = id.namespace.clone().into();
     }
 }
@@ -275,7 +338,7 @@ mod tests {
         let text = "# members\n---\n---\napiVersion: v1\nkind: List\nitems:\n- &base {apiVersion: a.io/v1, kind: Thing, metadata: {name: one, uid: x}}\n\
                     - {<<: *base, metadata: {name: two}}\n---\nkind: Kustomization\n---\n\
                     {apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {token: abc}}\n";
-        let objects = parse(text, "home").unwrap();
+        let objects = parse(text, Namespaces::of_hub("home")).unwrap();
         assert_eq!(
             objects.iter().map(|(id, _)| id.to_string()).collect::<Vec<_>>(),
             ["Thing one", "Thing two", "Secret home/s"]
@@ -300,12 +363,21 @@ mod tests {
             let text = format!(
                 "{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: a, namespace: {given}}}}}"
             );
-            let (id, object) = parse(&text, "home").unwrap().remove(0);
+            let (id, object) = parse(&text, Namespaces::of_hub("home")).unwrap().remove(0);
             assert_eq!(
                 (id.namespace.as_str(), crate::hub::name_of(&object).0.as_str()),
                 (want, want),
                 "{kind}"
             );
+        }
+    }
+
+    #[test]
+    fn a_file_that_is_plainly_no_manifest_has_no_objects() {
+        for text in
+            [r#"{"extends": ["a"]}"#, "kind: Deployment\nreplicas: 2", "- {op: add, path: /a}"]
+        {
+            assert_eq!(parse(text, Namespaces::of_hub("home")).unwrap(), [], "{text}");
         }
     }
 
@@ -341,7 +413,7 @@ mod tests {
             (&deep_by_alias, "depth"),
             (&bomb, "line"),
         ] {
-            let error = format!("{:#}", parse(text, "home").unwrap_err());
+            let error = format!("{:#}", parse(text, Namespaces::of_hub("home")).unwrap_err());
             assert!(error.contains(named), "{text}: {error}");
         }
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::take;
 use std::sync::Arc;
 
+use moorline_rules::bundle::{CONTENTS, VARIANTS};
 use serde_json::Value;
 
 use super::ledger::Ledger;
@@ -95,7 +96,7 @@ impl Publisher {
         // The first two hold credentials, and members are published with their own status. The third is the host's.
         if id.is_secret()
             || resource.qualified_name() == pediaclusters().qualified_name()
-            || id.group == "moorline.io"
+            || (id.group == "moorline.io" && !id.is_bundle())
         {
             return;
         }
@@ -156,6 +157,12 @@ fn shown(id: &Id, object: &Value) -> Value {
         shown["spec"] =
             serde_json::json!({"resourceSelectors": object["spec"]["resourceSelectors"]});
         shown["metadata"].as_object_mut().map(|metadata| metadata.remove("annotations"));
+    }
+    let mut remove = |pointer, key| shown.pointer_mut(pointer)?.as_object_mut()?.remove(key);
+    remove("", VARIANTS);
+    if id.is_bundle() {
+        remove("/spec", "values");
+        remove("/metadata/annotations", CONTENTS);
     }
     crate::credentials::hidden(&shown).unwrap_or(shown)
 }

@@ -6,13 +6,16 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde_json::Value;
 
-use super::manifest::{self, Id};
+use super::manifest::{self, Id, Namespaces};
 use crate::files::{Stamp, Writers, git, require_regular};
+use crate::hub::render::FILE_NAMES;
 use crate::json_text::JsonText;
 use crate::{text, yaml};
 
+const IGNORE_FILE: &str = ".moorlineignore";
 const MOST_ENTRIES: usize = 50_000;
 const DEEPEST: usize = 32;
 const MOST_BYTES: u64 = 256 << 20;
@@ -24,8 +27,10 @@ pub struct Tree {
 }
 
 /// Paths are relative to the root.
-#[derive(Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Reading {
+    /// With no link in it.
+    pub real_root: PathBuf,
     pub files: BTreeMap<Arc<Path>, File>,
     /// Why files may be missing from the reading.
     pub problems: Vec<String>,
@@ -34,6 +39,21 @@ pub struct Reading {
     /// The files that are open for writing, and so are taken as they last were.
     pub open: BTreeSet<Arc<Path>>,
     pub commit: Option<String>,
+    /// The file of each kustomization, by its folder.
+    pub kustomizations: BTreeMap<PathBuf, Arc<Path>>,
+    pub charts: BTreeSet<PathBuf>,
+    /// The files and folders that are there, but are not taken for objects. Some have a fault.
+    pub passed_over: BTreeMap<Arc<Path>, Option<String>>,
+    /// What the operator may not expect to be passed over.
+    pub notes: Vec<String>,
+    /// The identities under which objects were declared before the scope of their kind was known.
+    pub rescoped: BTreeSet<Id>,
+}
+
+impl Reading {
+    pub fn is_busy(&self) -> bool {
+        self.operation.is_some() || !self.open.is_empty()
+    }
 }
 
 #[derive(Clone)]
@@ -50,7 +70,14 @@ pub fn as_text(objects: Vec<(Id, Value)>) -> Objects {
 
 impl PartialEq for File {
     fn eq(&self, other: &Self) -> bool {
+        let is_same = |(one, other): (&(Id, JsonText), &(Id, JsonText))| one.1.is_same(&other.1);
         self.stamp == other.stamp
+            && match (&self.objects, &other.objects) {
+                (Ok(one), Ok(other)) => {
+                    one.len() == other.len() && one.iter().zip(&**other).all(is_same)
+                }
+                (one, other) => one.as_ref().err() == other.as_ref().err(),
+            }
     }
 }
 
@@ -60,6 +87,8 @@ struct Walk {
     writers: Writers,
     last: Arc<Reading>,
     reading: Reading,
+    /// The rules of the folders on the way to the present one.
+    ignored: Vec<Gitignore>,
     entries: usize,
     bytes: u64,
 }
@@ -73,33 +102,28 @@ impl Tree {
         &self.reading
     }
 
-    /// Returns whether anything has changed.
-    pub async fn scan(&mut self, writers: Writers) -> bool {
-        let (root, namespace, last) =
-            (self.root.clone(), self.namespace.clone(), self.reading.clone());
-        let walk = move || {
-            // Resolved once, so that a link that is swapped meanwhile cannot give a mixture of two trees.
-            let real_root = root.canonicalize().unwrap_or(root);
-            let mut walk = Walk {
-                real_root,
-                namespace,
-                writers,
-                last,
-                reading: Reading::default(),
-                entries: 0,
-                bytes: 0,
-            };
-            walk.reading.operation = git::operation_around(&walk.real_root);
-            walk.reading.commit = git::commit(&walk.real_root);
-            walk.folder(Path::new(""), &mut Vec::new());
-            walk.reading
-        };
-        let reading = tokio::task::spawn_blocking(walk).await;
-        let reading = reading.unwrap_or_else(|panic| Reading {
-            problems: vec![format!("cannot read the manifests: {panic}")],
+    /// Returns whether anything has changed. It blocks.
+    pub fn scan(&mut self, writers: Writers) -> bool {
+        // Resolved once, so that a link that is swapped meanwhile cannot give a mixture of two trees.
+        let real_root = self.root.canonicalize().unwrap_or_else(|_| self.root.clone());
+        let reading = Reading {
+            operation: git::operation_around(&real_root),
+            commit: git::commit(&real_root),
+            real_root: real_root.clone(),
             ..Reading::default()
-        });
-        std::mem::replace(&mut self.reading, Arc::new(reading)) != self.reading
+        };
+        let mut walk = Walk {
+            real_root,
+            namespace: self.namespace.clone(),
+            writers,
+            last: self.reading.clone(),
+            reading,
+            ignored: Vec::new(),
+            entries: 0,
+            bytes: 0,
+        };
+        walk.folder(Path::new(""), &mut Vec::new());
+        std::mem::replace(&mut self.reading, Arc::new(walk.reading)) != self.reading
     }
 }
 
@@ -132,6 +156,9 @@ impl Walk {
                 )));
             }
         };
+        let has_rules = entries.iter().any(|entry| entry.file_name() == IGNORE_FILE);
+        let rules = has_rules.then(|| self.ignore_rules(path));
+        self.ignored.extend(rules);
         for entry in entries {
             let name = entry.file_name();
             if name.as_encoded_bytes().starts_with(b".") {
@@ -146,19 +173,51 @@ impl Walk {
                 )];
                 break;
             }
-            let path = path.join(name);
+            let (folder, path) = (path, path.join(&name));
             // Asking the open folder is twice as fast as resolving a path, but follows no link.
             let metadata = match entry.metadata() {
                 Ok(metadata) if !metadata.is_symlink() => Some(metadata),
                 _ => fs::metadata(entry.path()).ok(),
             };
-            if metadata.as_ref().is_some_and(fs::Metadata::is_dir) {
+            let is_folder = metadata.as_ref().is_some_and(fs::Metadata::is_dir);
+            let verdicts = self.ignored.iter().rev().map(|it| it.matched(entry.path(), is_folder));
+            if verdicts.filter(|it| !it.is_none()).take(1).any(|it| it.is_ignore()) {
+                self.reading.passed_over.insert(path.into(), None);
+            } else if is_folder {
                 self.folder(&path, above);
-            } else if is_manifest(&path) {
-                self.file(path.into(), metadata.as_ref());
+            } else {
+                if FILE_NAMES.iter().any(|known| name == *known) {
+                    self.reading.kustomizations.insert(folder.into(), path.as_path().into());
+                } else if name == "Chart.yaml" {
+                    self.reading.charts.insert(folder.into());
+                }
+                if is_manifest(&path) {
+                    self.file(path.into(), metadata.as_ref());
+                }
             }
         }
+        self.ignored.pop_if(|_| has_rules);
         above.pop();
+    }
+
+    fn ignore_rules(&mut self, folder: &Path) -> Gitignore {
+        let path = folder.join(IGNORE_FILE);
+        let real = self.real_root.join(&path);
+        if self.writers.is_open_for_writing(&real) {
+            self.reading.open.insert(path.into());
+        }
+        let read = || {
+            require_regular(&real)?;
+            let mut rules = GitignoreBuilder::new(self.real_root.join(folder));
+            for line in yaml::read(&real)?.lines() {
+                rules.add_line(None, line)?;
+            }
+            anyhow::Ok(rules.build()?)
+        };
+        read().unwrap_or_else(|error| {
+            self.reading.problems.push(format!("cannot use {}: {error:#}", real.display()));
+            Gitignore::empty()
+        })
     }
 
     fn note_hidden(&mut self, entry: &Path, folder: &Path) {
@@ -183,8 +242,9 @@ impl Walk {
         } else if let Some(last) = unchanged {
             Some(last.clone())
         } else {
-            let objects = require_regular(&real)
-                .and_then(|()| manifest::parse(&yaml::read(&real)?, &self.namespace));
+            let objects = require_regular(&real).and_then(|()| {
+                manifest::parse(&yaml::read(&real)?, Namespaces::of_hub(&self.namespace))
+            });
             Some(File {
                 stamp,
                 objects: objects.map(as_text).map_err(|error| format!("{error:#}")),

@@ -15,7 +15,7 @@ use crate::hub::{is_deleting, uid_of};
 use crate::propagate::sealing::concealed;
 use crate::propagate::snapshot::Snapshot;
 use crate::propagate::work::{CONFLICT, OnConflict, Work};
-use crate::propagate::{CREATED, DIGEST, REVISION, is_crd, is_namespace, revision_of};
+use crate::propagate::{CREATED, DIGEST, REVISION, is_crd, is_job, is_namespace, revision_of};
 use crate::resource::ResourceInfo;
 use crate::text;
 
@@ -123,8 +123,13 @@ pub fn prepare(
     let hub_label = metadata["labels"][HUB_LABEL].clone();
     let is_ours =
         live.is_none_or(|live| is_ours(live, work, hub_label.as_str().unwrap_or_default()));
+    // Kubernetes gives a Job with no labels those of its pods, which our label would prevent.
+    if is_job(&id) && metadata["labels"].as_object().is_some_and(|labels| labels.len() == 1) {
+        let of_pods = manifest["spec"]["template"]["metadata"]["labels"].as_object().cloned();
+        manifest["metadata"]["labels"] = of_pods.unwrap_or_default().into();
+    }
     if let Some(live) = live {
-        let keeps_replicas = metadata["labels"][RETAIN_REPLICAS] == "true";
+        let keeps_replicas = manifest["metadata"]["labels"][RETAIN_REPLICAS] == "true";
         let replicas = interpreter.replicas_pointer(&manifest).filter(|_| keeps_replicas);
         let replicas = replicas.filter(|pointer| live.pointer(pointer).is_some());
         cede(&mut manifest, live, replicas);

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use moorline_rules::bundle::{is_hook, named_by};
 use moorline_rules::policy::{Placement, Policy, Suspension};
 use moorline_rules::schedule::Target;
 use serde_json::{Value, json};
 
+use super::bundled::is_kept_by_helm;
 use super::{Pass, Subject};
 use crate::condition::Fault;
 use crate::hub::labels_of;
@@ -35,6 +37,7 @@ impl Pass<'_> {
         if draft.spec.template_digest != digest {
             draft.metadata.annotations.insert(REVISION.into(), self.revision.to_string());
         }
+        let claim = stored.and_then(|stored| binding::claim(&stored.metadata));
         draft.metadata.labels = labels_of(pruned);
         draft.metadata.labels.insert(HUB_LABEL.into(), self.binder.hub_id.clone());
         draft.metadata.owner_references =
@@ -58,7 +61,14 @@ impl Pass<'_> {
         (spec.resource, spec.template_digest, spec.required_by) =
             (resource, digest, self.requirers(subject));
         let Some(policy) = subject.policy else {
+            // Without its claim, it would stay once the Bundle's removal is confirmed.
+            let bundle = claim.filter(|(_, name)| named_by(name).is_some());
+            binding::set_claim(
+                &mut draft.metadata,
+                bundle.filter(|_| !self.has_left_its_bundle(claim)),
+            );
             let keeps_placement = !subject.is_implied
+                && !self.has_left_its_bundle(claim)
                 && spec.clusters.iter().any(|target| self.works.contains_key(&target.name));
             if !keeps_placement {
                 (spec.placement, spec.clusters, spec.suspension) = Default::default();
@@ -101,6 +111,14 @@ impl Pass<'_> {
                 .policies
                 .get(&policy.namespace, &policy.name)
                 .is_some_and(Parsed::deletes_volumes);
+        }
+        if let Some(bundle) = policy.bundle.as_ref().filter(|_| !self.id.is_bundle()) {
+            spec.scheduler_name = None;
+            spec.preserve_resources_on_deletion |=
+                bundle.contents.chart.is_some() && is_kept_by_helm(pruned);
+            // A hook prepares each member.
+            let of_hook = spec.placement.iter_mut().filter(|_| is_hook(pruned));
+            of_hook.for_each(|placement| placement.replica_scheduling = None);
         }
         if stored.is_none() {
             self.resume_scheduling(&mut draft, &policy.spec.placement);

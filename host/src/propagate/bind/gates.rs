@@ -1,5 +1,6 @@
 //! Asks a binding's predicates, and keeps their answers.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Outcome;
@@ -28,13 +29,14 @@ pub struct Asked {
 
 #[derive(Default)]
 pub struct Gates {
-    predicates: Option<Predicates>,
+    /// For the binding itself, and in a Bundle for those of its objects. Whatever holds one of them holds all.
+    parts: Vec<(Predicates, Option<Arc<Binding>>)>,
     now: u64,
     asked: Vec<Asked>,
 }
 
 /// A binding as predicates are shown it. It is serialized only if there are any.
-pub struct Shown(Option<gate::Binding>);
+pub struct Shown(Vec<gate::Binding>);
 
 /// What the predicates have against something; all their reasons, on one line.
 pub struct Objection {
@@ -45,26 +47,39 @@ pub struct Objection {
 
 impl Gates {
     pub fn new(snapshot: &Snapshot, template: &Template) -> Self {
-        let predicates = snapshot.chain.predicates(&snapshot.info(template), &template.namespace);
+        Self::of_all(snapshot, template, Vec::new())
+    }
+
+    pub fn of_all(snapshot: &Snapshot, template: &Template, others: Vec<Arc<Binding>>) -> Self {
+        let parts = others.into_iter().map(Some).chain([None]).map(|other| {
+            let template = other.as_ref().map_or(template, |other| &other.spec.resource);
+            (snapshot.chain.predicates(&snapshot.info(template), &template.namespace), other)
+        });
         Self {
-            predicates: Some(predicates).filter(|predicates| !predicates.is_empty()),
+            parts: parts.filter(|(predicates, _)| !predicates.is_empty()).collect(),
             now: jiff::Timestamp::now().as_millisecond().unsigned_abs(),
             asked: Vec::new(),
         }
     }
 
+    /// Each of the others is shown with the status of `binding`.
     pub fn show(&self, binding: &Binding) -> Shown {
-        Shown(self.predicates.as_ref().map(|_| to_wit(binding)))
+        let shown = self.parts.iter().map(|(_, other)| {
+            let Some(other) = other else { return to_wit(binding) };
+            let mut other = Binding { status: binding.status.clone(), ..Binding::clone(other) };
+            other.metadata.generation = binding.metadata.generation;
+            other.metadata.deletion_timestamp.clone_from(&binding.metadata.deletion_timestamp);
+            to_wit(&other)
+        });
+        Shown(shown.collect())
     }
 
     pub async fn may_sync(&mut self, binding: &Shown) -> Option<Objection> {
-        let verdicts = self.predicates.as_ref()?.may_sync(binding.0.as_ref()?, self.now).await;
-        self.note(Question::Sync, None, verdicts)
+        self.ask(Question::Sync, binding, None, &[]).await
     }
 
     pub async fn may_place(&mut self, binding: &Shown, member: &wit::Member) -> Option<Objection> {
-        let verdicts = self.predicates.as_ref()?.may_place(binding.0.as_ref()?, member).await;
-        self.note(Question::Place, Some(member), verdicts)
+        self.ask(Question::Place, binding, Some(member), &[]).await
     }
 
     pub async fn may_write(
@@ -73,12 +88,31 @@ impl Gates {
         member: &wit::Member,
         placed: &[wit::Member],
     ) -> Option<Objection> {
-        let verdicts = self
-            .predicates
-            .as_ref()?
-            .may_write(binding.0.as_ref()?, member, placed, self.now)
-            .await;
-        self.note(Question::Write, Some(member), verdicts)
+        self.ask(Question::Write, binding, Some(member), placed).await
+    }
+
+    /// Stops at the first part that has an objection.
+    async fn ask(
+        &mut self,
+        question: Question,
+        shown: &Shown,
+        member: Option<&wit::Member>,
+        placed: &[wit::Member],
+    ) -> Option<Objection> {
+        for (index, binding) in shown.0.iter().enumerate() {
+            let (predicates, _) = self.parts.get(index)?;
+            let verdicts = match (question, member) {
+                (Question::Place, Some(member)) => predicates.may_place(binding, member).await,
+                (Question::Write, Some(member)) => {
+                    predicates.may_write(binding, member, placed, self.now).await
+                }
+                _ => predicates.may_sync(binding, self.now).await,
+            };
+            if let Some(objection) = self.note(question, member, verdicts) {
+                return Some(objection);
+            }
+        }
+        None
     }
 
     pub fn report_to(self, outcome: &mut Outcome) {

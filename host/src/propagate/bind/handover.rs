@@ -67,8 +67,10 @@ impl Pass<'_> {
         work: &Work,
         binding: &Binding,
         renderings: &Renderings,
+        of_bundle: Option<String>,
     ) -> Option<String> {
-        let why = self.unready(work, binding, renderings).filter(|_| !self.binder.ignores_holds)?;
+        let why = self.unready(work, binding, renderings).or(of_bundle);
+        let why = why.filter(|_| !self.binder.ignores_holds)?;
         let scope = Scope::Move(work.spec.member.clone());
         let request = Request {
             uid: names::short_hash(&json!(binding.spec.clusters).to_string()),

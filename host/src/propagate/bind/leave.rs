@@ -124,7 +124,14 @@ impl Pass<'_> {
         let verdict = self.binder.guard.state().request(&scope, self.id, request);
         self.requested.push(scope);
         let is_move = !staying.is_empty() && !binding.spec.clusters.is_empty() && work.is_placed();
-        let handover = is_move.then(|| self.handover_delay(work, binding, staying)).flatten();
+        let of_bundle = self.bundle_removal_delay(work);
+        if of_bundle.is_some() {
+            self.look_again_in(NEIGHBOUR_POLL);
+        }
+        let handover = match is_move {
+            true => self.handover_delay(work, binding, staying, of_bundle),
+            false => of_bundle,
+        };
         let why = match (verdict, peer.obstacle(), handover) {
             (Verdict::Settling, ..) => return Err(None),
             (Verdict::Waiting(why), ..) => format!("{why}, so it waits for `moorline confirm`"),
@@ -136,12 +143,17 @@ impl Pass<'_> {
                 format!("{neighbour} has yet to move, and may need it")
             }
             _ => {
-                let shown = self.gates.show(binding);
                 let placed = self.shown_members(staying.keys().chain([&work.spec.member]));
-                let objection = match self.gates.may_sync(&shown).await {
-                    None => self.gates.may_write(&shown, &peer.declared.shown, &placed).await,
+                let mut of_bundle = self.gates_of_bundle(work, binding);
+                let gates = of_bundle.as_mut().unwrap_or(&mut self.gates);
+                let shown = gates.show(binding);
+                let objection = match gates.may_sync(&shown).await {
+                    None => gates.may_write(&shown, &peer.declared.shown, &placed).await,
                     objection => objection,
                 };
+                if of_bundle.is_some() && objection.is_some() {
+                    self.look_again_in(NEIGHBOUR_POLL);
+                }
                 return objection.map_or(Ok(()), |objection| Err(Some(objection.message)));
             }
         };

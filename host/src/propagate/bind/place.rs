@@ -53,7 +53,17 @@ impl<'a> Pass<'a> {
                 "its binding has `suspension.scheduling`; remove that",
             )));
         }
-        Some(self.schedule(draft, &placement).await)
+        let Some(membership) = &self.membership else {
+            return Some(self.schedule(draft, &placement).await);
+        };
+        let replicas = draft.spec.replicas;
+        if placement.divides() && replicas.is_some() && membership.members().next().is_some() {
+            return Some(self.schedule(draft, &membership.narrowed(&placement)).await);
+        }
+        let targets = membership.members().map(|name| Target { name: name.clone(), replicas });
+        draft.spec.clusters = targets.collect();
+        draft.status.ruled_out.clear();
+        Some(Ok(()))
     }
 
     async fn schedule(&mut self, draft: &mut Binding, placement: &Placement) -> Scheduling {
@@ -169,6 +179,7 @@ impl<'a> Pass<'a> {
             match &peer.standing {
                 _ if peer.declared.is_read_only => prospect.bar = Some("it is read-only".into()),
                 Standing::Unknown(why) => prospect.bar = Some(why.clone()),
+                Standing::Up(_) if self.id.is_bundle() || self.membership.is_some() => {}
                 Standing::Up(link)
                     if link.catalog.by_kind(api_version, kind).is_none() && !gets_crd() =>
                 {
@@ -184,6 +195,7 @@ impl<'a> Pass<'a> {
                 }
             }
             if placement.may_choose(&peer.declared.traits)
+                && self.membership.is_none()
                 && let Some(objection) = self.gates.may_place(&shown, &peer.declared.shown).await
             {
                 if objection.has_failed {

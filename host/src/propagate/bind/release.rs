@@ -38,7 +38,10 @@ impl Pass<'_> {
         renderings: &Renderings,
         hold: Option<String>,
     ) -> Option<String> {
-        let whole = self.lane(binding, renderings.keys(), hold).await;
+        let whole = match &self.membership {
+            Some(_) => Lane { shown: self.gates.show(binding), members: Vec::new(), hold },
+            None => self.lane(binding, renderings.keys(), hold).await,
+        };
         // What others need must not wait for its own placement.
         let mut needed = None;
         if whole.hold.is_some() && binding.spec.placement.is_some() && !subject.required.is_empty()
@@ -285,11 +288,18 @@ impl Pass<'_> {
         lane: &Lane,
     ) -> Option<String> {
         let (member, is_first) = (&peer.declared.shown, work.metadata.uid.is_empty());
+        let is_needed_namespace =
+            is_namespace(self.id) && self.needed_by.contains_key(&member.name);
+        let bundled =
+            if is_first && is_needed_namespace { None } else { self.bundle_delay(&member.name) };
+        if let Some(Some(why)) = bundled {
+            return Some(why);
+        }
         if work.spec.suspend_dispatching {
             return Some(SUSPENDED.into());
         }
         // What is to go into it has been released already.
-        if is_first && is_namespace(self.id) && self.needed_by.contains_key(&member.name) {
+        if is_first && is_needed_namespace {
             return None;
         }
         if let Some(why) = lane.hold.as_deref().or(peer.obstacle()) {
@@ -300,6 +310,9 @@ impl Pass<'_> {
             return Some(format!(
                 "the file of {id} is gone; put it back, or run `moorline confirm`"
             ));
+        }
+        if bundled.is_some() {
+            return None;
         }
         let was_asked = is_placed(binding, &member.name) && binding.spec.has_own_scheduler();
         if is_first

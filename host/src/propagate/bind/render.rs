@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use moorline_rules::fields::remove_unchanged;
 use moorline_rules::kinds::Source;
-use moorline_rules::overrides;
 use moorline_rules::schedule::Target;
+use moorline_rules::{bundle, overrides};
 use serde_json::Value;
 
 use super::jobs::Division;
@@ -66,7 +66,7 @@ impl Pass<'_> {
         for Target { name, .. } in shrinking {
             let work = self.works[name].clone();
             let mut targets = spec.clusters.clone();
-            if let Some(why) = self.handover_delay(&work, binding, &renderings) {
+            if let Some(why) = self.handover_delay(&work, binding, &renderings, None) {
                 let own = targets.iter_mut().filter(|target| target.name == *name);
                 own.for_each(|target| target.replicas = work.spec.replicas);
                 self.held.insert(name.clone(), format!("it keeps its replicas, since {why}"));
@@ -85,8 +85,12 @@ impl Pass<'_> {
         targets: &[Target],
     ) -> Result<Rendered, String> {
         let peer = self.snapshot.members.get(name).ok_or("there is no such member")?;
+        let template = bundle::variant(template, name).unwrap_or(template);
         match &peer.standing {
             Standing::Unknown(why) => Err(why.clone()),
+            _ if self.membership.as_ref().is_some_and(|it| it.is_spent(name)) => {
+                self.as_released(name)
+            }
             _ => self.render(template, binding, targets, &peer.declared).await,
         }
     }
@@ -167,6 +171,21 @@ impl Pass<'_> {
             manifest,
             unfiltered,
             inputs,
+        })
+    }
+
+    fn as_released(&self, member: &str) -> Result<Rendered, String> {
+        let work = self.works.get(member).ok_or("it has no Work")?;
+        Ok(Rendered {
+            manifest: work
+                .manifest(&self.binder.vault)
+                .ok_or("it ran at the install, and stays as it is")?,
+            unfiltered: None,
+            inputs: work.metadata.annotations.get(INPUTS).cloned(),
+            digest: work.spec.workload.digest.clone(),
+            share: work.spec.replicas,
+            dependencies: work.spec.dependencies.clone(),
+            overrides: work.spec.overrides.clone(),
         })
     }
 

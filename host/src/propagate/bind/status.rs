@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::place::Scheduling;
 use super::render::Renderings;
 use super::{Pass, Subject};
-use crate::condition::{self, Fault};
+use crate::condition::{self, Fault, Verdict};
 use crate::hub::WriteError;
 use crate::json_text::JsonText;
 use crate::propagate::binding::{Binding, MemberStatus};
@@ -19,6 +19,7 @@ use crate::text::{printable, some_of};
 pub const SCHEDULED: &str = "Scheduled";
 const SYNCED: &str = "Synced";
 pub const FULLY_APPLIED: &str = "FullyApplied";
+pub const HEALTHY: &str = "Healthy";
 const WAITING_FOR_SCHEDULER: &str = "WaitingForScheduler";
 /// Of the members' statuses in one binding, which must fit etcd. Their Works have them all.
 const MOST_STATUS_BYTES: usize = 512 << 10;
@@ -143,6 +144,27 @@ impl Pass<'_> {
         Some((subject.template.clone(), status))
     }
 
+    /// True only if the present version is healthy in every member.
+    fn health(&self, members: &[MemberStatus], applied: &Verdict) -> Verdict {
+        let troubled =
+            members.iter().filter_map(|MemberStatus { cluster_name, health, .. }| {
+                match self.problems.get(cluster_name) {
+                    Some(problem) => Some(format!("{cluster_name}: {problem}")),
+                    None => {
+                        (*health != Health::Healthy).then(|| format!("{cluster_name}: {health:?}"))
+                    }
+                }
+            });
+        let troubled: Vec<_> = troubled.collect();
+        let is_unhealthy = members.iter().any(|member| member.health == Health::Unhealthy);
+        match applied {
+            _ if is_unhealthy => Err(Fault::new("Unhealthy", some_of(troubled.iter(), 5))),
+            _ if !troubled.is_empty() => Err(Fault::new("Unknown", some_of(troubled.iter(), 5))),
+            Err(fault) => Err(Fault::new("NotApplied", &fault.message)),
+            Ok(_) => Ok(HEALTHY),
+        }
+    }
+
     /// `hold` is why the binding as a whole is held.
     pub(super) async fn conclude(
         &mut self,
@@ -152,7 +174,7 @@ impl Pass<'_> {
         hold: Option<String>,
     ) -> Result<(), WriteError> {
         let held = self.held.iter().map(|(member, why)| format!("{member}: {why}"));
-        let holds: Vec<_> = hold.iter().cloned().chain(held.clone()).collect();
+        let holds: Vec<_> = hold.iter().cloned().chain(held).collect();
         let synced = if holds.is_empty() {
             Ok("Released")
         } else {
@@ -165,6 +187,7 @@ impl Pass<'_> {
             .map(|member| &member.cluster_name)
             .collect();
         let applied = match &behind[..] {
+            [] if self.membership.as_ref().is_some_and(|it| it.is_needless()) => Ok("NotNeeded"),
             [] if members.is_empty() => {
                 Err(Fault::new("FullyAppliedFailed", "it is placed on no member"))
             }
@@ -175,8 +198,10 @@ impl Pass<'_> {
                 format!("the present version is not in {}", some_of(behind.iter(), 5)),
             )),
         };
+        let healthy = self.health(members, &applied);
         condition::set(&mut binding.status.conditions, SYNCED, synced);
         condition::set(&mut binding.status.conditions, FULLY_APPLIED, applied);
+        condition::set(&mut binding.status.conditions, HEALTHY, healthy);
         let mut bytes = 0;
         for member in &mut binding.status.aggregated_status {
             bytes += member.status.as_ref().map_or(0, JsonText::size);
@@ -184,6 +209,11 @@ impl Pass<'_> {
         }
 
         let reason = unscheduled.as_ref().map_or("Held", |fault| fault.reason);
+        let is_own = |member: &String| {
+            self.membership.as_ref().is_none_or(|it| !it.waiting_in.contains(member))
+        };
+        let held = self.held.iter().filter(|(member, _)| is_own(member));
+        let held = held.map(|(member, why)| format!("{member}: {why}"));
         let troubles = self
             .works
             .iter()
@@ -203,7 +233,7 @@ impl Pass<'_> {
                 .status
                 .conditions
                 .iter()
-                .filter(|condition| condition.r#type != FULLY_APPLIED)
+                .filter(|condition| ![FULLY_APPLIED, HEALTHY].contains(&&*condition.r#type))
                 .map(|condition| &condition.message);
             let members =
                 binding.status.aggregated_status.iter().map(|member| &member.applied_message);

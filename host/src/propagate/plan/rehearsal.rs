@@ -166,7 +166,10 @@ impl Rehearsal {
         loop {
             if must_read {
                 self.read().await?;
+                let starting = Snapshot::starting();
+                self.snapshot.continue_rollouts(&starting);
                 let mut all = self.snapshot.concerned(None);
+                all.extend(self.snapshot.in_other_rollouts(&starting));
                 all.extend(self.binder.books.index().templates().cloned());
                 self.binder.books.templates().extend(all);
             }

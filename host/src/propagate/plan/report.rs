@@ -18,6 +18,8 @@ pub struct Plan {
     /// What cannot be known, or may be a mistake.
     pub(super) notes: Vec<String>,
     pub(super) errors: Vec<String>,
+    #[serde(skip)]
+    is_brief: bool,
 }
 
 #[derive(Serialize)]
@@ -103,6 +105,12 @@ impl Plan {
         self
     }
 
+    /// With one line for each change.
+    pub fn without_diffs(mut self) -> Self {
+        self.changes.iter_mut().for_each(|change| change.diff.clear());
+        Self { is_brief: true, ..self }
+    }
+
     pub fn has_errors(&self) -> bool {
         !self.errors.is_empty()
     }
@@ -131,11 +139,15 @@ impl Plan {
 
 impl Display for Plan {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        for Change { member, action, object, held, remark, diff } in &self.changes {
-            writeln!(out, "{}", printable(&format!("{member}: {} {object}", action.verb())))?;
-            held.iter().try_for_each(|why| writeln!(out, "# held: {}", printable(why)))?;
-            remark.iter().try_for_each(|remark| writeln!(out, "# {remark}"))?;
-            writeln!(out, "{diff}")?;
+        out.write_str(&self.summary())?;
+        for (index, Change { member, action, object, held, remark, diff }) in
+            self.changes.iter().enumerate()
+        {
+            let gap = if self.is_brief && index > 0 { "\n" } else { "\n\n" };
+            write!(out, "{gap}{}", printable(&format!("{member}: {} {object}", action.verb())))?;
+            held.iter().try_for_each(|why| write!(out, "\n# held: {}", printable(why)))?;
+            remark.iter().try_for_each(|remark| write!(out, "\n# {remark}"))?;
+            diff.lines().try_for_each(|line| write!(out, "\n{line}"))?;
         }
         let verdicts = self.verdicts.iter().map(|said| {
             let Verdict { object, predicate, question, member, answer, reason } = said;
@@ -152,11 +164,10 @@ impl Display for Plan {
             ("Errors", &self.errors),
         ] {
             if !lines.is_empty() {
-                writeln!(out, "{title}:")?;
-                lines.iter().try_for_each(|line| writeln!(out, "  {}", printable(line)))?;
-                writeln!(out)?;
+                write!(out, "\n\n{title}:")?;
+                lines.iter().try_for_each(|line| write!(out, "\n  {}", printable(line)))?;
             }
         }
-        out.write_str(&self.summary())
+        Ok(())
     }
 }

@@ -51,14 +51,17 @@ impl Source {
             }
             None => Identity::load_or_create(&copy.identity())?,
         };
-        let mut known = vec![fleet::status::info(), cluster_sync_resources()];
+        let mut known = vec![fleet::status::info(), cluster_sync_resources(), policies::bundles()];
         known.extend(policies::infos());
         let hub = Hub::open(config, &copy, &identity, &OwnObjects::default(), known, true).await?;
         let hub = hub.context("there is no hub to plan for; add --manifests or --hub")?;
+        let vault = Vault::new(&identity.signing_key());
         Ok(Self {
             recorded_root: hub.suppose_stable().await,
-            hub: hub.overlaid(files).await?,
-            vault: Vault::new(&identity.signing_key()),
+            hub: tokio::task::block_in_place(|| {
+                hub.overlaid(files, config.rendering, &copy.scratch(), &vault)
+            })?,
+            vault,
             has_records,
             guard_store: StateStore::Folder(real.join(data_dir::PROPAGATION)),
             _scratch: scratch,
@@ -110,6 +113,7 @@ impl Source {
 fn copy_records(real: &Path, copy: &DataDir) -> io::Result<bool> {
     if_there(fs::copy(real.join(data_dir::HUB), copy.hub()))?;
     copy_files(&real.join(data_dir::PENDING), &copy.pending())?;
+    copy_files(&real.join(data_dir::RENDERED), &copy.rendered())?;
     copy_files(&real.join(data_dir::RECORDS), &copy.records())
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::{Result, ensure};
-use moorline_tests::{Cluster, Host, eventually, kubeconfig, paths};
+use moorline_tests::{Cluster, Host, eventually, kubeconfig, paths, tools};
 
 use self::tries::{Shell, TRIES};
 use self::workloads::Shop;
@@ -35,8 +35,13 @@ pub fn run(options: &Options) -> Result<()> {
     let dir = paths::scratch("demo")?;
     let (manifests, members) = (dir.join("manifests"), dir.join("members.yaml"));
     paths::copy_files(&paths::workspace().join("examples/storefront"), &manifests)?;
+    paths::copy_files(
+        &paths::workspace().join("examples/status-page"),
+        &manifests.join("status-page"),
+    )?;
     fs::write(&members, kubeconfig(&clusters.each_ref().map(Cluster::member)))?;
     let host = Host::builder().program(&program).flag("--kubeconfig", members);
+    let host = host.env("PATH", tools::path_with(&[tools::kubernetes()?.kubectl])?);
     let mut host = host.flag("--manifests", manifests).arg("--propagate").start()?;
     for cluster in &clusters {
         host.wait_synced(cluster.name(), workloads::RESOURCES)?;

@@ -1,4 +1,4 @@
-//! Builds the container image as an OCI archive.
+//! Builds the container image as an OCI archive, and a variant of it with kustomize and Helm.
 
 use std::env;
 use std::fs::{self, Permissions};
@@ -7,9 +7,9 @@ use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use moorline_tests::{paths, stdout_of};
+use moorline_tests::{paths, stdout_of, tools};
 
-use crate::dist::{Options, VERSION};
+use crate::dist::{self, VERSION};
 
 /// Where Debian, Fedora and SUSE keep them. `SSL_CERT_FILE` is passed over, as it often names a company's own.
 const ROOTS: [&str; 3] = [
@@ -20,6 +20,21 @@ const ROOTS: [&str; 3] = [
 /// Before 2.34, glibc loads these to look up a name, so `ldd` does not show them.
 const RESOLVERS: [&str; 3] = ["libnss_dns.so.2", "libnss_files.so.2", "libresolv.so.2"];
 
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    dist: dist::Options,
+    /// Build only this one
+    #[arg(long)]
+    only: Option<Variant>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Variant {
+    Plain,
+    Tools,
+}
+
 pub fn run(options: &Options) -> Result<()> {
     let is_installed = |name: &&str| {
         env::split_paths(&env::var_os("PATH").unwrap_or_default())
@@ -27,14 +42,27 @@ pub fn run(options: &Options) -> Result<()> {
     };
     let builder = ["buildah", "podman", "docker"].into_iter().find(is_installed);
     let builder = builder.context("an image needs buildah, podman or docker; install one")?;
-    let context = paths::scratch("image")?;
-    stage(&options.host.resolve()?, &context)?;
-    let archive = path::absolute(options.file("oci.tar")?)?;
-    build(builder, &context, &archive)?;
-    crate::dist::publish(&archive)
+    let host = ("moorline", options.dist.host.resolve()?);
+    for variant in options.only.map_or(vec![Variant::Plain, Variant::Tools], |only| vec![only]) {
+        let mut programs = vec![host.clone()];
+        let suffix = match variant {
+            Variant::Plain => "",
+            Variant::Tools => {
+                programs.push(("helm", tools::program("helm", "kubernetes-helm")?));
+                programs.push(("kustomize", tools::program("kustomize", "kustomize")?));
+                "-tools"
+            }
+        };
+        let context = paths::scratch("image")?;
+        stage(&programs, &context)?;
+        let archive = path::absolute(options.dist.file(&format!("oci{suffix}.tar"))?)?;
+        build(builder, &context, &format!("localhost/moorline:{VERSION}{suffix}"), &archive)?;
+        dist::publish(&archive)?;
+    }
+    Ok(())
 }
 
-fn stage(program: &Path, context: &Path) -> Result<()> {
+fn stage(programs: &[(&str, PathBuf)], context: &Path) -> Result<()> {
     let root = context.join("rootfs");
     let add = |from: &Path, to: &Path, mode| {
         let to = root.join(to.strip_prefix("/")?);
@@ -46,9 +74,11 @@ fn stage(program: &Path, context: &Path) -> Result<()> {
         }
         anyhow::Ok(fs::set_permissions(to, Permissions::from_mode(mode))?)
     };
-    add(program, "/usr/bin/moorline".as_ref(), 0o755)?;
-    for library in libraries(program)? {
-        add(&library, &library, 0o755)?;
+    for (name, program) in programs {
+        add(program, &Path::new("/usr/bin").join(name), 0o755)?;
+        for library in libraries(program)? {
+            add(&library, &library, 0o755)?;
+        }
     }
     let roots = ROOTS.iter().map(Path::new).find(|file| file.is_file());
     add(
@@ -65,7 +95,9 @@ fn stage(program: &Path, context: &Path) -> Result<()> {
 
 /// The loader and the shared libraries that `program` needs.
 fn libraries(program: &Path) -> Result<Vec<PathBuf>> {
-    let listing = stdout_of(Command::new("ldd").arg(program).env_remove("LD_LIBRARY_PATH"))?;
+    // It fails for a program that is linked statically, and then lists nothing.
+    let listing = Command::new("ldd").arg(program).env_remove("LD_LIBRARY_PATH").output();
+    let listing = String::from_utf8(listing.context("running ldd")?.stdout)?;
     ensure!(!listing.contains("not found"), "{} lacks a library:\n{listing}", program.display());
     let mut found: Vec<_> = listing
         .split_whitespace()
@@ -79,11 +111,11 @@ fn libraries(program: &Path) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-fn build(builder: &str, context: &Path, archive: &Path) -> Result<()> {
-    let (tag, archive) = (format!("localhost/moorline:{VERSION}"), archive.display());
+fn build(builder: &str, context: &Path, tag: &str, archive: &Path) -> Result<()> {
+    let archive = archive.display();
     let file = paths::workspace().join("deploy/Containerfile");
     let recipe = |mut command: Command| {
-        stdout_of(command.args(["--tag", &tag, "--file"]).arg(&file).arg(context))
+        stdout_of(command.args(["--tag", tag, "--file"]).arg(&file).arg(context))
     };
     if builder == "docker" {
         let mut docker = Command::new(builder);
@@ -99,6 +131,6 @@ fn build(builder: &str, context: &Path, archive: &Path) -> Result<()> {
         command
     };
     recipe(tool(&["build", "--isolation", "chroot", "--format", "oci", "--layers=false"]))?;
-    stdout_of(&mut tool(&["push", &tag, &format!("oci-archive:{archive}:{tag}")]))?;
-    stdout_of(&mut tool(&["rmi", &tag])).map(drop)
+    stdout_of(&mut tool(&["push", tag, &format!("oci-archive:{archive}:{tag}")]))?;
+    stdout_of(&mut tool(&["rmi", tag])).map(drop)
 }

@@ -8,8 +8,11 @@ mod faults;
 mod image;
 mod soak;
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::Parser;
+use moorline_tests::comparison;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -31,6 +34,14 @@ enum Task {
     Faults(faults::Options),
     /// Check that memory, descriptors, tasks and the database stay flat while real clusters keep changing
     Soak(soak::Options),
+    /// Install, upgrade, roll back and withdraw Bundles, and compare the members with a cluster that kubectl serves
+    Compare {
+        #[command(flatten)]
+        host: cargo::HostChoice,
+        /// It has two hub folders, `before` and `after`, each with its Bundles in `bundles.yaml`
+        #[arg(long, value_name = "DIR")]
+        folder: PathBuf,
+    },
     /// Keep what this build stores, as a test that later releases must open it
     Freeze {
         #[command(flatten)]
@@ -40,8 +51,8 @@ enum Task {
     },
     /// Make the release archive, with its checksum
     Dist(dist::Options),
-    /// Build the container image as an OCI archive, with buildah, podman or docker
-    Image(dist::Options),
+    /// Build the container images as OCI archives, with buildah, podman or docker
+    Image(image::Options),
 }
 
 fn main() -> Result<()> {
@@ -53,6 +64,7 @@ fn main() -> Result<()> {
         Task::Bench(benchmark) => benchmark.run(),
         Task::Freeze { host, name } => moorline_tests::frozen::freeze(&host.resolve()?, &name)
             .map(|folder| println!("Wrote {}", folder.display())),
+        Task::Compare { host, folder } => comparison::run(&host.resolve()?, &folder),
         Task::Dist(options) => dist::run(&options),
         Task::Image(options) => image::run(&options),
     }

@@ -65,6 +65,18 @@ pub const TRIES: &[Try] = &[
         never: &[],
     },
     Try {
+        shows: "A Bundle, built from a kustomization: this returns once it is healthy in every member",
+        command: "moorline wait status-page --timeout 1m",
+        lines: &[&["healthy in every member"]],
+        never: &[],
+    },
+    Try {
+        shows: "Why an object is where it is",
+        command: "moorline explain deployment/storefront",
+        lines: &[&["Chosen by", "PropagationPolicy"], &["east", "4 replicas"], &["west-registry"]],
+        never: &[],
+    },
+    Try {
         shows: "What an edit would do, without doing it",
         command: "sed 's/replicas: 6/replicas: 9/' manifests/app.yaml | moorline plan --manifests manifests --kubeconfig members.yaml -f /dev/stdin",
         lines: &[&["+  replicas: 6"], &["+  replicas: 3"], &["Plan: 2 to update."]],

@@ -1,0 +1,6 @@
+resources:
+  - service.yaml
+configMapGenerator:
+  - name: status-page
+    literals:
+      - MESSAGE=All is well

@@ -1,0 +1,3 @@
+tag: latest
+replicas: 1
+legacy: false

@@ -1,0 +1,4 @@
+resources: [web.yaml]
+configMapGenerator:
+  - name: web
+    literals: [VERSION=1.0]

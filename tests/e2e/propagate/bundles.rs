@@ -1,0 +1,185 @@
+//! An application as one unit.
+
+use std::fs;
+
+use anyhow::Result;
+use moorline_tests::{comparison, paths};
+
+use super::rig::Rig;
+use super::samples::{CHART, IMAGE, bundle, config_map, deployment, finish_job, only_in, roll_out};
+
+const SELECTORS: &str = "resourceSelectors: [{apiVersion: v1, kind: ConfigMap}, {apiVersion: apps/v1, kind: Deployment}]";
+
+fn hook(name: &str, events: &str) -> String {
+    let pod =
+        "{spec: {restartPolicy: Never, containers: [{name: a, image: 'a:{{ .Values.tag }}'}]}}";
+    let metadata = format!("{{name: {name}, annotations: {{helm.sh/hook: '{events}'}}}}");
+    format!(
+        "---\napiVersion: batch/v1\nkind: Job\nmetadata: {metadata}\nspec:\n  template: {pod}\n"
+    )
+}
+
+#[test]
+fn members_equal_a_cluster_that_kubectl_serves_through_an_applications_life() -> Result<()> {
+    let folder = paths::scratch("application")?;
+    for version in ["before", "after"] {
+        paths::copy_files(
+            &paths::workspace().join("tests/e2e/data/application"),
+            &folder.join(version),
+        )?;
+    }
+    for file in paths::files_under(&folder.join("after"))? {
+        let text = fs::read_to_string(&file)?;
+        fs::write(
+            file,
+            text.replace("1.0\"", "2.0\"").replace("=1.0", "=2.0").replace("legacy: yes", ""),
+        )?;
+    }
+    comparison::run(&paths::moorline()?, &folder)
+}
+
+on_both_hubs!(a_wave_waits_until_the_whole_bundle_is_healthy_in_the_one_before);
+
+fn a_wave_waits_until_the_whole_bundle_is_healthy_in_the_one_before(mut rig: Rig) -> Result<()> {
+    // The gate names only one of the Bundle's kinds.
+    let waves = "settings: {label: stage, waves: [{values: [canary]}, {values: [main]}]}";
+    rig.plugin("staged-rollout.yaml", format!("match: {{kinds: [Deployment]}}\n{waves}"))?;
+    rig.apply(&(config_map("settings", 1) + &deployment(1, "1") + &bundle(SELECTORS)))?;
+    rig.start()?;
+    rig.wait(rig.east.api(), "Deployment web", "/spec/replicas", 1)?;
+    roll_out(&rig, rig.east, false)?;
+    rig.wait_status(&["Bundle app", "west", "east is unhealthy"])?;
+    assert!(!rig.has(rig.west.api(), "ConfigMap settings")?);
+    let explained =
+        rig.command(&["explain", "cm/settings", "-n", &rig.namespace, "--member", "west"])?;
+    for words in ["Chosen by: Bundle app", "Gates: ", "staged-rollout", "east is unhealthy"] {
+        assert!(explained.contains(words), "{explained}");
+    }
+    let refusal = rig.command(&["wait", "app", "--timeout", "1ms"]).unwrap_err().to_string();
+    assert!(refusal.contains("Bundle app is not healthy"), "{refusal}");
+
+    roll_out(&rig, rig.east, true)?;
+    rig.wait(rig.west.api(), "Deployment web", "/spec/replicas", 1)?;
+    roll_out(&rig, rig.west, true)?;
+    rig.command(&["wait", "bundle/app", "--timeout", "1m"])?;
+    rig.wait_condition("Bundle app", "Healthy=True", &[])?;
+    let writes = rig.writes(rig.west)?;
+    let place = |write: &str| writes.iter().position(|it| it == write).unwrap();
+    assert!(place("patch configmaps/settings") < place("patch deployments/web"), "{writes:?}");
+    Ok(())
+}
+
+#[test]
+fn a_bundle_moves_whole_and_leaves_only_once_it_is_healthy_elsewhere() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    rig.save("app/all.yaml", &(config_map("settings", 1) + &deployment(1, "1")))?;
+    rig.save("bundle.yaml", &bundle(&format!("path: app, {}", only_in("east"))))?;
+    rig.start()?;
+    rig.wait_settled(3)?;
+    rig.save("app/later.yaml", "{apiVersion: v1, kind: ServiceAccount, metadata: {name: later}}")?;
+    rig.wait(rig.east.api(), "ServiceAccount later", "/kind", "ServiceAccount")?;
+    rig.save("bundle.yaml", &bundle(&format!("path: app, {}", only_in("west"))))?;
+    rig.wait_status(&["ServiceAccount", "its Bundle is not healthy in west yet"])?;
+    assert_eq!(rig.deletes()?, [""; 0]);
+    rig.wait(rig.west.api(), "Deployment web", "/spec/replicas", 1)?;
+    roll_out(&rig, rig.west, true)?;
+    for object in ["Deployment web", "ConfigMap settings", "ServiceAccount later"] {
+        rig.wait_gone(rig.east.api(), object)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn hooks_run_in_their_order_and_on_their_occasion() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    let hooks = [
+        hook("first", "pre-install"),
+        hook("each", "post-install,pre-upgrade"),
+        hook("later", "post-upgrade"),
+    ];
+    rig.save("app/Chart.yaml", CHART)?;
+    rig.save("app/templates/all.yaml", &(hooks.concat() + &deployment(1, "{{ .Values.tag }}")))?;
+    let release =
+        |tag: u8| bundle(&format!("path: app, values: {{tag: {tag}}}, {}", only_in("east")));
+    rig.save("bundle.yaml", &release(1))?;
+    rig.start_rendering()?;
+    let east = rig.east.api();
+    rig.wait(east, "Job first", IMAGE, "a:1")?;
+    rig.wait_status(&["Bundle app", "waits for Job", "/first"])?;
+    assert!(!rig.has(east, "Deployment web")?);
+    finish_job(&rig, rig.east, "first")?;
+    rig.wait(east, "Job each", IMAGE, "a:1")?;
+    finish_job(&rig, rig.east, "each")?;
+    roll_out(&rig, rig.east, true)?;
+    rig.command(&["wait", "--timeout", "1m"])?;
+    assert!(!rig.has(east, "Job later")?);
+
+    rig.save("bundle.yaml", &release(2))?;
+    rig.wait(east, "Job each", IMAGE, "a:2")?;
+    rig.wait(east, "Deployment web", IMAGE, "registry.example.com/web:1")?;
+    finish_job(&rig, rig.east, "each")?;
+    rig.wait(east, "Job later", IMAGE, "a:2")?;
+    rig.wait(east, "Deployment web", IMAGE, "registry.example.com/web:2")?;
+    rig.wait(east, "Job first", IMAGE, "a:1").map(drop)
+}
+
+#[test]
+fn a_chart_sees_each_members_apis_and_keeps_what_it_has_generated() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    let group = format!("only.{}.test", rig.namespace);
+    rig.east.install_crd(&moorline_tests::objects::crd(&group, "Probe"))?;
+    rig.save("app/Chart.yaml", CHART)?;
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: db, labels: {tag: '{{ .Values.tag }}'}}\n\
+                  data: {password: {{ randAlphaNum 20 | b64enc }} }";
+    let probe = "{{ if .Capabilities.APIVersions.Has \"only.$NS.test/v1\" }}\n\
+                 apiVersion: only.$NS.test/v1\nkind: Probe\nmetadata: {name: db}\n{{ end }}";
+    rig.save("app/templates/secret.yaml", secret)?;
+    rig.save("app/templates/probe.yaml", probe)?;
+    rig.save("bundle.yaml", &bundle("path: app, values: {tag: 1}"))?;
+    rig.start_rendering()?;
+    // Only the member knows that the kind has namespaces.
+    rig.wait(rig.east.api(), "Probe.only db", "/kind", "Probe")?;
+    rig.command(&["wait", "--timeout", "1m"])?;
+    let password = rig.east.api().get(&rig.path("Secret db"))?["data"]["password"].take();
+    rig.host_mut().restart()?;
+    rig.save("bundle.yaml", &bundle("path: app, values: {tag: 2}"))?;
+    let secrets = rig.wait_in_both("Secret db", "/metadata/labels/tag", "2")?;
+    assert!(secrets.iter().all(|secret| secret["data"]["password"] == password));
+    assert_eq!(rig.deletes()?, [""; 0]);
+    Ok(())
+}
+
+#[test]
+fn a_broken_bundle_gets_one_message_and_deletes_nothing() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    rig.save("app/Chart.yaml", CHART)?;
+    let guard = "{{ if .Values.broken }}{{ fail \"no such mode\" }}{{ end }}";
+    rig.save(
+        "app/templates/a.yaml",
+        &format!("{guard}{{{{ if not .Values.off_ }}}}\n{}{{{{ end }}}}", deployment(1, "1")),
+    )?;
+    std::os::unix::fs::symlink(paths::scratch("outside")?, rig.folder.join(".link"))?;
+    let sound = bundle("path: app");
+    rig.save("bundle.yaml", &sound)?;
+    rig.start_rendering()?;
+    rig.wait_settled(2)?;
+    for (text, words) in [
+        (bundle("path: app, values: {broken: true}"), "no such mode"),
+        (bundle("path: app, values: {off_: true}"), "gives no object"),
+        (bundle("path: gone"), "`gone` cannot be found"),
+        (bundle("path: .."), "leads out of the hub's folder"),
+        (bundle("path: app, valuesFiles: [.link]"), "`.link` leads out of the hub's folder"),
+        (bundle("path: app, valuse: {}"), "spec.valuse is not a known field"),
+        (sound.clone() + &sound.replace("name: app", "name: twin"), "the Bundle `twin`"),
+    ] {
+        rig.save("bundle.yaml", &text)?;
+        rig.wait_status(&["hub: ", "bundle.yaml", words])?;
+        assert_eq!(rig.command(&["status"])?.matches("hub: ").count(), 1);
+    }
+    assert_eq!(rig.deletes()?, [""; 0]);
+
+    rig.save("other.yaml", &config_map("other", 1))?;
+    fs::remove_file(rig.folder.join("bundle.yaml"))?;
+    rig.wait_gone(rig.east.api(), "Deployment web")?;
+    rig.wait_status(&["no Bundle names these charts: app"])
+}
