@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use moorline_credentials::{Edit, HIDDEN, Literals, Names, splice};
+use moorline_credentials::{Edit, HIDDEN, HIDDEN_NUMBER, Literals, Names, splice};
 use moorline_sdk::json::Json;
 use serde_json::Value;
 
@@ -18,7 +18,7 @@ pub fn hidden(object: &Value) -> Option<Value> {
 pub fn hidden_beside(object: &Value, other: Option<&Value>, changed: &'static str) -> Value {
     let (text, mut edits) = find(object);
     let others = other.map(find);
-    for (range, replacement) in &mut edits {
+    for (range, replacement) in edits.iter_mut().filter(|(_, it)| *it != HIDDEN_NUMBER) {
         let is_same = others.as_ref().is_none_or(|(other, found)| {
             found.iter().any(|(theirs, _)| other[theirs.clone()] == text[range.clone()])
         });

@@ -29,6 +29,10 @@ impl Stamp {
     pub fn of(path: &Path) -> Self {
         Self::from(fs::metadata(path).ok().as_ref())
     }
+
+    pub fn is_of_empty_file(&self) -> bool {
+        self.0.is_some_and(|[_, size, ..]| size == 0)
+    }
 }
 
 impl From<Option<&fs::Metadata>> for Stamp {

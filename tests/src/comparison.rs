@@ -58,7 +58,7 @@ pub fn run(program: &Path, folder: &Path) -> Result<()> {
             wanted.count()
         );
     }
-    host.ensure_no_panic()
+    host.quiet().ensure_no_panic()
 }
 
 fn is_settled(status: &str) -> bool {

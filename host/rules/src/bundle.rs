@@ -87,6 +87,8 @@ impl Bundle {
             spec.check(source, &mut faults);
         }
         crate::empty_lists::check(object, &mut faults);
+        let is_emptied = object["spec"].get("namespace").is_some() && spec.namespace.is_empty();
+        faults.require(!is_emptied, "spec.namespace", "is empty; fill it, or leave it out");
         let mut policy = std::mem::take(&mut spec.policy);
         policy.propagate_deps |= policy.association;
         let name = text(object, "/metadata/name");
@@ -105,6 +107,10 @@ impl Bundle {
 
     pub fn has_path(&self) -> bool {
         !self.spec.path.is_empty()
+    }
+
+    pub fn release_name(&self) -> &str {
+        if self.spec.release_name.is_empty() { &self.name } else { &self.spec.release_name }
     }
 
     pub(crate) fn contains(&self, template: &Value) -> bool {

@@ -6,7 +6,7 @@ mod drift;
 mod update;
 
 pub use authorship::{filled_in, remove_unchanged};
-pub use ceding::{IGNORE_FIELDS, cede};
+pub use ceding::{IGNORE_FIELDS, cede, typo_in_ceded};
 pub use drift::{Drift, drift};
 use serde_json::{Map, Value};
 pub use update::updated;

@@ -12,7 +12,7 @@ use crate::config::units::parse_duration;
 use crate::propagate::status::{Status, propagations};
 use crate::text::{nearest, printable};
 
-const POLL: Duration = Duration::from_millis(250);
+const POLL: Duration = Duration::from_secs(1);
 /// The host may not have noticed a file that was saved just now.
 const STEADY: Duration = Duration::from_secs(1);
 
@@ -95,7 +95,7 @@ impl Args {
         }
         let Status { bindings, healthy, waiting, is_deciding, .. } = status;
         status.bundles.keys().find_map(|name| of_bundle(name)).or_else(|| {
-            (healthy < bindings || *waiting > 0 || *is_deciding).then(|| {
+            (healthy < bindings || *bindings == 0 || *waiting > 0 || *is_deciding).then(|| {
                 format!("{healthy} of {bindings} templates are healthy, and {waiting} wait")
             })
         })

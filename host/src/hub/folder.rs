@@ -7,6 +7,7 @@ mod builds;
 mod charts;
 mod declarations;
 mod events;
+mod filled;
 #[cfg(test)]
 pub mod in_memory;
 mod intake;
@@ -21,7 +22,6 @@ mod tree;
 mod typos;
 mod views;
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -94,14 +94,6 @@ struct State {
     publisher: Publisher,
     views: Views,
     events: Events,
-}
-
-impl State {
-    /// None unless the files have just been taken in.
-    fn bundles(&self) -> Option<BTreeSet<String>> {
-        let bundles = self.ledger.entries.keys().filter(|id| id.is_bundle());
-        (self.progress == Progress::Current).then(|| bundles.map(|id| id.name.clone()).collect())
-    }
 }
 
 impl Folder {
@@ -185,8 +177,6 @@ impl Folder {
             poll = is_busy.then(|| Instant::now() + BUSY_POLL.max(began.elapsed() * 10));
             if has_changed || due.is_some_and(|due| due <= began) {
                 due = self.step(tree, began);
-                let bundles = self.state.lock().bundles();
-                bundles.iter().for_each(|bundles| block_in_place(|| tree.keep_renders_of(bundles)));
             }
         }
     }

@@ -187,6 +187,8 @@ impl Applier {
             }
         };
         self.pace.lock().note(id, verdict.is_ok(), Instant::now());
+        // A member that cannot be read must not cost the record of a Job's end.
+        let live = live.or_else(|| Live::of_finished_job(&work).map(Arc::new));
         let status = status_of(&work, verdict, live.as_deref(), last.clone());
         if self.save_status(&work, status).await.is_ok() {
             self.shared.binder.note_report(&work);

@@ -103,7 +103,7 @@ fn summarise(shared: &Shared, snapshot: &Snapshot) -> Status {
         let lines = board.waiting.iter().flat_map(|(id, lines)| {
             lines.iter().map(move |line| printable(&format!("{id}: {line}")))
         });
-        (board.waiting.len(), lines.take(MOST_REASONS).collect())
+        (BTreeSet::from_iter(board.waiting.keys().cloned()), lines.take(MOST_REASONS).collect())
     };
     let is_read = snapshot.doubt.is_none();
     let unsent =
@@ -114,9 +114,12 @@ fn summarise(shared: &Shared, snapshot: &Snapshot) -> Status {
     let index = books.index();
     let templates = index.bindings.iter().filter(|(id, _)| !id.is_bundle());
     let count = |kind| templates.clone().filter(|(_, it)| fault_of(it, kind).is_none()).count();
+    // Its Bundle has a line.
+    let is_bundled = |id: &Id| snapshot.rollouts.values().any(|it| it.objects.contains_key(id));
     let unhealthy = templates.clone().filter(|(_, it)| fault_of(it, FULLY_APPLIED).is_none());
     let unhealthy = unhealthy.filter_map(|(id, it)| Some((id, fault_of(it, HEALTHY)?)));
-    let unhealthy: BTreeMap<_, _> = unhealthy.collect();
+    let unhealthy: BTreeMap<_, _> =
+        unhealthy.filter(|(id, _)| !waiting.contains(*id) && !is_bundled(id)).collect();
     let bundles = snapshot.rollouts.iter().map(|(name, rollout)| {
         let binding = index.bindings.get(&Id::of_bundle(name)).filter(|_| rollout.is_decided());
         (
@@ -141,7 +144,7 @@ fn summarise(shared: &Shared, snapshot: &Snapshot) -> Status {
         notes: notes.iter().take(MOST_REASONS).map(|note| printable(note)).collect(),
         is_deciding,
         works: index.works.values().map(BTreeMap::len).sum(),
-        waiting,
+        waiting: waiting.len(),
         reasons,
         problems: problems.take(MOST_REASONS).map(|problem| printable(&problem)).collect(),
     }

@@ -10,7 +10,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use moorline_rules::bundle::Step;
+use moorline_rules::bundle::{Bundle, Step};
 use moorline_rules::kinds::Health;
 use moorline_rules::policy::Policy;
 use parking_lot::Mutex;
@@ -198,6 +198,12 @@ impl Rollout {
             for object in shelf.objects.values().filter(|object| policy.selects(object)) {
                 let id = Template::of(object).id();
                 if !snapshot.may_be_template(&id) || !snapshot.has(&id) {
+                    if policy.bundle.iter().any(Bundle::has_path)
+                        && id.namespace == snapshot.own_namespace
+                    {
+                        rollout.fault =
+                            Some(format!("{id} is in the hub's own namespace; give it another"));
+                    }
                     continue;
                 }
                 if let Some(rival) = rivals.iter().find(|rival| rival.selects(object)) {
@@ -227,7 +233,16 @@ impl Standing {
             let such = objects.iter().filter(|(_, it)| it.health == health).map(|(id, _)| id);
             Some((health, such.collect::<Vec<_>>())).filter(|(_, ids)| !ids.is_empty())
         });
+        let has_failed = |id: &Id| {
+            let mut own = objects.iter().filter(|(other, _)| *other == id).map(|(_, it)| it);
+            own.any(|it| {
+                it.is_up_to_date && it.step.must_complete() && it.health == Health::Unhealthy
+            })
+        };
         let problem = match (behind, &worst) {
+            (Some(id), _) if has_failed(id) => Some(format!(
+                "the hook {id} fails; release a fix, or to run it again delete it there and then delete its Work"
+            )),
             (Some(id), _) => Some(format!("it waits for {id}")),
             (None, Some((health, ids))) => Some(format!("{health:?}: {}", some_of(ids.iter(), 3))),
             (None, None) => None,
@@ -248,6 +263,11 @@ impl Standing {
 impl Snapshot {
     /// Goes on with those rollouts of `earlier` for which nothing has changed.
     pub fn continue_rollouts(&mut self, earlier: &Self) {
+        // No pass runs meanwhile, so a new rollout would only lose what is known.
+        if self.doubt.is_some() {
+            self.rollouts = earlier.rollouts.clone();
+            return;
+        }
         let mut bundles =
             self.bundles().filter_map(|policy| Some((policy, policy.bundle.as_ref()?))).peekable();
         let is_steady = bundles.peek().is_some()

@@ -11,3 +11,5 @@ pub use names::Names;
 
 pub const HIDDEN: &str = "REDACTED";
 pub const HIDDEN_BASE64: &str = "UkVEQUNURUQ=";
+/// The one replacement that brings its own quotes.
+pub const HIDDEN_NUMBER: &str = "\"REDACTED\"";

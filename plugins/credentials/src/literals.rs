@@ -8,7 +8,7 @@ use std::ops::Range;
 use memchr::memmem::Finder;
 use moorline_sdk::json::{Json, value_len};
 
-use crate::{HIDDEN, HIDDEN_BASE64, Names, assignments};
+use crate::{HIDDEN, HIDDEN_BASE64, HIDDEN_NUMBER, Names, assignments};
 
 /// Text within a JSON string, and what is to stand there.
 pub type Edit = (Range<usize>, &'static str);
@@ -108,7 +108,13 @@ impl Literals {
         replacement: &'static str,
     ) -> impl Iterator<Item = Edit> {
         let edits = entries.filter_map(move |(name, value)| {
-            let content = content_of(value)?;
+            let Some(content) = content_of(value) else {
+                let start = value.bytes().as_ptr().addr() - text.as_ptr().addr();
+                let is_hidden = value.bytes().first()?.is_ascii_digit()
+                    && self.names.is_credential(&name.as_str()?);
+                return is_hidden
+                    .then(|| vec![(start..start + value.bytes().len(), HIDDEN_NUMBER)]);
+            };
             let is_hidden = is_literal(content)
                 && (self.names.is_credential(&name.as_str()?)
                     || self.private_key.find(content).is_some());

@@ -3,11 +3,12 @@
 use serde::Deserialize;
 
 /// A name that ends in one of these is a credential, also with no separator before it, as in `PGPASSWORD`.
-const ENDINGS: [&str; 16] = [
+const ENDINGS: [&str; 17] = [
     "password",
     "passwords",
     "passwd",
     "passphrase",
+    "requirepass",
     "secret",
     "token",
     "apikey",

@@ -209,6 +209,9 @@ mod tests {
         }
         let pod = |word| json!({"kind": "Pod", "args": ["--api-key", word, "--token", "--quiet"]});
         assert_eq!(redact(&pod("hunter2")).unwrap(), pod("REDACTED"));
+        let env =
+            |value: Value| json!({"kind": "Pod", "env": [{"name": "DB_PASSWORD", "value": value}]});
+        assert_eq!(redact(&env(918_273.into())).unwrap(), env("REDACTED".into()));
     }
 
     #[test]

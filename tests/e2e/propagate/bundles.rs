@@ -6,7 +6,9 @@ use anyhow::Result;
 use moorline_tests::{comparison, paths};
 
 use super::rig::Rig;
-use super::samples::{CHART, IMAGE, bundle, config_map, deployment, finish_job, only_in, roll_out};
+use super::samples::{
+    CHART, IMAGE, bundle, config_map, deployment, finish_job, only_in, policy, roll_out,
+};
 
 const SELECTORS: &str = "resourceSelectors: [{apiVersion: v1, kind: ConfigMap}, {apiVersion: apps/v1, kind: Deployment}]";
 
@@ -113,6 +115,7 @@ fn hooks_run_in_their_order_and_on_their_occasion() -> Result<()> {
     roll_out(&rig, rig.east, true)?;
     rig.command(&["wait", "--timeout", "1m"])?;
     assert!(!rig.has(east, "Job later")?);
+    assert!(rig.command(&["explain", "job/later"])?.contains("no use for it"));
 
     rig.save("bundle.yaml", &release(2))?;
     rig.wait(east, "Job each", IMAGE, "a:2")?;
@@ -142,7 +145,9 @@ fn a_chart_sees_each_members_apis_and_keeps_what_it_has_generated() -> Result<()
     rig.command(&["wait", "--timeout", "1m"])?;
     let password = rig.east.api().get(&rig.path("Secret db"))?["data"]["password"].take();
     rig.host_mut().restart()?;
-    rig.save("bundle.yaml", &bundle("path: app, values: {tag: 2}"))?;
+    let renamed = bundle("path: app, releaseName: app, values: {tag: 2}")
+        .replace("{name: app}", "{name: other}");
+    rig.save("bundle.yaml", &renamed)?;
     let secrets = rig.wait_in_both("Secret db", "/metadata/labels/tag", "2")?;
     assert!(secrets.iter().all(|secret| secret["data"]["password"] == password));
     assert_eq!(rig.deletes()?, [""; 0]);
@@ -182,4 +187,26 @@ fn a_broken_bundle_gets_one_message_and_deletes_nothing() -> Result<()> {
     fs::remove_file(rig.folder.join("bundle.yaml"))?;
     rig.wait_gone(rig.east.api(), "Deployment web")?;
     rig.wait_status(&["no Bundle names these charts: app"])
+}
+
+#[test]
+fn a_bundle_that_may_be_mistyped_keeps_its_manifests_from_other_policies() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    let sound = bundle(&format!("path: app, {}", only_in("east")));
+    rig.save("app/all.yaml", &config_map("settings", 1).replace("name:", "namespace: $NS, name:"))?;
+    rig.save("bundle.yaml", &sound)?;
+    rig.apply(&policy("ConfigMap", &only_in("west")))?;
+    rig.start()?;
+    rig.wait_settled(2)?;
+    rig.save("bundle.yaml", &sound.replace("kind: Bundle", "kind: Bundel"))?;
+    rig.wait_group(&["mistyped", "ConfigMap"])?;
+    rig.apply(&config_map("marker", 1))?;
+    rig.wait(rig.west.api(), "ConfigMap marker", "/data/version", "1")?;
+    assert!(
+        rig.has(rig.east.api(), "ConfigMap settings")?
+            && !rig.has(rig.west.api(), "ConfigMap settings")?
+    );
+
+    rig.save("bundle.yaml", &bundle(&format!("path: app, {}", only_in("nowhere"))))?;
+    rig.wait_status(&["Bundle app is not healthy", "does not match the cluster affinity"])
 }

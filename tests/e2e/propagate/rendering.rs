@@ -31,6 +31,17 @@ fn a_kustomization_is_built_and_a_choice_of_overlays_is_not_guessed() -> Result<
         rig.save("base/kustomization.yaml", &kustomization(resource, 1))?;
         rig.wait_status(&["the next snapshot waits", "base/kustomization.yaml", words])?;
     }
+    rig.save(
+        "base/kustomization.yaml",
+        "secretGenerator: [{name: a, literals: [pin=hunter2, user]}]",
+    )?;
+    rig.wait_status(&["the next snapshot waits", "literal"])?;
+    assert!(!(rig.command(&["status"])? + &rig.host().log()).contains("hunter2"));
+    rig.save("base/web.yaml", "")?;
+    rig.save("base/kustomization.yaml", &kustomization("web.yaml", 1))?;
+    rig.host_mut().restart()?;
+    rig.wait_status(&["the next snapshot waits", "base/web.yaml has become empty"])?;
+    rig.save("base/web.yaml", &deployment(1, "0"))?;
     rig.save("base/kustomization.yaml", &kustomization("web.yaml", 1))?;
     rig.save("trial/kustomization.yaml", &kustomization("../base", 3))?;
     rig.wait_status(&["share a base", "live; trial", "add a Bundle"])?;

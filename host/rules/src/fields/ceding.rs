@@ -5,7 +5,8 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
 use super::{FieldSet, counterpart};
-use crate::json::group_and_kind;
+use crate::json::{group_and_kind, text};
+use crate::typos::Typo;
 
 pub const IGNORE_FIELDS: &str = "moorline.io/ignore-fields";
 
@@ -15,9 +16,7 @@ type Condition = fn(&Value, Option<&Value>) -> bool;
 /// Cedes the fields of the manifest's annotation, those that `pointers` name, and a `caBundle` that holds no certificate.
 pub fn cede(manifest: &mut Value, live: &Value, pointers: impl IntoIterator<Item = String>) {
     let others = FieldSet::others(live);
-    let listed = manifest["metadata"]["annotations"][IGNORE_FIELDS].as_str().unwrap_or_default();
-    let listed: Vec<_> = listed.split([',', '\n']).map(String::from).collect();
-    for path in listed.into_iter().chain(pointers) {
+    for path in listed(manifest).into_iter().chain(pointers) {
         follow(manifest, live, &others, &steps(&path), |_, _| true);
     }
     let authority = match group_and_kind(live) {
@@ -29,6 +28,28 @@ pub fn cede(manifest: &mut Value, live: &Value, pointers: impl IntoIterator<Item
     let is_injected: Condition =
         |wanted, present| !is_certificate(wanted) && present.is_some_and(is_certificate);
     follow(manifest, live, &others, &steps(authority), is_injected);
+}
+
+/// A path may name what the manifest lacks, as when a chart annotates all its objects alike, but not nearly what it has.
+pub fn typo_in_ceded(manifest: &Value) -> Option<Typo> {
+    listed(manifest).iter().find_map(|path| typo_below(manifest, &steps(path)))
+}
+
+fn typo_below(value: &Value, path: &[String]) -> Option<Typo> {
+    let (step, rest) = path.split_first()?;
+    let fields = value.as_object().into_iter().flatten().map(|(key, it)| (key.as_str(), it));
+    let items = value.as_array().into_iter().flatten().map(|it| (text(it, "/name"), it));
+    let parts: Vec<_> = fields.chain(items).collect();
+    let mut named = parts.iter().filter(|(name, _)| step == "*" || name == step).peekable();
+    match named.peek() {
+        Some(_) => named.find_map(|(_, inner)| typo_below(inner, rest)),
+        None => parts.iter().find_map(|(name, _)| Typo::between(step, name)),
+    }
+}
+
+fn listed(manifest: &Value) -> Vec<String> {
+    let listed = manifest["metadata"]["annotations"][IGNORE_FIELDS].as_str().unwrap_or_default();
+    listed.split([',', '\n']).map(String::from).collect()
 }
 
 /// Of a JSON pointer, or of a path such as `spec.containers[app].env[*]` or `metadata.labels[example.com/tier]`.

@@ -92,7 +92,10 @@ impl Interpreter {
                 once_observed(number("currentHealthy") >= number("desiredHealthy"))
             }
             ("batch", "Job") => {
-                Health::of(!is_true(status, "Failed") && !is_true(status, "FailureTarget"))
+                let only_fails = number("failed") > 0 && number("succeeded") == 0;
+                Health::of(
+                    !is_true(status, "Failed") && !is_true(status, "FailureTarget") && !only_fails,
+                )
             }
             ("", "Service") => {
                 Health::of(at(live, "/spec/type") != "LoadBalancer" || has_address())

@@ -5,9 +5,19 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::is_true;
-use crate::json::pick;
+use crate::json::remove;
 use crate::schedule::Target;
 use crate::webster::{Party, divide};
+
+const MUTABLE_FIELDS: [&str; 7] = [
+    "activeDeadlineSeconds",
+    "backoffLimit",
+    "maxFailedIndexes",
+    "parallelism",
+    "podReplacementPolicy",
+    "suspend",
+    "ttlSecondsAfterFinished",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobEnd {
@@ -38,7 +48,9 @@ impl JobEnd {
 
 /// The part of a Job that says what is run. A change to any other part does not call for another run.
 pub fn job_run(job: &Value) -> Value {
-    pick(&job["spec"], ["template", "completions", "completionMode"])
+    let mut spec = job["spec"].clone();
+    remove(&mut spec, "", &MUTABLE_FIELDS);
+    spec
 }
 
 /// Shares a parallelism by the members' completions. Unless the Job is paused, each gets enough to finish.

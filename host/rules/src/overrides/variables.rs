@@ -26,6 +26,9 @@ fn expand_within(value: &mut Value, member: &Traits) -> Result<(), String> {
 }
 
 fn expand(mut text: &str, member: &Traits) -> Result<String, String> {
+    if let Some(typo) = ["${members.", "${ member."].iter().find(|typo| text.contains(**typo)) {
+        return Err(format!("has `{typo}`; write `{OPENING}`"));
+    }
     let mut expanded = String::new();
     while let Some((before, after)) = text.split_once(OPENING) {
         if let Some(before) = before.strip_suffix('$') {

@@ -49,6 +49,7 @@ fn a_bundle_that_cannot_be_meant_names_its_field() {
         ("namespace: shop", Source::Folder, Some("spec.path must be given")),
         (&format!("path: web, {selectors}"), Source::Folder, Some("spec.path excludes")),
         ("path: web, valuse: {}", Source::Folder, Some("spec.valuse is not a known field")),
+        ("path: web, namespace: null", Source::Folder, Some("spec.namespace is empty")),
         ("path: web, values: [a]", Source::Folder, Some("spec.values must be a map")),
         ("path: web, releaseName: --post-renderer", Source::Folder, Some("spec.releaseName")),
         (

@@ -1,6 +1,6 @@
 //! What follows from who has written a field.
 
-use moorline_rules::fields::{cede, drift, filled_in, updated};
+use moorline_rules::fields::{cede, drift, filled_in, typo_in_ceded, updated};
 use serde_json::{Value, json};
 
 use crate::yaml;
@@ -83,4 +83,18 @@ fn an_update_drops_only_what_is_ours_or_in_the_way() {
     );
     let want = "{replicas: 5, strategy: {type: Recreate}, env: [{name: A, value: a}, {name: A, value: b}, {name: THEIRS}]}";
     assert_eq!(got["spec"], yaml(want));
+}
+
+#[test]
+fn only_a_ceded_path_that_nearly_fits_is_a_typo() {
+    for (path, is_typo) in [
+        ("spec.replica", true),
+        ("spec.items[*].szie", true),
+        ("spec.replicas, spec.paused", false),
+    ] {
+        let spec = yaml("{replicas: 2, items: [{name: a, size: 1}]}");
+        let manifest =
+            json!({"metadata": {"annotations": {"moorline.io/ignore-fields": path}}, "spec": spec});
+        assert_eq!(typo_in_ceded(&manifest).is_some(), is_typo, "{path}");
+    }
 }

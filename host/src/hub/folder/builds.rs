@@ -12,6 +12,7 @@ use moorline_rules::policy::is_own_group;
 use serde_json::{Value, json};
 
 use super::charts::{Charts, Groups};
+use super::filled::Filled;
 use super::layout::Layout;
 use super::manifest::{self, Id, Namespaces};
 use super::tree::{Objects, Reading, as_text};
@@ -39,6 +40,7 @@ pub enum Outcome {
 pub struct Builds {
     pub runner: Runner,
     pub charts: Charts,
+    filled: Filled,
     done: BTreeMap<Target, Build>,
     /// Those that have been asked for since [`Self::sweep`].
     used: BTreeSet<Target>,
@@ -78,8 +80,8 @@ pub struct Context<'a> {
 }
 
 impl Builds {
-    pub fn new(runner: Runner, charts: Charts) -> Self {
-        Self { runner, charts, done: BTreeMap::new(), used: BTreeSet::new() }
+    pub fn new(runner: Runner, charts: Charts, filled: Filled) -> Self {
+        Self { runner, charts, filled, done: BTreeMap::new(), used: BTreeSet::new() }
     }
 
     /// Whether another look could give another result, though no manifest has changed.
@@ -90,6 +92,11 @@ impl Builds {
     pub fn sweep(&mut self) {
         let used = std::mem::take(&mut self.used);
         self.done.retain(|target, _| used.contains(target));
+    }
+
+    /// To be called when all that was asked for has been built.
+    pub fn note_success(&mut self) -> Result<()> {
+        self.filled.note(self.done.values().map(|build| &build.inputs))
     }
 
     /// Its Secrets that name no namespace go to the hub's own.
@@ -160,13 +167,14 @@ impl Builds {
         let spec = &bundle.spec;
         let values_files = values_files(bundle, path, root)?;
         let tops = values_files.iter().cloned().chain([path.into()]).collect();
-        let groups = self.charts.groups(&bundle.name, context.catalogs)?;
+        let groups = self.charts.groups(bundle, context.catalogs)?;
         let target = Target::Bundle(bundle.name.clone());
-        self.make(target, tops, json!(spec), groups, context, |builds, key| {
+        let terms = json!([bundle.release_name(), spec.namespace, spec.values_files, spec.values]);
+        self.make(target, tops, terms, groups, context, |builds, key| {
             let release = Release {
                 root,
                 chart: path,
-                name: if spec.release_name.is_empty() { &bundle.name } else { &spec.release_name },
+                name: bundle.release_name(),
                 namespace: Namespaces::only(&spec.namespace).usual,
                 values_files: &values_files,
                 values: spec.values.as_ref(),
@@ -174,7 +182,7 @@ impl Builds {
             };
             let groups = key.members.clone();
             let (objects, chart) =
-                builds.charts.render(&bundle.name, &release, groups, &builds.runner)?;
+                builds.charts.render(bundle, &release, groups, &builds.runner)?;
             owned(bundle, vec![(None, objects)], Some(chart))
         })
     }
@@ -217,12 +225,20 @@ impl Builds {
         if !open.is_empty() || context.reading.is_busy() {
             return Ok(Outcome::Open(open));
         }
-        let is_chart = !members.is_empty();
-        let content = match earlier.filter(|earlier| earlier.inputs == inputs) {
+        self.filled.check(&inputs)?;
+        // A chart that is moved, or whose Bundle is placed anew, is the same release.
+        let chart =
+            inputs.files.keys().filter(|it| !members.is_empty() && it.ends_with("Chart.yaml"));
+        let chart = chart.filter_map(|file| file.parent()).min_by_key(|it| it.components().count());
+        let content = match earlier
+            .filter(|it| it.inputs == inputs && it.key.members.is_empty() == members.is_empty())
+        {
             Some(earlier) => earlier.content.clone(),
-            None => {
-                inputs.digest(root, |path| !(is_chart && context.bundle_files.contains(path)))?
-            }
+            None => inputs.digest(root, |path| match chart {
+                Some(_) if context.bundle_files.contains(path) => None,
+                Some(chart) => Some(path.strip_prefix(chart).unwrap_or(path)),
+                None => Some(path),
+            })?,
         };
         let key = Key { digest: self.charts.vault.digest(&format!("{content} {terms}")), members };
         let (outcome, time) = match earlier.filter(|it| it.key == key && !it.is_due_again()) {

@@ -1,10 +1,11 @@
 //! Turns a Bundle's chart into templates, each with the forms that it has for particular members.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use moorline_rules::bundle::{Chart, Role, VARIANTS, runs_on_upgrade};
+use moorline_rules::bundle::{Bundle, Chart, Role, VARIANTS, runs_on_upgrade};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -17,11 +18,15 @@ use crate::vault::Vault;
 /// In the pod template of a hook, so that each release is a new version of its Job.
 const RELEASE: &str = "/spec/template/metadata/annotations/moorline.io~1release";
 
+/// A removed Bundle may come back to members that still have its Secrets, or its volumes.
+const MAX_UNUSED_RENDERS: usize = 100;
+
 /// The last renders of each Bundle, in a folder of sealed files.
 pub struct Charts {
     folder: PathBuf,
     pub vault: Vault,
-    renders: BTreeMap<String, Renders>,
+    /// By file.
+    renders: BTreeMap<PathBuf, Renders>,
 }
 
 /// The members that have each set of capabilities.
@@ -38,7 +43,7 @@ impl Charts {
     }
 
     /// A member that cannot be reached is as it was for the last render.
-    pub fn groups(&mut self, bundle: &str, catalogs: Option<&Catalogs>) -> Result<Groups> {
+    pub fn groups(&mut self, bundle: &Bundle, catalogs: Option<&Catalogs>) -> Result<Groups> {
         let earlier: BTreeMap<_, _> = self.earlier(bundle)?.capabilities().collect();
         let mut groups = Groups::new();
         for name in catalogs
@@ -57,7 +62,7 @@ impl Charts {
     /// It fails only if it does so for every member.
     pub fn render(
         &mut self,
-        bundle: &str,
+        bundle: &Bundle,
         release: &Release,
         groups: Groups,
         runner: &Runner,
@@ -83,40 +88,50 @@ impl Charts {
             bail!("{why}");
         }
         let objects = with_variants(&forms);
-        if !forms.is_empty() && self.renders.get(bundle) != Some(&renders) {
+        if !forms.is_empty() && (self.earlier(bundle)? != &renders || !self.path(bundle).exists()) {
             let sealed = self.vault.seal(&serde_json::to_string(&renders)?);
             data_dir::save(&self.path(bundle), &Saved { sealed })?;
-            self.renders.insert(bundle.into(), renders);
+            self.renders.insert(self.path(bundle), renders);
         }
         Ok((objects, chart))
     }
 
-    /// Forgets the Bundles that are not `wanted`.
-    pub fn retain(&mut self, wanted: &BTreeSet<String>) {
-        self.renders.retain(|bundle, _| wanted.contains(bundle));
-        let files: BTreeSet<_> = wanted.iter().map(|bundle| self.path(bundle)).collect();
-        let present = self.folder.read_dir().into_iter().flatten().flatten().map(|it| it.path());
-        for file in present.filter(|file| is_render(file) && !files.contains(file)) {
-            std::fs::remove_file(file).ok();
-        }
+    /// Forgets all but these Bundles, and deletes the oldest of the others' files.
+    pub fn retain<'a>(&mut self, bundles: impl Iterator<Item = &'a Bundle>) {
+        let wanted: BTreeSet<_> = bundles.map(|bundle| self.path(bundle)).collect();
+        self.renders.retain(|file, _| wanted.contains(file));
+        let unused = self.files().into_iter().filter(|file| !wanted.contains(file));
+        unused.skip(MAX_UNUSED_RENDERS).for_each(|file| _ = std::fs::remove_file(file));
     }
 
-    fn earlier(&mut self, bundle: &str) -> Result<&Renders> {
-        if !self.renders.contains_key(bundle) {
-            let saved = data_dir::load::<Saved>(&self.path(bundle))?;
+    /// A Bundle that has been renamed goes on from the render of its release.
+    fn earlier(&mut self, bundle: &Bundle) -> Result<&Renders> {
+        let own = self.path(bundle);
+        if !self.renders.contains_key(&own) {
+            let of_release =
+                || self.files().into_iter().find(|it| it.file_prefix() == own.file_prefix());
+            let file = Some(own.clone()).filter(|own| own.exists()).or_else(of_release);
+            let saved = file.as_deref().map(data_dir::load::<Saved>).transpose()?.flatten();
             let renders = saved.and_then(|saved| self.vault.open(saved.sealed));
-            self.renders.insert(bundle.into(), renders.unwrap_or_default());
+            self.renders.insert(own.clone(), renders.unwrap_or_default());
         }
-        Ok(&self.renders[bundle])
+        Ok(&self.renders[&own])
     }
 
-    fn path(&self, bundle: &str) -> PathBuf {
-        self.folder.join(format!("{}.chart.json", self.vault.digest(bundle)))
+    /// The latest first.
+    fn files(&self) -> Vec<PathBuf> {
+        let present = self.folder.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+        let mut files: Vec<_> =
+            present.filter(|it| it.extension() == Some("chart".as_ref())).collect();
+        files.sort_by_cached_key(|file| Reverse(file.metadata().and_then(|it| it.modified()).ok()));
+        files
     }
-}
 
-fn is_render(file: &Path) -> bool {
-    file.to_string_lossy().ends_with(".chart.json")
+    fn path(&self, bundle: &Bundle) -> PathBuf {
+        let release =
+            self.vault.digest(&format!("{}/{}", bundle.spec.namespace, bundle.release_name()));
+        self.folder.join(format!("{release}.{}.chart", self.vault.digest(&bundle.name)))
+    }
 }
 
 fn objects_of(documents: Value, release: &Release) -> Result<BTreeMap<Id, Value>> {

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use moorline_rules::bundle::OWNER;
+use moorline_rules::policy::is_own_group;
 
-use super::ledger::Ledger;
+use super::ledger::{Entry, Ledger};
 use super::manifest::Id;
 use super::tree::Reading;
 use super::typos;
@@ -71,6 +72,18 @@ impl<'a> Declarations<'a> {
         Self { places, problems: problems.iter().map(|line| text::printable(line)).collect() }
     }
 
+    /// Takes out what the files of this Bundle now declare on their own. Returns the objects that it had.
+    pub fn withhold_bundle(&mut self, name: &str, ledger: &Ledger) -> Vec<Id> {
+        let owned = ledger.entries.iter().filter(|(_, entry)| owner_in_ledger(entry) == Some(name));
+        let files: BTreeSet<_> =
+            owned.clone().filter_map(|(_, entry)| entry.file.as_deref()).collect();
+        self.places.retain(|id, places| {
+            let (file, object) = places[0];
+            is_own_group(&id.group) || !files.contains(&**file) || owner(object).is_some()
+        });
+        owned.map(|(id, _)| id).filter(|id| !self.places.contains_key(id)).cloned().collect()
+    }
+
     /// The ledger's objects that no file has any more, each with the reason why that may not be meant.
     pub fn absences(
         &self,
@@ -89,8 +102,7 @@ impl<'a> Declarations<'a> {
         let folders: BTreeSet<_> = reading.files.keys().flat_map(|path| path.ancestors()).collect();
         // Its file is then read on its own, and so in another namespace.
         let has_lost_its_bundle = |id: &Id| {
-            let object = ledger.entries[id].object.as_ref();
-            let bundle = object.and_then(|it| it["metadata"]["annotations"][OWNER].as_str());
+            let bundle = owner_in_ledger(&ledger.entries[id]);
             bundle.is_some_and(|name| !self.places.contains_key(&Id::of_bundle(name)))
         };
         let doubt = |id: &Id, file: &Path| match file.parent() {
@@ -115,4 +127,8 @@ impl<'a> Declarations<'a> {
 /// The Bundle that an object is from.
 pub fn owner(object: &JsonText) -> Option<String> {
     Some(object.as_json().at(&["metadata", "annotations"])?.str(OWNER)?.into())
+}
+
+fn owner_in_ledger(entry: &Entry) -> Option<&str> {
+    entry.object.as_ref()?["metadata"]["annotations"][OWNER].as_str()
 }

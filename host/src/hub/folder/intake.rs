@@ -71,14 +71,15 @@ impl Intake {
         digest: impl Fn(&Value) -> String,
         now: Instant,
     ) -> (Progress, Option<Instant>) {
-        let declarations = Declarations::of(&self.root, reading, ledger);
+        let mut declarations = Declarations::of(&self.root, reading, ledger);
         let is_whole = declarations.problems.is_empty();
-        let absences = is_whole.then(|| declarations.absences(&self.root, reading, ledger));
+        let mut absences = is_whole.then(|| declarations.absences(&self.root, reading, ledger));
         for (id, doubt) in absences.iter().flatten() {
             if let Some(doubt) = doubt {
                 guard.state().hold(&Scope::Folder, id, &ledger.entries[id].uid, doubt);
             }
         }
+        absences.iter_mut().for_each(|it| hold_with_bundles(it, &mut declarations, ledger, guard));
         ledger.refill(&declarations, &digest);
         if self.takes_parts {
             ledger.take_in(&declarations, &digest);
@@ -128,6 +129,25 @@ impl Intake {
             ledger.root.clone_from(&self.root);
         }
         self.absent = Arc::new(staying);
+    }
+}
+
+/// While a Bundle's removal waits, so does that of its objects, and no policy can take its manifests for its own.
+fn hold_with_bundles(
+    absences: &mut BTreeMap<Id, Option<&'static str>>,
+    declarations: &mut Declarations,
+    ledger: &Ledger,
+    guard: &DeletionGuard,
+) {
+    let mut guard = guard.state();
+    for bundle in Vec::from_iter(absences.keys().filter(|id| id.is_bundle()).cloned()) {
+        let Some(Verdict::Waiting(reason)) = guard.verdict(&Scope::Folder, &bundle) else {
+            continue;
+        };
+        for id in declarations.withhold_bundle(&bundle.name, ledger) {
+            guard.hold(&Scope::Folder, &id, &ledger.entries[&id].uid, &reason);
+            absences.insert(id, None);
+        }
     }
 }
 

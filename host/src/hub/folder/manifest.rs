@@ -251,6 +251,7 @@ fn collect(
             let mut id = Id::of(&document).context(NO_OBJECT)?;
             check_case(&id)?;
             check_metadata(&document)?;
+            check_top_level(&id, &document)?;
             settle_namespace(&mut id, &mut document, namespace);
             if id.is_secret() {
                 encode_string_data(&mut document)?;
@@ -285,6 +286,25 @@ fn check_metadata(object: &Value) -> Result<()> {
     let fix = text::nearest(unknown, known())
         .map_or_else(|| "remove it, or check its indent".into(), |key| format!("write `{key}`"));
     bail!("there is no field `metadata.{}`; {fix}", text::printable(unknown))
+}
+
+/// A `placement` that has lost its indent would mean all members.
+fn check_top_level(id: &Id, object: &Value) -> Result<()> {
+    let is_checked =
+        id.is_bundle() || ["policy.karmada.io", "cluster.clusterpedia.io"].contains(&&*id.group);
+    // Such keys are how people keep anchors.
+    let is_known = |key: &&String| {
+        ["apiVersion", "kind", "metadata", "spec", "status"].contains(&key.as_str())
+            || key.starts_with("x-")
+    };
+    let mut keys = object.as_object().into_iter().flat_map(|object| object.keys());
+    match keys.find(|key| is_checked && !is_known(key)) {
+        Some(key) => bail!(
+            "{id} has no field `{}` at its top; indent it, or remove it",
+            text::printable(key)
+        ),
+        None => Ok(()),
+    }
 }
 
 /// As kubectl would, for the kinds whose scope is known without asking a server.
@@ -408,6 +428,10 @@ mod tests {
             (
                 "kind: A\nmetadata: {}\nkind: B",
                 "line 3 repeats the key `kind`; remove one, or put `---`",
+            ),
+            (
+                "{apiVersion: moorline.io/v1alpha1, kind: Bundle, metadata: {name: a}, placement: {}}",
+                "`placement` at its top",
             ),
             ("just text", "not a Kubernetes object"),
             (&deep_by_alias, "depth"),

@@ -12,6 +12,7 @@ use serde_json::json;
 
 use super::builds::{Builds, Built, Context, Outcome, values_files};
 use super::charts::Charts;
+use super::filled::Filled;
 use super::layout::Layout;
 use super::manifest::{Id, Namespaces};
 use super::scopes::Scopes;
@@ -54,7 +55,11 @@ impl Sources {
         Ok(Self {
             tree: Tree::new(root, own_namespace.clone()),
             own_namespace,
-            builds: Builds::new(runner, Charts::new(store.into(), vault)),
+            builds: Builds::new(
+                runner,
+                Charts::new(store.into(), vault),
+                Filled::open(store.join("filled.json"))?,
+            ),
             scopes: Scopes::open(store.join("scopes.json"))?,
             catalogs: None,
             reading: Reading::default(),
@@ -87,11 +92,6 @@ impl Sources {
         let is_changed = has_edits || reading != self.reading;
         self.reading = reading;
         is_changed
-    }
-
-    /// Drops the stored renders of all other Bundles.
-    pub fn keep_renders_of(&mut self, bundles: &BTreeSet<String>) {
-        self.builds.charts.retain(bundles);
     }
 
     fn assemble(&mut self, writers: &Writers) -> Reading {
@@ -141,13 +141,15 @@ impl Sources {
             }
         }
         self.builds.sweep();
+        self.builds.charts.retain(bundles.iter().map(|it| &it.bundle));
         reading.notes = choice.notes;
         reading.notes.extend(unused_policies(files, &reading));
         let namespaces =
             bundles.iter().map(|it| (it.bundle.name.clone(), it.bundle.spec.namespace.clone()));
-        if let Err(error) = self.scopes.apply(&mut reading, catalogs, &namespaces.collect()) {
-            reading.problems.push(format!("{error:#}"));
-        }
+        let scoped = self.scopes.apply(&mut reading, catalogs, &namespaces.collect());
+        let is_whole = reading.problems.is_empty() && !reading.is_busy();
+        let noted = if is_whole { self.builds.note_success() } else { Ok(()) };
+        reading.problems.extend(scoped.and(noted).err().map(|error| format!("{error:#}")));
         reading
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ use super::{Runner, generated};
 use crate::discovery::Catalog;
 use crate::json_text::JsonText;
 use crate::resource::group_of;
-use crate::{credentials, text, yaml};
+use crate::{credentials, yaml};
 
 /// What a chart can know of a member.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -136,8 +136,7 @@ impl Release<'_> {
             command.arg(format!("--values={index}.json"));
         }
         command.arg("--").arg(self.name).arg(self.root.join(self.chart));
-        let printed = runner.run(command, home.path());
-        printed.map_err(|error| anyhow!(text::conceal(&format!("{error:#}"), &secrets)))
+        runner.run(command, home.path(), &secrets)
     }
 
     /// In the order in which they override each other.

@@ -69,12 +69,13 @@ impl Inputs {
         Self::list(root, self.tops.clone()).is_ok_and(|now| now == *self)
     }
 
-    /// Of names and content only, so it is the same in another checkout.
-    pub fn digest(&self, root: &Path, counts: impl Fn(&Path) -> bool) -> Result<String> {
+    /// Of content and `name` only, so it is the same in another checkout. A file with no name does not count.
+    pub fn digest(&self, root: &Path, name: impl Fn(&Path) -> Option<&Path>) -> Result<String> {
         let mut hasher = Sha256::new();
-        for path in self.files.keys().filter(|path| counts(path) && root.join(path).is_file()) {
+        let files = self.files.keys().filter(|path| root.join(path).is_file());
+        for (path, name) in files.filter_map(|path| Some((path, name(path)?))) {
             let content = fs::read(root.join(path));
-            hasher.update(Sha256::digest(path.as_os_str().as_encoded_bytes()));
+            hasher.update(Sha256::digest(name.as_os_str().as_encoded_bytes()));
             hasher.update(Sha256::digest(
                 content.with_context(|| format!("cannot read {}", path.display()))?,
             ));

@@ -24,6 +24,8 @@ pub struct Kustomization {
     pub is_component: bool,
     /// Why it must not be built.
     pub fault: Option<String>,
+    /// kustomize quotes them all when one is malformed.
+    secret_literals: Vec<String>,
 }
 
 impl Kustomization {
@@ -32,6 +34,7 @@ impl Kustomization {
         let mut unvisited = vec![folder.to_owned()];
         let mut is_component = false;
         let mut fault = None;
+        let mut secret_literals = Vec::new();
         while let Some(next) = unvisited.pop() {
             let mut files = FILE_NAMES.iter().map(|name| next.join(name));
             let file = files.find(|file| root.join(file).is_file());
@@ -40,6 +43,9 @@ impl Kustomization {
                 let content =
                     yaml::manifests(&yaml::read(&root.join(&file))?)?.pop().unwrap_or_default();
                 is_component |= next == folder && content["kind"] == "Component";
+                let generators = content["secretGenerator"].as_array().into_iter().flatten();
+                let literals = generators.filter_map(|it| it["literals"].as_array()).flatten();
+                secret_literals.extend(literals.filter_map(Value::as_str).map(String::from));
                 let lists = REFERENCES.iter().filter_map(|key| content[key].as_array());
                 for entry in lists.flatten().filter_map(Value::as_str) {
                     unvisited.extend(locate(root, &next, entry, runner.settings.allow_network)?);
@@ -49,7 +55,7 @@ impl Kustomization {
             let followed = follow().with_context(|| format!("in {}", file.display()));
             fault = fault.or(followed.err().map(|error| format!("{error:#}")));
         }
-        Self { folder: folder.into(), folders, is_component, fault }
+        Self { folder: folder.into(), folders, is_component, fault, secret_literals }
     }
 
     pub fn build(&self, root: &Path, runner: &Runner) -> Result<Vec<Value>> {
@@ -57,7 +63,7 @@ impl Kustomization {
         let verb = if program.ends_with("kubectl") { "kustomize" } else { "build" };
         let mut command = Command::new(program);
         command.arg(verb).arg(root.join(&self.folder));
-        runner.run(command, runner.home()?.path())
+        runner.run(command, runner.home()?.path(), &self.secret_literals)
     }
 }
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::Settings;
-use crate::{data_dir, yaml};
+use crate::{data_dir, text, yaml};
 
 const MAX_OUTPUT: u64 = 32 << 20;
 const POLL: Duration = Duration::from_millis(5);
@@ -51,8 +51,13 @@ impl Runner {
         made.with_context(|| format!("cannot make a folder in {}", self.scratch.display()))
     }
 
-    /// The documents that it prints.
-    pub(super) fn run(&self, mut command: Command, home: &Path) -> Result<Vec<Value>> {
+    /// The documents that it prints. An error has none of the `secrets`.
+    pub(super) fn run(
+        &self,
+        mut command: Command,
+        home: &Path,
+        secrets: &[String],
+    ) -> Result<Vec<Value>> {
         let program = Path::new(command.get_program()).file_name().unwrap_or_default();
         let name = program.display().to_string();
         let allows_network = self.settings.allow_network;
@@ -76,7 +81,7 @@ impl Runner {
             let complaints = complaints?;
             let cause = complaints.find("Error: ").map_or(&*complaints, |at| &complaints[at + 7..]);
             let advice = "Use --debug flag to render out invalid YAML";
-            bail!("{name} failed: {}", cause.replace(advice, "").trim());
+            bail!("{name} failed: {}", text::conceal(&cause.replace(advice, ""), secrets).trim());
         }
         yaml::rendered_manifests(&printed?).with_context(|| format!("in what {name} printed"))
     }
@@ -149,7 +154,7 @@ mod tests {
         let mut command = Command::new(Runner::find(&["bash"]).unwrap());
         command.args(["-c", script]);
         let runner = Runner { settings, scratch: scratch.path().into() };
-        runner.run(command, scratch.path()).map_err(|error| format!("{error:#}"))
+        runner.run(command, scratch.path(), &[]).map_err(|error| format!("{error:#}"))
     }
 
     #[test]

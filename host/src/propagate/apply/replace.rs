@@ -62,7 +62,10 @@ fn obstacle(id: &Id, manifest: &Value, live: &Value) -> Option<String> {
         Some("replacing it would lose data, so undo the change, or use a new name".into())
     } else if is_protected(manifest) || is_protected(live) {
         Some(format!("it is not replaced while it has the label `{PROTECTED}`"))
-    } else if manifest["metadata"]["annotations"][REPLACE] == "true" {
+    } else if manifest["metadata"]["annotations"][REPLACE]
+        .as_str()
+        .is_some_and(|it| it.eq_ignore_ascii_case("true"))
+    {
         None
     } else if is_job(id) {
         let waits = format!("it is replaced once it has finished, or at once if you {annotate}");

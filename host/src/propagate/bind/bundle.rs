@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use moorline_rules::bundle::{Chart, policy_name};
+use moorline_rules::kinds::Health;
 use moorline_rules::policy::Policy;
 use moorline_rules::schedule::Target;
 use serde_json::json;
@@ -40,11 +41,14 @@ impl Pass<'_> {
         };
         let pruned = render::prune(&subject.template, snapshot.source);
         let (mut draft, fault) = self.draft(&subject, &pruned, stored.as_deref());
-        if stored.is_none() {
+        if draft.spec.clusters.is_empty() {
             self.resume_bundle(&mut draft, rollout, policy);
         }
         self.gates = Gates::of_all(snapshot, &draft.spec.resource, parts);
         let fault = fault.or_else(|| Some(Fault::new("InvalidBundle", rollout.fault.as_ref()?)));
+        let fault = fault.or_else(|| {
+            rollout.objects.is_empty().then(|| Fault::new("Empty", "it has no object yet"))
+        });
         let hold = fault.as_ref().map(|fault| fault.message.clone());
         let scheduling = match fault {
             Some(fault) => Some(Err(fault)),
@@ -58,18 +62,18 @@ impl Pass<'_> {
             self.binder.books.templates().extend(rollout.objects.keys().cloned());
         }
         let Some(standings) = rollout.standings() else { return Ok(()) };
-        let hold =
-            hold.or_else(|| rollout.objects.is_empty().then(|| "it has no object yet".into()));
         let hold = self.judge(&mut binding, standings, hold, chart, rollout).await;
         self.conclude(binding, Some(&stored), scheduling.and_then(Result::err), hold).await
     }
 
-    /// A binding that was lost starts from where the objects are, so that nothing moves.
+    /// A new binding starts from where the objects are, so that nothing moves and nothing is installed again.
     fn resume_bundle(&self, draft: &mut Binding, rollout: &Rollout, policy: &Policy) {
         let index = self.binder.books.index();
         let works = rollout.objects.keys().flat_map(|id| index.known(id).works);
         let names: BTreeSet<_> =
             works.filter(|(_, work)| work.is_placed()).map(|(name, _)| name).collect();
+        let upgraded: BTreeMap<_, _> = names.iter().map(|name| (name, "")).collect();
+        draft.metadata.annotations.insert(INSTALLED.into(), json!(upgraded).to_string());
         draft.spec.clusters =
             names.into_iter().map(|name| Target { name, replicas: None }).collect();
         self.resume_scheduling(draft, &policy.spec.placement);
@@ -118,7 +122,13 @@ impl Pass<'_> {
             let own = self.held.get(&name).cloned();
             status.held_message = own.clone().unwrap_or_default();
             let is_healthy = standing.problem.is_none();
-            self.problems.extend(standing.problem.map(|problem| (name.clone(), problem)));
+            let obstacle = self.snapshot.members.get(&name).and_then(|peer| peer.obstacle());
+            let cause = obstacle.map(|why| format!("the member cannot be used, since {why}"));
+            let cause = cause.or_else(|| {
+                own.clone().or(hold.clone()).filter(|_| standing.status.health != Health::Unhealthy)
+            });
+            self.problems
+                .extend(standing.problem.map(|problem| (name.clone(), cause.unwrap_or(problem))));
             verdicts.insert(
                 name,
                 Verdict {
@@ -144,7 +154,7 @@ fn why_unrendered(chart: &Chart, member: &str) -> Option<String> {
 
 /// Helm's hooks are each for an install, an upgrade or both.
 fn note_installs(draft: &mut Binding, chart: Option<&Chart>, rollout: &Rollout) -> Members {
-    let release = chart.map_or("", |chart| &chart.release);
+    let release = chart.map_or("manifests", |chart| &chart.release);
     let noted =
         draft.metadata.annotations.get(INSTALLED).and_then(|it| serde_json::from_str(it).ok());
     let mut installed: BTreeMap<String, String> = noted.unwrap_or_default();
@@ -155,9 +165,7 @@ fn note_installs(draft: &mut Binding, chart: Option<&Chart>, rollout: &Rollout) 
             installed.entry(name).or_insert_with(|| release.into());
         }
     }
-    if chart.is_some() {
-        draft.metadata.annotations.insert(INSTALLED.into(), json!(installed).to_string());
-    }
+    draft.metadata.annotations.insert(INSTALLED.into(), json!(installed).to_string());
     let is_install = |name: &String| installed.get(name).is_none_or(|first| first == release);
     draft.spec.clusters.iter().map(|it| (it.name.clone(), is_install(&it.name))).collect()
 }

@@ -10,12 +10,16 @@ use moorline_rules::selector::ClusterAffinity;
 use serde_json::Value;
 
 use super::gates::Gates;
-use super::{Pass, Subject};
+use super::{Pass, SCHEDULED, Subject};
+use crate::condition;
 use crate::hub::Id;
 use crate::propagate::binding::{self, Binding, MemberStatus};
 use crate::propagate::is_crd;
 use crate::propagate::rollout::{Members, Progress, Rollout};
 use crate::propagate::work::{CONFLICT, Work};
+
+/// Each withdrawal asks about all, so in a larger Bundle one object stands for those of its kind and labels.
+const MAX_ASKED_SIBLINGS: usize = 200;
 
 pub struct Membership<'a> {
     bundle: Id,
@@ -110,9 +114,13 @@ impl<'a> Pass<'a> {
             };
             // What cannot be scheduled is missing from all the Bundle's members.
             let missing: Vec<_> = membership.members().filter(is_unplaced).map(blank).collect();
+            let scheduled = condition::find(&binding.status.conditions, SCHEDULED);
+            let is_scheduled = scheduled.is_none_or(|it| it.status == "True");
             let each = statuses.iter().chain(&missing).filter_map(|status| {
                 let step = membership.step(&status.cluster_name)?;
-                Some((status.cluster_name.clone(), self.progress(step, status)))
+                let mut progress = self.progress(step, status);
+                progress.is_up_to_date &= is_scheduled;
+                Some((status.cluster_name.clone(), progress))
             });
             (members, each.collect())
         });
@@ -132,7 +140,16 @@ impl<'a> Pass<'a> {
             work.and_then(|work| work.outcome()).is_some_and(|it| it.reason == CONFLICT);
         let is_waiting =
             self.membership.iter().any(|it| it.waiting_in.contains(&status.cluster_name));
-        let is_done = match status.up_to_date {
+        // A plan seals each Secret's Work anew, and no member confirms that.
+        let was_applied = |work: &Arc<Work>| {
+            work.status
+                .last_applied
+                .as_ref()
+                .is_some_and(|it| it.digest == work.spec.workload.digest)
+        };
+        let is_up_to_date =
+            status.up_to_date || (self.binder.ignores_order && work.is_some_and(was_applied));
+        let is_done = match is_up_to_date {
             true if step.must_complete() => work.is_some_and(has_run),
             true => !is_crd(self.id) || status.health == Health::Healthy,
             false => is_conflict && !step.must_complete(),
@@ -140,7 +157,7 @@ impl<'a> Pass<'a> {
         Progress {
             step: step.clone(),
             is_done,
-            is_up_to_date: status.up_to_date && !is_waiting,
+            is_up_to_date: is_up_to_date && !is_waiting,
             health: status.health,
             healthy_since: status.healthy_since.clone(),
         }
@@ -160,15 +177,14 @@ impl<'a> Pass<'a> {
         let siblings =
             works.filter(|(id, other)| *id != self.id && bundle_of(other) == Some(bundle));
         let ids = siblings.map(|(id, _)| id.clone()).chain([Id::of_bundle(bundle)]);
-        let of_each_kind: BTreeMap<_, _> = ids
-            .filter_map(|id| Some((index.bindings.get(&id)?.clone(), id)))
-            .map(|(binding, id)| (Id { name: String::new(), ..id }, binding))
-            .collect();
-        Some(Gates::of_all(
-            self.snapshot,
-            &binding.spec.resource,
-            of_each_kind.into_values().collect(),
-        ))
+        let mut others: Vec<_> = ids.filter_map(|id| index.bindings.get(&id).cloned()).collect();
+        if others.len() > MAX_ASKED_SIBLINGS {
+            let mut seen = BTreeSet::new();
+            others.retain(|it| {
+                seen.insert((it.spec.resource.kind.clone(), it.metadata.labels.clone()))
+            });
+        }
+        Some(Gates::of_all(self.snapshot, &binding.spec.resource, others))
     }
 }
 

@@ -89,20 +89,24 @@ impl Pass<'_> {
         rendered: &Rendered,
         binding: &Binding,
     ) -> Option<JobEnd> {
+        let is_same_run = |other: &Work| {
+            let manifest = other.manifest(&self.binder.vault);
+            manifest.is_some_and(|it| job_run(&it) == job_run(&rendered.manifest))
+        };
         if !work.spec.workload.digest.is_empty() {
-            let is_same_run = || {
-                let manifest = work.manifest(&self.binder.vault);
-                manifest.is_some_and(|it| job_run(&it) == job_run(&rendered.manifest))
-            };
-            return work.job_end().filter(|_| is_same_run());
+            return work.job_end().filter(|_| is_same_run(work));
+        }
+        // A hook prepares its own member.
+        if is_hook(&rendered.manifest) {
+            return None;
         }
         let has_left = |other: &&std::sync::Arc<Work>| {
             binding.spec.clusters.iter().all(|target| target.name != other.spec.member)
         };
         let mut leaving = self.works.values().filter(has_left);
-        // A hook prepares its own member.
+        // Overrides may make one version differ between members.
         let is_present =
-            |other: &Work| other.revision() >= last_edit(binding) && !is_hook(&rendered.manifest);
+            |other: &Work| other.revision() >= last_edit(binding) || is_same_run(other);
         leaving.find_map(|other| other.job_end().filter(|_| is_present(other)))
     }
 }

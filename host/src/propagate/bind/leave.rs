@@ -20,6 +20,8 @@ use crate::resource::timestamp;
 
 /// Nothing tells a template that another, which it waits for, has caught up or has moved.
 const NEIGHBOUR_POLL: Duration = Duration::from_secs(1);
+/// The gates of a whole Bundle cost more to ask.
+const GATE_POLL: Duration = Duration::from_secs(10);
 
 impl Pass<'_> {
     /// Sees to the Works of the members that are not `staying`.
@@ -152,7 +154,7 @@ impl Pass<'_> {
                     objection => objection,
                 };
                 if of_bundle.is_some() && objection.is_some() {
-                    self.look_again_in(NEIGHBOUR_POLL);
+                    self.look_again_in(GATE_POLL);
                 }
                 return objection.map_or(Ok(()), |objection| Err(Some(objection.message)));
             }

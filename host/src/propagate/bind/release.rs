@@ -44,15 +44,20 @@ impl Pass<'_> {
         };
         // What others need must not wait for its own placement.
         let mut needed = None;
-        if whole.hold.is_some() && binding.spec.placement.is_some() && !subject.required.is_empty()
-        {
+        let is_held = whole.hold.is_some() && binding.spec.placement.is_some();
+        // The Bundle speaks only for its own members.
+        let is_bundled = self.membership.is_some();
+        let takes_own_lane = |name: &String| is_held || (is_bundled && !is_placed(binding, name));
+        if subject.required.iter().any(takes_own_lane) {
             let mut attached = binding.clone();
             (attached.spec.placement, attached.spec.clusters) = Default::default();
             needed = Some(self.lane(&attached, subject.required.iter(), None).await);
         }
         for (name, rendering) in renderings {
-            let lane =
-                needed.as_ref().filter(|_| subject.required.contains(name)).unwrap_or(&whole);
+            let lane = needed
+                .as_ref()
+                .filter(|_| subject.required.contains(name) && takes_own_lane(name))
+                .unwrap_or(&whole);
             let Some(peer) = self.snapshot.members.get(name) else {
                 self.held.insert(name.clone(), "there is no such member".into());
                 continue;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use moorline_rules::fields::remove_unchanged;
+use moorline_rules::fields::{IGNORE_FIELDS, remove_unchanged, typo_in_ceded};
 use moorline_rules::kinds::Source;
 use moorline_rules::schedule::Target;
 use moorline_rules::{bundle, overrides};
@@ -141,6 +141,9 @@ impl Pass<'_> {
                 Some(filtered) => filtered,
                 None => self.filter(&manifest, &pipeline).await?,
             };
+        }
+        if let Some(typo) = typo_in_ceded(&manifest) {
+            return Err(format!("its `{IGNORE_FIELDS}` has {typo}; correct that"));
         }
         if manifest["sops"].get("mac").is_some() {
             return Err("it is encrypted with SOPS; add an outbound filter that decrypts it and \

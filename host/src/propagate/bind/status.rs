@@ -198,7 +198,7 @@ impl Pass<'_> {
                 format!("the present version is not in {}", some_of(behind.iter(), 5)),
             )),
         };
-        let healthy = self.health(members, &applied);
+        let healthy = unscheduled.clone().map_or_else(|| self.health(members, &applied), Err);
         condition::set(&mut binding.status.conditions, SYNCED, synced);
         condition::set(&mut binding.status.conditions, FULLY_APPLIED, applied);
         condition::set(&mut binding.status.conditions, HEALTHY, healthy);

@@ -107,7 +107,10 @@ impl Plan {
 
     /// With one line for each change.
     pub fn without_diffs(mut self) -> Self {
-        self.changes.iter_mut().for_each(|change| change.diff.clear());
+        for change in &mut self.changes {
+            change.diff.clear();
+            change.remark = None;
+        }
         Self { is_brief: true, ..self }
     }
 

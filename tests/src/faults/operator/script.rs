@@ -190,7 +190,13 @@ impl Operator {
     }
 
     fn lose_data(&mut self) -> Result<()> {
-        let summary = eventually("nothing waits", || self.status_line(&[NOTHING_WAITS]))?;
+        let summary = eventually("all is applied", || {
+            let line = self.status_line(&[NOTHING_WAITS])?;
+            let counts: Vec<_> =
+                line.split(' ').filter_map(|it| it.parse::<usize>().ok()).collect();
+            ensure!(counts[0] == counts[1], "{line}");
+            Ok(format!(" {0} of {0} templates are fully applied", counts[0]))
+        })?;
         // The folder is as it was, so the host has no reason to change anything.
         self.monitor.invariants().held = MEMBERS.into();
         self.restart(|operator| {
