@@ -25,6 +25,7 @@ mod forward;
 mod list;
 mod listener;
 mod media;
+pub mod metrics;
 mod objects;
 mod openapi;
 mod owner;
@@ -46,8 +47,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::future::BoxFuture;
 use tokio::net::TcpListener;
-
 use tokio_util::sync::CancellationToken;
 
 use self::access::Rule;
@@ -58,15 +59,12 @@ use self::quota::Quotas;
 pub use self::settings::Settings;
 use self::settings::{Forwarding, Limits};
 use self::tls::Tls;
-use crate::config::Config;
+use crate::admin::{Commands, Explain};
 use crate::feed::Feed;
 use crate::fleet::Fleet;
 use crate::hub::Hub;
 use crate::identity::Identity;
-use crate::membership::Commands;
-use crate::metrics::Metrics;
 use crate::own::OwnObjects;
-use crate::propagate::explain::Explainer;
 use crate::storage::Storage;
 
 /// What the API reads from.
@@ -77,9 +75,13 @@ pub struct Services {
     pub own: OwnObjects,
     pub identity: Arc<Identity>,
     pub commands: Commands,
-    pub explainer: Explainer,
+    pub explainer: Arc<dyn Explain>,
+    pub metrics: RenderMetrics,
     pub hub: Option<Hub>,
 }
+
+/// Makes the answer to `GET /metrics`.
+pub type RenderMetrics = Box<dyn Fn() -> BoxFuture<'static, String> + Send + Sync>;
 
 pub struct Server {
     listener: TcpListener,
@@ -94,8 +96,8 @@ struct State {
     fleet: Fleet,
     own: OwnObjects,
     commands: Commands,
-    explainer: Explainer,
-    metrics: Metrics,
+    explainer: Arc<dyn Explain>,
+    metrics: RenderMetrics,
     signing_key: ring::hmac::Key,
     authenticator: Authenticator,
     rules: Vec<Arc<Rule>>,
@@ -109,16 +111,17 @@ struct State {
 
 impl Server {
     /// Checks the API's settings and reads the files that they name.
-    pub fn new(listener: TcpListener, services: Services, config: &Config) -> Result<Self> {
-        let Services { storage, feed, fleet, own, identity, commands, explainer, hub } = services;
-        let Settings { access, collections, forwarding, limits, aggregated, .. } = &config.api;
+    pub fn new(listener: TcpListener, services: Services, settings: &Settings) -> Result<Self> {
+        let Services { storage, feed, fleet, own, identity, commands, explainer, metrics, hub } =
+            services;
+        let Settings { access, collections, forwarding, limits, aggregated, .. } = settings;
         let delegation = aggregated.then(|| Delegation::new(hub.as_ref())).transpose()?;
         limits.check()?;
         for (number, rule) in (1..).zip(&access.rules) {
             rule.check().with_context(|| format!("cannot use rule {number} of access.rules"))?;
         }
         let state = State {
-            metrics: Metrics::new(storage.clone(), feed.clone(), fleet.clone(), own.clone()),
+            metrics,
             storage,
             feed,
             fleet,
@@ -129,7 +132,7 @@ impl Server {
             authenticator: Authenticator::new(
                 identity.token(),
                 &access.users,
-                &config.base,
+                &settings.base,
                 delegation,
             )?,
             rules: access.rules.iter().cloned().map(Arc::new).collect(),
@@ -137,10 +140,10 @@ impl Server {
             forwarding: *forwarding,
             limits: *limits,
             quotas: Quotas::new(*limits),
-            bookmark_interval: config.tuning.bookmark_interval,
+            bookmark_interval: settings.bookmark_interval,
             shutdown: CancellationToken::new(),
         };
-        let tls = Arc::new(Tls::new(&identity, listener.local_addr()?, config)?);
+        let tls = Arc::new(Tls::new(&identity, listener.local_addr()?, settings)?);
         Ok(Self { listener, tls, state: Arc::new(state) })
     }
 

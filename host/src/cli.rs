@@ -17,6 +17,7 @@ mod status;
 mod teardown;
 mod wait;
 
+use crate::plugins::{self, Embedded};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -82,7 +83,9 @@ enum PluginCommand {
     Authoring(plugin::Command),
 }
 
-pub fn main() -> ExitCode {
+/// `embedded` are the built-in plugins.
+pub fn main(embedded: Embedded) -> ExitCode {
+    plugins::install_embedded(embedded);
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         // The usual code for a wrong command line is the one by which a plan says that there are changes.

@@ -15,12 +15,11 @@ use serde::Deserialize;
 pub use self::flags::{Flags, Location};
 use self::paths::locate;
 pub use self::tuning::{ListMode, Tuning};
-use crate::api;
-use crate::hub;
-use crate::mirror::{LabelSelector, Narrowing, Selection, SyncResources};
-use crate::plugins::Spec;
+use crate::membership::{self, MemberConfig};
+use crate::mirror::Selection;
+use crate::plugins::{self, Spec};
 use crate::sandbox::DatabaseUrl;
-use crate::{propagate, teardown, text, yaml};
+use crate::{api, hosts, hub, propagate, teardown, text, yaml};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:7443";
 
@@ -84,79 +83,28 @@ enum OneOrMany {
     Many(Vec<String>),
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct MemberConfig {
-    pub labels: BTreeMap<String, String>,
-    #[serde(default, deserialize_with = "moorline_sdk::written")]
-    sync_resources: Option<Vec<SyncResources>>,
-    #[serde(default, deserialize_with = "moorline_sdk::written")]
-    namespaces: Option<Vec<String>>,
-    label_selector: Option<LabelSelector>,
-    provider: Option<String>,
-    region: Option<String>,
-    zones: Option<Vec<String>>,
-    taints: Option<Vec<moorline_rules::member::Taint>>,
-    read_only: Option<bool>,
-}
-
-impl MemberConfig {
-    pub fn profile(&self) -> propagate::Profile {
-        let Self { provider, region, zones, taints, read_only, .. } = self.clone();
-        propagate::Profile { provider, region, zones, taints, read_only }
-    }
-
-    pub fn selection(&self, of_all: &Selection) -> Result<Selection> {
-        let own = self
-            .sync_resources
-            .clone()
-            .map(|entries| Selection::of_entries(entries, false))
-            .transpose()?;
-        let narrowing = Narrowing {
-            namespaces: self.namespaces.clone(),
-            label_selector: self.label_selector.clone(),
-        };
-        own.unwrap_or_else(|| of_all.clone()).narrowed(narrowing)
-    }
-}
-
+/// Each part's own settings, and those that decide which parts run.
 #[derive(Debug)]
 pub struct Config {
-    /// Empty for the files that kubectl would use.
-    pub kubeconfigs: Vec<PathBuf>,
-    pub sync: Selection,
-    pub storage: String,
-    pub database_url: Option<DatabaseUrl>,
-    pub plugins: Option<PathBuf>,
-    pub hub: Option<hub::Location>,
-    pub hub_namespace: Option<String>,
-    pub bare_hub: bool,
-    /// Empty for none.
-    pub sharding_name: String,
-    /// Lets kubeconfigs on the hub run commands and read files here.
-    pub trust_hub_kubeconfigs: bool,
     /// Whether members may be written.
     pub propagate: bool,
+    pub bare_hub: bool,
     pub data_dir: PathBuf,
     pub listen: String,
     pub log_format: LogFormat,
-    /// More names for the serving certificate.
-    pub server_names: Vec<String>,
-    pub members: BTreeMap<String, MemberConfig>,
-    pub indexed_fields: Vec<moorline_query::Path>,
-    pub plugin_config: BTreeMap<String, Spec>,
-    /// The config file's folder, which the paths in it are relative to.
-    pub base: PathBuf,
     pub tuning: Tuning,
+    pub members: membership::Settings,
+    pub hub: Option<hub::Settings>,
+    pub plugins: plugins::Settings,
+    pub hosts: hosts::Settings,
     pub propagation: propagate::Settings,
-    pub rendering: hub::render::Settings,
     pub teardown: teardown::Order,
     pub api: api::Settings,
 }
 
 impl Config {
     pub fn load(flags: Flags) -> Result<Self> {
-        let (file, base) = flags.location.read_file()?;
+        let (mut file, base) = flags.location.read_file()?;
         let kubeconfigs = file.kubeconfigs(flags.kubeconfig, &base);
         let sync = if flags.sync.is_empty() { file.sync.to_vec() } else { flags.sync };
         let indexed_fields = file
@@ -217,29 +165,45 @@ impl Config {
             (None, None) => None,
             _ => bail!("--tls-cert-file and --tls-key-file go together; add the missing one"),
         };
+        let database_url = flags.database_url.or(file.database_url.take());
         Ok(Self {
-            kubeconfigs,
-            hub,
-            hub_namespace: flags.hub_namespace.or(file.hub_namespace.clone()),
-            bare_hub,
-            sharding_name: flags.sharding_name.or(file.sharding_name.clone()).unwrap_or_default(),
-            trust_hub_kubeconfigs: file.trust_hub_kubeconfigs,
             propagate,
-            sync: Selection::parse(&sync)?,
+            bare_hub,
             data_dir: flags.location.choose_data_dir(&file, &base)?,
-            storage: flags.storage.or(file.storage).unwrap_or_else(|| "sqlite".into()),
-            database_url: flags.database_url.or(file.database_url),
-            plugins: flags.plugins.or(file.plugins.map(|path| locate(&base, path))),
             listen: flags.listen.or(file.listen).unwrap_or_else(|| DEFAULT_LISTEN.into()),
             log_format: flags.log_format.or(file.log_format).unwrap_or_default(),
-            server_names: file.server_names,
-            members: file.members,
-            indexed_fields: indexed_fields.collect::<Result<_>>()?,
-            plugin_config: file.plugin_config,
-            base,
             tuning: file.tuning,
+            members: membership::Settings {
+                kubeconfigs,
+                has_hub: hub.is_some(),
+                sync: Selection::parse(&sync)?,
+                configured: file.members,
+                trust_hub_kubeconfigs: file.trust_hub_kubeconfigs,
+                propagate,
+            },
+            hub: hub.map(|location| hub::Settings {
+                location,
+                namespace: flags.hub_namespace.or(file.hub_namespace),
+                tuning: file.tuning,
+                rendering: file.rendering,
+            }),
+            hosts: hosts::Settings {
+                sharding_name: flags.sharding_name.or(file.sharding_name).unwrap_or_default(),
+                has_database_url: database_url.is_some(),
+                propagate,
+                bare_hub,
+                tuning: file.tuning,
+            },
+            plugins: plugins::Settings {
+                folder: flags.plugins.or(file.plugins.map(|path| locate(&base, path))),
+                configured: file.plugin_config,
+                base: base.clone(),
+                storage: flags.storage.or(file.storage).unwrap_or_else(|| "sqlite".into()),
+                database_url,
+                indexed_fields: indexed_fields.collect::<Result<_>>()?,
+                propagate,
+            },
             propagation: file.propagation,
-            rendering: file.rendering,
             teardown: file.teardown,
             api: api::Settings {
                 access: file.access,
@@ -248,6 +212,9 @@ impl Config {
                 limits: file.limits,
                 aggregated: flags.aggregated || file.aggregated,
                 tls_files,
+                server_names: file.server_names,
+                bookmark_interval: file.tuning.bookmark_interval,
+                base,
             },
         })
     }
@@ -347,24 +314,30 @@ mod tests {
     fn a_flag_beats_the_file_and_the_file_beats_the_default() {
         let flags = Flags { storage: Some("memory".into()), ..Flags::default() };
         let config = load("storage: other\nlisten: 127.0.0.1:1\n", flags).unwrap();
-        assert_eq!((config.storage.as_str(), config.listen.as_str()), ("memory", "127.0.0.1:1"));
+        assert_eq!(
+            (config.plugins.storage.as_str(), config.listen.as_str()),
+            ("memory", "127.0.0.1:1")
+        );
         assert_eq!(config.log_format, LogFormat::Text);
     }
 
     #[test]
     fn paths_in_the_file_are_relative_to_it() {
         let config = load("kubeconfig: fleet.yaml\ndataDir: data\n", Flags::default()).unwrap();
-        assert_eq!(config.kubeconfigs, [config.base.join("fleet.yaml")]);
-        assert_eq!(config.data_dir, config.base.join("data"));
+        assert_eq!(config.members.kubeconfigs, [config.api.base.join("fleet.yaml")]);
+        assert_eq!(config.data_dir, config.api.base.join("data"));
     }
 
     #[test]
     fn a_leading_tilde_is_the_home_folder() {
         let text = "kubeconfig: [~/.kube/config, ~old]\ndataDir: ~/data\nplugins: a/~/b\n";
         let (config, home) = (load(text, Flags::default()).unwrap(), env::home_dir().unwrap());
-        assert_eq!(config.kubeconfigs, [home.join(".kube/config"), config.base.join("~old")]);
+        assert_eq!(
+            config.members.kubeconfigs,
+            [home.join(".kube/config"), config.api.base.join("~old")]
+        );
         assert_eq!(config.data_dir, home.join("data"));
-        assert_eq!(config.plugins, Some(config.base.join("a/~/b")));
+        assert_eq!(config.plugins.folder, Some(config.api.base.join("a/~/b")));
     }
 
     #[test]

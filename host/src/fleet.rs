@@ -3,6 +3,7 @@
 //! The mirror writes here, and the API and status read. Nothing here does I/O.
 
 mod coverage;
+pub mod metrics;
 pub mod status;
 
 use std::collections::{BTreeMap, BTreeSet};

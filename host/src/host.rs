@@ -1,5 +1,6 @@
 //! Puts the parts together, starts them in order, and stops them.
 
+mod metrics;
 mod mirroring;
 
 use std::collections::BTreeSet;
@@ -9,10 +10,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use futures::future::OptionFuture;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use self::metrics::Metrics;
 use self::mirroring::{Mirroring, Running};
 use crate::config::Config;
 use crate::data_dir::{self, DataDir};
@@ -22,13 +25,12 @@ use crate::fleet::{self, Fleet};
 use crate::hosts::{self, Hosts};
 use crate::hub::Hub;
 use crate::identity::Identity;
-use crate::membership::{self, Membership};
-use crate::mirror;
+use crate::membership::{self, Membership, PluginTargets};
 use crate::own::OwnObjects;
-use crate::plugins::{Plugins, Targets};
+use crate::plugins::Plugins;
 use crate::state_store::StateStore;
 use crate::vault::Vault;
-use crate::{api, import, propagate, teardown, text};
+use crate::{api, import, mirror, propagate, teardown, text};
 
 /// A host that is ready to serve: its port is open, and its kubeconfig written.
 pub struct Host {
@@ -45,7 +47,7 @@ pub struct Host {
 impl Host {
     /// What can be refused without touching the data folder is checked first.
     pub async fn start(config: Config) -> Result<Self> {
-        let fixed = tokio::task::block_in_place(|| membership::from_kubeconfigs(&config))?;
+        let fixed = tokio::task::block_in_place(|| membership::from_kubeconfigs(&config.members))?;
         let data_dir = DataDir::open(&config.data_dir)?;
         let listener = TcpListener::bind(&config.listen).await.map_err(|error| {
             anyhow!("cannot listen on {}: {error}; pass another --listen, such as 127.0.0.1:0 for any free port", text::printable(&config.listen))
@@ -65,12 +67,15 @@ impl Host {
         known.push(propagate::policies::bundles());
         let approvals = Approvals::default();
         background.spawn(approvals.publish(own.clone()));
-        let hub = Hub::open(&config, &data_dir, &identity, &own, known, !config.propagate).await?;
-        let targets = Targets::new(&config, fixed.keys(), fleet.clone(), hub.clone());
+        let hub = config.hub.as_ref().map(|settings| {
+            Hub::open(settings, &data_dir, &identity, &own, known, !config.propagate)
+        });
+        let hub = OptionFuture::from(hub).await.transpose()?;
+        let targets = PluginTargets::new(&config.members, fixed.keys(), fleet.clone(), hub.clone());
         let (plugins, storage, history) =
-            Plugins::start(&config, &data_dir, own.clone(), targets).await?;
+            Plugins::start(&config.plugins, &data_dir, own.clone(), Arc::new(targets)).await?;
         let taken: BTreeSet<_> = fixed.keys().cloned().collect();
-        let setting = hosts::Setting {
+        let for_hosts = hosts::Services {
             storage: storage.clone(),
             fleet: fleet.clone(),
             own: own.clone(),
@@ -78,8 +83,9 @@ impl Host {
             hub: hub.clone(),
             chain: plugins.chain(),
             fixed: taken.clone(),
+            leader_status: propagate::status::info(),
         };
-        let hosts = Hosts::join(setting, &config, &data_dir, &mut identity).await?;
+        let hosts = Hosts::join(for_hosts, &config.hosts, &data_dir, &mut identity).await?;
         let (feed, lead, peers) = (Feed::new(storage.clone()), hosts.lead(), hosts.peers());
         let services = mirror::Services {
             storage: storage.clone(),
@@ -102,7 +108,13 @@ impl Host {
             approvals: approvals.clone(),
             store: store(data_dir.propagation()),
             vault: Vault::new(&identity.signing_key()),
-            setup: Arc::new(propagate::Setup::new(&config, fixed.keys())),
+            setup: Arc::new(propagate::Setup::new(
+                &config.propagation,
+                &config.teardown,
+                config.tuning,
+                &config.members,
+                fixed.keys(),
+            )),
             explainer: explainer.clone(),
         });
         let for_members = membership::Services {
@@ -113,7 +125,7 @@ impl Host {
             store: store(data_dir.pending()),
         };
         let (membership, mut commands) =
-            Membership::new(fixed, for_members, &config, &data_dir).await?;
+            Membership::new(fixed, for_members, &config.members, &data_dir).await?;
         let mut mirroring = Mirroring {
             membership,
             services,
@@ -126,6 +138,8 @@ impl Host {
             (commands, relay) = peers.relay(commands);
             background.spawn(relay);
         }
+        let metrics =
+            Arc::new(Metrics::new(storage.clone(), feed.clone(), fleet.clone(), own.clone()));
         let served = api::Services {
             storage: storage.clone(),
             feed,
@@ -133,10 +147,11 @@ impl Host {
             own: own.clone(),
             identity: identity.clone(),
             commands,
-            explainer,
+            explainer: Arc::new(explainer),
+            metrics: Box::new(move || Box::pin(metrics.clone().render())),
             hub: hub.clone(),
         };
-        let server = api::Server::new(listener, served, &config)?;
+        let server = api::Server::new(listener, served, &config.api)?;
 
         let mirror = mirroring.start(history).await?;
         background.spawn(plugins.run(approvals.clone()));
@@ -154,7 +169,11 @@ impl Host {
                 membership::report_to_hub(reported.clone(), members.clone(), taken.clone())
             }));
             background.spawn(lead.run_until_lost(move || import::run(imported.clone())));
-            if let Some(engine) = hub.teardown(&config.teardown).filter(|_| config.bare_hub) {
+            if config.bare_hub
+                && let Some((connection, discovery)) = hub.connection().zip(hub.discovery())
+            {
+                let engine =
+                    teardown::Cluster::new(connection.client(), discovery, config.teardown);
                 background
                     .spawn(lead.run(move |stop| teardown::bare_hub::run(engine.clone(), stop)));
             }

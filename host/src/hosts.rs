@@ -16,6 +16,7 @@ mod join;
 mod lead;
 mod lease;
 mod liveness;
+pub mod metrics;
 mod placement;
 mod report;
 mod spread;
@@ -33,19 +34,31 @@ pub use self::exchange::Exchange;
 use self::join::Tenant;
 pub use self::lead::Lead;
 use self::steward::Steward;
-use crate::config::Config;
+use crate::admin::Commands;
+use crate::config::Tuning;
 use crate::data_dir::DataDir;
 use crate::deletion_guard::Approvals;
 use crate::fleet::Fleet;
 use crate::hub::Hub;
 use crate::identity::Identity;
-use crate::membership::Commands;
 use crate::mirror::Seats;
 use crate::own::OwnObjects;
 use crate::plugins::Chain;
+use crate::resource::ResourceInfo;
 use crate::storage::Storage;
 
-pub struct Setting {
+/// What the flags and the config file say about running several hosts.
+#[derive(Debug)]
+pub struct Settings {
+    /// Empty for none.
+    pub sharding_name: String,
+    pub has_database_url: bool,
+    pub propagate: bool,
+    pub bare_hub: bool,
+    pub tuning: Tuning,
+}
+
+pub struct Services {
     pub storage: Storage,
     pub fleet: Fleet,
     pub own: OwnObjects,
@@ -54,6 +67,8 @@ pub struct Setting {
     pub chain: watch::Receiver<Arc<Chain>>,
     /// The members of this host's kubeconfigs.
     pub fixed: BTreeSet<String>,
+    /// The type of the status object that only the leader makes, and that every host serves.
+    pub leader_status: ResourceInfo,
 }
 
 /// This host's place among others, or alone.
@@ -76,22 +91,22 @@ pub struct Peers {
 impl Hosts {
     /// Among several hosts, `identity` becomes the one that they share.
     pub async fn join(
-        setting: Setting,
-        config: &Config,
+        services: Services,
+        settings: &Settings,
         data_dir: &DataDir,
         identity: &mut Arc<Identity>,
     ) -> Result<Self> {
-        let hub = setting
+        let hub = services
             .hub
             .clone()
-            .filter(|hub| hub.connection().is_some() && setting.storage.is_shared());
+            .filter(|hub| hub.connection().is_some() && services.storage.is_shared());
         ensure!(
-            hub.is_some() || config.sharding_name.is_empty(),
+            hub.is_some() || settings.sharding_name.is_empty(),
             "--sharding-name is for several hosts, which need --storage postgres and a cluster as their --hub; \
              pass those, or leave it out"
         );
-        if !setting.storage.is_shared() {
-            if config.database_url.is_some() {
+        if !services.storage.is_shared() {
+            if settings.has_database_url {
                 tracing::warn!(
                     "a database is named, but the mirror is not kept there; for that, pass --storage postgres"
                 );
@@ -100,11 +115,11 @@ impl Hosts {
         }
         let mut record = join::Record::load_or_create(data_dir)?;
         let tenant = match &hub {
-            Some(hub) => record.join(hub, config.tuning, data_dir, identity).await?,
+            Some(hub) => record.join(hub, settings.tuning, data_dir, identity).await?,
             None => format!("host {}, which runs alone", record.name),
         };
-        let tenant = Tenant::move_in(setting.storage.clone(), tenant, hub.is_none()).await?;
-        let steward = hub.map(|hub| Steward::new(record.name, hub, setting, config, identity));
+        let tenant = Tenant::move_in(services.storage.clone(), tenant, hub.is_none()).await?;
+        let steward = hub.map(|hub| Steward::new(record.name, hub, services, settings, identity));
         Ok(Self { tenant: Some(tenant), steward })
     }
 

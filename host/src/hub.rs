@@ -14,6 +14,7 @@ mod cluster;
 mod event;
 mod folder;
 mod follow;
+pub mod metrics;
 mod overlay;
 pub mod records;
 pub mod render;
@@ -21,6 +22,8 @@ pub mod status;
 mod view;
 mod write;
 
+use self::records::{Record, Records, Spec};
+use crate::replica::OnChange;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -34,23 +37,23 @@ use tokio_util::task::AbortOnDropHandle;
 use self::cluster::Cluster;
 use self::folder::Folder;
 pub use self::folder::Id;
-#[cfg(test)]
-pub use self::folder::in_memory;
 use self::overlay::Overlay;
 pub use self::view::{
     Name, Selector, UNREAD, View, filled_in, is_deleting, labels_of, name_of, uid_of,
 };
-use crate::config::Config;
+use crate::config::Tuning;
 use crate::data_dir::DataDir;
 use crate::deletion_guard::{Approvals, DeletionGuard, Limits};
-use crate::discovery::Catalog;
+use crate::discovery::{Catalog, Discovery};
 use crate::identity::Identity;
 use crate::member::Connection;
 use crate::own::OwnObjects;
 use crate::resource::{ResourceInfo, ResourceType};
 use crate::state_store::StateStore;
-use crate::teardown;
 use crate::vault::Vault;
+
+#[cfg(test)]
+pub use self::folder::in_memory;
 
 /// What each member serves; none for one that cannot be reached.
 pub type Catalogs = BTreeMap<String, Option<Arc<Catalog>>>;
@@ -60,6 +63,15 @@ pub enum Location {
     Folder(PathBuf),
     Kubeconfig(PathBuf),
     InCluster,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub location: Location,
+    /// Where members' Secrets are, if the operator has said so.
+    pub namespace: Option<String>,
+    pub tuning: Tuning,
+    pub rendering: render::Settings,
 }
 
 #[derive(Clone)]
@@ -135,23 +147,19 @@ impl WriteError {
 }
 
 impl Hub {
-    /// The hub that the configuration names, if any. `known` are the types that a folder cannot describe itself.
+    /// `known` are the types that a folder cannot describe itself.
     /// With `takes_parts`, a folder's readable files count while others are not.
     pub async fn open(
-        config: &Config,
+        settings: &Settings,
         data_dir: &DataDir,
         identity: &Identity,
         own: &OwnObjects,
         known: Vec<ResourceInfo>,
         takes_parts: bool,
-    ) -> Result<Option<Self>> {
-        let Some(location) = config.hub.clone() else { return Ok(None) };
+    ) -> Result<Self> {
+        let Settings { location, namespace, tuning, rendering } = settings.clone();
         let in_cluster = (location == Location::InCluster).then(cluster::own_namespace).flatten();
-        let namespace = config
-            .hub_namespace
-            .clone()
-            .or(in_cluster)
-            .unwrap_or_else(|| "clusterpedia-system".into());
+        let namespace = namespace.or(in_cluster).unwrap_or_else(|| "clusterpedia-system".into());
         let report = watch::Sender::new(Report::default());
         let sender = report.clone();
         let kind = match location {
@@ -167,28 +175,21 @@ impl Hub {
                     },
                     report: sender,
                     guard: DeletionGuard::open(store, "folder", Limits::default()).await?,
-                    settle: config.tuning.settle,
+                    settle: tuning.settle,
                     takes_parts,
-                    runner: render::Runner {
-                        settings: config.rendering,
-                        scratch: data_dir.scratch(),
-                    },
+                    runner: render::Runner { settings: rendering, scratch: data_dir.scratch() },
                     rendered: data_dir.rendered(),
                 };
                 Kind::Folder(Folder::open(&path, &data_dir.hub(), setting).await?)
             }
-            Location::Kubeconfig(path) => Kind::Cluster(Cluster::new(
-                cluster::from_kubeconfig(&path)?,
-                config.tuning,
-                sender,
-            )?),
-            Location::InCluster => Kind::Cluster(Cluster::new(
-                cluster::from_service_account()?,
-                config.tuning,
-                sender,
-            )?),
+            Location::Kubeconfig(path) => {
+                Kind::Cluster(Cluster::new(cluster::from_kubeconfig(&path)?, tuning, sender)?)
+            }
+            Location::InCluster => {
+                Kind::Cluster(Cluster::new(cluster::from_service_account()?, tuning, sender)?)
+            }
         };
-        Ok(Some(Self { kind, namespace: namespace.into(), report, overlay: Overlay::default() }))
+        Ok(Self { kind, namespace: namespace.into(), report, overlay: Overlay::default() })
     }
 
     /// Never returns.
@@ -248,14 +249,12 @@ impl Hub {
         }
     }
 
-    /// The teardown engine for a hub that is an API server.
-    pub fn teardown(&self, order: &teardown::Order) -> Option<teardown::Cluster> {
-        let Kind::Cluster(cluster) = &self.kind else { return None };
-        Some(teardown::Cluster::new(
-            cluster.connection.client(),
-            cluster.discovery.clone(),
-            order.clone(),
-        ))
+    /// What a hub that is an API server serves.
+    pub fn discovery(&self) -> Option<Discovery> {
+        match &self.kind {
+            Kind::Cluster(cluster) => Some(cluster.discovery.clone()),
+            Kind::Folder(_) => None,
+        }
     }
 
     /// The version that [`Self::follow`] would settle on now. In a folder any will do, so it may be empty.
@@ -278,6 +277,21 @@ impl Hub {
             Kind::Folder(folder) => tokio::spawn(folder.follow(selector, writer)),
         };
         Following { view, _task: Arc::new(AbortOnDropHandle::new(task)) }
+    }
+
+    /// The records of one type that belong to `hub_id`. They are kept current while [`Records::follow`] runs.
+    pub fn records<S: Spec>(
+        &self,
+        info: ResourceInfo,
+        hub_id: &str,
+        on_change: OnChange<Arc<Record<S>>>,
+    ) -> Result<Records<S>> {
+        match &self.kind {
+            Kind::Cluster(cluster) => {
+                Ok(Records::on_cluster(cluster.clone(), info, hub_id, on_change))
+            }
+            Kind::Folder(folder) => Records::in_folder(&folder.keeping, info, on_change),
+        }
     }
 
     /// Runs `read`, which may only look at views, while a folder's views all show one reading of it.

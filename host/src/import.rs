@@ -29,8 +29,8 @@ use tokio::time::{Instant, sleep};
 
 use self::reader::{Objects, Reader};
 use crate::backoff::Backoff;
-use crate::fleet::status::pediaclusters;
 use crate::hub::{Hub, Selector, WriteError};
+use crate::resource::pediaclusters;
 
 /// Lets a burst of changes share one pass, and the views catch up with the last one's writes.
 const PAUSE: Duration = Duration::from_millis(100);

@@ -2,6 +2,7 @@
 //!
 //! `docs/architecture.md` maps these modules and the boundaries between them.
 
+pub mod admin;
 pub mod api;
 pub mod authoring;
 pub mod backoff;

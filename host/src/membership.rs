@@ -8,8 +8,10 @@
 
 mod credentials;
 mod declared;
+mod plugin_targets;
 mod reporter;
 mod roster;
+mod settings;
 pub mod spec;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,13 +19,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, mpsc};
 
 pub use self::credentials::spec_of;
 use self::declared::Declared;
 pub use self::declared::Planner;
+pub use self::plugin_targets::PluginTargets;
 pub use self::reporter::report_to_hub;
-use crate::config::Config;
+pub use self::settings::{MemberConfig, Profile, Settings};
+use crate::admin::{Answer, Command, Commands, Request};
 use crate::data_dir::DataDir;
 use crate::deletion_guard::{Approvals, DeletionGuard, Limits};
 use crate::fleet::{Fleet, State};
@@ -63,48 +67,19 @@ pub struct Membership {
     commands: mpsc::Receiver<Request>,
 }
 
-#[derive(Clone, serde::Serialize, serde::Deserialize)]
-pub enum Command {
-    /// With the id of a group.
-    Confirm(String),
-    Purge(String),
-}
-
-/// What was set going, a line each, or why nothing was.
-pub type Answer = Result<Vec<String>, String>;
-
-/// Takes the operator's commands.
-#[derive(Clone)]
-pub struct Commands(mpsc::Sender<Request>);
-
-pub type Request = (Command, oneshot::Sender<Answer>);
-
-impl Commands {
-    pub fn channel() -> (Self, mpsc::Receiver<Request>) {
-        let (sender, requests) = mpsc::channel(8);
-        (Self(sender), requests)
-    }
-
-    pub async fn send(&self, command: Command) -> Answer {
-        let (reply, answer) = oneshot::channel();
-        self.0.send((command, reply)).await.ok();
-        answer.await.unwrap_or_else(|_| Err("the host is stopping".into()))
-    }
-}
-
 /// An order for each context of the kubeconfigs. It blocks.
-pub fn from_kubeconfigs(config: &Config) -> Result<BTreeMap<String, Order>> {
+pub fn from_kubeconfigs(settings: &Settings) -> Result<BTreeMap<String, Order>> {
     let Contexts { definitions, is_complete } =
-        if config.hub.is_some() && config.kubeconfigs.is_empty() {
+        if settings.has_hub && settings.kubeconfigs.is_empty() {
             Contexts { definitions: Vec::new(), is_complete: true }
         } else {
-            member::load(&config.kubeconfigs)?
+            member::load(&settings.kubeconfigs)?
         };
     let mut orders = BTreeMap::new();
     for Definition { name, server, connection } in definitions {
-        let own = config.members.get(&name).cloned().unwrap_or_default();
+        let own = settings.configured.get(&name).cloned().unwrap_or_default();
         let selection = own
-            .selection(&config.sync)
+            .selection(&settings.sync)
             .with_context(|| format!("cannot use `members.{name}` of the config file"))?;
         let order = match connection {
             Ok(connection) => Order::Sync(Plan {
@@ -120,16 +95,17 @@ pub fn from_kubeconfigs(config: &Config) -> Result<BTreeMap<String, Order>> {
         };
         orders.insert(name, order);
     }
-    for unknown in config.members.keys().filter(|name| !orders.contains_key(*name)) {
+    for unknown in settings.configured.keys().filter(|name| !orders.contains_key(*name)) {
         let meant = text::nearest(unknown, orders.keys());
         let hint = meant.map_or(".".into(), |name| format!("; did you mean `{name}`?"));
         let problem = format!(
             "the config file has `members.{}`, but no kubeconfig has such a member{hint}",
             text::printable(unknown)
         );
-        let may_be_unread = !is_complete && meant.is_none_or(|it| config.members.contains_key(it));
+        let may_be_unread =
+            !is_complete && meant.is_none_or(|it| settings.configured.contains_key(it));
         ensure!(
-            !config.propagate || may_be_unread,
+            !settings.propagate || may_be_unread,
             "{problem} Without its labels or `readOnly`, a member could lose objects, so correct or remove it"
         );
         tracing::warn!("{problem}");
@@ -141,7 +117,7 @@ impl Membership {
     pub async fn new(
         fixed: BTreeMap<String, Order>,
         Services { hub, fleet, own, approvals, store }: Services,
-        config: &Config,
+        settings: &Settings,
         data_dir: &DataDir,
     ) -> Result<(Self, Commands)> {
         let wake = Arc::new(Notify::new());
@@ -155,7 +131,7 @@ impl Membership {
                 approvals: approvals.clone(),
                 wake: wake.clone(),
                 taken: fixed.keys().cloned().collect(),
-                trusts_kubeconfigs: config.trust_hub_kubeconfigs,
+                trusts_kubeconfigs: settings.trust_hub_kubeconfigs,
                 has_peers: matches!(store, StateStore::Shared(_)),
             };
             let guard = DeletionGuard::open(store, "members", REMOVAL_LIMITS).await?;

@@ -16,6 +16,7 @@ mod audit;
 mod checkpoint;
 mod failures;
 mod follow;
+pub mod metrics;
 mod refilter;
 mod relist;
 mod retire;

@@ -16,7 +16,6 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::feed::{Keep, Subscription, Topic};
-use crate::hub::WriteError;
 use crate::resource::{ResourceInfo, ResourceType};
 use crate::storage::{Change, Changes, Found};
 
@@ -49,7 +48,13 @@ pub trait Lent: Send + Sync {
 }
 
 /// A request to delete an object, by namespace and name, and where to send the UID that it had.
-pub type Deletion = ((String, String), oneshot::Sender<Result<String, WriteError>>);
+pub type Deletion = ((String, String), oneshot::Sender<Result<String, DeleteError>>);
+
+#[derive(Debug)]
+pub enum DeleteError {
+    NotFound,
+    Failed(String),
+}
 
 impl OwnObjects {
     /// Starts to serve a type, unless it is served already.
@@ -119,7 +124,7 @@ impl OwnObjects {
         &self,
         resource: &ResourceType,
         name: (String, String),
-    ) -> Option<Result<String, WriteError>> {
+    ) -> Option<Result<String, DeleteError>> {
         let (deleter, (reply, answer)) =
             (self.0.lock().get(resource)?.deleter.clone()?, oneshot::channel());
         deleter.send((name, reply)).await.ok()?;

@@ -15,6 +15,7 @@ pub(crate) mod fixture;
 mod freshness;
 mod last_good;
 mod matching;
+pub mod metrics;
 mod predicates;
 mod reload;
 mod requirements;
@@ -37,7 +38,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::watch;
 
-pub use self::built_in::{BUILT_IN, BuiltIn, built_in};
+pub use self::built_in::{BUILT_IN, BuiltIn, Embedded, built_in, install_embedded};
 pub use self::chain::{Chain, Pipeline};
 pub use self::freshness::Freshness;
 use self::last_good::LastGood;
@@ -48,19 +49,34 @@ use self::slot::{Slot, State};
 pub use self::source::read_component;
 use self::source::{Configured, Loss, Sources};
 pub use self::spec::Spec;
-pub use self::targets::Targets;
-use crate::config::Config;
+pub use self::targets::{KnownMembers, Targets};
 use crate::data_dir::DataDir;
 use crate::deletion_guard::{DeletionGuard, Limits, Scope, Verdict as Approval};
 use crate::files::Changes;
 use crate::hub::Id;
 use crate::own::OwnObjects;
-use crate::sandbox::{Postgres, Sandbox, World};
+use crate::sandbox::{DatabaseUrl, Postgres, Sandbox, World};
 use crate::state_store::StateStore;
 use crate::storage::{History, Storage};
 use crate::text;
 
 const ENDED: &str = "removed: its files are gone, so it is no longer in force";
+
+/// What the flags and the config file say about plugins and storage.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub folder: Option<PathBuf>,
+    /// The config file's `pluginConfig`.
+    pub configured: BTreeMap<String, Spec>,
+    /// What the paths in `configured` are relative to.
+    pub base: PathBuf,
+    /// The name of the storage plugin.
+    pub storage: String,
+    pub database_url: Option<DatabaseUrl>,
+    pub indexed_fields: Vec<moorline_query::Path>,
+    /// Whether predicates and outbound filters are needed.
+    pub propagate: bool,
+}
 
 pub struct Plugins {
     purpose: Purpose,
@@ -68,7 +84,7 @@ pub struct Plugins {
     sources: Arc<Sources>,
     /// None once [`Self::run`] has taken it.
     changes: Option<Changes>,
-    targets: Targets,
+    targets: Arc<dyn Targets>,
     last_good: LastGood,
     /// Those whose files went while the host was not running.
     missing: BTreeSet<String>,
@@ -100,22 +116,22 @@ struct Board {
 
 impl Plugins {
     async fn new(
-        config: &Config,
+        settings: &Settings,
         data_dir: &DataDir,
         own: OwnObjects,
-        targets: Targets,
+        targets: Arc<dyn Targets>,
         purpose: Purpose,
     ) -> Result<Self> {
         let store = StateStore::Folder(data_dir.pending());
-        let watched = config.plugins.clone().filter(|_| purpose != Purpose::Plan);
+        let watched = settings.folder.clone().filter(|_| purpose != Purpose::Plan);
         Ok(Self {
             purpose,
             sandbox: Sandbox::new(
                 Some(data_dir.cache()),
                 data_dir.databases(),
-                Postgres::new(config.database_url.clone()),
+                Postgres::new(settings.database_url.clone()),
             )?,
-            sources: Arc::new(Sources::new(config)),
+            sources: Arc::new(Sources::new(settings)),
             changes: Some(Changes::new(watched, notify::RecursiveMode::NonRecursive)),
             targets,
             missing: BTreeSet::new(),
@@ -123,45 +139,45 @@ impl Plugins {
             last_good: LastGood::new(data_dir.last_good_plugins()),
             board: Board { slots: Arc::default(), activity: Arc::default(), own },
             chain: watch::Sender::default(),
-            storage_name: config.storage.clone(),
+            storage_name: settings.storage.clone(),
             storage: None,
             marks: data_dir.state(),
-            indexed_fields: config.indexed_fields.clone(),
+            indexed_fields: settings.indexed_fields.clone(),
         })
     }
 
     /// Loads every plugin and opens storage. Only a failure of the latter is an error.
     pub async fn start(
-        config: &Config,
+        settings: &Settings,
         data_dir: &DataDir,
         own: OwnObjects,
-        targets: Targets,
+        targets: Arc<dyn Targets>,
     ) -> Result<(Self, Storage, History)> {
         own.register(status::info());
-        let purpose = if config.propagate { Purpose::Propagate } else { Purpose::Mirror };
-        let mut plugins = Self::new(config, data_dir, own, targets, purpose).await?;
+        let purpose = if settings.propagate { Purpose::Propagate } else { Purpose::Mirror };
+        let mut plugins = Self::new(settings, data_dir, own, targets, purpose).await?;
         let mut names = plugins.sources.names()?;
-        if !names.remove(&config.storage) {
+        if !names.remove(&settings.storage) {
             let backends = names
                 .iter()
                 .filter(|name| built_in(name).is_none_or(|plugin| plugin.world == World::Storage));
-            let hint = text::nearest(&config.storage, backends)
+            let hint = text::nearest(&settings.storage, backends)
                 .map(|name| format!(" (did you mean `{name}`?)"))
                 .unwrap_or_default();
-            let name = text::printable(&config.storage);
+            let name = text::printable(&settings.storage);
             bail!(
                 "there is no storage plugin `{name}`{hint}; use sqlite, postgres or memory, or put {name}.wasm in the --plugins folder"
             );
         }
-        let slot = plugins.reload(&config.storage, Slot::default()).await;
+        let slot = plugins.reload(&settings.storage, Slot::default()).await;
         let Some((storage, history)) = plugins.storage.clone() else {
             bail!(
                 "cannot open storage: {}",
                 slot.problem.unwrap_or_default().trim_start_matches("built-in: ")
             );
         };
-        announce(&config.storage, &Slot::default(), &slot);
-        plugins.board.slots.lock().insert(config.storage.clone(), slot);
+        announce(&settings.storage, &Slot::default(), &slot);
+        plugins.board.slots.lock().insert(settings.storage.clone(), slot);
         plugins.missing = plugins.last_good.names().collect();
         plugins.review_missing();
         names.extend(plugins.missing.clone());
@@ -173,13 +189,13 @@ impl Plugins {
     ///
     /// Granted databases are empty and go with the chain, and granted directories are read-only. The chain lacks
     /// the built-in inbound filters, `redact` too, so it must not be used inbound.
-    pub async fn load_once(config: &Config, targets: Targets) -> Result<Arc<Chain>> {
+    pub async fn load_once(settings: &Settings, targets: Arc<dyn Targets>) -> Result<Arc<Chain>> {
         let scratch = tempfile::Builder::new().prefix("moorline-").tempdir();
         let scratch = scratch.context("cannot make a scratch folder; set TMPDIR")?;
         let data_dir = DataDir::open(scratch.path())?;
-        targets.ready().await;
+
         let mut plugins =
-            Self::new(config, &data_dir, OwnObjects::default(), targets, Purpose::Plan).await?;
+            Self::new(settings, &data_dir, OwnObjects::default(), targets, Purpose::Plan).await?;
         let mut links = Vec::new();
         for name in plugins.sources.names()? {
             let is_inbound = plugins.sources.configuration(&name, false).is_ok_and(
@@ -188,7 +204,7 @@ impl Plugins {
                         && !spec.matching.goes(Direction::Outbound)
                 },
             );
-            if name != config.storage && !is_inbound {
+            if name != settings.storage && !is_inbound {
                 links.push(plugins.reload(&name, Slot::default()).await.links());
             }
         }

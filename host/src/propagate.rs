@@ -26,6 +26,7 @@ mod control;
 pub mod explain;
 mod inventory;
 mod members;
+pub mod metrics;
 mod names;
 pub mod plan;
 pub mod policies;
@@ -61,11 +62,11 @@ use self::bind::Binder;
 use self::board::Board;
 use self::books::Books;
 use self::members::Declared;
-pub use self::settings::{Profile, Settings};
+pub use self::settings::Settings;
 use self::snapshot::Snapshot;
 use self::status::Status;
 use self::template_status::TemplateStatus;
-use crate::config::Config;
+use crate::config::Tuning;
 use crate::deletion_guard::{Approvals, DeletionGuard, Limits};
 use crate::fleet::Fleet;
 use crate::hub::{Hub, Id};
@@ -73,8 +74,8 @@ use crate::listwatch::{JSON, fetch};
 use crate::own::OwnObjects;
 use crate::plugins::{Chain, Freshness};
 use crate::state_store::StateStore;
-use crate::teardown;
 use crate::vault::Vault;
+use crate::{membership, teardown};
 
 /// On each object that we write: a hash of the manifest that it was written from.
 const DIGEST: &str = "moorline.io/digest";
@@ -128,17 +129,23 @@ struct Shared {
 }
 
 impl Setup {
-    pub fn new<'a>(config: &Config, fixed: impl Iterator<Item = &'a String>) -> Self {
+    /// `fixed` are the members of the kubeconfigs.
+    pub fn new<'a>(
+        settings: &Settings,
+        order: &teardown::Order,
+        tuning: Tuning,
+        members: &membership::Settings,
+        fixed: impl Iterator<Item = &'a String>,
+    ) -> Self {
         let declare = |name: &String| {
-            let own = config.members.get(name).cloned().unwrap_or_default();
+            let own = members.configured.get(name).cloned().unwrap_or_default();
             (name.clone(), Arc::new(Declared::new(name, own.labels.clone(), own.profile())))
         };
-        let (settings, order) = (config.propagation.clone(), config.teardown.clone());
         Self {
-            settings,
-            order,
-            discovery_poll: config.tuning.discovery_poll,
-            settle: config.tuning.settle,
+            settings: settings.clone(),
+            order: order.clone(),
+            discovery_poll: tuning.discovery_poll,
+            settle: tuning.settle,
             fixed: fixed.map(declare).collect(),
         }
     }

@@ -1,7 +1,9 @@
 //! Types of Kubernetes object, and what discovery says about them.
 
 mod built_in;
+mod peers;
 
+pub use self::peers::{IMPORT_GROUP, pediaclusters};
 use std::fmt;
 
 pub use moorline_rules::kinds::{built_in_groups, is_built_in_group};

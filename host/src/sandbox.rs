@@ -53,8 +53,7 @@ struct Shared {
     linker: Linker<instance::State>,
     ticker: ticker::Ticker,
     cache: Option<PathBuf>,
-    databases: sqlite::Databases,
-    postgres: Postgres,
+    databases: Arc<sql::Databases>,
 }
 
 impl Sandbox {
@@ -70,8 +69,10 @@ impl Sandbox {
             ticker: ticker::Ticker::start(&engine)?,
             engine,
             cache,
-            databases: sqlite::Databases::new(databases),
-            postgres,
+            databases: Arc::new(sql::Databases {
+                sqlite: sqlite::Databases::new(databases),
+                postgres,
+            }),
         })))
     }
 }

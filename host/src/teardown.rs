@@ -16,6 +16,7 @@ mod conditions;
 mod course;
 mod joint;
 mod lineage;
+pub mod metrics;
 mod namespace;
 mod object;
 mod order;

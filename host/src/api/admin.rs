@@ -11,9 +11,8 @@ use super::call::Call;
 use super::error::ApiError;
 use super::reply::{self, Response};
 use super::route::Target;
-use crate::hub::WriteError;
-use crate::membership::Command;
-use crate::propagate::explain;
+use crate::admin::{Command, ExplainError};
+use crate::own::DeleteError;
 
 const LARGEST_OPTIONS: usize = 4 << 10;
 
@@ -42,7 +41,7 @@ async fn explain(call: &Call, body: Incoming) -> Result<Response, ApiError> {
     let query = body.and_then(|body| serde_json::from_slice(&body.to_bytes()).ok());
     let query = query.ok_or_else(|| ApiError::bad_request("send a `kind` and a `name` as JSON"))?;
     let lines = call.state.explainer.explain(&query).map_err(|error| match error {
-        explain::Error::NotRunning => ApiError::unavailable(error.to_string()),
+        ExplainError::NotRunning => ApiError::unavailable(error.to_string()),
         _ => ApiError::new(StatusCode::NOT_FOUND, "NotFound", error.to_string()),
     })?;
     Ok(reply::whole("application/json", json!(lines).to_string()))
@@ -85,8 +84,8 @@ pub async fn delete(
                 let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Success", "details": details});
                 Ok(reply::whole("application/json", status.to_string()))
             }
-            Some(Err(WriteError::Conflict)) => Err(ApiError::no_such_object(&target.id, name)),
-            Some(Err(error)) => Err(ApiError::internal(error.to_string())),
+            Some(Err(DeleteError::NotFound)) => Err(ApiError::no_such_object(&target.id, name)),
+            Some(Err(DeleteError::Failed(cause))) => Err(ApiError::internal(cause)),
             None => Err(ApiError::unavailable("propagation is not running")),
         }
     };
@@ -108,5 +107,5 @@ pub async fn metrics(call: &Call) -> Result<Response, ApiError> {
     if !call.grants.allows_all(Verb::Get, "moorline.io", "metrics", everywhere) {
         return Err(call.grants.refusal(Verb::Get, "metrics.moorline.io", everywhere));
     }
-    Ok(reply::whole(crate::metrics::CONTENT_TYPE, call.state.metrics.render().await))
+    Ok(reply::whole(crate::metrics::CONTENT_TYPE, (call.state.metrics)().await))
 }

@@ -63,7 +63,7 @@ struct Outcome {
 
 impl Drop for Outcome {
     fn drop(&mut self) {
-        crate::metrics::request_answered(self.status, self.started.elapsed());
+        super::metrics::request_answered(self.status, self.started.elapsed());
         let ms = self.started.elapsed().as_millis() as u64;
         tracing::info!(status = self.status, ms, "answered");
     }

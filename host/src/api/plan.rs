@@ -11,8 +11,7 @@ use super::catalog;
 use super::error::ApiError;
 use super::route::{Target, View};
 use crate::fleet::Missing;
-use crate::fleet::status::pediaclusters;
-use crate::resource::{ResourceInfo, ResourceType};
+use crate::resource::{ResourceInfo, ResourceType, pediaclusters};
 
 /// The objects of one type that a request is about and its caller may see.
 #[derive(Clone)]

@@ -19,6 +19,11 @@ pub struct Settings {
     pub aggregated: bool,
     /// A serving certificate and its key.
     pub tls_files: Option<[PathBuf; 2]>,
+    /// More names for the generated certificate.
+    pub server_names: Vec<String>,
+    pub bookmark_interval: Duration,
+    /// What the paths in `access` are relative to.
+    pub base: PathBuf,
 }
 
 /// Who may call besides the administrator, and what they may read.

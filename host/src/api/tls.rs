@@ -19,7 +19,7 @@ use rustls::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use crate::config::Config;
+use super::settings::Settings;
 use crate::config::paths::locate;
 use crate::files::Stamp;
 use crate::identity::Identity;
@@ -36,31 +36,30 @@ pub struct Tls {
 pub struct Authorities(Arc<dyn ClientCertVerifier>);
 
 impl Tls {
-    pub fn new(identity: &Identity, address: SocketAddr, config: &Config) -> Result<Self> {
+    pub fn new(identity: &Identity, address: SocketAddr, settings: &Settings) -> Result<Self> {
         let read = |file: PathBuf| {
             yaml::read(&file)
                 .and_then(|pem| Authorities::parse(&pem))
                 .with_context(|| format!("cannot use access.clientCaFile {}", file.display()))
         };
-        let client_authorities = config
-            .api
+        let client_authorities = settings
             .access
             .client_ca_file
             .as_ref()
-            .map(|file| read(locate(&config.base, file)))
+            .map(|file| read(locate(&settings.base, file)))
             .transpose()?;
         let verifier = match &client_authorities {
-            _ if config.api.aggregated => {
+            _ if settings.aggregated => {
                 Arc::new(JudgedLater(crypto::provider().signature_verification_algorithms))
             }
             Some(authorities) => authorities.0.clone(),
             None => WebPkiClientVerifier::no_client_auth(),
         };
-        let (certificate, key) = identity.serving_certificate(address, &config.server_names)?;
+        let (certificate, key) = identity.serving_certificate(address, &settings.server_names)?;
         let generated =
             Arc::new(CertifiedKey::from_der(vec![certificate], key, &crypto::provider())?);
         let from_files =
-            config.api.tls_files.clone().map(FromFiles::load).transpose()?.map(Mutex::new);
+            settings.tls_files.clone().map(FromFiles::load).transpose()?.map(Mutex::new);
         let mut tls = ServerConfig::builder_with_provider(crypto::provider())
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(verifier)

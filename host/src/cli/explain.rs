@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 
 use super::{client, output};
+use crate::admin::ExplainQuery;
 use crate::config::Location;
-use crate::propagate::explain::Query;
 use crate::text::printable;
 
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub async fn run(Args { object, namespace, member, location }: Args) -> Result<E
         [kind, namespace, name] => (kind, Some(namespace.into()), name),
         _ => bail!("`{}` is not KIND/NAME; write it like deployment/web", printable(&object)),
     };
-    let query = Query { kind: kind.into(), namespace, name: name.into(), member };
+    let query = ExplainQuery { kind: kind.into(), namespace, name: name.into(), member };
     let request = http::Request::post("/admin/explain").body(serde_json::to_vec(&query)?)?;
     let client = client::connect(&location, "moorline").await?;
     let lines: Vec<String> = client.request(request).await.map_err(client::explain)?;

@@ -1,5 +1,6 @@
 //! `moorline plan`: what propagation would change, with no running host.
 
+use anyhow::Context;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -54,7 +55,19 @@ enum Format {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let plan = plan::make(&Config::load(args.flags)?, &args.filename).await?;
+    let config = Config::load(args.flags)?;
+    let settings = plan::Settings {
+        data_dir: &config.data_dir,
+        hub: config
+            .hub
+            .as_ref()
+            .context("there is no hub to plan for; add --manifests or --hub")?,
+        members: &config.members,
+        plugins: &config.plugins,
+        propagation: &config.propagation,
+        teardown: &config.teardown,
+    };
+    let plan = plan::make(&settings, &args.filename).await?;
     let plan = if args.summary { plan.without_diffs() } else { plan };
     let printed = match args.output {
         Format::Text => output::line(&plan),

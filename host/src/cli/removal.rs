@@ -10,8 +10,8 @@ use serde::Deserialize;
 use super::{client, output};
 use crate::config::Location;
 use crate::deletion_guard::Group;
-use crate::fleet::status::{Status, pediaclusters};
-use crate::resource::path_segment;
+use crate::fleet::status::Status;
+use crate::resource::{path_segment, pediaclusters};
 use crate::text::{self, printable};
 
 #[derive(clap::Args)]

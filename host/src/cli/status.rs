@@ -7,10 +7,10 @@ use anyhow::Result;
 use super::client;
 use super::output::{self, Format};
 use crate::config::Location;
-use crate::fleet::status::{Status, SyncCondition, pediaclusters};
-use crate::propagate::{self, status::propagations};
-use crate::resource::ResourceType;
-use crate::{hosts, plugins, text};
+use crate::fleet::status::{Status, SyncCondition};
+use crate::propagate::status::propagations;
+use crate::resource::{ResourceType, pediaclusters};
+use crate::{hosts, plugins, propagate, text};
 
 /// A cause that many resources share is not worth more lines than this.
 const MOST_PROBLEMS: usize = 10;

@@ -66,7 +66,7 @@ impl Run {
 
 #[tokio::test(start_paused = true)]
 async fn every_subscription_gets_every_change_once_and_in_order_until_history_is_compacted() {
-    let (storage, _folder) = fixture::storage().await;
+    let (storage, _folder) = fixture::storage(moorline_built_in::EMBEDDED).await;
     let (feed, mut endings) = (Feed::new(storage.clone()), [0, 0]);
     for seed in 0..12 {
         let (random, start) = (&mut StdRng::seed_from_u64(seed), storage.head());

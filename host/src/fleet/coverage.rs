@@ -100,8 +100,8 @@ fn trouble(member: &Member, phase: Option<&Phase>) -> Option<&'static str> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Stream;
     use super::*;
+    use crate::fleet::Stream;
 
     fn pods() -> ResourceType {
         ResourceType::new("", "v1", "pods")

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{Fleet, Member, Phase, State, Stream};
 use crate::own::{OwnObjects, column};
-use crate::resource::{ResourceInfo, ResourceType, timestamp};
+use crate::resource::{ResourceInfo, pediaclusters, timestamp};
 
 /// Bounds the work of publishing while hundreds of streams start.
 const PAUSE: Duration = Duration::from_millis(50);
@@ -65,10 +65,6 @@ pub struct SyncCondition {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub initial_list_phase: bool,
     pub last_transition_time: String,
-}
-
-pub fn pediaclusters() -> ResourceType {
-    ResourceType::new("cluster.clusterpedia.io", "v1alpha2", "pediaclusters")
 }
 
 pub fn info() -> ResourceInfo {

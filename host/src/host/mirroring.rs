@@ -6,10 +6,11 @@ use anyhow::Result;
 use futures::future::OptionFuture;
 use tokio_util::sync::CancellationToken;
 
+use crate::admin::Commands;
 use crate::backoff::Backoff;
 use crate::config::Tuning;
 use crate::hosts::{Exchange, Peers};
-use crate::membership::{Commands, Membership};
+use crate::membership::Membership;
 use crate::mirror::{self, Mirror};
 use crate::sandbox::Backend;
 use crate::storage::History;

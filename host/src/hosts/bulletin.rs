@@ -1,10 +1,10 @@
 //! What only the leader's jobs know, passed to the other hosts on the lead's Lease so that any can show it.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::deletion_guard::{Approvals, Group};
-use crate::own::OwnObjects;
-use crate::propagate::status::{self, Status};
+use super::Services;
+use crate::deletion_guard::Group;
 
 /// Annotations are limited in size.
 const MAX_GROUP_BYTES: usize = 96 << 10;
@@ -15,11 +15,11 @@ const MAX_ITEMS: usize = 50;
 pub struct Bulletin {
     /// What waits for `moorline confirm`, which any host takes.
     pub groups: Vec<Group>,
-    propagation: Option<Status>,
+    propagation: Option<Value>,
 }
 
 impl Bulletin {
-    pub fn gather(approvals: &Approvals, own: &OwnObjects) -> Self {
+    pub fn gather(Services { approvals, own, leader_status, .. }: &Services) -> Self {
         let all = approvals.groups();
         let all = all.borrow();
         let shortened = all.iter().filter(|group| group.is_leaders).map(|group| Group {
@@ -36,14 +36,16 @@ impl Bulletin {
         });
         Self {
             groups: groups.collect(),
-            propagation: own.statuses(&status::propagations()).pop().map(|(_, status)| status),
+            propagation: own.statuses(&leader_status.id).pop().map(|(_, status)| status),
         }
     }
 
-    pub fn show(&self, approvals: &Approvals, own: &OwnObjects) {
+    pub fn show(&self, Services { approvals, own, leader_status, .. }: &Services) {
         approvals.show_leaders(self.groups.clone());
-        if self.propagation.is_some() || own.list(&status::propagations()).is_some() {
-            status::publish(own, self.propagation.as_ref());
+        if self.propagation.is_some() {
+            own.register(leader_status.clone());
         }
+        let object = self.propagation.as_ref().map(|status| serde_json::json!({"status": status}));
+        own.publish(&leader_status.id, "", "hub", object);
     }
 }

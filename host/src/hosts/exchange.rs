@@ -7,8 +7,8 @@ use tokio::time::sleep;
 
 use super::Peers;
 use super::report::{self, Message, Report};
+use crate::admin::{Command, Commands};
 use crate::fleet::{Member, State, Wish};
-use crate::membership::{Command, Commands};
 use crate::storage::StorageError;
 
 /// Bounds the rate of writes while hundreds of streams start.

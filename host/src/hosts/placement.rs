@@ -113,8 +113,8 @@ impl Placement {
 
 #[cfg(test)]
 mod tests {
-    use super::super::lease::{self, Profile};
     use super::*;
+    use crate::hosts::lease::{self, Profile};
 
     #[test]
     fn a_lease_is_taken_only_from_the_dead_and_handed_over_only_by_its_holder() {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::admin::Command;
 use crate::fleet::{Member, State, Stream};
-use crate::membership::Command;
 use crate::storage::Note;
 
 const MEMBER: &str = "member/";

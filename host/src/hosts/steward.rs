@@ -19,8 +19,7 @@ use super::liveness::Liveness;
 use super::placement::{Move, Placement, Situation, rule_of};
 use super::spread::Hosts;
 use super::status::Board;
-use super::{Peers, Setting};
-use crate::config::Config;
+use super::{Peers, Services, Settings};
 use crate::hub::{Following, Hub, Selector, View};
 use crate::identity::Identity;
 use crate::mirror::Seats;
@@ -39,7 +38,7 @@ const LEAP: u64 = 1 << 26;
 
 pub struct Steward {
     name: String,
-    setting: Setting,
+    services: Services,
     hub: Hub,
     profile: Profile,
     duration: Duration,
@@ -63,18 +62,18 @@ impl Steward {
     pub fn new(
         name: String,
         hub: Hub,
-        setting: Setting,
-        config: &Config,
+        services: Services,
+        settings: &Settings,
         identity: &Identity,
     ) -> Self {
         let (wake, duration, (term, terms)) =
-            (Arc::new(Notify::new()), config.tuning.lease_duration, watch::channel(None));
+            (Arc::new(Notify::new()), settings.tuning.lease_duration, watch::channel(None));
         let selector =
             Selector { namespace: Some(hub.namespace().into()), ..Selector::all(&lease::leases()) };
         let profile = Profile {
-            sharding_name: config.sharding_name.clone(),
-            members: setting.fixed.clone(),
-            jobs: [config.propagate, config.bare_hub],
+            sharding_name: settings.sharding_name.clone(),
+            members: services.fixed.clone(),
+            jobs: [settings.propagate, settings.bare_hub],
             identity: identity.digest(),
             ..Profile::default()
         };
@@ -86,7 +85,7 @@ impl Steward {
             writes: Writes::new(hub.clone(), duration / RENEWALS_PER_LEASE),
             liveness: Liveness::new(duration),
             placement: Placement::new(duration / 4),
-            board: Board::new(setting.own.clone(), name.clone()),
+            board: Board::new(services.own.clone(), name.clone()),
             next_renewal: Instant::now(),
             highest_fence: 0,
             follows: false,
@@ -95,7 +94,7 @@ impl Steward {
             seats: watch::Sender::default(),
             vacant: watch::Sender::default(),
             name,
-            setting,
+            services,
             hub,
             profile,
             duration,
@@ -112,7 +111,7 @@ impl Steward {
     }
 
     pub fn peers(&self) -> Peers {
-        let Setting { storage, fleet, .. } = &self.setting;
+        let Services { storage, fleet, .. } = &self.services;
         Peers {
             name: self.name.clone(),
             storage: storage.clone(),
@@ -123,9 +122,9 @@ impl Steward {
 
     pub async fn run(mut self, stop: &CancellationToken) {
         let (mut members, mut refused) =
-            (self.setting.fleet.changes(), self.setting.storage.refused_fences());
+            (self.services.fleet.changes(), self.services.storage.refused_fences());
         let (view, mut report) = (self.leases.view.clone(), self.hub.report());
-        let mut groups = self.setting.approvals.groups();
+        let mut groups = self.services.approvals.groups();
         while !stop.is_cancelled() {
             let fences = refused.borrow_and_update().clone();
             self.pass(&view.borrow(), &fences, Instant::now());
@@ -180,7 +179,7 @@ impl Steward {
     }
 
     fn renew(&mut self, own: Option<Lease<'_>>, now: Instant) {
-        let Setting { storage, chain, .. } = &self.setting;
+        let Services { storage, chain, .. } = &self.services;
         let indexed: Vec<_> = storage.indexed_fields().iter().map(ToString::to_string).collect();
         self.profile.filters =
             digest(json!([chain.borrow().inbound_filters(), indexed]).to_string().as_bytes())[..12]
@@ -197,13 +196,12 @@ impl Steward {
         let is_free = lead.is_none_or(|lead| {
             lead.holder().is_none() || self.liveness.has_run_out(LEAD, lead.duration())
         });
-        let Setting { own, approvals, .. } = &self.setting;
         let theirs = lead.filter(|_| !is_mine).map(Lease::bulletin);
         let followed = theirs.is_some();
         if followed || self.follows {
-            theirs.unwrap_or_default().show(approvals, own);
+            theirs.unwrap_or_default().show(&self.services);
         }
-        let bulletin = if is_mine { Bulletin::gather(approvals, own) } else { Bulletin::default() };
+        let bulletin = if is_mine { Bulletin::gather(&self.services) } else { Bulletin::default() };
         // Another host can confirm only what it has been shown.
         let is_due = is_due || lead.is_some_and(|lead| lead.bulletin().groups != bulletin.groups);
         self.follows = followed;
@@ -233,7 +231,7 @@ impl Steward {
         is_current: bool,
         now: Instant,
     ) {
-        let Setting { storage, fleet, fixed, .. } = &self.setting;
+        let Services { storage, fleet, fixed, .. } = &self.services;
         let rules = fleet
             .members()
             .iter()

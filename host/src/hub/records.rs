@@ -19,7 +19,8 @@ use tokio::sync::watch;
 
 use self::local::Local;
 use self::remote::Remote;
-use super::{Hub, Kind, Name, WriteError};
+use super::cluster::Cluster;
+use super::{Name, WriteError};
 use crate::replica::{OnChange, Replica, Standing};
 use crate::resource::ResourceInfo;
 
@@ -113,28 +114,27 @@ impl<S: Spec> Record<S> {
     }
 }
 
-impl Hub {
-    /// The records of one type that belong to `hub_id`. They are kept current while [`Records::follow`] runs.
-    pub fn records<S: Spec>(
-        &self,
+impl<S: Spec> Records<S> {
+    pub(super) fn on_cluster(
+        cluster: Arc<Cluster>,
         info: ResourceInfo,
         hub_id: &str,
         on_change: OnChange<Arc<Record<S>>>,
-    ) -> Result<Records<S>> {
-        let replica = Replica::new(on_change);
-        let home = match &self.kind {
-            Kind::Cluster(cluster) => {
-                Home::Remote(Remote::new(cluster.clone(), info, hub_id).into())
-            }
-            Kind::Folder(folder) => {
-                Home::Local(Local::open(info, &folder.keeping, &replica)?.into())
-            }
-        };
-        Ok(Records { replica, home })
+    ) -> Self {
+        let home = Home::Remote(Remote::new(cluster, info, hub_id).into());
+        Self { replica: Replica::new(on_change), home }
     }
-}
 
-impl<S: Spec> Records<S> {
+    pub(super) fn in_folder(
+        keeping: &Keeping,
+        info: ResourceInfo,
+        on_change: OnChange<Arc<Record<S>>>,
+    ) -> Result<Self> {
+        let replica = Replica::new(on_change);
+        let home = Home::Local(Local::open(info, keeping, &replica)?.into());
+        Ok(Self { replica, home })
+    }
+
     /// Records that start as `records` and are kept nowhere, for trying things out.
     pub fn scratch(records: Vec<Arc<Record<S>>>, on_change: OnChange<Arc<Record<S>>>) -> Self {
         let replica = Replica::new(on_change);

@@ -11,7 +11,7 @@ use crate::hub::name_of;
 use crate::own::column;
 use crate::resource::{ResourceInfo, ResourceType};
 
-pub const GROUP: &str = "policy.clusterpedia.io";
+pub const GROUP: &str = crate::resource::IMPORT_GROUP;
 
 /// Makes a member of each selected object of one type. The templates are Go's.
 #[derive(Deserialize, JsonSchema)]
@@ -129,20 +129,6 @@ impl fmt::Display for Address {
         let slash = if namespace.is_empty() { "" } else { "/" };
         write!(formatter, "{resource} {namespace}{slash}{name}")
     }
-}
-
-/// A policy or a lifecycle less what may have a credential written into it. Other objects are as they were.
-pub fn without_credentials(group: &str, object: &Value) -> Value {
-    let mut object = object.clone();
-    if group == GROUP {
-        // kubectl repeats the whole object in an annotation.
-        for (part, key) in [("spec", "template"), ("metadata", "annotations")] {
-            if let Some(Value::Object(part)) = object.get_mut(part) {
-                part.remove(key);
-            }
-        }
-    }
-    object
 }
 
 pub fn policies() -> ResourceInfo {

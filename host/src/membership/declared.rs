@@ -15,11 +15,11 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::plans::Planner;
 use super::roster::{Roster, RosterFile};
 use crate::deletion_guard::{self, Approvals, DeletionGuard, Request, Scope, Verdict};
-use crate::fleet::status::pediaclusters;
 use crate::fleet::{Fleet, State, Trouble};
 use crate::hub::{self, Following, Hub, Id, Selector, View, is_deleting, uid_of};
 use crate::mirror::{Mirror, Order};
 use crate::own::OwnObjects;
+use crate::resource::pediaclusters;
 use crate::text;
 
 pub struct Setting {

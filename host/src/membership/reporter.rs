@@ -13,9 +13,10 @@ use tokio::sync::Notify;
 
 use super::spec::FINALIZER;
 use crate::backoff::Backoff;
-use crate::fleet::status::{Status, pediaclusters};
+use crate::fleet::status::Status;
 use crate::fleet::{Fleet, Member, State};
 use crate::hub::{Hub, Selector, WriteError, is_deleting, name_of};
+use crate::resource::pediaclusters;
 
 pub const NAME_TAKEN: &str = "a kubeconfig already has a member of this name; rename one of them";
 

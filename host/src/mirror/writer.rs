@@ -160,7 +160,7 @@ impl Writer {
                 )
                 .await;
             if let Some(since) = first_write.filter(|_| head.is_ok()) {
-                crate::metrics::batch_committed(since.elapsed());
+                super::metrics::batch_committed(since.elapsed());
             }
             match (&head, &mut *saved) {
                 (Ok(_), saved) => *saved = keep_checkpoint.then_some(checkpoint),

@@ -5,19 +5,33 @@ use bytes::Bytes;
 use moorline_sdk::MemberSelector;
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use std::sync::OnceLock;
 
 use crate::sandbox::World;
+
+/// Each built-in plugin's name, and its component as one zstd frame.
+pub type Embedded = &'static [(&'static str, &'static [u8])];
+
+/// Only the binary links the components, so that an edit to a plugin recompiles nothing else.
+static EMBEDDED: OnceLock<Embedded> = OnceLock::new();
+
+/// Call it before any built-in plugin is loaded.
+pub fn install_embedded(embedded: Embedded) {
+    EMBEDDED.get_or_init(|| embedded);
+}
 
 pub struct BuiltIn {
     pub name: &'static str,
     /// `cel` can also be a predicate; see [`BuiltIn::world_for`].
     pub world: World,
-    packed: &'static [u8],
 }
 
 impl BuiltIn {
     pub fn wasm(&self) -> Bytes {
-        zstd::decode_all(self.packed).expect("the build script has packed it").into()
+        let mut embedded = EMBEDDED.get().copied().into_iter().flatten();
+        let (_, packed) =
+            embedded.find(|(name, _)| *name == self.name).expect("the binary embeds it");
+        zstd::decode_all(*packed).expect("the build script has packed it").into()
     }
 
     /// `cel` exports two worlds, and its settings say which is meant.
@@ -35,26 +49,16 @@ impl BuiltIn {
     }
 }
 
-macro_rules! embedded {
-    ($name:literal, $world:ident) => {
-        BuiltIn {
-            name: $name,
-            world: World::$world,
-            packed: include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".zst")),
-        }
-    };
-}
-
 pub static BUILT_IN: &[BuiltIn] = &[
-    embedded!("cel", Transform),
-    embedded!("change-window", Predicate),
-    embedded!("memory", Storage),
-    embedded!("postgres", Storage),
-    embedded!("prune", Transform),
-    embedded!("redact", Transform),
-    embedded!("scheduled", Predicate),
-    embedded!("sqlite", Storage),
-    embedded!("staged-rollout", Predicate),
+    BuiltIn { name: "cel", world: World::Transform },
+    BuiltIn { name: "change-window", world: World::Predicate },
+    BuiltIn { name: "memory", world: World::Storage },
+    BuiltIn { name: "postgres", world: World::Storage },
+    BuiltIn { name: "prune", world: World::Transform },
+    BuiltIn { name: "redact", world: World::Transform },
+    BuiltIn { name: "scheduled", world: World::Predicate },
+    BuiltIn { name: "sqlite", world: World::Storage },
+    BuiltIn { name: "staged-rollout", world: World::Predicate },
 ];
 
 pub fn built_in(name: &str) -> Option<&'static BuiltIn> {

@@ -4,40 +4,55 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use clap::{Args, FromArgMatches};
+use moorline_sdk::Member;
 use tempfile::TempDir;
 
-use super::{Chain, Plugins, Targets};
-use crate::config::{Config, Flags};
+use super::{Chain, Embedded, KnownMembers, Plugins, Settings, Targets, install_embedded};
 use crate::data_dir::DataDir;
 use crate::own::OwnObjects;
+use crate::resource::{ResourceInfo, built_in_types};
 use crate::storage::Storage;
 
+/// Members by these names, with no labels and only the kinds of Kubernetes itself.
+pub struct FixedMembers(pub &'static [&'static str]);
+
+impl Targets for FixedMembers {
+    fn is_pending(&self) -> bool {
+        false
+    }
+
+    fn members(&self) -> KnownMembers {
+        let member = |name: &&str| Member { name: (*name).into(), labels: Vec::new() };
+        KnownMembers { members: self.0.iter().map(member).collect(), is_complete: true }
+    }
+
+    fn has_type(&self, is_wanted: &dyn Fn(&ResourceInfo) -> bool) -> bool {
+        built_in_types().iter().any(is_wanted)
+    }
+}
+
 /// The predicates and outbound filters of a plugin folder with these files.
-pub async fn chain(files: &[(&str, &[u8])]) -> Arc<Chain> {
+pub async fn chain(embedded: Embedded, files: &[(&str, &[u8])]) -> Arc<Chain> {
+    install_embedded(embedded);
     let folder = tempfile::tempdir().unwrap();
     files.iter().for_each(|(name, content)| fs::write(folder.path().join(name), content).unwrap());
-    let config = config(folder.path());
-    let members = ["east", "west"].map(String::from);
-    let targets = Targets::new(&config, members.iter(), Default::default(), None);
-    let chain = Plugins::load_once(&config, targets).await.unwrap();
+    let members = Arc::new(FixedMembers(&["east", "west"]));
+    let chain = Plugins::load_once(&settings(folder.path()), members).await.unwrap();
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), files.len(), "nothing is written");
     chain
 }
 
 /// An empty store of the plugin `memory`, and its data folder.
-pub async fn storage() -> (Storage, TempDir) {
+pub async fn storage(embedded: Embedded) -> (Storage, TempDir) {
+    install_embedded(embedded);
     let folder = tempfile::tempdir().unwrap();
-    let config = config(folder.path());
-    let data_dir = DataDir::open(&config.data_dir).unwrap();
-    let started = Plugins::start(&config, &data_dir, OwnObjects::default(), Targets::default());
+    let settings = settings(folder.path());
+    let data_dir = DataDir::open(&folder.path().join("data")).unwrap();
+    let members = Arc::new(FixedMembers(&[]));
+    let started = Plugins::start(&settings, &data_dir, OwnObjects::default(), members);
     (started.await.unwrap().1, folder)
 }
 
-fn config(folder: &Path) -> Config {
-    let path = folder.to_str().unwrap();
-    let args =
-        ["run", "--storage", "memory", "--plugins", path, "--data-dir", &format!("{path}/data")];
-    let matches = Flags::augment_args(clap::Command::new("run")).get_matches_from(args);
-    Config::load(Flags::from_arg_matches(&matches).unwrap()).unwrap()
+fn settings(folder: &Path) -> Settings {
+    Settings { folder: Some(folder.into()), storage: "memory".into(), ..Settings::default() }
 }

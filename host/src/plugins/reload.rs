@@ -65,7 +65,8 @@ impl Plugins {
                 return;
             }
             let slots = self.board.slots.lock();
-            let is_due = |it: &Slot| it.links().work() != it.works || it.is_outdated(&self.targets);
+            let is_due =
+                |it: &Slot| it.links().work() != it.works || it.is_outdated(&*self.targets);
             if slots.values().any(is_due) {
                 return;
             }
@@ -156,7 +157,7 @@ impl Plugins {
         let is_current = |name: &String| {
             slots.get(name).is_some_and(|slot| {
                 slot.stamps == self.sources.stamps(name, &slot.settings_files)
-                    && !slot.is_outdated(&self.targets)
+                    && !slot.is_outdated(&*self.targets)
             })
         };
         let changed = names.iter().filter(|name| !is_current(name)).map(|&name| name.clone());

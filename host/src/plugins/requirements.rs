@@ -38,7 +38,7 @@ impl Requirements {
         Self { matching: spec.matching.clone(), wanted, selectors, were_met: false }
     }
 
-    pub fn check(&self, targets: &Targets) -> Result<(), Unmatched> {
+    pub fn check(&self, targets: &dyn Targets) -> Result<(), Unmatched> {
         if self.matching.allow_unmatched {
             return Ok(());
         }
@@ -75,7 +75,7 @@ impl Requirements {
     }
 
     /// What is to be blocked in its place: all that the part which fits nothing may have meant.
-    pub fn widened(mut self, targets: &Targets) -> Self {
+    pub fn widened(mut self, targets: &dyn Targets) -> Self {
         if let Err(Unmatched::Type(_)) = self.check(targets) {
             self.matching.groups = None;
             self.matching.kinds = None;
@@ -86,11 +86,11 @@ impl Requirements {
         self
     }
 
-    fn check_types(&self, targets: &Targets) -> Result<(), String> {
+    fn check_types(&self, targets: &dyn Targets) -> Result<(), String> {
         let named = self.wanted.iter().filter(|it| it.group != "*" && it.kind != "*");
         let named: Vec<_> = named.map(|it| ResourceInfo::usual(&it.group, "", &it.kind)).collect();
         let exists = |is_it: &dyn Fn(&ResourceInfo) -> bool| {
-            named.iter().any(is_it) || targets.has_type(is_it)
+            named.iter().any(is_it) || targets.has_type(&is_it)
         };
         let check = |key: &str, pattern: &String, names: fn(&str, &ResourceInfo) -> bool| {
             let is_covered = |info: &ResourceInfo| self.matching.covers_type(info, &self.wanted);
@@ -147,7 +147,9 @@ mod tests {
             ("{members: ['prod-*']}", vec![], Some("`prod-*`, which is no member")),
         ] {
             let spec: Spec = crate::yaml::settings(&format!("match: {matching}")).unwrap();
-            let found = Requirements::new("a", &spec, wanted).check(&Targets::default()).err();
+            let found = Requirements::new("a", &spec, wanted)
+                .check(&crate::plugins::fixture::FixedMembers(&[]))
+                .err();
             let found = found.map(|unmatched| unmatched.to_string());
             assert_eq!(found.is_some(), problem.is_some(), "{matching}: {found:?}");
             assert!(found.iter().zip(problem).all(|(found, it)| found.contains(it)), "{found:?}");

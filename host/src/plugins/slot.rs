@@ -62,7 +62,7 @@ pub struct Loaded {
 
 impl Slot {
     /// Whether the fleet has come to have what it lacked, or has lost what it needs.
-    pub fn is_outdated(&self, targets: &Targets) -> bool {
+    pub fn is_outdated(&self, targets: &dyn Targets) -> bool {
         self.checks.iter().any(|(needs, lacking)| needs.check(targets).err() != *lacking)
     }
 
@@ -92,7 +92,7 @@ struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    fn check(&mut self, needs: &Requirements, targets: &Targets) -> Result<(), Unmatched> {
+    fn check(&mut self, needs: &Requirements, targets: &dyn Targets) -> Result<(), Unmatched> {
         let outcome = needs.check(targets);
         let were_met = needs.were_met || outcome.is_ok();
         self.checks.push((Requirements { were_met, ..needs.clone() }, outcome.clone().err()));
@@ -152,7 +152,7 @@ impl Plugins {
                     State::Blocking(_)
                         if held.problem.as_ref() == Some(&problem)
                             && stamps == held.stamps
-                            && !held.is_outdated(&self.targets) =>
+                            && !held.is_outdated(&*self.targets) =>
                     {
                         attempt.checks = held.checks;
                         held.state
@@ -171,7 +171,7 @@ impl Plugins {
     fn may_keep(&self, attempt: &mut Attempt, running: &Loaded, good: &Option<Version>) -> bool {
         attempt.world.is_none_or(|world| world == running.version.world)
             && good.as_ref().is_none_or(|good| good.is_same(&running.version))
-            && running.requirements.iter().all(|it| attempt.check(it, &self.targets).is_ok())
+            && running.requirements.iter().all(|it| attempt.check(it, &*self.targets).is_ok())
     }
 
     async fn load(
@@ -297,8 +297,8 @@ impl Plugins {
         let needs = checked.map(|(needs, _)| needs.clone());
         let needs = needs.unwrap_or_else(|| Requirements::new(name, &spec, Vec::new()));
         // Noted, so that the block narrows once the fleet has what it names.
-        attempt.check(&needs, &self.targets).ok();
-        let blocked = needs.widened(&self.targets);
+        attempt.check(&needs, &*self.targets).ok();
+        let blocked = needs.widened(&*self.targets);
         let cause = || problem.to_owned();
         State::Blocking(Links {
             filter: is_filter
@@ -363,7 +363,7 @@ impl Plugins {
         };
         let mut requirements = (in_use && found != World::Storage).then(|| needs(&manifest));
         if let Some(needs) = &mut requirements {
-            attempt.check(needs, &self.targets)?;
+            attempt.check(needs, &*self.targets)?;
             needs.were_met = true;
         }
         let was_matched = were_met || requirements.is_some();

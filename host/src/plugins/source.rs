@@ -10,8 +10,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::last_good::Version;
-use super::{BUILT_IN, Direction, Spec, built_in, settings};
-use crate::config::Config;
+use super::{BUILT_IN, Direction, Settings, Spec, built_in, settings};
 use crate::files::{Stamp, Writers, git, require_regular};
 use crate::sandbox::{LARGEST_COMPONENT, LoadError, World};
 use crate::text;
@@ -51,12 +50,8 @@ pub enum Origin {
 }
 
 impl Sources {
-    pub fn new(config: &Config) -> Self {
-        Self {
-            folder: config.plugins.clone(),
-            configured: config.plugin_config.clone(),
-            base: config.base.clone(),
-        }
+    pub fn new(Settings { folder, configured, base, .. }: &Settings) -> Self {
+        Self { folder: folder.clone(), configured: configured.clone(), base: base.clone() }
     }
 
     pub fn names(&self) -> Result<BTreeSet<String>> {

@@ -4,7 +4,6 @@ use std::ops::ControlFlow;
 
 use serde_json::Value;
 
-use super::fixture::chain as load;
 use super::*;
 use crate::object::Object;
 use crate::resource::{ResourceInfo, ResourceType};
@@ -19,6 +18,10 @@ const UNSCHEDULED: (&str, &[u8]) = ("scheduled.yaml", b"enabled: false");
 
 const DEPLOYMENT: &str =
     r#"{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"namespace":"shop","name":"web"}}"#;
+
+async fn load(files: &[(&str, &[u8])]) -> Arc<Chain> {
+    fixture::chain(moorline_built_in::EMBEDDED, files).await
+}
 
 fn deployment() -> Object {
     Object::parse(DEPLOYMENT.into()).unwrap()

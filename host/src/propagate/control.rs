@@ -12,8 +12,8 @@ use super::sessions::Sessions;
 use super::snapshot::Snapshot;
 use super::status::Stamp;
 use super::{SNAPSHOT, Services, Shared, members, report};
-use crate::fleet::status::pediaclusters;
 use crate::hub::{Id, Progress, Selector};
+use crate::resource::pediaclusters;
 use crate::state_store::StateStore;
 use crate::{data_dir, text};
 

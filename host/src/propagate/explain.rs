@@ -5,13 +5,13 @@ use std::sync::{Arc, Weak};
 
 use moorline_rules::bundle::named_by;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use super::binding::{self, Binding, MemberStatus};
 use super::books::Known;
 use super::policies::title;
 use super::snapshot::{Presence, Snapshot};
 use super::{Shared, undelivered};
+use crate::admin::{Explain, ExplainError, ExplainQuery};
 use crate::hub::Id;
 use crate::resource::ResourceInfo;
 use crate::text::{nearest, printable, some_of};
@@ -21,27 +21,6 @@ const MAX_OBJECTS: usize = 20;
 /// Leads to the propagation that this host runs, if any.
 #[derive(Clone, Default)]
 pub struct Explainer(Arc<Mutex<Weak<Shared>>>);
-
-#[derive(Serialize, Deserialize)]
-pub struct Query {
-    /// Any name that kubectl takes for it.
-    pub kind: String,
-    pub namespace: Option<String>,
-    pub name: String,
-    pub member: Option<String>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(
-        "this host does not propagate; start it with --propagate, or among several ask the one that leads"
-    )]
-    NotRunning,
-    #[error("the hub has no {0} that propagation knows of{1}")]
-    NoObject(String, String),
-    #[error("there is no member `{0}`; see `moorline status`")]
-    NoMember(String),
-}
 
 struct Explanation<'a> {
     shared: &'a Shared,
@@ -56,13 +35,15 @@ impl Explainer {
     pub(super) fn attach(&self, shared: &Arc<Shared>) {
         *self.0.lock() = Arc::downgrade(shared);
     }
+}
 
-    pub fn explain(&self, query: &Query) -> Result<Vec<String>, Error> {
-        let shared = self.0.lock().upgrade().ok_or(Error::NotRunning)?;
+impl Explain for Explainer {
+    fn explain(&self, query: &ExplainQuery) -> Result<Vec<String>, ExplainError> {
+        let shared = self.0.lock().upgrade().ok_or(ExplainError::NotRunning)?;
         let snapshot = shared.snapshot();
         if let Some(member) = query.member.as_ref().filter(|it| !snapshot.members.contains_key(*it))
         {
-            return Err(Error::NoMember(member.clone()));
+            return Err(ExplainError::NoMember(member.clone()));
         }
         let mut lines = Vec::new();
         for id in find(&shared, &snapshot, query)?.iter().take(MAX_OBJECTS) {
@@ -73,7 +54,11 @@ impl Explainer {
     }
 }
 
-fn find(shared: &Shared, snapshot: &Snapshot, query: &Query) -> Result<BTreeSet<Id>, Error> {
+fn find(
+    shared: &Shared,
+    snapshot: &Snapshot,
+    query: &ExplainQuery,
+) -> Result<BTreeSet<Id>, ExplainError> {
     let mut ids = shared.hub.declared();
     ids.extend(snapshot.concerned(None));
     ids.extend(shared.binder.books.index().bindings.keys().cloned());
@@ -91,7 +76,7 @@ fn find(shared: &Shared, snapshot: &Snapshot, query: &Query) -> Result<BTreeSet<
     if found.is_empty() {
         let meant = nearest(&query.name, ids.iter().map(|id| &id.name));
         let hint = meant.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
-        return Err(Error::NoObject(format!("{}/{}", query.kind, query.name), hint));
+        return Err(ExplainError::NoObject(format!("{}/{}", query.kind, query.name), hint));
     }
     Ok(found)
 }

@@ -8,10 +8,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::capacity::Gauge;
-use super::settings::Profile;
 use crate::discovery::Catalog;
 use crate::fleet::{self, State};
 use crate::hub::{Catalogs, View, is_deleting, labels_of};
+use crate::membership::Profile;
 use crate::sandbox::wit;
 
 pub type Members = BTreeMap<String, Peer>;

@@ -14,7 +14,8 @@ mod source;
 mod survey;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -31,39 +32,52 @@ use super::inventory::Inventory;
 use super::members::Standing;
 use super::snapshot::Snapshot;
 use super::{Setup, binding, policies, undelivered};
-use crate::config::Config;
 use crate::deletion_guard::Approvals;
 use crate::fleet::Fleet;
-use crate::hub::name_of;
-use crate::membership;
-use crate::plugins::{Plugins, Targets};
+use crate::hub::{self, name_of};
+use crate::membership::{self, PluginTargets};
+use crate::plugins::{self, Plugins};
+use crate::teardown;
 
 /// How long the hub may take to give anything that is asked of it.
 const PATIENCE: Duration = Duration::from_secs(120);
 
+/// The settings of the host whose work is foreseen.
+pub struct Settings<'a> {
+    pub data_dir: &'a Path,
+    pub hub: &'a hub::Settings,
+    pub members: &'a membership::Settings,
+    pub plugins: &'a plugins::Settings,
+    pub propagation: &'a super::Settings,
+    pub teardown: &'a teardown::Order,
+}
+
 /// `files` are laid over the hub. An error is what leaves nothing to plan with.
-pub async fn make(config: &Config, files: &[PathBuf]) -> Result<Plan> {
-    let fixed = tokio::task::block_in_place(|| membership::from_kubeconfigs(config))?;
-    let (setup, mut plan) = (Setup::new(config, fixed.keys()), Plan::default());
-    let source = Source::open(config, files).await?;
+pub async fn make(settings: &Settings<'_>, files: &[PathBuf]) -> Result<Plan> {
+    let fixed = tokio::task::block_in_place(|| membership::from_kubeconfigs(settings.members))?;
+    let Settings { propagation, teardown, members, .. } = settings;
+    let setup = Setup::new(propagation, teardown, settings.hub.tuning, members, fixed.keys());
+    let mut plan = Plan::default();
+    let source = Source::open(settings, files).await?;
     let hub = &source.hub;
     let follow = || AbortOnDropHandle::new(tokio::spawn(hub.clone().run(Approvals::default())));
     let _following = hub.connection().map(|_| follow());
     let origin = source.identity().await?;
     let hub_id = setup.hub_id(hub, &origin, &source.vault);
     let books = source.copy_books(&hub_id).await?;
-    let targets = Targets::new(config, fixed.keys(), Fleet::default(), Some(hub.clone()));
-    let Reached { members, clients } = members::reach(config, &setup, fixed, hub).await?;
+    let targets = PluginTargets::new(members, fixed.keys(), Fleet::default(), Some(hub.clone()));
+    let Reached { members, clients } = members::reach(settings, &setup, fixed, hub).await?;
     hub.suppose_members(super::members::catalogs(&members)).await;
 
-    let chain = Plugins::load_once(config, targets).await?;
+    targets.ready().await;
+    let chain = Plugins::load_once(settings.plugins, Arc::new(targets)).await?;
     let snapshot = Snapshot { members: members.into(), chain, ..Snapshot::starting() };
     let guard = source.copy_guard(setup.limits()).await?;
     let binder = setup.binder(books, guard, source.vault.clone(), hub_id, origin);
     let binder = Binder { inventory: Inventory::trusting().into(), ignores_order: true, ..binder };
     let mut rehearsal = Rehearsal::start(binder, snapshot, hub, &setup).await?;
     if !source.has_records {
-        survey::make_up_for_records(&rehearsal, &clients, config, &mut plan).await;
+        survey::make_up_for_records(&rehearsal, &clients, settings, &mut plan).await;
     }
     let intents = rehearsal.run(hub, &mut plan).await?;
 

@@ -11,11 +11,11 @@ use super::Shared;
 use super::apply::Applier;
 use super::capacity::Gauge;
 use super::members::{Declared, Link, Members, Peer, Roll, Standing};
-use super::settings::Profile;
 use crate::backoff::Backoff;
 use crate::discovery::Discovery;
 use crate::fleet::{self, State};
 use crate::member::Connection;
+use crate::membership::Profile;
 
 /// Scheduling waits this long for a new member to be found healthy or not, so that replicas are divided over all.
 const LONGEST_PENDING: Duration = Duration::from_secs(30);

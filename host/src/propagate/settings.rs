@@ -2,8 +2,6 @@
 
 use anyhow::{Result, anyhow, ensure};
 use moorline_rules::kinds::KindPaths;
-use moorline_rules::member::Taint;
-
 use serde::Deserialize;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -16,17 +14,6 @@ pub struct Settings {
     pub confirm_above_count: usize,
     pub confirm_above_percent: usize,
     pub kinds: Vec<KindPaths>,
-}
-
-/// The fields that a `PediaCluster`'s spec and a member's entry in the config file have in common.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Profile {
-    pub provider: Option<String>,
-    pub region: Option<String>,
-    pub zones: Option<Vec<String>>,
-    pub taints: Option<Vec<Taint>>,
-    pub read_only: Option<bool>,
 }
 
 impl Default for Settings {
@@ -54,15 +41,6 @@ impl Settings {
         );
         self.kinds.iter().enumerate().try_for_each(|(index, kind)| {
             kind.check().map_err(|why| anyhow!("cannot use `propagation.kinds[{index}]`: {why}"))
-        })
-    }
-}
-
-impl Profile {
-    pub fn check(&self) -> Result<(), String> {
-        let mut taints = self.taints.iter().flatten().enumerate();
-        taints.try_for_each(|(index, taint)| {
-            taint.check().map_err(|why| format!("`taints[{index}]`: {why}"))
         })
     }
 }

@@ -160,7 +160,7 @@ async fn first_violation(
 
 #[tokio::main(flavor = "current_thread")]
 async fn gate() -> Arc<Chain> {
-    fixture::chain(&[("freeze.wasm", GATE)]).await
+    fixture::chain(moorline_built_in::EMBEDDED, &[("freeze.wasm", GATE)]).await
 }
 
 /// `SIMULATION_SEEDS=FROM..TO` runs others.

@@ -3,21 +3,25 @@
 //! A policy may name a member that has yet to join, so such a name is no error.
 
 use super::members::Members;
-use super::policies::title;
-use super::snapshot::Snapshot;
+use super::policies::{Overrides, Propagations, title};
 use crate::text;
 
 /// A line for each.
-pub fn in_policies(snapshot: &Snapshot) -> impl Iterator<Item = String> {
-    let propagations = snapshot.policies.0.iter();
-    let overrides = snapshot.overrides.0.iter();
+pub fn in_policies<'a>(
+    propagations: &'a Propagations,
+    overrides: &'a Overrides,
+    members: &'a Members,
+) -> impl Iterator<Item = String> {
+    let overrides = overrides.0.iter();
     let policies = propagations
+        .0
+        .iter()
         .map(|(name, one)| ("propagation", name, one.policy.spec.member_names()))
         .chain(overrides.map(|(name, one)| ("override", name, one.policy.spec.member_names())));
     policies.flat_map(|(kind, (namespace, name), lists)| {
         let slips = lists.iter().flat_map(|list| {
-            unknown(list, &snapshot.members).filter_map(|typed| {
-                let unnamed = snapshot.members.keys().filter(|name| !list.contains(name));
+            unknown(list, members).filter_map(|typed| {
+                let unnamed = members.keys().filter(|name| !list.contains(name));
                 Some((typed, text::nearest(typed, unnamed)?))
             })
         });

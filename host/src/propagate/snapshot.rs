@@ -14,10 +14,9 @@ use super::policies::{self, Overrides, Propagations};
 use super::rollout::Rollouts;
 use super::status::Stamp;
 use super::unsupported::Refusal;
-use crate::fleet::status::pediaclusters;
 use crate::hub::{Id, Name, UNREAD, is_deleting};
 use crate::plugins::Chain;
-use crate::resource::{ResourceInfo, group_and_version, group_of, usual_plural};
+use crate::resource::{ResourceInfo, group_and_version, group_of, pediaclusters, usual_plural};
 
 /// Each takes a watch, so a policy cannot name just any number.
 pub const MOST_TYPES: usize = 1000;
@@ -155,7 +154,8 @@ impl Snapshot {
         let aliases = super::members::aliases(&self.members).into_iter().map(|names| {
             format!("{} are names for one cluster, which counts as one member", names.join(" and "))
         });
-        refused.chain(unfollowed).chain(super::slips::in_policies(self)).chain(aliases)
+        let typos = super::slips::in_policies(&self.policies, &self.overrides, &self.members);
+        refused.chain(unfollowed).chain(typos).chain(aliases)
     }
 
     pub fn may_be_template(&self, id: &Id) -> bool {

@@ -63,7 +63,7 @@ pub fn propagations() -> ResourceType {
     ResourceType::new("moorline.io", "v1alpha1", "propagations")
 }
 
-pub fn publish(own: &OwnObjects, status: Option<&Status>) {
+pub fn info() -> ResourceInfo {
     let count = |name, field: &str| column(name, "integer", &format!(".status.{field}"), false);
     let columns = vec![
         count("Bindings", "bindings"),
@@ -72,10 +72,14 @@ pub fn publish(own: &OwnObjects, status: Option<&Status>) {
         count("Waiting", "waiting"),
         count("Works", "works"),
     ];
-    own.register(ResourceInfo {
+    ResourceInfo {
         columns: Some(columns),
         ..ResourceInfo::plain(propagations(), "Propagation", false)
-    });
+    }
+}
+
+pub fn publish(own: &OwnObjects, status: Option<&Status>) {
+    own.register(info());
     own.publish(
         &propagations(),
         "",

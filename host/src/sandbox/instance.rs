@@ -126,7 +126,8 @@ async fn instantiate(
     compiled: &Compiled,
     context: &Arc<Context>,
 ) -> Result<(Store<State>, wasmtime::component::Instance, lifecycle::Guest), LoadError> {
-    let mut store = Store::new(&compiled.sandbox.0.engine, State::new(compiled, context)?);
+    let state = State::new(compiled.sandbox.0.databases.clone(), context)?;
+    let mut store = Store::new(&compiled.sandbox.0.engine, state);
     store.limiter(|state| state);
     store.set_hostcall_fuel(context.setup.limits.result.0);
     // Ticks only make a guest yield. The timeout around each call ends it, also while it waits in the host.
@@ -143,7 +144,7 @@ async fn instantiate(
 }
 
 impl State {
-    fn new(compiled: &Compiled, context: &Arc<Context>) -> Result<Self, CallError> {
+    fn new(databases: Arc<sql::Databases>, context: &Arc<Context>) -> Result<Self, CallError> {
         let Setup { limits, grants, .. } = &context.setup;
         let is_muted = Arc::new(AtomicBool::new(false));
         let output = |level| Output::new(&context.log, level, is_muted.clone());
@@ -164,7 +165,7 @@ impl State {
         table.set_max_capacity(MOST_HANDLES);
         Ok(Self {
             context: context.clone(),
-            sql: sql::Session::new(compiled.sandbox.clone()),
+            sql: sql::Session::new(databases),
             deadline: Instant::now() + limits.time.max(SHORTEST_START),
             memory: 0,
             table_elements: 0,

@@ -1,16 +1,24 @@
 //! The `sql` capability as a guest sees it: granted labels, and one transaction at a time that never outlives a call.
 
+use std::sync::Arc;
+
 use wasmtime::component::Resource;
 
 use super::bindings::imports::sql::{Access, Dialect, Error, Host, HostTransaction, Rows, Value};
 use super::instance::State;
-use super::{Sandbox, postgres, sqlite};
+use super::{postgres, sqlite};
 
 /// A guest's handle on a transaction. It carries only a serial number, so one kept past its call is merely stale.
 pub struct Handle;
 
+/// All that a label can name.
+pub struct Databases {
+    pub sqlite: sqlite::Databases,
+    pub postgres: postgres::Postgres,
+}
+
 pub struct Session {
-    sandbox: Sandbox,
+    databases: Arc<Databases>,
     open: Option<Transaction>,
     serial: u32,
 }
@@ -21,8 +29,8 @@ enum Transaction {
 }
 
 impl Session {
-    pub fn new(sandbox: Sandbox) -> Self {
-        Self { sandbox, open: None, serial: 0 }
+    pub fn new(databases: Arc<Databases>) -> Self {
+        Self { databases, open: None, serial: 0 }
     }
 
     pub fn roll_back(&mut self) {
@@ -78,13 +86,14 @@ impl Host for State {
     }
 
     async fn begin(&mut self, label: String, access: Access) -> Result<Resource<Handle>, Error> {
-        let (sandbox, deadline) = (self.sql.sandbox.0.clone(), self.deadline);
+        let databases = self.sql.databases.clone();
+        let deadline = self.deadline;
         self.sql.open = Some(match self.dialect_for_new_work(&label)? {
             Dialect::Sqlite => Transaction::Sqlite(
-                sandbox.databases.get(&label).begin(access, deadline.into_std()).await?,
+                databases.sqlite.get(&label).begin(access, deadline.into_std()).await?,
             ),
             Dialect::Postgres => {
-                Transaction::Postgres(Box::pin(sandbox.postgres.begin(access, deadline)).await?)
+                Transaction::Postgres(Box::pin(databases.postgres.begin(access, deadline)).await?)
             }
         });
         self.sql.serial = self.sql.serial.wrapping_add(1);
@@ -94,7 +103,7 @@ impl Host for State {
     async fn scrub(&mut self, label: String) -> Result<(), Error> {
         match self.dialect_for_new_work(&label)? {
             Dialect::Sqlite => {
-                let database = self.sql.sandbox.0.databases.get(&label);
+                let database = self.sql.databases.sqlite.get(&label);
                 database.scrub().await
             }
             // Not even a vacuum overwrites a deleted row, and its log is the operator's to keep.

@@ -150,7 +150,7 @@ impl Backend {
     pub async fn listen(&self, wake: &Arc<Notify>) {
         let Pool { context, compiled, .. } = &self.0.pool;
         if context.setup.grants.sql.iter().any(|label| label == postgres::LABEL) {
-            compiled.sandbox.0.postgres.listen(wake).await;
+            compiled.sandbox.0.databases.postgres.listen(wake).await;
         }
         std::future::pending().await
     }

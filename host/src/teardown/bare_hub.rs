@@ -6,9 +6,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::namespace::namespaces;
-use super::{Cluster, Object, Role, collector};
+use super::{Cluster, Object, Role, collector, metrics};
 use crate::listwatch::Change;
-use crate::metrics;
 use crate::text::printable;
 
 /// Runs the namespace controller and the garbage collector until `stop`. They keep nothing, so another host may take

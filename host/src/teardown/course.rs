@@ -9,9 +9,8 @@ use super::namespace::{CONTROLLER_PATIENCE, Namespace};
 use super::order::is_pod;
 use super::pass::{Manner, Pass};
 use super::remains::Remains;
-use super::{Cluster, Error};
+use super::{Cluster, Error, metrics};
 use crate::backoff::Backoff;
-use crate::metrics;
 use crate::resource::ResourceType;
 
 /// Time for every API server to start refusing new content, and for the last that one let in to show.

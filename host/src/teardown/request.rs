@@ -5,10 +5,9 @@ use std::time::Duration;
 use http::{Method, Response};
 use serde_json::{Value, json};
 
-use super::{Cluster, Object};
+use super::{Cluster, Object, metrics};
 use crate::exchange::{Call, MERGE_PATCH, Refusal, Server};
 use crate::listwatch::{JSON, METADATA, METADATA_LIST, SourceError};
-use crate::metrics;
 use crate::resource::{ResourceInfo, ResourceType, collection_path, object_path};
 use crate::text::{explain, printable};
 

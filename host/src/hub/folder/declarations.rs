@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::Arc;
 
 use moorline_rules::bundle::OWNER;
 use moorline_rules::policy::is_own_group;
 
-use super::ledger::{Entry, Ledger};
+use super::ledger::{Entry, Ledger, Places};
 use super::manifest::Id;
 use super::tree::Reading;
 use super::typos;
@@ -15,8 +14,7 @@ use crate::json_text::JsonText;
 use crate::text;
 
 pub struct Declarations<'a> {
-    /// Where each object stands.
-    pub places: BTreeMap<&'a Id, Vec<(&'a Arc<Path>, &'a JsonText)>>,
+    pub places: Places<'a>,
     /// Why the files may not say all that their author means.
     pub problems: Vec<String>,
 }

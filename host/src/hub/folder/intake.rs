@@ -80,9 +80,9 @@ impl Intake {
             }
         }
         absences.iter_mut().for_each(|it| hold_with_bundles(it, &mut declarations, ledger, guard));
-        ledger.refill(&declarations, &digest);
+        ledger.refill(&declarations.places, &digest);
         if self.takes_parts {
-            ledger.take_in(&declarations, &digest);
+            ledger.take_in(&declarations.places, &digest);
             self.is_read = true;
         }
         let Some(absences) = absences else { return self.wait_out(declarations.problems, now) };
@@ -93,7 +93,7 @@ impl Intake {
         if let Some(due) = self.changed_at.map(|time| time + pause).filter(|due| *due > now) {
             return (Progress::Changing, Some(due));
         }
-        ledger.take_in(&declarations, &digest);
+        ledger.take_in(&declarations.places, &digest);
         self.remove(ledger, absences.into_keys().collect(), guard);
         self.changed_at = None;
         self.has_transfer = false;

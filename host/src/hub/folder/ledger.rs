@@ -1,17 +1,19 @@
 //! A folder's objects, with their UIDs and generations. It does no I/O.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::declarations::Declarations;
 use super::manifest::Id;
 use crate::hub::{WriteError, uid_of};
 use crate::json_text::JsonText;
 use crate::text;
+
+/// Each object that the files declare, with every place where it stands.
+pub type Places<'a> = BTreeMap<&'a Id, Vec<(&'a Arc<Path>, &'a JsonText)>>;
 
 pub struct Ledger {
     /// The folder that the objects came from.
@@ -45,9 +47,9 @@ impl Ledger {
     }
 
     /// Adds and updates what the files declare. It removes nothing.
-    pub fn take_in(&mut self, declarations: &Declarations, digest: impl Fn(&Value) -> String) {
-        self.taken.retain(|id, _| declarations.places.contains_key(id));
-        for (&id, places) in &declarations.places {
+    pub fn take_in(&mut self, declared: &Places, digest: impl Fn(&Value) -> String) {
+        self.taken.retain(|id, _| declared.contains_key(id));
+        for (&id, places) in declared {
             let [(path, object)] = places[..] else { continue };
             let is_taken = self.taken.get(id).is_some_and(|taken| taken.is_same(object))
                 && self.entries.get(id).is_some_and(|it| it.file.as_deref() == Some(&**path));
@@ -59,10 +61,10 @@ impl Ledger {
     }
 
     /// Gets back the content that was not kept across a restart, from files that still have the very same.
-    pub fn refill(&mut self, declarations: &Declarations, digest: impl Fn(&Value) -> String) {
+    pub fn refill(&mut self, declared: &Places, digest: impl Fn(&Value) -> String) {
         let lacking = self.entries.iter().filter(|(_, entry)| entry.object.is_none());
         let found = lacking.filter_map(|(id, entry)| {
-            let object = declarations.places.get(id)?.first()?.1.parse();
+            let object = declared.get(id)?.first()?.1.parse();
             (digest(&object) == entry.digests[0]).then(|| (id.clone(), object, entry.file.clone()))
         });
         for (id, object, file) in found.collect::<Vec<_>>() {

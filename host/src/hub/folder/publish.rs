@@ -9,9 +9,10 @@ use serde_json::Value;
 
 use super::ledger::Ledger;
 use super::manifest::{Id, version_of};
-use crate::fleet::status::pediaclusters;
 use crate::own::OwnObjects;
-use crate::resource::{ResourceInfo, ResourceType, short_names_of, usual_plural};
+use crate::resource::{
+    IMPORT_GROUP, ResourceInfo, ResourceType, pediaclusters, short_names_of, usual_plural,
+};
 
 pub struct Publisher {
     own: OwnObjects,
@@ -150,7 +151,15 @@ impl Publisher {
 
 /// Without what may be a credential.
 fn shown(id: &Id, object: &Value) -> Value {
-    let mut shown = crate::import::spec::without_credentials(&id.group, object);
+    let mut shown = object.clone();
+    if id.group == IMPORT_GROUP {
+        // A template may have a credential written into it, and kubectl repeats the whole object in an annotation.
+        for (part, key) in [("spec", "template"), ("metadata", "annotations")] {
+            if let Some(Value::Object(part)) = shown.get_mut(part) {
+                part.remove(key);
+            }
+        }
+    }
     let mut selectors = object["spec"]["resourceSelectors"].as_array().into_iter().flatten();
     if id.kind.ends_with("OverridePolicy") && selectors.any(|selector| selector["kind"] == "Secret")
     {

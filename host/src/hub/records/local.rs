@@ -1,5 +1,6 @@
 //! Records that the host keeps itself, with the versions and conflicts that an API server would give them.
 
+use crate::own::DeleteError;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -66,9 +67,10 @@ impl Local {
         let Some(mut deletions) = deletions else { return };
         while let Some((name, reply)) = deletions.recv().await {
             let lasting = &mut *self.0.lock();
-            let held = replica.get(&name).ok_or(WriteError::Conflict);
-            let deleted = held.and_then(|held| {
-                commit(lasting, name, None, replica).map(|()| held.metadata.uid.clone())
+            let held = replica.get(&name).ok_or(DeleteError::NotFound);
+            let deleted = held.and_then(|held| match commit(lasting, name, None, replica) {
+                Ok(()) => Ok(held.metadata.uid.clone()),
+                Err(error) => Err(DeleteError::Failed(error.to_string())),
             });
             reply.send(deleted).ok();
         }

@@ -125,7 +125,7 @@ async fn stored(storage: &Storage, resource: &ResourceType) -> Objects {
 
 #[tokio::test(start_paused = true)]
 async fn storage_ends_equal_to_the_member_and_never_loses_what_the_member_kept() {
-    let (storage, _folder) = fixture::storage().await;
+    let (storage, _folder) = fixture::storage(moorline_built_in::EMBEDDED).await;
     for seed in 0..24 {
         let (mut random, first) = (StdRng::seed_from_u64(seed), storage.head());
         let resource = ResourceType::new("", "v1", &format!("things{seed}"));
@@ -175,7 +175,7 @@ async fn storage_ends_equal_to_the_member_and_never_loses_what_the_member_kept()
 
 #[tokio::test(start_paused = true)]
 async fn a_dropped_watch_is_backed_off_from_only_while_it_brings_nothing() {
-    let (storage, _folder) = fixture::storage().await;
+    let (storage, _folder) = fixture::storage(moorline_built_in::EMBEDDED).await;
     for (plural, is_busy) in [("busy", true), ("quiet", false)] {
         let info = ResourceInfo::plain(ResourceType::new("", "v1", plural), "Thing", false);
         let member = Arc::new(Mutex::new(Member::default()));

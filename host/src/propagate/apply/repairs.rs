@@ -54,7 +54,7 @@ impl Applier {
             Repair::Changed(fields) => fields.iter().find_map(|it| it.manager.as_deref()),
             Repair::Deleted => None,
         };
-        crate::metrics::drift_repaired(&id.kind, manager.unwrap_or_default());
+        crate::propagate::metrics::drift_repaired(&id.kind, manager.unwrap_or_default());
         let binding = self.shared.binder.books.index().bindings.get(&id).cloned();
         let about = binding.map_or_else(|| work.to_value(), |binding| binding.to_value());
         self.shared.hub.event(&about, true, "DriftRepaired", &message).await;

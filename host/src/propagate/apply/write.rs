@@ -89,7 +89,7 @@ impl Applier {
                     return Err(failed(refusal));
                 }
                 (Ok(answer), _) => {
-                    crate::metrics::member_written();
+                    crate::propagate::metrics::member_written();
                     tracing::debug!(member = %self.member, "applied {}", text::printable(&id.to_string()));
                     let repair =
                         live.map_or(Repair::Deleted, |it| Repair::Changed(drift(&body, &it)));

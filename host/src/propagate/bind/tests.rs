@@ -234,7 +234,7 @@ struct Model {
 
 #[tokio::test(start_paused = true)]
 async fn a_member_gets_the_present_version_exactly_when_no_gate_holds_it() {
-    let chain = fixture::chain(&[]).await;
+    let chain = fixture::chain(moorline_built_in::EMBEDDED, &[]).await;
     for seed in 0..24 {
         let (mut random, mut world) = (StdRng::seed_from_u64(seed), World::new(chain.clone()));
         let mut model = Model::default();

@@ -8,19 +8,17 @@ use futures::future::join_all;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::PATIENCE;
-use crate::config::Config;
+use super::{PATIENCE, Settings};
 use crate::discovery::Discovery;
 use crate::fleet::State;
-use crate::fleet::status::pediaclusters;
 use crate::hub::{Hub, Selector};
 use crate::member::Connection;
-use crate::membership::Planner;
+use crate::membership::{Planner, Profile};
 use crate::mirror::Order;
 use crate::propagate::Setup;
 use crate::propagate::capacity::Gauge;
 use crate::propagate::members::{Declared, Link, Members, Peer, Roll, Standing, roll};
-use crate::propagate::settings::Profile;
+use crate::resource::pediaclusters;
 
 pub struct Reached {
     pub members: Members,
@@ -31,12 +29,12 @@ pub struct Reached {
 type Connections = BTreeMap<String, Result<Arc<Connection>, String>>;
 
 pub async fn reach(
-    config: &Config,
+    settings: &Settings<'_>,
     setup: &Setup,
     fixed: BTreeMap<String, Order>,
     hub: &Hub,
 ) -> Result<Reached> {
-    let declared = timeout(PATIENCE, declared_on(hub, config, setup)).await;
+    let declared = timeout(PATIENCE, declared_on(hub, settings, setup)).await;
     let (roll, mut connections) = declared.context("the hub is slow to give its members")??;
     for (name, order) in fixed {
         match order {
@@ -47,7 +45,7 @@ pub async fn reach(
     }
     let looks = roll.into_iter().map(async |(name, declared)| {
         let (declared, (standing, cluster)) = match (declared, &connections[&name]) {
-            (Ok(declared), Ok(connection)) => (declared, look_at(connection, config).await),
+            (Ok(declared), Ok(connection)) => (declared, look_at(connection, settings).await),
             (Ok(declared), Err(why)) => (declared, (Standing::Down(why.clone()), None)),
             (Err(why), _) => {
                 let blank = Declared::new(&name, BTreeMap::new(), Profile::default());
@@ -64,7 +62,11 @@ pub async fn reach(
 }
 
 /// Every member, and the way to each that has a `PediaCluster`.
-async fn declared_on(hub: &Hub, config: &Config, setup: &Setup) -> Result<(Roll, Connections)> {
+async fn declared_on(
+    hub: &Hub,
+    settings: &Settings<'_>,
+    setup: &Setup,
+) -> Result<(Roll, Connections)> {
     let wake = Arc::new(Notify::new());
     let mut clusters = hub.follow(Selector::all(&pediaclusters()), &wake);
     let (roll, objects) = {
@@ -73,7 +75,8 @@ async fn declared_on(hub: &Hub, config: &Config, setup: &Setup) -> Result<(Roll,
         (roll, view.objects.clone())
     };
     // Which of several hosts mirrors a member makes no difference here.
-    let mut planner = Planner::new(hub.clone(), wake.clone(), config.trust_hub_kubeconfigs, true);
+    let mut planner =
+        Planner::new(hub.clone(), wake.clone(), settings.members.trust_hub_kubeconfigs, true);
     let mut connections = Connections::new();
     for ((_, name), object) in objects.iter().filter(|((namespace, _), _)| namespace.is_empty()) {
         let connection = loop {
@@ -89,11 +92,11 @@ async fn declared_on(hub: &Hub, config: &Config, setup: &Setup) -> Result<(Roll,
 }
 
 /// Also returns which cluster it is.
-async fn look_at(connection: &Connection, config: &Config) -> (Standing, Option<String>) {
-    if let Err(cause) = connection.probe(config.tuning.probe_timeout).await {
+async fn look_at(connection: &Connection, settings: &Settings<'_>) -> (Standing, Option<String>) {
+    if let Err(cause) = connection.probe(settings.hub.tuning.probe_timeout).await {
         return (Standing::Down(format!("it is unhealthy: {cause}")), None);
     }
-    let discovery = Discovery::new(connection.client(), config.tuning.discovery_poll);
+    let discovery = Discovery::new(connection.client(), settings.hub.tuning.discovery_poll);
     match futures::future::try_join(discovery.read_afresh(), discovery.cluster_uid()).await {
         Ok((catalog, cluster)) => {
             let capacity = Arc::new(Gauge::new(connection.client()));

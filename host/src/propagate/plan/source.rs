@@ -9,8 +9,7 @@ use tempfile::TempDir;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::PATIENCE;
-use crate::config::Config;
+use super::{PATIENCE, Settings};
 use crate::data_dir::{self, DataDir};
 use crate::deletion_guard::{DeletionGuard, Limits, State};
 use crate::fleet;
@@ -36,11 +35,11 @@ pub struct Source {
 }
 
 impl Source {
-    pub async fn open(config: &Config, files: &[PathBuf]) -> Result<Self> {
+    pub async fn open(settings: &Settings<'_>, files: &[PathBuf]) -> Result<Self> {
         let scratch = tempfile::Builder::new().prefix("moorline-").tempdir();
         let scratch = scratch.context("cannot make a scratch folder; set TMPDIR")?;
-        let (real, copy) = (&config.data_dir, DataDir::open(&scratch.path().join("data"))?);
-        let mut has_records = !matches!(config.hub, Some(Location::Folder(_)));
+        let (real, copy) = (settings.data_dir, DataDir::open(&scratch.path().join("data"))?);
+        let mut has_records = !matches!(settings.hub.location, Location::Folder(_));
         let identity = match data_dir::load(&real.join(data_dir::IDENTITY))? {
             Some(identity) if has_records => identity,
             Some(identity) => {
@@ -53,13 +52,14 @@ impl Source {
         };
         let mut known = vec![fleet::status::info(), cluster_sync_resources(), policies::bundles()];
         known.extend(policies::infos());
-        let hub = Hub::open(config, &copy, &identity, &OwnObjects::default(), known, true).await?;
-        let hub = hub.context("there is no hub to plan for; add --manifests or --hub")?;
+        let hub =
+            Hub::open(settings.hub, &copy, &identity, &OwnObjects::default(), known, true).await?;
+
         let vault = Vault::new(&identity.signing_key());
         Ok(Self {
             recorded_root: hub.suppose_stable().await,
             hub: tokio::task::block_in_place(|| {
-                hub.overlaid(files, config.rendering, &copy.scratch(), &vault)
+                hub.overlaid(files, settings.hub.rendering, &copy.scratch(), &vault)
             })?,
             vault,
             has_records,

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::StreamExt;
 
+use super::Settings;
 use super::rehearsal::Rehearsal;
 use super::report::Plan;
-use crate::config::Config;
 use crate::listwatch::SourceError;
 use crate::propagate::apply::list_copies;
 use crate::propagate::binding::{self, Template};
@@ -21,11 +21,11 @@ const CONCURRENT_LISTS: usize = 8;
 pub async fn make_up_for_records(
     rehearsal: &Rehearsal,
     clients: &BTreeMap<String, kube::Client>,
-    config: &Config,
+    settings: &Settings<'_>,
     plan: &mut Plan,
 ) {
-    let missing = format!("{} has no records of this hub", config.data_dir.display());
-    if config.propagation.hub_id.is_none() {
+    let missing = format!("{} has no records of this hub", settings.data_dir.display());
+    if settings.propagation.hub_id.is_none() {
         return plan.notes.push(format!(
             "{missing}, so this is the plan of a first run; if a host propagates this folder \
              already, pass its --data-dir, or set `propagation.hubId` to the id that it has"

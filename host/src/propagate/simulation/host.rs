@@ -17,6 +17,7 @@ use super::{Plant, now};
 use crate::deletion_guard::{DeletionGuard, Limits, Scope, State, Verdict};
 use crate::hub::in_memory::{Kept, MemoryFolder};
 use crate::hub::{Id, Name, Progress, labels_of};
+use crate::membership::Profile;
 use crate::plugins::Chain;
 use crate::propagate::apply::Task;
 use crate::propagate::bind::Binder;
@@ -27,7 +28,6 @@ use crate::propagate::inventory::Inventory;
 use crate::propagate::members::{Declared, Peer};
 use crate::propagate::publisher::{Publisher, Reading, news};
 use crate::propagate::queue::Queue;
-use crate::propagate::settings::Profile;
 use crate::propagate::snapshot::{Shelf, Snapshot};
 use crate::propagate::work::Work;
 use crate::vault::Vault;
@@ -117,7 +117,7 @@ impl Host {
     /// The templates whose withdrawal waits for the operator.
     pub fn waiting(&self) -> Vec<Id> {
         let guard = self.binder.guard.state();
-        let scope = Scope::Withdrawal(super::MEMBERS[0].into());
+        let scope = Scope::Withdrawal(super::intent::MEMBERS[0].into());
         let waiting = guard.verdicts(&scope).filter(|(_, it)| matches!(it, Verdict::Waiting(_)));
         waiting.map(|(id, _)| id.clone()).collect()
     }
@@ -128,7 +128,7 @@ impl Host {
 
     pub fn confirm(&self) {
         confirm_all(&self.folder_guard, &Scope::Folder);
-        for member in super::MEMBERS {
+        for member in super::intent::MEMBERS {
             confirm_all(&self.binder.guard, &Scope::Withdrawal(member.into()));
         }
     }

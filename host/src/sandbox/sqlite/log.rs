@@ -8,7 +8,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::{Database, Error, WRITER};
+use super::{Database, WRITER};
+use crate::sandbox::bindings::imports::sql::Error;
 
 /// The `journal_size_limit` of [`WRITER`], so the file is longer than this only until the log starts over.
 pub(super) const LONG_LOG_BYTES: u64 = 32 << 20;

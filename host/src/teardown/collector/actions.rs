@@ -10,10 +10,9 @@ use super::graph::Node;
 use super::verdict::{FOREGROUND, ORPHAN, Standing, Verdict, verdict};
 use super::{Collector, is_collected};
 use crate::listwatch::METADATA;
-use crate::metrics;
 use crate::resource::object_path;
 use crate::teardown::object::{Object, Owner};
-use crate::teardown::{Error, concurrently};
+use crate::teardown::{Error, concurrently, metrics};
 
 impl Collector<'_> {
     /// Returns whether the watches will say when it next needs a look.

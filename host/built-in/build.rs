@@ -30,10 +30,10 @@ fn main() -> ExitCode {
 }
 
 fn build() -> Result<(), Box<dyn std::error::Error>> {
-    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     for input in ["plugins", "wit", "Cargo.toml", "Cargo.lock"] {
-        println!("cargo::rerun-if-changed=../{input}");
+        println!("cargo::rerun-if-changed=../../{input}");
     }
     require_target()?;
 
@@ -58,6 +58,7 @@ fn build() -> Result<(), Box<dyn std::error::Error>> {
     if !cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128").status()?.success() {
         return Err("the built-in plugins did not compile; cargo's output is below".into());
     }
+    let mut table = String::new();
     for name in PLUGINS {
         let file = format!("moorline_plugin_{}.wasm", name.replace('-', "_"));
         let built = guests.join(TARGET).join("guest").join(file);
@@ -65,7 +66,9 @@ fn build() -> Result<(), Box<dyn std::error::Error>> {
             out.join(format!("{name}.zst")),
             zstd::bulk::compress(&fs::read(built)?, LEVEL)?,
         )?;
+        table += &format!("({name:?}, include_bytes!(\"{name}.zst\")),\n");
     }
+    fs::write(out.join("embedded.rs"), format!("&[{table}]"))?;
     Ok(())
 }
 
