@@ -1,6 +1,8 @@
 //! Conditions that are True for a reason, or False with a message.
 
-pub use crate::fleet::status::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use crate::text;
 
 /// Why a condition is False.
@@ -53,4 +55,14 @@ pub fn set(conditions: &mut Vec<Condition>, kind: &str, verdict: Verdict) {
         Some(held) => *held = condition(kind, verdict, Some(held)),
         None => conditions.push(condition(kind, verdict, None)),
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    pub r#type: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub last_transition_time: String,
 }

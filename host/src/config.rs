@@ -2,7 +2,7 @@
 
 mod flags;
 pub mod paths;
-mod tuning;
+pub mod tuning;
 pub mod units;
 
 use std::collections::BTreeMap;
@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 pub use self::flags::{Flags, Location};
 use self::paths::locate;
-pub use self::tuning::{ListMode, Tuning};
+use self::tuning::Tuning;
 use crate::membership::{self, MemberConfig};
 use crate::mirror::Selection;
 use crate::plugins::{self, Spec};

@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use rustls::crypto::CryptoProvider;
+use sha2::{Digest, Sha256};
 
 #[expect(
     deprecated,
@@ -18,4 +19,9 @@ pub fn provider() -> Arc<CryptoProvider> {
 /// For the crates that make their own TLS configuration.
 pub fn install() {
     CryptoProvider::clone(&PROVIDER).install_default().ok();
+}
+
+/// As OCI spells it.
+pub fn digest(wasm: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(wasm)))
 }

@@ -11,6 +11,7 @@
 
 mod approvals;
 mod group;
+mod request;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -24,9 +25,10 @@ use tokio::sync::Notify;
 
 pub use self::approvals::Approvals;
 pub use self::group::{Group, pending_deletions};
-pub use self::state::{Limits, Request, SETTLE, Scope, State, Verdict};
+pub use self::request::{Request, Scope};
+pub use self::state::{Limits, SETTLE, State, Verdict};
 use crate::data_dir;
-use crate::hub::Id;
+use crate::id::Id;
 use crate::state_store::StateStore;
 
 const TICK: Duration = Duration::from_millis(200);

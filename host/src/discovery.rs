@@ -13,6 +13,7 @@ mod crds;
 mod documents;
 mod follow;
 
+pub use self::catalog::Catalogs;
 use std::sync::Arc;
 use std::time::Duration;
 

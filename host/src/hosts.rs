@@ -35,7 +35,7 @@ use self::join::Tenant;
 pub use self::lead::Lead;
 use self::steward::Steward;
 use crate::admin::Commands;
-use crate::config::Tuning;
+use crate::config::tuning::Tuning;
 use crate::data_dir::DataDir;
 use crate::deletion_guard::Approvals;
 use crate::fleet::Fleet;

@@ -48,7 +48,7 @@ impl Identity {
 
     /// Tells it from another identity, and gives nothing away.
     pub fn digest(&self) -> String {
-        crate::sandbox::digest(self.ca_certificate.as_bytes())
+        crate::crypto::digest(self.ca_certificate.as_bytes())
     }
 
     /// A key that no client knows, for signing what we hand out and expect back.

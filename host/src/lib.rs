@@ -24,6 +24,7 @@ pub mod heap;
 pub mod host;
 pub mod hosts;
 pub mod hub;
+pub mod id;
 pub mod identity;
 pub mod import;
 pub mod json_text;

@@ -30,7 +30,7 @@ use self::request::Reader;
 pub(crate) use self::request::{JSON, fetch};
 pub use self::watch::{Event, Watch};
 use crate::backoff::jittered;
-use crate::config::ListMode;
+use crate::config::tuning::ListMode;
 use crate::resource::{ResourceType, api_path, path_segment};
 
 const PAGE_SIZE: &str = "500";

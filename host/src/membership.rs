@@ -8,6 +8,8 @@
 
 mod credentials;
 mod declared;
+mod kubeconfigs;
+mod order;
 mod plugin_targets;
 mod reporter;
 mod roster;
@@ -18,12 +20,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use tokio::sync::{Notify, mpsc};
 
 pub use self::credentials::spec_of;
 use self::declared::Declared;
 pub use self::declared::Planner;
+pub use self::kubeconfigs::from_kubeconfigs;
+pub use self::order::{Order, Plan};
 pub use self::plugin_targets::PluginTargets;
 pub use self::reporter::report_to_hub;
 pub use self::settings::{MemberConfig, Profile, Settings};
@@ -32,8 +36,7 @@ use crate::data_dir::DataDir;
 use crate::deletion_guard::{Approvals, DeletionGuard, Limits};
 use crate::fleet::{Fleet, State};
 use crate::hub::Hub;
-use crate::member::{self, Contexts, Definition};
-use crate::mirror::{Mirror, Order, Plan};
+use crate::mirror::Mirror;
 use crate::own::OwnObjects;
 use crate::state_store::StateStore;
 use crate::text;
@@ -65,52 +68,6 @@ pub struct Membership {
     purging: BTreeSet<String>,
     wake: Arc<Notify>,
     commands: mpsc::Receiver<Request>,
-}
-
-/// An order for each context of the kubeconfigs. It blocks.
-pub fn from_kubeconfigs(settings: &Settings) -> Result<BTreeMap<String, Order>> {
-    let Contexts { definitions, is_complete } =
-        if settings.has_hub && settings.kubeconfigs.is_empty() {
-            Contexts { definitions: Vec::new(), is_complete: true }
-        } else {
-            member::load(&settings.kubeconfigs)?
-        };
-    let mut orders = BTreeMap::new();
-    for Definition { name, server, connection } in definitions {
-        let own = settings.configured.get(&name).cloned().unwrap_or_default();
-        let selection = own
-            .selection(&settings.sync)
-            .with_context(|| format!("cannot use `members.{name}` of the config file"))?;
-        let order = match connection {
-            Ok(connection) => Order::Sync(Plan {
-                server,
-                connection: connection.into(),
-                labels: own.labels,
-                selection,
-            }),
-            Err(cause) => {
-                tracing::error!("member {name} cannot be used: {cause}");
-                Order::Keep(State::Invalid(cause))
-            }
-        };
-        orders.insert(name, order);
-    }
-    for unknown in settings.configured.keys().filter(|name| !orders.contains_key(*name)) {
-        let meant = text::nearest(unknown, orders.keys());
-        let hint = meant.map_or(".".into(), |name| format!("; did you mean `{name}`?"));
-        let problem = format!(
-            "the config file has `members.{}`, but no kubeconfig has such a member{hint}",
-            text::printable(unknown)
-        );
-        let may_be_unread =
-            !is_complete && meant.is_none_or(|it| settings.configured.contains_key(it));
-        ensure!(
-            !settings.propagate || may_be_unread,
-            "{problem} Without its labels or `readOnly`, a member could lose objects, so correct or remove it"
-        );
-        tracing::warn!("{problem}");
-    }
-    Ok(orders)
 }
 
 impl Membership {

@@ -19,7 +19,8 @@ use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, RegistryOperation};
 use serde_json::json;
 
-use crate::sandbox::{Compiled, LARGEST_COMPONENT, LoadError, digest};
+use crate::crypto::digest;
+use crate::sandbox::{Compiled, LARGEST_COMPONENT, LoadError};
 use crate::text;
 
 const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";

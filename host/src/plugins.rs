@@ -53,7 +53,7 @@ pub use self::targets::{KnownMembers, Targets};
 use crate::data_dir::DataDir;
 use crate::deletion_guard::{DeletionGuard, Limits, Scope, Verdict as Approval};
 use crate::files::Changes;
-use crate::hub::Id;
+use crate::id::Id;
 use crate::own::OwnObjects;
 use crate::sandbox::{DatabaseUrl, Postgres, Sandbox, World};
 use crate::state_store::StateStore;

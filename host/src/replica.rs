@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::backoff::Backoff;
-use crate::hub::Name;
+use crate::id::Name;
 use crate::listwatch::{Change, Source, SourceError};
 
 const MOST_OBJECTS: usize = 1_000_000;

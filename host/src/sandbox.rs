@@ -10,188 +10,35 @@ mod bindings;
 mod blocking;
 mod cache;
 mod component;
+mod context;
+mod engine;
+mod error;
 mod filter;
 mod gate;
+mod host_pattern;
 mod http;
 mod instance;
 mod log;
 mod pool;
 mod postgres;
+mod setup;
 mod sql;
+mod sql_imports;
 mod sqlite;
+mod state;
 mod store;
 mod ticker;
-
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::time::Duration;
-
-use anyhow::Result;
-use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-use wasmtime::component::Linker;
-use wasmtime::{Config, Engine};
+mod world;
 
 pub use self::bindings::wit;
 pub use self::blocking::finish_blocking_calls;
-pub use self::component::{Compiled, LARGEST_COMPONENT, LoadError, World, digest};
+pub use self::component::Compiled;
+pub use self::engine::Sandbox;
+pub use self::error::{CallError, LARGEST_COMPONENT, LoadError};
 pub use self::filter::{Filter, Words};
 pub use self::gate::Gate;
-pub use self::http::HostPattern;
-pub use self::pool::CallError;
+pub use self::host_pattern::HostPattern;
 pub use self::postgres::{DatabaseUrl, LABEL as POSTGRES_LABEL, Postgres, Scratch};
+pub use self::setup::{Directory, Grants, Limits, Setup, Stats};
 pub use self::store::Backend;
-use crate::config::units::Size;
-
-/// The engine and the host's side of every import. Clones share it.
-#[derive(Clone)]
-pub struct Sandbox(Arc<Shared>);
-
-struct Shared {
-    engine: Engine,
-    linker: Linker<instance::State>,
-    ticker: ticker::Ticker,
-    cache: Option<PathBuf>,
-    databases: Arc<sql::Databases>,
-}
-
-impl Sandbox {
-    /// Compiled components are kept in `cache`, if given, and granted SQLite databases in `databases`.
-    pub fn new(cache: Option<PathBuf>, databases: PathBuf, postgres: Postgres) -> Result<Self> {
-        let mut config = Config::new();
-        config.epoch_interruption(true);
-        // A copy-on-write image costs a descriptor for each plugin, to speed up what we rarely do.
-        config.memory_init_cow(false);
-        let engine = Engine::new(&config)?;
-        Ok(Self(Arc::new(Shared {
-            linker: instance::linker(&engine)?,
-            ticker: ticker::Ticker::start(&engine)?,
-            engine,
-            cache,
-            databases: Arc::new(sql::Databases {
-                sqlite: sqlite::Databases::new(databases),
-                postgres,
-            }),
-        })))
-    }
-}
-
-/// Everything that the operator decides about one plugin.
-#[derive(Clone)]
-pub struct Setup {
-    pub name: String,
-    /// A JSON object. It may hold secrets.
-    pub settings: String,
-    /// Values that are kept out of whatever the plugin says.
-    pub secrets: Vec<String>,
-    pub limits: Limits,
-    pub grants: Grants,
-    pub stats: Arc<Stats>,
-}
-
-impl Setup {
-    /// No settings, no grants and the default limits.
-    pub fn bare(name: &str, world: World) -> Self {
-        Self {
-            name: name.into(),
-            settings: "{}".into(),
-            secrets: Vec::new(),
-            limits: Limits::of(world),
-            grants: Grants::default(),
-            stats: Arc::default(),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
-    /// Of each instance, over all its memories.
-    pub memory: Size,
-    /// Of each call, waiting in the host included.
-    pub time: Duration,
-    /// Of what a call hands back, and of each SQL result.
-    pub result: Size,
-    pub log_lines_per_second: u32,
-}
-
-impl Limits {
-    /// The defaults. They leave room for a JavaScript or Python runtime.
-    pub fn of(world: World) -> Self {
-        let (memory, seconds, result) =
-            if world == World::Storage { (256, 30, 64) } else { (128, 2, 16) };
-        Self {
-            memory: Size::mebibytes(memory),
-            time: Duration::from_secs(seconds),
-            result: Size::mebibytes(result),
-            log_lines_per_second: 20,
-        }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Grants {
-    /// Labels of databases.
-    pub sql: Vec<String>,
-    pub http: Vec<HostPattern>,
-    pub directory: Option<Directory>,
-}
-
-/// A folder of the host's, which the plugin sees as [`Directory::GUEST_PATH`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Directory {
-    pub path: PathBuf,
-    #[serde(default)]
-    pub writable: bool,
-}
-
-impl Directory {
-    pub const GUEST_PATH: &str = "/data";
-}
-
-/// What a plugin has done. It outlives the plugin's instances and versions.
-#[derive(Debug, Default)]
-pub struct Stats {
-    calls: AtomicU64,
-    failures: AtomicU64,
-    traps: AtomicU64,
-    nanoseconds: AtomicU64,
-    peak_memory: AtomicUsize,
-    last_error: Mutex<Option<String>>,
-}
-
-impl Stats {
-    pub fn calls(&self) -> u64 {
-        self.calls.load(Ordering::Relaxed)
-    }
-
-    pub fn failures(&self) -> u64 {
-        self.failures.load(Ordering::Relaxed)
-    }
-
-    /// The failures that cost an instance.
-    pub fn traps(&self) -> u64 {
-        self.traps.load(Ordering::Relaxed)
-    }
-
-    pub fn time_in_calls(&self) -> Duration {
-        Duration::from_nanos(self.nanoseconds.load(Ordering::Relaxed))
-    }
-
-    /// The most memory that one instance has had, in bytes.
-    pub fn peak_memory(&self) -> usize {
-        self.peak_memory.load(Ordering::Relaxed)
-    }
-
-    pub fn last_error(&self) -> Option<String> {
-        self.last_error.lock().clone()
-    }
-
-    fn failed(&self, error: CallError) -> CallError {
-        self.failures.fetch_add(1, Ordering::Relaxed);
-        *self.last_error.lock() = Some(error.to_string());
-        error
-    }
-}
+pub use self::world::World;

@@ -11,7 +11,9 @@
 
 mod compaction;
 mod marks;
+mod query;
 mod request;
+mod scan;
 mod search;
 mod sharing;
 mod sort;
@@ -28,7 +30,8 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, watch};
 
 use self::marks::Marks;
-pub use self::search::{Query, Results};
+pub use self::query::Query;
+pub use self::search::Results;
 pub use self::sharing::{Note, Pulse};
 use crate::object::{self, Stored, body};
 use crate::resource::ResourceType;
@@ -315,8 +318,8 @@ impl Storage {
             .get(resource.into(), request::to_key(key))
             .await
             .map_err(|error| explain(&backend, error))?;
-        let row = row.map(search::Packed::from).filter(|row| row.key == *key);
-        row.map(search::Packed::unpack).transpose()
+        let row = row.map(scan::Packed::from).filter(|row| row.key == *key);
+        row.map(scan::Packed::unpack).transpose()
     }
 
     /// One step through the changes of one type, and whether more remain.

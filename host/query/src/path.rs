@@ -4,7 +4,6 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::error::quoted;
-use crate::selector::is_delimiter;
 use crate::{OptionError, Path, Segment, limits};
 
 impl Path {
@@ -132,4 +131,8 @@ fn is_word(text: &str, allowed_inside: impl Fn(u8) -> bool) -> bool {
     let bytes = text.as_bytes();
     [bytes.first(), bytes.last()].iter().all(|end| end.is_some_and(u8::is_ascii_alphanumeric))
         && bytes.iter().all(|&byte| byte.is_ascii_alphanumeric() || allowed_inside(byte))
+}
+
+pub(crate) fn is_delimiter(character: char) -> bool {
+    character.is_ascii_whitespace() || "=!(),<>".contains(character)
 }

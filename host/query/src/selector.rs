@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
 use crate::error::quoted;
-use crate::path::{is_label_key, is_label_value, parse_path};
+use crate::path::{is_delimiter, is_label_key, is_label_value, parse_path};
 use crate::{Condition, OptionError, Test, limits};
 
 /// Reads a Kubernetes label selector. Search labels have no special meaning here; see [`crate::Options`].
@@ -54,10 +54,6 @@ impl Requirement<'_> {
         };
         Err(OptionError::new("labelSelector", problem))
     }
-}
-
-pub(crate) fn is_delimiter(character: char) -> bool {
-    character.is_ascii_whitespace() || "=!(),<>".contains(character)
 }
 
 pub(crate) fn requirements<'a>(

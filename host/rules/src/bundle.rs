@@ -3,27 +3,18 @@
 mod order;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
 
-pub use order::{Role, Step, is_hook, runs_on_upgrade};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::json::text;
+pub use self::order::{Role, Step, is_hook, runs_on_upgrade};
+use crate::annotations::{OWNER, VARIANTS};
 use crate::kinds::Source;
-use crate::policy::{Policy, PropagationSpec};
-use crate::shape::{self, Faults, api_types, free_form};
-use crate::typos;
+use crate::policy_spec::PropagationSpec;
+use crate::shape::{Faults, api_types, free_form};
 
 pub const API_VERSION: &str = "moorline.io/v1alpha1";
 pub const KIND: &str = "Bundle";
-
-/// The annotation by which a folder names the Bundle that an object is from.
-pub const OWNER: &str = "moorline.io/bundle";
-/// The annotation in which a folder gives a Bundle's [`Contents`].
-pub const CONTENTS: &str = "moorline.io/contents";
-/// The key under which a folder gives an object's other forms, by member. Null is for a member that does not get it.
-pub const VARIANTS: &str = "moorline.io/variants";
 
 /// No policy's name has a slash.
 const POLICY_PREFIX: &str = "Bundle/";
@@ -50,7 +41,7 @@ api_types! {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Bundle {
     pub name: String,
-    /// Its `policy` is in the [`Policy`] around it.
+    /// Its `policy` is in the `Policy` around it.
     pub spec: BundleSpec,
     pub contents: Contents,
 }
@@ -77,34 +68,6 @@ pub struct Chart {
 }
 
 impl Bundle {
-    /// Reads as much as can be read, and reports the rest in the policy's `fault`.
-    pub fn parse(object: &Value, source: Source) -> Policy {
-        static SCHEMA: LazyLock<Value> = LazyLock::new(shape::schema::<BundleSpec>);
-        let mut faults = Faults::default();
-        let mut spec: BundleSpec = shape::read(object, &SCHEMA, &mut faults);
-        // What was left out as unreadable would be reported again as missing.
-        if !faults.concern("spec") {
-            spec.check(source, &mut faults);
-        }
-        crate::empty_lists::check(object, &mut faults);
-        let is_emptied = object["spec"].get("namespace").is_some() && spec.namespace.is_empty();
-        faults.require(!is_emptied, "spec.namespace", "is empty; fill it, or leave it out");
-        let mut policy = std::mem::take(&mut spec.policy);
-        policy.propagate_deps |= policy.association;
-        let name = text(object, "/metadata/name");
-        let contents = object["metadata"]["annotations"][CONTENTS].as_str().unwrap_or_default();
-        let contents = serde_json::from_str(contents).unwrap_or_default();
-        Policy {
-            namespace: String::new(),
-            name: policy_name(name),
-            spec: policy,
-            fault: faults.message(),
-            allows_unmatched: typos::allows_unmatched(object),
-            source,
-            bundle: Some(Self { name: name.into(), spec, contents }),
-        }
-    }
-
     pub fn has_path(&self) -> bool {
         !self.spec.path.is_empty()
     }
@@ -123,7 +86,7 @@ impl BundleSpec {
         self.values.is_some() || !self.values_files.is_empty() || !self.release_name.is_empty()
     }
 
-    fn check(&self, source: Source, faults: &mut Faults) {
+    pub(crate) fn check(&self, source: Source, faults: &mut Faults) {
         let has_selectors = !self.policy.resource_selectors.is_empty();
         let problem = match (self.path.is_empty(), source) {
             (false, Source::Cluster) => Some("needs a folder hub; use resourceSelectors"),

@@ -55,7 +55,7 @@ pub struct Capacity {
 impl Capacity {
     pub fn add_node(&mut self, node: &Value) {
         let name = text(node, "/metadata/name");
-        let is_ready = crate::kinds::is_true(&node["status"], "Ready");
+        let is_ready = crate::conditions::is_true(&node["status"], "Ready");
         if !is_ready || at(node, "/spec/unschedulable") == true {
             return;
         }

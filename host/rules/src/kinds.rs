@@ -12,18 +12,19 @@ mod job;
 mod job_run;
 mod manifest;
 mod reflect;
+mod report;
 
-pub use aggregate::Report;
-pub use custom::KindPaths;
-pub use dependencies::Reference;
-pub use groups::{built_in_groups, is_built_in_group};
-pub use health::Health;
-pub use job_run::{JobEnd, divide_parallelism, job_run};
-pub use manifest::{Source, prune, retain};
 use serde_json::Value;
 
+pub use self::custom::KindPaths;
+pub use self::dependencies::Reference;
+pub use self::groups::{built_in_groups, is_built_in_group};
+pub use self::health::Health;
+pub use self::job_run::{JobEnd, divide_parallelism, job_run};
+pub use self::manifest::{Source, prune, retain};
+pub use self::report::Report;
 use crate::capacity::ReplicaRequirements;
-use crate::json::{at, group_and_kind, items, set};
+use crate::json::{at, group_and_kind, set};
 use crate::schedule::Target;
 use crate::webster::{Party, divide};
 
@@ -119,14 +120,6 @@ pub(crate) fn pod_spec_pointer(object: &Value) -> Option<&'static str> {
         ("apps", "DaemonSet") => Some("/spec/template/spec"),
         _ => built_in_replicas(object).map(|_| "/spec/template/spec"),
     }
-}
-
-fn condition<'a>(status: &'a Value, name: &str) -> Option<&'a Value> {
-    items(status, "/conditions").iter().find(|condition| condition["type"] == name)
-}
-
-pub(crate) fn is_true(status: &Value, name: &str) -> bool {
-    condition(status, name).is_some_and(|condition| condition["status"] == "True")
 }
 
 /// Argo Rollouts writes it as a string.

@@ -6,8 +6,10 @@
 //! - There is no I/O and no clock: the same arguments give the same answer.
 //! - No message quotes a value of a template or of an override, as either may be a secret.
 
+pub mod annotations;
 pub mod bundle;
 pub mod capacity;
+mod conditions;
 pub mod empty_lists;
 pub mod fields;
 pub mod json;
@@ -16,6 +18,7 @@ pub mod member;
 pub mod overrides;
 pub mod placement;
 pub mod policy;
+mod policy_spec;
 pub mod schedule;
 pub mod selector;
 pub mod typos;

@@ -5,133 +5,18 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use crate::bundle::Bundle;
+use crate::annotations::CONTENTS;
+use crate::bundle::{Bundle, BundleSpec, policy_name};
 use crate::json::text;
 use crate::kinds::Source;
-use crate::member::Traits;
 pub use crate::placement::Placement;
+pub use crate::policy_spec::{
+    Activation, ConflictResolution, Preemption, PropagationSpec, SuspendedMembers, Suspension,
+};
 pub use crate::selector::ResourceSelector;
 use crate::selector::{self, Rank};
-use crate::shape::{self, Faults, api_types, api_words, each, free_form};
-use crate::typos::{self, Typo};
-
-api_types! {
-    /// Which templates go to which members.
-    pub struct PropagationSpec {
-        /// The templates. One selector that matches is enough.
-        pub resource_selectors: Vec<ResourceSelector>,
-        /// Where they go.
-        pub placement: Placement,
-        /// Of the policies that select an unclaimed template, the highest wins.
-        pub priority: i32,
-        /// Always takes templates from policies of lower priority. Every selector then needs a name.
-        pub preemption: Preemption,
-        /// Also sends the ConfigMaps, Secrets, ServiceAccounts and claims that a template names.
-        pub propagate_deps: bool,
-        /// The older name of propagateDeps.
-        pub association: bool,
-        /// What to do when a member has such an object already: Abort (the default), or Overwrite it.
-        pub conflict_resolution: ConflictResolution,
-        /// Pauses writes to members.
-        pub suspension: Option<Suspension>,
-        /// Leaves the members' objects in place when the template is deleted.
-        pub preserve_resources_on_deletion: bool,
-        /// Override policies that must exist before anything is sent.
-        pub dependent_overrides: Vec<String>,
-        /// Lazy lets a change of this policy reach a template only when that template next changes.
-        pub activation_preference: Option<Activation>,
-        /// The scheduler that places the templates. Moorline's own is default-scheduler.
-        pub scheduler_name: Option<String>,
-        /// Not supported: a policy that sets it is refused.
-        #[schemars(schema_with = "free_form")]
-        pub failover: Option<Value>,
-        /// Not supported: a policy that sets it is refused.
-        #[schemars(schema_with = "free_form")]
-        pub schedule_priority: Option<Value>,
-    }
-
-    /// What is paused.
-    pub struct Suspension {
-        /// Pauses writes to every member.
-        pub dispatching: Option<bool>,
-        /// Pauses writes to some members.
-        pub dispatching_on_clusters: Option<SuspendedMembers>,
-        /// Pauses scheduling. Only a binding may set it.
-        pub scheduling: Option<bool>,
-    }
-
-    /// The members that are not written.
-    pub struct SuspendedMembers {
-        /// Their names.
-        pub cluster_names: Vec<String>,
-    }
-}
-
-api_words! {
-    #[derive(Default)]
-    pub enum ConflictResolution { #[default] Abort, Overwrite }
-
-    #[derive(Default)]
-    pub enum Preemption { Always, #[default] Never }
-
-    pub enum Activation { Lazy }
-}
-
-impl PropagationSpec {
-    pub fn is_lazy(&self) -> bool {
-        self.activation_preference == Some(Activation::Lazy)
-    }
-
-    /// A list for each purpose that it names members for.
-    pub fn member_names(&self) -> Vec<Vec<&String>> {
-        let suspended = self.suspension.iter().flat_map(Suspension::members).collect();
-        self.placement.member_names().into_iter().chain([suspended]).collect()
-    }
-
-    pub(crate) fn check(&self, scope: &str, faults: &mut Faults) {
-        let path = "spec.resourceSelectors";
-        selector::check(&self.resource_selectors, scope, faults);
-        for (path, selector) in each(path, &self.resource_selectors) {
-            faults.require(
-                self.preemption == Preemption::Never || !selector.name.is_empty(),
-                &format!("{path}.name"),
-                "must be given when preemption is Always",
-            );
-        }
-        faults.refuse(self.failover.as_ref(), "spec.failover");
-        faults.refuse(self.schedule_priority.as_ref(), "spec.schedulePriority");
-        if let Some(suspension) = &self.suspension {
-            faults.require(
-                suspension.dispatching != Some(true) || suspension.members().is_empty(),
-                "spec.suspension.dispatching",
-                "excludes dispatchingOnClusters; keep one of them",
-            );
-            faults.require(
-                suspension.scheduling != Some(true),
-                "spec.suspension.scheduling",
-                "belongs on a binding; remove it",
-            );
-        }
-        self.placement.check(faults);
-    }
-}
-
-impl Suspension {
-    /// Whether writes to the member are paused.
-    pub fn covers(&self, member: &str) -> bool {
-        self.dispatching == Some(true) || self.members().iter().any(|name| name == member)
-    }
-
-    /// The typo without which it would cover the member.
-    pub fn typo_for(&self, member: &Traits, fleet: &[&Traits]) -> Option<Typo> {
-        let typo = self.members().iter().find_map(|name| typos::in_name(name, member, fleet));
-        typo.filter(|_| !self.covers(&member.name))
-    }
-
-    fn members(&self) -> &[String] {
-        self.dispatching_on_clusters.as_ref().map_or(&[], |members| &members.cluster_names)
-    }
-}
+use crate::shape::{self, Faults};
+use crate::typos;
 
 /// A PropagationPolicy, a ClusterPropagationPolicy, or a Bundle in its part as one.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -255,4 +140,34 @@ fn is_reserved(namespace: &str) -> bool {
 /// Objects may be sent to such a namespace, but it is never created, changed or deleted.
 pub fn is_system_namespace(namespace: &str) -> bool {
     namespace.starts_with("kube-")
+}
+
+impl Bundle {
+    /// Reads as much as can be read, and reports the rest in the policy's `fault`.
+    pub fn parse(object: &Value, source: Source) -> Policy {
+        static SCHEMA: LazyLock<Value> = LazyLock::new(shape::schema::<BundleSpec>);
+        let mut faults = Faults::default();
+        let mut spec: BundleSpec = shape::read(object, &SCHEMA, &mut faults);
+        // What was left out as unreadable would be reported again as missing.
+        if !faults.concern("spec") {
+            spec.check(source, &mut faults);
+        }
+        crate::empty_lists::check(object, &mut faults);
+        let is_emptied = object["spec"].get("namespace").is_some() && spec.namespace.is_empty();
+        faults.require(!is_emptied, "spec.namespace", "is empty; fill it, or leave it out");
+        let mut policy = std::mem::take(&mut spec.policy);
+        policy.propagate_deps |= policy.association;
+        let name = text(object, "/metadata/name");
+        let contents = object["metadata"]["annotations"][CONTENTS].as_str().unwrap_or_default();
+        let contents = serde_json::from_str(contents).unwrap_or_default();
+        Policy {
+            namespace: String::new(),
+            name: policy_name(name),
+            spec: policy,
+            fault: faults.message(),
+            allows_unmatched: typos::allows_unmatched(object),
+            source,
+            bundle: Some(Self { name: name.into(), spec, contents }),
+        }
+    }
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use moorline_query::Scope;
 use serde::Deserialize;
 
-use super::authentication::Caller;
+use super::caller::Caller;
 use super::error::ApiError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

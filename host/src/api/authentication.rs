@@ -7,52 +7,17 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
-use rustls::pki_types::CertificateDer;
 use sha2::{Digest, Sha256};
 use x509_parser::time::ASN1Time;
 
-use super::delegation::{Delegation, HubUser};
+use super::caller::{Caller, Peer};
+use super::delegation::Delegation;
 use super::error::ApiError;
-use super::listener::Peer;
 use super::settings::User;
 use crate::config::paths::locate;
 use crate::yaml;
 
 const SHORTEST_TOKEN: usize = 16;
-
-#[derive(Debug, PartialEq, Eq)]
-pub struct Caller {
-    pub name: String,
-    pub groups: Vec<String>,
-    /// Holds the generated token. No name or group confers this.
-    pub is_administrator: bool,
-    pub on_hub: Option<HubUser>,
-}
-
-impl Caller {
-    pub fn user(name: &str, mut groups: Vec<String>) -> Self {
-        groups.push("system:authenticated".into());
-        Self { name: name.into(), groups, is_administrator: false, on_hub: None }
-    }
-}
-
-/// The subject of a connection's certificate, read as Kubernetes reads it.
-#[derive(Clone)]
-pub struct Certified {
-    pub caller: Arc<Caller>,
-    expires: ASN1Time,
-}
-
-impl Certified {
-    pub fn read(certificate: &CertificateDer<'_>) -> Option<Self> {
-        let (_, certificate) = x509_parser::parse_x509_certificate(certificate).ok()?;
-        let subject = certificate.subject();
-        let name = subject.iter_common_name().next()?.as_str().ok()?;
-        let groups = subject.iter_organization().filter_map(|group| group.as_str().ok());
-        let caller = Arc::new(Caller::user(name, groups.map(String::from).collect()));
-        Some(Self { caller, expires: certificate.validity().not_after })
-    }
-}
 
 pub struct Authenticator {
     /// By digest, so that the time a look-up takes says nothing about any token.

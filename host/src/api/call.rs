@@ -6,13 +6,12 @@ use http::request::Parts;
 use moorline_query::{OptionError, Options};
 use tokio::time::{Instant, timeout_at};
 
-use super::State;
 use super::access::Grants;
-use super::authentication::Caller;
+use super::caller::{Caller, Peer};
 use super::error::ApiError;
-use super::listener::Peer;
 use super::media::Media;
 use super::quota::Permit;
+use super::state::State;
 
 /// It counts against its caller's quota for as long as it lives.
 pub struct Call {

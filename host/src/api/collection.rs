@@ -1,21 +1,19 @@
 //! Collections: one search over several types.
 
-mod definition;
-
 use std::sync::Arc;
 
 use moorline_query::{Filter, Key, Matcher, OptionError, Options, Scope};
 use moorline_sdk::json::Json;
 use serde_json::{Value, json};
 
-use self::definition::{ANY, Pattern};
-pub use self::definition::{Collection, Definition};
 use super::access::Verb;
 use super::call::Call;
 use super::catalog::{self, Served};
+use super::collection_definition::{ANY, Pattern};
+pub use super::collection_definition::{Collection, Definition};
 use super::error::ApiError;
 use super::events::Injector;
-use super::list::{Envelope, List};
+use super::list::{Envelope, KIND, List, head};
 use super::media::{Media, Shape};
 use super::plan::{Part, not_ready};
 use super::render::{Layout, Renderer, column};
@@ -24,17 +22,7 @@ use super::route::{SEARCH_GROUP, SEARCH_VERSION};
 use super::rows::{Search, Source};
 use super::token;
 use crate::fleet::{Missing, Phase, State};
-use crate::resource::{ResourceInfo, ResourceType, api_version, group_and_version};
-
-const KIND: &str = "CollectionResource";
-
-pub fn head(name: &str) -> Value {
-    json!({"kind": KIND, "apiVersion": api_version(SEARCH_GROUP, SEARCH_VERSION), "metadata": {"name": name}})
-}
-
-pub fn resource_type(info: &ResourceInfo) -> Value {
-    json!({"group": info.id.group, "version": info.id.version, "kind": info.kind, "resource": info.id.plural})
-}
+use crate::resource::{ResourceType, api_version, group_and_version};
 
 fn prepare(
     call: &Call,

@@ -17,27 +17,17 @@ use http::HeaderMap;
 use http::request::Parts;
 use rustls::pki_types::CertificateDer;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 use self::front_proxy::FrontProxy;
 use self::reviews::Reviews;
-use super::authentication::Caller;
+use super::caller::{Caller, HubUser};
 use super::error::ApiError;
 use crate::hub::Hub;
 
 pub struct Delegation {
     front_proxy: FrontProxy,
     reviews: Reviews,
-}
-
-/// A user as the hub describes it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
-pub struct HubUser {
-    username: String,
-    uid: String,
-    groups: Vec<String>,
-    extra: Map<String, Value>,
 }
 
 impl Delegation {

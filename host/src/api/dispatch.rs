@@ -8,14 +8,14 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::access::Grants;
-use super::authentication::Caller;
 use super::call::{Call, Parameters, in_time};
+use super::caller::{Caller, Peer};
 use super::error::ApiError;
-use super::listener::Peer;
 use super::reply::{self, Response};
 use super::review::Review;
 use super::route::{self, Endpoint, Route, View};
-use super::{State, admin, collection, discovery, forward, objects, openapi};
+use super::state::State;
+use super::{admin, collection, discovery, forward, objects, openapi};
 use crate::text::{nearest, printable};
 
 pub async fn answer(state: Arc<State>, peer: Arc<Peer>, request: Request<Incoming>) -> Response {

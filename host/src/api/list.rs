@@ -6,14 +6,15 @@ use moorline_query::{Options, Paging};
 use serde_json::{Map, Value, json};
 
 use super::call::Call;
-use super::collection;
 use super::error::ApiError;
 use super::events::Injector;
 use super::media::Media;
 use super::render::Renderer;
 use super::reply::{self, Response, Sink};
+use super::route::{SEARCH_GROUP, SEARCH_VERSION};
 use super::rows::{Row, Rows, Search};
 use super::token::Cursor;
+use crate::resource::{ResourceInfo, api_version};
 
 pub enum Envelope {
     /// A Kubernetes list or table.
@@ -47,7 +48,7 @@ impl List {
         let mut writer = match &self.envelope {
             Envelope::List => self.renderer.list(&mut sink.buffer),
             Envelope::Collection(name) => {
-                self.renderer.list_with_head(&mut sink.buffer, &collection::head(name))
+                self.renderer.list_with_head(&mut sink.buffer, &head(name))
             }
         };
         let limit = self.options.limit.unwrap_or(u64::MAX);
@@ -73,9 +74,7 @@ impl List {
 
         let mut paging = self.paging(&mut rows, returned, last).await?;
         if let Envelope::Collection(_) = self.envelope {
-            let types = parts_met
-                .iter()
-                .map(|&part| collection::resource_type(&self.search.parts[part].info));
+            let types = parts_met.iter().map(|&part| resource_type(&self.search.parts[part].info));
             let types: Vec<_> = types.collect();
             paging.insert("resourceTypes".into(), (!types.is_empty()).then_some(types).into());
             writer.end_omitting_empty(&mut sink.buffer, &paging.into());
@@ -115,4 +114,14 @@ impl List {
         }
         Ok(paging)
     }
+}
+
+pub const KIND: &str = "CollectionResource";
+
+pub fn head(name: &str) -> Value {
+    json!({"kind": KIND, "apiVersion": api_version(SEARCH_GROUP, SEARCH_VERSION), "metadata": {"name": name}})
+}
+
+pub fn resource_type(info: &ResourceInfo) -> Value {
+    json!({"group": info.id.group, "version": info.id.version, "kind": info.kind, "resource": info.id.plural})
 }

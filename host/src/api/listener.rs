@@ -9,16 +9,16 @@ use anyhow::Result;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
-use rustls::pki_types::CertificateDer;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::authentication::Certified;
+use super::caller::{Certified, Peer};
+use super::dispatch;
+use super::state::State;
 use super::tls::Tls;
-use super::{State, dispatch};
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
 /// How long a connection may go without an authenticated request, and an HTTP/1.1 one may idle.
@@ -27,18 +27,6 @@ const PING: Duration = Duration::from_secs(30);
 const DRAIN: Duration = Duration::from_secs(5);
 const STREAMS: u32 = 1000;
 const HEADER_BYTES: u32 = 256 << 10;
-
-/// The other end of a connection.
-pub struct Peer {
-    pub address: SocketAddr,
-    /// What it presented, whoever signed that.
-    pub chain: Vec<CertificateDer<'static>>,
-    pub certified: Option<Certified>,
-    /// Cancelled by the first request that is authenticated.
-    pub on_trial: CancellationToken,
-    /// Cancel it to drop the connection.
-    pub hang_up: CancellationToken,
-}
 
 /// Serves until the state's shutdown, then gives the requests under way a moment to end.
 pub async fn serve(listener: TcpListener, tls: Arc<Tls>, state: Arc<State>) {

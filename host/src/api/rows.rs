@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 use moorline_query::{Matcher, Options, Paging, Rank, Sort, SortKey};
 
-use super::State;
 use super::call::Call;
 use super::error::ApiError;
 use super::plan::Part;
+use super::state::State;
 use super::token::Cursor;
 use crate::storage::{Found, Query, Results, Storage};
 

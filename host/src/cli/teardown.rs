@@ -13,7 +13,8 @@ use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::time::timeout;
 
 use super::output;
-use crate::config::{self, Tuning, units};
+use crate::config::tuning::Tuning;
+use crate::config::{self, units};
 use crate::discovery::Discovery;
 use crate::member::Definition;
 use crate::teardown::{Cluster, Namespace, Order, Preview, Role, Stage};

@@ -7,7 +7,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{Request, Scope};
-use crate::hub::Id;
+use crate::id::Id;
 use crate::own::column;
 use crate::resource::{ResourceInfo, ResourceType};
 use crate::text::{printable, some_of};

@@ -9,7 +9,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::group::{Group, Item};
-use crate::hub::Id;
+use super::request::{Request, Scope};
+use crate::id::Id;
 
 /// A request must have stood this long, with no other beginning meanwhile.
 pub const SETTLE: Duration = Duration::from_millis(1500);
@@ -18,45 +19,11 @@ const MAX_SETTLE: Duration = Duration::from_secs(15);
 /// Removals that come one by one count together for this long. What an approval lets follow must do so within it.
 const WINDOW: Duration = Duration::from_secs(600);
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Scope {
-    /// Trusting a hub that is another one than before, or has gone back.
-    Hub,
-    /// Dropping a folder hub's objects whose files are gone.
-    Folder,
-    /// Purging members.
-    Members,
-    /// Ending plugins whose files are gone.
-    Plugins,
-    /// Taking objects out of this member.
-    Withdrawal(String),
-    /// Taking replicas or an object off this member before the others are ready.
-    Move(String),
-    /// Replacing what this member has with a version that may be older.
-    Rollback(String),
-}
-
 /// More removals than `count` wait, if they are also more than `percent` of their scope.
 #[derive(Clone, Copy, Default)]
 pub struct Limits {
     pub count: usize,
     pub percent: usize,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Request {
-    /// An approval holds only for the thing with this UID.
-    pub uid: String,
-    /// Tells this removal from an earlier one of the same thing, so that their groups have different ids.
-    pub version: u64,
-    /// Why it may not be meant, however few go with it.
-    #[serde(skip)]
-    pub doubt: Option<String>,
-    /// These may follow it unasked.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub needs: Vec<Id>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! The one mapping between kinds and resources, and how a new reading follows from the last.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use super::crds::Crds;
 use crate::resource::{ResourceInfo, group_of};
@@ -77,3 +78,6 @@ impl Catalog {
         self.resources.append(&mut fresh);
     }
 }
+
+/// What each member serves; none for one that cannot be reached.
+pub type Catalogs = BTreeMap<String, Option<Arc<Catalog>>>;

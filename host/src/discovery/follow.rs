@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 use super::Discovery;
 use super::crds::Crds;
 use crate::backoff::Backoff;
-use crate::config::ListMode;
+use crate::config::tuning::ListMode;
 use crate::listwatch::{Event, Source, SourceError};
 use crate::resource::ResourceType;
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Fleet, Member, Phase, State, Stream};
+use crate::condition::Condition;
 use crate::own::{OwnObjects, column};
 use crate::resource::{ResourceInfo, pediaclusters, timestamp};
 
@@ -25,16 +26,6 @@ pub struct Status {
     pub host: String,
     pub conditions: Vec<Condition>,
     pub sync_resources: Vec<GroupStatus>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Condition {
-    pub r#type: String,
-    pub status: String,
-    pub reason: String,
-    pub message: String,
-    pub last_transition_time: String,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::admin::Commands;
 use crate::backoff::Backoff;
-use crate::config::Tuning;
+use crate::config::tuning::Tuning;
 use crate::hosts::{Exchange, Peers};
 use crate::membership::Membership;
 use crate::mirror::{self, Mirror};

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::backoff::Backoff;
-use crate::config::Tuning;
+use crate::config::tuning::Tuning;
 use crate::data_dir::{self, DataDir};
 use crate::discovery::Discovery;
 use crate::exchange::{Call, Refusal, Server};

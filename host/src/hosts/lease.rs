@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::bulletin::Bulletin;
+use crate::crypto::digest;
 use crate::resource::ResourceType;
-use crate::sandbox::digest;
 
 pub const LEAD: &str = "moorline-lead";
 const HOST_PREFIX: &str = "moorline-host-";

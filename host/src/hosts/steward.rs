@@ -20,10 +20,10 @@ use super::placement::{Move, Placement, Situation, rule_of};
 use super::spread::Hosts;
 use super::status::Board;
 use super::{Peers, Services, Settings};
+use crate::crypto::digest;
 use crate::hub::{Following, Hub, Selector, View};
 use crate::identity::Identity;
 use crate::mirror::Seats;
-use crate::sandbox::digest;
 
 const RENEWALS_PER_LEASE: u32 = 5;
 

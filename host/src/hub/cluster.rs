@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::Report;
 use crate::backoff::Backoff;
-use crate::config::Tuning;
+use crate::config::tuning::Tuning;
 use crate::discovery::{Catalog, Discovery};
 use crate::member::{Access, Connection, Kubeconfig, Material, Monitor};
 

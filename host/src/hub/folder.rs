@@ -6,6 +6,7 @@
 mod builds;
 mod charts;
 mod declarations;
+mod entry;
 mod events;
 mod filled;
 #[cfg(test)]
@@ -37,8 +38,6 @@ use tokio::time::{Instant, sleep_until};
 use self::events::Events;
 use self::intake::{COPY_PAUSE, Intake};
 use self::ledger::Ledger;
-pub use self::ledger::new_uid;
-pub use self::manifest::Id;
 use self::manifest::Namespaces;
 use self::publish::Publisher;
 use self::record::Record;
@@ -46,10 +45,13 @@ use self::sources::Sources;
 use self::views::Views;
 use super::records::Keeping;
 use super::render::Runner;
-use super::view::{Selector, Writer};
-use super::{Catalogs, Progress, Report, WriteError};
+use super::view::Selector;
+use super::view_writer::Writer;
+use super::{Progress, Report, WriteError};
 use crate::deletion_guard::{self, Approvals, DeletionGuard, Scope};
+use crate::discovery::Catalogs;
 use crate::files::{Changes, Writers};
+use crate::id::Id;
 use crate::resource::ResourceInfo;
 use crate::vault::Vault;
 

@@ -7,10 +7,12 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::cluster::Cluster;
-use super::view::{FILLED_IN, Name, Selector, Writer, name_of, uid_of};
+use super::view::{FILLED_IN, Selector, name_of, uid_of};
+use super::view_writer::Writer;
 use crate::backoff::Backoff;
-use crate::config::ListMode;
+use crate::config::tuning::ListMode;
 use crate::discovery::Catalog;
+use crate::id::Name;
 use crate::listwatch::{Change, Part, Source, SourceError};
 use crate::resource::{ResourceInfo, ResourceType};
 

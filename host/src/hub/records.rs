@@ -19,8 +19,9 @@ use tokio::sync::watch;
 
 use self::local::Local;
 use self::remote::Remote;
+use super::WriteError;
 use super::cluster::Cluster;
-use super::{Name, WriteError};
+use crate::id::Name;
 use crate::replica::{OnChange, Replica, Standing};
 use crate::resource::ResourceInfo;
 

@@ -4,18 +4,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use serde_json::Value;
-use tokio::sync::{Notify, watch};
 
-use super::overlay::Overlay;
+use crate::id::Name;
 use crate::resource::{ResourceType, group_and_version, usual_plural};
 
 pub const UNREAD: &str = "the hub has not been read yet";
 /// In an object's metadata, this stands for all that is needed of `managedFields`.
 pub(super) const FILLED_IN: &str = "filledIn";
 const MOST_WITNESSED: usize = 4096;
-
-/// A namespace, empty for a cluster-scoped object, and a name.
-pub type Name = (String, String);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Selector {
@@ -143,36 +139,4 @@ pub fn filled_in(object: &Value) -> impl DoubleEndedIterator<Item = &str> {
 
 pub fn is_deleting(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
-}
-
-pub(super) struct Writer {
-    view: watch::Sender<View>,
-    wake: Arc<Notify>,
-    overlay: Overlay,
-}
-
-impl Writer {
-    pub fn new(view: watch::Sender<View>, wake: Arc<Notify>, overlay: Overlay) -> Self {
-        Self { view, wake, overlay }
-    }
-
-    /// `change` says whether it changed anything.
-    pub fn update(&self, change: impl FnOnce(&mut View) -> bool) {
-        let change = |view: &mut View| {
-            let is_changed = change(view);
-            self.overlay.lay_over(view);
-            is_changed
-        };
-        if self.view.send_if_modified(change) {
-            self.wake.notify_one();
-        }
-    }
-
-    pub fn is_read_by_anyone(&self) -> bool {
-        !self.view.is_closed()
-    }
-
-    pub fn doubt(&self, doubt: Option<String>) {
-        self.update(|view| std::mem::replace(&mut view.doubt, doubt) != view.doubt);
-    }
 }

@@ -6,8 +6,6 @@ use gtmpl_ng::{Func, FuncError, Value};
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
-use super::template::LARGEST_OUTPUT;
-
 /// How each of our errors begins.
 pub const FAULT: &str = "a function's ";
 
@@ -153,3 +151,5 @@ fn string(value: &Value) -> Result<&str, FuncError> {
 fn fault(what: &str) -> FuncError {
     FuncError::Generic(format!("{FAULT}{what}"))
 }
+
+pub const LARGEST_OUTPUT: usize = 256 << 10;

@@ -7,7 +7,8 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::template::Template;
-use crate::hub::{Following, Hub, Name, Selector, View};
+use crate::hub::{Following, Hub, Selector, View};
+use crate::id::Name;
 
 pub type Objects = BTreeMap<Name, Arc<Value>>;
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::fleet::status::Condition;
+use crate::condition::Condition;
 use crate::hub::name_of;
 use crate::own::column;
 use crate::resource::{ResourceInfo, ResourceType};

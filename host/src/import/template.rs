@@ -5,10 +5,9 @@ use std::time::Duration;
 use gtmpl_ng::{Context, ExecError, Limits, ParseError};
 use serde_json::Value;
 
-use super::functions;
+use super::functions::{self, LARGEST_OUTPUT};
 
 const LARGEST_TEMPLATE: usize = 64 << 10;
-pub const LARGEST_OUTPUT: usize = 256 << 10;
 const MOST_ITERATIONS: usize = 10_000;
 const LONGEST_RUN: Duration = Duration::from_secs(2);
 

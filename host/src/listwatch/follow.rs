@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::{Event, FULL_WATCH, Source, SourceError};
 use crate::backoff::Backoff;
-use crate::config::ListMode;
+use crate::config::tuning::ListMode;
 
 /// A watch that held for this long shows that the earlier failures are over.
 const STEADY: Duration = Duration::from_secs(30);

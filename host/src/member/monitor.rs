@@ -2,7 +2,7 @@
 
 use super::Connection;
 use super::health::Health;
-use crate::config::Tuning;
+use crate::config::tuning::Tuning;
 
 pub struct Monitor {
     pub connection: Connection,

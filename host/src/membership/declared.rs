@@ -13,11 +13,13 @@ use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::plans::Planner;
+use super::order::Order;
 use super::roster::{Roster, RosterFile};
 use crate::deletion_guard::{self, Approvals, DeletionGuard, Request, Scope, Verdict};
 use crate::fleet::{Fleet, State, Trouble};
-use crate::hub::{self, Following, Hub, Id, Selector, View, is_deleting, uid_of};
-use crate::mirror::{Mirror, Order};
+use crate::hub::{self, Following, Hub, Selector, View, is_deleting, uid_of};
+use crate::id::Id;
+use crate::mirror::Mirror;
 use crate::own::OwnObjects;
 use crate::resource::pediaclusters;
 use crate::text;

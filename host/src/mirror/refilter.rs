@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Services;
 use super::checkpoint::{Checkpoint, Filtered};
-use super::stream::filtered;
+use super::filtering::filtered;
 use super::writer::{Saved, Writer};
 use crate::object::Object;
 use crate::plugins::Pipeline;

@@ -7,9 +7,9 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::time::Instant;
 
-use super::audit::stamp;
 use super::checkpoint::{Checkpoint, Filtered, Present};
 use super::failures::Failures;
+use super::filtering::{filtered, write};
 use super::refilter;
 use super::session::Session;
 use super::sources::Sources;
@@ -20,7 +20,7 @@ use crate::listwatch::{Part, SourceError};
 use crate::object::{Object, ObjectError};
 use crate::plugins::Pipeline;
 use crate::resource::ResourceInfo;
-use crate::storage::{Action, Storage, StorageError, Write};
+use crate::storage::{Action, Storage, StorageError};
 
 /// A connection that fails for less than this is the probe's to report, once for all streams.
 const PASSING_TROUBLE: Duration = Duration::from_secs(20);
@@ -290,22 +290,4 @@ impl Run<'_> {
         };
         self.writer.push(write);
     }
-}
-
-pub async fn filtered(
-    pipeline: &Pipeline,
-    storage: &Storage,
-    mut object: Object,
-) -> Result<Write, String> {
-    let action = match pipeline.apply(&mut object).await? {
-        flow if flow.is_break() => Action::Delete,
-        _ => storage.put(object.to_stored(pipeline.member()).map_err(|error| error.to_string())?),
-    };
-    Ok(write(&object, action))
-}
-
-fn write(object: &Object, action: Action) -> Write {
-    let identity = object.identity();
-    let stamp = Some(stamp(identity, object.source_version()));
-    Write { namespace: identity.namespace.clone(), name: identity.name.clone(), action, stamp }
 }

@@ -11,12 +11,14 @@ use tokio_util::sync::CancellationToken;
 
 use self::seat::Seat;
 use super::checkpoint::Checkpoint;
+use super::context::Context;
 use super::session::Session;
 use super::writer::Saved;
-use super::{Context, Order, Plan, refilter, retire};
+use super::{refilter, retire};
 use crate::backoff::Backoff;
 use crate::fleet::{self, Phase, State};
 use crate::member::{Connection, Monitor};
+use crate::membership::{Order, Plan};
 use crate::resource::ResourceType;
 use crate::storage::History;
 

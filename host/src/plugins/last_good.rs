@@ -12,7 +12,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::source::{Configured, Origin, read_component};
+use super::source::{Origin, Version, read_component};
 use crate::data_dir;
 use crate::sandbox::World;
 
@@ -20,19 +20,6 @@ pub struct LastGood {
     folder: PathBuf,
     /// What could not be written yet, as on a full disk, with its code.
     unsaved: BTreeMap<String, (Record, Bytes)>,
-}
-
-/// All that it takes to start a plugin, but its code.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Version {
-    pub world: World,
-    pub origin: Origin,
-    pub digest: String,
-    pub configured: Configured,
-    /// Whether the fleet had all that its configuration names.
-    #[serde(default)]
-    pub was_matched: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -45,16 +32,6 @@ struct Record {
     /// Whether `newest` has only ever failed.
     #[serde(default)]
     is_failing: bool,
-}
-
-impl Version {
-    pub fn is_same(&self, other: &Self) -> bool {
-        self.digest == other.digest && self.has_spec_of(&other.configured)
-    }
-
-    pub fn has_spec_of(&self, configured: &Configured) -> bool {
-        json!(self.configured.spec) == json!(configured.spec)
-    }
 }
 
 impl Record {

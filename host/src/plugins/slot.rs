@@ -10,15 +10,14 @@ use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
 
 use super::chain::{Link, Links};
-use super::last_good::Version;
 use super::requirements::{Requirements, Unmatched};
-use super::source::{Configured, Loss, Origin};
+use super::source::{Configured, Loss, Origin, Version};
 use super::{Direction, Plugins, Purpose, Spec, Targets, built_in};
 use crate::files::Stamp;
 use crate::sandbox::wit::lifecycle::Manifest;
-use crate::sandbox::{self, Backend, Filter, Gate, LoadError, Setup, Stats, World};
+use crate::sandbox::{Backend, Filter, Gate, LoadError, Setup, Stats, World};
 use crate::storage::Storage;
-use crate::text;
+use crate::{crypto, text};
 
 #[derive(Clone, Default)]
 pub struct Slot {
@@ -327,7 +326,7 @@ impl Plugins {
             directory.writable &= self.purpose != Purpose::Plan;
         }
         let inputs = serde_json::json!([digest, setup.settings, setup.grants]).to_string();
-        let inputs = sandbox::digest(inputs.as_bytes());
+        let inputs = crypto::digest(inputs.as_bytes());
         let mut judge = |error: LoadError| {
             attempt.may_pass |= matches!(error, LoadError::Start(_));
             anyhow!("{error}")

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::last_good::Version;
 use super::{BUILT_IN, Direction, Settings, Spec, built_in, settings};
 use crate::files::{Stamp, Writers, git, require_regular};
 use crate::sandbox::{LARGEST_COMPONENT, LoadError, World};
@@ -231,4 +231,27 @@ fn names_in(folder: &Path) -> io::Result<BTreeSet<String>> {
         }
     }
     Ok(names)
+}
+
+/// All that it takes to start a plugin, but its code.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Version {
+    pub world: World,
+    pub origin: Origin,
+    pub digest: String,
+    pub configured: Configured,
+    /// Whether the fleet had all that its configuration names.
+    #[serde(default)]
+    pub was_matched: bool,
+}
+
+impl Version {
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.digest == other.digest && self.has_spec_of(&other.configured)
+    }
+
+    pub fn has_spec_of(&self, configured: &Configured) -> bool {
+        json!(self.configured.spec) == json!(configured.spec)
+    }
 }

@@ -11,7 +11,6 @@
 
 mod in_place;
 mod live;
-mod ownership;
 mod pace;
 mod repairs;
 mod replace;
@@ -31,23 +30,24 @@ use tokio::time::Instant;
 
 pub use self::live::Live;
 use self::live::Watches;
-pub use self::ownership::{is_ours, our_entry};
 use self::pace::Pace;
 pub use self::request::Objects;
 pub use self::survey::list_copies;
 pub use self::sweep::{why_disowned, why_kept};
 use self::write::Written;
 pub use self::write::{Prepared, prepare};
-
 use super::binding::Template;
-use super::books::Type;
+use super::kinds::{is_crd, is_job, is_namespace};
+pub use super::ownership::{is_ours, our_entry};
 use super::queue::Queue;
+use super::shared::Shared;
 use super::snapshot::{Presence, Snapshot};
+use super::task::Task;
 use super::work::{APPLIED, LastApplied, ManifestStatus, Work, WorkStatus};
-use super::{Shared, is_crd, is_job, is_namespace};
 use crate::condition::{self, Fault, Verdict};
 use crate::discovery::Discovery;
-use crate::hub::{Id, WriteError};
+use crate::hub::WriteError;
+use crate::id::Id;
 use crate::member::Connection;
 use crate::resource::timestamp;
 use crate::teardown;
@@ -55,15 +55,6 @@ use crate::teardown;
 const CONCURRENT_OBJECTS: usize = 16;
 /// A wait for something else is reported only when it has lasted this long, and is looked at again as often.
 const BRIEF: Duration = Duration::from_secs(3);
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Task {
-    Apply(Id),
-    /// Withdraws what is to leave a namespace, or with an empty one the cluster's scope.
-    Sweep(String),
-    /// Lists our objects of one type, for the inventory.
-    Survey(Type),
-}
 
 pub struct Applier {
     shared: Arc<Shared>,

@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use crate::condition::Condition;
 use crate::hub::records::{Metadata, Record, Spec};
-use crate::hub::{Id, name_of, uid_of};
+use crate::hub::{name_of, uid_of};
+use crate::id::Id;
 use crate::json_text::JsonText;
 use crate::own::column;
 use crate::resource::{ResourceInfo, ResourceType, group_of};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::bind::Outcome;
 use crate::backoff::Backoff;
-use crate::hub::Id;
+use crate::id::Id;
 
 #[derive(Default)]
 pub struct Board {

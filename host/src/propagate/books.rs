@@ -7,17 +7,16 @@ use anyhow::Result;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
-use super::apply::Task;
 use super::binding::{self, Binding, BindingSpec, Template};
+use super::kinds::{Type, is_crd, is_namespace};
+use super::names;
 use super::queue::Queue;
+use super::task::Task;
 use super::work::{self, Work, WorkSpec};
-use super::{is_crd, is_namespace, names};
+use crate::hub::Hub;
 use crate::hub::records::Records;
-use crate::hub::{Hub, Id};
+use crate::id::Id;
 use crate::replica::{OnChange, Standing};
-
-/// An API version and a kind.
-pub type Type = (String, String);
 
 pub struct Books {
     /// Those of cluster-scoped templates, and those of namespaced ones.

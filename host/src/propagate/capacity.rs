@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::config::ListMode;
+use crate::config::tuning::ListMode;
 use crate::listwatch::{Part, Source, SourceError};
 use crate::resource::ResourceType;
 

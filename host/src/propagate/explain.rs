@@ -9,10 +9,11 @@ use parking_lot::Mutex;
 use super::binding::{self, Binding, MemberStatus};
 use super::books::Known;
 use super::policies::title;
+use super::shared::Shared;
 use super::snapshot::{Presence, Snapshot};
-use super::{Shared, undelivered};
+use super::undelivered;
 use crate::admin::{Explain, ExplainError, ExplainQuery};
-use crate::hub::Id;
+use crate::id::Id;
 use crate::resource::ResourceInfo;
 use crate::text::{nearest, printable, some_of};
 

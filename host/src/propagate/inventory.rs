@@ -9,11 +9,12 @@ use std::sync::Arc;
 use moorline_rules::kinds::Interpreter;
 use serde_json::Value;
 
+use super::annotations::{DIGEST, revision_of};
 use super::apply::our_entry;
 use super::binding::Template;
 use super::work::{Dependency, OnConflict, Work};
-use super::{DIGEST, revision_of};
-use crate::hub::{Id, is_deleting};
+use crate::hub::is_deleting;
+use crate::id::Id;
 
 /// A group and a kind.
 type Kind = (String, String);

@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::capacity::Gauge;
-use crate::discovery::Catalog;
+use crate::discovery::{Catalog, Catalogs};
 use crate::fleet::{self, State};
-use crate::hub::{Catalogs, View, is_deleting, labels_of};
+use crate::hub::{View, is_deleting, labels_of};
 use crate::membership::Profile;
 use crate::sandbox::wit;
 

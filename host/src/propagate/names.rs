@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use crate::hub::Id;
+use crate::id::Id;
 
 const LONGEST_NAME: usize = 253;
 const LONGEST_LABEL: usize = 63;

@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::binding::condition_column;
-use super::books::Type;
+use super::kinds::Type;
 use crate::condition::Condition;
-use crate::hub::{Id, Name, is_deleting};
+use crate::hub::is_deleting;
+use crate::id::{Id, Name};
 use crate::own::column;
 use crate::resource::{ResourceInfo, ResourceType, group_and_version, usual_plural};
 

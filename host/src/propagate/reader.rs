@@ -12,7 +12,7 @@ use moorline_rules::policy::Policy;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::books::Type;
+use super::kinds::Type;
 use super::policies;
 use super::snapshot::{MOST_TYPES, Shelf, Snapshot};
 use super::unsupported::Unsupported;

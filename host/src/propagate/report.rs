@@ -10,13 +10,14 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::bind::{FULLY_APPLIED, HEALTHY};
-use super::binding::Binding;
+use super::binding::{self, Binding};
 use super::policies::{self, PolicyStatus};
+use super::shared::Shared;
 use super::snapshot::Snapshot;
 use super::status::{self, Status};
-use super::{Shared, binding, template_status, undelivered};
+use super::{template_status, undelivered};
 use crate::condition::{self, Fault};
-use crate::hub::Id;
+use crate::id::Id;
 use crate::text::printable;
 
 /// A rollout of thousands is not worth a report for each of them.

@@ -7,18 +7,16 @@
 //!
 //! A snapshot in which anything of the Bundle has changed has a new rollout, so no report outlives its version.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use moorline_rules::bundle::{Bundle, Step};
+use moorline_rules::bundle::Step;
 use moorline_rules::kinds::Health;
-use moorline_rules::policy::Policy;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::binding::{Binding, MemberStatus, Template};
-use super::snapshot::{Snapshot, says_the_same};
-use crate::hub::Id;
+use super::binding::{Binding, MemberStatus};
+use crate::id::Id;
 use crate::text::some_of;
 
 /// By the Bundle's name.
@@ -186,37 +184,7 @@ impl Rollout {
         }
     }
 
-    fn of(policy: &Policy, snapshot: &Snapshot) -> Self {
-        let mut rollout = Self::default();
-        let rivals: Vec<_> = snapshot.bundles().filter(|other| other.name != policy.name).collect();
-        for key in super::policies::types_of(policy) {
-            let Some(shelf) = snapshot.shelves.get(&key).filter(|shelf| !shelf.is_pending) else {
-                rollout.is_incomplete |= snapshot.may_be_followed(&key);
-                continue;
-            };
-            rollout.fault = rollout.fault.take().or_else(|| shelf.doubt.clone());
-            for object in shelf.objects.values().filter(|object| policy.selects(object)) {
-                let id = Template::of(object).id();
-                if !snapshot.may_be_template(&id) || !snapshot.has(&id) {
-                    if policy.bundle.iter().any(Bundle::has_path)
-                        && id.namespace == snapshot.own_namespace
-                    {
-                        rollout.fault =
-                            Some(format!("{id} is in the hub's own namespace; give it another"));
-                    }
-                    continue;
-                }
-                if let Some(rival) = rivals.iter().find(|rival| rival.selects(object)) {
-                    rollout.fault =
-                        Some(format!("{} selects {id} too; narrow one of them", rival.name));
-                }
-                rollout.objects.insert(id, object.clone());
-            }
-        }
-        rollout
-    }
-
-    fn says_the_same(&self, other: &Self) -> bool {
+    pub(crate) fn says_the_same(&self, other: &Self) -> bool {
         (&self.fault, self.is_incomplete) == (&other.fault, other.is_incomplete)
             && self.objects.keys().eq(other.objects.keys())
             && self.objects.values().zip(other.objects.values()).all(|(a, b)| says_the_same(a, b))
@@ -260,41 +228,12 @@ impl Standing {
     }
 }
 
-impl Snapshot {
-    /// Goes on with those rollouts of `earlier` for which nothing has changed.
-    pub fn continue_rollouts(&mut self, earlier: &Self) {
-        // No pass runs meanwhile, so a new rollout would only lose what is known.
-        if self.doubt.is_some() {
-            self.rollouts = earlier.rollouts.clone();
-            return;
-        }
-        let mut bundles =
-            self.bundles().filter_map(|policy| Some((policy, policy.bundle.as_ref()?))).peekable();
-        let is_steady = bundles.peek().is_some()
-            && !self.differs_throughout(earlier)
-            && self.overrides.changed_since(&earlier.overrides).next().is_none();
-        let changed: BTreeSet<_> =
-            self.policies.changed_since(&earlier.policies).map(|it| &it.name).collect();
-        let rollouts = bundles.map(|(policy, bundle)| {
-            let fresh = Rollout::of(policy, self);
-            let same = earlier.rollouts.get(&bundle.name).filter(|rollout| {
-                is_steady && !changed.contains(&policy.name) && rollout.says_the_same(&fresh)
-            });
-            (bundle.name.clone(), same.cloned().unwrap_or_else(|| Arc::new(fresh)))
-        });
-        self.rollouts = Arc::new(rollouts.collect());
+pub fn says_the_same(one: &Arc<Value>, other: &Arc<Value>) -> bool {
+    fn content(object: &Value) -> impl Iterator<Item = &Value> {
+        let parts = object.as_object().into_iter().flatten();
+        let parts = parts.filter(|(key, _)| !["metadata", "status"].contains(&key.as_str()));
+        let metadata = ["uid", "labels", "annotations", "finalizers", "deletionTimestamp"];
+        parts.map(|(_, part)| part).chain(metadata.map(|key| &object["metadata"][key]))
     }
-
-    /// The Bundles whose rollouts are others than in `earlier`, and all their objects.
-    pub fn in_other_rollouts(&self, earlier: &Self) -> Vec<Id> {
-        let mut concerned = Vec::new();
-        for (one, other) in [(self, earlier), (earlier, self)] {
-            for (name, rollout) in one.rollouts.iter() {
-                if !other.rollouts.get(name).is_some_and(|other| Arc::ptr_eq(other, rollout)) {
-                    concerned.extend(rollout.objects.keys().cloned().chain([Id::of_bundle(name)]));
-                }
-            }
-        }
-        concerned
-    }
+    Arc::ptr_eq(one, other) || content(one).eq(content(other))
 }

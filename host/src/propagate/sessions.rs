@@ -7,10 +7,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Shared;
 use super::apply::Applier;
 use super::capacity::Gauge;
 use super::members::{Declared, Link, Members, Peer, Roll, Standing};
+use super::shared::Shared;
 use crate::backoff::Backoff;
 use crate::discovery::Discovery;
 use crate::fleet::{self, State};

@@ -8,13 +8,14 @@ use moorline_rules::policy::Policy;
 use serde_json::Value;
 
 use super::binding::Template;
-use super::books::Type;
+use super::kinds::Type;
 use super::members::Members;
 use super::policies::{self, Overrides, Propagations};
-use super::rollout::Rollouts;
+use super::rollout::{Rollouts, says_the_same};
 use super::status::Stamp;
 use super::unsupported::Refusal;
-use crate::hub::{Id, Name, UNREAD, is_deleting};
+use crate::hub::{UNREAD, is_deleting};
+use crate::id::{Id, Name};
 use crate::plugins::Chain;
 use crate::resource::{ResourceInfo, group_and_version, group_of, pediaclusters, usual_plural};
 
@@ -159,7 +160,7 @@ impl Snapshot {
     }
 
     pub fn may_be_template(&self, id: &Id) -> bool {
-        let home = if super::is_namespace(id) { &id.name } else { &id.namespace };
+        let home = if super::kinds::is_namespace(id) { &id.name } else { &id.namespace };
         moorline_rules::policy::is_template(&id.group, &id.kind, &id.namespace, &id.name)
             && (*home != self.own_namespace || (home == "default" && !id.is_secret()))
     }
@@ -318,16 +319,6 @@ impl Shelf {
             !earlier.objects.get(*name).is_some_and(|was| says_the_same(was, object))
         })
     }
-}
-
-pub fn says_the_same(one: &Arc<Value>, other: &Arc<Value>) -> bool {
-    fn content(object: &Value) -> impl Iterator<Item = &Value> {
-        let parts = object.as_object().into_iter().flatten();
-        let parts = parts.filter(|(key, _)| !["metadata", "status"].contains(&key.as_str()));
-        let metadata = ["uid", "labels", "annotations", "finalizers", "deletionTimestamp"];
-        parts.map(|(_, part)| part).chain(metadata.map(|key| &object["metadata"][key]))
-    }
-    Arc::ptr_eq(one, other) || content(one).eq(content(other))
 }
 
 fn id_of((api_version, kind): &Type, (namespace, name): &Name) -> Id {

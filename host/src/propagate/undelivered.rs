@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use moorline_rules::policy::{is_own_group, is_system_namespace};
 
 use super::books::Books;
-use super::is_namespace;
+use super::kinds::is_namespace;
 use super::policies::title;
 use super::snapshot::Snapshot;
-use crate::hub::{Hub, Id};
+use crate::hub::Hub;
+use crate::id::Id;
 use crate::text::some_of;
 
 const MAX_NAMED: usize = 10;

@@ -6,7 +6,8 @@ use moorline_rules::kinds::KindPaths;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use crate::hub::{Following, Hub, Id, Selector, name_of};
+use crate::hub::{Following, Hub, Selector, name_of};
+use crate::id::Id;
 use crate::resource::group_of;
 
 const KINDS: [(&str, &str); 3] = [

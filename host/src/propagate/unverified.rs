@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::books::Books;
 use crate::deletion_guard::DeletionGuard;
-use crate::hub::Id;
+use crate::id::Id;
 
 /// The members of each template. None until the first pass, when the Works have been read.
 #[derive(Default)]

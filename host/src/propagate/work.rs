@@ -1,5 +1,6 @@
 //! `Work`: what has been released to one member. It is the lasting record that something of ours may be there.
 
+use super::binding::is_false;
 use moorline_rules::kinds::{Health, JobEnd, Reference};
 use moorline_rules::policy::is_system_namespace;
 use moorline_rules::schedule::Target;
@@ -7,11 +8,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::binding::{Template, claim, condition_column, is_false};
-use super::{REVISION, is_job, names, sealing};
+use super::annotations::REVISION;
+use super::binding::{Template, claim, condition_column};
+use super::kinds::is_job;
+use super::{names, sealing};
 use crate::condition::{self, Condition};
-use crate::hub::Id;
 use crate::hub::records::{Record, Spec};
+use crate::id::Id;
 use crate::json_text::JsonText;
 use crate::own::column;
 use crate::resource::{ResourceInfo, ResourceType};

@@ -25,13 +25,30 @@ wasmtime::component::bindgen!({
     },
     exports: { default: async },
     additional_derives: [PartialEq],
-    with: { "moorline:plugin/sql.transaction": super::sql::Handle },
+    with: { "moorline:plugin/sql.transaction": Handle },
 });
 
 pub use self::moorline::plugin as imports;
+use crate::resource::ResourceType;
 
 /// The plain data that crosses into and out of plugins.
 pub mod wit {
     pub use super::exports::moorline::plugin::{filter, gate, lifecycle, sharing, store};
     pub use super::moorline::plugin::types::{Header, Member};
+}
+
+/// A guest's handle on a transaction. It carries only a serial number, so one kept past its call is merely stale.
+pub struct Handle;
+
+impl From<&ResourceType> for wit::store::ResourceType {
+    fn from(resource: &ResourceType) -> Self {
+        let ResourceType { group, version, plural } = resource.clone();
+        Self { group, version, plural }
+    }
+}
+
+impl From<wit::store::ResourceType> for ResourceType {
+    fn from(wit::store::ResourceType { group, version, plural }: wit::store::ResourceType) -> Self {
+        Self { group, version, plural }
+    }
 }

@@ -1,88 +1,25 @@
 //! From the bytes of a file to a component that is known to fit one of our worlds.
 
-use std::fmt;
-
-use sha2::{Digest, Sha256};
 use wasmtime::component::{Component, InstancePre};
 
-use super::instance::{Instance, State};
-use super::wit::lifecycle::Manifest;
-use super::{CallError, Grants, Sandbox, Setup, cache};
+use super::error::{LARGEST_COMPONENT, LoadError, WIT_VERSION, mismatch};
+use super::state::State;
+use super::world::World;
+use super::{Grants, Sandbox, cache};
+use crate::crypto::digest;
 use crate::text;
 
-/// Python guests are about 35 MiB.
-pub const LARGEST_COMPONENT: usize = 128 << 20;
-
 const PACKAGE: &str = "moorline:plugin/";
-const WIT_VERSION: (u64, u64) = (1, 1);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum World {
-    Transform,
-    Predicate,
-    Storage,
-}
-
-impl fmt::Display for World {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Transform => "transform",
-            Self::Predicate => "predicate",
-            Self::Storage => "storage",
-        })
-    }
-}
-
-/// Why a plugin cannot run. Each message continues a sentence that names the file.
-#[derive(Debug, thiserror::Error)]
-pub enum LoadError {
-    #[error("it is larger than the limit of {} MiB; build it in release mode and strip it", LARGEST_COMPONENT >> 20)]
-    TooLarge,
-    #[error(
-        "it is not WebAssembly; replace it with the file that `moorline plugin build` makes, or remove it"
-    )]
-    NotWasm,
-    #[error("it is a core wasm module, not a component; rebuild it for wasm32-wasip2")]
-    NotAComponent,
-    #[error("it is truncated or damaged ({0}); copy it again")]
-    Damaged(String),
-    #[error(
-        "it has an unknown world: it must export exactly one of the `filter`, `gate` and `store` interfaces of moorline:plugin; rebuild it against Moorline's WIT"
-    )]
-    UnknownWorld,
-    #[error("it uses `{0}`, but this host has WIT version {major}.{minor}; upgrade Moorline, or rebuild the plugin against this version", major = WIT_VERSION.0, minor = WIT_VERSION.1)]
-    OtherWitVersion(String),
-    #[error(
-        "it does not fit Moorline's WIT ({0}); rebuild it against this version, without imports that the host lacks"
-    )]
-    Mismatch(String),
-    #[error("it is a {found} plugin, not a {wanted} plugin")]
-    WrongWorld { found: World, wanted: World },
-    #[error(
-        "it imports `{interface}`, which it has not been granted; add `grants.{grant}` to its configuration, or remove the import"
-    )]
-    NotGranted { interface: String, grant: &'static str },
-    #[error("it rejected its settings: {0}")]
-    Settings(String),
-    #[error("it failed to start: {0}")]
-    Start(#[from] CallError),
-}
 
 /// A component that has been compiled and linked, but not yet run.
 #[derive(Clone)]
 pub struct Compiled {
     pub(super) sandbox: Sandbox,
     pub(super) pre: InstancePre<State>,
-    world: World,
+    pub(crate) world: World,
     digest: String,
     imports: Vec<String>,
     exports: Vec<String>,
-}
-
-/// As OCI spells it.
-pub fn digest(wasm: &[u8]) -> String {
-    format!("sha256:{}", hex::encode(Sha256::digest(wasm)))
 }
 
 impl Sandbox {
@@ -157,11 +94,6 @@ impl Compiled {
         })
     }
 
-    /// Asks an instance with no settings and no grants what it is.
-    pub async fn describe(&self, name: &str) -> Result<Manifest, LoadError> {
-        Instance::describe(self, &Setup::bare(name, self.world).into()).await
-    }
-
     pub(super) fn check(&self, wanted: World, grants: &Grants) -> Result<(), LoadError> {
         if self.world != wanted {
             return Err(LoadError::WrongWorld { found: self.world, wanted });
@@ -175,10 +107,6 @@ impl Compiled {
             None => Ok(()),
         }
     }
-}
-
-pub(super) fn mismatch(error: wasmtime::Error) -> LoadError {
-    LoadError::Mismatch(text::printable(&format!("{error:#}")))
 }
 
 fn names(component: &Component) -> (Vec<String>, Vec<String>) {

@@ -2,41 +2,22 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use tokio::time::error::Elapsed;
 
-use super::instance::{Context, Exports, Instance};
+use super::context::Context;
+use super::error::CallError;
+use super::instance::{Exports, Instance};
 use super::ticker::Ticking;
 use super::wit::lifecycle::Manifest;
 use super::{Compiled, LoadError, Setup, World, blocking};
-use crate::config::units::Size;
 
 /// Enough that a few calls which hang until their time is up leave room for the other members.
 const MOST_INSTANCES: usize = 16;
 const MOST_IDLE: usize = 4;
-
-/// Why a call gave no answer. Each message continues a sentence that names the plugin.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum CallError {
-    #[error("it did not answer within its time limit of {0:?}; fix it, or raise `limits.time`")]
-    TimedOut(Duration),
-    #[error("it ran out of its memory limit of {0}; fix it, or raise `limits.memory`")]
-    OutOfMemory(Size),
-    #[error("its result is larger than its limit of {0}; fix it, or raise `limits.result`")]
-    TooLarge(Size),
-    #[error("it trapped: {0}")]
-    Trapped(String),
-    #[error("its result is invalid: {0}")]
-    Invalid(String),
-    #[error("{0}")]
-    Failed(String),
-    #[error("its one instance, which held the data, was lost")]
-    Lost,
-}
 
 pub struct Pool<E> {
     pub manifest: Manifest,
@@ -164,8 +145,8 @@ macro_rules! exports {
     ($interface:ident) => {
         impl $crate::sandbox::instance::Exports for $interface::Guest {
             fn load(
-                pre: &wasmtime::component::InstancePre<$crate::sandbox::instance::State>,
-                store: &mut wasmtime::Store<$crate::sandbox::instance::State>,
+                pre: &wasmtime::component::InstancePre<$crate::sandbox::state::State>,
+                store: &mut wasmtime::Store<$crate::sandbox::state::State>,
                 instance: &wasmtime::component::Instance,
             ) -> wasmtime::Result<Self> {
                 $interface::GuestIndices::new(pre)?.load(store, instance)

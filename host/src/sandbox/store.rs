@@ -12,8 +12,9 @@ use tokio_util::sync::CancellationToken;
 use wasmtime::Store;
 use wasmtime::component::InstancePre;
 
-use super::instance::{Exports, Instance, State};
+use super::instance::{Exports, Instance};
 use super::pool::Pool;
+use super::state::State;
 use super::wit::lifecycle::Manifest;
 use super::wit::sharing::{self, Note, NotePage, Standing};
 use super::wit::store::{

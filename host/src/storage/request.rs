@@ -3,7 +3,6 @@
 use moorline_query::{Condition, Key, Path, Sort, SortKey};
 
 use super::Query;
-use crate::resource::ResourceType;
 use crate::sandbox::wit::store::{self, Undone};
 
 pub struct Request {
@@ -90,24 +89,12 @@ pub fn from_key(store::Key { member, namespace, name }: store::Key) -> Key {
     Key { member, namespace, name }
 }
 
-impl From<&ResourceType> for store::ResourceType {
-    fn from(resource: &ResourceType) -> Self {
-        let ResourceType { group, version, plural } = resource.clone();
-        Self { group, version, plural }
-    }
-}
-
-impl From<store::ResourceType> for ResourceType {
-    fn from(store::ResourceType { group, version, plural }: store::ResourceType) -> Self {
-        Self { group, version, plural }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use moorline_query::{Filter, Rank, parse_field_selector, parse_order};
 
     use super::*;
+    use crate::resource::ResourceType;
 
     #[test]
     fn a_backend_is_asked_for_a_stage_only_if_it_can_do_all_earlier_ones() {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use moorline_query::{Rank, Sort, order_needs_body};
 
 use super::StorageError;
-use super::search::{Packed, Scan};
+use super::scan::{Packed, Scan};
 
 const MOST_BYTES: usize = 24 << 20;
 

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::request::{of_any_server, within};
+use super::error::of_any_server;
+use super::request::within;
 use super::served::Served;
 use super::{Cluster, Error, Object, concurrently};
-use crate::config::ListMode;
+use crate::config::tuning::ListMode;
 use crate::listwatch::{Part, Source};
 use crate::resource::{ResourceInfo, ResourceType};
 

@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use crate::column::{Definition, age, computed, count, flag, length, name, path, path_or};
+use crate::elapsed::duration;
 use crate::field::Field;
-use crate::format::{NONE, UNKNOWN, UNSET, commas, duration, join, or, sorted};
+use crate::format::{NONE, UNKNOWN, UNSET, commas, join, or, sorted};
 
 pub fn columns(group: &str, kind: &str) -> Option<Vec<Definition>> {
     Some(match (group, kind) {

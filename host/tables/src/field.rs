@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::format::age;
+use crate::elapsed::elapsed;
 
 /// A part of the object being printed. Paths are keys joined by dots; the empty path is the part itself.
 #[derive(Clone, Copy)]
@@ -94,7 +94,7 @@ impl<'a> Field<'a> {
 
     /// How long ago the time at `path` was.
     pub fn since(self, path: &str) -> Option<String> {
-        self.time(path).map(|time| age(time, self.now))
+        self.time(path).map(|time| elapsed(time, self.now))
     }
 
     pub fn condition(self, kind: &str) -> Option<Self> {

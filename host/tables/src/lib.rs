@@ -6,6 +6,7 @@
 mod cluster;
 mod column;
 mod custom;
+mod elapsed;
 mod events;
 mod field;
 mod format;
@@ -18,11 +19,11 @@ mod workloads;
 
 use serde_json::Value;
 
-pub use column::Column;
-use column::{Definition, name, path};
-pub use custom::CrdColumn;
-use field::Field;
-pub use format::age;
+pub use self::column::Column;
+use self::column::{Definition, name, path};
+pub use self::custom::CrdColumn;
+pub use self::elapsed::elapsed as age;
+use self::field::Field;
 
 /// Prints the objects of one type.
 #[derive(Clone)]

@@ -1,8 +1,9 @@
 //! Pods, whose Ready, Status and Restarts sum up their containers.
 
 use crate::column::{Definition, age, computed, name, path_or};
+use crate::elapsed::elapsed;
 use crate::field::Field;
-use crate::format::{self, NONE, or};
+use crate::format::{NONE, or};
 
 pub fn columns() -> Vec<Definition> {
     vec![
@@ -76,7 +77,7 @@ fn restarts(pod: Field<'_>) -> String {
     };
     let total: i64 = counted.iter().map(|status| status.count("restartCount")).sum();
     match counted.iter().filter_map(|status| status.time("lastState.terminated.finishedAt")).max() {
-        Some(last) if total != 0 => format!("{total} ({} ago)", format::age(last, pod.now)),
+        Some(last) if total != 0 => format!("{total} ({} ago)", elapsed(last, pod.now)),
         _ => total.to_string(),
     }
 }

@@ -1,8 +1,9 @@
 //! The kinds that run pods or feed them.
 
 use crate::column::{Definition, age, computed, count, length, name, path, path_or};
+use crate::elapsed::elapsed;
 use crate::field::Field;
-use crate::format::{self, NONE, commas, labels, or, qualified, selector};
+use crate::format::{NONE, commas, labels, or, qualified, selector};
 
 pub fn columns(group: &str, kind: &str) -> Option<Vec<Definition>> {
     let [containers, images] = template("spec.template").map(Definition::wide);
@@ -152,5 +153,5 @@ fn completions(job: Field<'_>) -> String {
 
 fn job_duration(job: Field<'_>) -> String {
     let end = job.time("status.completionTime").unwrap_or(job.now);
-    job.time("status.startTime").map(|start| format::age(start, end)).unwrap_or_default()
+    job.time("status.startTime").map(|start| elapsed(start, end)).unwrap_or_default()
 }

@@ -4,32 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{Counters, Interpreter, is_stale, job, observed_generation};
-use crate::json::{at, count, group_and_kind, items, pick, set, strip, text};
-
-/// What one member says of its copy.
-#[derive(Clone, Copy, Debug)]
-pub struct Report<'a> {
-    pub member: &'a str,
-    /// What [`Interpreter::reflect`] made of it.
-    pub status: Option<&'a Value>,
-    /// Whether the member has the template's present version.
-    pub is_current: bool,
-}
-
-impl<'a> Report<'a> {
-    fn status(&self) -> &'a Value {
-        self.status.unwrap_or(&Value::Null)
-    }
-
-    pub(super) fn generation(&self) -> u64 {
-        count(self.status(), "/generation")
-    }
-
-    pub(super) fn is_caught_up(&self) -> bool {
-        self.is_current && !is_stale(self.status(), self.generation())
-    }
-}
+use super::report::{Report, total};
+use super::{Counters, Interpreter, job, observed_generation};
+use crate::json::{at, group_and_kind, items, pick, set, strip, text};
 
 impl Interpreter {
     /// The template's whole new status. `None` if it has that already, or its kind has none to give.
@@ -60,11 +37,6 @@ impl Interpreter {
         strip(&mut present, |_, value| value.is_null());
         (status != present).then_some(status)
     }
-}
-
-/// A sum that fits the API's 32 bits.
-pub(super) fn total(counts: impl Iterator<Item = u64>) -> u64 {
-    counts.fold(0, u64::saturating_add).min(i32::MAX as u64)
 }
 
 /// Advances `observedGeneration` once every member's controller has seen the present version.

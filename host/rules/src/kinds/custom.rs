@@ -3,8 +3,10 @@
 use json_patch::jsonptr::Pointer;
 use serde_json::{Value, json};
 
-use super::aggregate::{observe, total};
-use super::{Health, Interpreter, Report, condition, is_stale, is_true, observed_generation};
+use super::aggregate::observe;
+use super::report::total;
+use super::{Health, Interpreter, Report, is_stale, observed_generation};
+use crate::conditions::{condition, is_true};
 use crate::json::{at, count, items, remove, set, text};
 use crate::shape::api_types;
 

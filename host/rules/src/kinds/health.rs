@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Interpreter, is_true};
+use super::Interpreter;
+use crate::conditions::is_true;
 use crate::json::{at, count, group_and_kind, items, text};
 use crate::shape::api_words;
 

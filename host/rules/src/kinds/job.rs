@@ -5,8 +5,9 @@
 
 use serde_json::{Value, json};
 
-use super::aggregate::total;
-use super::{Report, condition, is_true};
+use super::Report;
+use super::report::total;
+use crate::conditions::{condition, is_true};
 use crate::json::{count, text};
 
 pub(super) fn aggregate(template: &Value, reports: &[Report]) -> Option<Value> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::is_true;
+use crate::conditions::is_true;
 use crate::json::remove;
 use crate::schedule::Target;
 use crate::webster::{Party, divide};

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use super::is_built_in_group;
-use crate::bundle;
+use crate::annotations;
 use crate::fields::FieldSet;
 use crate::json::{at, group_and_kind, items, map_mut, pick, remove, set, strip, text};
 
@@ -26,7 +26,7 @@ pub enum Source {
 
 /// The starts of the labels and annotations by which tools claim and track an object.
 const TRACKING: [&str; 14] = [
-    bundle::OWNER,
+    annotations::OWNER,
     "kubectl.kubernetes.io/last-applied-configuration",
     "karmada.io/managed",
     "propagationpolicy.karmada.io/",
@@ -58,7 +58,7 @@ const BINDING_ANNOTATIONS: [&str; 5] = [
 /// The template without what its hub added, or what each member decides for itself.
 pub fn prune(template: &Value, source: Source) -> Value {
     let mut manifest = template.clone();
-    remove(&mut manifest, "", &["status", bundle::VARIANTS]);
+    remove(&mut manifest, "", &["status", annotations::VARIANTS]);
     let finalizers = (source == Source::Folder).then_some("finalizers");
     let kept = ["name", "namespace", "labels", "annotations"].into_iter().chain(finalizers);
     set(&mut manifest, "/metadata", pick(&template["metadata"], kept));

@@ -8,8 +8,7 @@ use percent_encoding::percent_decode_str;
 use rustls::pki_types::CertificateDer;
 use serde_json::{Map, Value};
 
-use super::HubUser;
-use crate::api::authentication::Certified;
+use crate::api::caller::{Certified, HubUser};
 use crate::api::error::ApiError;
 use crate::api::tls::Authorities;
 use crate::hub::{Following, Hub, Selector};

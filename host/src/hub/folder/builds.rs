@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use moorline_rules::bundle::{Bundle, Chart, Contents, OWNER};
+use moorline_rules::annotations::OWNER;
+use moorline_rules::bundle::{Bundle, Chart, Contents};
 use moorline_rules::json::set;
 use moorline_rules::policy::is_own_group;
 use serde_json::{Value, json};
@@ -14,11 +15,12 @@ use serde_json::{Value, json};
 use super::charts::{Charts, Groups};
 use super::filled::Filled;
 use super::layout::Layout;
-use super::manifest::{self, Id, Namespaces};
+use super::manifest::{self, Namespaces};
 use super::tree::{Objects, Reading, as_text};
+use crate::discovery::Catalogs;
 use crate::files::Writers;
-use crate::hub::Catalogs;
 use crate::hub::render::{FILE_NAMES, Inputs, Kustomization, Release, Runner, resolve};
+use crate::id::Id;
 use crate::yaml;
 
 /// A program that was missing, or too slow, may not be so for ever.

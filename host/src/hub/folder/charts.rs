@@ -5,14 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use moorline_rules::bundle::{Bundle, Chart, Role, VARIANTS, runs_on_upgrade};
+use moorline_rules::annotations::VARIANTS;
+use moorline_rules::bundle::{Bundle, Chart, Role, runs_on_upgrade};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::manifest::{self, Id, Namespaces};
+use super::manifest::{self, Namespaces};
 use crate::data_dir;
-use crate::hub::Catalogs;
+use crate::discovery::Catalogs;
 use crate::hub::render::{Capabilities, Release, Renders, Runner};
+use crate::id::Id;
 use crate::vault::Vault;
 
 /// In the pod template of a hook, so that each release is a new version of its Job.

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use moorline_rules::bundle::OWNER;
+use moorline_rules::annotations::OWNER;
 use moorline_rules::policy::is_own_group;
 
-use super::ledger::{Entry, Ledger, Places};
-use super::manifest::Id;
+use super::entry::Entry;
+use super::ledger::{Ledger, Places};
 use super::tree::Reading;
 use super::typos;
+use crate::id::Id;
 use crate::json_text::JsonText;
 use crate::text;
 

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use serde_json::Value;
 
-use crate::hub::{Name, name_of};
+use crate::hub::name_of;
+use crate::id::Name;
 use crate::own::OwnObjects;
 use crate::resource::{ResourceInfo, ResourceType};
 

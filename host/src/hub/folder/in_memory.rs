@@ -8,13 +8,14 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::entry::Entry;
 use super::intake::Intake;
-use super::ledger::{Entry, Ledger};
-use super::manifest::Id;
+use super::ledger::Ledger;
 use super::tree::{File, Reading, as_text};
 use crate::deletion_guard::DeletionGuard;
 use crate::files::Stamp;
 use crate::hub::Progress;
+use crate::id::Id;
 
 const ROOT: &str = "/hub";
 const SETTLE: Duration = Duration::from_millis(500);

@@ -16,10 +16,10 @@ use tokio::time::Instant;
 
 use super::declarations::Declarations;
 use super::ledger::Ledger;
-use super::manifest::Id;
 use super::tree::Reading;
 use crate::deletion_guard::{DeletionGuard, Scope, Verdict};
 use crate::hub::Progress;
+use crate::id::Id;
 
 /// How long the tree must be still when objects have gone or come back, or rsync has been seen: a copy may be pausing.
 pub const COPY_PAUSE: Duration = Duration::from_secs(2);

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::manifest::Id;
+use super::entry::Entry;
 use crate::hub::{WriteError, uid_of};
+use crate::id::{Id, new_uid};
 use crate::json_text::JsonText;
 use crate::text;
 
@@ -21,20 +21,6 @@ pub struct Ledger {
     pub entries: BTreeMap<Id, Entry>,
     /// What each object was last taken in from, which need not be hashed again.
     taken: HashMap<Id, JsonText>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Entry {
-    pub uid: String,
-    pub generation: u64,
-    pub created: String,
-    /// Keyed hashes of all that was declared, and of the part that makes a generation.
-    pub digests: [String; 2],
-    /// None for an object that a controller made.
-    pub file: Option<PathBuf>,
-    /// None if its content was not kept across a restart, and its file has not been read since.
-    #[serde(skip)]
-    pub object: Option<Arc<Value>>,
 }
 
 impl Ledger {
@@ -188,8 +174,4 @@ impl Ledger {
             None => Ok(id),
         }
     }
-}
-
-pub fn new_uid() -> String {
-    uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string()
 }

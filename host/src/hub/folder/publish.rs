@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::take;
 use std::sync::Arc;
 
-use moorline_rules::bundle::{CONTENTS, VARIANTS};
+use moorline_rules::annotations::{CONTENTS, VARIANTS};
 use serde_json::Value;
 
 use super::ledger::Ledger;
-use super::manifest::{Id, version_of};
+use super::manifest::version_of;
+use crate::id::Id;
 use crate::own::OwnObjects;
 use crate::resource::{
     IMPORT_GROUP, ResourceInfo, ResourceType, pediaclusters, short_names_of, usual_plural,

@@ -10,9 +10,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::ledger::{Entry, Ledger};
-use super::manifest::Id;
+use super::entry::Entry;
+use super::ledger::Ledger;
 use crate::data_dir;
+use crate::id::Id;
 use crate::vault::Vault;
 
 #[derive(Serialize, Deserialize)]

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use moorline_rules::bundle::VARIANTS;
+use moorline_rules::annotations::VARIANTS;
 use moorline_rules::policy::is_own_group;
 use serde::{Deserialize, Serialize};
 
 use super::declarations::owner;
-use super::manifest::{Id, Namespaces, set_scope};
+use super::manifest::{Namespaces, set_scope};
 use super::tree::Reading;
 use crate::data_dir;
-use crate::hub::Catalogs;
+use crate::discovery::Catalogs;
+use crate::id::Id;
 use crate::json_text::JsonText;
 use crate::resource::is_built_in_group;
 

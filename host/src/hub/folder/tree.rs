@@ -9,9 +9,10 @@ use std::sync::Arc;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde_json::Value;
 
-use super::manifest::{self, Id, Namespaces};
+use super::manifest::{self, Namespaces};
 use crate::files::{Stamp, Writers, git, require_regular};
 use crate::hub::render::FILE_NAMES;
+use crate::id::Id;
 use crate::json_text::JsonText;
 use crate::{text, yaml};
 

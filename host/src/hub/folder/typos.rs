@@ -8,8 +8,8 @@ use std::path::Path;
 
 use moorline_rules::typos::is_typo;
 
-use super::ledger::Entry;
-use super::manifest::Id;
+use super::entry::Entry;
+use crate::id::Id;
 use crate::text::slips;
 
 const MOST_SLIPS: usize = 2;

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::ledger::Ledger;
-use super::manifest::{Id, version_of};
+use super::manifest::version_of;
 use super::publish::Publisher;
-use crate::hub::view::{Deletions, Selector, Writer};
+use crate::hub::view::{Deletions, Selector};
+use crate::hub::view_writer::Writer;
+use crate::id::Id;
 use crate::resource::ResourceType;
 
 #[derive(Default)]

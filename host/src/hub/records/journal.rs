@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::data_dir;
-use crate::hub::Name;
+use crate::id::Name;
 use crate::vault::Vault;
 
 const STAMP: &str = "moorline-journal ";

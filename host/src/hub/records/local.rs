@@ -1,6 +1,5 @@
 //! Records that the host keeps itself, with the versions and conflicts that an API server would give them.
 
-use crate::own::DeleteError;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +9,9 @@ use parking_lot::Mutex;
 
 use super::journal::Journal;
 use super::{Keeping, Record, Spec};
-use crate::hub::{Name, WriteError, folder};
-use crate::own::{Lent, OwnObjects};
+use crate::hub::WriteError;
+use crate::id::{self, Name};
+use crate::own::{DeleteError, Lent, OwnObjects};
 use crate::replica::{Replica, Standing};
 use crate::resource::{ResourceInfo, ResourceType, timestamp};
 
@@ -87,7 +87,7 @@ impl Local {
         }
         let metadata = &mut record.metadata;
         (metadata.uid, metadata.generation, metadata.resource_version) =
-            (folder::new_uid(), 1, "1".into());
+            (id::new_uid(), 1, "1".into());
         metadata.creation_timestamp = Some(timestamp(jiff::Timestamp::now()));
         let record = Arc::new(record);
         commit(lasting, record.name(), Some(record.clone()), replica).map(|()| record)

@@ -13,10 +13,11 @@ use crate::fleet::Trouble;
 use crate::hub::{Following, Hub, Selector, labels_of, name_of};
 use crate::member::{Access, Connection};
 use crate::membership::credentials;
+use crate::membership::order::Plan;
 use crate::membership::spec::{
     ClusterSyncResourcesSpec, PediaClusterSpec, SecretKey, cluster_sync_resources,
 };
-use crate::mirror::{Narrowing, Plan, Selection};
+use crate::mirror::{Narrowing, Selection};
 use crate::resource::ResourceType;
 
 pub struct Planner {

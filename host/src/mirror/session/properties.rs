@@ -1,19 +1,26 @@
 //! Seeded runs of one stream against a scripted member, into a real backend, on a paused clock.
 
+use std::collections::{BTreeMap, HashMap};
+
 use futures::channel::mpsc::UnboundedSender;
 use moorline_query::Filter;
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::*;
-use crate::config::Tuning;
+use crate::config::tuning::Tuning;
 use crate::feed::Feed;
 use crate::fleet::Fleet;
+use crate::listwatch::Part;
 use crate::listwatch::fake::{Reply, serve};
 use crate::mirror::Services;
+use crate::mirror::stream::Stream;
+use crate::mirror::writer::Saved;
 use crate::plugins::fixture;
+use crate::resource::ResourceInfo;
 use crate::storage::{Query, Storage};
 
 const AUDIT_INTERVAL: Duration = Duration::from_secs(60);

@@ -5,8 +5,9 @@ use std::time::Duration;
 use super::{Member, Supervisor, saved};
 use crate::backoff::Backoff;
 use crate::fleet::{Phase, Stream};
+use crate::membership::Order;
+use crate::mirror::Seats;
 use crate::mirror::checkpoint::Checkpoint;
-use crate::mirror::{Order, Seats};
 use crate::storage::History;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

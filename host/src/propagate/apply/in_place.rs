@@ -3,10 +3,10 @@
 use moorline_rules::fields::updated;
 use serde_json::Value;
 
-use super::ownership::with_updates_as_applied;
 use super::request::Objects;
 use crate::exchange::Refusal;
-use crate::hub::Id;
+use crate::id::Id;
+use crate::propagate::ownership::with_updates_as_applied;
 
 /// The server has no code for this: it cannot merge a list in which a key repeats, though it stores one.
 const REPEATED_KEY: &str = "duplicate entries for key";

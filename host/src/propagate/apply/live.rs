@@ -8,16 +8,19 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Task;
-use super::ownership::our_entry;
 use crate::hub::records::HUB_LABEL;
-use crate::hub::{Id, Name, is_deleting, uid_of};
+use crate::hub::{is_deleting, uid_of};
+use crate::id::{Id, Name};
 use crate::json_text::JsonText;
 use crate::listwatch::{Part, Source};
+use crate::propagate::annotations::{DIGEST, revision_of};
 use crate::propagate::binding::Template;
+use crate::propagate::kinds::is_job;
+use crate::propagate::names;
+use crate::propagate::ownership::our_entry;
 use crate::propagate::queue::Queue;
+use crate::propagate::task::Task;
 use crate::propagate::work::{LastApplied, Work};
-use crate::propagate::{DIGEST, is_job, names, revision_of};
 use crate::replica::{Replica, Standing};
 use crate::resource::{ResourceInfo, ResourceType};
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::repairs::Repair;
-use crate::hub::Id;
+use crate::id::Id;
 use crate::propagate::work::{OnConflict, Work};
 
 /// A version is written this often before the pauses begin: once, and then for drift that may be a one-off.

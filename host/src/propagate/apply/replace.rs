@@ -9,10 +9,11 @@ use super::request::Objects;
 use super::write::{Prepared, prepare};
 use crate::condition::Fault;
 use crate::exchange::Refusal;
-use crate::hub::Id;
-use crate::propagate::sealing::concealed;
+use crate::id::Id;
+use crate::propagate::annotations::{PROTECTED, is_protected};
+use crate::propagate::concealment::concealed;
+use crate::propagate::kinds::{is_crd, is_job, is_namespace, is_volume};
 use crate::propagate::work::Work;
-use crate::propagate::{PROTECTED, is_crd, is_job, is_namespace, is_protected, is_volume};
 
 const REPLACE: &str = "moorline.io/replace";
 

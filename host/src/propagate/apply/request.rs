@@ -7,7 +7,7 @@ use moorline_rules::fields::MANAGER;
 use serde_json::{Value, json};
 
 use crate::exchange::{Call, MERGE_PATCH, Refusal, Server};
-use crate::hub::Id;
+use crate::id::Id;
 use crate::listwatch::JSON;
 use crate::resource::{ResourceInfo, collection_path, object_path};
 

@@ -5,13 +5,14 @@ use std::time::Duration;
 use moorline_rules::kinds::Interpreter;
 use serde_json::Value;
 
-use super::{Applier, Task};
-use crate::config::ListMode;
+use super::Applier;
+use crate::config::tuning::ListMode;
 use crate::hub::records::HUB_LABEL;
 use crate::listwatch::{Part, Source, SourceError};
 use crate::propagate::binding::Template;
-use crate::propagate::books::Type;
 use crate::propagate::inventory::{Copy, Unsettled};
+use crate::propagate::kinds::Type;
+use crate::propagate::task::Task;
 use crate::propagate::work::Work;
 use crate::resource::ResourceInfo;
 

@@ -10,17 +10,19 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::Applier;
-use super::ownership::is_ours;
 use super::request::Objects;
 use crate::condition::{self, Fault};
 use crate::deletion_guard::{self, Scope, Verdict};
 use crate::discovery::Catalog;
 use crate::hub::records::HUB_LABEL;
-use crate::hub::{Id, uid_of};
+use crate::hub::uid_of;
+use crate::id::Id;
+use crate::propagate::annotations::{CREATED, DIGEST, REVISION, revision_of};
+use crate::propagate::kinds::{is_crd, is_namespace, is_volume};
 use crate::propagate::members::Standing;
+use crate::propagate::ownership::is_ours;
 use crate::propagate::snapshot::Presence;
 use crate::propagate::work::{APPLIED, Work};
-use crate::propagate::{CREATED, DIGEST, REVISION, is_crd, is_namespace, is_volume, revision_of};
 use crate::teardown::{Item, Vacancy};
 use crate::text;
 

@@ -4,18 +4,20 @@ use moorline_rules::fields::{cede, drift};
 use moorline_rules::kinds::{Interpreter, retain};
 use serde_json::Value;
 
-use super::ownership::{is_ours, with_updates_as_applied, without_co_owners};
+use super::Applier;
 use super::repairs::Repair;
 use super::request::Objects;
-use super::{Applier, Task};
 use crate::condition::Fault;
 use crate::exchange::Refusal;
 use crate::hub::records::HUB_LABEL;
 use crate::hub::{is_deleting, uid_of};
-use crate::propagate::sealing::concealed;
+use crate::propagate::annotations::{CREATED, DIGEST, REVISION, revision_of};
+use crate::propagate::concealment::concealed;
+use crate::propagate::kinds::{is_crd, is_job, is_namespace};
+use crate::propagate::ownership::{is_ours, with_updates_as_applied, without_co_owners};
 use crate::propagate::snapshot::Snapshot;
+use crate::propagate::task::Task;
 use crate::propagate::work::{CONFLICT, OnConflict, Work};
-use crate::propagate::{CREATED, DIGEST, REVISION, is_crd, is_job, is_namespace, revision_of};
 use crate::resource::ResourceInfo;
 use crate::text;
 

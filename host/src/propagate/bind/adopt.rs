@@ -7,12 +7,13 @@ use std::time::Duration;
 use super::{Change, Pass, Subject};
 use crate::deletion_guard::{Scope, Verdict};
 use crate::hub::WriteError;
-use crate::propagate::apply::Task;
+use crate::propagate::annotations::REVISION;
 use crate::propagate::binding::{self, APPLIED_PLACEMENT, Binding, Template};
 use crate::propagate::inventory::{Copy, Difference};
+use crate::propagate::kinds::is_volume;
 use crate::propagate::snapshot::Presence;
+use crate::propagate::task::Task;
 use crate::propagate::work::{ADOPTED, INPUTS, Work, Workload};
-use crate::propagate::{REVISION, is_volume};
 
 /// Nothing tells a dependency that what needs it is to be created again.
 const NEEDER_POLL: Duration = Duration::from_secs(1);

@@ -12,9 +12,9 @@ use serde_json::Value;
 use super::gates::Gates;
 use super::{Pass, SCHEDULED, Subject};
 use crate::condition;
-use crate::hub::Id;
+use crate::id::Id;
 use crate::propagate::binding::{self, Binding, MemberStatus};
-use crate::propagate::is_crd;
+use crate::propagate::kinds::is_crd;
 use crate::propagate::rollout::{Members, Progress, Rollout};
 use crate::propagate::work::{CONFLICT, Work};
 

@@ -13,11 +13,13 @@ use super::{Pass, Subject};
 use crate::condition::Fault;
 use crate::hub::labels_of;
 use crate::hub::records::HUB_LABEL;
+use crate::propagate::annotations::REVISION;
 use crate::propagate::binding::{
     self, APPLIED_PLACEMENT, Binding, BindingSpec, Requirer, Template,
 };
+use crate::propagate::kinds::is_namespace;
+use crate::propagate::names;
 use crate::propagate::policies::{self, Parsed};
-use crate::propagate::{REVISION, is_namespace, names};
 
 const MOST_REQUIRERS: usize = 20;
 

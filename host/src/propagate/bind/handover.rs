@@ -10,9 +10,9 @@ use moorline_rules::schedule::Target;
 use serde_json::{Value, json};
 
 use super::Pass;
-use super::render::Renderings;
+use super::rendered::Renderings;
 use crate::deletion_guard::{Request, Scope, Verdict};
-use crate::hub::Id;
+use crate::id::Id;
 use crate::propagate::binding::{Binding, BindingSpec};
 use crate::propagate::members::Standing;
 use crate::propagate::names;

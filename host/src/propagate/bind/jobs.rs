@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::Pass;
 use super::adopt::last_edit;
 use super::place::Scheduling;
-use super::render::Rendered;
+use super::rendered::Rendered;
 use crate::condition::Fault;
 use crate::propagate::binding::Binding;
 use crate::propagate::work::Work;

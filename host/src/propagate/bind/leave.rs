@@ -6,16 +6,18 @@ use std::time::Duration;
 use moorline_rules::policy::{SuspendedMembers, Suspension};
 
 use super::release::SUSPENDED;
-use super::render::Renderings;
+use super::rendered::Renderings;
 use super::typos::Typos;
 use super::{Change, Pass, draft};
 use crate::deletion_guard::{Request, Scope, Verdict};
-use crate::hub::{Id, is_deleting, labels_of};
+use crate::hub::{is_deleting, labels_of};
+use crate::id::Id;
+use crate::propagate::annotations::{PROTECTED, is_protected, is_protection};
 use crate::propagate::binding::{self, Binding, BindingSpec};
 use crate::propagate::members::Peer;
+use crate::propagate::slips;
 use crate::propagate::snapshot::Presence;
 use crate::propagate::work::Work;
-use crate::propagate::{PROTECTED, is_protected, is_protection, slips};
 use crate::resource::timestamp;
 
 /// Nothing tells a template that another, which it waits for, has caught up or has moved.

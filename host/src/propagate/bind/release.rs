@@ -6,15 +6,15 @@ use std::time::Duration;
 use moorline_rules::policy::{ConflictResolution, Suspension};
 
 use super::gates::Shown;
-use super::render::{Rendered, Renderings};
+use super::rendered::{Rendered, Renderings};
 use super::typos::Typos;
 use super::{Change, Pass, Subject};
 use crate::credentials;
 use crate::deletion_guard::{Scope, Verdict};
 use crate::propagate::binding::{self, Binding};
+use crate::propagate::kinds::{is_job, is_namespace};
 use crate::propagate::members::Peer;
 use crate::propagate::work::{ADOPTED, FINISHED, INPUTS, OnConflict, Work, Workload};
-use crate::propagate::{is_job, is_namespace};
 use crate::sandbox::wit;
 
 pub const SUSPENDED: &str = "dispatching is suspended";

@@ -1,7 +1,5 @@
 //! From a template to what one member is to have: its share of replicas, its overrides, and the outbound filters.
 
-use std::collections::BTreeMap;
-
 use moorline_rules::fields::{IGNORE_FIELDS, remove_unchanged, typo_in_ceded};
 use moorline_rules::kinds::Source;
 use moorline_rules::schedule::Target;
@@ -9,30 +7,17 @@ use moorline_rules::{bundle, overrides};
 use serde_json::Value;
 
 use super::jobs::Division;
+use super::rendered::{Rendered, Renderings};
 use super::{Pass, Subject};
 use crate::hub::filled_in;
 use crate::hub::records::HUB_LABEL;
 use crate::object::Object;
 use crate::plugins::Pipeline;
+use crate::propagate::annotations::{CREATED, DIGEST, REVISION};
 use crate::propagate::binding::Binding;
 use crate::propagate::members::{Declared, Standing};
 use crate::propagate::work::{Dependency, INPUTS};
-use crate::propagate::{CREATED, DIGEST, REVISION, policies, sealing};
-
-pub struct Rendered {
-    pub manifest: Value,
-    /// The manifest before the outbound filters, if there are any.
-    pub unfiltered: Option<Value>,
-    /// A hash of all that those were given.
-    pub inputs: Option<String>,
-    pub digest: String,
-    pub share: Option<u32>,
-    pub dependencies: Vec<Dependency>,
-    pub overrides: Vec<String>,
-}
-
-/// For each member that is to have the template: what, or why that is not known.
-pub type Renderings = BTreeMap<String, Result<Rendered, String>>;
+use crate::propagate::{policies, sealing};
 
 /// Also without the marks of a hub that has sent the template to this one.
 pub fn prune(template: &Value, source: Source) -> Value {

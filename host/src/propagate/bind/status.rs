@@ -6,7 +6,7 @@ use moorline_rules::kinds::{Health, Report};
 use serde_json::Value;
 
 use super::place::Scheduling;
-use super::render::Renderings;
+use super::rendered::Renderings;
 use super::{Pass, Subject};
 use crate::condition::{self, Fault, Verdict};
 use crate::hub::WriteError;
@@ -61,40 +61,42 @@ pub fn note_scheduling(binding: &mut Binding, scheduling: Option<&Scheduling>) {
 
 impl Pass<'_> {
     pub(super) fn member_statuses(&self, renderings: &Renderings) -> Vec<MemberStatus> {
-        let describe = |(name, rendering): (&String, &Result<super::render::Rendered, String>)| {
-            let held_message = self.held.get(name).map(|why| printable(why)).unwrap_or_default();
-            let blank = MemberStatus {
-                cluster_name: name.clone(),
-                held_message,
-                ..MemberStatus::default()
+        let describe =
+            |(name, rendering): (&String, &Result<super::rendered::Rendered, String>)| {
+                let held_message =
+                    self.held.get(name).map(|why| printable(why)).unwrap_or_default();
+                let blank = MemberStatus {
+                    cluster_name: name.clone(),
+                    held_message,
+                    ..MemberStatus::default()
+                };
+                let Some(work) = self.works.get(name) else { return blank };
+                let is_up = self
+                    .snapshot
+                    .members
+                    .get(name)
+                    .is_some_and(|peer| matches!(peer.standing, Standing::Up(_)));
+                let reported = work.status.manifest_statuses.first();
+                let health =
+                    reported.filter(|_| is_up).map_or(Health::Unknown, |reported| reported.health);
+                let up_to_date = work.is_applied()
+                    && rendering
+                        .as_ref()
+                        .is_ok_and(|rendered| rendered.digest == work.spec.workload.digest);
+                MemberStatus {
+                    applied: work.is_applied(),
+                    applied_message: trouble_of(work).unwrap_or_default().into(),
+                    up_to_date,
+                    health,
+                    healthy_since: work
+                        .status
+                        .healthy_since
+                        .clone()
+                        .filter(|_| up_to_date && health == Health::Healthy),
+                    status: reported.and_then(|reported| reported.status.clone()),
+                    ..blank
+                }
             };
-            let Some(work) = self.works.get(name) else { return blank };
-            let is_up = self
-                .snapshot
-                .members
-                .get(name)
-                .is_some_and(|peer| matches!(peer.standing, Standing::Up(_)));
-            let reported = work.status.manifest_statuses.first();
-            let health =
-                reported.filter(|_| is_up).map_or(Health::Unknown, |reported| reported.health);
-            let up_to_date = work.is_applied()
-                && rendering
-                    .as_ref()
-                    .is_ok_and(|rendered| rendered.digest == work.spec.workload.digest);
-            MemberStatus {
-                applied: work.is_applied(),
-                applied_message: trouble_of(work).unwrap_or_default().into(),
-                up_to_date,
-                health,
-                healthy_since: work
-                    .status
-                    .healthy_since
-                    .clone()
-                    .filter(|_| up_to_date && health == Health::Healthy),
-                status: reported.and_then(|reported| reported.status.clone()),
-                ..blank
-            }
-        };
         renderings.iter().map(describe).collect()
     }
 

@@ -7,7 +7,7 @@ use moorline_rules::typos::{ALLOW_UNMATCHED, Typo};
 use serde_json::Value;
 
 use super::Subject;
-use super::render::Rendered;
+use super::rendered::Rendered;
 use crate::propagate::binding::{BindingSpec, Template};
 use crate::propagate::policies::title;
 use crate::propagate::snapshot::{Presence, Snapshot};

@@ -12,13 +12,12 @@ use crate::discovery::Catalog;
 use crate::hub::is_deleting;
 use crate::propagate::apply::{Live, Objects, Prepared, is_ours, prepare, why_disowned, why_kept};
 use crate::propagate::bind::{Binder, SUSPENDED};
+use crate::propagate::concealment::{concealed, hidden_values, is_filtered};
+use crate::propagate::kinds::{is_crd, is_namespace};
 use crate::propagate::members::Standing;
-use crate::propagate::sealing::{
-    HIDDEN, concealed, hidden_values, is_filtered, replace_scalars, scalars,
-};
+use crate::propagate::sealing::{HIDDEN, replace_scalars, scalars};
 use crate::propagate::snapshot::Snapshot;
 use crate::propagate::work::Work;
-use crate::propagate::{is_crd, is_namespace};
 
 const CONCURRENT_OBJECTS: usize = 16;
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::propagate::{CREATED, DIGEST, REVISION};
+use crate::propagate::annotations::{CREATED, DIGEST, REVISION};
 use crate::{credentials, yaml};
 
 const BOOKKEEPING: [&str; 5] =

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 
 use serde::Serialize;
 
-use crate::hub::Id;
+use crate::id::Id;
 use crate::plugins::Answer;
 use crate::propagate::bind::{Asked, Question};
 use crate::text::printable;

@@ -18,7 +18,9 @@ use crate::identity::Identity;
 use crate::membership::spec::cluster_sync_resources;
 use crate::own::OwnObjects;
 use crate::propagate::books::Books;
-use crate::propagate::{WITHDRAWALS, check_definitions, policies};
+use crate::propagate::crd_check::check_definitions;
+use crate::propagate::policies;
+use crate::propagate::setup::WITHDRAWALS;
 use crate::state_store::StateStore;
 use crate::vault::Vault;
 

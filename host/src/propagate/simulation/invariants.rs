@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::intent::{Intent, MEMBERS, SPARES};
 use super::member::{Member, Write, available};
-use crate::hub::Id;
+use crate::id::Id;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Invariant {

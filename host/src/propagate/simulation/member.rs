@@ -10,13 +10,14 @@ use serde_json::{Value, json};
 
 use super::host::Host;
 use crate::condition::Fault;
-use crate::hub::Id;
-use crate::propagate::apply::{Live, Prepared, Task, prepare, status_of};
+use crate::id::Id;
+use crate::propagate::annotations::revision_of;
+use crate::propagate::apply::{Live, Prepared, prepare, status_of};
 use crate::propagate::bind::tests::world::up;
 use crate::propagate::binding::Template;
 use crate::propagate::inventory::{Copy, Unsettled};
 use crate::propagate::members::Standing;
-use crate::propagate::revision_of;
+use crate::propagate::task::Task;
 use crate::propagate::work::{LastApplied, Work};
 
 pub struct Member {

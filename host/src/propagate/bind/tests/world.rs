@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::condition;
 use crate::deletion_guard::{self, DeletionGuard, Limits, State};
 use crate::discovery::Catalog;
-use crate::hub::Name;
+use crate::id::Name;
 use crate::json_text::JsonText;
 use crate::listwatch::fake::{Reply, serve};
 use crate::membership::Profile;

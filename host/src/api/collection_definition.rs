@@ -5,10 +5,9 @@ use moorline_query::OptionError;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::access::is_resource_name;
-use crate::api::call::Parameters;
-use crate::resource::ResourceType;
-use crate::resource::built_in_groups;
+use super::access::is_resource_name;
+use super::call::Parameters;
+use crate::resource::{ResourceType, built_in_groups};
 
 pub const ANY: &str = "any";
 

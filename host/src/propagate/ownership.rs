@@ -3,8 +3,8 @@
 use moorline_rules::fields::MANAGER;
 use serde_json::{Value, json};
 
+use super::work::Work;
 use crate::hub::records::HUB_LABEL;
-use crate::propagate::work::Work;
 
 /// The label alone is not enough for an object that we have no record of writing: operators copy labels to their children.
 pub fn is_ours(live: &Value, work: &Work, hub_id: &str) -> bool {
