@@ -1,5 +1,5 @@
 //! The `moorline` program.
 
 fn main() -> std::process::ExitCode {
-    moorline::cli::main(moorline_built_in::EMBEDDED)
+    moorline_cli::main(moorline_built_in::EMBEDDED)
 }

@@ -1,7 +1,12 @@
 //! The typed query, its parsers and its evaluator.
 //!
 //! [`Options::parse`] turns a request's parameters into a [`Filter`] and an order. [`Matcher`] and [`Rank`] define what
-//! those mean: a storage backend may only answer faster, never differently. This crate does no I/O.
+//! those mean. It knows no storage backend and no HTTP.
+//!
+//! # Guarantees
+//!
+//! - There is no I/O.
+//! - This evaluator defines the right answer. A storage backend may only answer faster, never differently.
 
 mod error;
 mod filter;

@@ -4,8 +4,9 @@ use memchr::memmem::Finder;
 use moorline_sdk::json::Json;
 
 use crate::filter::KeyPart;
+use crate::rank::created_at;
 use crate::values::{Number, any_at, controllers, first_at, text};
-use crate::{Condition, Filter, Key, Path, Scope, Segment, Test, created_at};
+use crate::{Condition, Filter, Key, Path, Scope, Segment, Test};
 
 /// With more alternatives than this, searching the bytes for each costs more than walking the object.
 const MOST_NEEDLES: usize = 8;

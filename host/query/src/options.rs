@@ -1,13 +1,12 @@
 //! Everything that a read request can ask for: Kubernetes' list options and Clusterpedia's search options.
 
-use crate::error::quoted;
+use crate::error::{OptionError, quoted};
 use crate::filter::KeyPart;
-use crate::order::sorts;
+use crate::order::{parse_order, sorts};
 use crate::parameters::{Given, Parameters};
+use crate::selector::parse_field_selector;
 use crate::time::{next_whole_second, parse_time};
-use crate::{
-    Condition, Filter, OptionError, Scope, Sort, limits, parse_field_selector, parse_order,
-};
+use crate::{Condition, Filter, Scope, Sort, limits};
 
 /// The options of one request, checked alone and against each other.
 #[derive(Clone, Debug, PartialEq)]

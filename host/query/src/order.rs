@@ -1,9 +1,9 @@
 //! Reads `orderby`: column names and JSON paths, also as Clusterpedia's users spell them in SQL.
 
-use crate::error::quoted;
+use crate::error::{OptionError, quoted};
 use crate::filter::KeyPart;
 use crate::path::parse_path;
-use crate::{OptionError, Path, Sort, SortKey, limits};
+use crate::{Path, Sort, SortKey, limits};
 
 /// Reads the URL form, such as `namespace desc,status.podIP`.
 pub fn parse_order(text: &str) -> Result<Vec<Sort>, OptionError> {

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use crate::error::quoted;
+use crate::error::{OptionError, quoted};
 use crate::filter::{KeyPart, both};
 use crate::selector::{Requirement, requirements};
-use crate::{Condition, OptionError, Test, limits};
+use crate::{Condition, Test, limits};
 
 const SEARCH: &str = "search.clusterpedia.io/";
 const STORAGE: &str = "internalstorage.clusterpedia.io/";

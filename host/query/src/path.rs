@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::error::quoted;
-use crate::{OptionError, Path, Segment, limits};
+use crate::error::{OptionError, quoted};
+use crate::{Path, Segment, limits};
 
 impl Path {
     /// The path through these object keys.

@@ -12,9 +12,9 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
-use crate::error::quoted;
+use crate::error::{OptionError, quoted};
 use crate::path::{is_delimiter, is_label_key, is_label_value, parse_path};
-use crate::{Condition, OptionError, Test, limits};
+use crate::{Condition, Test, limits};
 
 /// Reads a Kubernetes label selector. Search labels have no special meaning here; see [`crate::Options`].
 pub fn parse_label_selector(text: &str) -> Result<Vec<Condition>, OptionError> {

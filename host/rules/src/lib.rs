@@ -1,5 +1,5 @@
 //! The decisions of propagation: which policy claims a template, where it goes, how it is changed for
-//! each member, and what the members' copies say about it.
+//! each member, and what the members' copies say about it. It knows no hub, no connection and no plugin.
 //!
 //! # Guarantees
 //!

@@ -29,7 +29,8 @@ macro_rules! api_words {
     )*};
 }
 
-pub(crate) use {api_types, api_words};
+pub(crate) use api_types;
+pub(crate) use api_words;
 
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

@@ -1,7 +1,11 @@
 //! The columns and cells that a Kubernetes API server prints.
 //!
-//! Built-in kinds follow kube-apiserver 1.34, against which an end-to-end test compares every cell. Objects are read as
-//! plain JSON, so one of an unexpected shape gives odd cells and never an error. This crate does no I/O.
+//! It is given objects as JSON, and does not know where they come from.
+//!
+//! # Guarantees
+//!
+//! - Built-in kinds print as on kube-apiserver 1.34, against which an end-to-end test compares every cell.
+//! - An object of an unexpected shape gives odd cells, never an error. There is no I/O.
 
 mod cluster;
 mod column;

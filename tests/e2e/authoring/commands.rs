@@ -6,7 +6,7 @@ use anyhow::Result;
 use moorline_tests::{Author, guest, objects, stdout_of};
 use serde_json::{Value, json};
 
-const POD: &str = "host/src/authoring/templates/pod.yaml";
+const POD: &str = "host/cli/src/authoring/templates/pod.yaml";
 
 fn with_mask_env() -> Result<Author> {
     let author = Author::new()?;

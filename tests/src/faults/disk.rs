@@ -12,7 +12,7 @@ use zstd::bulk::Decompressor;
 
 use super::kinds::CONFIDENTIAL;
 
-const DICTIONARY: &[u8] = include_bytes!("../../../host/src/object/dictionary-1.txt");
+const DICTIONARY: &[u8] = include_bytes!("../../../host/core/src/object/dictionary-1.txt");
 const FRAME_START: [u8; 4] = zstd::zstd_safe::MAGICNUMBER.to_le_bytes();
 const LARGEST_OBJECT: usize = 1 << 20;
 

@@ -1,0 +1,63 @@
+//! One authenticated request.
+
+use std::sync::Arc;
+
+use http::request::Parts;
+use moorline_query::{OptionError, Options};
+use tokio::time::{Instant, timeout_at};
+
+use crate::access::Grants;
+use crate::caller::{Caller, Peer};
+use crate::error::ApiError;
+use crate::media::Media;
+use crate::parameters::Parameters;
+use crate::quota::Permit;
+use crate::state::State;
+
+/// It counts against its caller's quota for as long as it lives.
+pub struct Call {
+    pub state: Arc<State>,
+    pub peer: Arc<Peer>,
+    pub caller: Arc<Caller>,
+    pub grants: Grants,
+    pub head: Parts,
+    pub query: Parameters,
+    pub started: Instant,
+    pub _permit: Permit,
+}
+
+impl Call {
+    pub fn media(&self, offered: impl Fn(Media) -> bool) -> Result<Media, ApiError> {
+        Media::choose(&self.head.headers, offered)
+    }
+
+    /// The search options of any request but one for the collection `any`.
+    pub fn options(&self) -> Result<Options, ApiError> {
+        let is_given = |name: &&str| self.query.values(name).next().is_some();
+        if let Some(name) = ["groups", "resources"].into_iter().find(is_given) {
+            return Err(OptionError::new(name, "only the collection `any` takes it").into());
+        }
+        Ok(Options::parse(&self.query.0)?)
+    }
+
+    /// Gives up on `work` when the request's time is over.
+    pub async fn in_time<T>(
+        &self,
+        work: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
+        in_time(&self.state, self.started, work).await
+    }
+}
+
+pub async fn in_time<T>(
+    state: &State,
+    started: Instant,
+    work: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T, ApiError> {
+    let limit = state.limits.query_time;
+    timeout_at(started + limit, work).await.unwrap_or_else(|_| {
+        Err(ApiError::timeout(format!(
+            "the request took more than {limit:?}; narrow it, page it, or raise limits.queryTime"
+        )))
+    })
+}

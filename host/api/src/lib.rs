@@ -1,0 +1,55 @@
+//! The Kubernetes-style read API over the mirror. No other crate serves HTTP.
+//!
+//! It does not know how storage is filled, which backend runs, or how propagation works.
+//!
+//! `dispatch` authenticates a request and routes it. `plan` turns it into typed filters that already hold the caller's
+//! grants, and everything after that sees only those filters.
+//!
+//! # Guarantees
+//!
+//! - Without credentials only `/livez` and `/readyz` answer. Every error is a `Status`.
+//! - No list, count, page, watch, collection, owner search or injected Event draws on an object outside the grants.
+//! - An answer is written as it is read. One that fails halfway is broken off, never closed as if it were whole.
+//! - A caller who hangs up stops the query. A watcher that does not read is closed, and no event is skipped.
+
+mod access;
+mod admin;
+mod authentication;
+mod call;
+mod caller;
+mod catalog;
+mod collection;
+mod collection_definition;
+mod delegation;
+mod discovery;
+mod dispatch;
+mod error;
+mod events;
+mod forward;
+mod list;
+mod listener;
+mod media;
+pub mod metrics;
+mod objects;
+mod openapi;
+mod owner;
+mod parameters;
+mod plan;
+mod quota;
+mod relay;
+mod render;
+mod reply;
+mod review;
+mod route;
+mod rows;
+mod server;
+pub mod settings;
+mod state;
+mod tls;
+mod token;
+mod watch;
+mod yaml;
+
+pub use self::server::{Server, Services};
+pub use self::settings::Settings;
+pub use self::state::RenderMetrics;

@@ -1,0 +1,91 @@
+//! Builds the server from its settings, and runs it.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use moorline_core::identity::Identity;
+use moorline_hub::Hub;
+use moorline_hub::admin::{Commands, Explain};
+use moorline_hub::member_state::Fleet;
+use moorline_store::feed::Feed;
+use moorline_store::local_objects::OwnObjects;
+use moorline_store::storage::Storage;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::authentication::Authenticator;
+use crate::collection::Definition;
+use crate::delegation::Delegation;
+use crate::listener;
+use crate::quota::Quotas;
+use crate::settings::Settings;
+use crate::state::{RenderMetrics, State};
+use crate::tls::Tls;
+
+/// What the API reads from.
+pub struct Services {
+    pub storage: Storage,
+    pub feed: Feed,
+    pub fleet: Fleet,
+    pub own: OwnObjects,
+    pub identity: Arc<Identity>,
+    pub commands: Commands,
+    pub explainer: Arc<dyn Explain>,
+    pub metrics: RenderMetrics,
+    pub hub: Option<Hub>,
+}
+
+pub struct Server {
+    listener: TcpListener,
+    tls: Arc<Tls>,
+    state: Arc<State>,
+}
+
+impl Server {
+    /// Checks the API's settings and reads the files that they name.
+    pub fn new(listener: TcpListener, services: Services, settings: &Settings) -> Result<Self> {
+        let Services { storage, feed, fleet, own, identity, commands, explainer, metrics, hub } =
+            services;
+        let Settings { access, collections, forwarding, limits, aggregated, .. } = settings;
+        let delegation = aggregated.then(|| Delegation::new(hub.as_ref())).transpose()?;
+        limits.check()?;
+        for (number, rule) in (1..).zip(&access.rules) {
+            rule.check().with_context(|| format!("cannot use rule {number} of access.rules"))?;
+        }
+        let state = State {
+            metrics,
+            storage,
+            feed,
+            fleet,
+            own,
+            commands,
+            explainer,
+            signing_key: identity.signing_key(),
+            authenticator: Authenticator::new(
+                identity.token(),
+                &access.users,
+                &settings.base,
+                delegation,
+            )?,
+            rules: access.rules.iter().cloned().map(Arc::new).collect(),
+            collections: Definition::all(collections)?,
+            forwarding: *forwarding,
+            limits: *limits,
+            quotas: Quotas::new(*limits),
+            bookmark_interval: settings.bookmark_interval,
+            shutdown: CancellationToken::new(),
+        };
+        let tls = Arc::new(Tls::new(&identity, listener.local_addr()?, settings)?);
+        Ok(Self { listener, tls, state: Arc::new(state) })
+    }
+
+    /// Serves until `shutdown`. Then it ends the watches cleanly, lets other requests finish, and returns.
+    pub async fn run(self, shutdown: CancellationToken) {
+        let own = self.state.shutdown.clone();
+        let pass_on = async {
+            shutdown.cancelled().await;
+            own.cancel();
+        };
+        tokio::join!(pass_on, listener::serve(self.listener, self.tls, self.state));
+    }
+}

@@ -1,0 +1,41 @@
+//! What all requests share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use moorline_hub::admin::{Commands, Explain};
+use moorline_hub::member_state::Fleet;
+use moorline_store::feed::Feed;
+use moorline_store::local_objects::OwnObjects;
+use moorline_store::storage::Storage;
+use tokio_util::sync::CancellationToken;
+
+use crate::access::Rule;
+use crate::authentication::Authenticator;
+use crate::collection::Definition;
+use crate::quota::Quotas;
+use crate::settings::{Forwarding, Limits};
+
+/// What all requests share.
+pub struct State {
+    pub(super) storage: Storage,
+    pub(super) feed: Feed,
+    pub(super) fleet: Fleet,
+    pub(super) own: OwnObjects,
+    pub(super) commands: Commands,
+    pub(super) explainer: Arc<dyn Explain>,
+    pub(super) metrics: RenderMetrics,
+    pub(super) signing_key: ring::hmac::Key,
+    pub(super) authenticator: Authenticator,
+    pub(super) rules: Vec<Arc<Rule>>,
+    pub(super) collections: Vec<Definition>,
+    pub(super) forwarding: Forwarding,
+    pub(super) limits: Limits,
+    pub(super) quotas: Quotas,
+    pub(super) bookmark_interval: Duration,
+    pub(super) shutdown: CancellationToken,
+}
+
+/// Makes the answer to `GET /metrics`.
+pub type RenderMetrics = Box<dyn Fn() -> BoxFuture<'static, String> + Send + Sync>;

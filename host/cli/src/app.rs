@@ -1,0 +1,239 @@
+//! Puts the parts together, starts them in order, and stops them.
+
+mod metrics;
+mod mirroring;
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use futures::future::OptionFuture;
+use moorline_client::teardown;
+use moorline_core::data_dir::{self, DataDir};
+use moorline_core::identity::Identity;
+use moorline_core::sealing::Vault;
+use moorline_core::text;
+use moorline_hub::member_state::{self, Fleet};
+use moorline_hub::members::{self, PluginTargets};
+use moorline_hub::{Hub, import};
+use moorline_mirror::ha::{self, Hosts};
+use moorline_mirror::membership::{self, Membership};
+use moorline_store::deletion_guard::Approvals;
+use moorline_store::feed::Feed;
+use moorline_store::local_objects::OwnObjects;
+use moorline_store::plugins::Plugins;
+use moorline_store::state_store::StateStore;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use self::metrics::Metrics;
+use self::mirroring::{Mirroring, Running};
+use crate::config::Config;
+
+/// A host that is ready to serve: its port is open, and its kubeconfig written.
+pub struct Host {
+    data_dir: DataDir,
+    mirroring: Mirroring,
+    mirror: Running,
+    hosts: Hosts,
+    server: moorline_api::Server,
+    address: SocketAddr,
+    /// What runs for as long as the host does, and has nothing to finish.
+    background: JoinSet<()>,
+}
+
+impl Host {
+    /// What can be refused without touching the data folder is checked first.
+    pub async fn start(config: Config) -> Result<Self> {
+        let fixed = tokio::task::block_in_place(|| members::from_kubeconfigs(&config.members))?;
+        let data_dir = DataDir::open(&config.data_dir)?;
+        let listener = TcpListener::bind(&config.listen).await.map_err(|error| {
+            anyhow!("cannot listen on {}: {error}; pass another --listen, such as 127.0.0.1:0 for any free port", text::printable(&config.listen))
+        })?;
+        let (address, mut identity) =
+            (listener.local_addr()?, Arc::new(Identity::load_or_create(&data_dir.identity())?));
+
+        let (own, fleet, mut background) =
+            (OwnObjects::default(), Fleet::default(), JoinSet::new());
+        let mut known = vec![
+            member_state::status::info(),
+            members::spec::cluster_sync_resources(),
+            import::spec::policies(),
+            import::spec::lifecycles(),
+        ];
+        known.extend(moorline_propagate::policies::infos());
+        known.push(moorline_propagate::policies::bundles());
+        let approvals = Approvals::default();
+        background.spawn(approvals.publish(own.clone()));
+        let hub = config.hub.as_ref().map(|settings| {
+            Hub::open(settings, &data_dir, &identity, &own, known, !config.propagate)
+        });
+        let hub = OptionFuture::from(hub).await.transpose()?;
+        let targets = PluginTargets::new(&config.members, fixed.keys(), fleet.clone(), hub.clone());
+        let (plugins, storage, history) =
+            Plugins::start(&config.plugins, &data_dir, own.clone(), Arc::new(targets)).await?;
+        let taken: BTreeSet<_> = fixed.keys().cloned().collect();
+        let for_hosts = ha::Services {
+            storage: storage.clone(),
+            fleet: fleet.clone(),
+            own: own.clone(),
+            approvals: approvals.clone(),
+            hub: hub.clone(),
+            chain: plugins.chain(),
+            fixed: taken.clone(),
+            leader_status: moorline_propagate::status::info(),
+        };
+        let hosts = Hosts::join(for_hosts, &config.hosts, &data_dir, &mut identity).await?;
+        let (feed, lead, peers) = (Feed::new(storage.clone()), hosts.lead(), hosts.peers());
+        let services = moorline_mirror::Services {
+            storage: storage.clone(),
+            feed: feed.clone(),
+            fleet: fleet.clone(),
+            chain: plugins.chain(),
+            seats: hosts.seats(),
+        };
+        let store = |folder| match peers {
+            Some(_) => StateStore::Shared(storage.clone()),
+            None => StateStore::Folder(folder),
+        };
+        let explainer = moorline_propagate::explain::Explainer::default();
+        let propagation =
+            hub.clone().filter(|_| config.propagate).map(|hub| moorline_propagate::Services {
+                hub,
+                fleet: fleet.clone(),
+                own: own.clone(),
+                chain: plugins.chain(),
+                freshness: plugins.freshness(),
+                approvals: approvals.clone(),
+                store: store(data_dir.propagation()),
+                vault: Vault::new(&identity.signing_key()),
+                setup: Arc::new(moorline_propagate::Setup::new(
+                    &config.propagation,
+                    &config.teardown,
+                    config.tuning,
+                    &config.members,
+                    fixed.keys(),
+                )),
+                explainer: explainer.clone(),
+            });
+        let for_members = membership::Services {
+            hub: hub.clone(),
+            fleet: fleet.clone(),
+            own: own.clone(),
+            approvals: approvals.clone(),
+            store: store(data_dir.pending()),
+        };
+        let (membership, mut commands) =
+            Membership::new(fixed, for_members, &config.members, &data_dir).await?;
+        let mut mirroring = Mirroring {
+            membership,
+            services,
+            tuning: config.tuning,
+            peers: peers.clone(),
+            commands: commands.clone(),
+        };
+        if let Some(peers) = peers {
+            let relay;
+            (commands, relay) = peers.relay(commands);
+            background.spawn(relay);
+        }
+        let metrics =
+            Arc::new(Metrics::new(storage.clone(), feed.clone(), fleet.clone(), own.clone()));
+        let served = moorline_api::Services {
+            storage: storage.clone(),
+            feed,
+            fleet: fleet.clone(),
+            own: own.clone(),
+            identity: identity.clone(),
+            commands,
+            explainer: Arc::new(explainer),
+            metrics: Box::new(move || Box::pin(metrics.clone().render())),
+            hub: hub.clone(),
+        };
+        let server = moorline_api::Server::new(listener, served, &config.api)?;
+
+        let mirror = mirroring.start(history).await?;
+        background.spawn(plugins.run(approvals.clone()));
+        background.spawn(member_state::status::publish(fleet.clone(), own));
+        if storage.is_shared() {
+            background.spawn(storage.clone().follow());
+        }
+        background.spawn(storage.keep_history_for(config.tuning.history));
+        if let Some(services) = propagation {
+            background.spawn(lead.run(move |stop| moorline_propagate::run(services.clone(), stop)));
+        }
+        if let Some(hub) = hub {
+            let (reported, members, imported) = (hub.clone(), fleet.clone(), hub.clone());
+            background.spawn(lead.run_until_lost(move || {
+                membership::report_to_hub(reported.clone(), members.clone(), taken.clone())
+            }));
+            background.spawn(lead.run_until_lost(move || import::run(imported.clone())));
+            if config.bare_hub
+                && let Some((connection, discovery)) = hub.connection().zip(hub.discovery())
+            {
+                let engine =
+                    teardown::Cluster::new(connection.client(), discovery, config.teardown);
+                background
+                    .spawn(lead.run(move |stop| teardown::bare_hub::run(engine.clone(), stop)));
+            }
+            background.spawn(hub.run(approvals));
+        }
+        background.spawn(write_kubeconfig(data_dir.kubeconfig(), identity, address, fleet)?);
+        Ok(Self { data_dir, mirroring, mirror, hosts, server, address, background })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.data_dir.kubeconfig()
+    }
+
+    pub fn fleet(&self) -> Fleet {
+        self.mirroring.services.fleet.clone()
+    }
+
+    /// Returns after `stop`, once requests have drained and the last commit has ended.
+    pub async fn run(self, stop: CancellationToken) -> Result<()> {
+        let Self { data_dir, mirroring, mirror, hosts, server, mut background, .. } = self;
+        let serving = tokio::spawn(server.run(stop.clone()));
+        let (mirroring, sharing) = (mirroring.run(mirror, &stop), hosts.run(stop.clone()));
+        tokio::select! {
+            (served, (), ()) = async { tokio::join!(serving, mirroring, sharing) } => served?,
+            // A host without one of its parts would go on looking sound.
+            Some(Err(panic)) = background.join_next() => return Err(panic.into()),
+        };
+        background.shutdown().await;
+        drop(data_dir);
+        Ok(())
+    }
+}
+
+/// Writes it now. The future, which never completes, writes it again whenever a member comes or goes.
+fn write_kubeconfig(
+    path: PathBuf,
+    identity: Arc<Identity>,
+    address: SocketAddr,
+    fleet: Fleet,
+) -> Result<impl Future<Output = ()>> {
+    let write = move |names: &[String]| {
+        data_dir::replace(&path, &identity.kubeconfig(address, names))
+            .with_context(|| format!("cannot write {}", path.display()))
+    };
+    let (mut changes, mut names) = (fleet.changes(), fleet.names());
+    write(&names)?;
+    Ok(async move {
+        while changes.changed().await.is_ok() {
+            if !fleet.members().keys().eq(&names) {
+                names = fleet.names();
+                write(&names).unwrap_or_else(|error| tracing::error!("{error:#}"));
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    })
+}

@@ -1,0 +1,236 @@
+//! `moorline plugin bench`: what a plugin costs the host to load and to call.
+//!
+//! A call is timed as the host makes it: with its limits, the copy in and out, and the check of the result.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use moorline_core::object::Object;
+use moorline_sandbox::wit::Member;
+use moorline_sandbox::wit::filter::Direction;
+use moorline_sandbox::wit::store::{Batch, Budget, Key, ResourceType, Write};
+use moorline_sandbox::{Backend, Filter, Gate, World};
+use moorline_store::storage;
+use serde::Serialize;
+
+use super::trial::{Cache, PluginArgs, Trial};
+use super::verify::everything;
+use super::{Format, input};
+
+/// Each function is called until either of these is reached.
+const DURATION: Duration = Duration::from_secs(1);
+const MOST_CALLS: usize = 200_000;
+
+const STORED_OBJECTS: usize = 1000;
+const BATCH: usize = 100;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    plugin: PluginArgs,
+    /// Files of objects or lists to call it with, in YAML or JSON; - is standard input [default: one small pod]
+    files: Vec<PathBuf>,
+    /// The member and its labels, such as prod,region=eu
+    #[arg(long, value_name = "NAME[,KEY=VALUE]...", default_value = "example", value_parser = input::member)]
+    member: Member,
+    /// How to print the figures
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    objects: usize,
+    mean_object_bytes: usize,
+    compile_millis: f64,
+    cached_load_millis: f64,
+    peak_memory_bytes: usize,
+    functions: Vec<Times>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Times {
+    function: String,
+    calls: usize,
+    mean_micros: f64,
+    median_micros: f64,
+    p99_micros: f64,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let objects =
+        if args.files.is_empty() { input::parse(input::SAMPLE) } else { input::read(&args.files) }?;
+    let start = Instant::now();
+    let trial = Trial::load(&args.plugin, Cache::Empty).await?;
+    let compile = start.elapsed();
+    let (cached_load, functions) = match trial.world() {
+        World::Transform => filter(&trial, &objects, &args.member).await,
+        World::Predicate => gate(&trial, &objects, &args.member).await,
+        World::Storage => backend(&trial, &objects, &args.member).await,
+    }?;
+    let report = Report {
+        objects: objects.len(),
+        mean_object_bytes: objects.iter().map(|object| object.json().len()).sum::<usize>()
+            / objects.len(),
+        compile_millis: compile.as_secs_f64() * 1e3,
+        cached_load_millis: cached_load.as_secs_f64() * 1e3,
+        peak_memory_bytes: trial.setup.stats.peak_memory(),
+        functions,
+    };
+    match args.output {
+        Format::Json => say!("{}", serde_json::to_string_pretty(&report)?),
+        Format::Text => print(&report, &trial),
+    }
+}
+
+fn print(report: &Report, trial: &Trial) -> Result<()> {
+    say!(
+        "Input:    {} bytes an object on average, of {}",
+        report.mean_object_bytes,
+        report.objects
+    )?;
+    say!(
+        "Loading:  {:.0} ms to compile, {:.1} ms from the cache",
+        report.compile_millis,
+        report.cached_load_millis
+    )?;
+    let memory = report.peak_memory_bytes as f64 / f64::from(1 << 20);
+    say!(
+        "Memory:   {memory:.1} MiB an instance at most, of the {} allowed\n",
+        trial.setup.limits.memory
+    )?;
+    say!("{:<16}{:>8}{:>12}{:>12}{:>12}", "FUNCTION", "CALLS", "MEAN µs", "MEDIAN µs", "P99 µs")?;
+    for Times { function, calls, mean_micros, median_micros, p99_micros } in &report.functions {
+        say!("{function:<16}{calls:>8}{mean_micros:>12.1}{median_micros:>12.1}{p99_micros:>12.1}")?;
+    }
+    Ok(())
+}
+
+async fn filter(
+    trial: &Trial,
+    objects: &[Object],
+    member: &Member,
+) -> Result<(Duration, Vec<Times>)> {
+    let (filter, load) = trial.time_cached_start(Filter::start).await?;
+    let inputs = objects.iter().cloned().cycle();
+    let apply = measure("apply", inputs, async |mut object| {
+        filter.apply(&mut object, Direction::Inbound, member, moorline_sandbox::Words::Shown).await
+    });
+    Ok((load, vec![apply.await?]))
+}
+
+async fn gate(
+    trial: &Trial,
+    objects: &[Object],
+    member: &Member,
+) -> Result<(Duration, Vec<Times>)> {
+    let (gate, load) = trial.time_cached_start(Gate::start).await?;
+    let bindings: Vec<_> = objects.iter().map(input::binding).collect();
+    let (inputs, placed) = (bindings.iter().cycle(), std::slice::from_ref(member));
+    let now = jiff::Timestamp::now().as_millisecond().try_into()?;
+    let times = vec![
+        measure("may-sync", inputs.clone(), |binding| gate.may_sync(binding, now)).await?,
+        measure("may-place", inputs.clone(), |binding| gate.may_place(binding, member)).await?,
+        measure("may-write", inputs, |binding| gate.may_write(binding, member, placed, now))
+            .await?,
+    ];
+    Ok((load, times))
+}
+
+async fn backend(
+    trial: &Trial,
+    objects: &[Object],
+    member: &Member,
+) -> Result<(Duration, Vec<Times>)> {
+    let (backend, load) = trial.time_cached_start(Backend::start).await?;
+    let first = backend.open(1).await.context("`open` failed")?.head;
+    let of = || ResourceType {
+        group: "bench.moorline.io".into(),
+        version: "v1".into(),
+        plural: "objects".into(),
+    };
+    let key = |number: usize| Key {
+        member: member.name.clone(),
+        namespace: "bench".into(),
+        name: number.to_string(),
+    };
+    let stored = objects
+        .iter()
+        .take(STORED_OBJECTS)
+        .map(|object| object.to_stored(&member.name).map(|stored| storage::put(stored, &[])));
+    let stored = stored.collect::<Result<Vec<_>, _>>()?;
+    let write = |number: usize| {
+        let Key { namespace, name, .. } = key(number);
+        Write {
+            namespace,
+            name,
+            action: stored[number % stored.len()].clone(),
+            stamp: Some("1".into()),
+        }
+    };
+    let batches = (0..STORED_OBJECTS).step_by(BATCH).map(|start| Batch {
+        member: member.name.clone(),
+        resource_type: of(),
+        fence: 1,
+        writes: (start..start + BATCH).map(write).collect(),
+        checkpoint: Some("1".into()),
+    });
+    let (search, budget) =
+        (Arc::new(everything(&of(), None)), Budget { items: BATCH as u32, bytes: 4 << 20 });
+    let times = vec![
+        measure(&format!("commit {BATCH}"), batches, |batch| backend.commit(batch)).await?,
+        measure("get", (0..BATCH).cycle(), |number| backend.get(of(), key(number))).await?,
+        measure(&format!("query {BATCH}"), 0.., |_| backend.query(search.clone(), None, budget))
+            .await?,
+        measure(&format!("changes {BATCH}"), 0.., |_| backend.changes(of(), first, budget)).await?,
+    ];
+    Ok((load, times))
+}
+
+async fn measure<I, T, E: std::error::Error + Send + Sync + 'static>(
+    function: &str,
+    inputs: impl Iterator<Item = I>,
+    call: impl AsyncFn(I) -> Result<T, E>,
+) -> Result<Times> {
+    let (mut samples, end) = (Vec::new(), Instant::now() + DURATION);
+    for input in inputs.take(MOST_CALLS) {
+        let start = Instant::now();
+        call(input).await.with_context(|| format!("`{function}` failed"))?;
+        samples.push(start.elapsed());
+        if start > end {
+            break;
+        }
+    }
+    Ok(summarize(function, samples))
+}
+
+fn summarize(function: &str, mut samples: Vec<Duration>) -> Times {
+    samples.sort_unstable();
+    let (calls, micros) = (samples.len(), |time: Duration| time.as_nanos() as f64 / 1e3);
+    let percentile = |percent: usize| micros(samples[(calls * percent).div_ceil(100) - 1]);
+    let mean_micros = micros(samples.iter().sum()) / calls as f64;
+    Times {
+        function: function.into(),
+        calls,
+        mean_micros,
+        median_micros: percentile(50),
+        p99_micros: percentile(99),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn percentiles_are_by_nearest_rank() {
+        for (calls, want) in [(1, [1.0, 1.0, 1.0]), (200, [100.5, 100.0, 198.0])] {
+            let times = summarize("f", (1..=calls).rev().map(Duration::from_micros).collect());
+            assert_eq!([times.mean_micros, times.median_micros, times.p99_micros], want);
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! The command line: a module for each command.
+
+mod backup;
+mod crds;
+mod explain;
+mod plan;
+mod plugin;
+mod plugin_list;
+mod removal;
+mod run;
+mod search;
+mod status;
+mod teardown;
+mod wait;
+
+use crate::{logging, output};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use moorline_core::text;
+use moorline_store::plugins::{self, Embedded};
+use tokio::runtime::Runtime;
+use tokio::time::timeout;
+
+use crate::config::{Flags, LogFormat};
+
+/// Storage calls run on these threads, a few at a time; the rest is for files and DNS.
+const MOST_BLOCKING_THREADS: usize = 64;
+/// How long the end waits for other threads. A silent database, or a plugin that is compiling, is not worth more.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Mirrors many Kubernetes clusters into one searchable, watchable API
+#[derive(Parser)]
+#[command(name = "moorline", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Mirror the members, and serve them
+    Run(Flags),
+    /// Show how each member and its resources are doing
+    Status(status::Args),
+    /// Find objects across the members, or watch them
+    Search(Box<search::Args>),
+    /// Show what propagation would change in which member, and write nothing
+    Plan(Box<plan::Args>),
+    /// Show why a template or Bundle is where it is, and what it waits for
+    Explain(explain::Args),
+    /// Return once a Bundle, or a commit, is healthy in every member
+    Wait(wait::Args),
+    /// Let the removals go ahead that the host has held back
+    Confirm(removal::ConfirmArgs),
+    /// Empty and remove namespaces in many clusters, with no running host
+    Teardown(teardown::Args),
+    /// Delete the stored objects of a stale member
+    Purge(removal::PurgeArgs),
+    /// Copy the data folder into one archive, also while the host runs
+    Backup(backup::BackupArgs),
+    /// Fill a data folder from such an archive
+    Restore(backup::RestoreArgs),
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the CustomResourceDefinitions that a hub needs
+    Crds(crds::Args),
+    /// List, write, try and share plugins
+    #[command(subcommand)]
+    Plugin(PluginCommand),
+}
+
+#[derive(Subcommand)]
+enum PluginCommand {
+    /// Show the plugins of the running host
+    List(plugin_list::Args),
+    #[command(flatten)]
+    Authoring(plugin::Command),
+}
+
+/// `embedded` are the built-in plugins.
+pub fn main(embedded: Embedded) -> ExitCode {
+    plugins::install_embedded(embedded);
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // The usual code for a wrong command line is the one by which a plan says that there are changes.
+        Err(error) if error.use_stderr() && std::env::args_os().nth(1) == Some("plan".into()) => {
+            error.print().ok();
+            return ExitCode::FAILURE;
+        }
+        Err(error) => error.exit(),
+    };
+    match execute(cli.command) {
+        Ok(code) => code,
+        // As in `moorline status | head`.
+        Err(error) if output::is_closed(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            let message = format!("{error:#}");
+            let lines: Vec<_> = message.lines().map(text::printable).collect();
+            eprintln!("error: {}", lines.join("\n  "));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(command: Command) -> Result<ExitCode> {
+    moorline_core::heap::limit_arenas();
+    moorline_core::crypto::install();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .max_blocking_threads(MOST_BLOCKING_THREADS)
+        .build()?;
+    match command {
+        Command::Run(_) => {}
+        // What the hub would log is in the plan.
+        Command::Plan(_) => {
+            logging::init(LogFormat::Text, "warn,moorline_hub=off,moorline_hub::members=warn")
+        }
+        _ => logging::init(LogFormat::Text, logging::USUAL),
+    }
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Run(flags) => run::run(flags).await,
+            Command::Plan(args) => plan::run(*args).await,
+            Command::Explain(args) => explain::run(args).await,
+            Command::Wait(args) => wait::run(args).await,
+            Command::Confirm(args) => removal::confirm(args).await,
+            Command::Teardown(args) => teardown::run(args).await,
+            Command::Purge(args) => removal::purge(args).await,
+            Command::Backup(args) => backup::backup(args),
+            Command::Restore(args) => backup::restore(args),
+            Command::Completions { shell } => completions(shell),
+            Command::Crds(args) => crds::run(args),
+            Command::Status(args) => status::run(args).await,
+            Command::Search(args) => search::run(*args).await,
+            Command::Plugin(PluginCommand::List(args)) => plugin_list::run(args).await,
+            Command::Plugin(PluginCommand::Authoring(command)) => plugin::run(command).await,
+        }
+    });
+    shut_down(runtime);
+    outcome
+}
+
+fn shut_down(runtime: Runtime) {
+    match runtime
+        .block_on(async { timeout(GRACE, moorline_sandbox::finish_blocking_calls()).await })
+    {
+        Ok(()) => runtime.shutdown_timeout(GRACE),
+        // It ends with the process, as do the calls.
+        Err(_) => std::mem::forget(runtime),
+    }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "moorline", &mut script);
+    output::line(String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+}

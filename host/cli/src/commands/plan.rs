@@ -1,0 +1,90 @@
+//! `moorline plan`: what propagation would change, with no running host.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use moorline_propagate::plan;
+
+use crate::config::{Config, Flags};
+use crate::output;
+
+const HAS_CHANGES: u8 = 2;
+
+/// It takes all of `run`'s flags, so that a host's own command line will do, but only these matter.
+const IN_HELP: [&str; 10] = [
+    "summary",
+    "filename",
+    "output",
+    "kubeconfig",
+    "plugins",
+    "manifests",
+    "hub",
+    "hub_namespace",
+    "data_dir",
+    "config",
+];
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exit code: 0 if there is nothing to do, 2 if there are changes, 1 on any error.",
+    mut_args = |arg| { let is_shown = IN_HELP.contains(&arg.get_id().as_str()); arg.hide(!is_shown) },
+)]
+pub struct Args {
+    /// A file or folder of manifests to lay over the hub, as if it had been applied; may be repeated
+    #[arg(long, short, value_name = "FILE|DIR")]
+    filename: Vec<PathBuf>,
+
+    /// How to print the plan
+    #[arg(long, short, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
+    /// Name each change, and leave out its diff
+    #[arg(long)]
+    summary: bool,
+
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let config = Config::load(args.flags)?;
+    let settings = plan::Settings {
+        data_dir: &config.data_dir,
+        hub: config
+            .hub
+            .as_ref()
+            .context("there is no hub to plan for; add --manifests or --hub")?,
+        members: &config.members,
+        plugins: &config.plugins,
+        propagation: &config.propagation,
+        teardown: &config.teardown,
+    };
+    let plan = plan::make(&settings, &args.filename).await?;
+    let plan = if args.summary { plan.without_diffs() } else { plan };
+    let printed = match args.output {
+        Format::Text => output::line(&plan),
+        Format::Json => output::line(escaped(&serde_json::to_string_pretty(&plan)?)),
+    };
+    match printed {
+        Err(error) if !output::is_closed(&error) => Err(error),
+        _ if plan.has_errors() => Ok(ExitCode::FAILURE),
+        _ if plan.has_changes() => Ok(HAS_CHANGES.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+/// JSON need not escape the upper control characters, which a terminal obeys too.
+fn escaped(json: &str) -> String {
+    let escape = |letter| match letter {
+        '\u{7f}'..='\u{9f}' => format!("\\u{:04x}", u32::from(letter)),
+        _ => letter.into(),
+    };
+    json.chars().map(escape).collect()
+}

@@ -1,0 +1,89 @@
+//! The command line of `moorline run`. Each comment is the flag's help.
+
+use std::path::PathBuf;
+
+use moorline_sandbox::DatabaseUrl;
+
+use super::LogFormat;
+
+#[derive(Debug, Default, clap::Args)]
+pub struct Flags {
+    /// A kubeconfig, each of whose contexts is a member; may be repeated [default: $KUBECONFIG, or ~/.kube/config, unless there is a hub]
+    #[arg(long, env = "MOORLINE_KUBECONFIG", value_name = "FILE", value_delimiter = ',')]
+    pub(super) kubeconfig: Vec<PathBuf>,
+
+    /// What to mirror, such as pods,deployments.apps,*.example.com or '*' [default: all but Secrets, Events and Leases]
+    #[arg(long, env = "MOORLINE_SYNC", value_name = "LIST")]
+    pub(super) sync: Vec<String>,
+
+    /// The storage plugin: sqlite, postgres, memory, or the name of one in the plugin folder [default: sqlite]
+    #[arg(long, env = "MOORLINE_STORAGE", value_name = "NAME")]
+    pub(super) storage: Option<String>,
+
+    /// The database of --storage postgres, as postgres://USER@HOST/DATABASE; the PG* variables fill in the rest
+    #[arg(long, env = "MOORLINE_DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    pub(super) database_url: Option<DatabaseUrl>,
+
+    /// A folder of NAME.wasm files, each with an optional NAME.yaml; changes take effect at once
+    #[arg(long, env = "MOORLINE_PLUGINS", value_name = "DIR")]
+    pub(super) plugins: Option<PathBuf>,
+
+    /// A hub that is a folder tree of manifests, such as PediaClusters; changes take effect at once
+    #[arg(long, env = "MOORLINE_MANIFESTS", value_name = "DIR", conflicts_with = "hub")]
+    pub(super) manifests: Option<PathBuf>,
+
+    /// A hub that is a Kubernetes API server: a kubeconfig, whose current context is used, or in-cluster
+    #[arg(long, env = "MOORLINE_HUB", value_name = "KUBECONFIG|in-cluster")]
+    pub(super) hub: Option<PathBuf>,
+
+    /// The hub's namespace for members' Secrets [default: the pod's own with in-cluster, else clusterpedia-system]
+    #[arg(long, env = "MOORLINE_HUB_NAMESPACE", value_name = "NAME")]
+    pub(super) hub_namespace: Option<String>,
+
+    /// Write to members what the hub's policies say; without it, members are only read
+    #[arg(long, env = "MOORLINE_PROPAGATE")]
+    pub(super) propagate: bool,
+
+    /// Be the namespace controller and garbage collector of a --hub that has no controller manager
+    #[arg(long, env = "MOORLINE_BARE_HUB")]
+    pub(super) bare_hub: bool,
+
+    /// Among several hosts, mirror the members whose PediaCluster has this shardingName
+    #[arg(long, env = "MOORLINE_SHARDING_NAME", value_name = "NAME")]
+    pub(super) sharding_name: Option<String>,
+
+    /// The address to serve on; port 0 picks a free one [default: 127.0.0.1:7443]
+    #[arg(long, env = "MOORLINE_LISTEN", value_name = "ADDR")]
+    pub(super) listen: Option<String>,
+
+    /// Serve as an aggregated API of the --hub, which then says who callers are and whether they may ask
+    #[arg(long, env = "MOORLINE_AGGREGATED")]
+    pub(super) aggregated: bool,
+
+    /// A certificate, as PEM, for clients that ask for one of its names; it is read again when it changes
+    #[arg(long, env = "MOORLINE_TLS_CERT_FILE", value_name = "FILE")]
+    pub(super) tls_cert_file: Option<PathBuf>,
+
+    /// That certificate's key
+    #[arg(long, env = "MOORLINE_TLS_KEY_FILE", value_name = "FILE")]
+    pub(super) tls_key_file: Option<PathBuf>,
+
+    /// How to log [default: text]
+    #[arg(long, env = "MOORLINE_LOG_FORMAT", value_name = "FORMAT")]
+    pub(super) log_format: Option<LogFormat>,
+
+    #[command(flatten)]
+    pub(super) location: Location,
+}
+
+/// How every command finds a host's data folder.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Location {
+    /// The folder for the database, compiled plugins and the generated kubeconfig [default: ~/.local/share/moorline]
+    #[arg(long, env = "MOORLINE_DATA_DIR", value_name = "DIR")]
+    pub(super) data_dir: Option<PathBuf>,
+
+    /// A YAML file with a key for each flag, and more
+    #[arg(long, env = "MOORLINE_CONFIG", value_name = "FILE")]
+    pub(super) config: Option<PathBuf>,
+}

@@ -1,0 +1,175 @@
+//! The way to one member: a client for its API, and a probe that shares no connection with that client.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use http::header::{AUTHORIZATION, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri};
+use http_body_util::{BodyExt, Limited};
+use kube::client::Body;
+use moorline_core::text::printable;
+use tower::BoxError;
+
+use super::Access;
+use super::credentials::Credentials;
+use super::dial::Dialler;
+use super::pool::{Leased, Pool};
+
+const AGENT: &str = concat!("moorline/", env!("CARGO_PKG_VERSION"));
+const LARGEST_PROBE_ANSWER: usize = 64 << 10;
+
+/// Nothing is dialled or run until the first request.
+#[derive(Clone)]
+pub struct Connection {
+    transport: Arc<Transport>,
+    /// Made on first use, since that needs a runtime.
+    client: Arc<OnceLock<kube::Client>>,
+}
+
+struct Transport {
+    /// Where the member is and how to trust it, with nothing that says who we are.
+    anonymous: Access,
+    dialler: Arc<Dialler>,
+    credentials: Arc<Credentials>,
+    headers: HeaderMap,
+    requests: Pool,
+    probes: Pool,
+}
+
+impl Connection {
+    /// Checks `access` and reads the files that it names. It blocks.
+    pub fn new(mut access: Access) -> Result<Self> {
+        let dialler = Arc::new(Dialler::new(&access)?);
+        let anonymous = Access {
+            server: access.server.clone(),
+            authority: access.authority.clone(),
+            skip_tls_verify: access.skip_tls_verify,
+            server_name: access.server_name.clone(),
+            proxy_url: access.proxy_url.clone(),
+            ..Access::default()
+        };
+        let mut headers = std::mem::take(&mut access.headers);
+        headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
+        if !dialler.is_encrypted() {
+            // As for kubectl, no credential is sent in the clear.
+            access = Access { skip_tls_verify: true, ..Access::default() };
+        }
+        let transport = Transport {
+            anonymous,
+            credentials: Credentials::new(access)?,
+            headers,
+            requests: Pool::new(dialler.clone()),
+            probes: Pool::new(dialler.clone()),
+            dialler,
+        };
+        Ok(Self { transport: Arc::new(transport), client: Arc::default() })
+    }
+
+    /// A client that neither retries nor sets deadlines.
+    pub fn client(&self) -> kube::Client {
+        let make = || {
+            let transport = self.transport.clone();
+            let service = tower::service_fn(move |request| {
+                let transport = transport.clone();
+                async move { transport.send(&transport.requests, request).await.map_err(BoxError::from) }
+            });
+            kube::Client::new(service, "default")
+        };
+        self.client.get_or_init(make).clone()
+    }
+
+    /// A client with connections of its own, for a reader that may stall. They close when it is dropped.
+    pub fn separate_client(&self) -> kube::Client {
+        let shared = Arc::new((self.transport.clone(), Pool::new(self.transport.dialler.clone())));
+        let service = tower::service_fn(move |request| {
+            let shared = shared.clone();
+            async move { shared.0.send(&shared.1, request).await.map_err(BoxError::from) }
+        });
+        kube::Client::new(service, "default")
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.transport, &other.transport)
+    }
+
+    /// The way to the same member, with no credentials.
+    pub fn anonymous_access(&self) -> Access {
+        self.transport.anonymous.clone()
+    }
+
+    /// Asks whether the member is ready and accepts our credentials.
+    pub async fn probe(&self, timeout: Duration) -> Result<(), String> {
+        let answer = tokio::time::timeout(timeout, self.ask_readiness()).await;
+        match answer.unwrap_or_else(|_| Err(anyhow!("no answer within {timeout:?}"))) {
+            Ok((status, body)) => judge(status, &String::from_utf8_lossy(&body)),
+            Err(error) => {
+                // The path to the member may be what is broken, so the next probe takes a new one.
+                self.transport.probes.disconnect();
+                Err(printable(&format!("{error:#}")))
+            }
+        }
+    }
+
+    /// Closes the client's connections and fails the requests on them. Later requests dial anew.
+    pub fn disconnect(&self) {
+        self.transport.requests.disconnect();
+    }
+
+    async fn ask_readiness(&self) -> Result<(StatusCode, bytes::Bytes)> {
+        let request = Request::get("/readyz").body(Body::empty())?;
+        let (head, body) = self.transport.send(&self.transport.probes, request).await?.into_parts();
+        match Limited::new(body, LARGEST_PROBE_ANSWER).collect().await {
+            Ok(body) => Ok((head.status, body.to_bytes())),
+            Err(error) => bail!("the answer to /readyz cannot be read: {error}"),
+        }
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Connection({})", self.transport.dialler.url)
+    }
+}
+
+impl Transport {
+    async fn send(&self, pool: &Pool, mut request: Request<Body>) -> Result<Response<Leased>> {
+        let credential = self.credentials.current().await.map_err(anyhow::Error::msg)?;
+        let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
+        let url: Uri =
+            format!("{}{path}", self.dialler.url.to_string().trim_end_matches('/')).parse()?;
+        *request.uri_mut() = url;
+        request.headers_mut().extend(self.headers.clone());
+        if let Some(authorization) = &credential.authorization {
+            request.headers_mut().insert(AUTHORIZATION, authorization.clone());
+        }
+        let response = pool.send(request, &credential.tls).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            self.credentials.reject(&credential);
+        }
+        Ok(response)
+    }
+}
+
+fn judge(status: StatusCode, body: &str) -> Result<(), String> {
+    match status.as_u16() {
+        // A server that hides this path from us, or is busy, is there all the same.
+        200..300 | 403 | 404 | 429 => Ok(()),
+        401 => {
+            Err("it rejects our credentials (401 Unauthorized); renew them in the kubeconfig"
+                .into())
+        }
+        _ => {
+            let failed =
+                body.lines().filter_map(|line| line.strip_prefix("[-]")?.split(' ').next());
+            let checks = failed.collect::<Vec<_>>().join(", ");
+            let detail =
+                if checks.is_empty() { checks } else { format!("; these checks fail: {checks}") };
+            Err(printable(&format!("it is not ready: /readyz answered {status}{detail}")))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,145 @@
+//! One complete list, from pages or from a watch that starts with every object.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use moorline_core::backoff::Backoff;
+use moorline_sdk::json::Json;
+
+use super::page::Page;
+use super::request::within;
+use super::watch::{Notice, Watch};
+use super::{Source, SourceError};
+
+/// A server that ignores `sendInitialEvents` never marks their end.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// Together they outlast a minute of throttling, and end well before a `continue` token does.
+const TRIES_FOR_A_PAGE: usize = 10;
+
+pub struct Listing {
+    source: Source,
+    state: State,
+    version: String,
+}
+
+enum State {
+    Paging {
+        page: Page,
+        token: String,
+    },
+    Streaming {
+        watch: Watch,
+        first: Option<Bytes>,
+    },
+    Complete,
+    /// Also while a step is under way, so that a list with a hole in it can never be completed.
+    Broken,
+}
+
+impl Listing {
+    pub(super) async fn paged(
+        source: &Source,
+        position: &[(&str, &str)],
+    ) -> Result<Self, SourceError> {
+        let state = State::Paging { page: source.open_page(position).await?, token: String::new() };
+        Ok(Self { source: source.clone(), state, version: String::new() })
+    }
+
+    /// Waits for the first event too, since that is where some servers refuse.
+    pub(super) async fn streamed(source: &Source) -> Result<Self, SourceError> {
+        let options = [("sendInitialEvents", "true"), ("resourceVersionMatch", "NotOlderThan")];
+        let mut watch = Watch::new(source.open_watch(&options).await?, LONGEST_PAUSE);
+        let mut version = String::new();
+        let state = match initial_event(&mut watch, &mut version).await? {
+            None => State::Complete,
+            first => State::Streaming { watch, first },
+        };
+        Ok(Self { source: source.clone(), state, version })
+    }
+
+    /// The next object, or `None` after a complete list. After an error or a cancelled call, list anew.
+    pub async fn next(&mut self) -> Result<Option<Bytes>, SourceError> {
+        loop {
+            let (state, item) = match std::mem::replace(&mut self.state, State::Broken) {
+                State::Paging { mut page, token } => match page.next().await? {
+                    None => (self.turn(page, &token).await?, None),
+                    item => (State::Paging { page, token }, item),
+                },
+                State::Streaming { watch, first: first @ Some(_) } => {
+                    (State::Streaming { watch, first: None }, first)
+                }
+                State::Streaming { mut watch, first } => {
+                    let item = initial_event(&mut watch, &mut self.version).await;
+                    match item.inspect_err(|_| self.source.stop_streaming())? {
+                        None => (State::Complete, None),
+                        item => (State::Streaming { watch, first }, item),
+                    }
+                }
+                State::Complete => (State::Complete, None),
+                State::Broken => return Err(SourceError::Other("the list was interrupted".into())),
+            };
+            self.state = state;
+            if item.is_some() || matches!(self.state, State::Complete) {
+                return Ok(item);
+            }
+        }
+    }
+
+    /// The version to watch from. It is known once [`Self::next`] has given `None`.
+    pub fn version(&self) -> &str {
+        &self.version
+    }
+
+    async fn turn(&mut self, page: Page, token: &str) -> Result<State, SourceError> {
+        let metadata = page.into_metadata();
+        if self.version.is_empty() {
+            self.version = metadata.resource_version;
+        }
+        match metadata.next {
+            next if next.is_empty() => Ok(State::Complete),
+            next if next == token => Err(SourceError::malformed("repeats its `continue` token")),
+            next => Ok(State::Paging { page: later_page(&self.source, &next).await?, token: next }),
+        }
+    }
+}
+
+/// A member that sheds load would never see a long list through if each 429 began it again.
+async fn later_page(source: &Source, token: &str) -> Result<Page, SourceError> {
+    let position = [("continue", token)];
+    let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(20));
+    for _ in 1..TRIES_FOR_A_PAGE {
+        match source.open_page(&position).await {
+            Err(SourceError::Refused(429, _)) => backoff.wait().await,
+            answer => return answer,
+        }
+    }
+    source.open_page(&position).await
+}
+
+/// The next of a watch's initial objects, or `None` with `version` set at their end.
+async fn initial_event(
+    watch: &mut Watch,
+    version: &mut String,
+) -> Result<Option<Bytes>, SourceError> {
+    within(LONGEST_PAUSE, async {
+        loop {
+            let bookmark = match watch.notice().await? {
+                Some(Notice::Added(object)) => return Ok(Some(object)),
+                Some(Notice::Bookmark(bookmark)) => bookmark,
+                _ => {
+                    return Err(SourceError::malformed(
+                        "does not mark the end of a streaming list",
+                    ));
+                }
+            };
+            let mark =
+                Json::new(&bookmark).at(&["metadata", "annotations", "k8s.io/initial-events-end"]);
+            if mark.is_some_and(|mark| mark.is_str("true")) {
+                *version = super::watch::bookmarked_version(&bookmark)?;
+                return Ok(None);
+            }
+        }
+    })
+    .await
+}

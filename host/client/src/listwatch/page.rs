@@ -1,0 +1,128 @@
+//! Cuts the items out of one list response while it arrives.
+
+use bytes::{Buf, Bytes};
+use moorline_core::object::LARGEST_OBJECT;
+use moorline_sdk::json::{Json, value_len};
+
+use super::SourceError;
+use super::request::Reader;
+
+/// A value that the buffer cuts off is scanned again, so the buffer is filled with many at a time.
+const READ_AHEAD: usize = 96 << 10;
+
+pub struct Page {
+    reader: Reader,
+    place: Place,
+    has_items: bool,
+    metadata: Metadata,
+}
+
+#[derive(Default)]
+pub struct Metadata {
+    pub resource_version: String,
+    /// Empty on the last page.
+    pub next: String,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Start,
+    Keys,
+    Items,
+    End,
+}
+
+impl Page {
+    pub fn new(reader: Reader) -> Self {
+        Self { reader, place: Place::Start, has_items: false, metadata: Metadata::default() }
+    }
+
+    /// The next item, or `None` once the closing brace has been read.
+    pub async fn next(&mut self) -> Result<Option<Bytes>, SourceError> {
+        loop {
+            if let Place::End = self.place {
+                return Ok(None);
+            }
+            self.place = match (self.place, self.peek().await?) {
+                (Place::Items, b'{') => return self.value().await.map(Some),
+                (Place::Keys, b'"') => self.entry().await?,
+                (Place::Start, b'{') | (Place::Items, b']') => self.skip(Place::Keys),
+                (Place::Keys | Place::Items, b',') => self.skip(self.place),
+                (Place::Keys, b'}') if self.has_items => {
+                    // An HTTP/1.1 connection is used again only if its body was read to the end.
+                    self.reader.fill(READ_AHEAD).await?;
+                    Place::End
+                }
+                _ => return Err(not_a_list()),
+            };
+        }
+    }
+
+    /// Complete only at the end: custom resources have their `metadata` after their `items`.
+    pub fn into_metadata(self) -> Metadata {
+        self.metadata
+    }
+
+    async fn entry(&mut self) -> Result<Place, SourceError> {
+        let key = self.value().await?;
+        if self.peek().await? != b':' {
+            return Err(not_a_list());
+        }
+        self.reader.buffer.advance(1);
+        let (key, opening) = (Json::new(&key), self.peek().await?);
+        if key.is_str("items") && opening == b'[' {
+            self.has_items = true;
+            return Ok(self.skip(Place::Items));
+        }
+        let value = self.value().await?;
+        let value = Json::new(&value);
+        self.has_items |= key.is_str("items") && value.is_null();
+        if key.is_str("metadata") {
+            let text = |key| value.str(key).unwrap_or_default().into_owned();
+            self.metadata =
+                Metadata { resource_version: text("resourceVersion"), next: text("continue") };
+        }
+        Ok(Place::Keys)
+    }
+
+    fn skip(&mut self, then: Place) -> Place {
+        self.reader.buffer.advance(1);
+        then
+    }
+
+    /// The next byte that is not white space, which stays in the buffer.
+    async fn peek(&mut self) -> Result<u8, SourceError> {
+        loop {
+            let buffer = &mut self.reader.buffer;
+            buffer.advance(buffer.len() - buffer.trim_ascii_start().len());
+            match buffer.first() {
+                Some(&byte) => return Ok(byte),
+                None => self.read_more().await?,
+            }
+        }
+    }
+
+    async fn value(&mut self) -> Result<Bytes, SourceError> {
+        loop {
+            match value_len(&self.reader.buffer) {
+                Some(length) => return Ok(self.reader.buffer.split_to(length).freeze()),
+                None => self.read_more().await?,
+            }
+        }
+    }
+
+    async fn read_more(&mut self) -> Result<(), SourceError> {
+        let held = self.reader.buffer.len();
+        // Doubling keeps the scans of a large object linear.
+        let wanted = (held * 2).clamp(READ_AHEAD, LARGEST_OBJECT).max(held + 1);
+        if self.reader.fill(wanted).await? {
+            Ok(())
+        } else {
+            Err(SourceError::malformed("ended in the middle of a list"))
+        }
+    }
+}
+
+fn not_a_list() -> SourceError {
+    SourceError::malformed("is not a JSON list of objects")
+}

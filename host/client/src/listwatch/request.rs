@@ -1,0 +1,105 @@
+//! GET requests, and their bodies as a buffer that is filled on demand.
+
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use http::Request;
+use http::header::ACCEPT;
+use http_body_util::BodyExt;
+use kube::client::Body;
+use moorline_core::object::LARGEST_OBJECT;
+use moorline_sdk::json::Json;
+use tokio::time::timeout;
+
+use super::SourceError;
+
+pub const JSON: &str = "application/json";
+
+/// An API server gives up on a request after a minute, and its answer then says more than ours would.
+const LONGEST_SILENCE: Duration = Duration::from_secs(70);
+const LARGEST_STATUS: usize = 64 << 10;
+
+pub struct Reader {
+    /// `None` once it has ended, which frees its stream.
+    body: Option<Body>,
+    pub buffer: BytesMut,
+}
+
+/// The whole body of a successful GET.
+pub async fn fetch(
+    client: &kube::Client,
+    path: &str,
+    accept: &'static str,
+    limit: Duration,
+) -> Result<Bytes, SourceError> {
+    within(limit, async {
+        let mut reader = open(client, path, accept).await?;
+        while reader.read().await? {}
+        Ok(reader.buffer.freeze())
+    })
+    .await
+}
+
+pub async fn open(
+    client: &kube::Client,
+    path: &str,
+    accept: &'static str,
+) -> Result<Reader, SourceError> {
+    let request = Request::get(path)
+        .header(ACCEPT, accept)
+        .body(Body::empty())
+        .map_err(kube::Error::HttpError)?;
+    // Boxed, so that a caller's future does not stay this large for as long as it watches.
+    let response =
+        Box::pin(within(LONGEST_SILENCE, async { Ok(client.send(request).await?) })).await?;
+    let status = response.status();
+    let mut reader = Reader { body: Some(response.into_body()), buffer: BytesMut::new() };
+    if status.is_success() {
+        return Ok(reader);
+    }
+    // The code is enough if the rest does not arrive.
+    let _ = reader.fill(LARGEST_STATUS).await;
+    Err(SourceError::from_status(status.as_u16(), Json::new(&reader.buffer)))
+}
+
+pub async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, SourceError>>,
+) -> Result<T, SourceError> {
+    timeout(limit, work)
+        .await
+        .unwrap_or_else(|_| Err(SourceError::Other(format!("no answer within {limit:?}"))))
+}
+
+impl Reader {
+    /// Adds to the buffer, or returns false at the body's end. It is cancel-safe and has no deadline.
+    pub async fn read(&mut self) -> Result<bool, SourceError> {
+        if self.buffer.len() > LARGEST_OBJECT {
+            return Err(SourceError::malformed(&format!(
+                "has a part above the limit of {} MiB",
+                LARGEST_OBJECT >> 20
+            )));
+        }
+        while let Some(body) = &mut self.body {
+            match body.frame().await.transpose()?.map(|frame| frame.into_data()) {
+                Some(Ok(data)) => {
+                    self.buffer.extend_from_slice(&data);
+                    return Ok(true);
+                }
+                Some(Err(_trailers)) => {}
+                None => self.body = None,
+            }
+        }
+        Ok(false)
+    }
+
+    /// Reads until the buffer holds `wanted` bytes or the body ends, and returns whether it grew.
+    pub async fn fill(&mut self, wanted: usize) -> Result<bool, SourceError> {
+        let before = self.buffer.len();
+        within(LONGEST_SILENCE, async {
+            while self.buffer.len() < wanted && self.read().await? {}
+            Ok(self.buffer.len() > before)
+        })
+        .await
+    }
+}

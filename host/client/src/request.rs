@@ -1,0 +1,148 @@
+//! One request to an API server, with a deadline and an answer of bounded size.
+//!
+//! kube's own calls read without a limit, log a refusal whole, and pass any error page off as a `Status`.
+
+use std::time::Duration;
+
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{Method, Request, Response};
+use http_body_util::BodyExt;
+use moorline_core::object::LARGEST_OBJECT;
+use moorline_sdk::json::Json;
+
+use crate::listwatch::{JSON, SourceError};
+
+pub const MERGE_PATCH: &str = "application/merge-patch+json";
+
+pub struct Server<'a> {
+    pub client: &'a kube::Client,
+    /// What messages call it, such as `the hub`.
+    pub title: &'static str,
+    pub patience: Duration,
+}
+
+pub struct Call<'a> {
+    pub method: Method,
+    pub path: &'a str,
+    pub accept: &'static str,
+    pub content_type: &'static str,
+    pub body: String,
+}
+
+#[derive(Debug, Default, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    /// None if the server did not answer.
+    pub code: Option<u16>,
+    /// With the server's own words, as they came.
+    pub message: String,
+    /// The server has the resource, and says that it has no such object. A proxy's 404 says no such thing.
+    pub is_absent: bool,
+    /// Those that the server finds invalid.
+    pub fields: Vec<String>,
+}
+
+impl<'a> Call<'a> {
+    /// With JSON both ways. An empty body is none.
+    pub fn new(method: Method, path: &'a str, body: String) -> Self {
+        Self { method, path, accept: JSON, content_type: JSON, body }
+    }
+}
+
+impl Server<'_> {
+    /// The answer is cut at the size of the largest object; only that of a collection can be longer.
+    pub async fn send(&self, call: Call<'_>) -> Result<Response<Vec<u8>>, Refusal> {
+        let Self { title, patience, .. } = self;
+        let answer = match tokio::time::timeout(*patience, Box::pin(self.exchange(call))).await {
+            Ok(Ok(answer)) => answer,
+            Ok(Err(error)) => {
+                return Err(Refusal::unanswered(SourceError::from(error).to_string()));
+            }
+            Err(_) => {
+                return Err(Refusal::unanswered(format!(
+                    "{title} did not answer within {patience:?}"
+                )));
+            }
+        };
+        if answer.status().is_success() {
+            return Ok(answer);
+        }
+        Err(Refusal::of(title, answer.status().as_u16(), Json::new(answer.body())))
+    }
+
+    pub async fn text(&self, call: Call<'_>) -> Result<String, Refusal> {
+        String::from_utf8(self.send(call).await?.into_body())
+            .map_err(|_| Refusal::unanswered(format!("the answer of {} is not text", self.title)))
+    }
+
+    async fn exchange(&self, call: Call<'_>) -> kube::Result<Response<Vec<u8>>> {
+        let request = Request::builder().method(call.method).uri(call.path);
+        let request = request.header(ACCEPT, call.accept).header(CONTENT_TYPE, call.content_type);
+        let request =
+            request.body(call.body.into_bytes().into()).map_err(kube::Error::HttpError)?;
+        let ((head, mut body), mut bytes) =
+            (self.client.send(request).await?.into_parts(), Vec::new());
+        while bytes.len() < LARGEST_OBJECT
+            && let Some(frame) = body.frame().await
+        {
+            bytes.extend_from_slice(&frame?.into_data().unwrap_or_default());
+        }
+        Ok(Response::from_parts(head, bytes))
+    }
+}
+
+impl Refusal {
+    pub fn unanswered(message: String) -> Self {
+        Self { message, ..Self::default() }
+    }
+
+    /// The server has judged the object itself, and not the request or its sender.
+    pub fn is_invalid(&self) -> bool {
+        self.code == Some(422)
+    }
+
+    /// Only a `Status` is quoted: a gateway's error page may repeat our request's headers.
+    fn of(title: &str, code: u16, status: Json<'_>) -> Self {
+        let (words, details) = (status.str("message"), status.get("details"));
+        let causes =
+            details.and_then(|details| details.get("causes")).into_iter().flat_map(Json::elements);
+        Self {
+            code: Some(code),
+            message: match words {
+                Some(words) => format!("{title} answered {code}: {words}"),
+                None => format!("{title} answered {code}"),
+            },
+            is_absent: code == 404 && details.is_some_and(|details| details.get("name").is_some()),
+            fields: causes.filter_map(|cause| Some(cause.str("field")?.into_owned())).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::listwatch::fake::{Reply, serve};
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_status_is_quoted_or_taken_to_say_that_an_object_is_absent() {
+        let absent = r#"{"kind":"Status","message":"no a","details":{"name":"a"}}"#;
+        for (code, body, message, is_absent) in [
+            (404, absent, "the hub answered 404: no a", true),
+            (403, absent, "the hub answered 403: no a", false),
+            (404, r#"{"kind":"Status","details":{}}"#, "the hub answered 404", false),
+            (404, "404 page not found", "the hub answered 404", false),
+            (502, "<pre>Authorization: Bearer abc</pre>", "the hub answered 502", false),
+            (200, "{", "the hub did not answer within 5s", false),
+        ] {
+            let (client, _) = serve(move |_| match Reply::new(code, body) {
+                reply if code == 200 => reply.then_hang(),
+                reply => reply,
+            });
+            let server =
+                Server { client: &client, title: "the hub", patience: Duration::from_secs(5) };
+            let refusal =
+                server.send(Call::new(Method::GET, "/a", String::new())).await.unwrap_err();
+            assert_eq!((refusal.message.as_str(), refusal.is_absent), (message, is_absent));
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! Removes a namespace or a CRD that we made, unless somebody else still uses it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use http::Method;
+use moorline_core::resource::{ResourceInfo, ResourceType, object_path};
+use moorline_sdk::json::Json;
+
+use super::inventory::Survey;
+use super::namespace::{CONTROLLER_PATIENCE, made_by_kubernetes};
+use super::owner_graph::going;
+use super::pass::Manner;
+use super::remaining::{name_of, some_of};
+use super::{Cluster, Error, Object};
+use crate::listwatch::JSON;
+
+/// To delete what is left, to delete the guards, and to see that nothing remains.
+const PASSES_TO_FINISH: usize = 3;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Vacancy {
+    Gone,
+    /// Ask again later.
+    Waiting(String),
+    /// It stays, because of these objects.
+    Occupied(String),
+}
+
+impl Cluster {
+    /// Deletes the namespace if it holds only what Kubernetes put there and dependents of this hub's objects.
+    pub async fn remove_namespace_if_vacant(
+        &self,
+        name: &str,
+        uid: &str,
+        hub_id: &str,
+    ) -> Result<Vacancy, Error> {
+        let mut waiting = String::new();
+        for _ in 0..PASSES_TO_FINISH {
+            let Some(namespace) = self.namespace_with_uid(name, uid).await? else {
+                return Ok(Vacancy::Gone);
+            };
+            if namespace.terminating_for.is_some_and(|time| time < CONTROLLER_PATIENCE) {
+                return Ok(Vacancy::Waiting("waits for the cluster to empty it".into()));
+            }
+            let (served, mut survey) = self.survey_jointly(name).await?;
+            self.add_owners(&mut survey, &served, name).await;
+            let mut survey = survey.whole()?;
+            if let Some(obstacle) = obstacle(&survey, |info| info.namespaced, hub_id) {
+                return Ok(obstacle);
+            }
+            if namespace.terminating_for.is_none() {
+                self.delete_namespace(&namespace).await?;
+                continue;
+            }
+            survey.found.retain(|found| found.info.namespaced);
+            let Some(pass) = self.pass(&namespace, &served, survey, Manner::ItemByItem).await
+            else {
+                return Ok(Vacancy::Gone);
+            };
+            waiting = pass.remains.lines().join("; ");
+            if pass.remains.has_failed() {
+                return Err(Error::Failed(waiting));
+            }
+            if pass.remains.is_empty() {
+                return Ok(self
+                    .finalize(&namespace)
+                    .await?
+                    .map_or(Vacancy::Gone, Vacancy::Waiting));
+            }
+            if !pass.has_deleted {
+                break;
+            }
+        }
+        Ok(Vacancy::Waiting(waiting))
+    }
+
+    /// Deletes the CRD if its only objects, in any namespace, are dependents of this hub's.
+    pub async fn remove_crd_if_unused(
+        &self,
+        name: &str,
+        uid: &str,
+        hub_id: &str,
+    ) -> Result<Vacancy, Error> {
+        let crds = ResourceType::new("apiextensions.k8s.io", "v1", "customresourcedefinitions");
+        let whole = match self.send(Method::GET, &object_path(&crds, "", name), JSON, None).await {
+            Err(Error::Absent) => return Ok(Vacancy::Gone),
+            answer => answer?.into_body(),
+        };
+        let crd = Object::parse(&whole)?;
+        if crd.uid != uid {
+            return Ok(Vacancy::Gone);
+        }
+        if !crd.is_deleting() && is_established(Json::new(&whole)) {
+            let served = self.served_now().await?;
+            let mut survey = Survey::of_discovery(&served).whole()?;
+            let (plural, group) = name.split_once('.').unwrap_or_default();
+            let Some(info) = served.catalog.by_resource(group, plural) else {
+                return Err(Error::Failed(format!(
+                    "{name} is not served, so its objects cannot be checked"
+                )));
+            };
+            self.extend(&mut survey, &served, "", vec![Arc::new(info.clone())]).await;
+            self.add_owners(&mut survey, &served, "").await;
+            if let Some(obstacle) = obstacle(&survey.whole()?, |other| other.id == info.id, hub_id)
+            {
+                return Ok(obstacle);
+            }
+        }
+        let held = self.delete(&crds, &crd).await?;
+        Ok(held.map_or(Vacancy::Gone, |cause| Vacancy::Waiting(format!("waits for {cause}"))))
+    }
+}
+
+/// One that never was has no objects.
+fn is_established(crd: Json<'_>) -> bool {
+    let says =
+        |condition: Json<'_>, key, text| condition.get(key).is_some_and(|value| value.is_str(text));
+    let mut conditions = crd.at(&["status", "conditions"]).into_iter().flat_map(Json::elements);
+    conditions.any(|condition| {
+        says(condition, "type", "Established") && says(condition, "status", "True")
+    })
+}
+
+/// What stands in the way of deleting the resources `at_stake`. The survey's others are there as owners.
+fn obstacle(
+    survey: &Survey,
+    at_stake: impl Fn(&ResourceInfo) -> bool,
+    hub_id: &str,
+) -> Option<Vacancy> {
+    let is_core = |info: &ResourceInfo, kind: &str| info.id.group.is_empty() && info.kind == kind;
+    // What a namespace owns is its content like any other.
+    let is_ours = |info: &ResourceInfo, object: &Object| {
+        object.labels.hub.as_deref() == Some(hub_id) && !is_core(info, "Namespace")
+    };
+    let ours_and_dependents = going(survey, is_ours);
+    let is_foreign = |object: &Object| !ours_and_dependents.contains(object.uid.as_str());
+    let services =
+        survey.objects().filter(|(info, object)| is_core(info, "Service") && is_foreign(object));
+    let foreign_services: HashSet<_> = services.map(|(_, service)| &service.name).collect();
+
+    let (mut foreign, mut ours) = (Vec::new(), Vec::new());
+    for (info, object) in survey.objects().filter(|(info, _)| at_stake(info)) {
+        // These have their Service's labels, ours among them.
+        let service = match (info.id.group.as_str(), info.kind.as_str()) {
+            ("", "Endpoints") => Some(&object.name),
+            ("discovery.k8s.io", "EndpointSlice") => object.labels.service.as_ref(),
+            _ => None,
+        };
+        if is_core(info, "Event")
+            || made_by_kubernetes(info) == Some(&object.name)
+            || service.is_some_and(|name| !foreign_services.contains(name))
+        {
+            continue;
+        }
+        if is_foreign(object) || (is_core(info, "PersistentVolumeClaim") && !object.is_deleting()) {
+            foreign.push(name_of(info, object));
+        } else if is_ours(info, object) {
+            ours.push(name_of(info, object));
+        }
+    }
+    match (&foreign[..], &ours[..]) {
+        ([], []) => None,
+        ([], _) => Some(Vacancy::Waiting(format!("waits for {} to go", some_of(&ours)))),
+        _ => Some(Vacancy::Occupied(some_of(&foreign))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::teardown::tests::{found, object};
+
+    #[test]
+    fn only_what_is_foreign_or_a_claim_keeps_a_namespace() {
+        let of_hub = |hub: &str, name| {
+            let mut object = object(name, &[]);
+            object.labels.hub = Some(hub.into());
+            object
+        };
+        let (ours, plain) = (|name| of_hub("us", name), |name| object(name, &[]));
+        let mut slice = ours("web-1");
+        slice.labels.service = Some("web".into());
+        let occupied = |names: &str| Some(Vacancy::Occupied(names.into()));
+        for (case, objects, want) in [
+            ("empty", vec![], None),
+            (
+                "what Kubernetes makes",
+                vec![
+                    ("ConfigMap", plain("kube-root-ca.crt")),
+                    ("ServiceAccount", plain("default")),
+                    ("Event", plain("e")),
+                ],
+                None,
+            ),
+            (
+                "their names on another kind",
+                vec![("Secret", plain("default"))],
+                occupied("Secret default"),
+            ),
+            ("another hub's", vec![("Secret", of_hub("them", "a"))], occupied("Secret a")),
+            (
+                "ours",
+                vec![("Secret", ours("a"))],
+                Some(Vacancy::Waiting("waits for Secret a to go".into())),
+            ),
+            (
+                "ours and foreign",
+                vec![("Secret", ours("a")), ("Pod", plain("b"))],
+                occupied("Pod b"),
+            ),
+            (
+                "dependents of what is gone",
+                vec![
+                    ("ReplicaSet.apps", object("set", &[("Deployment.apps", "web")])),
+                    ("Pod", object("pod", &[("ReplicaSet.apps", "set")])),
+                ],
+                None,
+            ),
+            (
+                "a dependent of a foreign node",
+                vec![("Node", plain("node")), ("Pod", object("pod", &[("Node", "node")]))],
+                occupied("Pod pod"),
+            ),
+            (
+                "a dependent of the namespace itself",
+                vec![
+                    ("Namespace", ours("shop")),
+                    ("Secret", object("a", &[("Namespace", "shop")])),
+                ],
+                occupied("Secret a"),
+            ),
+            (
+                "endpoints of a Service that is gone",
+                vec![("Endpoints", ours("web")), ("EndpointSlice.discovery.k8s.io", slice)],
+                None,
+            ),
+            (
+                "our claim",
+                vec![("PersistentVolumeClaim", ours("data"))],
+                occupied("PersistentVolumeClaim data"),
+            ),
+            (
+                "a claim whose owner is gone",
+                vec![("PersistentVolumeClaim", object("data", &[("StatefulSet.apps", "db")]))],
+                occupied("PersistentVolumeClaim data"),
+            ),
+        ] {
+            let found = objects.into_iter().map(|(kind, object)| found(kind, [object])).collect();
+            let survey = Survey { found, ..Survey::default() };
+            assert_eq!(obstacle(&survey, |info| info.namespaced, "us"), want, "{case}");
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Surveys that are asked for at about the same time share their requests.
+//!
+//! Most resources have few objects in a whole cluster, so one list of each answers for any number of namespaces. A
+//! resource that has too many, fails or is slow is listed in each namespace by itself.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::inventory::{Found, MOST_OBJECTS, SHORT_PATIENCE, Survey};
+use super::served::Served;
+use super::{Cluster, Error, concurrently};
+
+/// A round stays open until nobody has joined for this long, and ten times as long at most.
+const LULL: Duration = Duration::from_millis(100);
+const MOST_LULLS: usize = 10;
+const FEWEST_NAMESPACES: usize = 5;
+/// Reading this many objects of other namespaces costs about as much as one more request.
+const OBJECTS_PER_NAMESPACE: usize = 100;
+
+/// The round that may still be joined.
+#[derive(Default)]
+pub struct Rounds(Mutex<Arc<Round>>);
+
+#[derive(Default)]
+struct Round {
+    surveys: Mutex<HashMap<String, Arc<OnceCell<Survey>>>>,
+    common: OnceCell<Result<Common, Error>>,
+}
+
+struct Common {
+    served: Arc<Served>,
+    /// Whole lists across all namespaces.
+    lists: Vec<Found>,
+}
+
+impl Rounds {
+    /// Returns once `round` is closed.
+    async fn gather(&self, round: &Arc<Round>) {
+        for _ in 0..MOST_LULLS {
+            let joined = round.surveys.lock().len();
+            sleep(LULL).await;
+            if round.surveys.lock().len() == joined {
+                break;
+            }
+        }
+        let mut open = self.0.lock();
+        if Arc::ptr_eq(&open, round) {
+            *open = Arc::default();
+        }
+    }
+}
+
+impl Cluster {
+    /// A discovery and a survey that both began after this call. `namespace` is empty for the whole cluster.
+    pub(super) async fn survey_jointly(
+        &self,
+        namespace: &str,
+    ) -> Result<(Arc<Served>, Survey), Error> {
+        let (round, survey) = {
+            let open = self.0.rounds.0.lock();
+            (open.clone(), open.surveys.lock().entry(namespace.to_owned()).or_default().clone())
+        };
+        let Common { served, lists } = round
+            .common
+            .get_or_init(|| self.read_common(&round))
+            .await
+            .as_ref()
+            .map_err(Error::clone)?;
+        let complete = || async {
+            let (mut survey, mut rest) = (Survey::of_discovery(served), Vec::new());
+            for info in served.listable(namespace) {
+                match lists.iter().find(|all| all.info.id == info.id) {
+                    Some(all) => survey.found.extend(all.within(namespace)),
+                    None => rest.push(info.clone()),
+                }
+            }
+            if !rest.is_empty() {
+                self.in_turn(self.extend(&mut survey, served, namespace, rest)).await;
+            }
+            survey
+        };
+        Ok((served.clone(), survey.get_or_init(complete).await.clone()))
+    }
+
+    async fn read_common(&self, round: &Arc<Round>) -> Result<Common, Error> {
+        self.0.rounds.gather(round).await;
+        let (served, count) = (self.served_now().await?, round.surveys.lock().len());
+        let (most, deadline) =
+            (MOST_OBJECTS.min(count * OBJECTS_PER_NAMESPACE), Instant::now() + SHORT_PATIENCE);
+        let mut lists = Vec::new();
+        if count >= FEWEST_NAMESPACES {
+            for info in served.listable("").filter(|info| info.namespaced) {
+                lists.push(timeout_at(deadline, self.list(info, "", most)));
+            }
+        }
+        let lists = concurrently(lists).await.into_iter().flatten().flatten();
+        Ok(Common { lists: lists.filter(|found| found.version.is_some()).collect(), served })
+    }
+}
+
+impl Found {
+    fn within(&self, namespace: &str) -> Option<Self> {
+        let objects = self
+            .objects
+            .iter()
+            .filter(|object| namespace.is_empty() || object.namespace == namespace);
+        let objects: Vec<_> = objects.cloned().collect();
+        (!objects.is_empty()).then(|| Self {
+            info: self.info.clone(),
+            objects,
+            version: self.version.clone(),
+        })
+    }
+}

@@ -1,0 +1,133 @@
+//! A hub that is a Kubernetes API server: its connection, and its health and discovery, which are a member's.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use moorline_client::connection::{Access, Connection, Kubeconfig, Material, Monitor};
+use moorline_client::discovery::{Catalog, Discovery};
+use moorline_core::backoff::Backoff;
+use moorline_core::tuning::Tuning;
+use tokio::sync::watch;
+
+use crate::report::Report;
+
+const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+pub struct Cluster {
+    pub connection: Connection,
+    pub discovery: Discovery,
+    /// What it serves, or why it is not to be touched now.
+    pub standing: watch::Sender<Result<Arc<Catalog>, String>>,
+    server: String,
+    tuning: Tuning,
+    report: watch::Sender<Report>,
+}
+
+pub fn from_kubeconfig(path: &Path) -> Result<Access> {
+    let read = || {
+        let kubeconfig = Kubeconfig::parse(
+            &moorline_core::yaml::read(path)?,
+            "",
+            std::path::absolute(path)?.parent().unwrap_or(path),
+        )?;
+        kubeconfig.access(kubeconfig.chosen_context()?, &[])
+    };
+    read().with_context(|| format!("cannot use the hub's kubeconfig {}", path.display()))
+}
+
+pub fn from_service_account() -> Result<Access> {
+    let variable = |name| {
+        env::var(name).ok().with_context(|| {
+            format!("--hub in-cluster needs {name}, which a pod has; elsewhere, pass a kubeconfig")
+        })
+    };
+    let (host, port) = (variable("KUBERNETES_SERVICE_HOST")?, variable("KUBERNETES_SERVICE_PORT")?);
+    let file = |name| Some(Material::File(Path::new(SERVICE_ACCOUNT).join(name)));
+    let server = if host.contains(':') {
+        format!("https://[{host}]:{port}")
+    } else {
+        format!("https://{host}:{port}")
+    };
+    Ok(Access { server, authority: file("ca.crt"), token: file("token"), ..Access::default() })
+}
+
+pub fn own_namespace() -> Option<String> {
+    fs::read_to_string(Path::new(SERVICE_ACCOUNT).join("namespace"))
+        .ok()
+        .map(|text| text.trim().to_owned())
+}
+
+impl Cluster {
+    pub fn new(access: Access, tuning: Tuning, report: watch::Sender<Report>) -> Result<Arc<Self>> {
+        let connect = || anyhow::Ok((access.url()?.to_string(), Connection::new(access)?));
+        let (server, connection) = connect().context("cannot use the hub")?;
+        let discovery = Discovery::new(connection.client(), tuning.discovery_poll);
+        let standing = watch::Sender::new(Err(crate::view::UNREAD.into()));
+        Ok(Arc::new(Self { connection, discovery, standing, server, tuning, report }))
+    }
+
+    pub async fn run(&self) {
+        let (mut monitor, mut is_down) =
+            (Monitor::new(self.connection.clone(), self.tuning), false);
+        loop {
+            let cause = match monitor.next().await {
+                Err(cause) => cause,
+                Ok(()) => {
+                    tracing::info!(
+                        "the hub is {}",
+                        if std::mem::take(&mut is_down) { "healthy again" } else { "connected" }
+                    );
+                    tokio::select! {
+                        cause = monitor.until_unhealthy() => cause,
+                        never = self.discover() => never,
+                    }
+                }
+            };
+            if !std::mem::replace(&mut is_down, true) {
+                tracing::warn!(
+                    "the hub is unhealthy: {cause}; members keep syncing, and nothing is removed"
+                );
+                self.connection.disconnect();
+            }
+            self.stand(Err(format!("the hub is unhealthy: {cause}")));
+        }
+    }
+
+    /// The identity is read first, so that no view is filled from a hub that has not been told apart.
+    async fn discover(&self) -> String {
+        let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
+        let identity = loop {
+            match self.discovery.cluster_uid().await {
+                Ok(uid) => break uid.unwrap_or_else(|| self.server.clone()),
+                Err(error) => {
+                    self.stand(Err(format!("cannot read the hub's kube-system namespace: {error}")))
+                }
+            }
+            backoff.wait().await;
+        };
+        self.report.send_modify(|report| report.identity = Some(identity));
+        let (mut catalogs, mut failures) = (self.discovery.catalog(), self.discovery.failure());
+        let pass_on = async {
+            loop {
+                tokio::select! {
+                    _ = catalogs.changed() => catalogs.borrow().iter().for_each(|catalog| self.stand(Ok(catalog.clone()))),
+                    _ = failures.changed() => if self.standing.borrow().is_err() {
+                        failures.borrow().iter().for_each(|failure| self.stand(Err(failure.replace("member", "hub"))));
+                    },
+                }
+            }
+        };
+        tokio::join!(self.discovery.run(), pass_on).1
+    }
+
+    fn stand(&self, standing: Result<Arc<Catalog>, String>) {
+        let problems: Vec<_> = standing.clone().err().into_iter().collect();
+        self.report.send_if_modified(|report| {
+            std::mem::replace(&mut report.problems, problems) != report.problems
+        });
+        self.standing.send_modify(|held| *held = standing);
+    }
+}

@@ -1,0 +1,29 @@
+//! The latest Events of a folder, on the host's own API.
+
+use std::collections::VecDeque;
+
+use moorline_core::id::Name;
+use moorline_core::resource::{ResourceInfo, ResourceType};
+use moorline_store::local_objects::OwnObjects;
+use serde_json::Value;
+
+use crate::view::name_of;
+
+const MOST_EVENTS: usize = 500;
+
+#[derive(Default)]
+pub struct Events(VecDeque<Name>);
+
+impl Events {
+    pub fn add(&mut self, event: Value, own: &OwnObjects) {
+        let events = ResourceType::new("", "v1", "events");
+        own.register(ResourceInfo::plain(events.clone(), "Event", true));
+        let (namespace, name) = self.0.push_back_mut(name_of(&event));
+        own.publish(&events, namespace, name, Some(event));
+        if self.0.len() > MOST_EVENTS
+            && let Some((namespace, name)) = self.0.pop_front()
+        {
+            own.publish(&events, &namespace, &name, None);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The views of a folder. All are filled in one step, so that they never show a mixture of two readings.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use moorline_core::id::Id;
+use moorline_core::resource::ResourceType;
+use serde_json::Value;
+
+use super::manifest::version_of;
+use super::object_table::Ledger;
+use super::publish::Publisher;
+use crate::view::{Deletions, Selector};
+use crate::view_writer::Writer;
+
+#[derive(Default)]
+pub struct Views(Vec<(Selector, Writer)>);
+
+impl Views {
+    /// Views stay unread until there is a ledger.
+    pub fn add(
+        &mut self,
+        selector: Selector,
+        writer: Writer,
+        ledger: Option<&Ledger>,
+        names: &Publisher,
+    ) {
+        self.0.retain(|(_, writer)| writer.is_read_by_anyone());
+        fill(&selector, &writer, ledger, names);
+        self.0.push((selector, writer));
+    }
+
+    pub fn fill(&mut self, ledger: Option<&Ledger>, names: &Publisher) {
+        self.0.retain(|(_, writer)| writer.is_read_by_anyone());
+        self.0.iter().for_each(|(selector, writer)| fill(selector, writer, ledger, names));
+    }
+
+    /// Shows a new state of an object that is there already.
+    pub fn replace(&self, id: &Id, object: &Arc<Value>, names: &Publisher) {
+        let name = (id.namespace.clone(), id.name.clone());
+        let is_of_its_kind = |selector: &Selector| {
+            selector.group == id.group && kind_of(selector, names) == Some(&id.kind)
+        };
+        for (_, writer) in self.0.iter().filter(|(selector, _)| is_of_its_kind(selector)) {
+            writer.update(|view| {
+                view.objects.get_mut(&name).map(|held| held.clone_from(object)).is_some()
+            });
+        }
+    }
+}
+
+fn kind_of<'a>(selector: &'a Selector, names: &'a Publisher) -> Option<&'a str> {
+    selector.kind.as_deref().or_else(|| names.kind_of(&selector.group, &selector.plural))
+}
+
+fn fill(selector: &Selector, writer: &Writer, ledger: Option<&Ledger>, names: &Publisher) {
+    let Some(ledger) = ledger else { return };
+    let (mut objects, mut doubt, mut version) =
+        (BTreeMap::new(), None, selector.versions.first().cloned());
+    let kind = kind_of(selector, names).unwrap_or_default();
+    let first = Id { group: selector.group.clone(), kind: kind.into(), ..Id::default() };
+    let of_kind = ledger
+        .entries
+        .range(first..)
+        .take_while(|(id, _)| id.group == selector.group && id.kind == kind);
+    for (id, entry) in of_kind {
+        if selector.namespace.iter().any(|wanted| *wanted != id.namespace)
+            || selector.name.iter().any(|wanted| *wanted != id.name)
+        {
+            continue;
+        }
+        match &entry.object {
+            Some(object) => {
+                version.get_or_insert_with(|| version_of(object).to_owned());
+                objects.insert((id.namespace.clone(), id.name.clone()), object.clone());
+            }
+            None => {
+                doubt = Some(format!(
+                    "{id} is held, since its file is gone or cannot be read, and its content is not kept"
+                ))
+            }
+        }
+    }
+    let plural = names.plural_of(&selector.group, kind).unwrap_or(&selector.plural);
+    let resource = version.map(|version| ResourceType::new(&selector.group, &version, plural));
+    writer.update(|view| {
+        let is_new = !view.is_read
+            || view.doubt != doubt
+            || view.objects != objects
+            || view.resource != resource;
+        (view.objects, view.doubt, view.resource, view.is_read, view.deletions) =
+            (objects, doubt, resource, true, Deletions::AllCertain);
+        is_new
+    });
+}

@@ -1,0 +1,230 @@
+//! Objects that a controller keeps on the hub by the thousand, such as Works.
+//!
+//! Unlike a view's they are typed, and each change is reported by itself. On a cluster they are objects that carry the
+//! hub's label. A folder keeps them in a journal, and serves them on the host's own API.
+
+mod journal;
+mod local;
+mod remote;
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use anyhow::Result;
+use moorline_client::cache::{OnChange, Replica, Standing};
+use moorline_core::id::Name;
+use moorline_core::resource::ResourceInfo;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::watch;
+
+use self::local::Local;
+use self::remote::Remote;
+use crate::cluster::Cluster;
+use crate::error::WriteError;
+
+/// Its value says which hub an object belongs to.
+pub const HUB_LABEL: &str = "moorline.io/hub";
+
+pub trait Spec:
+    Clone + Debug + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static
+{
+    type Status: Clone + Debug + Default + PartialEq + Serialize + DeserializeOwned + Send + Sync;
+
+    /// Whether two records stand for the same thing, whatever their names.
+    fn is_about_the_same(&self, other: &Self) -> bool;
+
+    /// A copy without what a folder must neither keep nor serve, if there is any such thing.
+    fn without_secrets(&self) -> Option<Self> {
+        None
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", bound = "")]
+pub struct Record<S: Spec> {
+    pub api_version: String,
+    pub kind: String,
+    pub metadata: Metadata,
+    pub spec: S,
+    #[serde(default)]
+    pub status: S::Status,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    /// Empty until the record is made.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub uid: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub resource_version: String,
+    pub generation: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub creation_timestamp: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deletion_timestamp: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub owner_references: Vec<k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub finalizers: Vec<String>,
+}
+
+/// The records of one type. A write that is based on an outdated record answers [`WriteError::Conflict`].
+pub struct Records<S: Spec> {
+    replica: Replica<Arc<Record<S>>>,
+    home: Home,
+}
+
+enum Home {
+    Remote(Box<Remote>),
+    Local(Box<Local>),
+}
+
+impl<S: Spec> Record<S> {
+    pub fn new(info: &ResourceInfo, namespace: &str, spec: S) -> Self {
+        let metadata = Metadata { namespace: namespace.into(), ..Metadata::default() };
+        Self {
+            api_version: info.id.api_version(),
+            kind: info.kind.clone(),
+            metadata,
+            spec,
+            status: S::Status::default(),
+        }
+    }
+
+    pub fn name(&self) -> Name {
+        (self.metadata.namespace.clone(), self.metadata.name.clone())
+    }
+
+    pub fn to_value(&self) -> Value {
+        serde_json::to_value(self).expect("a record is plain data")
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a record is plain data")
+    }
+}
+
+impl<S: Spec> Records<S> {
+    pub(super) fn on_cluster(
+        cluster: Arc<Cluster>,
+        info: ResourceInfo,
+        hub_id: &str,
+        on_change: OnChange<Arc<Record<S>>>,
+    ) -> Self {
+        let home = Home::Remote(Remote::new(cluster, info, hub_id).into());
+        Self { replica: Replica::new(on_change), home }
+    }
+
+    pub(super) fn in_folder(
+        keeping: &Keeping,
+        info: ResourceInfo,
+        on_change: OnChange<Arc<Record<S>>>,
+    ) -> Result<Self> {
+        let replica = Replica::new(on_change);
+        let home = Home::Local(Local::open(info, keeping, &replica)?.into());
+        Ok(Self { replica, home })
+    }
+
+    /// Records that start as `records` and are kept nowhere, for trying things out.
+    pub fn scratch(records: Vec<Arc<Record<S>>>, on_change: OnChange<Arc<Record<S>>>) -> Self {
+        let replica = Replica::new(on_change);
+        records.into_iter().for_each(|record| replica.set(record.name(), Some(record)));
+        replica.stand(Standing::Current);
+        Self { replica, home: Home::Local(Box::default()) }
+    }
+
+    /// Never returns.
+    pub async fn follow(&self) {
+        match &self.home {
+            Home::Remote(remote) => remote.follow(&self.replica).await,
+            Home::Local(local) => {
+                _ = tokio::join!(local.keep_flushing(), local.take_deletions(&self.replica))
+            }
+        }
+    }
+
+    pub fn standing(&self) -> watch::Receiver<Standing> {
+        self.replica.standing()
+    }
+
+    pub fn lists(&self) -> u64 {
+        self.replica.lists()
+    }
+
+    pub fn get(&self, name: &Name) -> Option<Arc<Record<S>>> {
+        self.replica.get(name)
+    }
+
+    pub fn all(&self) -> Vec<Arc<Record<S>>> {
+        self.replica.all()
+    }
+
+    /// Makes a record under the first of `names` that nothing else has.
+    pub async fn create(
+        &self,
+        mut record: Record<S>,
+        names: [String; 2],
+    ) -> Result<Arc<Record<S>>, WriteError> {
+        for name in names {
+            record.metadata.name = name;
+            match self.replica.get(&record.name()) {
+                Some(held) if held.spec.is_about_the_same(&record.spec) => {
+                    return Err(WriteError::Conflict);
+                }
+                Some(_) => continue,
+                None => {}
+            }
+            let made = match &self.home {
+                Home::Remote(remote) => remote.create(&record, &self.replica).await?,
+                Home::Local(local) => Some(local.create(record.clone(), &self.replica)?),
+            };
+            if let Some(made) = made {
+                return Ok(made);
+            }
+        }
+        Err(WriteError::Failed(format!(
+            "the hub has a {} `{}` that is not Moorline's; delete it",
+            record.kind, record.metadata.name
+        )))
+    }
+
+    /// Writes all but the status.
+    pub async fn update(&self, record: Record<S>) -> Result<Arc<Record<S>>, WriteError> {
+        match &self.home {
+            Home::Remote(remote) => remote.replace(&record, "", &self.replica).await,
+            Home::Local(local) => local.replace(record, &self.replica),
+        }
+    }
+
+    pub async fn update_status(&self, record: Record<S>) -> Result<Arc<Record<S>>, WriteError> {
+        match &self.home {
+            Home::Remote(remote) => remote.replace(&record, "/status", &self.replica).await,
+            Home::Local(local) => local.replace(record, &self.replica),
+        }
+    }
+
+    pub async fn delete(&self, record: &Record<S>) -> Result<(), WriteError> {
+        match &self.home {
+            Home::Remote(remote) => remote.delete(record).await,
+            Home::Local(local) => local.delete(record, &self.replica),
+        }
+    }
+}
+
+/// Where a folder's records go.
+pub(super) struct Keeping {
+    pub folder: std::path::PathBuf,
+    pub vault: moorline_core::sealing::Vault,
+    pub own: moorline_store::local_objects::OwnObjects,
+}

@@ -1,0 +1,33 @@
+//! What all parts of the mirror share.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use moorline_core::tuning::Tuning;
+use moorline_hub::member_state::Fleet;
+use moorline_store::feed::Feed;
+use moorline_store::plugins::Chain;
+use moorline_store::storage::Storage;
+use tokio::sync::watch;
+
+use crate::list_limiter::Turns;
+
+/// What the mirror reads from and writes to.
+#[derive(Clone)]
+pub struct Services {
+    pub storage: Storage,
+    pub feed: Feed,
+    pub fleet: Fleet,
+    pub chain: watch::Receiver<Arc<Chain>>,
+    /// None on a host that is alone, which mirrors all members.
+    pub seats: Option<watch::Receiver<Seats>>,
+}
+
+/// Among several hosts, the members that this one is to mirror, each with its fence.
+pub type Seats = BTreeMap<String, u64>;
+
+pub struct Context {
+    pub(super) services: Services,
+    pub(super) tuning: Tuning,
+    pub(super) turns: Turns,
+}

@@ -1,0 +1,51 @@
+//! What only the leader's jobs know, passed to the other hosts on the lead's Lease so that any can show it.
+
+use moorline_store::deletion_guard::Group;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Services;
+
+/// Annotations are limited in size.
+const MAX_GROUP_BYTES: usize = 96 << 10;
+const MAX_ITEMS: usize = 50;
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Bulletin {
+    /// What waits for `moorline confirm`, which any host takes.
+    pub groups: Vec<Group>,
+    propagation: Option<Value>,
+}
+
+impl Bulletin {
+    pub fn gather(Services { approvals, own, leader_status, .. }: &Services) -> Self {
+        let all = approvals.groups();
+        let all = all.borrow();
+        let shortened = all.iter().filter(|group| group.is_leaders).map(|group| Group {
+            id: group.id.clone(),
+            summary: group.summary.clone(),
+            count: group.count,
+            items: group.items.iter().take(MAX_ITEMS).cloned().collect(),
+            is_leaders: false,
+        });
+        let mut bytes = 0;
+        let groups = shortened.take_while(|group| {
+            bytes += serde_json::json!(group).to_string().len();
+            bytes <= MAX_GROUP_BYTES
+        });
+        Self {
+            groups: groups.collect(),
+            propagation: own.statuses(&leader_status.id).pop().map(|(_, status)| status),
+        }
+    }
+
+    pub fn show(&self, Services { approvals, own, leader_status, .. }: &Services) {
+        approvals.show_leaders(self.groups.clone());
+        if self.propagation.is_some() {
+            own.register(leader_status.clone());
+        }
+        let object = self.propagation.as_ref().map(|status| serde_json::json!({"status": status}));
+        own.publish(&leader_status.id, "", "hub", object);
+    }
+}

@@ -1,0 +1,28 @@
+//! The metrics of each of several hosts.
+
+use moorline_core::metrics::{Scrape, label};
+use moorline_store::local_objects::OwnObjects;
+
+use super::status::{self, Status};
+
+pub fn add_to(scrape: &mut Scrape, own: &OwnObjects) {
+    let hosts = own.statuses::<Status>(&status::hosts());
+    let each = |value: fn(&Status) -> f64| {
+        hosts.iter().map(move |(name, status)| (label("host", name), value(status)))
+    };
+    scrape.gauge(
+        "host_leads",
+        "Whether the host runs the jobs that have one owner",
+        each(|status| status.leads.into()),
+    );
+    scrape.gauge(
+        "host_members",
+        "Members that the host mirrors",
+        each(|status| status.members as f64),
+    );
+    scrape.gauge(
+        "host_problems",
+        "Ways in which the host is at odds with this one, or with the hub",
+        each(|status| status.problems.len() as f64),
+    );
+}

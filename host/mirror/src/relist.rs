@@ -1,0 +1,77 @@
+//! Makes storage equal to a complete list: puts all that is listed, then sweeps what was not.
+//!
+//! Every object is put, whatever its version, since a restored member gives old versions to new content. Storage makes
+//! no revision for one that has not changed.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+
+use moorline_core::object::Object;
+use moorline_hub::member_state::Phase;
+
+use crate::sources;
+use crate::stream::{Break, Run};
+
+const PROGRESS_EVERY: u64 = 1000;
+
+impl Run<'_> {
+    pub async fn relist(&mut self) -> Result<(), Break> {
+        let (session, info) = (self.stream.session.clone(), self.stream.info.clone());
+        let turn_in_member = session.lists.acquire().await;
+        let mut turn = session.context.turns.take().await;
+        let held = self.stream.storage().stamps(&session.member.name, &info.id, None).await?;
+        let must_sweep = !held.stamps.is_empty() || held.cursor.is_some();
+        drop(held);
+
+        // Two keys with one hash could only leave a deleted object in place, until the next audit.
+        let (hasher, mut seen, mut received, mut versions) =
+            (RandomState::new(), HashSet::new(), 0, Vec::new());
+        for source in self.stream.sources.0.clone() {
+            let mut listing =
+                turn.wait_for_member(source.list(session.context.tuning.list)).await?;
+            self.stream.enter(Phase::Listing);
+            while let Some(json) = turn.wait_for_member(listing.next()).await? {
+                let object = Object::received(json, &info)?;
+                if must_sweep {
+                    seen.insert(
+                        hasher.hash_one((&object.identity().namespace, &object.identity().name)),
+                    );
+                }
+                self.put(object).await;
+                self.writer.make_room().await?;
+                received += 1;
+                if received % PROGRESS_EVERY == 0 {
+                    session.update_stream(&info.id, |stream| stream.received = received);
+                }
+            }
+            versions.push(listing.version().to_owned());
+        }
+        if must_sweep {
+            self.writer
+                .sweep(|stored| !seen.contains(&hasher.hash_one((&stored.namespace, &stored.name))))
+                .await?;
+        }
+        if self.writer.checkpoint().listed {
+            session
+                .context
+                .services
+                .fleet
+                .update(&session.member.name, |member| member.relists += 1);
+        }
+        let checkpoint = self.writer.checkpoint_mut();
+        (checkpoint.version, checkpoint.listed) = (Some(sources::joined(&versions)), true);
+        self.writer.flush().await?;
+        drop((turn, turn_in_member));
+        let phase = self.failures.summary().map_or(Phase::Syncing, Phase::Filtering);
+        session
+            .context
+            .services
+            .fleet
+            .update(&session.member.name, |member| member.note_listed(&info.id));
+        session.update_stream(&info.id, |stream| {
+            stream.received = received;
+            stream.enter(phase);
+        });
+        Ok(())
+    }
+}

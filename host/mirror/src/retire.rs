@@ -1,0 +1,90 @@
+//! Removes a type or a member that is no longer mirrored from storage. Watchers see each object deleted.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use moorline_client::listwatch::{Part, Source, SourceError};
+use moorline_core::backoff::Backoff;
+use moorline_core::resource::ResourceType;
+use moorline_hub::member_state::{Phase, Reason};
+use moorline_store::storage::StorageError;
+
+use crate::context::Services;
+use crate::session::Session;
+use crate::writer::{Saved, Writer};
+
+/// An API server that has just started, or one of several, may lack a type for a moment.
+const CONFIRMATIONS: usize = 3;
+const BETWEEN_CONFIRMATIONS: Duration = Duration::from_secs(1);
+
+/// Removes a type that discovery no longer lists, once the member has itself denied it several times running.
+pub async fn vanished(session: Arc<Session>, resource: ResourceType, saved: Saved) {
+    let is_namespaced =
+        saved.lock().await.as_ref().is_some_and(|checkpoint| checkpoint.info.namespaced);
+    let part = Part {
+        namespace: session.selection.some_namespace().filter(|_| is_namespaced),
+        ..Part::default()
+    };
+    let source = Source::new(session.client.clone(), &resource).within(&part);
+    let (mut backoff, mut denials) =
+        (Backoff::new(Duration::from_secs(1), Duration::from_secs(120)), 0);
+    let stop = |message: String| {
+        session.update_stream(&resource, |stream| {
+            stream.enter(Phase::Stopped { reason: Reason::SynchroRemoved, message })
+        })
+    };
+    stop("the member no longer lists it".into());
+    while denials < CONFIRMATIONS {
+        match source.current_version().await {
+            Err(SourceError::NotFound) => {
+                denials += 1;
+                tokio::time::sleep(BETWEEN_CONFIRMATIONS).await;
+                continue;
+            }
+            Ok(_) => session.discovery.refresh(),
+            Err(error) => stop(format!(
+                "the member no longer lists it, but has not confirmed that it is gone: {error}"
+            )),
+        }
+        denials = 0;
+        backoff.wait().await;
+    }
+    remove(session, resource, saved).await;
+}
+
+pub async fn remove(session: Arc<Session>, resource: ResourceType, saved: Saved) {
+    let name = &session.member.name;
+    resource_of(&session.context.services, name, &resource, &saved).await;
+    tracing::info!(member = %name, %resource, "no longer mirrored; its stored objects are removed");
+}
+
+pub async fn member(services: &Services, name: &str, saved: &HashMap<ResourceType, Saved>) {
+    for (resource, saved) in saved {
+        resource_of(services, name, resource, saved).await;
+    }
+    services.fleet.set(name, None);
+    tracing::info!("member {name} is removed, with its stored objects");
+}
+
+async fn resource_of(services: &Services, member: &str, resource: &ResourceType, saved: &Saved) {
+    let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
+    while let Err(error) = purge(services, member, saved).await {
+        let phase =
+            Phase::Stopped { reason: Reason::CleanResourceFailed, message: error.to_string() };
+        services.fleet.update_stream(member, resource, |stream| stream.enter(phase));
+        backoff.wait().await;
+    }
+    services.fleet.update(member, |member| _ = member.streams.remove(resource));
+}
+
+async fn purge(services: &Services, member: &str, saved: &Saved) -> Result<(), StorageError> {
+    let Some(mut checkpoint) = saved.lock().await.clone() else { return Ok(()) };
+    // If it is wanted again halfway, it must be listed before it is served.
+    (checkpoint.version, checkpoint.listed) = (None, false);
+    let resource = checkpoint.info.id.clone();
+    services.fleet.update_stream(member, &resource, |stream| stream.listed = false);
+    let mut writer = Writer::new(services.storage.clone(), member, saved.clone(), checkpoint);
+    writer.sweep(|_| true).await?;
+    writer.close().await
+}

@@ -1,0 +1,293 @@
+//! Keeps one type of one member mirrored, through every failure and every change of filters.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use moorline_client::listwatch::{Part, SourceError};
+use moorline_core::backoff::{Backoff, jittered};
+use moorline_core::object::{Object, ObjectError};
+use moorline_core::resource::ResourceInfo;
+use moorline_hub::member_state::{Phase, Reason};
+use moorline_store::plugins::Pipeline;
+use moorline_store::storage::{Action, Storage, StorageError};
+use tokio::time::Instant;
+
+use crate::checkpoint::{Checkpoint, Filtered, Present};
+use crate::failures::Failures;
+use crate::filtering::{filtered, write};
+use crate::refilter;
+use crate::session::Session;
+use crate::sources::Sources;
+use crate::writer::{Saved, Writer};
+
+/// A connection that fails for less than this is the probe's to report, once for all streams.
+const PASSING_TROUBLE: Duration = Duration::from_secs(20);
+
+/// A watch that has lasted this long shows that the trouble is over.
+const SETTLED: Duration = Duration::from_secs(10);
+
+/// After a gap in the watch an audit comes soon, but a flaky connection must not cause one after another.
+const AUDIT_AFTER_GAP: Duration = Duration::from_secs(8);
+const BETWEEN_AUDITS: Duration = Duration::from_secs(300);
+
+pub struct Stream {
+    pub session: Arc<Session>,
+    pub info: Arc<ResourceInfo>,
+    pub sources: Sources,
+    parts: Vec<Part>,
+    saved: Saved,
+    /// Why the checkpoint cannot be trusted, if we have learnt that.
+    distrust: Option<&'static str>,
+    pub watching_since: Option<Instant>,
+    pub last_audit: Option<Instant>,
+    pub next_audit: Instant,
+    /// Between lists that are only made because too many objects failed a filter.
+    pub relists: Backoff,
+    /// What the log last said of it.
+    complaint: Option<String>,
+}
+
+/// One stretch of mirroring with one set of filters, from a list or a checkpoint until something breaks.
+pub struct Run<'a> {
+    pub stream: &'a mut Stream,
+    pub pipeline: Pipeline,
+    pub writer: Writer,
+    pub failures: Failures,
+}
+
+/// Why a run ended.
+#[derive(Debug, thiserror::Error)]
+pub enum Break {
+    #[error("the watch ended early")]
+    Reconnect { brought_changes: bool },
+    #[error("{0}")]
+    Relist(&'static str),
+    #[error(transparent)]
+    Source(#[from] SourceError),
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+    #[error("the member sent an object that cannot be used: {0}")]
+    Object(#[from] ObjectError),
+    #[error("Moorline panicked; please report the lines above in its log")]
+    Panic,
+}
+
+impl Stream {
+    pub fn new(
+        session: Arc<Session>,
+        info: Arc<ResourceInfo>,
+        parts: Vec<Part>,
+        saved: Saved,
+    ) -> Self {
+        Self {
+            sources: Sources::new(&session.client, &info.id, &parts),
+            parts,
+            next_audit: Instant::now() + jittered(session.context.tuning.audit_interval),
+            relists: Backoff::new(Duration::from_secs(10), Duration::from_secs(900)),
+            session,
+            info,
+            saved,
+            distrust: None,
+            watching_since: None,
+            last_audit: None,
+            complaint: None,
+        }
+    }
+
+    /// Never returns. It may be cancelled at any point.
+    pub async fn run(mut self) {
+        let mut chain = self.session.context.services.chain.clone();
+        let (member, info) = (self.session.member.clone(), self.info.clone());
+        loop {
+            let pipeline = chain.borrow_and_update().inbound(&member, &info);
+            let is_replaced = async {
+                if chain
+                    .wait_for(|chain| !chain.inbound(&member, &info).is_same(&pipeline))
+                    .await
+                    .is_err()
+                {
+                    std::future::pending().await
+                }
+            };
+            self.relists.reset();
+            self.watching_since = None;
+            tokio::select! {
+                biased;
+                () = is_replaced => {}
+                () = self.run_with(&pipeline) => {}
+            }
+        }
+    }
+
+    async fn run_with(&mut self, pipeline: &Pipeline) {
+        if let Some(message) = pipeline.blockage() {
+            self.enter(Phase::Stopped { reason: Reason::FilterBlocked, message });
+            return std::future::pending().await;
+        }
+        let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(60));
+        let mut troubled_since = Instant::now();
+        loop {
+            let ended = AssertUnwindSafe(self.attempt(pipeline.clone())).catch_unwind().await;
+            let Err(cause) = ended.unwrap_or(Err(Break::Panic));
+            let had_settled =
+                self.watching_since.take().is_some_and(|since| since.elapsed() > SETTLED);
+            // A member drops a watch that falls behind a burst, and a longer wait would leave it further behind.
+            if had_settled || matches!(cause, Break::Reconnect { brought_changes: true }) {
+                backoff.reset();
+                troubled_since = Instant::now();
+            }
+            let cannot_list = matches!(cause, Break::Source(_) | Break::Object(_));
+            self.react(cause, troubled_since.elapsed() > PASSING_TROUBLE);
+            if cannot_list {
+                let services = &self.session.context.services;
+                Box::pin(refilter::once(services, &self.session.member.name, &self.saved)).await;
+            }
+            // Or a list would be asked of the member again and again, with nowhere to put it.
+            self.storage().reachable().await;
+            backoff.wait().await;
+        }
+    }
+
+    async fn attempt(&mut self, pipeline: Pipeline) -> Result<std::convert::Infallible, Break> {
+        let storage = self.storage().clone();
+        let indexed: Vec<_> = storage.indexed_fields().iter().map(ToString::to_string).collect();
+        let (cluster, filters) = (
+            Box::pin(self.session.cluster_uid()).await?,
+            pipeline.digest(&serde_json::json!([indexed, self.parts])),
+        );
+        let present = Present { info: self.info.clone(), cluster, filters };
+        let saved = self.saved.lock().await.clone();
+        let resumed = match &saved {
+            Some(saved) => Box::pin(self.resumable(saved, &present)).await?,
+            None => None,
+        };
+        let must_list = resumed.is_none();
+        let checkpoint = resumed.unwrap_or_else(|| Checkpoint::listing(saved.as_ref(), present));
+        let mut writer =
+            Writer::new(storage, &self.session.member.name, self.saved.clone(), checkpoint.clone());
+        if saved.is_some_and(|saved| !must_list && saved != checkpoint) {
+            writer.checkpoint_mut();
+        }
+        let mut run = Run { stream: self, pipeline, writer, failures: Failures::default() };
+        if must_list {
+            Box::pin(run.relist()).await?;
+            run.stream.distrust = None;
+            run.stream.next_audit =
+                Instant::now() + jittered(run.stream.session.context.tuning.audit_interval);
+        } else {
+            let allowed =
+                run.stream.last_audit.map_or_else(Instant::now, |last| last + BETWEEN_AUDITS);
+            run.stream.next_audit = run.stream.next_audit.min(allowed + jittered(AUDIT_AFTER_GAP));
+        }
+        let filtered = Some(Filtered {
+            by: run.pipeline.marks(),
+            labels: run.stream.session.member.labels.iter().cloned().collect(),
+        });
+        if run.writer.checkpoint().filtered != filtered {
+            run.writer.checkpoint_mut().filtered = filtered;
+        }
+        let Err(cause) = run.follow().await;
+        if !matches!(cause, Break::Storage(_)) {
+            run.writer.flush().await?;
+        }
+        Err(cause)
+    }
+
+    /// The checkpoint to carry on from, if there is one.
+    async fn resumable(
+        &mut self,
+        saved: &Checkpoint,
+        present: &Present,
+    ) -> Result<Option<Checkpoint>, Break> {
+        let cause = match self.distrust.map_or_else(|| saved.resume_point(present), Err) {
+            // A watch from a version that the member has yet to reach would just stay silent.
+            Ok(version) if self.sources.has_gone_back(version).await? => {
+                "the member has gone back, as after a restore from backup"
+            }
+            Ok(_) => {
+                let mut resumed = saved.clone();
+                (resumed.info, resumed.cluster) =
+                    (present.info.clone(), present.cluster.clone().or(resumed.cluster));
+                return Ok(Some(resumed));
+            }
+            Err(cause) => cause,
+        };
+        if self.complaint.is_none() {
+            tracing::info!(member = %self.session.member.name, resource = %self.info.id, "listing again: {cause}");
+        }
+        Ok(None)
+    }
+
+    fn react(&mut self, cause: Break, is_lasting: bool) {
+        let (reason, is_news) = match &cause {
+            Break::Reconnect { .. } => return,
+            Break::Relist(cause) => return self.distrust = Some(cause),
+            Break::Source(SourceError::Expired) => {
+                return self.distrust =
+                    Some("the member no longer has the history since our checkpoint");
+            }
+            Break::Source(SourceError::TooNew) => {
+                return self.distrust =
+                    Some("the member has gone back, as after a restore from backup");
+            }
+            Break::Source(SourceError::NotFound) => {
+                self.session.discovery.refresh();
+                (Reason::ResourceWatchFailed, is_lasting)
+            }
+            Break::Source(SourceError::Refused(..) | SourceError::Other(_)) => {
+                (Reason::ResourceWatchFailed, is_lasting)
+            }
+            Break::Source(SourceError::Forbidden(_)) | Break::Object(_) | Break::Panic => {
+                (Reason::ResourceWatchFailed, true)
+            }
+            Break::Storage(_) => (Reason::StorageFailed, true),
+        };
+        let message = cause.to_string();
+        if is_news {
+            self.complain(Some(&message));
+        }
+        self.enter(Phase::Failed { reason, message });
+    }
+
+    /// Logs a trouble when it begins and when it ends.
+    pub fn complain(&mut self, trouble: Option<&str>) {
+        let (member, resource) = (&self.session.member.name, &self.info.id);
+        match (&self.complaint, trouble) {
+            (None, Some(trouble)) => tracing::warn!(%member, %resource, "not in sync: {trouble}"),
+            (Some(_), None) => tracing::info!(%member, %resource, "in sync again"),
+            _ => {}
+        }
+        self.complaint = trouble.map(String::from);
+    }
+
+    pub fn enter(&self, phase: Phase) {
+        self.session.update_stream(&self.info.id, |stream| stream.enter(phase));
+    }
+
+    pub fn storage(&self) -> &Storage {
+        &self.session.context.services.storage
+    }
+}
+
+impl Run<'_> {
+    /// Filters one version of an object into the next batch. If a filter fails, the last good copy stays.
+    pub async fn put(&mut self, object: Object) {
+        let identity = object.identity();
+        self.failures.forget(&identity.namespace, &identity.name);
+        let write = match filtered(&self.pipeline, self.stream.storage(), object.clone()).await {
+            Ok(write) => write,
+            Err(cause) => {
+                let (pipeline, storage) = (self.pipeline.clone(), self.stream.storage().clone());
+                self.failures.hold(&object, cause, move |object| {
+                    let (pipeline, storage) = (pipeline.clone(), storage.clone());
+                    async move { filtered(&pipeline, &storage, object).await }
+                });
+                self.writer.checkpoint_mut().incomplete = true;
+                write(&object, Action::Keep)
+            }
+        };
+        self.writer.push(write);
+    }
+}

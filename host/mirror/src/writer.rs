@@ -1,0 +1,177 @@
+//! Gathers the writes of one type of one member, and commits one batch while the next is being filled.
+
+use std::mem::take;
+use std::sync::Arc;
+use std::time::Duration;
+
+use moorline_store::storage::{Action, Stamped, Storage, StorageError, Write};
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+
+use crate::checkpoint::Checkpoint;
+
+const MOST_WRITES: usize = 500;
+const MOST_BYTES: usize = 1 << 20;
+
+/// Events that come within this of the last commit share the next one. A lone event does not wait.
+const GATHERING: Duration = Duration::from_millis(10);
+
+/// A slow list shows what it has at least this often.
+const LONGEST_WAIT: Duration = Duration::from_millis(500);
+
+/// The checkpoint that storage holds. It is locked for the length of a commit, so that whoever takes over from a
+/// cancelled writer starts from what that one really wrote.
+pub type Saved = Arc<tokio::sync::Mutex<Option<Checkpoint>>>;
+
+pub struct Writer {
+    storage: Storage,
+    member: String,
+    saved: Saved,
+    checkpoint: Checkpoint,
+    writes: Vec<Write>,
+    bytes: usize,
+    first_write: Option<Instant>,
+    is_dirty: bool,
+    in_flight: Option<JoinHandle<Result<u64, StorageError>>>,
+    last_start: Instant,
+}
+
+impl Writer {
+    pub fn new(storage: Storage, member: &str, saved: Saved, checkpoint: Checkpoint) -> Self {
+        let (member, writes) = (member.to_owned(), Vec::new());
+        Self {
+            storage,
+            member,
+            saved,
+            checkpoint,
+            writes,
+            bytes: 0,
+            first_write: None,
+            is_dirty: false,
+            in_flight: None,
+            last_start: Instant::now(),
+        }
+    }
+
+    pub fn checkpoint(&self) -> &Checkpoint {
+        &self.checkpoint
+    }
+
+    /// The checkpoint of the next batch. It must never be ahead of the writes that have been pushed.
+    pub fn checkpoint_mut(&mut self) -> &mut Checkpoint {
+        self.is_dirty = true;
+        &mut self.checkpoint
+    }
+
+    pub fn push(&mut self, write: Write) {
+        if let Action::Put(object) = &write.action {
+            self.bytes += object.body.len()
+                + object.terms.iter().map(|term| term.name.len() + term.value.len()).sum::<usize>();
+        }
+        self.writes.push(write);
+        self.first_write.get_or_insert_with(Instant::now);
+        self.is_dirty = true;
+    }
+
+    /// Starts a commit if enough has gathered, which may mean waiting for the one before.
+    pub async fn make_room(&mut self) -> Result<(), StorageError> {
+        let is_overdue = self.is_dirty
+            && self.in_flight.as_ref().is_none_or(JoinHandle::is_finished)
+            && self.last_start.elapsed() > LONGEST_WAIT;
+        if is_overdue || self.writes.len() >= MOST_WRITES || self.bytes >= MOST_BYTES {
+            self.settle().await?;
+            self.start(true).await;
+        }
+        Ok(())
+    }
+
+    /// Commits whatever gathers, and returns only if that fails. Cancel-safe.
+    pub async fn drive(&mut self) -> StorageError {
+        loop {
+            if let Err(error) = self.settle().await {
+                return error;
+            }
+            if !self.is_dirty {
+                return std::future::pending().await;
+            }
+            if self.last_start.elapsed() < GATHERING {
+                tokio::time::sleep_until(self.last_start + GATHERING).await;
+            }
+            self.start(true).await;
+        }
+    }
+
+    pub async fn flush(&mut self) -> Result<(), StorageError> {
+        self.settle().await?;
+        if self.is_dirty {
+            self.start(true).await;
+        }
+        self.settle().await
+    }
+
+    /// Commits the last writes, and removes the checkpoint.
+    pub async fn close(mut self) -> Result<(), StorageError> {
+        self.settle().await?;
+        self.start(false).await;
+        self.settle().await
+    }
+
+    /// Deletes each stored object that is `absent` from the member.
+    pub async fn sweep(&mut self, absent: impl Fn(&Stamped) -> bool) -> Result<(), StorageError> {
+        let mut cursor = None;
+        loop {
+            let page = self.storage.stamps(&self.member, &self.checkpoint.info.id, cursor).await?;
+            for Stamped { namespace, name, .. } in page.stamps.into_iter().filter(&absent) {
+                self.push(Write { namespace, name, action: Action::Delete, stamp: None });
+                self.make_room().await?;
+            }
+            cursor = page.cursor;
+            if cursor.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn settle(&mut self) -> Result<(), StorageError> {
+        let Some(commit) = &mut self.in_flight else { return Ok(()) };
+        let outcome = commit.await;
+        self.in_flight = None;
+        outcome.map_err(|panic| StorageError::Unavailable(panic.to_string()))?.map(drop)
+    }
+
+    /// The commit is a task of its own, so that it ends, and is recorded, even if the writer is dropped.
+    async fn start(&mut self, keep_checkpoint: bool) {
+        let mut saved = self.saved.clone().lock_owned().await;
+        let (storage, member, checkpoint, writes) = (
+            self.storage.clone(),
+            self.member.clone(),
+            self.checkpoint.clone(),
+            take(&mut self.writes),
+        );
+        (self.bytes, self.is_dirty, self.last_start) = (0, false, Instant::now());
+        let first_write = self.first_write.take();
+        self.in_flight = Some(tokio::spawn(async move {
+            let head = storage
+                .commit(
+                    &member,
+                    &checkpoint.info.id,
+                    writes,
+                    keep_checkpoint.then(|| checkpoint.to_text()),
+                )
+                .await;
+            if let Some(since) = first_write.filter(|_| head.is_ok()) {
+                crate::metrics::batch_committed(since.elapsed());
+            }
+            match (&head, &mut *saved) {
+                (Ok(_), saved) => *saved = keep_checkpoint.then_some(checkpoint),
+                // A call that was cut off may have committed, so the filters that wrote the objects are in doubt.
+                (Err(_), Some(saved)) if saved.filters != checkpoint.filters => {
+                    (saved.version, saved.erase) = (None, true)
+                }
+                (Err(_), Some(saved)) if checkpoint.version.is_none() => saved.version = None,
+                (Err(_), _) => {}
+            }
+            head
+        }));
+    }
+}

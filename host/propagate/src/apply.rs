@@ -1,0 +1,400 @@
+//! Keeps one member in line with its Works, and their status in line with the member.
+//!
+//! # Guarantees
+//!
+//! - An object that is as it was last applied is not written, whether or not the host has restarted since.
+//! - An object without this hub's label is neither changed nor deleted, unless its Work says `Overwrite`.
+//! - An object is written only after what it needs is in place.
+//! - Nothing is written before the member has been listed, or over a later revision than the Work's.
+//! - An object is deleted to be changed only if a new one is valid, and it asks for that or is a finished Job.
+//! - Writes of one version of one object back off, be they failures or repairs.
+
+mod in_place;
+mod list_copies;
+mod live;
+mod rate_limit;
+mod repairs;
+mod replace;
+mod request;
+mod sweep;
+mod write;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use moorline_client::connection::Connection;
+use moorline_client::discovery::Discovery;
+use moorline_client::queue::Queue;
+use moorline_client::teardown;
+use moorline_core::condition::{self, Fault, Verdict};
+use moorline_core::id::Id;
+use moorline_core::resource::timestamp;
+use moorline_hub::WriteError;
+use moorline_rules::kinds::Health;
+use parking_lot::Mutex;
+use tokio::sync::RwLock;
+use tokio::time::Instant;
+
+pub use self::list_copies::list_copies;
+pub use self::live::Live;
+use self::live::Watches;
+use self::rate_limit::Pace;
+pub use self::request::Objects;
+pub use self::sweep::{why_disowned, why_kept};
+use self::write::Written;
+pub use self::write::{Prepared, prepare};
+use crate::binding::Template;
+use crate::kinds::{is_crd, is_job, is_namespace};
+pub use crate::ownership::{is_ours, our_entry};
+use crate::shared::Shared;
+use crate::snapshot::{Presence, Snapshot};
+use crate::task::Task;
+use crate::work::{APPLIED, LastApplied, ManifestStatus, Work, WorkExt, WorkStatus};
+
+const CONCURRENT_OBJECTS: usize = 16;
+/// A wait for something else is reported only when it has lasted this long, and is looked at again as often.
+const BRIEF: Duration = Duration::from_secs(3);
+
+pub struct Applier {
+    shared: Arc<Shared>,
+    member: String,
+    /// For writes, which must not wait behind lists.
+    client: kube::Client,
+    discovery: Discovery,
+    engine: teardown::Cluster,
+    queue: Arc<Queue<Task>>,
+    watches: Watches,
+    pace: Mutex<Pace>,
+    /// What has been applied, but is not yet in its Work's status.
+    unsaved: Mutex<HashMap<Id, LastApplied>>,
+    /// Shared by applies, so that a sweep can wait for those that began before their Works were withdrawn.
+    applying: RwLock<()>,
+}
+
+/// Why an object is not as its Work says.
+enum Setback {
+    /// It waits for something that normally takes a moment.
+    Waiting(Fault),
+    Failed(Fault),
+    /// Its last attempt was too recent.
+    Paused(Duration),
+}
+
+impl Applier {
+    pub fn new(
+        shared: Arc<Shared>,
+        member: &str,
+        connection: &Connection,
+        discovery: Discovery,
+    ) -> Self {
+        let queue = Arc::new(Queue::new(|task| match task {
+            Task::Apply(id) => is_namespace(id) || is_crd(id),
+            Task::Sweep(_) => false,
+            Task::Survey(_) => true,
+        }));
+        let client = connection.separate_client();
+        Self {
+            engine: teardown::Cluster::new(
+                client.clone(),
+                discovery.clone(),
+                shared.setup.order.clone(),
+            ),
+            watches: Watches::new(connection.client(), &shared.binder.hub_id, queue.clone()),
+            shared,
+            member: member.into(),
+            client,
+            discovery,
+            queue,
+            pace: Mutex::default(),
+            unsaved: Mutex::default(),
+            applying: RwLock::default(),
+        }
+    }
+
+    /// Never returns.
+    pub async fn run(self) {
+        let (books, mut catalog) = (&self.shared.binder.books, self.discovery.catalog());
+        books.index().appliers.insert(self.member.clone(), self.queue.clone());
+        let look_at_all = async {
+            while catalog.changed().await.is_ok() {
+                self.queue.extend(
+                    books
+                        .index()
+                        .works
+                        .get(&self.member)
+                        .into_iter()
+                        .flatten()
+                        .map(|(id, _)| Task::Apply(id.clone())),
+                );
+            }
+        };
+        let work = async |task| match task {
+            Task::Apply(id) => self.keep_in_line(&id).await,
+            Task::Sweep(namespace) => self.sweep(&namespace).await,
+            Task::Survey(key) => self.survey(key).await,
+        };
+        tokio::join!(look_at_all, self.queue.drive(CONCURRENT_OBJECTS, &work));
+    }
+
+    async fn keep_in_line(&self, id: &Id) -> Option<Duration> {
+        let _applying = self.applying.read().await;
+        let (work, snapshot) = (
+            self.shared.binder.books.index().work(id, &self.member).cloned(),
+            self.shared.snapshot(),
+        );
+        let Some(work) = work.filter(|work| !work.spec.withdrawing) else {
+            self.unsaved.lock().remove(id);
+            self.watches.forget(id);
+            self.queue.push(Task::Sweep(id.namespace.clone()));
+            return None;
+        };
+        // Only the snapshot can say how healthy an object of a custom kind is.
+        if matches!(snapshot.template(id), Presence::Pending) {
+            return Some(BRIEF / 10);
+        }
+        let (mut live, mut last) = (
+            None,
+            self.unsaved.lock().get(id).cloned().or_else(|| work.status.last_applied.clone()),
+        );
+        let (verdict, again) = match self.converge(&work, &snapshot, &mut live, &mut last).await {
+            Ok(reason) => (Ok(reason), None),
+            Err(Setback::Paused(pause))
+                if work.outcome().is_some_and(|outcome| outcome.status == "False") =>
+            {
+                return Some(pause);
+            }
+            Err(Setback::Paused(pause)) => match (self.pace.lock().repair(id), &live) {
+                (Some(repair), _) => (Err(repair.as_contest()), Some(pause)),
+                (None, Some(_)) if work.is_applied() => (Ok("AppliedSuccessful"), Some(pause)),
+                (None, _) => return Some(pause),
+            },
+            Err(Setback::Waiting(_)) if self.pace.lock().waited(id, Instant::now()) < BRIEF => {
+                return Some(BRIEF / 3);
+            }
+            Err(Setback::Waiting(fault)) => (Err(fault), Some(BRIEF)),
+            Err(Setback::Failed(fault)) => {
+                (Err(fault), Some(self.pace.lock().pause(id, Instant::now()).max(BRIEF / 10)))
+            }
+        };
+        self.pace.lock().note(id, verdict.is_ok(), Instant::now());
+        // A member that cannot be read must not cost the record of a Job's end.
+        let live = live.or_else(|| Live::of_finished_job(&work).map(Arc::new));
+        let status = status_of(&work, verdict, live.as_deref(), last.clone());
+        if self.save_status(&work, status).await.is_ok() {
+            self.shared.binder.note_report(&work);
+            self.unsaved.lock().remove(id);
+            return again;
+        }
+        self.unsaved.lock().extend(last.map(|last| (id.clone(), last)));
+        Some(BRIEF)
+    }
+
+    /// Leaves in `live` what the member has of ours, and in `last` what was last applied.
+    async fn converge(
+        &self,
+        work: &Work,
+        snapshot: &Snapshot,
+        live: &mut Option<Arc<Live>>,
+        last: &mut Option<LastApplied>,
+    ) -> Result<&'static str, Setback> {
+        let (id, template, waiting) = (work.id(), &work.spec.template, |reason| {
+            move |why| Setback::Waiting(Fault::new(reason, why))
+        });
+        let catalog = self.discovery.current().ok_or_else(|| {
+            waiting("Discovering")("the member's resources are not known yet".into())
+        })?;
+        let unserved = || {
+            format!(
+                "the member does not serve {} at {}; install or propagate its CRD",
+                template.kind, template.api_version
+            )
+        };
+        let info = catalog
+            .by_kind(&template.api_version, &template.kind)
+            .ok_or_else(unserved)
+            .map_err(waiting("NotServed"))?;
+        if info.namespaced == id.namespace.is_empty() {
+            let fix = if info.namespaced {
+                "has namespaces; give it"
+            } else {
+                "has no namespaces; remove its"
+            };
+            return Err(waiting("WrongScope")(format!(
+                "in the member, {} {fix} `metadata.namespace`",
+                id.kind
+            )));
+        }
+        let watch = self
+            .watches
+            .of(info, snapshot.interpreter(&id))
+            .await
+            .map_err(|why| Setback::Waiting(Fault::new("CannotWatch", why)))?;
+        *live = watch.get(&id);
+        let digest = &work.spec.workload.digest;
+        let is_repair = last.as_ref().is_some_and(|last| last.digest == *digest);
+        if is_job(&id)
+            && live.as_ref().is_none_or(|live| live.is_deleting)
+            && let Some(finished) = self.finished_job(work, live.clone(), is_repair)?
+        {
+            *live = Some(finished);
+            return Ok("Finished");
+        }
+        if live.as_ref().is_some_and(|live| live.is_deleting) {
+            return Err(waiting("Terminating")(
+                "it is being deleted in the member, and is made anew once it has gone".into(),
+            ));
+        }
+        if work.is_adopted() && live.as_ref().is_some_and(|live| live.digest == *digest) {
+            return Ok("Adopted");
+        }
+        if let (Some(live), Some(last)) = (&live, last.as_mut())
+            && live.is_in_line(work, last)
+        {
+            last.dependencies.clone_from(&work.spec.dependencies);
+            return Ok("AppliedSuccessful");
+        }
+        if work.spec.suspend_dispatching {
+            return Err(waiting("Suspended")(
+                "it differs from its Work, but dispatching is suspended".into(),
+            ));
+        }
+        self.check_inventory(work, live.as_ref().map_or(0, |live| live.revision))
+            .map_err(waiting("Undecided"))?;
+        if live.as_ref().is_none_or(|live| live.digest != *digest) {
+            work.needs()
+                .try_for_each(|need| self.is_in_place(&need, snapshot))
+                .map_err(waiting("WaitingForDependency"))?;
+        }
+        let unreadable = || {
+            "its content is not at hand until its template can be read and released again"
+                .to_owned()
+        };
+        let manifest = work
+            .manifest(&self.shared.binder.vault)
+            .ok_or_else(unreadable)
+            .map_err(waiting("Unreadable"))?;
+        self.pace.lock().begin(&id, work, Instant::now()).map_err(Setback::Paused)?;
+        let Some(Written { answer, repair }) = self
+            .write(work, info, manifest, live.is_some(), snapshot)
+            .await
+            .map_err(Setback::Failed)?
+        else {
+            // Nothing was written.
+            self.pace.lock().forget(&id);
+            *live = Some(Arc::new(Live::accepted()));
+            return Ok("AlreadyExists");
+        };
+        let written = live.insert(watch.note_answer(&answer));
+        if is_repair && repair.is_real() {
+            self.report(work, &repair).await;
+            self.pace.lock().note_repair(&id, repair);
+        }
+        *last = Some(LastApplied {
+            digest: digest.clone(),
+            fields: written.fields.clone(),
+            dependencies: work.spec.dependencies.clone(),
+        });
+        Ok("AppliedSuccessful")
+    }
+
+    /// For a Job that has gone from the member, or is `going`. None if it is to be created.
+    fn finished_job(
+        &self,
+        work: &Work,
+        going: Option<Arc<Live>>,
+        has_started: bool,
+    ) -> Result<Option<Arc<Live>>, Setback> {
+        let seen = going.or_else(|| self.watches.gone_job(&work.id()));
+        let seen =
+            seen.filter(|it| it.digest == work.spec.workload.digest && it.job_end().is_some());
+        let finished = seen.or_else(|| Live::of_finished_job(work).map(Arc::new));
+        let cleans_up = || work.shown()["spec"]["ttlSecondsAfterFinished"].is_number();
+        if finished.is_none() && has_started && cleans_up() {
+            let why = "it has gone before its end was seen, and may have run; to run it again, delete its Work";
+            return Err(Setback::Waiting(Fault::new("EndUnknown", why)));
+        }
+        Ok(finished)
+    }
+
+    /// What the hub does not have is for the member to provide.
+    fn is_in_place(&self, need: &Template, snapshot: &Snapshot) -> Result<(), String> {
+        let id = need.id();
+        let work = self.shared.binder.books.index().work(&id, &self.member).cloned();
+        match (work, snapshot.template(&id)) {
+            (Some(work), _) if work.is_in_place() => Ok(()),
+            (_, Presence::Absent) if !is_namespace(&id) => Ok(()),
+            (None, Presence::Unknown(why)) => Err(format!("it needs {id}: {why}")),
+            _ => Err(format!("it needs {id}, which is not in the member yet")),
+        }
+    }
+
+    /// The status is about `work`'s generation, whatever the Work has become meanwhile.
+    async fn save_status(&self, work: &Work, status: WorkStatus) -> Result<(), WriteError> {
+        let works = &self.shared.binder.books.works;
+        let mut outcome = Ok(());
+        for _ in 0..3 {
+            let Some(present) = works.get(&work.name()).filter(|present| {
+                present.metadata.uid == work.metadata.uid && present.status != status
+            }) else {
+                return Ok(());
+            };
+            outcome = works
+                .update_status(Work { status: status.clone(), ..Work::clone(&present) })
+                .await
+                .map(drop);
+            if outcome != Err(WriteError::Conflict) {
+                break;
+            }
+        }
+        outcome
+    }
+}
+
+impl Drop for Applier {
+    fn drop(&mut self) {
+        self.shared
+            .binder
+            .books
+            .index()
+            .appliers
+            .retain(|_, queue| !Arc::ptr_eq(queue, &self.queue));
+    }
+}
+
+pub fn status_of(
+    work: &Work,
+    verdict: Verdict,
+    live: Option<&Live>,
+    last_applied: Option<LastApplied>,
+) -> WorkStatus {
+    let (earlier, is_applied) = (&work.status, verdict.is_ok());
+    let mut conditions = earlier.conditions.clone();
+    condition::set(&mut conditions, APPLIED, verdict);
+    let suspended = || Fault::new("SuspendDispatching", "its policy suspends dispatching");
+    condition::set(
+        &mut conditions,
+        "Dispatching",
+        if work.spec.suspend_dispatching { Err(suspended()) } else { Ok("Dispatching") },
+    );
+    let digest =
+        |applied: &Option<LastApplied>| applied.as_ref().map(|applied| applied.digest.clone());
+    let kept = earlier
+        .healthy_since
+        .clone()
+        .filter(|_| digest(&earlier.last_applied) == digest(&last_applied));
+    let is_healthy = is_applied && live.is_some_and(|live| live.health == Health::Healthy);
+    let reported = live.map(|live| ManifestStatus {
+        identifier: Template { uid: live.uid.clone(), ..work.spec.template.clone() },
+        status: live.status.clone(),
+        health: live.health,
+    });
+    WorkStatus {
+        observed_generation: work.metadata.generation,
+        conditions,
+        manifest_statuses: reported.into_iter().collect(),
+        last_applied,
+        healthy_since: is_healthy
+            .then(|| kept.unwrap_or_else(|| timestamp(jiff::Timestamp::now()))),
+    }
+}

@@ -1,0 +1,91 @@
+//! Lists what one member has of ours, and holds back writes that the inventory does not bear out.
+
+use std::time::Duration;
+
+use moorline_client::listwatch::{Part, Source, SourceError};
+use moorline_core::resource::ResourceInfo;
+use moorline_core::tuning::ListMode;
+use moorline_hub::records::HUB_LABEL;
+use moorline_rules::kinds::Interpreter;
+use serde_json::Value;
+
+use super::Applier;
+use crate::binding::Template;
+use crate::inventory::{Copy, Unsettled};
+use crate::kinds::Type;
+use crate::task::Task;
+use crate::work::Work;
+
+/// Passes wait this long for one member's list. Its own writes wait however long that takes.
+const MAX_WAIT: Duration = Duration::from_secs(15);
+const RETRY: Duration = Duration::from_secs(3);
+
+impl Applier {
+    pub(super) async fn survey(&self, (api_version, kind): Type) -> Option<Duration> {
+        let example = Template { api_version, kind, ..Template::default() };
+        let id = example.id();
+        if self.shared.binder.inventory().is_listed(&self.member, &id) {
+            return None;
+        }
+        let mut list = std::pin::pin!(self.list(&example));
+        let listed = match tokio::time::timeout(MAX_WAIT, &mut list).await {
+            Ok(listed) => listed,
+            Err(_) => {
+                self.shared.binder.note_copies(
+                    &self.member,
+                    &id,
+                    Err("it is slow to list them".into()),
+                );
+                list.await
+            }
+        };
+        let has_failed = listed.is_err();
+        let works = self.shared.binder.note_copies(&self.member, &id, listed);
+        let needs_retry = has_failed && !works.is_empty();
+        self.queue.extend(works.into_iter().map(Task::Apply));
+        needs_retry.then_some(RETRY)
+    }
+
+    /// Why the object may not be written or deleted yet. `revision` is the one that the member has.
+    pub(super) fn check_inventory(&self, work: &Work, revision: u64) -> Result<(), String> {
+        let checked = self.shared.binder.inventory().check(work, revision);
+        let Template { api_version, kind, .. } = &work.spec.template;
+        let survey = || Task::Survey((api_version.clone(), kind.clone()));
+        match checked {
+            Err(Unsettled::Unread) => self.queue.push(survey()),
+            Err(Unsettled::Unlisted(_)) => self.queue.push_unless_due(survey()),
+            _ => {}
+        }
+        checked.map_err(|unsettled| unsettled.to_string())
+    }
+
+    async fn list(&self, example: &Template) -> Result<Vec<Copy>, String> {
+        let id = example.id();
+        let catalog = self.discovery.current().ok_or("its resources are not known yet")?;
+        let Some(info) = catalog.by_kind_at_any_version(&example.api_version, &example.kind) else {
+            return catalog.failed.get(&id.group).cloned().map_or(Ok(Vec::new()), Err);
+        };
+        let interpreter = self.shared.snapshot().interpreter(&id);
+        let listed = list_copies(&self.client, info, &self.shared.binder.hub_id, &interpreter);
+        listed.await.map_err(|error| error.to_string())
+    }
+}
+
+pub async fn list_copies(
+    client: &kube::Client,
+    info: &ResourceInfo,
+    hub_id: &str,
+    interpreter: &Interpreter,
+) -> Result<Vec<Copy>, SourceError> {
+    let part = Part { labels: format!("{HUB_LABEL}={hub_id}"), ..Part::default() };
+    let source = Source::new(client.clone(), &info.id).within(&part);
+    let mut listing = source.list(ListMode::Paged).await?;
+    let mut copies = Vec::new();
+    while let Some(json) = listing.next().await? {
+        let mut live = Value::Object(serde_json::from_slice(&json).unwrap_or_default());
+        live["apiVersion"] = info.id.api_version().into();
+        live["kind"] = info.kind.clone().into();
+        copies.extend(Copy::of(&live, interpreter));
+    }
+    Ok(copies)
+}

@@ -1,0 +1,215 @@
+//! Watches our own objects in one member, and keeps of each only what tells drift and health.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use moorline_client::cache::{Replica, Standing};
+use moorline_client::listwatch::{Part, Source};
+use moorline_client::queue::Queue;
+use moorline_core::id::{Id, Name};
+use moorline_core::json_text::JsonText;
+use moorline_core::resource::{ResourceInfo, ResourceType};
+use moorline_hub::records::HUB_LABEL;
+use moorline_hub::{is_deleting, uid_of};
+use moorline_rules::kinds::{Health, Interpreter, JobEnd};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::annotations::{DIGEST, revision_of};
+use crate::binding::Template;
+use crate::kinds::is_job;
+use crate::names;
+use crate::ownership::our_entry;
+use crate::task::Task;
+use crate::work::{LastApplied, Work, WorkExt};
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Live {
+    pub uid: String,
+    /// Of the manifest that it was last written from.
+    pub digest: String,
+    pub revision: u64,
+    pub fields: String,
+    pub is_deleting: bool,
+    pub status: Option<JsonText>,
+    pub health: Health,
+}
+
+pub struct Watches {
+    client: kube::Client,
+    part: Part,
+    queue: Arc<Queue<Task>>,
+    running: Mutex<BTreeMap<ResourceType, (Watch, AbortOnDropHandle<()>)>>,
+    /// Each Job that has gone, as it was last seen. A member may clean one up before its end has been noted.
+    gone_jobs: Arc<Mutex<HashMap<Id, Arc<Live>>>>,
+}
+
+#[derive(Clone)]
+pub struct Watch {
+    replica: Arc<Replica<Arc<Live>>>,
+    info: Arc<ResourceInfo>,
+    interpreter: Arc<Interpreter>,
+}
+
+impl Live {
+    pub fn of(object: &Value, interpreter: &Interpreter) -> Self {
+        let status = interpreter.reflect(object).filter(Value::is_object);
+        Self {
+            uid: uid_of(object).into(),
+            digest: object["metadata"]["annotations"][DIGEST].as_str().unwrap_or_default().into(),
+            revision: revision_of(object),
+            fields: fields_digest(object),
+            is_deleting: is_deleting(object),
+            status: status.map(|status| JsonText::of(&status)),
+            health: interpreter.health(object),
+        }
+    }
+
+    /// Whether it is as `last` left it, and that is what the Work holds.
+    pub fn is_in_line(&self, work: &Work, last: &LastApplied) -> bool {
+        let digest = &work.spec.workload.digest;
+        (&self.digest, &last.digest, &self.fields) == (digest, digest, &last.fields)
+            && self.revision == work.revision()
+    }
+
+    pub fn job_end(&self) -> Option<JobEnd> {
+        JobEnd::of(&self.status.as_ref()?.parse())
+    }
+
+    /// Stands in for a Job that has finished, and is not in the member.
+    pub fn of_finished_job(work: &Work) -> Option<Self> {
+        let end = work.job_end()?;
+        let reported = work.status.manifest_statuses.first().cloned().unwrap_or_default();
+        let status = reported.status.filter(|status| JobEnd::of(&status.parse()) == Some(end));
+        Some(Self {
+            uid: reported.identifier.uid,
+            status: status.or_else(|| Some(JsonText::of(&end.status()))),
+            health: if end == JobEnd::Complete { Health::Healthy } else { Health::Unhealthy },
+            ..Self::default()
+        })
+    }
+
+    /// A namespace that is not ours, and so is not watched.
+    pub fn accepted() -> Self {
+        Self { health: Health::Healthy, ..Self::default() }
+    }
+}
+
+impl Watches {
+    pub fn new(client: kube::Client, hub_id: &str, queue: Arc<Queue<Task>>) -> Self {
+        let part = Part { labels: format!("{HUB_LABEL}={hub_id}"), ..Part::default() };
+        Self { client, part, queue, running: Mutex::default(), gone_jobs: Arc::default() }
+    }
+
+    pub fn gone_job(&self, id: &Id) -> Option<Arc<Live>> {
+        self.gone_jobs.lock().get(id).cloned()
+    }
+
+    pub fn forget(&self, id: &Id) {
+        self.gone_jobs.lock().remove(id);
+    }
+
+    /// The watch of a type, once it has listed. The error says why it cannot be relied on.
+    pub async fn of(
+        &self,
+        info: &ResourceInfo,
+        interpreter: Arc<Interpreter>,
+    ) -> Result<Watch, String> {
+        let watch = {
+            let mut running = self.running.lock();
+            if running.get(&info.id).is_some_and(|(watch, _)| watch.interpreter != interpreter) {
+                running.remove(&info.id);
+            }
+            running
+                .entry(info.id.clone())
+                .or_insert_with(|| self.start(info, interpreter))
+                .0
+                .clone()
+        };
+        let mut standing = watch.replica.standing();
+        let has_listed = standing.wait_for(|standing| *standing != Standing::Unread);
+        match tokio::time::timeout(super::BRIEF, has_listed)
+            .await
+            .map(|standing| standing.map(|standing| standing.clone()))
+        {
+            Ok(Ok(Standing::Current)) => Ok(watch),
+            Ok(Ok(Standing::Doubtful(why))) => {
+                Err(format!("cannot watch {}: {why}", info.id.qualified_name()))
+            }
+            _ => Err(format!("the member is slow to list {}", info.id.qualified_name())),
+        }
+    }
+
+    /// Ends the watches of the types that none of these has.
+    pub fn keep<'a>(&self, templates: impl Iterator<Item = &'a Template> + Clone) {
+        self.running.lock().retain(|id, (watch, _)| {
+            let api_version = id.api_version();
+            templates.clone().any(|template| {
+                template.kind == watch.info.kind && template.api_version == api_version
+            })
+        });
+    }
+
+    fn start(
+        &self,
+        info: &ResourceInfo,
+        interpreter: Arc<Interpreter>,
+    ) -> (Watch, AbortOnDropHandle<()>) {
+        let (queue, group, kind) = (self.queue.clone(), info.id.group.clone(), info.kind.clone());
+        let gone_jobs = self.gone_jobs.clone();
+        let on_change = move |name: &Name, was: Option<&Arc<Live>>, now: Option<&Arc<Live>>| {
+            let (namespace, name) = name.clone();
+            let id = Id { group: group.clone(), kind: kind.clone(), namespace, name };
+            match (was, now) {
+                _ if !is_job(&id) => {}
+                (Some(was), None) => _ = gone_jobs.lock().insert(id.clone(), was.clone()),
+                _ => _ = gone_jobs.lock().remove(&id),
+            }
+            queue.push(Task::Apply(id));
+        };
+        let watch = Watch {
+            replica: Arc::new(Replica::new(Box::new(on_change))),
+            info: Arc::new(info.clone()),
+            interpreter,
+        };
+        let (source, own) =
+            (Source::new(self.client.clone(), &info.id).within(&self.part), watch.clone());
+        let task = tokio::spawn(async move {
+            own.replica.follow(&source, |json| Ok(own.summarise(json))).await
+        });
+        (watch, AbortOnDropHandle::new(task))
+    }
+}
+
+impl Watch {
+    pub fn get(&self, id: &Id) -> Option<Arc<Live>> {
+        self.replica.get(&(id.namespace.clone(), id.name.clone()))
+    }
+
+    pub fn note_answer(&self, json: &str) -> Arc<Live> {
+        let live = self.summarise(json.as_bytes());
+        self.replica.note_answer(json.as_bytes(), live.clone());
+        live
+    }
+
+    fn summarise(&self, json: &[u8]) -> Arc<Live> {
+        let mut object = Value::Object(serde_json::from_slice(json).unwrap_or_default());
+        (object["apiVersion"], object["kind"]) =
+            (self.info.id.api_version().into(), self.info.kind.clone().into());
+        Arc::new(Live::of(&object, &self.interpreter))
+    }
+}
+
+/// Changes whenever a field that we set is changed by someone else. A server that tracks no owners shows any change.
+fn fields_digest(object: &Value) -> String {
+    let content = || {
+        let parts = object
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(key, _)| !["metadata", "status"].contains(&key.as_str()));
+        json!([parts.collect::<Vec<_>>(), object["metadata"]["labels"]])
+    };
+    names::short_hash(&our_entry(object).map_or_else(|| content().to_string(), Value::to_string))
+}

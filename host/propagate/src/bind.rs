@@ -1,0 +1,497 @@
+//! One pass over one template: from its policy to its binding, and from that to its Works.
+//!
+//! A pass reads a snapshot and writes only to the books. It keeps nothing for the next one, so every question is asked
+//! afresh whenever anything has changed.
+
+mod adopt;
+mod bundle;
+mod bundled;
+mod draft;
+mod gates;
+mod handover;
+mod jobs;
+mod leave;
+mod place;
+mod release;
+mod render;
+mod rendered;
+mod status;
+#[cfg(test)]
+pub(super) mod tests;
+mod typos;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures::StreamExt;
+use moorline_core::condition::Fault;
+use moorline_core::id::Id;
+use moorline_core::sealing::Vault;
+use moorline_hub::records::HUB_LABEL;
+use moorline_hub::{Hub, WriteError};
+use moorline_rules::bundle::named_by;
+use moorline_rules::kinds::Source;
+use moorline_rules::policy::{Placement, Policy, choose};
+use moorline_store::deletion_guard::{self, DeletionGuard, Scope, Verdict};
+use parking_lot::{Mutex, MutexGuard};
+use serde_json::{Value, json};
+
+use self::bundled::Membership;
+use self::gates::Gates;
+pub use self::gates::{Asked, Question};
+use self::handover::Readiness;
+pub use self::release::SUSPENDED;
+use self::rendered::Renderings;
+pub use self::status::{FULLY_APPLIED, HEALTHY, SCHEDULED};
+use crate::binding::{self, Binding, BindingSpec};
+use crate::inventory::{Copy, Inventory};
+use crate::kinds::{is_job, is_namespace};
+use crate::members::Standing;
+use crate::names;
+use crate::snapshot::{Presence, Snapshot};
+use crate::store::{Books, Known};
+use crate::unverified::Unverified;
+use crate::work::{Work, WorkExt};
+
+const CONCURRENT_WRITES: usize = 8;
+const SKIP_COPYING: &str = "namespace.karmada.io/skip-auto-propagation";
+
+pub struct Binder {
+    pub books: Books,
+    pub guard: Arc<DeletionGuard>,
+    /// Locked before the books' index.
+    pub inventory: Mutex<Inventory>,
+    pub unverified: Unverified,
+    /// The time since the Unix epoch.
+    pub clock: fn() -> Duration,
+    pub vault: Vault,
+    pub hub_id: String,
+    /// The hub's identity, which unlike its id cannot be configured.
+    pub origin: String,
+    pub copies_namespaces: bool,
+    /// Where the namespaces of Works are made, if they must be.
+    pub hub: Option<Hub>,
+    /// Only for a plan, whose books reach no member: it shows what a hold keeps back.
+    pub ignores_holds: bool,
+    /// Only for a plan, in which no step of a Bundle is ever done.
+    pub ignores_order: bool,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    /// What the template waits for, or what has gone wrong with it, a line each.
+    pub waiting: Vec<String>,
+    /// The override policies that fail on it, each by its title and with its message.
+    pub override_faults: Vec<(String, String)>,
+    /// Something failed that may work when it is tried again.
+    pub has_failed: bool,
+    pub again_in: Option<Duration>,
+    pub asked: Vec<Asked>,
+    /// Why each of these members does not get, or is not rid of, the present version.
+    pub held: BTreeMap<String, String>,
+    /// The members that the template is to leave, where that had not begun.
+    pub leaving: Vec<String>,
+    /// The binding, and why it has just begun to wait.
+    pub event: Option<(Value, Fault)>,
+    /// The template, and the status that it should have.
+    pub template_status: Option<(Arc<Value>, Value)>,
+}
+
+struct Pass<'a> {
+    binder: &'a Binder,
+    snapshot: &'a Snapshot,
+    id: &'a Id,
+    works: BTreeMap<String, Arc<Work>>,
+    needed_by: BTreeMap<String, Vec<Arc<Work>>>,
+    gates: Gates,
+    membership: Option<Membership<'a>>,
+    /// For a Bundle: what keeps it from being healthy in each member.
+    problems: BTreeMap<String, String>,
+    /// Why each of these members does not get, or is not rid of, the present version.
+    held: BTreeMap<String, String>,
+    changes: Vec<Change>,
+    /// The members that the template is to leave, where that has not begun.
+    leaving: Vec<String>,
+    /// Where the guard has been asked about it.
+    requested: Vec<Scope>,
+    readiness: OnceLock<Readiness>,
+    /// For the Works that get a new version.
+    revision: u64,
+    outcome: Outcome,
+}
+
+enum Change {
+    Put(Box<Work>),
+    /// Its member has been removed, or stays under another name. The object stays too.
+    Forget(Arc<Work>),
+}
+
+/// A template that is to be somewhere.
+struct Subject<'a> {
+    template: Arc<Value>,
+    /// It is a namespace that the hub lacks, but that something needs.
+    is_implied: bool,
+    policy: Option<&'a Policy>,
+    /// The members that get it whatever its placement.
+    required: BTreeSet<String>,
+}
+
+impl Binder {
+    pub fn new(
+        books: Books,
+        guard: DeletionGuard,
+        vault: Vault,
+        hub_id: String,
+        origin: String,
+    ) -> Self {
+        Self {
+            books,
+            guard: Arc::new(guard),
+            inventory: Mutex::default(),
+            unverified: Unverified::default(),
+            clock: deletion_guard::now,
+            vault,
+            hub_id,
+            origin,
+            copies_namespaces: false,
+            hub: None,
+            ignores_holds: false,
+            ignores_order: false,
+        }
+    }
+
+    /// Do not hold it across an `await`.
+    pub fn inventory(&self) -> MutexGuard<'_, Inventory> {
+        let epoch = self.books.works.lists();
+        let mut inventory = self.inventory.lock();
+        inventory.enter_epoch(epoch);
+        inventory
+    }
+
+    /// Takes in a member's list of the type of `example`. Returns the templates of that type that have a Work there.
+    pub fn note_copies(
+        &self,
+        member: &str,
+        example: &Id,
+        listed: Result<Vec<Copy>, String>,
+    ) -> Vec<Id> {
+        let mut inventory = self.inventory();
+        let index = self.books.index();
+        let works = index.works.get(member).into_iter().flatten();
+        let works = works.filter(|(id, _)| id.kind == example.kind && id.group == example.group);
+        self.books.templates().extend(inventory.note(member, example, listed, works.clone()));
+        works.map(|(id, _)| id.clone()).collect()
+    }
+
+    /// To be called once the Work has the status that its member has now.
+    pub fn note_report(&self, work: &Work) {
+        if self.inventory().note_report(work) {
+            self.books.templates().push(work.id());
+        }
+    }
+
+    /// What the guard measures a scope's removals against.
+    pub fn population(&self, scope: &Scope) -> usize {
+        if let Scope::Withdrawal(member) = scope { self.books.index().staying(member) } else { 0 }
+    }
+
+    pub async fn pass(&self, snapshot: &Snapshot, id: &Id) -> Outcome {
+        self.unverified.begin(&self.guard, &self.books);
+        let Known { binding, works, needed_by } = self.books.index().known(id);
+        let latest = works.values().map(|work| work.revision()).max();
+        let mut pass = Pass {
+            revision: revision_after(latest.unwrap_or_default(), (self.clock)()),
+            requested: Vec::new(),
+            readiness: OnceLock::new(),
+            binder: self,
+            snapshot,
+            id,
+            works,
+            needed_by,
+            gates: Gates::default(),
+            membership: None,
+            problems: BTreeMap::new(),
+            held: BTreeMap::new(),
+            changes: Vec::new(),
+            leaving: Vec::new(),
+            outcome: Outcome::default(),
+        };
+        if let Err(error) = pass.run(binding).await {
+            pass.note_failure(None, &error);
+        }
+        let Pass { gates, mut outcome, held, leaving, .. } = pass;
+        gates.report_to(&mut outcome);
+        Outcome { held, leaving, ..outcome }
+    }
+
+    /// The digest of what `is_secret` is keyed, since it is shown in places that its values are not.
+    fn digest(&self, content: &Value, is_secret: bool) -> String {
+        use sha2::{Digest, Sha256};
+        let text = content.to_string();
+        if is_secret { self.vault.digest(&text) } else { hex::encode(&Sha256::digest(text)[..16]) }
+    }
+
+    async fn carry_out(&self, change: Change) -> Result<Option<Arc<Work>>, WriteError> {
+        let works = &self.books.works;
+        let mut work = match change {
+            Change::Forget(work) => return works.delete(&work).await.map(|()| None),
+            Change::Put(work) if !work.metadata.uid.is_empty() => {
+                return works.update(*work).await.map(Some);
+            }
+            Change::Put(work) => *work,
+        };
+        work.metadata.labels.insert(HUB_LABEL.into(), self.hub_id.clone());
+        let (space, names) = (work.metadata.namespace.clone(), names::of_work(&work.id()));
+        match (works.create(work.clone(), names.clone()).await, &self.hub) {
+            (Err(WriteError::NoNamespace), Some(hub)) => {
+                hub.create(
+                    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": space}}),
+                )
+                .await
+                .or_else(WriteError::unless_conflict)?;
+                works.create(work, names).await.map(Some)
+            }
+            (made, _) => made.map(Some),
+        }
+    }
+}
+
+impl<'a> Pass<'a> {
+    async fn run(&mut self, stored: Option<Arc<Binding>>) -> Result<(), WriteError> {
+        if self.id.is_bundle() {
+            return self.run_bundle(stored).await;
+        }
+        let versions = match self.snapshot.template(self.id) {
+            _ if !self.snapshot.may_be_template(self.id) => {
+                return self.stand_still("it can no longer be a template");
+            }
+            Presence::Present(versions) => versions,
+            Presence::Absent => Vec::new(),
+            Presence::Pending => return self.stand_still(""),
+            Presence::Unknown(why) => return self.stand_still(why),
+        };
+        let subject = self.subject(&versions, stored.as_deref());
+        let placement = subject.as_ref().and_then(|subject| Some(&subject.policy?.spec.placement));
+        if self.awaits_member(placement)
+            || !self.are_members_read(subject.as_ref())
+            || self.adopt(subject.as_ref(), stored.as_deref()).await?
+        {
+            return Ok(());
+        }
+        match subject {
+            Some(subject) => self.bind(subject, stored).await,
+            None => self.unbind(stored).await,
+        }
+    }
+
+    fn awaits_member(&self, placement: Option<&Placement>) -> bool {
+        let mut pending =
+            self.snapshot.members.iter().filter(|(_, peer)| peer.standing == Standing::Pending);
+        pending.any(|(name, peer)| {
+            self.works.contains_key(name)
+                || placement.is_some_and(|placement| placement.may_choose(&peer.declared.traits))
+        })
+    }
+
+    /// An absence that is in doubt must settle anew.
+    fn stand_still(&mut self, why: &str) -> Result<(), WriteError> {
+        self.cancel_requests(&BTreeSet::new());
+        if !why.is_empty() && (!self.works.is_empty() || !self.needed_by.is_empty()) {
+            self.outcome.waiting.push(format!("it stays as it is: {why}"));
+        }
+        Ok(())
+    }
+
+    /// Takes back from the guard what this pass has not asked again. A withdrawal that has been judged stays for as long as
+    /// its Work does, unless its member is `staying`.
+    fn cancel_requests(&self, staying: &BTreeSet<&String>) {
+        let is_due = |member: &String| {
+            !staying.contains(member)
+                && self.works.get(member).is_some_and(|work| !work.spec.withdrawing)
+        };
+        self.binder.unverified.retain(&self.binder.guard, self.id, is_due);
+        self.binder.guard.state().retain_for(self.id, |scope, verdict| match scope {
+            _ if self.requested.contains(scope) => true,
+            Scope::Withdrawal(member) => *verdict != Verdict::Settling && is_due(member),
+            _ => false,
+        });
+    }
+
+    /// None if the template is to be nowhere.
+    fn subject(&self, versions: &[&Arc<Value>], stored: Option<&Binding>) -> Option<Subject<'a>> {
+        let mut required: BTreeSet<_> = self.needed_by.keys().cloned().collect();
+        if versions.is_empty() {
+            let template = Arc::new(
+                json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.id.name}}),
+            );
+            return (is_namespace(self.id) && !required.is_empty()).then_some(Subject {
+                template,
+                is_implied: true,
+                policy: None,
+                required,
+            });
+        }
+        let claim = stored.and_then(|stored| binding::claim(&stored.metadata));
+        let chosen = versions.iter().map(|&template| {
+            (template, choose(template, claim, self.snapshot.policies.over(&self.id.namespace)))
+        });
+        let (template, policy) = chosen.max_by_key(|(template, policy)| {
+            let is_as_before = stored
+                .is_some_and(|stored| template["apiVersion"] == stored.spec.resource.api_version);
+            (policy.is_some(), is_as_before)
+        })?;
+        if is_namespace(self.id) && self.binder.copies_namespaces && self.id.name != "default" {
+            let is_skipped = template["metadata"]["labels"][SKIP_COPYING] == "true";
+            let members = self.snapshot.members.iter();
+            let copied_to = members.filter(|(name, peer)| {
+                self.works.contains_key(*name) || !(is_skipped || peer.declared.is_read_only)
+            });
+            required.extend(copied_to.map(|(name, _)| name.clone()));
+        }
+        // What a policy has let go of stays, until the operator deletes its binding.
+        let is_left_in_place = !self.works.is_empty()
+            && !self.has_left_its_bundle(claim)
+            && stored.is_some_and(|stored| {
+                stored.spec.placement.is_some() && stored.metadata.deletion_timestamp.is_none()
+            });
+        (policy.is_some() || !required.is_empty() || is_left_in_place).then(|| Subject {
+            template: template.clone(),
+            is_implied: false,
+            policy,
+            required,
+        })
+    }
+
+    /// A folder's Bundle takes its objects along, once its own removal is beyond doubt.
+    fn has_left_its_bundle(&self, claim: Option<(&str, &str)>) -> bool {
+        let bundle = claim.and_then(|(_, name)| named_by(name)).map(Id::of_bundle);
+        self.snapshot.source == Source::Folder
+            && bundle.is_some_and(|bundle| !self.snapshot.absent.contains_key(&bundle))
+    }
+
+    /// Returns the binding as it is stored, and with the draft's status.
+    async fn store(
+        &self,
+        draft: Binding,
+        stored: Option<Arc<Binding>>,
+    ) -> Result<(Arc<Binding>, Binding), WriteError> {
+        let (records, status) = (self.binder.books.bindings_of(self.id), draft.status.clone());
+        let stored = match stored {
+            Some(stored) if (&stored.metadata, &stored.spec) == (&draft.metadata, &draft.spec) => {
+                stored
+            }
+            Some(_) => records.update(draft).await?,
+            None => records.create(draft, names::of_binding(self.id)).await?,
+        };
+        Ok((stored.clone(), Binding { status, ..Binding::clone(&stored) }))
+    }
+
+    async fn bind(
+        &mut self,
+        subject: Subject<'a>,
+        stored: Option<Arc<Binding>>,
+    ) -> Result<(), WriteError> {
+        let pruned = render::prune(&subject.template, self.snapshot.source);
+        let (mut draft, fault) = self.draft(&subject, &pruned, stored.as_deref());
+        self.membership = self.membership(&subject);
+        if self.membership.as_ref().is_some_and(|membership| !membership.is_placed()) {
+            self.report_to_bundle(&draft, None);
+            return Ok(());
+        }
+        self.gates = Gates::new(self.snapshot, &draft.spec.resource);
+        let mut hold = fault.as_ref().map(|fault| fault.message.clone());
+        let scheduling = match fault {
+            Some(fault) => Some(Err(fault)),
+            None if is_job(self.id) => self.place_job(&mut draft, &pruned).await,
+            None => self.place(&mut draft).await,
+        };
+        if let Some(Err(Fault { reason: jobs::INDIVISIBLE, message })) = &scheduling {
+            hold = Some(message.clone());
+        }
+        self.note_takers(&mut draft);
+        let (stored, mut binding) = self.store(draft, stored).await?;
+        status::note_scheduling(&mut binding, scheduling.as_ref());
+
+        let renderings = self.render_all(&subject, &binding).await;
+        let staying = renderings.keys().collect();
+        binding.status.aggregated_status = self.member_statuses(&renderings);
+        let hold = self.release_all(&subject, &binding, &renderings, hold).await;
+        if hold.is_none() {
+            self.leave_all(&binding, &renderings).await;
+        }
+        self.cancel_requests(&staying);
+        self.write_works().await;
+        self.note_unreachable().await;
+        self.vouch(&binding, &staying);
+        binding.status.aggregated_status = self.member_statuses(&renderings);
+        self.report_to_bundle(&binding, Some(&binding.status.aggregated_status));
+        self.outcome.template_status = self.template_status(&subject, &binding);
+        self.conclude(binding, Some(&stored), scheduling.and_then(Result::err), hold).await
+    }
+
+    async fn unbind(&mut self, stored: Option<Arc<Binding>>) -> Result<(), WriteError> {
+        let Some(work) = self.works.values().next() else {
+            self.stand_still("")?;
+            return match stored.filter(|stored| stored.metadata.deletion_timestamp.is_none()) {
+                Some(stored) => self.binder.books.bindings_of(self.id).delete(&stored).await,
+                None => Ok(()),
+            };
+        };
+        let mut binding = stored.as_deref().cloned().unwrap_or_else(|| self.binding_like(work));
+        binding.status.aggregated_status = Vec::new();
+        let ending = self.ending(&binding);
+        self.gates = Gates::new(self.snapshot, &binding.spec.resource);
+        self.leave_all(&ending, &Renderings::new()).await;
+        self.cancel_requests(&BTreeSet::new());
+        self.write_works().await;
+        self.conclude(binding, stored.as_deref(), None, None).await
+    }
+
+    fn new_binding(&self, spec: BindingSpec) -> Binding {
+        let mut binding =
+            Binding::new(&binding::info(!self.id.namespace.is_empty()), &self.id.namespace, spec);
+        [binding.metadata.name, _] = names::of_binding(self.id);
+        binding
+    }
+
+    /// One member's failure does not stop the others.
+    async fn write_works(&mut self) {
+        let (binder, mut writes) = (self.binder, Vec::new());
+        for change in self.changes.drain(..) {
+            let member = match &change {
+                Change::Put(work) => work.spec.member.clone(),
+                Change::Forget(work) => work.spec.member.clone(),
+            };
+            writes.push(async move { (member, binder.carry_out(change).await) });
+        }
+        let written: Vec<_> =
+            futures::stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect().await;
+        for (member, outcome) in written {
+            match outcome {
+                Ok(Some(work)) => _ = self.works.insert(member, work),
+                Ok(None) => _ = self.works.remove(&member),
+                Err(error) => self.note_failure(Some(member), &error),
+            }
+        }
+    }
+
+    fn look_again_in(&mut self, delay: Duration) {
+        self.outcome.again_in = Some(self.outcome.again_in.map_or(delay, |held| held.min(delay)));
+    }
+
+    fn note_failure(&mut self, member: Option<String>, error: &WriteError) {
+        self.outcome.has_failed = true;
+        match member {
+            _ if *error == WriteError::Conflict => {}
+            Some(member) => _ = self.held.insert(member, format!("cannot write its Work: {error}")),
+            None => self.outcome.waiting.push(format!("cannot write its binding: {error}")),
+        }
+    }
+}
+
+/// It follows the clock, so that it is also later than any revision that lost records have given out.
+fn revision_after(latest: u64, now: Duration) -> u64 {
+    let now = u64::try_from(now.as_millis()).unwrap_or(u64::MAX);
+    now.max(latest.saturating_add(1))
+}

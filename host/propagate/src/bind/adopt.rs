@@ -1,0 +1,194 @@
+//! Brings a template's records up to what its members have, before anything is decided from them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use moorline_hub::WriteError;
+use moorline_store::deletion_guard::{Scope, Verdict};
+
+use super::{Change, Pass, Subject};
+use crate::annotations::REVISION;
+use crate::binding::{self, APPLIED_PLACEMENT, Binding, Template};
+use crate::inventory::{Copy, Difference};
+use crate::kinds::is_volume;
+use crate::snapshot::Presence;
+use crate::task::Task;
+use crate::work::{ADOPTED, INPUTS, Work, WorkExt, Workload};
+
+/// Nothing tells a dependency that what needs it is to be created again.
+const NEEDER_POLL: Duration = Duration::from_secs(1);
+
+impl Pass<'_> {
+    /// Has the members that can be written list the template's type, unless they have. It gets another pass then.
+    pub(super) fn are_members_read(&self, subject: Option<&Subject>) -> bool {
+        let of_work = || self.works.values().next().map(|work| work.spec.template.clone());
+        let Some(template) = subject.map(|it| Template::of(&it.template)).or_else(of_work) else {
+            return true;
+        };
+        let writable = self.snapshot.members.iter().filter(|(_, peer)| peer.obstacle().is_none());
+        let unread = self.binder.inventory().await_members(self.id, writable.map(|(name, _)| name));
+        let index = self.binder.books.index();
+        for applier in unread.iter().filter_map(|member| index.appliers.get(member)) {
+            applier.push(Task::Survey((template.api_version.clone(), template.kind.clone())));
+        }
+        unread.is_empty()
+    }
+
+    /// Makes Works of the versions that the records do not know. Returns whether there were any.
+    pub(super) async fn adopt(
+        &mut self,
+        subject: Option<&Subject<'_>>,
+        stored: Option<&Binding>,
+    ) -> Result<bool, WriteError> {
+        let differences = self.binder.inventory().differences(self.id);
+        let latest = self.works.values().map(|work| work.revision()).max().unwrap_or_default();
+        let mut adopted = BTreeMap::new();
+        let mut is_behind = false;
+        let mut objects: BTreeSet<_> = self.works.values().filter_map(object_uid).collect();
+        let is_absent = matches!(self.snapshot.template(self.id), Presence::Absent);
+        for (member, difference) in &differences {
+            let copy = match difference {
+                Difference::Unrecorded(copy) => copy,
+                Difference::Missing if self.works.contains_key(member) => continue,
+                Difference::Missing => {
+                    self.binder.inventory().settle(member, self.id);
+                    continue;
+                }
+            };
+            let is_wanted = match subject {
+                _ if self.works.contains_key(member) => true,
+                None if is_absent => false,
+                // What needs it may have yet to be adopted.
+                None => continue,
+                // Another name of the cluster may have shown the same object.
+                Some(_) => self.is_lost(copy, latest, stored) && objects.insert(&copy.object.uid),
+            };
+            if is_wanted {
+                is_behind |= copy.revision > latest;
+                adopted.insert(member, self.adopted(member, copy, subject, stored));
+            } else {
+                self.binder.inventory().settle(member, self.id);
+            }
+        }
+        if adopted.is_empty() {
+            return Ok(false);
+        }
+        if let (true, Some(subject), Some(stored)) = (is_behind, subject, stored) {
+            let present = self.works.iter().filter(|(name, _)| !differences.contains_key(*name));
+            let works = present.map(|(_, work)| &**work).chain(adopted.values());
+            self.adopt_placement(subject, stored, works.collect()).await?;
+        }
+        let members: Vec<_> = adopted.keys().copied().collect();
+        self.changes.extend(adopted.into_values().map(|work| Change::Put(Box::new(work))));
+        self.write_works().await;
+        if !self.outcome.has_failed {
+            members.iter().for_each(|member| self.binder.inventory().settle(member, self.id));
+        }
+        Ok(true)
+    }
+
+    /// Lets the appliers create what the members lack, now that this snapshot is known to ask for it.
+    pub(super) fn vouch(&mut self, binding: &Binding, staying: &BTreeSet<&String>) {
+        let differences = self.binder.inventory().differences(self.id);
+        let missing = differences.iter().filter(|(member, difference)| {
+            **difference == Difference::Missing && staying.contains(member)
+        });
+        for (member, _) in missing.filter(|_| !self.snapshot.absent.contains_key(self.id)) {
+            let rollback = Scope::Rollback(member.clone());
+            let verdict = self.binder.guard.state().verdict(&rollback, self.id);
+            if verdict.is_some_and(|verdict| !matches!(verdict, Verdict::Approved(_))) {
+                continue;
+            }
+            let mut inventory = self.binder.inventory();
+            let is_asked_for = binding.spec.clusters.iter().any(|target| target.name == *member)
+                || self.needed_by.get(member).is_none_or(|needers| {
+                    needers.iter().any(|needer| inventory.is_settled(member, &needer.id()))
+                });
+            if !is_asked_for {
+                self.look_again_in(NEEDER_POLL);
+            } else if !self.outcome.has_failed {
+                inventory.settle(member, self.id);
+                if let Some(applier) = self.binder.books.index().appliers.get(member) {
+                    applier.push(Task::Apply(self.id.clone()));
+                }
+            }
+        }
+    }
+
+    /// Whether a copy's Work was lost, rather than deleted to leave the object where it is.
+    fn is_lost(&self, copy: &Copy, latest: u64, stored: Option<&Binding>) -> bool {
+        let written = Duration::from_millis(copy.revision);
+        let is_from_before = copy.revision > 0 && !self.binder.guard.state().dates_from(written);
+        (stored.is_none() && self.works.values().all(|work| work.is_adopted()))
+            || (!is_volume(self.id) && (copy.revision > latest || is_from_before))
+    }
+
+    fn adopted(
+        &self,
+        member: &str,
+        copy: &Copy,
+        subject: Option<&Subject>,
+        stored: Option<&Binding>,
+    ) -> Work {
+        let policy = subject.and_then(|subject| subject.policy);
+        let mut work = self.works.get(member).map(|work| Work::clone(work)).unwrap_or_else(|| {
+            let mut work =
+                Work::blank(member, Template { uid: String::new(), ..copy.object.clone() });
+            work.spec.origin.clone_from(&self.binder.origin);
+            let claim = policy.map(|policy| (&*policy.namespace, &*policy.name));
+            binding::set_claim(&mut work.metadata, claim);
+            work
+        });
+        work.set_revision(copy.revision);
+        work.spec.withdrawing = false;
+        if work.spec.workload.digest != copy.digest {
+            // A member that answers late may find that the binding has gone on to a newer template meanwhile.
+            let behind = stored.filter(|stored| last_edit(stored) <= copy.revision);
+            let behind = behind.map(|stored| stored.spec.template_digest.clone());
+            work.metadata.annotations.insert(ADOPTED.into(), behind.unwrap_or_default());
+            work.metadata.annotations.remove(INPUTS);
+            work.spec.workload = Workload { digest: copy.digest.clone(), ..Workload::default() };
+            work.spec.replicas = copy.replicas;
+            if policy.is_some_and(|policy| policy.spec.propagate_deps) {
+                work.spec.dependencies.clone_from(&copy.dependencies);
+            }
+        }
+        work
+    }
+
+    /// Has the scheduler go on from where the copies are.
+    async fn adopt_placement(
+        &self,
+        subject: &Subject<'_>,
+        stored: &Binding,
+        mut works: Vec<&Work>,
+    ) -> Result<(), WriteError> {
+        let Some(policy) = subject.policy.filter(|_| stored.spec.has_own_scheduler()) else {
+            return Ok(());
+        };
+        works.retain(|work| work.is_placed());
+        works.sort_by_key(|work| &work.spec.member);
+        let mut binding = stored.clone();
+        binding.spec.clusters = works.iter().map(|work| work.target()).collect();
+        binding.metadata.annotations.remove(APPLIED_PLACEMENT);
+        self.resume_scheduling(&mut binding, &policy.spec.placement);
+        let records = self.binder.books.bindings_of(self.id);
+        let status = binding.status.clone();
+        let written = records.update(binding).await?;
+        if written.status != status {
+            records.update_status(Binding { status, ..Binding::clone(&written) }).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The revision at which the binding took in its template's present version.
+pub(super) fn last_edit(binding: &Binding) -> u64 {
+    let revision = binding.metadata.annotations.get(REVISION);
+    revision.and_then(|text| text.parse().ok()).unwrap_or_default()
+}
+
+fn object_uid(work: &Arc<Work>) -> Option<&String> {
+    work.status.manifest_statuses.first().map(|reported| &reported.identifier.uid)
+}

@@ -1,0 +1,230 @@
+//! The part of a binding that follows from its template, its policy and what needs it.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use moorline_core::condition::Fault;
+use moorline_hub::labels_of;
+use moorline_hub::records::HUB_LABEL;
+use moorline_rules::bundle::{is_hook, named_by};
+use moorline_rules::policy::{Placement, Policy, Suspension};
+use moorline_rules::schedule::Target;
+use serde_json::{Value, json};
+
+use super::bundled::is_kept_by_helm;
+use super::{Pass, Subject};
+use crate::annotations::REVISION;
+use crate::binding::{self, APPLIED_PLACEMENT, Binding, BindingSpec, Requirer, Template};
+use crate::kinds::is_namespace;
+use crate::names;
+use crate::policies::{self, Parsed};
+use crate::work::WorkExt;
+
+const MOST_REQUIRERS: usize = 20;
+
+impl Pass<'_> {
+    /// The fault says why what is placed must stay as it is.
+    pub(super) fn draft(
+        &self,
+        subject: &Subject,
+        pruned: &Value,
+        stored: Option<&Binding>,
+    ) -> (Binding, Option<Fault>) {
+        let mut draft =
+            stored.cloned().unwrap_or_else(|| self.new_binding(self.recovered(subject)));
+        let (resource, digest) =
+            (Template::of(&subject.template), self.binder.digest(pruned, self.id.is_secret()));
+        let is_edited = draft.spec.template_digest != digest || draft.spec.placement.is_none();
+        if draft.spec.template_digest != digest {
+            draft.metadata.annotations.insert(REVISION.into(), self.revision.to_string());
+        }
+        let claim = stored.and_then(|stored| binding::claim(&stored.metadata));
+        draft.metadata.labels = labels_of(pruned);
+        draft.metadata.labels.insert(HUB_LABEL.into(), self.binder.hub_id.clone());
+        draft.metadata.owner_references =
+            (!resource.uid.is_empty()).then(|| owner(&resource)).into_iter().collect();
+        binding::set_claim(
+            &mut draft.metadata,
+            subject.policy.map(|policy| (&*policy.namespace, &*policy.name)),
+        );
+
+        let spec = &mut draft.spec;
+        let (replicas, requirements) =
+            self.snapshot.interpreter(self.id).replicas(&subject.template).unzip();
+        // With no count, every member would get the whole of what is now divided.
+        let lacks_count = replicas.is_none()
+            && spec.replicas.is_some()
+            && subject.policy.is_some_and(|policy| policy.spec.placement.divides());
+        if !lacks_count {
+            (spec.replicas, spec.replica_requirements) =
+                (replicas, requirements.flatten().map(Box::new));
+        }
+        (spec.resource, spec.template_digest, spec.required_by) =
+            (resource, digest, self.requirers(subject));
+        let Some(policy) = subject.policy else {
+            // Without its claim, it would stay once the Bundle's removal is confirmed.
+            let bundle = claim.filter(|(_, name)| named_by(name).is_some());
+            binding::set_claim(
+                &mut draft.metadata,
+                bundle.filter(|_| !self.has_left_its_bundle(claim)),
+            );
+            let keeps_placement = !subject.is_implied
+                && !self.has_left_its_bundle(claim)
+                && spec.clusters.iter().any(|target| self.works.contains_key(&target.name));
+            if !keeps_placement {
+                (spec.placement, spec.clusters, spec.suspension) = Default::default();
+            }
+            let fault = Fault::new(
+                "NoPolicy",
+                "no policy selects it any more, so it stays as it is; deleting its binding withdraws it",
+            );
+            return (draft, keeps_placement.then_some(fault));
+        };
+        let uncounted = || {
+            Fault::new(
+                "InvalidReplicas",
+                "its replicas cannot be divided; set them to a whole number",
+            )
+        };
+        let is_emptied = spec
+            .placement
+            .as_ref()
+            .is_some_and(|earlier| policy.spec.placement.is_emptied(earlier));
+        let emptied = || {
+            let problem =
+                "its policy's clusterAffinity is empty now; fill it, or leave it out to choose all";
+            Fault::new("InvalidPolicy", problem)
+        };
+        let fault = (self.fault_of(policy).or_else(|| lacks_count.then(uncounted)))
+            .or_else(|| is_emptied.then(emptied));
+        spec.suspension = suspension(policy, spec.suspension.take());
+        if fault.is_some() {
+            spec.placement.get_or_insert_default();
+        } else if is_edited || !policy.spec.is_lazy() {
+            let from = &policy.spec;
+            (spec.placement, spec.scheduler_name) =
+                (Some(Box::new(from.placement.clone())), from.scheduler_name.clone());
+            (spec.propagate_deps, spec.conflict_resolution) =
+                (from.propagate_deps, from.conflict_resolution);
+            spec.preserve_resources_on_deletion = from.preserve_resources_on_deletion;
+            spec.delete_volumes = self
+                .snapshot
+                .policies
+                .get(&policy.namespace, &policy.name)
+                .is_some_and(Parsed::deletes_volumes);
+        }
+        if let Some(bundle) = policy.bundle.as_ref().filter(|_| !self.id.is_bundle()) {
+            spec.scheduler_name = None;
+            spec.preserve_resources_on_deletion |=
+                bundle.contents.chart.is_some() && is_kept_by_helm(pruned);
+            // A hook prepares each member.
+            let of_hook = spec.placement.iter_mut().filter(|_| is_hook(pruned));
+            of_hook.for_each(|placement| placement.replica_scheduling = None);
+        }
+        if stored.is_none() {
+            self.resume_scheduling(&mut draft, &policy.spec.placement);
+        }
+        (draft, fault)
+    }
+
+    /// Has the scheduler go on from a recovered placement, and not take it for that of another policy.
+    pub(super) fn resume_scheduling(&self, draft: &mut Binding, placement: &Placement) {
+        let peers =
+            draft.spec.clusters.iter().filter_map(|target| self.snapshot.members.get(&target.name));
+        let members: Vec<_> = peers.map(|peer| &peer.declared.traits).collect();
+        if let Some(name) = placement.affinity_for(&members).filter(|_| !members.is_empty()) {
+            draft.status.scheduler_observing_affinity_name =
+                Some(name).filter(|name| !name.is_empty());
+            draft
+                .metadata
+                .annotations
+                .insert(APPLIED_PLACEMENT.into(), json!(placement).to_string());
+        }
+    }
+
+    /// A binding that was lost starts from where its Works are, so that nothing moves.
+    fn recovered(&self, subject: &Subject) -> BindingSpec {
+        let placed =
+            self.works.values().filter(|work| subject.policy.is_some() && work.is_placed());
+        BindingSpec {
+            clusters: placed.map(|work| work.target()).collect(),
+            ..BindingSpec::default()
+        }
+    }
+
+    fn fault_of(&self, policy: &Policy) -> Option<Fault> {
+        let title = || policies::title(&policy.namespace, &policy.name);
+        if let Some(fault) = &policy.fault {
+            return Some(Fault::new(
+                "InvalidPolicy",
+                format!("its policy {} is invalid: {fault}", title()),
+            ));
+        }
+        if let Some(refusal) = self.snapshot.refusals.iter().find(|refusal| refusal.holds(self.id))
+        {
+            return Some(Fault::new("Unsupported", &refusal.message));
+        }
+        let exists = |name: &&String| {
+            ["", &self.id.namespace]
+                .iter()
+                .any(|namespace| self.snapshot.overrides.get(namespace, name).is_some())
+        };
+        let missing = policy.spec.dependent_overrides.iter().find(|name| !exists(name))?;
+        Some(Fault::new(
+            "MissingOverride",
+            format!(
+                "its policy {} waits for the override policy `{missing}`; create that",
+                title()
+            ),
+        ))
+    }
+
+    fn requirers(&self, subject: &Subject) -> Vec<Requirer> {
+        let target = |member: &String| Target { name: member.clone(), replicas: None };
+        if is_namespace(self.id) {
+            let content = Requirer {
+                namespace: self.id.name.clone(),
+                name: "*".into(),
+                clusters: subject.required.iter().map(target).collect(),
+            };
+            return (!content.clusters.is_empty()).then_some(content).into_iter().collect();
+        }
+        let mut requirers = BTreeMap::<_, Vec<_>>::new();
+        for (member, works) in &self.needed_by {
+            works
+                .iter()
+                .for_each(|work| requirers.entry(work.id()).or_default().push(target(member)));
+        }
+        let index = self.binder.books.index();
+        let describe = |(id, clusters)| {
+            let name = index.bindings.get(&id).map_or_else(
+                || names::of_binding(&id)[0].clone(),
+                |binding| binding.metadata.name.clone(),
+            );
+            Requirer { namespace: id.namespace, name, clusters }
+        };
+        requirers.into_iter().take(MOST_REQUIRERS).map(describe).collect()
+    }
+}
+
+/// An invalid policy can suspend, but cannot lift a suspension. `scheduling` is set on the binding itself.
+pub fn suspension(policy: &Policy, held: Option<Suspension>) -> Option<Suspension> {
+    let (asked, held) = (policy.spec.suspension.clone(), held.unwrap_or_default());
+    let suspension = match asked {
+        None if policy.fault.is_some() => held,
+        asked => Suspension { scheduling: held.scheduling, ..asked.unwrap_or_default() },
+    };
+    Some(suspension).filter(|suspension| *suspension != Suspension::default())
+}
+
+fn owner(template: &Template) -> OwnerReference {
+    let Template { api_version, kind, name, uid, .. } = template.clone();
+    OwnerReference {
+        api_version,
+        kind,
+        name,
+        uid,
+        controller: Some(true),
+        block_owner_deletion: None,
+    }
+}

@@ -1,0 +1,180 @@
+//! Asks a binding's predicates, and keeps their answers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use moorline_core::resource::group_and_version;
+use moorline_sandbox::wit::{self, gate};
+use moorline_store::plugins::{Answer, Predicates, Verdict};
+
+use super::Outcome;
+use crate::binding::{Binding, Template};
+use crate::snapshot::Snapshot;
+
+/// A hold that names a later time is asked again after this long, in case the clock was set meanwhile.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Question {
+    Sync,
+    Place,
+    Write,
+}
+
+#[derive(Clone, Debug)]
+pub struct Asked {
+    pub question: Question,
+    pub member: Option<String>,
+    pub verdict: Verdict,
+}
+
+#[derive(Default)]
+pub struct Gates {
+    /// For the binding itself, and in a Bundle for those of its objects. Whatever holds one of them holds all.
+    parts: Vec<(Predicates, Option<Arc<Binding>>)>,
+    now: u64,
+    asked: Vec<Asked>,
+}
+
+/// A binding as predicates are shown it. It is serialized only if there are any.
+pub struct Shown(Vec<gate::Binding>);
+
+/// What the predicates have against something; all their reasons, on one line.
+pub struct Objection {
+    pub message: String,
+    pub has_failed: bool,
+    pub evicts: bool,
+}
+
+impl Gates {
+    pub fn new(snapshot: &Snapshot, template: &Template) -> Self {
+        Self::of_all(snapshot, template, Vec::new())
+    }
+
+    pub fn of_all(snapshot: &Snapshot, template: &Template, others: Vec<Arc<Binding>>) -> Self {
+        let parts = others.into_iter().map(Some).chain([None]).map(|other| {
+            let template = other.as_ref().map_or(template, |other| &other.spec.resource);
+            (snapshot.chain.predicates(&snapshot.info(template), &template.namespace), other)
+        });
+        Self {
+            parts: parts.filter(|(predicates, _)| !predicates.is_empty()).collect(),
+            now: jiff::Timestamp::now().as_millisecond().unsigned_abs(),
+            asked: Vec::new(),
+        }
+    }
+
+    /// Each of the others is shown with the status of `binding`.
+    pub fn show(&self, binding: &Binding) -> Shown {
+        let shown = self.parts.iter().map(|(_, other)| {
+            let Some(other) = other else { return to_wit(binding) };
+            let mut other = Binding { status: binding.status.clone(), ..Binding::clone(other) };
+            other.metadata.generation = binding.metadata.generation;
+            other.metadata.deletion_timestamp.clone_from(&binding.metadata.deletion_timestamp);
+            to_wit(&other)
+        });
+        Shown(shown.collect())
+    }
+
+    pub async fn may_sync(&mut self, binding: &Shown) -> Option<Objection> {
+        self.ask(Question::Sync, binding, None, &[]).await
+    }
+
+    pub async fn may_place(&mut self, binding: &Shown, member: &wit::Member) -> Option<Objection> {
+        self.ask(Question::Place, binding, Some(member), &[]).await
+    }
+
+    pub async fn may_write(
+        &mut self,
+        binding: &Shown,
+        member: &wit::Member,
+        placed: &[wit::Member],
+    ) -> Option<Objection> {
+        self.ask(Question::Write, binding, Some(member), placed).await
+    }
+
+    /// Stops at the first part that has an objection.
+    async fn ask(
+        &mut self,
+        question: Question,
+        shown: &Shown,
+        member: Option<&wit::Member>,
+        placed: &[wit::Member],
+    ) -> Option<Objection> {
+        for (index, binding) in shown.0.iter().enumerate() {
+            let (predicates, _) = self.parts.get(index)?;
+            let verdicts = match (question, member) {
+                (Question::Place, Some(member)) => predicates.may_place(binding, member).await,
+                (Question::Write, Some(member)) => {
+                    predicates.may_write(binding, member, placed, self.now).await
+                }
+                _ => predicates.may_sync(binding, self.now).await,
+            };
+            if let Some(objection) = self.note(question, member, verdicts) {
+                return Some(objection);
+            }
+        }
+        None
+    }
+
+    pub fn report_to(self, outcome: &mut Outcome) {
+        for asked in &self.asked {
+            match asked.verdict.answer {
+                Answer::Failed => outcome.has_failed = true,
+                Answer::Hold { ask_again_at: Some(time) } => {
+                    let wait =
+                        Duration::from_millis(time.saturating_sub(self.now)).min(LONGEST_WAIT);
+                    outcome.again_in =
+                        Some(outcome.again_in.map_or(wait, |sooner| sooner.min(wait)));
+                }
+                _ => {}
+            }
+        }
+        outcome.asked = self.asked;
+    }
+
+    fn note(
+        &mut self,
+        question: Question,
+        member: Option<&wit::Member>,
+        verdicts: Vec<Verdict>,
+    ) -> Option<Objection> {
+        let describe = |Verdict { plugin, reason, answer }: &Verdict| match answer {
+            Answer::Proceed => None,
+            Answer::Hold { .. } => Some(format!("`{plugin}` holds it: {reason}")),
+            Answer::Refuse { .. } => Some(format!("`{plugin}` refuses it: {reason}")),
+            Answer::Failed => Some(format!("`{plugin}` failed: {reason}")),
+        };
+        let reasons: Vec<_> = verdicts.iter().filter_map(describe).collect();
+        let any = |answer| verdicts.iter().any(|verdict| verdict.answer == answer);
+        let (has_failed, evicts) = (any(Answer::Failed), any(Answer::Refuse { evicts: true }));
+        let member = member.map(|member| member.name.clone());
+        self.asked.extend(verdicts.into_iter().map(|verdict| Asked {
+            question,
+            member: member.clone(),
+            verdict,
+        }));
+        (!reasons.is_empty()).then(|| Objection { message: reasons.join("; "), has_failed, evicts })
+    }
+}
+
+fn to_wit(binding: &Binding) -> gate::Binding {
+    let (namespace, name) = binding.name();
+    let own = Template {
+        api_version: binding.api_version.clone(),
+        kind: binding.kind.clone(),
+        namespace,
+        name,
+        uid: binding.metadata.uid.clone(),
+    };
+    gate::Binding {
+        header: header(&own),
+        object: binding.to_json().into_bytes(),
+        template: header(&binding.spec.resource),
+    }
+}
+
+fn header(object: &Template) -> wit::Header {
+    let Template { api_version, kind, namespace, name, uid } = object.clone();
+    let (group, version) = group_and_version(&api_version);
+    wit::Header { group: group.into(), version: version.into(), kind, namespace, name, uid }
+}

@@ -1,0 +1,219 @@
+//! Make before break: decides when a member may lose replicas, or its whole copy, to the others.
+//!
+//! Two things must hold. The members that take over run the present version, healthy, at their new share. And if the
+//! member would lose anything that serves, every other member serves its own share, whatever changed the shares.
+
+use std::collections::BTreeSet;
+
+use moorline_core::id::Id;
+use moorline_rules::kinds::Health;
+use moorline_rules::schedule::Target;
+use moorline_store::deletion_guard::{Request, Scope, Verdict};
+use serde_json::{Value, json};
+
+use super::Pass;
+use super::rendered::Renderings;
+use crate::binding::{Binding, BindingSpec};
+use crate::members::Standing;
+use crate::names;
+use crate::work::{Work, WorkExt};
+
+/// On a binding, while it moves: the members that take over, as JSON. Once they have their share, nothing else shows that.
+const TAKERS: &str = "moorline.io/taking-over";
+
+/// How far the members of the placement are. It is the same for every member that is to lose something.
+pub struct Readiness {
+    not_taken_over: Option<String>,
+    /// Whether any that can be reached has a copy.
+    is_anywhere: bool,
+    /// Those that do not serve their share.
+    lacking: Vec<String>,
+}
+
+impl Pass<'_> {
+    pub(super) fn note_takers(&self, draft: &mut Binding) {
+        let spec = &draft.spec;
+        let loses = |work: &Work| match target_of(spec, &work.spec.member) {
+            Some(target) => self.shrinks(spec, target),
+            None => work.is_placed(),
+        };
+        let earlier = takers(draft);
+        let takes = |target: &&Target| {
+            let work = self.works.get(&target.name).filter(|work| !work.spec.withdrawing);
+            // An adopted member may have been taking over when the records were lost.
+            earlier.contains(&target.name)
+                || work.is_none_or(|work| work.is_adopted() || work.spec.replicas < target.replicas)
+        };
+        let takers: Vec<_> = spec.clusters.iter().filter(takes).map(|it| &it.name).collect();
+        if !takers.is_empty() && self.works.values().any(|work| loses(work)) {
+            let takers = json!(takers).to_string();
+            draft.metadata.annotations.insert(TAKERS.into(), takers);
+        } else {
+            draft.metadata.annotations.remove(TAKERS);
+        }
+    }
+
+    /// Whether the member has a larger share of divided replicas than it is to have.
+    pub(super) fn shrinks(&self, spec: &BindingSpec, target: &Target) -> bool {
+        let work = self.works.get(&target.name).filter(|work| work.is_placed());
+        spec.placement.as_ref().is_some_and(|placement| placement.divides())
+            && target.replicas.is_some()
+            && work.is_some_and(|work| work.spec.replicas > target.replicas)
+    }
+
+    /// Why this Work's member may not lose what the binding takes from it yet. The operator can overrule that.
+    pub(super) fn handover_delay(
+        &mut self,
+        work: &Work,
+        binding: &Binding,
+        renderings: &Renderings,
+        of_bundle: Option<String>,
+    ) -> Option<String> {
+        let why = self.unready(work, binding, renderings).or(of_bundle);
+        let why = why.filter(|_| !self.binder.ignores_holds)?;
+        let scope = Scope::Move(work.spec.member.clone());
+        let request = Request {
+            uid: names::short_hash(&json!(binding.spec.clusters).to_string()),
+            doubt: Some("the other members do not run it yet".into()),
+            version: work.revision(),
+            needs: Vec::new(),
+        };
+        let verdict = self.binder.guard.state().request(&scope, self.id, request);
+        self.requested.push(scope);
+        match verdict {
+            Verdict::Approved(_) => None,
+            _ => Some(format!("{why}; `moorline confirm` forces the move")),
+        }
+    }
+
+    /// A workload of the same namespace that is still moving out of the member. It may need what is no workload, such as
+    /// its Service, and that is healthy elsewhere long before it is.
+    pub(super) fn moving_neighbour(&self, work: &Work) -> Option<Id> {
+        let member = &work.spec.member;
+        if is_workload(work) {
+            return None;
+        }
+        let moving: Vec<_> = {
+            let guard = self.binder.guard.state();
+            let scope = Scope::Move(member.clone());
+            let waiting = guard.verdicts(&scope).filter(|(id, verdict)| {
+                id.namespace == self.id.namespace && !matches!(verdict, Verdict::Approved(_))
+            });
+            waiting.map(|(id, _)| id.clone()).collect()
+        };
+        let index = self.binder.books.index();
+        moving.into_iter().find(|id| index.work(id, member).is_some_and(|work| is_workload(work)))
+    }
+
+    fn unready(&self, work: &Work, binding: &Binding, renderings: &Renderings) -> Option<String> {
+        let readiness = self.readiness.get_or_init(|| self.assess(binding, renderings));
+        let member = &work.spec.member;
+        let own = target_of(&binding.spec, member);
+        if let Some(why) = &readiness.not_taken_over {
+            return Some(why.clone());
+        }
+        if own.is_none() && !readiness.is_anywhere {
+            return Some("none of the members that it is placed on is known to have it".into());
+        }
+        let share = own.and_then(|target| target.replicas).unwrap_or_default();
+        let lacking = readiness.lacking.iter().find(|name| *name != member)?;
+        let unreported = if self.is_reported(work) { 0 } else { work.spec.replicas.unwrap_or(1) };
+        (self.serving(work).max(unreported.into()) > u64::from(share))
+            .then(|| format!("{lacking} does not serve its own share"))
+    }
+
+    fn assess(&self, binding: &Binding, renderings: &Renderings) -> Readiness {
+        let spec = &binding.spec;
+        let takers = takers(binding);
+        let mut taking =
+            spec.clusters.iter().filter(|it| takers.contains(&it.name) && !self.shrinks(spec, it));
+        let has_it = |target: &Target| {
+            let work = self.works.get(&target.name).filter(|_| self.is_up(&target.name));
+            work.is_some_and(|work| !work.status.manifest_statuses.is_empty())
+        };
+        let lacking = spec.clusters.iter().filter(|target| !self.serves_its_share(target));
+        Readiness {
+            not_taken_over: taking.find_map(|Target { name, .. }| {
+                let why = self.why_not_taken_over(name, renderings)?;
+                Some(format!("{name}, which takes over, {why}"))
+            }),
+            is_anywhere: spec.clusters.iter().any(has_it),
+            lacking: lacking.map(|target| target.name.clone()).collect(),
+        }
+    }
+
+    fn why_not_taken_over(&self, member: &str, renderings: &Renderings) -> Option<&'static str> {
+        let rendered = renderings.get(member).and_then(|rendering| rendering.as_ref().ok());
+        let is_present = |work: &&std::sync::Arc<Work>| {
+            work.is_applied() && rendered.is_some_and(|it| it.digest == work.spec.workload.digest)
+        };
+        match self.works.get(member).filter(is_present) {
+            _ if !self.is_up(member) => Some("cannot be reached"),
+            None => Some("does not have the present version yet"),
+            Some(work) => (!self.is_healthy(work)).then_some("is not healthy at its new share yet"),
+        }
+    }
+
+    fn serves_its_share(&self, target: &Target) -> bool {
+        let work = self.works.get(&target.name).filter(|work| !work.spec.withdrawing);
+        let work = work.filter(|work| work.spec.replicas >= target.replicas);
+        let work = work.filter(|work| self.is_reported(work));
+        let counts_enough =
+            |work: &Work| target.replicas.is_some_and(|share| self.serving(work) >= share.into());
+        target.replicas == Some(0)
+            || work.is_some_and(|work| self.is_healthy(work) || counts_enough(work))
+    }
+
+    /// How many pods of a copy serve. A healthy one that does not count them has its share, or else counts as one.
+    fn serving(&self, work: &Work) -> u64 {
+        let template = &work.spec.template;
+        let kind = json!({"apiVersion": template.api_version, "kind": template.kind});
+        let counted =
+            self.snapshot.interpreter(self.id).available_replicas(&kind, &status_of(work));
+        counted.unwrap_or_else(|| {
+            u64::from(was_healthy(work)) * u64::from(work.spec.replicas.unwrap_or(1))
+        })
+    }
+
+    fn is_healthy(&self, work: &Work) -> bool {
+        work.is_applied()
+            && self.is_reported(work)
+            && was_healthy(work)
+            && self.snapshot.interpreter(self.id).has_all_replicas(&work.shown(), &status_of(work))
+    }
+
+    /// A member that is down cannot report on the present version, so its last report counts.
+    fn is_reported(&self, work: &Work) -> bool {
+        let is_current = work.status.observed_generation == work.metadata.generation;
+        self.binder.inventory().is_reported(work) && (is_current || !self.is_up(&work.spec.member))
+    }
+
+    fn is_up(&self, member: &str) -> bool {
+        let peer = self.snapshot.members.get(member);
+        peer.is_some_and(|peer| matches!(peer.standing, Standing::Up(_)))
+    }
+}
+
+fn takers(binding: &Binding) -> BTreeSet<String> {
+    let listed = binding.metadata.annotations.get(TAKERS);
+    listed.and_then(|names| serde_json::from_str(names).ok()).unwrap_or_default()
+}
+
+fn target_of<'a>(spec: &'a BindingSpec, member: &str) -> Option<&'a Target> {
+    spec.clusters.iter().find(|target| target.name == member)
+}
+
+/// As it last reported. While its member is down, only the time shows that.
+fn was_healthy(work: &Work) -> bool {
+    let reported = work.status.manifest_statuses.first();
+    reported.is_some_and(|it| it.health == Health::Healthy || work.status.healthy_since.is_some())
+}
+
+fn status_of(work: &Work) -> Value {
+    let reported = work.status.manifest_statuses.first().and_then(|it| it.status.as_ref());
+    reported.map(|status| status.parse()).unwrap_or_default()
+}
+
+fn is_workload(work: &Work) -> bool {
+    work.spec.replicas.is_some() || ["DaemonSet", "CronJob"].contains(&&*work.spec.template.kind)
+}

@@ -1,0 +1,245 @@
+//! Decides when a template may be taken out of a member that is no longer to have it. The applier then does that.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use moorline_core::id::Id;
+use moorline_core::resource::timestamp;
+use moorline_hub::{is_deleting, labels_of};
+use moorline_rules::policy::{SuspendedMembers, Suspension};
+use moorline_store::deletion_guard::{Request, Scope, Verdict};
+
+use super::release::SUSPENDED;
+use super::rendered::Renderings;
+use super::typos::Typos;
+use super::{Change, Pass, draft};
+use crate::annotations::{PROTECTED, is_protected, is_protection};
+use crate::binding::{self, Binding, BindingSpec};
+use crate::members::Peer;
+use crate::snapshot::Presence;
+use crate::typo_hints;
+use crate::work::{Work, WorkExt};
+
+/// Nothing tells a template that another, which it waits for, has caught up or has moved.
+const NEIGHBOUR_POLL: Duration = Duration::from_secs(1);
+/// The gates of a whole Bundle cost more to ask.
+const GATE_POLL: Duration = Duration::from_secs(10);
+
+impl Pass<'_> {
+    /// Sees to the Works of the members that are not `staying`.
+    pub(super) async fn leave_all(&mut self, binding: &Binding, staying: &Renderings) {
+        for (name, stored) in
+            self.works.clone().into_iter().filter(|(name, _)| !staying.contains_key(name))
+        {
+            let Some(peer) = self.snapshot.members.get(&name) else {
+                self.changes.push(Change::Forget(stored));
+                continue;
+            };
+            if let Some(alias) = self.alias_among(peer, staying) {
+                self.changes
+                    .extend(self.works.contains_key(alias).then_some(Change::Forget(stored)));
+                continue;
+            }
+            let mut work = Work::clone(&stored);
+            work.spec.suspend_dispatching = self.is_suspended(binding, &name);
+            if binding::claim(&work.metadata).is_some() {
+                work.spec.preserve_resources_on_deletion |=
+                    binding.spec.preserve_resources_on_deletion;
+                work.spec.delete_volumes &= binding.spec.delete_volumes;
+            }
+            if let Some(why) = self.protection(&work, binding) {
+                work.spec.withdrawing = false;
+                self.held.insert(name, format!("it is to be withdrawn, but {why}"));
+            } else if !work.spec.withdrawing {
+                match self.may_leave(&work, binding, peer, staying).await {
+                    Ok(()) => work.spec.withdrawing = true,
+                    Err(None) => {}
+                    Err(Some(why)) => {
+                        self.held.insert(name.clone(), format!("it is to be withdrawn, but {why}"));
+                    }
+                }
+                self.leaving.push(name);
+            }
+            self.put(work, Some(stored));
+        }
+    }
+
+    /// Another name of the member's cluster that is to keep the object.
+    fn alias_among<'r>(&self, peer: &Peer, staying: &'r Renderings) -> Option<&'r String> {
+        let cluster = peer.cluster.as_ref()?;
+        staying.keys().find(|name| {
+            self.snapshot.members.get(*name).is_some_and(|it| it.cluster.as_ref() == Some(cluster))
+        })
+    }
+
+    /// Why no confirmation lets it go. A template that has gone is as it was last seen.
+    fn protection(&self, work: &Work, binding: &Binding) -> Option<String> {
+        let whose = match self.snapshot.template(self.id) {
+            Presence::Present(versions) => {
+                versions.iter().any(|template| is_protected(template)).then_some("its template")?
+            }
+            _ if binding
+                .metadata
+                .labels
+                .get(PROTECTED)
+                .is_some_and(|value| is_protection(value))
+                || is_protected(&work.shown()) =>
+            {
+                "its template"
+            }
+            _ => {
+                let is_covered = match self.snapshot.namespace(&self.id.namespace) {
+                    Some(namespace) => is_deleting(namespace) && is_protected(namespace),
+                    None => {
+                        let id = Id::named("Namespace", &self.id.namespace);
+                        let index = self.binder.books.index();
+                        index
+                            .work(&id, &work.spec.member)
+                            .is_some_and(|it| is_protected(&it.shown()))
+                    }
+                };
+                is_covered.then_some("its deleted namespace")?
+            }
+        };
+        Some(format!(
+            "{whose} has the label `{PROTECTED}`; put that on the hub without the label first"
+        ))
+    }
+
+    /// The error is none while its absence settles.
+    async fn may_leave(
+        &mut self,
+        work: &Work,
+        binding: &Binding,
+        peer: &Peer,
+        staying: &Renderings,
+    ) -> Result<(), Option<String>> {
+        if let Some(needer) = self.lagging_needer(&work.spec.member) {
+            self.look_again_in(NEIGHBOUR_POLL);
+            return Err(Some(format!("{needer} needs it in the version that is held there")));
+        }
+        let scope = Scope::Withdrawal(work.spec.member.clone());
+        let request = Request {
+            uid: work.spec.template.uid.clone(),
+            doubt: self.doubt(work, binding, peer),
+            version: work.revision(),
+            needs: work.needs().map(|need| need.id()).collect(),
+        };
+        let verdict = self.binder.guard.state().request(&scope, self.id, request);
+        self.requested.push(scope);
+        let is_move = !staying.is_empty() && !binding.spec.clusters.is_empty() && work.is_placed();
+        let of_bundle = self.bundle_removal_delay(work);
+        if of_bundle.is_some() {
+            self.look_again_in(NEIGHBOUR_POLL);
+        }
+        let handover = match is_move {
+            true => self.handover_delay(work, binding, staying, of_bundle),
+            false => of_bundle,
+        };
+        let why = match (verdict, peer.obstacle(), handover) {
+            (Verdict::Settling, ..) => return Err(None),
+            (Verdict::Waiting(why), ..) => format!("{why}, so it waits for `moorline confirm`"),
+            _ if work.spec.suspend_dispatching => SUSPENDED.into(),
+            (_, Some(obstacle), _) => obstacle.into(),
+            (.., Some(delay)) => delay,
+            _ if is_move && let Some(neighbour) = self.moving_neighbour(work) => {
+                self.look_again_in(NEIGHBOUR_POLL);
+                format!("{neighbour} has yet to move, and may need it")
+            }
+            _ => {
+                let placed = self.shown_members(staying.keys().chain([&work.spec.member]));
+                let mut of_bundle = self.gates_of_bundle(work, binding);
+                let gates = of_bundle.as_mut().unwrap_or(&mut self.gates);
+                let shown = gates.show(binding);
+                let objection = match gates.may_sync(&shown).await {
+                    None => gates.may_write(&shown, &peer.declared.shown, &placed).await,
+                    objection => objection,
+                };
+                if of_bundle.is_some() && objection.is_some() {
+                    self.look_again_in(GATE_POLL);
+                }
+                return objection.map_or(Ok(()), |objection| Err(Some(objection.message)));
+            }
+        };
+        Err(Some(why))
+    }
+
+    /// Why this withdrawal may not be meant.
+    fn doubt(&self, work: &Work, binding: &Binding, peer: &Peer) -> Option<String> {
+        if work.spec.origin != self.binder.origin {
+            return Some("the hub is another one than before".into());
+        }
+        if work.is_adopted() {
+            return Some("the member has a version that the hub has no record of".into());
+        }
+        let placement = binding.spec.placement.as_ref();
+        let placement = placement.filter(|_| binding.metadata.deletion_timestamp.is_none());
+        let member = &work.spec.member;
+        let typed = placement.and_then(|placement| {
+            let [admitted, _, weighed] = placement.member_names();
+            typo_hints::for_member(member, &[admitted, weighed], &self.snapshot.members)
+        });
+        if let Some(typed) = typed {
+            return Some(format!("its policy names `{typed}`, which may be a typo for {member}"));
+        }
+        let typos = Typos::new(self.snapshot, &peer.declared.traits);
+        if let Some(typo) = typos.against_withdrawal(&binding.spec, placement.is_some()) {
+            return Some(format!("its policy has {typo}"));
+        }
+        let may_have_waited = self.binder.unverified.contains(self.id, member);
+        may_have_waited.then(|| "it may have been waiting before a restore or an upgrade".into())
+    }
+
+    /// A template that needs this one in a member, and is not at its present version there. A change often points a
+    /// workload at a new ConfigMap and deletes the old one, which a member that is held still runs with.
+    fn lagging_needer(&self, member: &str) -> Option<Id> {
+        let books = &self.binder.books;
+        let is_current = |work: &&Arc<Work>| {
+            let binding = books.index().bindings.get(&work.id()).cloned();
+            let mut statuses = binding.iter().flat_map(|binding| &binding.status.aggregated_status);
+            !work.spec.suspend_dispatching
+                && !books.templates().is_busy_with(&work.id())
+                && statuses.any(|status| status.cluster_name == member && status.up_to_date)
+        };
+        self.needed_by.get(member)?.iter().find(|work| !is_current(work)).map(|work| work.id())
+    }
+
+    /// Stands in for a binding that has gone before its Works.
+    pub(super) fn binding_like(&self, work: &Work) -> Binding {
+        let suspended = self
+            .works
+            .values()
+            .filter(|work| work.spec.suspend_dispatching)
+            .map(|work| work.spec.member.clone());
+        let dispatching_on_clusters = Some(SuspendedMembers { cluster_names: suspended.collect() });
+        let suspension = Some(Suspension { dispatching_on_clusters, ..Suspension::default() });
+        let mut binding = self.new_binding(BindingSpec {
+            resource: work.spec.template.clone(),
+            suspension,
+            delete_volumes: self.works.values().any(|work| work.spec.delete_volumes),
+            ..BindingSpec::default()
+        });
+        binding::set_claim(
+            &mut binding.metadata,
+            self.works.values().find_map(|work| binding::claim(&work.metadata)),
+        );
+        binding.metadata.labels = labels_of(&work.shown());
+        binding
+    }
+
+    /// The binding of a template that is to be nowhere. Its policy, while that lasts, still suspends and preserves.
+    pub(super) fn ending(&self, binding: &Binding) -> Binding {
+        let mut ending = binding.clone();
+        ending.metadata.deletion_timestamp.get_or_insert_with(|| timestamp(jiff::Timestamp::now()));
+        if let Some(parsed) = binding::claim(&binding.metadata)
+            .and_then(|(namespace, name)| self.snapshot.policies.get(namespace, name))
+        {
+            ending.spec.suspension =
+                draft::suspension(&parsed.policy, ending.spec.suspension.take());
+            ending.spec.preserve_resources_on_deletion |=
+                parsed.policy.spec.preserve_resources_on_deletion;
+            ending.spec.delete_volumes &= parsed.deletes_volumes();
+        }
+        ending
+    }
+}

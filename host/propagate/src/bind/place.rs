@@ -1,0 +1,300 @@
+//! Gathers what the scheduler needs to know of each member, and writes its choice into the binding.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use moorline_core::condition::Fault;
+use moorline_core::resource::timestamp;
+use moorline_core::text::some_of;
+use moorline_rules::member::{Taint, Traits};
+use moorline_rules::policy::Placement;
+use moorline_rules::schedule::{Candidate, Outcome, Request, Scheduled, Target, schedule};
+use serde_json::json;
+
+use super::Pass;
+use crate::binding::{APPLIED_PLACEMENT, Binding, BindingSpec, RuledOut};
+use crate::members::{Peer, Standing};
+
+const NOT_READY: &str = "cluster.karmada.io/not-ready";
+const MOST_RULED_OUT: usize = 50;
+
+/// Nothing announces that a member has more room.
+const CAPACITY_POLL: Duration = Duration::from_secs(15);
+
+/// Whether the placement holds for the present generation, or why not.
+pub type Scheduling = Result<(), Fault>;
+
+/// What is known of one member before capacity is read.
+struct Prospect<'a> {
+    peer: &'a Peer,
+    traits: Traits,
+    bar: Option<String>,
+    eviction: Option<String>,
+    /// None until it has been read.
+    free: Option<u32>,
+}
+
+impl<'a> Pass<'a> {
+    /// None if it is not for this scheduler to do. A failure leaves `spec.clusters` as it is.
+    pub(super) async fn place(&mut self, draft: &mut Binding) -> Option<Scheduling> {
+        let placement = draft.spec.placement.clone()?;
+        if !draft.spec.has_own_scheduler() {
+            return None;
+        }
+        if draft
+            .spec
+            .suspension
+            .as_ref()
+            .is_some_and(|suspension| suspension.scheduling == Some(true))
+        {
+            return Some(Err(Fault::new(
+                "Suspended",
+                "its binding has `suspension.scheduling`; remove that",
+            )));
+        }
+        let Some(membership) = &self.membership else {
+            return Some(self.schedule(draft, &placement).await);
+        };
+        let replicas = draft.spec.replicas;
+        if placement.divides() && replicas.is_some() && membership.members().next().is_some() {
+            return Some(self.schedule(draft, &membership.narrowed(&placement)).await);
+        }
+        let targets = membership.members().map(|name| Target { name: name.clone(), replicas });
+        draft.spec.clusters = targets.collect();
+        draft.status.ruled_out.clear();
+        Some(Ok(()))
+    }
+
+    async fn schedule(&mut self, draft: &mut Binding, placement: &Placement) -> Scheduling {
+        let (spec, now) = (&draft.spec, Timestamp::now());
+        let time = |text: &Option<String>| {
+            text.as_deref()?.parse::<Timestamp>().ok().map(Timestamp::as_second)
+        };
+        let trigger = time(&spec.reschedule_triggered_at)
+            .filter(|trigger| Some(*trigger) > time(&draft.status.last_scheduled_time));
+        self.outcome.again_in =
+            trigger.filter(|trigger| *trigger > now.as_second()).map(|_| CAPACITY_POLL);
+        let applied = json!(placement).to_string();
+        let request = Request {
+            placement,
+            replicas: spec.replicas,
+            uid: &spec.resource.uid,
+            previous: &spec.clusters,
+            affinity_name: draft.status.scheduler_observing_affinity_name.as_deref(),
+            is_fresh: trigger.is_some_and(|trigger| trigger <= now.as_second()),
+            is_placement_changed: draft.metadata.annotations.get(APPLIED_PLACEMENT)
+                != Some(&applied),
+        };
+        if let Some(fault) = self.unknown_member(spec) {
+            let is_as_scheduled =
+                draft.status.scheduler_observed_generation > 0 && has_its_replicas(spec, placement);
+            return if is_as_scheduled && !request.is_fresh && !request.is_placement_changed {
+                Ok(())
+            } else {
+                Err(fault)
+            };
+        }
+        let mut prospects = self.prospects(draft, placement).await?;
+        let mut outcome = run(&request, &prospects, 0);
+        let stays = |outcome: &Outcome| {
+            outcome.result.as_ref().is_ok_and(|scheduled| scheduled.targets == spec.clusters)
+        };
+        if placement.needs_capacity(spec.replicas.is_some())
+            && (request.is_fresh || request.is_placement_changed || !stays(&outcome))
+        {
+            futures::future::join_all(
+                prospects.iter_mut().map(|prospect| prospect.measure(spec, placement)),
+            )
+            .await;
+            outcome = run(&request, &prospects, 0);
+            if let Some(name) = lost_for_want_of_a_reading(&request, &prospects, &outcome) {
+                self.outcome.again_in = Some(CAPACITY_POLL);
+                let why =
+                    format!("it would leave {name} only because the room there cannot be read");
+                return Err(Fault::new("UnknownCapacity", why));
+            }
+            match &outcome.result {
+                Ok(scheduled) => assume(spec, scheduled, &prospects).await,
+                Err(_) => self.outcome.again_in = Some(CAPACITY_POLL),
+            }
+        }
+        let (is_news, Outcome { result, ruled_out }) =
+            (request.is_fresh || !stays(&outcome), outcome);
+        let is_of_interest = |name: &String| {
+            result.is_err()
+                || self
+                    .snapshot
+                    .members
+                    .get(name)
+                    .is_some_and(|peer| placement.may_choose(&peer.declared.traits))
+        };
+        let listed = ruled_out.iter().filter(|(name, _)| is_of_interest(name)).take(MOST_RULED_OUT);
+        draft.status.ruled_out = listed
+            .map(|(name, why)| RuledOut { cluster_name: name.clone(), reason: why.clone() })
+            .collect();
+        let scheduled = result
+            .map_err(|failure| Fault::new(failure.reason, explain(&failure.message, &ruled_out)))?;
+        if is_news {
+            draft.status.last_scheduled_time = Some(timestamp(now));
+        }
+        (draft.spec.clusters, draft.status.scheduler_observing_affinity_name) =
+            (scheduled.targets, scheduled.affinity_name);
+        draft.metadata.annotations.insert(APPLIED_PLACEMENT.into(), applied);
+        Ok(())
+    }
+
+    fn unknown_member(&self, spec: &BindingSpec) -> Option<Fault> {
+        spec.clusters.iter().find_map(|target| {
+            match &self.snapshot.members.get(&target.name)?.standing {
+                Standing::Unknown(why) => Some(Fault::new(
+                    "UnknownMember",
+                    format!("it is placed on {}, and {why}", target.name),
+                )),
+                _ => None,
+            }
+        })
+    }
+
+    async fn prospects(
+        &mut self,
+        draft: &Binding,
+        placement: &Placement,
+    ) -> Result<Vec<Prospect<'a>>, Fault> {
+        let (shown, mut prospects) = (self.gates.show(draft), Vec::new());
+        let crd = self.binder.books.index().bindings.get(&self.snapshot.crd_of(self.id)).cloned();
+        let (api_version, kind) = (&draft.spec.resource.api_version, &draft.spec.resource.kind);
+        for (name, peer) in self.snapshot.members.iter() {
+            let mut prospect = Prospect {
+                peer,
+                traits: peer.declared.traits.clone(),
+                bar: None,
+                eviction: None,
+                free: None,
+            };
+            let gets_crd = || {
+                crd.as_ref()
+                    .is_some_and(|crd| crd.spec.clusters.iter().any(|target| target.name == *name))
+            };
+            match &peer.standing {
+                _ if peer.declared.is_read_only => prospect.bar = Some("it is read-only".into()),
+                Standing::Unknown(why) => prospect.bar = Some(why.clone()),
+                Standing::Up(_) if self.id.is_bundle() || self.membership.is_some() => {}
+                Standing::Up(link)
+                    if link.catalog.by_kind(api_version, kind).is_none() && !gets_crd() =>
+                {
+                    prospect.bar = Some(format!("it does not serve {kind} at {api_version}"));
+                }
+                Standing::Up(_) => {}
+                Standing::Pending | Standing::Down(_) => {
+                    prospect.traits.taints.push(Taint {
+                        key: NOT_READY.into(),
+                        value: String::new(),
+                        effect: "NoSchedule".into(),
+                    });
+                }
+            }
+            if placement.may_choose(&peer.declared.traits)
+                && self.membership.is_none()
+                && let Some(objection) = self.gates.may_place(&shown, &peer.declared.shown).await
+            {
+                if objection.has_failed {
+                    return Err(Fault::new(
+                        "PredicateFailed",
+                        format!("for {name}, {}", objection.message),
+                    ));
+                }
+                *(if objection.evicts { &mut prospect.eviction } else { &mut prospect.bar }) =
+                    Some(objection.message);
+            }
+            prospects.push(prospect);
+        }
+        Ok(prospects)
+    }
+}
+
+impl Prospect<'_> {
+    async fn measure(&mut self, spec: &BindingSpec, placement: &Placement) {
+        if let Standing::Up(link) = &self.peer.standing
+            && placement.may_choose(&self.traits)
+            && !self.peer.declared.is_read_only
+        {
+            match link.capacity.free(spec.replica_requirements.as_deref()).await {
+                Ok(free) => self.free = Some(free),
+                Err(why) => _ = self.bar.get_or_insert(why),
+            }
+        }
+    }
+}
+
+/// `unread` stands for the room of a member in use that has not been read.
+fn run(request: &Request, prospects: &[Prospect], unread: u32) -> Outcome {
+    let candidates = prospects.iter().map(|Prospect { peer, traits, bar, eviction, free }| {
+        let may_have_room = !peer.declared.is_read_only && has(request.previous, &traits.name);
+        let free = free.unwrap_or(if may_have_room { unread } else { 0 });
+        Candidate {
+            traits,
+            cluster: peer.cluster.as_deref(),
+            bar: bar.clone(),
+            eviction: eviction.clone(),
+            free,
+        }
+    });
+    schedule(request, &candidates.collect::<Vec<_>>())
+}
+
+/// A member in use that `outcome` drops, but that would stay if it turned out to have room.
+fn lost_for_want_of_a_reading(
+    request: &Request,
+    prospects: &[Prospect],
+    outcome: &Outcome,
+) -> Option<String> {
+    let chosen = &outcome.result.as_ref().ok()?.targets;
+    let hoped = run(request, prospects, request.replicas?).result.ok()?.targets;
+    let is_lost =
+        |name: &String| has(request.previous, name) && has(&hoped, name) && !has(chosen, name);
+    let unread = prospects.iter().filter(|prospect| prospect.free.is_none());
+    unread.map(|prospect| prospect.traits.name.clone()).find(is_lost)
+}
+
+fn has(targets: &[Target], name: &str) -> bool {
+    targets.iter().any(|target| target.name == name)
+}
+
+/// The next binding must not count on the room that this one has just taken.
+async fn assume(spec: &BindingSpec, scheduled: &Scheduled, prospects: &[Prospect<'_>]) {
+    for prospect in prospects {
+        let [now, before] = [&scheduled.targets, &spec.clusters].map(|targets| {
+            targets
+                .iter()
+                .find(|target| target.name == prospect.traits.name)
+                .and_then(|target| target.replicas)
+                .unwrap_or_default()
+        });
+        if let Standing::Up(link) = &prospect.peer.standing
+            && now > before
+        {
+            link.capacity.assume(spec.replica_requirements.as_deref(), now - before).await;
+        }
+    }
+}
+
+fn has_its_replicas(spec: &BindingSpec, placement: &Placement) -> bool {
+    let mut shares = spec.clusters.iter().map(|target| target.replicas);
+    match spec.replicas {
+        Some(total) if placement.divides() => {
+            shares.flatten().map(u64::from).sum::<u64>() == u64::from(total)
+        }
+        replicas => shares.all(|share| share == replicas),
+    }
+}
+
+fn explain(failure: &str, ruled_out: &BTreeMap<String, String>) -> String {
+    if ruled_out.is_empty() {
+        return failure.into();
+    }
+    format!(
+        "{failure} ({})",
+        some_of(ruled_out.iter().map(|(name, why)| format!("{name}: {why}")), 8)
+    )
+}

@@ -1,0 +1,359 @@
+//! Decides which members get the present version now. One that does not keeps its Work's last released manifest.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use moorline_core::credentials;
+use moorline_rules::policy::{ConflictResolution, Suspension};
+use moorline_sandbox::wit;
+use moorline_store::deletion_guard::{Scope, Verdict};
+
+use super::gates::Shown;
+use super::rendered::{Rendered, Renderings};
+use super::typos::Typos;
+use super::{Change, Pass, Subject};
+use crate::binding::{self, Binding};
+use crate::kinds::{is_job, is_namespace};
+use crate::members::Peer;
+use crate::work::{ADOPTED, FINISHED, INPUTS, OnConflict, Work, WorkExt, Workload};
+
+pub const SUSPENDED: &str = "dispatching is suspended";
+/// Nothing tells a template that what a selector names has been added to the hub.
+const TYPO_POLL: Duration = Duration::from_secs(5);
+const CONFLICT_RESOLUTION: &str = "work.karmada.io/conflict-resolution";
+
+/// One of the two reasons to be in a member: being placed there, or being needed there.
+struct Lane {
+    shown: Shown,
+    members: Vec<wit::Member>,
+    hold: Option<String>,
+}
+
+impl Pass<'_> {
+    /// Returns why the binding as a whole is held: `hold`, or the predicates' reasons.
+    pub(super) async fn release_all(
+        &mut self,
+        subject: &Subject<'_>,
+        binding: &Binding,
+        renderings: &Renderings,
+        hold: Option<String>,
+    ) -> Option<String> {
+        let whole = match &self.membership {
+            Some(_) => Lane { shown: self.gates.show(binding), members: Vec::new(), hold },
+            None => self.lane(binding, renderings.keys(), hold).await,
+        };
+        // What others need must not wait for its own placement.
+        let mut needed = None;
+        let is_held = whole.hold.is_some() && binding.spec.placement.is_some();
+        // The Bundle speaks only for its own members.
+        let is_bundled = self.membership.is_some();
+        let takes_own_lane = |name: &String| is_held || (is_bundled && !is_placed(binding, name));
+        if subject.required.iter().any(takes_own_lane) {
+            let mut attached = binding.clone();
+            (attached.spec.placement, attached.spec.clusters) = Default::default();
+            needed = Some(self.lane(&attached, subject.required.iter(), None).await);
+        }
+        for (name, rendering) in renderings {
+            let lane = needed
+                .as_ref()
+                .filter(|_| subject.required.contains(name) && takes_own_lane(name))
+                .unwrap_or(&whole);
+            let Some(peer) = self.snapshot.members.get(name) else {
+                self.held.insert(name.clone(), "there is no such member".into());
+                continue;
+            };
+            let stored = self.works.get(name).cloned();
+            let mut work = self.on_present_terms(subject, binding, name, stored.as_deref());
+            match rendering {
+                _ if subject.is_implied && stored.is_some() => {}
+                Ok(rendered) => {
+                    self.release(&mut work, rendered, subject, binding, peer, lane).await
+                }
+                Err(why) => _ = self.held.insert(name.clone(), why.clone()),
+            }
+            self.put(work, stored);
+        }
+        whole.hold
+    }
+
+    pub(super) fn put(&mut self, work: Work, stored: Option<Arc<Work>>) {
+        let is_released = !work.spec.workload.digest.is_empty();
+        if is_released
+            && stored.is_none_or(|stored| {
+                (&stored.metadata, &stored.spec) != (&work.metadata, &work.spec)
+            })
+        {
+            self.changes.push(Change::Put(Box::new(work)));
+        }
+    }
+
+    async fn lane(
+        &mut self,
+        binding: &Binding,
+        members: impl Iterator<Item = &String>,
+        hold: Option<String>,
+    ) -> Lane {
+        let (shown, members) = (self.gates.show(binding), self.shown_members(members));
+        let hold = match hold {
+            None => self.gates.may_sync(&shown).await.map(|objection| objection.message),
+            hold => hold,
+        };
+        Lane { shown, members, hold }
+    }
+
+    pub(super) fn shown_members<'n>(
+        &self,
+        names: impl Iterator<Item = &'n String>,
+    ) -> Vec<wit::Member> {
+        names
+            .filter_map(|name| self.snapshot.members.get(name))
+            .map(|peer| wit::Member::clone(&peer.declared.shown))
+            .collect()
+    }
+
+    /// The Work with all that no hold keeps back, since none of it makes anything be written.
+    fn on_present_terms(
+        &self,
+        subject: &Subject,
+        binding: &Binding,
+        member: &str,
+        stored: Option<&Work>,
+    ) -> Work {
+        let mut work =
+            stored.cloned().unwrap_or_else(|| Work::blank(member, binding.spec.resource.clone()));
+        if work.spec.withdrawing {
+            // A deletion may be on its way, and only a write makes that fail.
+            work.set_revision(self.revision);
+        }
+        let is_placed = is_placed(binding, member);
+        let needers = self.needed_by.get(member).into_iter().flatten();
+        let own = is_placed
+            .then_some((binding.spec.preserve_resources_on_deletion, binding.spec.delete_volumes));
+        let terms = needers
+            .map(|work| (work.spec.preserve_resources_on_deletion, work.spec.delete_volumes))
+            .chain(own);
+        let spec = &mut work.spec;
+        // What needed it may have been left running in the member, with no Work to show for that.
+        let stays_preserved =
+            spec.preserve_resources_on_deletion && !is_placed && !is_namespace(self.id);
+        spec.preserve_resources_on_deletion =
+            stays_preserved || terms.clone().any(|(preserves, _)| preserves);
+        spec.delete_volumes = !is_namespace(self.id) && terms.clone().all(|(_, deletes)| deletes);
+        spec.suspend_dispatching = self.is_suspended(binding, member);
+        spec.withdrawing = false;
+        if !subject.is_implied || stored.is_none() {
+            (spec.origin, spec.template.uid) =
+                (self.binder.origin.clone(), binding.spec.resource.uid.clone());
+        }
+        binding::set_claim(
+            &mut work.metadata,
+            binding::claim(&binding.metadata).filter(|_| is_placed),
+        );
+        work
+    }
+
+    async fn release(
+        &mut self,
+        work: &mut Work,
+        rendered: &Rendered,
+        subject: &Subject<'_>,
+        binding: &Binding,
+        peer: &Peer,
+        lane: &Lane,
+    ) {
+        let (member, spec) = (&peer.declared.traits.name, &work.spec);
+        let on_conflict = self.on_conflict(subject, binding, member);
+        let is_new_version = spec.workload.digest != rendered.digest;
+        let has_other_terms =
+            spec.on_conflict != on_conflict || spec.dependencies != rendered.dependencies;
+        let is_lacking =
+            work.metadata.uid.is_empty() || self.binder.inventory().is_missing(member, self.id);
+        if (is_new_version || is_lacking)
+            && let Some(why) = self.rollback_delay(work, binding, is_lacking)
+        {
+            self.held.insert(member.clone(), why);
+            return;
+        }
+        if is_new_version
+            && !self.binder.ignores_holds
+            && let Some(why) = Typos::new(self.snapshot, &peer.declared.traits).against_release(
+                subject,
+                &binding.spec,
+                work,
+                rendered,
+            )
+        {
+            self.look_again_in(TYPO_POLL);
+            self.held.insert(member.clone(), why);
+            return;
+        }
+        if is_new_version || (has_other_terms && !work.is_adopted()) {
+            match self.objection(work, subject, binding, peer, lane).await {
+                None => {}
+                Some(_) if self.binder.ignores_holds => {}
+                // The binding's own condition says that.
+                Some(why) if Some(&why) == lane.hold.as_ref() => return,
+                Some(why) => {
+                    self.held.insert(member.clone(), why);
+                    return;
+                }
+            }
+        }
+        if is_new_version && is_job(self.id) {
+            match self.earlier_end(work, rendered, binding) {
+                Some(end) => work.metadata.annotations.insert(FINISHED.into(), end.name().into()),
+                None => work.metadata.annotations.remove(FINISHED),
+            };
+        }
+        // A folder keeps no Secret's values, and a Work may have been tampered with.
+        let is_doubtful = self.id.is_secret() || work.is_adopted() || !work.is_applied();
+        let is_exposed = || {
+            work.spec.workload.sealed.is_none() && credentials::hidden(&rendered.manifest).is_some()
+        };
+        if is_new_version
+            || (is_doubtful && work.manifest(&self.binder.vault).is_none())
+            || is_exposed()
+        {
+            work.spec.workload = Workload::new(
+                self.id,
+                &rendered.manifest,
+                rendered.unfiltered.as_ref(),
+                rendered.digest.clone(),
+                &self.binder.vault,
+            );
+        }
+        if is_new_version {
+            work.set_revision(self.revision);
+        }
+        let annotations = &mut work.metadata.annotations;
+        annotations.retain(|key, _| key != ADOPTED && key != INPUTS);
+        annotations.extend(rendered.inputs.clone().map(|inputs| (INPUTS.into(), inputs)));
+        let spec = &mut work.spec;
+        (spec.on_conflict, spec.dependencies, spec.overrides) =
+            (on_conflict, rendered.dependencies.clone(), rendered.overrides.clone());
+        spec.template.api_version.clone_from(&binding.spec.resource.api_version);
+        spec.replicas = rendered.share;
+    }
+
+    /// Holds a write that would undo a later version, as after a restore of the hub. That is so if a member had a version
+    /// that the records did not know, and the template has not been edited since those records were made.
+    ///
+    /// A member that `is_lacking` the object does not get it either, since the object may have moved away from there.
+    fn rollback_delay(
+        &mut self,
+        work: &Work,
+        binding: &Binding,
+        is_lacking: bool,
+    ) -> Option<String> {
+        if self.binder.ignores_holds {
+            return None;
+        }
+        let digest = &binding.spec.template_digest;
+        let is_ahead = |work: &Work| work.metadata.annotations.get(ADOPTED) == Some(digest);
+        let whose = if is_ahead(work) {
+            "the member"
+        } else if is_lacking && self.works.values().any(|other| is_ahead(other)) {
+            "another member"
+        } else {
+            return None;
+        };
+        let scope = Scope::Rollback(work.spec.member.clone());
+        let why =
+            &format!("{whose} has a later version than the hub, which may have been restored");
+        let verdict = self.binder.guard.state().hold(&scope, self.id, digest, why);
+        self.requested.push(scope);
+        (!matches!(verdict, Verdict::Approved(_)))
+            .then(|| format!("{why}; update the template, or go back with `moorline confirm`"))
+    }
+
+    /// By its own policy, or by those of all that need it where it is not placed itself.
+    pub(super) fn is_suspended(&self, binding: &Binding, member: &str) -> bool {
+        let covers = |suspension: &Option<Suspension>| {
+            suspension.as_ref().is_some_and(|suspension| suspension.covers(member))
+        };
+        // Its own pass may have yet to see the policy.
+        let is_suspended = |needer: &Arc<Work>| {
+            let claim = binding::claim(&needer.metadata);
+            let policy =
+                claim.and_then(|(namespace, name)| self.snapshot.policies.get(namespace, name));
+            needer.spec.suspend_dispatching
+                || policy.is_some_and(|parsed| covers(&parsed.policy.spec.suspension))
+        };
+        let needers = self.needed_by.get(member).filter(|_| !is_placed(binding, member));
+        covers(&binding.spec.suspension) || needers.is_some_and(|all| all.iter().all(is_suspended))
+    }
+
+    /// A member that is down gets no release either, so that the predicates decide when it is back.
+    async fn objection(
+        &mut self,
+        work: &Work,
+        subject: &Subject<'_>,
+        binding: &Binding,
+        peer: &Peer,
+        lane: &Lane,
+    ) -> Option<String> {
+        let (member, is_first) = (&peer.declared.shown, work.metadata.uid.is_empty());
+        let is_needed_namespace =
+            is_namespace(self.id) && self.needed_by.contains_key(&member.name);
+        let bundled =
+            if is_first && is_needed_namespace { None } else { self.bundle_delay(&member.name) };
+        if let Some(Some(why)) = bundled {
+            return Some(why);
+        }
+        if work.spec.suspend_dispatching {
+            return Some(SUSPENDED.into());
+        }
+        // What is to go into it has been released already.
+        if is_first && is_needed_namespace {
+            return None;
+        }
+        if let Some(why) = lane.hold.as_deref().or(peer.obstacle()) {
+            return Some(why.into());
+        }
+        let absent = self.snapshot.absent_input(&subject.template, subject.policy, &member.name);
+        if let Some(id) = absent {
+            return Some(format!(
+                "the file of {id} is gone; put it back, or run `moorline confirm`"
+            ));
+        }
+        if bundled.is_some() {
+            return None;
+        }
+        let was_asked = is_placed(binding, &member.name) && binding.spec.has_own_scheduler();
+        if is_first
+            && !was_asked
+            && let Some(objection) = self.gates.may_place(&lane.shown, member).await
+        {
+            return Some(objection.message);
+        }
+        self.gates
+            .may_write(&lane.shown, member, &lane.members)
+            .await
+            .map(|objection| objection.message)
+    }
+
+    /// A namespace is never taken over just because something is placed in it.
+    fn on_conflict(&self, subject: &Subject, binding: &Binding, member: &str) -> OnConflict {
+        let is_placed = is_placed(binding, member);
+        let mut needers =
+            self.needed_by.get(member).into_iter().flatten().filter(|_| !is_namespace(self.id));
+        match subject.template["metadata"]["annotations"][CONFLICT_RESOLUTION].as_str() {
+            Some("overwrite") => OnConflict::Overwrite,
+            _ if is_namespace(self.id) && !is_placed => OnConflict::Accept,
+            Some(_) => OnConflict::Abort,
+            None if is_placed
+                && binding.spec.conflict_resolution == ConflictResolution::Overwrite =>
+            {
+                OnConflict::Overwrite
+            }
+            None if needers.any(|work| work.spec.on_conflict == OnConflict::Overwrite) => {
+                OnConflict::Overwrite
+            }
+            None => OnConflict::Abort,
+        }
+    }
+}
+
+fn is_placed(binding: &Binding, member: &str) -> bool {
+    binding.spec.clusters.iter().any(|target| target.name == member)
+}

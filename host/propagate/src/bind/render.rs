@@ -1,0 +1,209 @@
+//! From a template to what one member is to have: its share of replicas, its overrides, and the outbound filters.
+
+use moorline_core::object::Object;
+use moorline_hub::filled_in;
+use moorline_hub::records::HUB_LABEL;
+use moorline_rules::fields::{IGNORE_FIELDS, remove_unchanged, typo_in_ceded};
+use moorline_rules::kinds::Source;
+use moorline_rules::schedule::Target;
+use moorline_rules::{bundle, overrides};
+use moorline_store::plugins::Pipeline;
+use serde_json::Value;
+
+use super::jobs::Division;
+use super::rendered::{Rendered, Renderings};
+use super::{Pass, Subject};
+use crate::annotations::{CREATED, DIGEST, REVISION};
+use crate::binding::Binding;
+use crate::members::{Declared, Standing};
+use crate::work::{Dependency, INPUTS, WorkExt};
+use crate::{policies, secrets};
+
+/// Also without the marks of a hub that has sent the template to this one.
+pub fn prune(template: &Value, source: Source) -> Value {
+    let mut pruned = moorline_rules::kinds::prune(template, source);
+    let annotations = [DIGEST, REVISION, CREATED].map(|key| ("annotations", key));
+    for (part, key) in annotations.into_iter().chain([("labels", HUB_LABEL)]) {
+        pruned["metadata"]
+            .get_mut(part)
+            .and_then(Value::as_object_mut)
+            .map(|marks| marks.remove(key));
+    }
+    pruned
+}
+
+impl Pass<'_> {
+    pub(super) async fn render_all(
+        &mut self,
+        subject: &Subject<'_>,
+        binding: &Binding,
+    ) -> Renderings {
+        let spec = &binding.spec;
+        let (shrinking, others): (Vec<_>, Vec<_>) =
+            spec.clusters.iter().partition(|target| self.shrinks(spec, target));
+        let mut renderings = Renderings::new();
+        let required = subject.required.iter().filter(|name| !has(&spec.clusters, name));
+        for name in others.iter().map(|target| &target.name).chain(required) {
+            let rendering = self.render_for(name, &subject.template, binding, &spec.clusters).await;
+            renderings.insert(name.clone(), rendering);
+        }
+        // Such a member gets the present version like any other, but at the share that it has.
+        for Target { name, .. } in shrinking {
+            let work = self.works[name].clone();
+            let mut targets = spec.clusters.clone();
+            if let Some(why) = self.handover_delay(&work, binding, &renderings, None) {
+                let own = targets.iter_mut().filter(|target| target.name == *name);
+                own.for_each(|target| target.replicas = work.spec.replicas);
+                self.held.insert(name.clone(), format!("it keeps its replicas, since {why}"));
+            }
+            let rendering = self.render_for(name, &subject.template, binding, &targets).await;
+            renderings.insert(name.clone(), rendering);
+        }
+        renderings
+    }
+
+    async fn render_for(
+        &mut self,
+        name: &str,
+        template: &Value,
+        binding: &Binding,
+        targets: &[Target],
+    ) -> Result<Rendered, String> {
+        let peer = self.snapshot.members.get(name).ok_or("there is no such member")?;
+        let template = bundle::variant(template, name).unwrap_or(template);
+        match &peer.standing {
+            Standing::Unknown(why) => Err(why.clone()),
+            _ if self.membership.as_ref().is_some_and(|it| it.is_spent(name)) => {
+                self.as_released(name)
+            }
+            _ => self.render(template, binding, targets, &peer.declared).await,
+        }
+    }
+
+    async fn render(
+        &mut self,
+        template: &Value,
+        binding: &Binding,
+        targets: &[Target],
+        member: &Declared,
+    ) -> Result<Rendered, String> {
+        let (interpreter, name) = (self.snapshot.interpreter(self.id), &member.traits.name);
+        let spec = &binding.spec;
+        let mut manifest = prune(template, self.snapshot.source);
+        let completions = Division::of(binding).and_then(|it| it.completions.get(name).copied());
+        let divides =
+            completions.is_some() || spec.placement.as_ref().is_some_and(|it| it.divides());
+        interpreter.revise(&mut manifest, name, targets, divides, &spec.resource.uid);
+        completions.into_iter().for_each(|share| manifest["spec"]["completions"] = share.into());
+        let applied = overrides::apply(
+            &mut manifest,
+            &member.traits,
+            self.snapshot.overrides.over(&self.id.namespace),
+        )
+        .map_err(|fault| {
+            let title = policies::title(&fault.namespace, &fault.name);
+            self.outcome
+                .override_faults
+                .push((title.clone(), format!("on {} for {name}: {}", self.id, fault.message)));
+            format!("the override policy {title} fails: {}", fault.message)
+        })?;
+        // Only now, so that an override can name a field below one of these.
+        let share = interpreter.replicas_pointer(&manifest).filter(|_| divides);
+        let holds_share = |pointer: &str| share.as_ref().is_some_and(|it| it.starts_with(pointer));
+        remove_unchanged(
+            &mut manifest,
+            template,
+            filled_in(template).filter(|it| !holds_share(it)),
+        );
+        let overrides =
+            applied.iter().map(|policy| policies::title(&policy.namespace, &policy.name)).collect();
+        let pipeline =
+            self.snapshot.chain.outbound(&member.shown, &self.snapshot.info(&spec.resource));
+        let unfiltered = (!pipeline.is_empty()).then(|| manifest.clone());
+        let inputs = unfiltered.as_ref().map(|it| self.binder.vault.digest(&pipeline.digest(it)));
+        if let Some(inputs) = &inputs {
+            manifest = match self.filtered_before(name, inputs, &manifest) {
+                Some(filtered) => filtered,
+                None => self.filter(&manifest, &pipeline).await?,
+            };
+        }
+        if let Some(typo) = typo_in_ceded(&manifest) {
+            return Err(format!("its `{IGNORE_FIELDS}` has {typo}; correct that"));
+        }
+        if manifest["sops"].get("mac").is_some() {
+            return Err("it is encrypted with SOPS; add an outbound filter that decrypts it and \
+                        removes `sops`, or list its file in .moorlineignore"
+                .into());
+        }
+        let metadata = &mut manifest["metadata"];
+        if let Some(part) = ["labels", "annotations"]
+            .iter()
+            .find(|part| !metadata[**part].is_object() && !metadata[**part].is_null())
+        {
+            return Err(format!(
+                "`metadata.{part}` is not a map; fix the template or its overrides"
+            ));
+        }
+        metadata["labels"][HUB_LABEL] = self.binder.hub_id.clone().into();
+        let references = if spec.propagate_deps && spec.placement.is_some() {
+            interpreter.dependencies(&manifest)
+        } else {
+            Vec::new()
+        };
+        let has_secrets = secrets::has_secrets(self.id, &manifest, unfiltered.as_ref());
+        Ok(Rendered {
+            digest: self.binder.digest(&manifest, has_secrets),
+            share: targets.iter().find(|target| target.name == *name).and_then(|it| it.replicas),
+            dependencies: references.into_iter().map(Dependency::from).collect(),
+            overrides,
+            manifest,
+            unfiltered,
+            inputs,
+        })
+    }
+
+    fn as_released(&self, member: &str) -> Result<Rendered, String> {
+        let work = self.works.get(member).ok_or("it has no Work")?;
+        Ok(Rendered {
+            manifest: work
+                .manifest(&self.binder.vault)
+                .ok_or("it ran at the install, and stays as it is")?,
+            unfiltered: None,
+            inputs: work.metadata.annotations.get(INPUTS).cloned(),
+            digest: work.spec.workload.digest.clone(),
+            share: work.spec.replicas,
+            dependencies: work.spec.dependencies.clone(),
+            overrides: work.spec.overrides.clone(),
+        })
+    }
+
+    /// A filter may give another result each time, and each would be a new version.
+    fn filtered_before(&self, member: &str, inputs: &String, unfiltered: &Value) -> Option<Value> {
+        let work = self.works.get(member)?;
+        let is_same = work.metadata.annotations.get(INPUTS) == Some(inputs);
+        let manifest = is_same.then(|| work.manifest(&self.binder.vault))??;
+        // A Work that someone has edited must not pass for a result.
+        let has_secrets = secrets::has_secrets(self.id, &manifest, Some(unfiltered));
+        let digest = self.binder.digest(&manifest, has_secrets);
+        (digest == work.spec.workload.digest).then_some(manifest)
+    }
+
+    async fn filter(&mut self, manifest: &Value, pipeline: &Pipeline) -> Result<Value, String> {
+        let mut object = Object::parse(manifest.to_string().into())
+            .map_err(|error| format!("it cannot be filtered: {error}"))?;
+        if pipeline
+            .apply(&mut object)
+            .await
+            .inspect_err(|_| self.outcome.has_failed = true)?
+            .is_break()
+        {
+            return Err("an outbound filter drops it".into());
+        }
+        serde_json::from_slice(object.json())
+            .map_err(|_| "an outbound filter has nested it too deeply".into())
+    }
+}
+
+fn has(targets: &[Target], member: &str) -> bool {
+    targets.iter().any(|target| target.name == member)
+}

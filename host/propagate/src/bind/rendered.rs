@@ -1,0 +1,22 @@
+//! What one member is to have of one template.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::work::Dependency;
+
+pub struct Rendered {
+    pub manifest: Value,
+    /// The manifest before the outbound filters, if there are any.
+    pub unfiltered: Option<Value>,
+    /// A hash of all that those were given.
+    pub inputs: Option<String>,
+    pub digest: String,
+    pub share: Option<u32>,
+    pub dependencies: Vec<Dependency>,
+    pub overrides: Vec<String>,
+}
+
+/// For each member that is to have the template: what, or why that is not known.
+pub type Renderings = BTreeMap<String, Result<Rendered, String>>;

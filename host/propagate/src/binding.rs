@@ -1,0 +1,212 @@
+//! `ResourceBinding` and `ClusterResourceBinding`: which policy has a template, and where it is placed.
+
+use moorline_core::condition::Condition;
+use moorline_core::id::Id;
+use moorline_core::json_text::JsonText;
+use moorline_core::resource::{ResourceInfo, ResourceType, group_of};
+use moorline_hub::records::{Metadata, Record, Spec};
+use moorline_hub::{name_of, uid_of};
+use moorline_rules::capacity::ReplicaRequirements;
+use moorline_rules::kinds::Health;
+use moorline_rules::policy::{ConflictResolution, Placement, Suspension};
+use moorline_rules::schedule::Target;
+use moorline_store::local_objects::column;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub type Binding = Record<BindingSpec>;
+
+const POLICY_NAMESPACE: &str = "propagationpolicy.karmada.io/namespace";
+const POLICY_NAME: &str = "propagationpolicy.karmada.io/name";
+const CLUSTER_POLICY_NAME: &str = "clusterpropagationpolicy.karmada.io/name";
+
+/// The placement that `spec.clusters` came from, as JSON.
+pub const APPLIED_PLACEMENT: &str = "policy.karmada.io/applied-placement";
+
+/// One template's placement. All but `clusters`, `rescheduleTriggeredAt` and `suspension.scheduling` follows from the
+/// template and its policy.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BindingSpec {
+    pub resource: Template,
+    /// A hash of the template's content, so that each edit is a new generation.
+    pub template_digest: String,
+    /// Absent for a kind that has no replicas.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replica_requirements: Option<Box<ReplicaRequirements>>,
+    /// Absent if the template goes only where others need it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Box<Placement>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheduler_name: Option<String>,
+    /// What the scheduler has chosen.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<Target>,
+    /// The first few of the templates that need this one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub required_by: Vec<Requirer>,
+    /// Set it to the present time to have the replicas divided afresh.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reschedule_triggered_at: Option<String>,
+    #[serde(skip_serializing_if = "is_false")]
+    pub propagate_deps: bool,
+    pub conflict_resolution: ConflictResolution,
+    #[serde(skip_serializing_if = "is_false")]
+    pub preserve_resources_on_deletion: bool,
+    /// A volume or claim is deleted from a member when it is withdrawn.
+    #[serde(skip_serializing_if = "is_false")]
+    pub delete_volumes: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suspension: Option<Suspension>,
+}
+
+/// An object on the hub.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Template {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub uid: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Requirer {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    /// The name of its binding.
+    pub name: String,
+    pub clusters: Vec<Target>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BindingStatus {
+    /// The last generation that was scheduled.
+    pub scheduler_observed_generation: u64,
+    /// Which of `clusterAffinities` is in use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheduler_observing_affinity_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_scheduled_time: Option<String>,
+    /// Scheduled, Synced, FullyApplied and Healthy.
+    pub conditions: Vec<Condition>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub aggregated_status: Vec<MemberStatus>,
+    /// The first few members that the scheduler passed over.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ruled_out: Vec<RuledOut>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MemberStatus {
+    pub cluster_name: String,
+    /// Whether the member has what its Work holds.
+    pub applied: bool,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub applied_message: String,
+    /// Whether that is also the present version.
+    pub up_to_date: bool,
+    pub health: Health,
+    /// Since when the present version has been healthy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub healthy_since: Option<String>,
+    /// Why the present version is not released to this member.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub held_message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<JsonText>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RuledOut {
+    pub cluster_name: String,
+    pub reason: String,
+}
+
+impl Spec for BindingSpec {
+    type Status = BindingStatus;
+
+    fn is_about_the_same(&self, other: &Self) -> bool {
+        self.resource.id() == other.resource.id()
+    }
+}
+
+impl Template {
+    pub fn of(object: &Value) -> Self {
+        let (namespace, name) = name_of(object);
+        let [api_version, kind] =
+            ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap_or_default().into());
+        Self { api_version, kind, namespace, name, uid: uid_of(object).into() }
+    }
+
+    pub fn id(&self) -> Id {
+        let Self { kind, namespace, name, .. } = self.clone();
+        Id { group: group_of(&self.api_version).into(), kind, namespace, name }
+    }
+}
+
+impl BindingSpec {
+    /// Whether Moorline places it, rather than another scheduler.
+    pub fn has_own_scheduler(&self) -> bool {
+        self.scheduler_name.as_deref().is_none_or(|name| ["", "default-scheduler"].contains(&name))
+    }
+}
+
+/// The namespace, empty for a cluster policy, and the name of the policy that has a binding's or a Work's template.
+pub fn claim(metadata: &Metadata) -> Option<(&str, &str)> {
+    let annotation = |key| metadata.annotations.get(key).map(String::as_str);
+    annotation(POLICY_NAMESPACE)
+        .zip(annotation(POLICY_NAME))
+        .or_else(|| Some(("", annotation(CLUSTER_POLICY_NAME)?)))
+}
+
+pub fn set_claim(metadata: &mut Metadata, claim: Option<(&str, &str)>) {
+    metadata.annotations.retain(|key, _| {
+        ![POLICY_NAMESPACE, POLICY_NAME, CLUSTER_POLICY_NAME].contains(&key.as_str())
+    });
+    let pairs = match claim {
+        None => vec![],
+        Some(("", name)) => vec![(CLUSTER_POLICY_NAME, name)],
+        Some((namespace, name)) => vec![(POLICY_NAMESPACE, namespace), (POLICY_NAME, name)],
+    };
+    metadata.annotations.extend(pairs.into_iter().map(|(key, value)| (key.into(), value.into())));
+}
+
+/// The type of the bindings of namespaced templates, or of the others.
+pub fn info(namespaced: bool) -> ResourceInfo {
+    let (kind, plural, short) = match namespaced {
+        true => ("ResourceBinding", "resourcebindings", "rb"),
+        false => ("ClusterResourceBinding", "clusterresourcebindings", "crb"),
+    };
+    let columns = vec![
+        condition_column("Scheduled"),
+        condition_column("Synced"),
+        condition_column("FullyApplied"),
+        condition_column("Healthy"),
+        column("Waiting", "string", ".status.conditions[?(@.status == 'False')].message", true),
+    ];
+    let plain = ResourceInfo::plain(
+        ResourceType::new("work.karmada.io", "v1alpha2", plural),
+        kind,
+        namespaced,
+    );
+    ResourceInfo { columns: Some(columns), short_names: vec![short.into()], ..plain }
+}
+
+pub fn condition_column(kind: &str) -> moorline_tables::CrdColumn {
+    column(kind, "string", &format!(".status.conditions[?(@.type == '{kind}')].status"), false)
+}
+
+pub fn is_false(value: &bool) -> bool {
+    !value
+}

@@ -1,0 +1,35 @@
+//! Checks that a cluster hub has Moorline's CRDs.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use moorline_client::listwatch::{JSON, fetch};
+use moorline_hub::Hub;
+
+use crate::{binding, work};
+
+/// Under Karmada's own definitions, the hub would silently drop what makes a binding or a Work ours.
+pub async fn check_definitions(hub: &Hub) -> Result<()> {
+    let Some(connection) = hub.connection() else { return Ok(()) };
+    for (info, field) in [
+        (binding::info(true), "templateDigest"),
+        (binding::info(false), "templateDigest"),
+        (work::info(), "lastApplied"),
+    ] {
+        let name = info.id.qualified_name();
+        let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}");
+        let fix = "apply the output of `moorline crds`";
+        match fetch(&connection.client(), &path, JSON, Duration::from_secs(15)).await {
+            Ok(crd) if memchr::memmem::find(&crd, field.as_bytes()).is_some() => {}
+            Ok(_) => bail!("the hub's CRD {name} is not Moorline's; stop Karmada, and {fix}"),
+            Err(moorline_client::listwatch::SourceError::NotFound) => {
+                bail!("the hub lacks the CRD {name}; {fix}")
+            }
+            Err(error) => bail!(
+                "cannot read the hub's CRD {name}: {}",
+                error.to_string().replace("the member", "the hub")
+            ),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,23 @@
+//! The kinds that propagation treats in their own way.
+
+use moorline_core::id::Id;
+
+pub fn is_namespace(id: &Id) -> bool {
+    id.group.is_empty() && id.kind == "Namespace"
+}
+
+pub fn is_crd(id: &Id) -> bool {
+    id.group == "apiextensions.k8s.io" && id.kind == "CustomResourceDefinition"
+}
+
+/// A volume or its claim.
+pub fn is_volume(id: &Id) -> bool {
+    id.group.is_empty() && id.kind.starts_with("PersistentVolume")
+}
+
+pub fn is_job(id: &Id) -> bool {
+    id.group == "batch" && id.kind == "Job"
+}
+
+/// An API version and a kind.
+pub type Type = (String, String);

@@ -1,0 +1,158 @@
+//! What propagation would do now, found by running its own passes on books that are kept nowhere.
+//!
+//! # Guarantees
+//!
+//! - The hub and the data folder are only read, and members get only reads and dry runs.
+//! - No value of a Secret is in the result.
+
+mod compare;
+mod diff;
+mod dry_run;
+mod members;
+mod missing_records;
+mod report;
+mod source;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::join_all;
+use moorline_client::teardown;
+use moorline_hub::member_state::Fleet;
+use moorline_hub::members::{PluginTargets, from_kubeconfigs};
+use moorline_hub::name_of;
+use moorline_store::deletion_guard::Approvals;
+use moorline_store::plugins::{self, Plugins};
+use tokio_util::task::AbortOnDropHandle;
+
+use self::dry_run::Rehearsal;
+use self::members::Reached;
+pub use self::report::Plan;
+use self::source::Source;
+use crate::bind::Binder;
+use crate::inventory::Inventory;
+use crate::members::Standing;
+use crate::setup::Setup;
+use crate::snapshot::Snapshot;
+use crate::store::Books;
+use crate::{binding, policies, undelivered};
+
+/// How long the hub may take to give anything that is asked of it.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// The settings of the host whose work is foreseen.
+pub struct Settings<'a> {
+    pub data_dir: &'a Path,
+    pub hub: &'a moorline_hub::Settings,
+    pub members: &'a moorline_hub::members::Settings,
+    pub plugins: &'a plugins::Settings,
+    pub propagation: &'a crate::settings::Settings,
+    pub teardown: &'a teardown::Order,
+}
+
+/// `files` are laid over the hub. An error is what leaves nothing to plan with.
+pub async fn make(settings: &Settings<'_>, files: &[PathBuf]) -> Result<Plan> {
+    let fixed = tokio::task::block_in_place(|| from_kubeconfigs(settings.members))?;
+    let Settings { propagation, teardown, members, .. } = settings;
+    let setup = Setup::new(propagation, teardown, settings.hub.tuning, members, fixed.keys());
+    let mut plan = Plan::default();
+    let source = Source::open(settings, files).await?;
+    let hub = &source.hub;
+    let follow = || AbortOnDropHandle::new(tokio::spawn(hub.clone().run(Approvals::default())));
+    let _following = hub.connection().map(|_| follow());
+    let origin = source.identity().await?;
+    let hub_id = setup.hub_id(hub, &origin, &source.vault);
+    let books = source.copy_books(&hub_id).await?;
+    let targets = PluginTargets::new(members, fixed.keys(), Fleet::default(), Some(hub.clone()));
+    let Reached { members, clients } = members::reach(settings, &setup, fixed, hub).await?;
+    hub.suppose_members(crate::members::catalogs(&members)).await;
+
+    targets.ready().await;
+    let chain = Plugins::load_once(settings.plugins, Arc::new(targets)).await?;
+    let snapshot = Snapshot { members: members.into(), chain, ..Snapshot::starting() };
+    let guard = source.copy_guard(setup.limits()).await?;
+    let binder = setup.binder(books, guard, source.vault.clone(), hub_id, origin);
+    let binder = Binder { inventory: Inventory::trusting().into(), ignores_order: true, ..binder };
+    let mut rehearsal = Rehearsal::start(binder, snapshot, hub, &setup).await?;
+    if !source.has_records {
+        missing_records::make_up_for_records(&rehearsal, &clients, settings, &mut plan).await;
+    }
+    let intents = rehearsal.run(hub, &mut plan).await?;
+
+    let Rehearsal { binder, snapshot, .. } = &rehearsal;
+    let comparisons = clients
+        .iter()
+        .map(|(name, client)| compare::member(name, client, &intents, binder, snapshot));
+    for found in join_all(comparisons).await.into_iter().flatten() {
+        found.map_or_else(|error| plan.errors.push(error), |change| plan.changes.push(change));
+    }
+    let with_works = intents.iter().map(|intent| &intent.work.spec.member).collect();
+    plan.errors.extend(unreachable(snapshot, &binder.books, &with_works));
+    plan.errors.extend(invalid_policies(snapshot).chain(hub.report().borrow().problems.clone()));
+    plan.notes.extend(snapshot.objections());
+    plan.notes.extend(hub.report().borrow().notes.clone());
+    let unsent = undelivered::objects(hub, snapshot, &binder.books);
+    plan.notes.extend(undelivered::notes(&unsent, snapshot));
+    plan.notes.extend(undelivered::idle_overrides(snapshot, &binder.books));
+    plan.notes.extend(idle_policies(snapshot, &binder.books));
+    for name in with_works.iter().filter(|name| !snapshot.members.contains_key(**name)) {
+        plan.notes.push(format!("{name} is no longer a member, and keeps what it has"));
+    }
+    Ok(plan.finished())
+}
+
+/// Only those that have something of ours, or that a placement admits.
+fn unreachable(snapshot: &Snapshot, books: &Books, with_works: &BTreeSet<&String>) -> Vec<String> {
+    let index = books.index();
+    let placements = || index.bindings.values().filter_map(|bound| bound.spec.placement.as_ref());
+    let members = snapshot.members.iter().filter(|(_, peer)| !peer.declared.is_read_only);
+    let errors = members.filter_map(|(name, peer)| {
+        let why = match &peer.standing {
+            Standing::Down(why) | Standing::Unknown(why) => why,
+            Standing::Up(_) | Standing::Pending => return None,
+        };
+        let is_concerned = matches!(peer.standing, Standing::Unknown(_))
+            || with_works.contains(name)
+            || placements().any(|placement| placement.may_choose(&peer.declared.traits));
+        is_concerned.then(|| format!("{name} is left out of the plan: {why}"))
+    });
+    errors.collect()
+}
+
+/// A slip in a selector, or in a template's kind or name, shows in no other way.
+fn idle_policies(snapshot: &Snapshot, books: &Books) -> Vec<String> {
+    let index = books.index();
+    let claims: BTreeSet<_> =
+        index.bindings.values().filter_map(|bound| binding::claim(&bound.metadata)).collect();
+    let valid = snapshot
+        .policies
+        .0
+        .values()
+        .filter(|one| one.policy.fault.is_none() && one.policy.bundle.is_none());
+    let idle = valid.filter_map(|one| {
+        let ((namespace, name), kind) = (name_of(&one.object), one.object["kind"].as_str()?);
+        let title = policies::title(&namespace, &name);
+        (!claims.contains(&(namespace.as_str(), name.as_str())))
+            .then(|| format!("{kind} {title} places no template"))
+    });
+    idle.collect()
+}
+
+fn invalid_policies(snapshot: &Snapshot) -> impl Iterator<Item = String> {
+    let propagations = snapshot.policies.0.values().map(|one| (&one.object, &one.policy.fault));
+    let overrides = snapshot.overrides.0.values().map(|one| (&one.object, &one.policy.fault));
+    let invalid = propagations.chain(overrides).filter_map(|(object, fault)| {
+        let ((namespace, name), kind) = (name_of(object), object["kind"].as_str()?);
+        Some(format!(
+            "{kind} {} is invalid: {}",
+            policies::title(&namespace, &name),
+            fault.as_ref()?
+        ))
+    });
+    // A type that only the files have is not served until they are applied.
+    let unread = snapshot.shelves.values().filter(|shelf| shelf.objects.is_empty());
+    invalid.chain(unread.filter_map(|shelf| shelf.doubt.clone()))
+}

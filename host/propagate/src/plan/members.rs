@@ -1,0 +1,106 @@
+//! Finds the members of the kubeconfigs and of the hub, and looks at each once.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use futures::future::join_all;
+use moorline_client::connection::Connection;
+use moorline_client::discovery::Discovery;
+use moorline_core::resource::pediaclusters;
+use moorline_hub::member_state::State;
+use moorline_hub::members::{Order, Planner, Profile};
+use moorline_hub::{Hub, Selector};
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use super::{PATIENCE, Settings};
+use crate::capacity::Gauge;
+use crate::members::{Declared, Link, Members, Peer, Roll, Standing, roll};
+use crate::setup::Setup;
+
+pub struct Reached {
+    pub members: Members,
+    /// Those that could be written to now.
+    pub clients: BTreeMap<String, kube::Client>,
+}
+
+type Connections = BTreeMap<String, Result<Arc<Connection>, String>>;
+
+pub async fn reach(
+    settings: &Settings<'_>,
+    setup: &Setup,
+    fixed: BTreeMap<String, Order>,
+    hub: &Hub,
+) -> Result<Reached> {
+    let declared = timeout(PATIENCE, declared_on(hub, settings, setup)).await;
+    let (roll, mut connections) = declared.context("the hub is slow to give its members")??;
+    for (name, order) in fixed {
+        match order {
+            Order::Sync(plan) => connections.insert(name, Ok(plan.connection)),
+            Order::Keep(State::Invalid(cause)) => connections.insert(name, Err(cause)),
+            _ => None,
+        };
+    }
+    let looks = roll.into_iter().map(async |(name, declared)| {
+        let (declared, (standing, cluster)) = match (declared, &connections[&name]) {
+            (Ok(declared), Ok(connection)) => (declared, look_at(connection, settings).await),
+            (Ok(declared), Err(why)) => (declared, (Standing::Down(why.clone()), None)),
+            (Err(why), _) => {
+                let blank = Declared::new(&name, BTreeMap::new(), Profile::default());
+                (Arc::new(blank), (Standing::Unknown(why), None))
+            }
+        };
+        (name, Peer { declared, standing, cluster })
+    });
+    let members: Members = join_all(looks).await.into_iter().collect();
+    let writable = members.iter().filter(|(_, peer)| peer.obstacle().is_none());
+    let clients = writable
+        .filter_map(|(name, _)| Some((name.clone(), connections[name].as_ref().ok()?.client())));
+    Ok(Reached { clients: clients.collect(), members })
+}
+
+/// Every member, and the way to each that has a `PediaCluster`.
+async fn declared_on(
+    hub: &Hub,
+    settings: &Settings<'_>,
+    setup: &Setup,
+) -> Result<(Roll, Connections)> {
+    let wake = Arc::new(Notify::new());
+    let mut clusters = hub.follow(Selector::all(&pediaclusters()), &wake);
+    let (roll, objects) = {
+        let view = clusters.view.wait_for(|view| !view.is_pending()).await?;
+        let roll = roll(&setup.fixed, &view, &BTreeMap::new()).map_err(anyhow::Error::msg)?;
+        (roll, view.objects.clone())
+    };
+    // Which of several hosts mirrors a member makes no difference here.
+    let mut planner =
+        Planner::new(hub.clone(), wake.clone(), settings.members.trust_hub_kubeconfigs, true);
+    let mut connections = Connections::new();
+    for ((_, name), object) in objects.iter().filter(|((namespace, _), _)| namespace.is_empty()) {
+        let connection = loop {
+            match planner.plan(object, None) {
+                Ok(plan) => break Ok(plan.connection),
+                Err(Some(trouble)) => break Err(trouble.message),
+                Err(None) => wake.notified().await,
+            }
+        };
+        connections.insert(name.clone(), connection);
+    }
+    Ok((roll, connections))
+}
+
+/// Also returns which cluster it is.
+async fn look_at(connection: &Connection, settings: &Settings<'_>) -> (Standing, Option<String>) {
+    if let Err(cause) = connection.probe(settings.hub.tuning.probe_timeout).await {
+        return (Standing::Down(format!("it is unhealthy: {cause}")), None);
+    }
+    let discovery = Discovery::new(connection.client(), settings.hub.tuning.discovery_poll);
+    match futures::future::try_join(discovery.read_afresh(), discovery.cluster_uid()).await {
+        Ok((catalog, cluster)) => {
+            let capacity = Arc::new(Gauge::new(connection.client()));
+            (Standing::Up(Link { catalog, capacity }), cluster)
+        }
+        Err(error) => (Standing::Down(format!("cannot read what it serves: {error}")), None),
+    }
+}

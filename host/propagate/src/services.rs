@@ -1,0 +1,29 @@
+//! The other parts of the host that propagation uses.
+
+use std::sync::Arc;
+
+use moorline_core::sealing::Vault;
+use moorline_hub::Hub;
+use moorline_hub::member_state::Fleet;
+use moorline_store::deletion_guard::Approvals;
+use moorline_store::local_objects::OwnObjects;
+use moorline_store::plugins::{Chain, Freshness};
+use moorline_store::state_store::StateStore;
+use tokio::sync::watch;
+
+use crate::explain;
+use crate::setup::Setup;
+
+#[derive(Clone)]
+pub struct Services {
+    pub hub: Hub,
+    pub fleet: Fleet,
+    pub own: OwnObjects,
+    pub chain: watch::Receiver<Arc<Chain>>,
+    pub freshness: Freshness,
+    pub approvals: Approvals,
+    pub store: StateStore,
+    pub vault: Vault,
+    pub setup: Arc<Setup>,
+    pub explainer: explain::Explainer,
+}

@@ -1,0 +1,181 @@
+//! Runs discovery and an applier for each member for as long as it is healthy, so that an unhealthy one gets no request.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use moorline_client::connection::Connection;
+use moorline_client::discovery::Discovery;
+use moorline_core::backoff::Backoff;
+use moorline_hub::member_state::{self, State};
+use moorline_hub::members::Profile;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::apply::Applier;
+use crate::capacity::Gauge;
+use crate::members::{Declared, Link, Members, Peer, Roll, Standing};
+use crate::shared::Shared;
+
+/// Scheduling waits this long for a new member to be found healthy or not, so that replicas are divided over all.
+const LONGEST_PENDING: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub struct Sessions {
+    running: HashMap<String, Session>,
+    /// When each member was first seen; none once it has been found healthy or not.
+    new_since: HashMap<String, Option<Instant>>,
+    /// Which cluster each was when it was last healthy.
+    clusters: HashMap<String, Option<String>>,
+}
+
+struct Session {
+    connection: Connection,
+    is_read_only: bool,
+    discovery: Discovery,
+    cluster: Arc<OnceLock<Option<String>>>,
+    capacity: Arc<Gauge>,
+    task: AbortOnDropHandle<()>,
+}
+
+impl Sessions {
+    pub fn update(
+        &mut self,
+        shared: &Arc<Shared>,
+        roll: Roll,
+        fleet: &BTreeMap<String, member_state::Member>,
+    ) -> Members {
+        self.new_since.retain(|name, _| roll.contains_key(name));
+        self.clusters.retain(|name, _| roll.contains_key(name));
+        let mut earlier = std::mem::take(&mut self.running);
+        let peers = roll.into_iter().map(|(name, declared)| {
+            let peer = match declared {
+                Ok(declared) => {
+                    let standing =
+                        self.stand(shared, &declared, fleet.get(&name), earlier.remove(&name));
+                    Peer {
+                        declared,
+                        standing,
+                        cluster: self.clusters.get(&name).cloned().flatten(),
+                    }
+                }
+                Err(why) => {
+                    let declared =
+                        Arc::new(Declared::new(&name, BTreeMap::new(), Profile::default()));
+                    Peer { declared, standing: Standing::Unknown(why), cluster: None }
+                }
+            };
+            (name, peer)
+        });
+        peers.collect()
+    }
+
+    /// Those of members that are not healthy now end at once, whatever else is in doubt.
+    pub fn end_unhealthy(&mut self, fleet: &BTreeMap<String, member_state::Member>) {
+        assert!(
+            !self.running.values().any(|session| session.task.is_finished()),
+            "an applier has panicked"
+        );
+        self.running
+            .retain(|name, _| fleet.get(name).is_some_and(|member| member.state == State::Healthy));
+    }
+
+    fn stand(
+        &mut self,
+        shared: &Arc<Shared>,
+        declared: &Declared,
+        member: Option<&member_state::Member>,
+        earlier: Option<Session>,
+    ) -> Standing {
+        let name = &declared.traits.name;
+        let new_since = self.new_since.entry(name.clone()).or_insert_with(|| Some(Instant::now()));
+        let standing = match member.map(|member| (&member.state, &member.connection)) {
+            Some((State::Healthy, Some(connection))) => {
+                let fits = |session: &Session| {
+                    session.connection.is_same(connection)
+                        && session.is_read_only == declared.is_read_only
+                };
+                let session = earlier
+                    .filter(fits)
+                    .unwrap_or_else(|| Session::start(shared, declared, connection));
+                let standing = session.standing();
+                self.clusters.extend(session.cluster.get().map(|uid| (name.clone(), uid.clone())));
+                self.running.insert(name.clone(), session);
+                standing
+            }
+            Some((State::Unhealthy(_), _)) => Standing::Down("it is unhealthy".into()),
+            Some((State::Invalid(_) | State::Held, _)) => {
+                Standing::Down("it cannot be used as it is declared".into())
+            }
+            _ => Standing::Pending,
+        };
+        if standing == Standing::Pending
+            && new_since.is_some_and(|since| since.elapsed() < LONGEST_PENDING)
+        {
+            return standing;
+        }
+        *new_since = None;
+        if standing == Standing::Pending {
+            Standing::Down("it is not ready yet".into())
+        } else {
+            standing
+        }
+    }
+}
+
+impl Session {
+    fn start(shared: &Arc<Shared>, declared: &Declared, connection: &Connection) -> Self {
+        let discovery = Discovery::new(connection.client(), shared.setup.discovery_poll);
+        let applier = (!declared.is_read_only).then(|| {
+            Applier::new(shared.clone(), &declared.traits.name, connection, discovery.clone())
+        });
+        let (wake, followed) = (shared.wake.clone(), discovery.clone());
+        let cluster = Arc::new(OnceLock::new());
+        let identified = cluster.clone();
+        let task = tokio::spawn(async move {
+            let identify = async {
+                identified.set(cluster_uid(&followed).await).ok();
+                wake.notify_one();
+            };
+            let (mut catalog, mut failure) = (followed.catalog(), followed.failure());
+            let pass_on = async {
+                loop {
+                    tokio::select! {
+                        _ = catalog.changed() => wake.notify_one(),
+                        _ = failure.changed() => wake.notify_one(),
+                    }
+                }
+            };
+            let apply = futures::future::OptionFuture::from(applier.map(Applier::run));
+            tokio::join!(followed.run(), identify, apply, pass_on).3
+        });
+        let capacity = Arc::new(Gauge::new(connection.client()));
+        Self {
+            connection: connection.clone(),
+            is_read_only: declared.is_read_only,
+            discovery,
+            cluster,
+            capacity,
+            task: AbortOnDropHandle::new(task),
+        }
+    }
+
+    fn standing(&self) -> Standing {
+        match (self.discovery.current(), self.discovery.failure().borrow().clone()) {
+            (Some(_), _) if self.cluster.get().is_none() => Standing::Pending,
+            (Some(catalog), _) => Standing::Up(Link { catalog, capacity: self.capacity.clone() }),
+            (None, Some(failure)) => Standing::Down(failure),
+            (None, None) => Standing::Pending,
+        }
+    }
+}
+
+async fn cluster_uid(discovery: &Discovery) -> Option<String> {
+    let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
+    loop {
+        match discovery.cluster_uid().await {
+            Ok(uid) => return uid,
+            Err(_) => backoff.wait().await,
+        }
+    }
+}

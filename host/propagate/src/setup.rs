@@ -1,0 +1,85 @@
+//! What stays the same for as long as the host runs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use moorline_client::teardown;
+use moorline_core::sealing::Vault;
+use moorline_core::tuning::Tuning;
+use moorline_hub::{Hub, members};
+use moorline_store::deletion_guard::{DeletionGuard, Limits};
+
+use crate::bind::Binder;
+use crate::members::Declared;
+use crate::names;
+use crate::settings::Settings;
+use crate::store::Books;
+
+/// The names of our documents in the state store.
+pub const WITHDRAWALS: &str = "withdrawals";
+pub const SNAPSHOT: &str = "snapshot";
+
+/// What the configuration says about propagation.
+pub struct Setup {
+    pub(super) settings: Settings,
+    pub(super) order: teardown::Order,
+    pub(super) discovery_poll: Duration,
+    pub(super) settle: Duration,
+    /// The members of the kubeconfigs.
+    pub(super) fixed: BTreeMap<String, Arc<Declared>>,
+}
+
+impl Setup {
+    /// `fixed` are the members of the kubeconfigs.
+    pub fn new<'a>(
+        settings: &Settings,
+        order: &teardown::Order,
+        tuning: Tuning,
+        members: &members::Settings,
+        fixed: impl Iterator<Item = &'a String>,
+    ) -> Self {
+        let declare = |name: &String| {
+            let own = members.configured.get(name).cloned().unwrap_or_default();
+            (name.clone(), Arc::new(Declared::new(name, own.labels.clone(), own.profile())))
+        };
+        Self {
+            settings: settings.clone(),
+            order: order.clone(),
+            discovery_poll: tuning.discovery_poll,
+            settle: tuning.settle,
+            fixed: fixed.map(declare).collect(),
+        }
+    }
+
+    /// A folder's path says little, since every container has the same one.
+    pub(super) fn hub_id(&self, hub: &Hub, identity: &str, vault: &Vault) -> String {
+        match &self.settings.hub_id {
+            Some(configured) => configured.clone(),
+            None if hub.connection().is_none() => vault.digest("the id of a folder hub"),
+            None if names::is_dns_label(identity) => identity.into(),
+            None => names::short_hash(identity),
+        }
+    }
+
+    pub(super) fn limits(&self) -> Limits {
+        Limits {
+            count: self.settings.confirm_above_count,
+            percent: self.settings.confirm_above_percent,
+        }
+    }
+
+    pub(super) fn binder(
+        &self,
+        books: Books,
+        guard: DeletionGuard,
+        vault: Vault,
+        hub_id: String,
+        origin: String,
+    ) -> Binder {
+        Binder {
+            copies_namespaces: self.settings.copy_namespaces,
+            ..Binder::new(books, guard, vault, hub_id, origin)
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! What the loops and the appliers of one running propagation share.
+
+use std::sync::Arc;
+
+use moorline_hub::Hub;
+use moorline_store::local_objects::OwnObjects;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::bind::Binder;
+use crate::reconcile_results::Board;
+use crate::setup::Setup;
+use crate::snapshot::Snapshot;
+use crate::template_status::TemplateStatus;
+
+/// What the loops and the appliers have in common.
+pub struct Shared {
+    pub(super) binder: Binder,
+    pub(super) hub: Hub,
+    pub(super) own: OwnObjects,
+    pub(super) setup: Arc<Setup>,
+    pub(super) snapshot: Mutex<Arc<Snapshot>>,
+    pub(super) board: Mutex<Board>,
+    pub(super) template_status: TemplateStatus,
+    /// Asks for a new snapshot.
+    pub(super) wake: Arc<Notify>,
+}
+
+impl Shared {
+    pub(super) fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.lock().clone()
+    }
+}

@@ -1,0 +1,265 @@
+//! The host's own parts, wired as `control` wires them, and what of them outlives a restart.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use moorline_client::queue::Queue;
+use moorline_core::id::{Id, Name};
+use moorline_core::sealing::Vault;
+use moorline_hub::in_memory::{Kept, MemoryFolder};
+use moorline_hub::members::Profile;
+use moorline_hub::{Progress, labels_of};
+use moorline_rules::overrides::Override;
+use moorline_rules::policy::Policy;
+use moorline_store::deletion_guard::{DeletionGuard, Limits, Scope, State, Verdict};
+use moorline_store::plugins::Chain;
+use rand::RngExt;
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use ring::hmac;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::member::Member;
+use super::{Plant, now};
+use crate::bind::Binder;
+use crate::binding::Binding;
+use crate::inventory::Inventory;
+use crate::members::{Declared, Peer};
+use crate::publisher::{Publisher, Reading, news};
+use crate::reconcile_results::Board;
+use crate::snapshot::{Shelf, Snapshot};
+use crate::store::Books;
+use crate::task::Task;
+use crate::work::Work;
+
+const LIMITS: Limits = Limits { count: 2, percent: 25 };
+
+pub struct Host {
+    pub folder: MemoryFolder,
+    pub binder: Binder,
+    pub snapshot: Snapshot,
+    folder_guard: DeletionGuard,
+    publisher: Publisher,
+    board: Board,
+    /// The templates that have asked for another pass.
+    timers: Vec<Id>,
+    /// The members that have an applier.
+    appliers: BTreeMap<&'static str, Arc<Queue<Task>>>,
+    backup: Data,
+    chain: Arc<Chain>,
+    plant: Option<Plant>,
+}
+
+/// What a backup holds.
+#[derive(Clone, Default)]
+struct Data {
+    ledger: Option<Kept>,
+    bindings: Vec<Arc<Binding>>,
+    works: Vec<Arc<Work>>,
+}
+
+impl Host {
+    pub fn new(chain: Arc<Chain>, plant: Option<Plant>) -> Self {
+        Self {
+            folder: MemoryFolder::new(plant == Some(Plant::TakesPartsOfTheFolder)),
+            binder: binder(Data::default(), State::resume(None, LIMITS), plant),
+            snapshot: Snapshot::starting(),
+            folder_guard: DeletionGuard::in_memory(State::default()),
+            publisher: Publisher::new(None, Instant::now()),
+            board: Board::default(),
+            timers: Vec::new(),
+            appliers: BTreeMap::new(),
+            backup: Data::default(),
+            chain,
+            plant,
+        }
+    }
+
+    pub fn save(&mut self, path: &str, objects: Option<Vec<Value>>) {
+        match objects {
+            Some(objects) => self.folder.write(path, Ok(objects)),
+            None => self.folder.remove(path),
+        }
+    }
+
+    pub fn knows_override(&self) -> bool {
+        self.folder.objects().any(|(id, _)| id.kind == "OverridePolicy")
+    }
+
+    pub fn back_up(&mut self) {
+        self.backup = self.data();
+    }
+
+    pub fn restart(&mut self) {
+        let stored = match self.plant {
+            Some(Plant::ForgetsWhatWaits) => State::default().to_stored(),
+            _ => self.binder.guard.state().to_stored(),
+        };
+        // Not all of its fields are saved.
+        let guard = State::resume(serde_json::from_value(json!(stored)).unwrap(), LIMITS);
+        self.start(self.data(), guard);
+    }
+
+    pub fn restore(&mut self) {
+        self.folder_guard = DeletionGuard::in_memory(State::default());
+        self.start(self.backup.clone(), State::resume(None, LIMITS));
+    }
+
+    pub fn lose_data(&mut self) {
+        self.backup = Data::default();
+        self.restore();
+    }
+
+    pub fn applier(&self, member: &str) -> Option<&Queue<Task>> {
+        self.appliers.get(member).map(|queue| &**queue)
+    }
+
+    /// The templates whose withdrawal waits for the operator.
+    pub fn waiting(&self) -> Vec<Id> {
+        let guard = self.binder.guard.state();
+        let scope = Scope::Withdrawal(super::intent::MEMBERS[0].into());
+        let waiting = guard.verdicts(&scope).filter(|(_, it)| matches!(it, Verdict::Waiting(_)));
+        waiting.map(|(id, _)| id.clone()).collect()
+    }
+
+    pub fn status(&self) -> String {
+        format!("{:?}", self.board.waiting)
+    }
+
+    pub fn confirm(&self) {
+        confirm_all(&self.folder_guard, &Scope::Folder);
+        for member in super::intent::MEMBERS {
+            confirm_all(&self.binder.guard, &Scope::Withdrawal(member.into()));
+        }
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        self.board.waiting.is_empty() && !self.publisher.has_edits()
+    }
+
+    /// Takes in the folder and the members' health, and lets the guards judge.
+    pub fn read(&mut self, members: &[Member], random: &mut StdRng) {
+        let is_confirmed = !self.folder_guard.state().judge_unsaved(|_| 0, now()).is_empty();
+        let mut progress = Progress::Current;
+        if is_confirmed || self.folder.has_changes() {
+            progress = self.folder.step(&self.folder_guard);
+        }
+        if self.plant == Some(Plant::TakesPartsOfTheFolder) {
+            progress = Progress::Current;
+        }
+        members.iter().for_each(|member| self.follow_health(member));
+        let reading = Reading { snapshot: self.reading(members), progress, commit: None };
+        let binder = &self.binder;
+        let (snapshot, _) =
+            self.publisher.step(reading, &self.snapshot, &binder.books, Instant::now());
+        let waiting = || self.board.waiting.keys().cloned().collect();
+        let mut due = std::mem::take(&mut self.timers);
+        if let Some(concerned) = news(&snapshot, &self.snapshot, binder, waiting) {
+            self.snapshot = snapshot;
+            due.extend(concerned);
+        }
+        due.extend(binder.guard.state().judge_unsaved(|scope| binder.population(scope), now()));
+        due.sort();
+        due.dedup();
+        due.shuffle(random);
+        binder.books.templates().extend(due);
+    }
+
+    /// Goes on to each next template with this `chance`.
+    pub async fn pass(&mut self, random: &mut StdRng, chance: f64) {
+        while random.random_bool(chance.sqrt())
+            && let Some(id) = self.binder.books.templates().pop()
+        {
+            if self.snapshot.doubt.is_some() {
+                continue;
+            }
+            let outcome = self.binder.pass(&self.snapshot, &id).await;
+            self.timers.extend(self.board.note(&id, outcome).map(|_| id));
+        }
+    }
+
+    fn data(&self) -> Data {
+        let bindings = self.binder.books.index().bindings.values().cloned().collect();
+        Data { ledger: self.folder.kept(), bindings, works: self.binder.books.works.all() }
+    }
+
+    fn start(&mut self, data: Data, guard: State) {
+        self.folder.restart(data.ledger.clone());
+        self.binder = binder(data, guard, self.plant);
+        // Their order would be that of a hash map.
+        while self.binder.books.templates().pop().is_some() {}
+        self.snapshot = Snapshot::starting();
+        self.publisher = Publisher::new(None, Instant::now());
+        self.board = Board::default();
+        self.timers.clear();
+        self.appliers.clear();
+    }
+
+    fn follow_health(&mut self, member: &Member) {
+        let mut index = self.binder.books.index();
+        if !member.is_up {
+            self.appliers.remove(member.name);
+            index.appliers.remove(member.name);
+        } else if !self.appliers.contains_key(member.name) {
+            let queue = Arc::new(Queue::new(|_| false));
+            let works = index.works.get(member.name).into_iter().flatten();
+            queue.extend(works.map(|(id, _)| Task::Apply(id.clone())));
+            index.appliers.insert(member.name.into(), queue.clone());
+            self.appliers.insert(member.name, queue);
+        }
+    }
+
+    fn reading(&self, members: &[Member]) -> Snapshot {
+        let of_kind = |kind: &str| -> BTreeMap<Name, Arc<Value>> {
+            let objects = self.folder.objects().filter(|(id, _)| id.kind == kind);
+            objects.map(|(id, it)| ((id.namespace.clone(), id.name.clone()), it.clone())).collect()
+        };
+        let latest = self.publisher.latest();
+        let shelves =
+            [("apps/v1", "Deployment"), ("v1", "ConfigMap")].map(|(api_version, kind)| {
+                let shelf = Shelf { objects: of_kind(kind), ..Shelf::default() };
+                ((api_version.into(), kind.into()), Arc::new(shelf))
+            });
+        let peers =
+            of_kind("PediaCluster").into_iter().zip(members).map(|((_, object), member)| {
+                let declared = Declared::new(member.name, labels_of(&object), Profile::default());
+                let peer = Peer {
+                    declared: Arc::new(declared),
+                    standing: member.standing(),
+                    cluster: None,
+                };
+                (member.name.to_owned(), peer)
+            });
+        let policies = latest.policies.next(of_kind("PropagationPolicy").iter(), Policy::parse);
+        let overrides = latest.overrides.next(of_kind("OverridePolicy").iter(), Override::parse);
+        Snapshot {
+            shelves: shelves.into(),
+            absent: self.folder.absent(),
+            policies: Arc::new(policies),
+            overrides: Arc::new(overrides),
+            members: Arc::new(peers.collect()),
+            chain: self.chain.clone(),
+            ..Snapshot::default()
+        }
+    }
+}
+
+fn binder(data: Data, guard: State, plant: Option<Plant>) -> Binder {
+    let books = Books::scratch(data.bindings, data.works, Arc::default());
+    let vault = Vault::new(&hmac::Key::new(hmac::HMAC_SHA256, b"key"));
+    let guard = DeletionGuard::in_memory(guard);
+    let mut binder = Binder::new(books, guard, vault, "hub".into(), "hub".into());
+    binder.clock = now;
+    binder.ignores_holds = matches!(plant, Some(Plant::MovesWithoutWaiting | Plant::IgnoresHolds));
+    if plant == Some(Plant::TrustsRestoredRecords) {
+        binder.inventory = Inventory::trusting().into();
+    }
+    binder
+}
+
+fn confirm_all(guard: &DeletionGuard, scope: &Scope) {
+    let mut state = guard.state();
+    let ids = state.verdicts(scope).map(|(id, _)| id.clone()).collect();
+    state.confirm_each(scope, ids, now());
+}

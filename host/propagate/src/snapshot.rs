@@ -1,0 +1,333 @@
+//! All that decisions rest on, as it was at one moment, and which templates a newer snapshot concerns. It does no I/O.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use moorline_core::id::{Id, Name};
+use moorline_core::resource::{
+    ResourceInfo, group_and_version, group_of, pediaclusters, usual_plural,
+};
+use moorline_hub::{UNREAD, is_deleting};
+use moorline_rules::kinds::{Interpreter, Source};
+use moorline_rules::policy::Policy;
+use moorline_store::plugins::Chain;
+use serde_json::Value;
+
+use crate::binding::Template;
+use crate::kinds::Type;
+use crate::members::Members;
+use crate::policies::{self, Overrides, Propagations};
+use crate::rollout::{Rollouts, says_the_same};
+use crate::status::Stamp;
+use crate::unsupported::Refusal;
+
+/// Each takes a watch, so a policy cannot name just any number.
+pub const MOST_TYPES: usize = 1000;
+
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    /// Why nothing can be decided now.
+    pub doubt: Option<String>,
+    /// Of the last whole one.
+    pub stamp: Option<Stamp>,
+    pub shelves: BTreeMap<Type, Arc<Shelf>>,
+    /// A folder's objects whose files are gone, but whose removal waits for the operator.
+    pub absent: Arc<BTreeMap<Id, String>>,
+    pub policies: Arc<Propagations>,
+    pub overrides: Arc<Overrides>,
+    pub rollouts: Arc<Rollouts>,
+    pub refusals: Vec<Refusal>,
+    /// A kind that a policy names, but that is not followed, since the policies name too many.
+    pub unfollowed: Option<String>,
+    pub members: Arc<Members>,
+    pub chain: Arc<Chain>,
+    /// Moorline's own namespace, which holds members' credentials and so no templates.
+    pub own_namespace: String,
+    pub source: Source,
+}
+
+/// The hub's objects of one type.
+#[derive(Default)]
+pub struct Shelf {
+    pub objects: BTreeMap<Name, Arc<Value>>,
+    pub is_pending: bool,
+    /// Why they may be out of date.
+    pub doubt: Option<String>,
+    pub plural: String,
+    /// Those that its CRD gives.
+    pub short_names: Vec<String>,
+    pub interpreter: Arc<Interpreter>,
+}
+
+pub enum Presence<'a> {
+    /// At each version that is followed.
+    Present(Vec<&'a Arc<Value>>),
+    Absent,
+    /// It will be known in a moment.
+    Pending,
+    Unknown(&'a str),
+}
+
+impl Snapshot {
+    pub fn starting() -> Self {
+        Self { doubt: Some(UNREAD.into()), ..Self::default() }
+    }
+
+    pub fn is_starting(&self) -> bool {
+        self.doubt.as_deref() == Some(UNREAD)
+    }
+
+    /// Whether any policy is another object than in `earlier`, if only by its status.
+    pub fn has_other_policy_objects(&self, earlier: &Self) -> bool {
+        !self.policies.is_same(&earlier.policies) || !self.overrides.is_same(&earlier.overrides)
+    }
+
+    pub fn template(&self, id: &Id) -> Presence<'_> {
+        let name = (id.namespace.clone(), id.name.clone());
+        let (mut found, mut doubt, mut is_sure) = (Vec::new(), None, false);
+        for shelf in self.shelves_of(id) {
+            if shelf.is_pending {
+                return Presence::Pending;
+            }
+            (doubt, is_sure) = (doubt.or(shelf.doubt.as_deref()), is_sure || shelf.doubt.is_none());
+            found.extend(shelf.objects.get(&name).map(|object| (shelf.doubt.is_none(), object)));
+        }
+        let found: Vec<_> = found
+            .into_iter()
+            .filter(|(is_current, _)| *is_current || !is_sure)
+            .map(|(_, object)| object)
+            .collect();
+        match doubt {
+            _ if found.iter().any(|object| is_deleting(object)) => Presence::Absent,
+            _ if !found.is_empty() && self.is_being_deleted(&id.namespace) => Presence::Absent,
+            _ if !found.is_empty() => Presence::Present(found),
+            _ if is_sure => Presence::Absent,
+            Some(doubt) => Presence::Unknown(doubt),
+            None => Presence::Pending,
+        }
+    }
+
+    pub fn has(&self, id: &Id) -> bool {
+        matches!(self.template(id), Presence::Present(_))
+    }
+
+    pub fn bundles(&self) -> impl Iterator<Item = &Policy> {
+        self.policies.over("").filter(|policy| policy.bundle.is_some())
+    }
+
+    /// Whether the type is followed, or soon will be.
+    pub fn may_be_followed(&self, (api_version, kind): &Type) -> bool {
+        moorline_rules::policy::is_template(group_of(api_version), kind, "", "")
+    }
+
+    /// An input of this template for this member whose file is gone. It may be about to come back in another version,
+    /// the one that belongs with the other files.
+    pub fn absent_input(
+        &self,
+        template: &Value,
+        policy: Option<&Policy>,
+        member: &str,
+    ) -> Option<&Id> {
+        if self.absent.is_empty() {
+            return None;
+        }
+        let own = Template::of(template).id();
+        let cluster = Id {
+            group: pediaclusters().group,
+            kind: "PediaCluster".into(),
+            namespace: String::new(),
+            name: member.into(),
+        };
+        let policy = policy.map(|it| match &it.bundle {
+            Some(bundle) => Id::of_bundle(&bundle.name),
+            None => policies::id("PropagationPolicy", &it.namespace, &it.name),
+        });
+        let overrides = self.overrides.over(&own.namespace).filter(|it| it.selects(template));
+        let overrides = overrides.map(|it| policies::id("OverridePolicy", &it.namespace, &it.name));
+        let mut inputs = [own.clone(), cluster].into_iter().chain(policy).chain(overrides);
+        inputs.find_map(|id| Some(self.absent.get_key_value(&id)?.0))
+    }
+
+    /// What is asked for on the hub, and is not done.
+    pub fn objections(&self) -> impl Iterator<Item = String> {
+        let unfollowed = self.unfollowed.iter().map(|kind| {
+            format!("policies name more than the limit of {MOST_TYPES} types, so {kind} is left out; name fewer")
+        });
+        let refused = self.refusals.iter().map(|refusal| refusal.message.clone());
+        let aliases = crate::members::aliases(&self.members).into_iter().map(|names| {
+            format!("{} are names for one cluster, which counts as one member", names.join(" and "))
+        });
+        let typos = crate::typo_hints::in_policies(&self.policies, &self.overrides, &self.members);
+        refused.chain(unfollowed).chain(typos).chain(aliases)
+    }
+
+    pub fn may_be_template(&self, id: &Id) -> bool {
+        let home = if crate::kinds::is_namespace(id) { &id.name } else { &id.namespace };
+        moorline_rules::policy::is_template(&id.group, &id.kind, &id.namespace, &id.name)
+            && (*home != self.own_namespace || (home == "default" && !id.is_secret()))
+    }
+
+    pub fn interpreter(&self, id: &Id) -> Arc<Interpreter> {
+        self.shelves_of(id).next().map(|shelf| shelf.interpreter.clone()).unwrap_or_default()
+    }
+
+    pub fn plural(&self, id: &Id) -> String {
+        self.shelves_of(id)
+            .next()
+            .map_or_else(|| usual_plural(&id.kind), |shelf| shelf.plural.clone())
+    }
+
+    /// The template's type, with every name that a plugin's `match` may have for it.
+    pub fn info(&self, template: &Template) -> ResourceInfo {
+        let (group, version) = group_and_version(&template.api_version);
+        let id = template.id();
+        let mut info = ResourceInfo::usual(group, version, &template.kind);
+        info.id.plural = self.plural(&id);
+        info.namespaced = !id.namespace.is_empty();
+        info.short_names.extend(self.shelves_of(&id).flat_map(|shelf| shelf.short_names.clone()));
+        info
+    }
+
+    /// The name that this kind's CRD has.
+    pub fn crd_of(&self, id: &Id) -> Id {
+        let name = format!("{}.{}", self.plural(id), id.group);
+        Id {
+            group: "apiextensions.k8s.io".into(),
+            kind: "CustomResourceDefinition".into(),
+            namespace: String::new(),
+            name,
+        }
+    }
+
+    /// Whether every template may be concerned by what has changed since `earlier`.
+    pub fn differs_throughout(&self, earlier: &Self) -> bool {
+        let standing = |snapshot: &Self| -> Vec<_> {
+            let shelves = snapshot.shelves.iter();
+            shelves
+                .map(|(key, shelf)| {
+                    (key.clone(), shelf.is_pending, shelf.doubt.clone(), shelf.interpreter.clone())
+                })
+                .collect()
+        };
+        let deleted = |snapshot: &Self| -> Vec<_> {
+            let namespaces = snapshot.namespaces().into_iter().flatten();
+            namespaces
+                .filter(|(_, namespace)| is_deleting(namespace))
+                .map(|(name, _)| name.clone())
+                .collect()
+        };
+        self.doubt != earlier.doubt
+            || self.refusals != earlier.refusals
+            || self.members != earlier.members
+            || self.absent != earlier.absent
+            || !Arc::ptr_eq(&self.chain, &earlier.chain)
+            || standing(self) != standing(earlier)
+            || deleted(self) != deleted(earlier)
+    }
+
+    /// The templates that have changed since `earlier`, or whose policies have. Without `earlier`, all.
+    pub fn concerned(&self, earlier: Option<&Self>) -> Vec<Id> {
+        let policies: Vec<_> = earlier
+            .iter()
+            .flat_map(|earlier| self.policies.changed_since(&earlier.policies))
+            .collect();
+        // An override can select what another has relabelled, and a policy can wait for one that selects nothing yet.
+        let overrides =
+            earlier.iter().flat_map(|earlier| self.overrides.changed_since(&earlier.overrides));
+        let overridden: Vec<_> = overrides.map(|policy| &policy.namespace).collect();
+        let mut concerned = Vec::new();
+        for (key, shelf) in &self.shelves {
+            let before = earlier.and_then(|earlier| earlier.shelves.get(key));
+            if policies.is_empty()
+                && overridden.is_empty()
+                && before.is_some_and(|before| Arc::ptr_eq(before, shelf))
+            {
+                continue;
+            }
+            let changed = shelf.objects.iter().filter(|(name, object)| {
+                before
+                    .and_then(|before| before.objects.get(*name))
+                    .is_none_or(|was| !Arc::ptr_eq(was, object))
+                    || overridden
+                        .iter()
+                        .any(|namespace| namespace.is_empty() || **namespace == name.0)
+                    || policies
+                        .iter()
+                        .any(|policy| policy.fault.is_some() || policy.selects(object))
+            });
+            let gone = before
+                .iter()
+                .flat_map(|before| &before.objects)
+                .filter(|(name, _)| !shelf.objects.contains_key(*name));
+            concerned.extend(changed.chain(gone).map(|(name, _)| id_of(key, name)));
+        }
+        concerned
+    }
+
+    /// Whether anything that decides what a member gets says something else than in `earlier`. A status does not, nor
+    /// does an object that no policy selects and that is not `in_use`.
+    pub fn is_edit_of(&self, earlier: &Self, in_use: impl Fn(&Id) -> bool) -> bool {
+        let declared = |snapshot: &Self| -> Vec<_> {
+            snapshot.members.values().map(|peer| peer.declared.clone()).collect()
+        };
+        let has_edits = |(key, shelf): (&Type, &Arc<Shelf>)| {
+            let before = earlier.shelves.get(key).filter(|before| !before.is_pending);
+            let Some(before) = before.filter(|before| !Arc::ptr_eq(before, shelf)) else {
+                return false;
+            };
+            let mut edited = shelf.edited_since(before).chain(before.edited_since(shelf));
+            edited.any(|(name, object)| {
+                let id = id_of(key, name);
+                let is_selected =
+                    || self.policies.over(&id.namespace).any(|policy| policy.selects(object));
+                self.may_be_template(&id) && (in_use(&id) || is_selected())
+            })
+        };
+        !Arc::ptr_eq(&self.chain, &earlier.chain)
+            || self.refusals != earlier.refusals
+            || declared(self) != declared(earlier)
+            || self.policies.changed_since(&earlier.policies).next().is_some()
+            || self.overrides.changed_since(&earlier.overrides).next().is_some()
+            || self.shelves.iter().any(has_edits)
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&Arc<Value>> {
+        self.namespaces()?.get(&(String::new(), name.into()))
+    }
+
+    fn shelves_of<'a>(&'a self, id: &Id) -> impl Iterator<Item = &'a Arc<Shelf>> {
+        let shelves = self.shelves.iter().filter(|((api_version, kind), _)| {
+            *kind == id.kind && group_of(api_version) == id.group
+        });
+        shelves.map(|(_, shelf)| shelf)
+    }
+
+    fn namespaces(&self) -> Option<&BTreeMap<Name, Arc<Value>>> {
+        self.shelves.get(&("v1".into(), "Namespace".into())).map(|shelf| &shelf.objects)
+    }
+
+    /// A hub with no controllers never empties a namespace, so its content does not go by itself.
+    fn is_being_deleted(&self, namespace: &str) -> bool {
+        self.namespace(namespace).is_some_and(|namespace| is_deleting(namespace))
+    }
+}
+
+impl Shelf {
+    fn edited_since<'a>(
+        &'a self,
+        earlier: &'a Self,
+    ) -> impl Iterator<Item = (&'a Name, &'a Arc<Value>)> {
+        self.objects.iter().filter(|(name, object)| {
+            !earlier.objects.get(*name).is_some_and(|was| says_the_same(was, object))
+        })
+    }
+}
+
+fn id_of((api_version, kind): &Type, (namespace, name): &Name) -> Id {
+    Id {
+        group: group_of(api_version).into(),
+        kind: kind.clone(),
+        namespace: namespace.clone(),
+        name: name.clone(),
+    }
+}

@@ -1,0 +1,84 @@
+//! Starts propagation, and starts it again if the hub is replaced.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use moorline_store::deletion_guard::DeletionGuard;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use crate::bind::Binder;
+use crate::control;
+use crate::crd_check::check_definitions;
+use crate::services::Services;
+use crate::setup::{SNAPSHOT, WITHDRAWALS};
+use crate::shared::Shared;
+use crate::snapshot::Snapshot;
+use crate::status::{self, Status};
+use crate::store::Books;
+use crate::template_status::TemplateStatus;
+
+const RETRY_START: Duration = Duration::from_secs(3);
+
+/// Propagates until `stop`. It starts over whenever the hub turns out to be another one.
+pub async fn run(services: Services, stop: CancellationToken) {
+    let propagate = async {
+        let (mut report, mut last_problem) = (services.hub.report(), None);
+        loop {
+            let identity = report
+                .wait_for(|report| report.identity.is_some())
+                .await
+                .ok()
+                .and_then(|report| report.identity.clone());
+            let started = start(&services, identity.clone().unwrap_or_default()).await;
+            match started.inspect(|shared| services.explainer.attach(shared)) {
+                Ok(shared) => tokio::select! {
+                    () = control::run(shared, &services) => {}
+                    () = async { report.wait_for(|report| report.identity != identity).await.ok(); } => {}
+                },
+                Err(error) => {
+                    let problem = moorline_core::text::printable(&format!(
+                        "propagation cannot start: {error:#}"
+                    ));
+                    if last_problem.replace(problem.clone()).as_ref() != Some(&problem) {
+                        tracing::error!("{problem}");
+                    }
+                    status::publish(
+                        &services.own,
+                        Some(&Status { problems: vec![problem], ..Status::default() }),
+                    );
+                    tokio::time::sleep(RETRY_START).await;
+                }
+            }
+        }
+    };
+    stop.run_until_cancelled(propagate).await;
+    status::publish(&services.own, None);
+}
+
+pub async fn start(services: &Services, identity: String) -> Result<Arc<Shared>> {
+    let Services { hub, own, store, vault, setup, .. } = services.clone();
+    check_definitions(&hub).await?;
+    let (hub_id, wake) = (setup.hub_id(&hub, &identity, &vault), Arc::new(Notify::new()));
+    let books = tokio::task::block_in_place(|| Books::open(&hub, &hub_id, wake.clone()))?;
+    let stamp = store.load(SNAPSHOT).await?;
+    let guard = DeletionGuard::open(store, WITHDRAWALS, setup.limits()).await?;
+    let template_status = TemplateStatus::new(hub.clone(), setup.settings.template_status);
+    template_status.look().await;
+    tracing::info!("propagating, as the hub `{hub_id}`");
+    let binder = setup.binder(books, guard, vault, hub_id, identity);
+    let binder = Binder { hub: Some(hub.clone()), ..binder };
+    let snapshot = Mutex::new(Arc::new(Snapshot { stamp, ..Snapshot::starting() }));
+    Ok(Arc::new(Shared {
+        binder,
+        hub,
+        own,
+        setup,
+        snapshot,
+        board: Mutex::default(),
+        template_status,
+        wake,
+    }))
+}

@@ -1,0 +1,325 @@
+//! The bindings and Works, indexed by template, and who must look again when one changes.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use anyhow::Result;
+use moorline_client::cache::{OnChange, Standing};
+use moorline_client::queue::Queue;
+use moorline_core::id::Id;
+use moorline_hub::Hub;
+use moorline_hub::records::Records;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
+
+use crate::binding::{self, Binding, BindingSpec, Template};
+use crate::kinds::{Type, is_crd, is_namespace};
+use crate::names;
+use crate::task::Task;
+use crate::work::{self, Work, WorkExt, WorkSpec};
+
+pub struct Books {
+    /// Those of cluster-scoped templates, and those of namespaced ones.
+    bindings: [Records<BindingSpec>; 2],
+    pub works: Records<WorkSpec>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    index: Mutex<Index>,
+    templates: Queue<Id>,
+    /// Notified when a type is first or last in use.
+    wake: Arc<Notify>,
+}
+
+#[derive(Default)]
+pub struct Index {
+    pub bindings: HashMap<Id, Arc<Binding>>,
+    /// By member, and then by template.
+    pub works: BTreeMap<String, BTreeMap<Id, Arc<Work>>>,
+    /// The members that have a Work of each template.
+    spread: HashMap<Id, BTreeSet<String>>,
+    /// For each template that Works need: those Works' templates, by member.
+    needed: HashMap<Id, BTreeMap<String, BTreeSet<Id>>>,
+    /// How often each type is named.
+    pub types: BTreeMap<Type, usize>,
+    /// The queues of the members that are being written to.
+    pub appliers: HashMap<String, Arc<Queue<Task>>>,
+    /// Counts the changes.
+    pub revision: u64,
+}
+
+/// All that the books say about one template.
+pub struct Known {
+    pub binding: Option<Arc<Binding>>,
+    pub works: BTreeMap<String, Arc<Work>>,
+    /// The Works that need it, by member.
+    pub needed_by: BTreeMap<String, Vec<Arc<Work>>>,
+}
+
+impl Books {
+    pub fn open(hub: &Hub, hub_id: &str, wake: Arc<Notify>) -> Result<Self> {
+        let shared = Shared::new(wake);
+        let bindings =
+            |namespaced| hub.records(binding::info(namespaced), hub_id, shared.on_binding());
+        let works = hub.records(work::info(), hub_id, shared.on_work())?;
+        Ok(Self { bindings: [bindings(false)?, bindings(true)?], works, shared })
+    }
+
+    /// Books that start with these records and are kept nowhere.
+    pub fn scratch(bindings: Vec<Arc<Binding>>, works: Vec<Arc<Work>>, wake: Arc<Notify>) -> Self {
+        let shared = Shared::new(wake);
+        let (outside, inside) =
+            bindings.into_iter().partition(|binding| binding.metadata.namespace.is_empty());
+        let bindings =
+            [outside, inside].map(|bindings| Records::scratch(bindings, shared.on_binding()));
+        Self { bindings, works: Records::scratch(works, shared.on_work()), shared }
+    }
+
+    /// Keeps the records current, and wakes whoever reads [`Self::doubt`]. Never returns.
+    pub async fn follow(&self) {
+        let pass_on = self.standings().map(async |mut standing| {
+            while standing.changed().await.is_ok() {
+                self.shared.wake.notify_one();
+            }
+        });
+        tokio::join!(
+            self.bindings[0].follow(),
+            self.bindings[1].follow(),
+            self.works.follow(),
+            futures::future::join_all(pass_on)
+        );
+    }
+
+    /// Why the books may be incomplete or out of date.
+    pub fn doubt(&self) -> Option<String> {
+        self.standings().iter().find_map(|standing| match &*standing.borrow() {
+            Standing::Current => None,
+            Standing::Unread => Some(moorline_hub::UNREAD.into()),
+            Standing::Doubtful(why) => Some(format!(
+                "cannot read the bindings and Works: {}",
+                why.replace("the member", "the hub")
+            )),
+        })
+    }
+
+    fn standings(&self) -> [tokio::sync::watch::Receiver<Standing>; 3] {
+        [self.bindings[0].standing(), self.bindings[1].standing(), self.works.standing()]
+    }
+
+    pub fn bindings_of(&self, template: &Id) -> &Records<BindingSpec> {
+        &self.bindings[usize::from(!template.namespace.is_empty())]
+    }
+
+    /// Do not hold it across an `await`, or while calling any of the records.
+    pub fn index(&self) -> MutexGuard<'_, Index> {
+        self.shared.index.lock()
+    }
+
+    /// The templates that need another look.
+    pub fn templates(&self) -> &Queue<Id> {
+        &self.shared.templates
+    }
+}
+
+impl Index {
+    pub fn work(&self, template: &Id, member: &str) -> Option<&Arc<Work>> {
+        self.works.get(member)?.get(template)
+    }
+
+    pub fn known(&self, template: &Id) -> Known {
+        let members = self.spread.get(template).into_iter().flatten();
+        let works = members
+            .filter_map(|member| Some((member.clone(), self.work(template, member)?.clone())));
+        let needed_by = self.needed.get(template).into_iter().flatten().map(|(member, needers)| {
+            (
+                member.clone(),
+                needers.iter().filter_map(|needer| self.work(needer, member).cloned()).collect(),
+            )
+        });
+        Known {
+            binding: self.bindings.get(template).cloned(),
+            works: works.collect(),
+            needed_by: needed_by.collect(),
+        }
+    }
+
+    pub fn names(&self, template: &Id) -> bool {
+        self.bindings.contains_key(template)
+            || self.spread.contains_key(template)
+            || self.needed.contains_key(template)
+    }
+
+    /// How many of a member's Works are not being withdrawn.
+    pub fn staying(&self, member: &str) -> usize {
+        let works = self.works.get(member).into_iter().flatten();
+        works.filter(|(_, work)| !work.spec.withdrawing).count()
+    }
+
+    /// Every template that the books name, some more than once.
+    pub fn templates(&self) -> impl Iterator<Item = &Id> {
+        self.bindings.keys().chain(self.spread.keys()).chain(self.needed.keys())
+    }
+
+    /// Returns whether the type came into use or went out of it.
+    fn count(&mut self, template: &Template, is_added: bool) -> bool {
+        let key = (template.api_version.clone(), template.kind.clone());
+        let count = self.types.entry(key.clone()).or_default();
+        *count = if is_added { *count + 1 } else { count.saturating_sub(1) };
+        match *count {
+            0 => self.types.remove(&key).is_some(),
+            count => is_added && count == 1,
+        }
+    }
+}
+
+impl Shared {
+    fn new(wake: Arc<Notify>) -> Arc<Self> {
+        let templates = Queue::new(|id| is_namespace(id) || is_crd(id));
+        Arc::new(Self { index: Mutex::default(), templates, wake })
+    }
+
+    /// The hub's RBAC divides rights by namespace, so a binding counts only beside its template.
+    fn on_binding(self: &Arc<Self>) -> OnChange<Arc<Binding>> {
+        let shared = self.clone();
+        let counts =
+            |binding: &&Arc<Binding>| binding.metadata.namespace == binding.spec.resource.namespace;
+        Box::new(move |_, was, now| shared.binding_changed(was.filter(counts), now.filter(counts)))
+    }
+
+    /// Likewise, a Work counts only in its member's namespace.
+    fn on_work(self: &Arc<Self>) -> OnChange<Arc<Work>> {
+        let shared = self.clone();
+        let counts =
+            |work: &&Arc<Work>| work.metadata.namespace == names::of_space(&work.spec.member);
+        Box::new(move |_, was, now| shared.work_changed(was.filter(counts), now.filter(counts)))
+    }
+
+    fn binding_changed(&self, was: Option<&Arc<Binding>>, now: Option<&Arc<Binding>>) {
+        let index = &mut *self.index.lock();
+        index.revision += 1;
+        if let Some(was) = was {
+            index.bindings.remove(&was.spec.resource.id());
+        }
+        index.bindings.extend(now.map(|now| (now.spec.resource.id(), now.clone())));
+        for (binding, is_added) in [(now, true), (was, false)] {
+            let Some(binding) = binding else { continue };
+            self.count(index, &binding.spec.resource, is_added);
+            let id = binding.spec.resource.id();
+            // Its objects may be placed wherever a CRD is going.
+            if is_crd(&id) && was.map(|was| &was.spec.clusters) != now.map(|now| &now.spec.clusters)
+            {
+                let group = id.name.split_once('.').unwrap_or_default().1;
+                self.templates
+                    .extend(index.bindings.keys().filter(|id| id.group == group).cloned());
+            }
+            self.templates.push(id);
+        }
+    }
+
+    fn work_changed(&self, was: Option<&Arc<Work>>, now: Option<&Arc<Work>>) {
+        let index = &mut *self.index.lock();
+        index.revision += 1;
+        let terms = |work: &Arc<Work>| {
+            let spec = &work.spec;
+            let flags =
+                (spec.on_conflict, spec.preserve_resources_on_deletion, spec.delete_volumes);
+            (
+                work.id(),
+                spec.member.clone(),
+                spec.template.api_version.clone(),
+                flags,
+                work.needs().collect::<Vec<_>>(),
+            )
+        };
+        if was.map(terms) != now.map(terms) {
+            was.into_iter().for_each(|was| self.unlist(index, was));
+            now.into_iter().for_each(|now| self.list(index, now));
+        }
+        let Some(work) = now.or(was) else { return };
+        let (id, member) = (work.id(), &work.spec.member);
+        if let Some(now) = now {
+            index.works.entry(member.clone()).or_default().insert(id.clone(), now.clone());
+        }
+        if was.is_some_and(|was| was.spec.suspend_dispatching != work.spec.suspend_dispatching) {
+            self.templates.extend(work.needs().map(|need| need.id()));
+        }
+        if let Some(applier) = index.appliers.get(member) {
+            if now.is_some_and(|now| now.is_in_place()) != was.is_some_and(|was| was.is_in_place())
+            {
+                let needers = index
+                    .needed
+                    .get(&id)
+                    .and_then(|members| members.get(member))
+                    .into_iter()
+                    .flatten();
+                applier.extend(needers.cloned().map(Task::Apply));
+            }
+            applier.push(Task::Apply(id.clone()));
+        }
+        self.templates.push(id);
+    }
+
+    fn list(&self, index: &mut Index, work: &Work) {
+        let (id, member) = (work.id(), &work.spec.member);
+        self.count(index, &work.spec.template, true);
+        for need in work.needs() {
+            self.count(index, &need, true);
+            let needers =
+                index.needed.entry(need.id()).or_default().entry(member.clone()).or_default();
+            needers.insert(id.clone());
+            self.requeue_need(
+                &need,
+                needers.len() == 1 || work.spec.preserve_resources_on_deletion,
+            );
+        }
+        index.spread.entry(id).or_default().insert(member.clone());
+    }
+
+    fn unlist(&self, index: &mut Index, work: &Work) {
+        let (id, member) = (work.id(), &work.spec.member);
+        self.count(index, &work.spec.template, false);
+        for need in work.needs() {
+            self.count(index, &need, false);
+            let members = index.needed.entry(need.id()).or_default();
+            let was_last = members
+                .get_mut(member)
+                .is_some_and(|needers| needers.remove(&id) && needers.is_empty());
+            if was_last {
+                members.remove(member);
+            }
+            if members.is_empty() {
+                index.needed.remove(&need.id());
+            }
+            self.requeue_need(&need, was_last);
+        }
+        if index
+            .works
+            .get_mut(member)
+            .is_some_and(|works| works.remove(&id).is_some() && works.is_empty())
+        {
+            index.works.remove(member);
+        }
+        if index
+            .spread
+            .get_mut(&id)
+            .is_some_and(|members| members.remove(member) && members.is_empty())
+        {
+            index.spread.remove(&id);
+        }
+    }
+
+    /// A namespace is needed by thousands, and cares about few of their changes.
+    fn requeue_need(&self, need: &Template, matters_to_a_namespace: bool) {
+        let id = need.id();
+        if matters_to_a_namespace || !is_namespace(&id) {
+            self.templates.push(id);
+        }
+    }
+
+    fn count(&self, index: &mut Index, template: &Template, is_added: bool) {
+        if index.count(template, is_added) {
+            self.wake.notify_one();
+        }
+    }
+}

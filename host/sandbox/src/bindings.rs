@@ -1,0 +1,63 @@
+//! Rust types for `wit/`.
+
+wasmtime::component::bindgen!({
+    path: "../../wit",
+    // One world with every interface gives one set of types. Each export is looked up on its own.
+    inline: "
+        package moorline:host;
+        world everything {
+            include moorline:plugin/capabilities@1.1.0;
+            export moorline:plugin/lifecycle@1.1.0;
+            export moorline:plugin/filter@1.1.0;
+            export moorline:plugin/gate@1.1.0;
+            export moorline:plugin/store@1.1.0;
+            export moorline:plugin/sharing@1.1.0;
+        }
+    ",
+    world: "moorline:host/everything",
+    imports: {
+        "moorline:plugin/sql.begin": async,
+        "moorline:plugin/sql.scrub": async,
+        "moorline:plugin/sql.[method]transaction.query": async,
+        "moorline:plugin/sql.[method]transaction.batch": async,
+        "moorline:plugin/sql.[method]transaction.by-columns": async,
+        "moorline:plugin/sql.[static]transaction.commit": async,
+    },
+    exports: { default: async },
+    additional_derives: [PartialEq],
+    with: { "moorline:plugin/sql.transaction": Handle },
+});
+
+use moorline_core::resource::ResourceType;
+
+pub use self::moorline::plugin as imports;
+
+/// The plain data that crosses into and out of plugins.
+pub mod wit {
+    pub use super::exports::moorline::plugin::{filter, gate, lifecycle, sharing, store};
+    pub use super::moorline::plugin::types::{Header, Member};
+}
+
+/// A guest's handle on a transaction. It carries only a serial number, so one kept past its call is merely stale.
+pub struct Handle;
+
+impl From<&ResourceType> for wit::store::ResourceType {
+    fn from(resource: &ResourceType) -> Self {
+        let ResourceType { group, version, plural } = resource.clone();
+        Self { group, version, plural }
+    }
+}
+
+impl From<wit::store::ResourceType> for ResourceType {
+    fn from(wit::store::ResourceType { group, version, plural }: wit::store::ResourceType) -> Self {
+        Self { group, version, plural }
+    }
+}
+
+impl From<wit::sharing::ResourceType> for ResourceType {
+    fn from(
+        wit::sharing::ResourceType { group, version, plural }: wit::sharing::ResourceType,
+    ) -> Self {
+        Self { group, version, plural }
+    }
+}

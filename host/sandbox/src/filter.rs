@@ -1,0 +1,85 @@
+//! A running transform plugin.
+
+use std::ops::ControlFlow;
+
+use moorline_core::object::{Identity, Object};
+use moorline_core::resource::group_and_version;
+
+use crate::bindings::wit::filter::{self, Direction, Verdict};
+use crate::bindings::wit::lifecycle::Manifest;
+use crate::bindings::wit::{Header, Member};
+use crate::component::Compiled;
+use crate::error::{CallError, LoadError};
+use crate::pool::{Pool, exports};
+use crate::setup::Setup;
+use crate::world::World;
+
+exports!(filter);
+
+pub struct Filter(Pool<filter::Guest>);
+
+/// What becomes of all that a plugin says during a call: its error, its log lines and its output.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Words {
+    Shown,
+    /// They may quote a secret, in part or in any encoding, so no search for its values would do.
+    Withheld,
+}
+
+const WITHHELD: &str =
+    "its message is [hidden], since it may quote a secret; `moorline plugin run` shows it";
+
+impl Filter {
+    pub async fn start(compiled: Compiled, setup: Setup) -> Result<Self, LoadError> {
+        Pool::start(compiled, setup, World::Transform).await.map(Self)
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.0.manifest
+    }
+
+    /// Filters `object` in place, and breaks if the plugin drops it. After an error the object is as it was.
+    pub async fn apply(
+        &self,
+        object: &mut Object,
+        direction: Direction,
+        member: &Member,
+        words: Words,
+    ) -> Result<ControlFlow<()>, CallError> {
+        let header = Header::from(object.identity());
+        let call = async {
+            let mut call = self.0.begin().await?;
+            let instance = &mut call.instance;
+            instance.store.data().mute(words == Words::Withheld);
+            let store = &mut instance.store;
+            let answer =
+                instance.exports.call_apply(store, &header, object.json(), direction, member);
+            let outcome = tokio::time::timeout_at(call.deadline, answer).await;
+            call.finish(outcome)
+        };
+        let withhold = |reason| if words == Words::Shown { reason } else { WITHHELD.to_owned() };
+        let answer = self.0.shielded(call).await.map(|answer| answer.map_err(withhold));
+        match self.0.flatten(answer)? {
+            Verdict::Drop => return Ok(ControlFlow::Break(())),
+            Verdict::Unchanged => {}
+            Verdict::Replace(json) => object
+                .replace(json)
+                .map_err(|error| self.0.failed(CallError::Invalid(error.to_string())))?,
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+}
+
+impl From<&Identity> for Header {
+    fn from(identity: &Identity) -> Self {
+        let (group, version) = group_and_version(&identity.api_version);
+        Self {
+            group: group.to_owned(),
+            version: version.to_owned(),
+            kind: identity.kind.clone(),
+            namespace: identity.namespace.clone(),
+            name: identity.name.clone(),
+            uid: identity.uid.clone(),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The `wasi:http` capability: outgoing requests, to listed hosts only.
+//!
+//! The host follows no redirect. A guest that follows one makes a new request, which is checked like any other.
+
+use std::sync::{Arc, LazyLock};
+
+use http_body_util::BodyExt;
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use moorline_core::{crypto, text};
+use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
+
+use crate::context::Context;
+
+static CLIENT: LazyLock<Client<HttpsConnector<HttpConnector>, WasiBody>> = LazyLock::new(|| {
+    // On a machine with no CA roots, plain HTTP still works and every certificate is refused.
+    let trusting_nobody = || {
+        let builder = rustls::ClientConfig::builder_with_provider(crypto::provider())
+            .with_safe_default_protocol_versions();
+        let config = builder
+            .expect("ring supports them")
+            .with_root_certificates(rustls::RootCertStore::empty());
+        HttpsConnectorBuilder::new().with_tls_config(config.with_no_client_auth())
+    };
+    let tls = HttpsConnectorBuilder::new()
+        .with_provider_and_native_roots(crypto::provider())
+        .unwrap_or_else(|_| trusting_nobody());
+    let connector = tls.https_or_http().enable_http1().build();
+    Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .pool_max_idle_per_host(4)
+        .build(connector)
+});
+
+pub struct Egress(Arc<Context>);
+
+impl Egress {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self(context)
+    }
+}
+
+type Completion = Box<dyn Future<Output = Result<(), Error>> + Send>;
+
+impl WasiHttpHooks for Egress {
+    fn send_request(
+        &mut self,
+        request: http::Request<WasiBody>,
+        options: Option<RequestOptions>,
+        _: Completion,
+    ) -> Box<dyn Future<Output = Result<(http::Response<WasiBody>, Completion), Error>> + Send>
+    {
+        let context = self.0.clone();
+        Box::new(async move {
+            let uri = request.uri();
+            let target = format!(
+                "{}://{}",
+                uri.scheme_str().unwrap_or_default(),
+                uri.host().unwrap_or_default()
+            );
+            let target = uri.port().map_or(target.clone(), |port| format!("{target}:{port}"));
+            if !context.setup.grants.http.iter().any(|pattern| pattern.allows(uri)) {
+                context.warn(&format!("its request to {target} was denied; list that host under `grants.http` to allow it"));
+                return Err(Error::HttpRequestDenied);
+            }
+            let patience = options
+                .and_then(|options| options.first_byte_timeout)
+                .unwrap_or(context.setup.limits.time);
+            let answer = tokio::time::timeout(patience, CLIENT.request(request))
+                .await
+                .map_err(|_| Error::HttpResponseTimeout)?;
+            let response = answer.map_err(|error| {
+                context.warn(&format!("its request to {target} failed: {}", text::explain(&error)));
+                if error.is_connect() { Error::ConnectionRefused } else { Error::HttpProtocolError }
+            })?;
+            let done: Completion = Box::new(async { Ok(()) });
+            Ok((response.map(|body| body.map_err(Error::Hyper).boxed_unsync()), done))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host_pattern::HostPattern;
+
+    #[test]
+    fn a_grant_covers_its_host_scheme_and_port_and_nothing_like_them() {
+        for (pattern, uri, allowed) in [
+            ("api.example.com", "https://API.example.com:443/x", true),
+            ("api.example.com", "http://api.example.com/", false),
+            ("api.example.com", "https://api.example.com:8443/", false),
+            ("api.example.com", "https://api.example.com:99999/", false),
+            ("api.example.com", "https://xapi.example.com/", false),
+            ("api.example.com", "https://api.example.com.other.test/", false),
+            ("api.example.com", "https://api.example.com@other.test/", false),
+            ("*.example.com", "https://a.b.example.com/", true),
+            ("*.example.com", "https://example.com/", false),
+            ("*.example.com", "https://badexample.com/", false),
+            ("http://127.0.0.1:8080", "http://127.0.0.1:8080/", true),
+            ("http://127.0.0.1:8080", "http://127.0.0.1:8081/", false),
+        ] {
+            assert_eq!(
+                pattern.parse::<HostPattern>().unwrap().allows(&uri.parse().unwrap()),
+                allowed,
+                "{pattern} {uri}"
+            );
+        }
+    }
+
+    #[tokio::test]
+    async fn a_redirect_is_not_followed_and_its_target_needs_a_grant_of_its_own() {
+        use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+        let bind = || {
+            std::net::TcpListener::bind("127.0.0.1:0")
+                .inspect(|port| port.set_nonblocking(true).unwrap())
+                .unwrap()
+        };
+        let (granted, other) = (bind(), bind());
+        let [granted_url, other_url] =
+            [&granted, &other].map(|port| format!("http://{}", port.local_addr().unwrap()));
+        let answer =
+            format!("HTTP/1.1 302 Found\r\nlocation: {other_url}\r\ncontent-length: 0\r\n\r\n");
+        tokio::spawn(async move {
+            let (mut socket, _) =
+                tokio::net::TcpListener::from_std(granted).unwrap().accept().await.unwrap();
+            assert!(socket.read(&mut [0; 1024]).await.unwrap() > 0);
+            socket.write_all(answer.as_bytes()).await.unwrap();
+        });
+        let mut setup = crate::setup::Setup::bare("a", crate::world::World::Storage);
+        setup.grants.http.push(granted_url.parse().unwrap());
+        let mut egress = Egress::new(setup.into());
+        let mut get = |url: &str| {
+            let body = http_body_util::Empty::new().map_err(|never| match never {}).boxed_unsync();
+            let request = http::Request::get(url).body(body).unwrap();
+            Box::into_pin(egress.send_request(request, None, Box::new(async { Ok(()) })))
+        };
+        assert_eq!(
+            get(&granted_url).await.map(|(response, _)| response.status().as_u16()).ok(),
+            Some(302)
+        );
+        assert!(matches!(get(&other_url).await, Err(Error::HttpRequestDenied)));
+        assert_eq!(other.accept().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+    }
+
+    #[test]
+    fn a_grant_that_would_not_mean_what_it_says_is_refused() {
+        for pattern in [
+            "*",
+            "",
+            "example.com/path",
+            "ftp://example.com",
+            "user@example.com",
+            "a.*.example.com",
+        ] {
+            assert!(pattern.parse::<HostPattern>().is_err(), "{pattern}");
+        }
+    }
+}

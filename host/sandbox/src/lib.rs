@@ -1,0 +1,47 @@
+//! Runs WebAssembly components, and fetches them from registries. No other crate knows wasmtime.
+//!
+//! It does not know where a plugin is configured, or what becomes of its answers.
+//!
+//! # Guarantees
+//!
+//! - A plugin reaches nothing but what its [`Grants`] name, and is refused at load if it imports more.
+//! - Every call is bounded in time, memory, result size and log rate; see [`Limits`].
+//! - A call that traps, times out or is cancelled costs its instance and nothing else. The next gets a fresh one.
+
+mod bindings;
+mod blocking;
+mod cache;
+mod component;
+mod context;
+mod engine;
+mod error;
+mod filter;
+mod gate;
+mod host_pattern;
+mod http;
+mod instance;
+mod log;
+pub mod oci;
+mod pool;
+mod postgres;
+mod setup;
+mod sql;
+mod sql_imports;
+mod sqlite;
+mod state;
+mod store;
+mod ticker;
+mod world;
+
+pub use self::bindings::wit;
+pub use self::blocking::finish_blocking_calls;
+pub use self::component::Compiled;
+pub use self::engine::Sandbox;
+pub use self::error::{CallError, LARGEST_COMPONENT, LoadError};
+pub use self::filter::{Filter, Words};
+pub use self::gate::Gate;
+pub use self::host_pattern::HostPattern;
+pub use self::postgres::{DatabaseUrl, LABEL as POSTGRES_LABEL, Postgres, Scratch};
+pub use self::setup::{Directory, Grants, Limits, Setup, Stats};
+pub use self::store::Backend;
+pub use self::world::World;

@@ -1,0 +1,133 @@
+//! What the operator decides about one plugin, and the counts of what it has done.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use moorline_core::units::Size;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::error::CallError;
+use crate::host_pattern::HostPattern;
+use crate::world::World;
+
+/// Everything that the operator decides about one plugin.
+#[derive(Clone)]
+pub struct Setup {
+    pub name: String,
+    /// A JSON object. It may hold secrets.
+    pub settings: String,
+    /// Values that are kept out of whatever the plugin says.
+    pub secrets: Vec<String>,
+    pub limits: Limits,
+    pub grants: Grants,
+    pub stats: Arc<Stats>,
+}
+
+impl Setup {
+    /// No settings, no grants and the default limits.
+    pub fn bare(name: &str, world: World) -> Self {
+        Self {
+            name: name.into(),
+            settings: "{}".into(),
+            secrets: Vec::new(),
+            limits: Limits::of(world),
+            grants: Grants::default(),
+            stats: Arc::default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// Of each instance, over all its memories.
+    pub memory: Size,
+    /// Of each call, waiting in the host included.
+    pub time: Duration,
+    /// Of what a call hands back, and of each SQL result.
+    pub result: Size,
+    pub log_lines_per_second: u32,
+}
+
+impl Limits {
+    /// The defaults. They leave room for a JavaScript or Python runtime.
+    pub fn of(world: World) -> Self {
+        let (memory, seconds, result) =
+            if world == World::Storage { (256, 30, 64) } else { (128, 2, 16) };
+        Self {
+            memory: Size::mebibytes(memory),
+            time: Duration::from_secs(seconds),
+            result: Size::mebibytes(result),
+            log_lines_per_second: 20,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Grants {
+    /// Labels of databases.
+    pub sql: Vec<String>,
+    pub http: Vec<HostPattern>,
+    pub directory: Option<Directory>,
+}
+
+/// A folder of the host's, which the plugin sees as [`Directory::GUEST_PATH`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Directory {
+    pub path: PathBuf,
+    #[serde(default)]
+    pub writable: bool,
+}
+
+impl Directory {
+    pub const GUEST_PATH: &str = "/data";
+}
+
+/// What a plugin has done. It outlives the plugin's instances and versions.
+#[derive(Debug, Default)]
+pub struct Stats {
+    pub(super) calls: AtomicU64,
+    pub(super) failures: AtomicU64,
+    pub(super) traps: AtomicU64,
+    pub(super) nanoseconds: AtomicU64,
+    pub(super) peak_memory: AtomicUsize,
+    pub(super) last_error: Mutex<Option<String>>,
+}
+
+impl Stats {
+    pub fn calls(&self) -> u64 {
+        self.calls.load(Ordering::Relaxed)
+    }
+
+    pub fn failures(&self) -> u64 {
+        self.failures.load(Ordering::Relaxed)
+    }
+
+    /// The failures that cost an instance.
+    pub fn traps(&self) -> u64 {
+        self.traps.load(Ordering::Relaxed)
+    }
+
+    pub fn time_in_calls(&self) -> Duration {
+        Duration::from_nanos(self.nanoseconds.load(Ordering::Relaxed))
+    }
+
+    /// The most memory that one instance has had, in bytes.
+    pub fn peak_memory(&self) -> usize {
+        self.peak_memory.load(Ordering::Relaxed)
+    }
+
+    pub fn last_error(&self) -> Option<String> {
+        self.last_error.lock().clone()
+    }
+
+    pub(super) fn failed(&self, error: CallError) -> CallError {
+        self.failures.fetch_add(1, Ordering::Relaxed);
+        *self.last_error.lock() = Some(error.to_string());
+        error
+    }
+}

@@ -1,0 +1,38 @@
+//! What a guard is asked to allow.
+
+use moorline_core::id::Id;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Scope {
+    /// Trusting a hub that is another one than before, or has gone back.
+    Hub,
+    /// Dropping a folder hub's objects whose files are gone.
+    Folder,
+    /// Purging members.
+    Members,
+    /// Ending plugins whose files are gone.
+    Plugins,
+    /// Taking objects out of this member.
+    Withdrawal(String),
+    /// Taking replicas or an object off this member before the others are ready.
+    Move(String),
+    /// Replacing what this member has with a version that may be older.
+    Rollback(String),
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Request {
+    /// An approval holds only for the thing with this UID.
+    pub uid: String,
+    /// Tells this removal from an earlier one of the same thing, so that their groups have different ids.
+    pub version: u64,
+    /// Why it may not be meant, however few go with it.
+    #[serde(skip)]
+    pub doubt: Option<String>,
+    /// These may follow it unasked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<Id>,
+}

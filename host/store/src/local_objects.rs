@@ -1,0 +1,282 @@
+//! The host's own objects, such as `pediaclusters` and `plugins`, which the `moorline` context serves.
+//!
+//! Their owners publish them as they are now. This module gives each difference a revision, so that they can be listed
+//! and watched like any others. They live in memory, and must hold no credential.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use moorline_core::resource::{ResourceInfo, ResourceType};
+use moorline_query::Key;
+use moorline_sdk::json::Json;
+use moorline_tables::CrdColumn;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::feed::{Keep, Subscription, Topic};
+use crate::storage::{Change, Changes, Found};
+
+#[derive(Clone, Default)]
+pub struct OwnObjects(Arc<Mutex<BTreeMap<ResourceType, Collection>>>);
+
+struct Collection {
+    info: ResourceInfo,
+    objects: BTreeMap<Key, Held>,
+    topic: Arc<Topic>,
+    deleter: Option<mpsc::Sender<Deletion>>,
+}
+
+#[derive(Clone)]
+struct Held {
+    revision: u64,
+    content: Content,
+}
+
+#[derive(Clone)]
+enum Content {
+    Text(Bytes),
+    Lent(Arc<dyn Lent>),
+}
+
+/// An object that its owner keeps anyway, by the thousand. It is written out only when someone asks for it.
+pub trait Lent: Send + Sync {
+    /// The whole object, with this as its resource version.
+    fn json(&self, revision: u64) -> Bytes;
+}
+
+/// A request to delete an object, by namespace and name, and where to send the UID that it had.
+pub type Deletion = ((String, String), oneshot::Sender<Result<String, DeleteError>>);
+
+#[derive(Debug)]
+pub enum DeleteError {
+    NotFound,
+    Failed(String),
+}
+
+impl OwnObjects {
+    /// Starts to serve a type, unless it is served already.
+    pub fn register(&self, info: ResourceInfo) {
+        // Revisions from before a restart are then too old, and not mistaken for ours.
+        let head = jiff::Timestamp::now().as_microsecond().unsigned_abs();
+        let topic = Arc::new(Topic::new(head, Keep::Recent, Arc::default()));
+        self.0.lock().entry(info.id.clone()).or_insert(Collection {
+            info,
+            objects: BTreeMap::new(),
+            topic,
+            deleter: None,
+        });
+    }
+
+    pub fn resources(&self) -> Vec<ResourceInfo> {
+        self.0.lock().values().map(|collection| collection.info.clone()).collect()
+    }
+
+    /// The present revision and all objects in key order, with an empty member. None for a type that is not ours.
+    pub fn list(
+        &self,
+        resource: &ResourceType,
+    ) -> Option<(u64, impl Iterator<Item = Found> + use<>)> {
+        let (head, objects) = {
+            let all = self.0.lock();
+            let collection = all.get(resource)?;
+            (collection.topic.through(), collection.objects.clone())
+        };
+        Some((head, objects.into_iter().map(|(key, held)| held.found(key))))
+    }
+
+    /// The present revision and one object. None for a type that is not ours.
+    pub fn get(&self, resource: &ResourceType, key: &Key) -> Option<(u64, Option<Found>)> {
+        self.0.lock().get(resource).map(|collection| {
+            let found = collection.objects.get(key).map(|held| held.found(key.clone()));
+            (collection.topic.through(), found)
+        })
+    }
+
+    /// The name and status of each object of a type.
+    pub fn statuses<T: DeserializeOwned>(&self, resource: &ResourceType) -> Vec<(String, T)> {
+        let objects = self.list(resource).into_iter().flat_map(|(_, objects)| objects);
+        let read =
+            |json: &[u8]| serde_json::from_slice(Json::new(json).get("status")?.bytes()).ok();
+        objects.filter_map(|found| Some((found.key.name, read(&found.json)?))).collect()
+    }
+
+    pub fn subscribe(&self, resource: &ResourceType, after: u64) -> Option<Subscription> {
+        self.0
+            .lock()
+            .get(resource)
+            .map(|collection| Subscription::to(collection.topic.clone(), after))
+    }
+
+    /// Has requests to delete objects of a registered type sent to its owner.
+    pub fn deletions(&self, resource: &ResourceType) -> mpsc::Receiver<Deletion> {
+        let (sender, receiver) = mpsc::channel(8);
+        if let Some(collection) = self.0.lock().get_mut(resource) {
+            collection.deleter = Some(sender);
+        }
+        receiver
+    }
+
+    /// None if nobody takes such requests.
+    pub async fn delete(
+        &self,
+        resource: &ResourceType,
+        name: (String, String),
+    ) -> Option<Result<String, DeleteError>> {
+        let (deleter, (reply, answer)) =
+            (self.0.lock().get(resource)?.deleter.clone()?, oneshot::channel());
+        deleter.send((name, reply)).await.ok()?;
+        answer.await.ok()
+    }
+
+    /// Publishes one object, which needs no type fields or name, or with none removes it.
+    pub fn publish(
+        &self,
+        resource: &ResourceType,
+        namespace: &str,
+        name: &str,
+        object: Option<Value>,
+    ) {
+        if let Some(collection) = self.0.lock().get_mut(resource) {
+            collection.publish(key(namespace, name), object);
+        }
+    }
+
+    /// As [`Self::publish`], for a type whose objects are all lent.
+    pub fn lend(
+        &self,
+        resource: &ResourceType,
+        namespace: &str,
+        name: &str,
+        object: Option<Arc<dyn Lent>>,
+    ) {
+        if let Some(collection) = self.0.lock().get_mut(resource) {
+            collection.lend(key(namespace, name), object);
+        }
+    }
+}
+
+fn key(namespace: &str, name: &str) -> Key {
+    Key { member: String::new(), namespace: namespace.to_owned(), name: name.to_owned() }
+}
+
+impl Held {
+    fn found(&self, key: Key) -> Found {
+        Found { key, revision: self.revision, json: self.content.json(self.revision) }
+    }
+}
+
+impl Content {
+    /// Text has the revision that it was published at.
+    fn json(&self, revision: u64) -> Bytes {
+        match self {
+            Self::Text(json) => json.clone(),
+            Self::Lent(object) => object.json(revision),
+        }
+    }
+}
+
+impl Collection {
+    fn publish(&mut self, key: Key, mut object: Option<Value>) {
+        let held = self.objects.get(&key).map(|held| held.content.json(held.revision));
+        let previous = held.and_then(|json| serde_json::from_slice::<Value>(&json).ok());
+        if let Some(object) = &mut object {
+            object["apiVersion"] = self.info.id.api_version().into();
+            object["kind"] = self.info.kind.clone().into();
+            let metadata = &mut object["metadata"];
+            metadata["name"] = key.name.clone().into();
+            if !key.namespace.is_empty() {
+                metadata["namespace"] = key.namespace.clone().into();
+            }
+            let earlier =
+                |field| previous.as_ref().map(|previous| previous["metadata"][field].clone());
+            metadata["resourceVersion"] = earlier("resourceVersion").unwrap_or_default();
+            if metadata["creationTimestamp"].is_null() {
+                let now = || moorline_core::resource::timestamp(jiff::Timestamp::now()).into();
+                metadata["creationTimestamp"] = earlier("creationTimestamp").unwrap_or_else(now);
+            }
+        }
+        if object == previous {
+            return;
+        }
+        let revision = self.topic.through() + 1;
+        let [previous, current] = [previous, object].map(|object| {
+            let mut object = object?;
+            object["metadata"]["resourceVersion"] = revision.to_string().into();
+            Some(Bytes::copy_from_slice(object.to_string().as_bytes()))
+        });
+        let content = current.clone().map(Content::Text);
+        self.commit(Change { key, revision, previous, current }, content);
+    }
+
+    fn lend(&mut self, key: Key, object: Option<Arc<dyn Lent>>) {
+        let revision = self.topic.through() + 1;
+        let previous = self.objects.get(&key).map(|held| held.content.json(revision));
+        let current = object.as_ref().map(|object| object.json(revision));
+        if current != previous {
+            self.commit(Change { key, revision, previous, current }, object.map(Content::Lent));
+        }
+    }
+
+    fn commit(&mut self, change: Change, content: Option<Content>) {
+        let revision = change.revision;
+        match content {
+            Some(content) => self.objects.insert(change.key.clone(), Held { revision, content }),
+            None => self.objects.remove(&change.key),
+        };
+        self.topic.append(Changes { changes: vec![Arc::new(change)], through: revision });
+    }
+}
+
+/// A printer column; `-o wide` shows those that are `wide`.
+pub fn column(name: &str, r#type: &str, json_path: &str, wide: bool) -> CrdColumn {
+    CrdColumn {
+        name: name.into(),
+        r#type: r#type.into(),
+        json_path: json_path.into(),
+        priority: wide.into(),
+        ..CrdColumn::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::storage::StorageError;
+
+    #[tokio::test]
+    async fn only_a_difference_makes_a_revision_and_a_deletion_carries_the_last_object() {
+        let (own, things) =
+            (OwnObjects::default(), ResourceType::new("moorline.io", "v1", "things"));
+        own.register(ResourceInfo::plain(things.clone(), "Thing", false));
+        let (start, _) = own.list(&things).unwrap();
+        for object in [
+            Some(json!({"size": 1})),
+            Some(json!({"size": 1})),
+            Some(json!({"size": 2})),
+            None,
+            None,
+        ] {
+            own.publish(&things, "", "a", object);
+        }
+        let changes = own.subscribe(&things, start).unwrap().next().await.unwrap().changes;
+        assert_eq!(
+            changes.iter().map(|change| change.revision - start).collect::<Vec<_>>(),
+            [1, 2, 3]
+        );
+        let deleted: Value = serde_json::from_slice(changes[2].previous.as_ref().unwrap()).unwrap();
+        assert_eq!(
+            (&deleted["size"], &deleted["metadata"]["resourceVersion"]),
+            (&json!(2), &json!((start + 3).to_string()))
+        );
+        for (after, error) in
+            [(start - 1, StorageError::Expired), (start + 4, StorageError::TooNew)]
+        {
+            assert_eq!(own.subscribe(&things, after).unwrap().next().await.unwrap_err(), error);
+        }
+    }
+}

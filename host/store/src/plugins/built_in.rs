@@ -1,0 +1,99 @@
+//! The plugins that ship inside the binary.
+
+use std::sync::OnceLock;
+
+use anyhow::{Result, bail};
+use bytes::Bytes;
+use moorline_sandbox::World;
+use moorline_sdk::MemberSelector;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+/// Each built-in plugin's name, and its component as one zstd frame.
+pub type Embedded = &'static [(&'static str, &'static [u8])];
+
+/// Only the binary links the components, so that an edit to a plugin recompiles nothing else.
+static EMBEDDED: OnceLock<Embedded> = OnceLock::new();
+
+/// Call it before any built-in plugin is loaded.
+pub fn install_embedded(embedded: Embedded) {
+    EMBEDDED.get_or_init(|| embedded);
+}
+
+pub struct BuiltIn {
+    pub name: &'static str,
+    /// `cel` can also be a predicate; see [`BuiltIn::world_for`].
+    pub world: World,
+}
+
+impl BuiltIn {
+    pub fn wasm(&self) -> Bytes {
+        let mut embedded = EMBEDDED.get().copied().into_iter().flatten();
+        let (_, packed) =
+            embedded.find(|(name, _)| *name == self.name).expect("the binary embeds it");
+        zstd::decode_all(*packed).expect("the build script has packed it").into()
+    }
+
+    /// `cel` exports two worlds, and its settings say which is meant.
+    pub fn world_for(&self, settings: &Map<String, Value>) -> Result<World> {
+        let has = |keys: &[&str]| keys.iter().any(|&key| settings.contains_key(key));
+        match (self.name, has(&["keep", "drop"]), has(&["maySync", "mayPlace", "mayWrite"])) {
+            ("cel", true, false) => Ok(World::Transform),
+            ("cel", false, true) => Ok(World::Predicate),
+            ("cel", ..) => bail!(
+                "set `keep` or `drop` for a filter, or else `maySync`, `mayPlace` or `mayWrite` for a predicate; \
+                 to have both, add a second file with `builtIn: cel`"
+            ),
+            _ => Ok(self.world),
+        }
+    }
+}
+
+pub static BUILT_IN: &[BuiltIn] = &[
+    BuiltIn { name: "cel", world: World::Transform },
+    BuiltIn { name: "change-window", world: World::Predicate },
+    BuiltIn { name: "memory", world: World::Storage },
+    BuiltIn { name: "postgres", world: World::Storage },
+    BuiltIn { name: "prune", world: World::Transform },
+    BuiltIn { name: "redact", world: World::Transform },
+    BuiltIn { name: "scheduled", world: World::Predicate },
+    BuiltIn { name: "sqlite", world: World::Storage },
+    BuiltIn { name: "staged-rollout", world: World::Predicate },
+];
+
+pub fn built_in(name: &str) -> Option<&'static BuiltIn> {
+    BUILT_IN.iter().find(|plugin| plugin.name == name)
+}
+
+/// The member selectors in a built-in gate's settings, each with its place. The gate itself refuses those that are invalid.
+pub fn member_selectors(
+    name: &str,
+    settings: &Map<String, Value>,
+) -> Vec<(String, MemberSelector)> {
+    let (list, key) = match name {
+        "change-window" => ("windows", "members"),
+        "staged-rollout" => ("waves", "selector"),
+        _ => return Vec::new(),
+    };
+    let by_values = |wave: &Value| {
+        let values = Vec::deserialize(&wave["values"]).ok()?;
+        Some(MemberSelector::label_in(settings.get("label")?.as_str()?, values))
+    };
+    let entries = settings.get(list).and_then(Value::as_array).into_iter().flatten();
+    let selectors = entries.enumerate().filter_map(|(index, entry)| {
+        let selector =
+            MemberSelector::deserialize(&entry[key]).ok().or_else(|| by_values(entry))?;
+        Some((format!("settings.{list}[{index}]"), selector))
+    });
+    selectors.collect()
+}
+
+/// These run unless the operator turns them off.
+pub fn is_default(name: &str) -> bool {
+    matches!(name, "prune" | "redact" | "scheduled")
+}
+
+/// These would damage what is sent to members.
+pub fn is_inbound_only(name: &str) -> bool {
+    matches!(name, "prune" | "redact")
+}

@@ -1,0 +1,35 @@
+//! The metrics of each plugin.
+
+use moorline_core::metrics::{Scrape, label};
+
+use super::status::{self, Status};
+use crate::local_objects::OwnObjects;
+
+pub fn add_to(scrape: &mut Scrape, own: &OwnObjects) {
+    let plugins = own.statuses::<Status>(&status::plugins());
+    let each = |value: fn(&Status) -> f64| {
+        plugins.iter().map(move |(name, status)| (label("plugin", name), value(status)))
+    };
+    scrape.counter("plugin_calls", "Calls to the plugin", each(|status| status.calls as f64));
+    scrape.counter("plugin_call_seconds", "Time spent in them", each(|status| status.call_seconds));
+    scrape.counter(
+        "plugin_failures",
+        "Calls that failed in any way",
+        each(|status| status.failures as f64),
+    );
+    scrape.counter(
+        "plugin_traps",
+        "Calls that trapped or broke a limit",
+        each(|status| status.traps as f64),
+    );
+    scrape.gauge(
+        "plugin_peak_memory_bytes",
+        "The most memory that one instance has had",
+        each(|status| status.peak_memory_bytes as f64),
+    );
+    scrape.gauge(
+        "plugin_refused",
+        "Whether what is in place under this name cannot run",
+        each(|status| status.is_refused().into()),
+    );
+}

@@ -1,0 +1,174 @@
+//! Puts the three questions to the predicates that match a binding. What follows from the answers is the caller's.
+
+use std::sync::Arc;
+
+use moorline_core::resource::ResourceInfo;
+use moorline_sandbox::wit::Member;
+use moorline_sandbox::wit::gate::{Binding, Hold, Placement, Timing};
+use moorline_sandbox::{CallError, Gate};
+
+use super::chain::{Chain, Link};
+use super::tally::Export;
+
+/// Reasons go into conditions, several at a time.
+const LONGEST_REASON: usize = 300;
+
+/// A hold that names a time already past would otherwise be asked again without a pause.
+const OVERDUE_PAUSE_MILLISECONDS: u64 = 1000;
+
+/// The predicates of one binding, in order. Each question gives one verdict for each of them.
+#[derive(Clone)]
+pub struct Predicates(Vec<Arc<Link<Gate>>>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    pub plugin: String,
+    /// Printable, and at most 300 bytes.
+    pub reason: String,
+    pub answer: Answer,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    Proceed,
+    /// The time is in milliseconds since the Unix epoch, and later than the question's.
+    Hold {
+        ask_again_at: Option<u64>,
+    },
+    Refuse {
+        evicts: bool,
+    },
+    /// An error, a trap, a timeout, or a plugin that cannot run.
+    Failed,
+}
+
+impl Chain {
+    pub fn has_predicates(&self) -> bool {
+        !self.gates.is_empty()
+    }
+
+    pub fn predicates(&self, info: &ResourceInfo, namespace: &str) -> Predicates {
+        let applies = |link: &&Arc<Link<Gate>>| {
+            link.matching().covers_namespace(namespace) && link.covers_type(info)
+        };
+        Predicates(self.gates.iter().filter(applies).cloned().collect())
+    }
+}
+
+impl Predicates {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().map(|link| &link.name)
+    }
+
+    pub async fn may_sync(&self, binding: &Binding, now: u64) -> Vec<Verdict> {
+        let question =
+            |gate, _| async move { Ok(timed(Gate::may_sync(gate, binding, now).await?, now)) };
+        self.ask(Export::MaySync, None, question).await
+    }
+
+    pub async fn may_place(&self, binding: &Binding, member: &Member) -> Vec<Verdict> {
+        let question = |gate, evicts| async move {
+            Ok(match Gate::may_place(gate, binding, member).await? {
+                Placement::Allow(reason) => (Answer::Proceed, reason),
+                Placement::Refuse(reason) => (Answer::Refuse { evicts }, reason),
+            })
+        };
+        self.ask(Export::MayPlace, Some(member), question).await
+    }
+
+    pub async fn may_write(
+        &self,
+        binding: &Binding,
+        member: &Member,
+        placed: &[Member],
+        now: u64,
+    ) -> Vec<Verdict> {
+        let question = |gate, _| async move {
+            Ok(timed(Gate::may_write(gate, binding, member, placed, now).await?, now))
+        };
+        self.ask(Export::Last, Some(member), question).await
+    }
+
+    /// `question` is given a plugin, and whether it may evict.
+    async fn ask<'a, F>(
+        &'a self,
+        export: Export,
+        member: Option<&Member>,
+        question: impl Fn(&'a Gate, bool) -> F,
+    ) -> Vec<Verdict>
+    where
+        F: Future<Output = Result<(Answer, String), CallError>>,
+    {
+        let mut verdicts = Vec::with_capacity(self.0.len());
+        for link in &self.0 {
+            let (answer, reason) = match &link.plugin {
+                _ if member.is_some_and(|member| !link.matching().covers_member(&member.name)) => {
+                    (Answer::Proceed, "it does not match this member".into())
+                }
+                Ok(gate) => {
+                    let answer = question(gate, link.evicts).await;
+                    link.tally.note(export, answer.is_ok());
+                    answer.unwrap_or_else(|error| (Answer::Failed, error.to_string()))
+                }
+                Err(cause) => (Answer::Failed, format!("it cannot run: {cause}")),
+            };
+            verdicts.push(Verdict { plugin: link.name.clone(), reason: shortened(reason), answer });
+        }
+        verdicts
+    }
+}
+
+fn timed(timing: Timing, now: u64) -> (Answer, String) {
+    match timing {
+        Timing::Proceed(reason) => (Answer::Proceed, reason),
+        Timing::Hold(Hold { reason, ask_again_at }) => {
+            let ahead = |time| if time > now { time } else { now + OVERDUE_PAUSE_MILLISECONDS };
+            (Answer::Hold { ask_again_at: ask_again_at.map(ahead) }, reason)
+        }
+    }
+}
+
+fn shortened(mut reason: String) -> String {
+    if reason.len() > LONGEST_REASON {
+        reason.truncate(reason.floor_char_boundary(LONGEST_REASON - '…'.len_utf8()));
+        reason.push('…');
+    }
+    reason
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hold_is_asked_again_in_the_future_or_not_at_all() {
+        for (named, want) in [
+            (None, None),
+            (Some(5001), Some(5001)),
+            (Some(5000), Some(6000)),
+            (Some(0), Some(6000)),
+        ] {
+            let hold = Timing::Hold(Hold { reason: String::new(), ask_again_at: named });
+            assert_eq!(timed(hold, 5000).0, Answer::Hold { ask_again_at: want }, "{named:?}");
+        }
+    }
+
+    #[test]
+    fn a_long_reason_is_cut_between_characters() {
+        assert_eq!(shortened("é".repeat(150)), "é".repeat(150));
+        assert_eq!(shortened("é".repeat(151)), "é".repeat(148) + "…");
+    }
+
+    /// Compiles only if every question can be asked from a spawned task.
+    fn _spawn(predicates: Predicates, binding: Binding, member: Member) {
+        tokio::spawn(async move {
+            predicates.may_sync(&binding, 0).await;
+            predicates.may_place(&binding, &member).await;
+            predicates.may_write(&binding, &member, &[], 0).await
+        });
+    }
+}

@@ -1,0 +1,79 @@
+//! Fills in the settings that an operator keeps elsewhere: `{fromEnv: NAME}` and `{fromFile: PATH}`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use moorline_core::paths::locate;
+use moorline_core::{text, yaml};
+use serde_json::{Map, Value};
+
+/// The settings with each reference replaced by its text, and those texts.
+pub fn resolve(
+    settings: &Map<String, Value>,
+    base: &Path,
+) -> Result<(Map<String, Value>, Vec<String>)> {
+    let (mut settings, mut secrets) = (settings.clone(), Vec::new());
+    for value in settings.values_mut().flat_map(references) {
+        let text = if let Some(name) = value["fromEnv"].as_str() {
+            let unset = || {
+                format!(
+                    "its settings need the variable `{}`, which is not set; set it and restart Moorline",
+                    text::printable(name)
+                )
+            };
+            std::env::var(name).ok().with_context(unset)?
+        } else {
+            let path = locate(base, value["fromFile"].as_str().unwrap_or_default());
+            let text = yaml::read(&path).with_context(|| {
+                format!("its settings need the file {}, which cannot be read", path.display())
+            })?;
+            text.trim_end_matches(['\r', '\n']).to_owned()
+        };
+        secrets.push(text.clone());
+        *value = text.into();
+    }
+    Ok((settings, secrets))
+}
+
+/// The files that the settings name.
+pub fn files(settings: &Map<String, Value>, base: &Path) -> Vec<PathBuf> {
+    settings
+        .clone()
+        .values_mut()
+        .flat_map(references)
+        .filter_map(|value| Some(locate(base, value["fromFile"].as_str()?)))
+        .collect()
+}
+
+fn references(value: &mut Value) -> Vec<&mut Value> {
+    let is_single = value.as_object().is_some_and(|object| object.len() == 1);
+    if is_single && (value["fromEnv"].is_string() || value["fromFile"].is_string()) {
+        return vec![value];
+    }
+    match value {
+        Value::Object(object) => object.values_mut().flat_map(references).collect(),
+        Value::Array(array) => array.iter_mut().flat_map(references).collect(),
+        _ => Vec::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_reference_at_any_depth_becomes_its_text() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("token"), "\u{feff}hunter2\r\n").unwrap();
+        let settings = json!({"a": [{"b": {"fromFile": "token"}}], "c": {"fromEnv": "PATH"}, "d": {"fromEnv": "PATH", "e": 1}});
+        let (resolved, secrets) = resolve(settings.as_object().unwrap(), folder.path()).unwrap();
+        let path = std::env::var("PATH").unwrap();
+        assert_eq!(
+            Value::Object(resolved),
+            json!({"a": [{"b": "hunter2"}], "c": path, "d": settings["d"]})
+        );
+        assert_eq!(secrets, ["hunter2", &path]);
+    }
+}

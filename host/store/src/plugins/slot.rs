@@ -1,0 +1,388 @@
+//! What runs under one name, and how it is replaced.
+//!
+//! A candidate takes traffic only once it has compiled, accepted its settings and, if it is the storage plugin, opened
+//! the data. Until then the last good version runs.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use bytes::Bytes;
+use moorline_core::files::Stamp;
+use moorline_core::{crypto, text};
+use moorline_sandbox::wit::lifecycle::Manifest;
+use moorline_sandbox::{Backend, Filter, Gate, LoadError, Setup, Stats, World};
+
+use super::chain::{Link, Links};
+use super::requirements::{Requirements, Unmatched};
+use super::source::{Configured, Loss, Origin, Version};
+use super::{Direction, Plugins, Purpose, Spec, Targets, built_in};
+use crate::storage::Storage;
+
+#[derive(Clone, Default)]
+pub struct Slot {
+    /// Of the files that it was last loaded from. Empty while a failure may pass by itself.
+    pub stamps: Vec<Option<Stamp>>,
+    pub settings_files: Vec<PathBuf>,
+    pub state: State,
+    /// None while nothing tells.
+    pub world: Option<World>,
+    /// Why what is in place is not what runs.
+    pub problem: Option<String>,
+    pub stats: Arc<Stats>,
+    /// What its versions were found to need of the fleet, each with what was lacking.
+    pub checks: Vec<(Requirements, Option<Unmatched>)>,
+    /// What the last good version was last told of the running one's calls.
+    pub works: Option<bool>,
+}
+
+#[derive(Clone, Default)]
+pub enum State {
+    /// Built in, and not asked for.
+    #[default]
+    Unused,
+    Disabled,
+    /// It cannot run, and nothing depends on it.
+    Refused,
+    /// It cannot run, and what it matches waits.
+    Blocking(Links),
+    Loaded(Arc<Loaded>),
+}
+
+pub struct Loaded {
+    pub version: Version,
+    pub manifest: Manifest,
+    /// False for a sound plugin that this host has no use for.
+    pub in_use: bool,
+    pub links: Links,
+    /// None for a plugin that is not in use, and for storage.
+    requirements: Option<Requirements>,
+}
+
+impl Slot {
+    /// Whether the fleet has come to have what it lacked, or has lost what it needs.
+    pub fn is_outdated(&self, targets: &dyn Targets) -> bool {
+        self.checks.iter().any(|(needs, lacking)| needs.check(targets).err() != *lacking)
+    }
+
+    pub fn is_too_early(&self) -> bool {
+        self.checks.iter().any(|(_, lacking)| *lacking == Some(Unmatched::TooEarly))
+    }
+
+    pub fn links(&self) -> Links {
+        match &self.state {
+            State::Blocking(links) => links.clone(),
+            State::Loaded(loaded) => loaded.links.clone(),
+            _ => Links::default(),
+        }
+    }
+}
+
+/// One try at loading a plugin.
+struct Attempt<'a> {
+    name: &'a str,
+    stats: &'a Arc<Stats>,
+    /// A plugin keeps its world, or a wrong file could take a filter out of the chain. Set once it is known.
+    world: Option<World>,
+    may_pass: bool,
+    /// The last good version, if the fleet had all that it names.
+    matched: Option<Version>,
+    checks: Vec<(Requirements, Option<Unmatched>)>,
+}
+
+impl Attempt<'_> {
+    fn check(&mut self, needs: &Requirements, targets: &dyn Targets) -> Result<(), Unmatched> {
+        let outcome = needs.check(targets);
+        let were_met = needs.were_met || outcome.is_ok();
+        self.checks.push((Requirements { were_met, ..needs.clone() }, outcome.clone().err()));
+        outcome
+    }
+}
+
+impl Plugins {
+    /// What the slot becomes, given what is in place now.
+    pub(super) async fn reload(&mut self, name: &str, held: Slot) -> Slot {
+        // Taken before the files are read, so that a change in between is not missed.
+        let mut stamps = self.sources.stamps(name, &[]);
+        let last_good = self.last_good.version(name);
+        let newest = self.last_good.newest(name);
+        let had_settings = newest.as_ref().is_some_and(|it| !it.configured.spec.says_nothing());
+        let configured = match newest.as_ref().and_then(|it| self.sources.loss(name, it)) {
+            Some(Loss::Direction) => Err(anyhow!(
+                "{name}.wasm: it is an outbound filter, and without {name}.yaml it would run inbound; put that back, or remove both"
+            )),
+            Some(Loss::Files) if self.missing.contains(name) => Err(anyhow!(
+                "the end of `{name}`: its files went while the host was not running; put them back, or run `moorline confirm`"
+            )),
+            _ => self.sources.configuration(name, had_settings),
+        };
+        let settings_files = configured.as_ref().map(Configured::files).unwrap_or_default();
+        stamps.extend(settings_files.iter().map(|path| Some(Stamp::of(path))));
+        let world = match &configured {
+            _ if name == self.storage_name => Some(World::Storage),
+            Ok(configured) => configured.spec.world(name),
+            Err(_) => newest.map(|it| it.world).or(Spec::default().world(name)),
+        };
+        let world = world.or(last_good.as_ref().map(|version| version.world));
+        let matched = last_good.clone().filter(|version| version.was_matched);
+        let mut attempt = Attempt {
+            name,
+            stats: &held.stats,
+            world,
+            may_pass: false,
+            matched,
+            checks: Vec::new(),
+        };
+        let loaded = match &configured {
+            Ok(configured) => self.load(&mut attempt, configured, last_good.as_ref()).await,
+            Err(error) => Err(anyhow!("{error:#}")),
+        };
+        if attempt.may_pass {
+            stamps.clear();
+        }
+        let (state, problem) = match loaded {
+            Ok(state) => (state, None),
+            Err(error) => {
+                let problem = text::printable(&format!("{error:#}"));
+                let state = match &held.state {
+                    State::Loaded(loaded) if self.may_keep(&mut attempt, loaded, &last_good) => {
+                        held.state
+                    }
+                    State::Blocking(_)
+                        if held.problem.as_ref() == Some(&problem)
+                            && stamps == held.stamps
+                            && !held.is_outdated(&*self.targets) =>
+                    {
+                        attempt.checks = held.checks;
+                        held.state
+                    }
+                    _ => self.fall_back(&mut attempt, configured.ok(), last_good, &problem).await,
+                };
+                (state, Some(problem))
+            }
+        };
+        let Attempt { world, checks, .. } = attempt;
+        let stats = held.stats;
+        Slot { stamps, settings_files, state, world, problem, stats, checks, works: None }
+    }
+
+    /// Whether what runs can go on in place of a version that was refused.
+    fn may_keep(&self, attempt: &mut Attempt, running: &Loaded, good: &Option<Version>) -> bool {
+        attempt.world.is_none_or(|world| world == running.version.world)
+            && good.as_ref().is_none_or(|good| good.is_same(&running.version))
+            && running.requirements.iter().all(|it| attempt.check(it, &*self.targets).is_ok())
+    }
+
+    async fn load(
+        &mut self,
+        attempt: &mut Attempt<'_>,
+        configured: &Configured,
+        last_good: Option<&Version>,
+    ) -> Result<State> {
+        let name = attempt.name;
+        if configured.spec.enabled == Some(false) {
+            anyhow::ensure!(
+                name != self.storage_name,
+                "it is the storage plugin, so it cannot be disabled; pass another --storage"
+            );
+            return Ok(State::Disabled);
+        }
+        let origin = self.sources.origin(name, configured)?;
+        let code = configured.spec.code_name(name);
+        if let (Origin::BuiltIn, Some(plugin)) = (&origin, built_in(code)) {
+            if !self.is_asked_for(name, configured) {
+                return Ok(State::Unused);
+            }
+            plugin
+                .world_for(&configured.spec.settings)
+                .with_context(|| configured.place.clone().unwrap_or_default())?;
+        }
+        // A pinned reference always means the same bytes, so a restart needs no registry.
+        let pulled = match last_good
+            .filter(|version| matches!(origin, Origin::Registry(_)) && version.origin == origin)
+        {
+            Some(version) => self.last_good.code(name, version).await.ok(),
+            None => None,
+        };
+        let wasm = match pulled {
+            Some(wasm) => Ok(wasm),
+            None => origin.fetch(code).await,
+        };
+        attempt.may_pass = wasm.is_err() && matches!(origin, Origin::Registry(_));
+        let place = match (&origin, &configured.place) {
+            (Origin::BuiltIn, Some(place)) => place.clone(),
+            (_, Some(place)) => format!("{origin} with {place}"),
+            (_, None) => origin.to_string(),
+        };
+        let wasm = wasm.with_context(|| origin.to_string())?;
+        let loaded = self
+            .start_version(attempt, origin, wasm.clone(), configured.clone())
+            .await
+            .context(place)?;
+        if let Err(error) = self.last_good.save(name, &loaded.version, wasm) {
+            tracing::warn!(plugin = %text::printable(name), "until it can be saved, a restart would leave it with no last good version: {error:#}");
+        }
+        Ok(State::Loaded(loaded))
+    }
+
+    fn is_asked_for(&self, name: &str, configured: &Configured) -> bool {
+        let is_chosen = built_in::is_default(name) || configured.place.is_some();
+        match configured.spec.world(name) {
+            _ if name == self.storage_name => true,
+            Some(World::Transform) | None => is_chosen,
+            Some(World::Predicate) => is_chosen && self.purpose != Purpose::Mirror,
+            Some(World::Storage) => false,
+        }
+    }
+
+    /// `configured` is none if the configuration itself cannot be read.
+    async fn fall_back(
+        &mut self,
+        attempt: &mut Attempt<'_>,
+        configured: Option<Configured>,
+        last_good: Option<Version>,
+        problem: &str,
+    ) -> State {
+        let name = attempt.name;
+        let mut candidates = Vec::new();
+        let is_lost = self.missing.contains(name);
+        let last_spec = last_good.as_ref().filter(|_| is_lost).map(|it| it.configured.spec.clone());
+        if let Some(version) = last_good.filter(|version| attempt.world == Some(version.world))
+            && let Ok(wasm) = self.last_good.code(name, &version).await
+        {
+            candidates.push((version.origin, wasm, version.configured));
+        }
+        // A stray file must not switch a built-in plugin off, but one with a configuration was meant to replace it.
+        if let Some(plugin) = built_in(name)
+            && let Some(bare) = configured.as_ref().filter(|configured| {
+                configured.place.is_none() && self.is_asked_for(name, configured)
+            })
+        {
+            candidates.push((Origin::BuiltIn, plugin.wasm(), bare.clone()));
+        }
+        let had_run = !candidates.is_empty();
+        for (origin, wasm, configured) in candidates {
+            if let Ok(loaded) = self.start_version(attempt, origin, wasm, configured).await {
+                return State::Loaded(loaded);
+            }
+        }
+        let is_stray =
+            !had_run && configured.as_ref().is_some_and(|configured| configured.place.is_none());
+        if is_stray {
+            return State::Refused;
+        }
+        self.block(attempt, configured.map(|configured| configured.spec).or(last_spec), problem)
+    }
+
+    /// Stands in wherever the plugin might have run. `spec` is none if it cannot be read.
+    fn block(&self, attempt: &mut Attempt, spec: Option<Spec>, problem: &str) -> State {
+        let Attempt { name, world, .. } = *attempt;
+        let may_be = |other| match (world, &spec) {
+            (Some(world), _) => world == other,
+            (None, spec) => spec.as_ref().is_none_or(|spec| spec.suits(other)),
+        };
+        let is_filter = may_be(World::Transform);
+        let is_gate = may_be(World::Predicate) && self.purpose != Purpose::Mirror;
+        if !is_filter && !is_gate {
+            return State::Refused;
+        }
+        let spec = spec.unwrap_or_else(|| {
+            let mut spec = Spec::default();
+            spec.matching.directions = (!built_in::is_inbound_only(name))
+                .then(|| vec![Direction::Inbound, Direction::Outbound]);
+            spec
+        });
+        let checked = attempt.checks.first().filter(|(_, lacking)| lacking.is_some());
+        let needs = checked.map(|(needs, _)| needs.clone());
+        let needs = needs.unwrap_or_else(|| Requirements::new(name, &spec, Vec::new()));
+        // Noted, so that the block narrows once the fleet has what it names.
+        attempt.check(&needs, &*self.targets).ok();
+        let blocked = needs.widened(&*self.targets);
+        let cause = || problem.to_owned();
+        State::Blocking(Links {
+            filter: is_filter
+                .then(|| Link::new(name, &spec, blocked.clone(), String::new(), Err(cause()))),
+            gate: is_gate.then(|| Link::new(name, &spec, blocked, String::new(), Err(cause()))),
+        })
+    }
+
+    async fn start_version(
+        &mut self,
+        attempt: &mut Attempt<'_>,
+        origin: Origin,
+        wasm: Bytes,
+        configured: Configured,
+    ) -> Result<Arc<Loaded>> {
+        let chosen = attempt.world.filter(|_| origin == Origin::BuiltIn);
+        let (name, compiled) = (attempt.name, self.sandbox.compile_as(wasm, chosen).await?);
+        let (found, digest) = (compiled.world(), compiled.digest().to_owned());
+        let wanted = *attempt.world.get_or_insert(found);
+        anyhow::ensure!(found == wanted, LoadError::WrongWorld { found, wanted });
+        let mut setup = Setup {
+            stats: attempt.stats.clone(),
+            ..configured.spec.setup(name, found, &configured.base)?
+        };
+        if let Some(directory) = &mut setup.grants.directory {
+            directory.writable &= self.purpose != Purpose::Plan;
+        }
+        let inputs = serde_json::json!([digest, setup.settings, setup.grants]).to_string();
+        let inputs = crypto::digest(inputs.as_bytes());
+        let mut judge = |error: LoadError| {
+            attempt.may_pass |= matches!(error, LoadError::Start(_));
+            anyhow!("{error}")
+        };
+        let spec = &configured.spec;
+        let were_met = attempt.matched.as_ref().is_some_and(|it| it.has_spec_of(&configured));
+        let needs = |manifest: &Manifest| {
+            let mut needs = Requirements::new(name, spec, manifest.matches.clone());
+            needs.were_met = were_met;
+            needs
+        };
+        let mut links = Links::default();
+        let (manifest, in_use) = match found {
+            World::Transform => {
+                let filter = Filter::start(compiled, setup).await.map_err(judge)?;
+                let manifest = filter.manifest().clone();
+                links.filter = Some(Link::new(name, spec, needs(&manifest), inputs, Ok(filter)));
+                (manifest, true)
+            }
+            World::Predicate => {
+                let gate = Gate::start(compiled, setup).await.map_err(judge)?;
+                let (manifest, in_use) = (gate.manifest().clone(), self.purpose != Purpose::Mirror);
+                links.gate =
+                    in_use.then(|| Link::new(name, spec, needs(&manifest), inputs, Ok(gate)));
+                (manifest, in_use)
+            }
+            World::Storage if name == self.storage_name => {
+                let backend = Backend::start(compiled, setup).await.map_err(&mut judge)?;
+                self.store_with(backend.clone()).await?;
+                (backend.manifest().clone(), true)
+            }
+            World::Storage => (compiled.describe(name).await.map_err(judge)?, false),
+        };
+        let mut requirements = (in_use && found != World::Storage).then(|| needs(&manifest));
+        if let Some(needs) = &mut requirements {
+            attempt.check(needs, &*self.targets)?;
+            needs.were_met = true;
+        }
+        let was_matched = were_met || requirements.is_some();
+        Ok(Arc::new(Loaded {
+            version: Version { world: found, origin, digest, configured, was_matched },
+            manifest,
+            in_use,
+            links,
+            requirements,
+        }))
+    }
+
+    async fn store_with(&mut self, backend: Backend) -> Result<()> {
+        match &self.storage {
+            Some((storage, _)) => storage.swap(backend).await.map_err(anyhow::Error::msg)?,
+            None => {
+                self.storage =
+                    Some(Storage::open(backend, &self.marks, self.indexed_fields.clone()).await?)
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,252 @@
+//! What an operator says about one plugin, in `NAME.yaml` or under `pluginConfig`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use moorline_core::paths::locate;
+use moorline_core::units::{Period, Size};
+use moorline_core::{text, yaml};
+use moorline_sandbox::{Grants, Limits, POSTGRES_LABEL, Setup, World};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{BUILT_IN, Direction, Match, built_in, settings};
+
+/// The database of the storage plugin called `sqlite`.
+const MIRROR_DATABASE: &str = "mirror";
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Spec {
+    pub enabled: Option<bool>,
+    /// An OCI reference pinned by digest, in place of `NAME.wasm`.
+    pub source: Option<String>,
+    /// A built-in plugin to run under this name, in place of `NAME.wasm`.
+    pub built_in: Option<String>,
+    pub order: Option<i32>,
+    /// Lets a predicate's refusal take a binding off a member that it is already on.
+    pub evict: bool,
+    #[serde(rename = "match", deserialize_with = "written_match")]
+    pub matching: Match,
+    pub settings: Map<String, Value>,
+    pub limits: LimitsSpec,
+    pub grants: Grants,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct LimitsSpec {
+    memory: Option<Size>,
+    time: Option<Period>,
+    result: Option<Size>,
+    log_lines: Option<u32>,
+}
+
+/// With its last line commented out, it would make an outbound filter an inbound one.
+fn written_match<'de, D: serde::Deserializer<'de>>(reader: D) -> Result<Match, D::Error> {
+    let matching = Option::deserialize(reader)?;
+    matching.ok_or_else(|| serde::de::Error::custom("`match` is empty; fill it, or leave it out"))
+}
+
+// Settings may hold secrets.
+impl std::fmt::Debug for Spec {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Spec").finish_non_exhaustive()
+    }
+}
+
+impl Spec {
+    /// Reads the file of the plugin called `name`.
+    pub fn read(path: &Path, name: &str) -> Result<Self> {
+        Ok(Self::read_unless_empty(path, name)?.unwrap_or_default())
+    }
+
+    pub(super) fn read_unless_empty(path: &Path, name: &str) -> Result<Option<Self>> {
+        let spec: Option<Self> = yaml::document(&yaml::read(path)?)?;
+        spec.iter().try_for_each(|spec| spec.check(name))?;
+        Ok(spec)
+    }
+
+    /// Refuses what would not mean what it says.
+    pub fn check(&self, name: &str) -> Result<()> {
+        ensure!(
+            !name.is_empty() && !name.starts_with('.') && !name.contains('/'),
+            "a plugin's name must be a plain file name"
+        );
+        self.check_built_in(name)?;
+        self.matching.check()?;
+        let code = self.code_name(name);
+        if built_in::is_inbound_only(code) && self.matching.goes(Direction::Outbound) {
+            bail!(
+                "`{code}` would damage what is sent to members; remove `outbound` from `match.directions`"
+            );
+        }
+        ensure!(
+            !self.evict || self.matching.directions.is_none(),
+            "`evict` is for predicates, and `match.directions` for filters; remove one"
+        );
+        ensure!(
+            name != "redact" || self.order.is_none(),
+            "`redact` always runs first; remove `order`"
+        );
+        for label in &self.grants.sql {
+            let is_plain =
+                label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+            ensure!(
+                (is_plain && (1..=63).contains(&label.len())) || label == POSTGRES_LABEL,
+                "`grants.sql` has `{}`; a label is up to 63 lower-case letters, digits and dashes, or `{POSTGRES_LABEL}`",
+                text::printable(label)
+            );
+        }
+        Ok(())
+    }
+
+    fn check_built_in(&self, name: &str) -> Result<()> {
+        let Some(code) = &self.built_in else { return Ok(()) };
+        let choices = BUILT_IN.iter().filter(|plugin| plugin.world != World::Storage);
+        let choices: Vec<_> = choices.map(|plugin| plugin.name).collect();
+        ensure!(
+            choices.contains(&code.as_str()),
+            "`builtIn` is `{}`; it must be one of {}",
+            text::printable(code),
+            choices.join(", ")
+        );
+        ensure!(self.source.is_none(), "it has both `builtIn` and `source`; remove one");
+        ensure!(
+            code == name || built_in(name).is_none(),
+            "`{name}` is a built-in plugin itself; run `{code}` under another name"
+        );
+        Ok(())
+    }
+
+    /// The name that its code would have among the built-in plugins.
+    pub fn code_name<'a>(&'a self, name: &'a str) -> &'a str {
+        self.built_in.as_deref().unwrap_or(name)
+    }
+
+    /// None if its name and settings do not tell.
+    pub fn world(&self, name: &str) -> Option<World> {
+        built_in(self.code_name(name))?.world_for(&self.settings).ok()
+    }
+
+    pub fn says_nothing(&self) -> bool {
+        serde_json::json!(self) == serde_json::json!(Self::default())
+    }
+
+    /// Whether its keys allow that a plugin of unknown code is of this world.
+    pub fn suits(&self, world: World) -> bool {
+        self.check_world(world).is_ok()
+    }
+
+    fn check_world(&self, world: World) -> Result<()> {
+        ensure!(
+            !self.evict || world == World::Predicate,
+            "`evict` is for predicates, and this is a {world} plugin; remove it"
+        );
+        ensure!(
+            self.matching.directions.is_none() || world != World::Predicate,
+            "`match.directions` is for filters, and this is a predicate; remove it"
+        );
+        Ok(())
+    }
+
+    /// Lower runs earlier.
+    pub fn place(&self, name: &str) -> i64 {
+        match (name, self.order) {
+            ("redact", _) => i64::MIN,
+            (_, Some(order)) => order.into(),
+            ("prune" | "scheduled", None) => 0,
+            (_, None) => 100,
+        }
+    }
+
+    /// Reads the variables and files that the settings name, and fills in the defaults. Paths are relative to `base`.
+    pub fn setup(&self, name: &str, world: World, base: &Path) -> Result<Setup> {
+        self.check_world(world)?;
+        let (mut settings, secrets) = settings::resolve(&self.settings, base)?;
+        let mut grants = self.grants.clone();
+        if let Some(directory) = &mut grants.directory {
+            directory.path = locate(base, &directory.path);
+        }
+        let (asked, default) = (&self.limits, Limits::of(world));
+        let mut limits = Limits {
+            memory: asked.memory.unwrap_or(default.memory),
+            time: asked.time.map_or(default.time, |time| time.0),
+            result: asked.result.unwrap_or(default.result),
+            log_lines_per_second: asked.log_lines.unwrap_or(default.log_lines_per_second),
+        };
+        match (name, world) {
+            ("sqlite", World::Storage) if grants.sql.is_empty() => {
+                grants.sql.push(MIRROR_DATABASE.into())
+            }
+            ("postgres", World::Storage) if grants.sql.is_empty() => {
+                grants.sql.push(POSTGRES_LABEL.into())
+            }
+            ("memory", World::Storage) => {
+                limits.memory = asked.memory.unwrap_or(Size::mebibytes(2048));
+                // The rest is for the allocator and the calls, so that it answers `full` before it traps.
+                settings.entry("maxBytes").or_insert((limits.memory.0 / 10 * 6).into());
+            }
+            _ => {}
+        }
+        let settings = Value::Object(settings).to_string();
+        Ok(Setup {
+            name: name.to_owned(),
+            settings,
+            secrets,
+            limits,
+            grants,
+            stats: Arc::default(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(name: &str, text: &str) -> Result<Spec> {
+        let spec: Spec = yaml::settings(text)?;
+        spec.check(name).map(|()| spec)
+    }
+
+    #[test]
+    fn a_mistake_is_named() {
+        for (name, text, named) in [
+            ("a", "setings: {}", "setings"),
+            ("a", "match: {kind: [Pod]}", "kind"),
+            ("a", "match: {namespaces: []}", "match.namespaces"),
+            ("a", "match:\n  members:\n  # - east", "match.members"),
+            ("a", "match:\n  # directions: [outbound]", "`match` is empty"),
+            ("a", "limits: {memory: lots}", "`lots` is not a size"),
+            ("a", "grants: {sql: [../mirror]}", "../mirror"),
+            ("a", "grants: {http: ['*']}", "HTTP grant"),
+            ("prune", "match: {directions: [outbound]}", "outbound"),
+            ("a", "{evict: true, match: {directions: [outbound]}}", "remove one"),
+            ("a", "builtIn: sqlite", "must be one of cel, change-window,"),
+            ("a", "{builtIn: cel, source: b}", "remove one"),
+            ("a", "{builtIn: prune, match: {directions: [outbound]}}", "`prune` would damage"),
+            ("redact", "builtIn: cel", "under another name"),
+            ("redact", "order: 5", "first"),
+            ("../a", "{}", "file name"),
+        ] {
+            let error = parse(name, text).unwrap_err().to_string();
+            assert!(error.contains(named), "{text}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_spec_survives_being_saved() {
+        let text = "limits: {memory: 64Mi, time: 1m30s}\nsettings: {a: [1]}\n\
+                    grants: {http: ['*.example.com', 'http://[::1]:80'], directory: {path: d}}";
+        let spec = parse("a", text).unwrap();
+        let saved: Spec = serde_json::from_value(serde_json::to_value(&spec).unwrap()).unwrap();
+        let [before, after] =
+            [spec, saved].map(|spec| spec.setup("a", World::Transform, Path::new("base")).unwrap());
+        assert_eq!(
+            (before.settings, before.limits, before.grants),
+            (after.settings, after.limits, after.grants)
+        );
+    }
+}
