@@ -1,7 +1,7 @@
 //! `moorline plan`, against real members and both kinds of hub.
 
-mod foresight;
-mod troubles;
+mod errors;
+mod predictions;
 
 use std::fs;
 use std::path::PathBuf;

@@ -36,6 +36,6 @@ mod recovery;
 mod rendering;
 mod rig;
 mod samples;
-mod slips;
 mod snapshots;
+mod typos;
 mod withdrawal;

@@ -3,7 +3,7 @@
 mod bad_input;
 mod faults;
 mod hosts;
-mod lead;
+mod leader_election;
 mod storage;
 
 use std::collections::BTreeMap;

@@ -9,7 +9,7 @@ use ureq::http::{self, HeaderMap};
 use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig, TlsConfigBuilder};
 use ureq::{Agent, Body};
 
-use crate::{PATIENCE, Watch};
+use crate::{TIMEOUT, Watch};
 
 /// The one crypto provider that the workspace builds.
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, which the lab does not need")]
@@ -240,8 +240,8 @@ fn agent(authority: &Certificate<'static>, identity: Option<ClientCert>) -> Agen
         .proxy(None)
         .user_agent("moorline-lab")
         .http_status_as_error(false)
-        .timeout_connect(Some(PATIENCE))
-        .timeout_per_read(Some(PATIENCE))
+        .timeout_connect(Some(TIMEOUT))
+        .timeout_per_read(Some(TIMEOUT))
         .max_idle_connections_per_host(8)
         .build()
         .new_agent()

@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::port::Port;
-use crate::{PATIENCE, Process, paths};
+use crate::{Process, TIMEOUT, paths};
 
 pub(crate) struct Etcd {
     process: Process,
@@ -91,6 +91,6 @@ fn call(url: &str, operation: &str, body: &Value) -> Result<Value> {
     let request = ureq::post(format!("{url}/v3/kv/{operation}"))
         .config()
         .proxy(None)
-        .timeout_global(Some(PATIENCE));
+        .timeout_global(Some(TIMEOUT));
     Ok(serde_json::from_reader(request.build().send(body.to_string())?.into_body().into_reader())?)
 }

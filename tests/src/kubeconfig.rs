@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{Cluster, Proxy};
 
-/// One context. `cluster` and `user` are the kubeconfig's own stanzas, free to be changed.
+/// One context. `cluster` and `user` are the kubeconfig's own sections, free to be changed.
 #[derive(Clone, Debug)]
 pub struct Member {
     pub name: String,

@@ -64,5 +64,5 @@ pub use postgres::{Database, Postgres};
 pub use process::{Process, Usage, stdout_of};
 pub use proxy::Proxy;
 pub use registry::Registry;
-pub use wait::{PATIENCE, eventually, eventually_within};
+pub use wait::{TIMEOUT, eventually, eventually_within};
 pub use watch::{Event, Watch};

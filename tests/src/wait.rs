@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 /// How long anything may take. It is generous because it only has to tell a hang from a busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
-/// Calls `check` until it succeeds. After [`PATIENCE`] it fails with the last error.
+/// Calls `check` until it succeeds. After [`TIMEOUT`] it fails with the last error.
 pub fn eventually<T>(what: &str, check: impl FnMut() -> Result<T>) -> Result<T> {
-    eventually_within(PATIENCE, what, check)
+    eventually_within(TIMEOUT, what, check)
 }
 
 /// [`eventually`], with another limit.

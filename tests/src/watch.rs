@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use ureq::BodyReader;
 
-use crate::{PATIENCE, objects};
+use crate::{TIMEOUT, objects};
 
 pub struct Watch(BufReader<BodyReader<'static>>);
 
@@ -67,7 +67,7 @@ impl Watch {
             if done {
                 return Ok(events);
             }
-            ensure!(start.elapsed() < PATIENCE, "the awaited event did not come {}", seen(&events));
+            ensure!(start.elapsed() < TIMEOUT, "the awaited event did not come {}", seen(&events));
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::error::ApiError;
 use crate::reply::{self, Response};
 use crate::route::Target;
 
-const LARGEST_OPTIONS: usize = 4 << 10;
+const MAX_OPTIONS_BYTES: usize = 4 << 10;
 
 pub async fn answer(call: &Call, words: &[String], body: Incoming) -> Result<Response, ApiError> {
     require_administrator(call)?;
@@ -37,7 +37,7 @@ pub async fn answer(call: &Call, words: &[String], body: Incoming) -> Result<Res
 }
 
 async fn explain(call: &Call, body: Incoming) -> Result<Response, ApiError> {
-    let body = Limited::new(body, LARGEST_OPTIONS).collect().await.ok();
+    let body = Limited::new(body, MAX_OPTIONS_BYTES).collect().await.ok();
     let query = body.and_then(|body| serde_json::from_slice(&body.to_bytes()).ok());
     let query = query.ok_or_else(|| ApiError::bad_request("send a `kind` and a `name` as JSON"))?;
     let lines = call.state.explainer.explain(&query).map_err(|error| match error {
@@ -55,14 +55,15 @@ pub async fn delete(
 ) -> Option<Result<Response, ApiError>> {
     let is_deletable = call
         .state
-        .own
+        .local_objects
         .resources()
         .iter()
         .any(|info| info.id == target.id && info.supports("delete"));
     let name = target.name.as_ref().filter(|_| is_deletable && target.subresource.is_none())?;
     let delete = async {
         require_administrator(call)?;
-        let body = Limited::new(body, LARGEST_OPTIONS).collect().await.map(|body| body.to_bytes());
+        let body =
+            Limited::new(body, MAX_OPTIONS_BYTES).collect().await.map(|body| body.to_bytes());
         let options = body.ok().and_then(|body| {
             if body.is_empty() { Some(Value::Null) } else { serde_json::from_slice(&body).ok() }
         });
@@ -77,7 +78,7 @@ pub async fn delete(
             )));
         }
         let namespace = target.namespace.clone().unwrap_or_default();
-        match call.state.own.delete(&target.id, (namespace, name.clone())).await {
+        match call.state.local_objects.delete(&target.id, (namespace, name.clone())).await {
             Some(Ok(uid)) => {
                 // By the UID, kubectl tells that the object has gone although its successor is there already.
                 let details = json!({"name": name, "uid": uid});

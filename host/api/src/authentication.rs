@@ -17,7 +17,7 @@ use crate::delegation::Delegation;
 use crate::error::ApiError;
 use crate::settings::User;
 
-const SHORTEST_TOKEN: usize = 16;
+const MIN_TOKEN_LENGTH: usize = 16;
 
 pub struct Authenticator {
     /// By digest, so that the time a look-up takes says nothing about any token.
@@ -91,8 +91,8 @@ fn token(user: &User, base: &Path) -> Result<String> {
     };
     let token = text.trim();
     ensure!(
-        token.len() >= SHORTEST_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic()),
-        "it must be at least {SHORTEST_TOKEN} ASCII characters with no space; make one with `openssl rand -hex 32`"
+        token.len() >= MIN_TOKEN_LENGTH && token.bytes().all(|byte| byte.is_ascii_graphic()),
+        "it must be at least {MIN_TOKEN_LENGTH} ASCII characters with no space; make one with `openssl rand -hex 32`"
     );
     Ok(token.to_owned())
 }

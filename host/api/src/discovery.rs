@@ -68,7 +68,7 @@ pub fn visible(call: &Call, view: &View) -> Catalog {
         let verbs = [Verb::Get, Verb::List, Verb::Watch, Verb::Forward];
         return catalog::mirrored(call, &verbs, catalog::in_view(view));
     }
-    let mut own = call.state.own.resources();
+    let mut own = call.state.local_objects.resources();
     own.retain(|info| Verb::READS.iter().any(|&verb| allows(call, view, verb, info, None)));
     for (plural, kind, verbs) in [
         ("resources", "Resources", &[][..]),

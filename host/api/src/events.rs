@@ -16,7 +16,7 @@ use crate::plan::Part;
 
 const ANNOTATION: &str = "shadow.clusterpedia.io/events";
 /// An object with more gets those that changed last.
-const MOST_PER_OBJECT: usize = 100;
+const MAX_PER_OBJECT: usize = 100;
 
 pub struct Injector {
     storage: Storage,
@@ -83,7 +83,7 @@ impl Injector {
             let uid = text_at(&event.json, &["involvedObject", "uid"]).unwrap_or_default();
             let kept = by_object.entry((event.key.member, uid)).or_default();
             kept.insert(event.revision, event.json);
-            if kept.len() > MOST_PER_OBJECT {
+            if kept.len() > MAX_PER_OBJECT {
                 kept.pop_first();
             }
         }

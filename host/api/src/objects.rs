@@ -107,8 +107,8 @@ async fn get(
         namespace: target.namespace.clone().unwrap_or_default(),
         name: target.name.clone().unwrap_or_default(),
     };
-    let (head, found) = match state.own.get(id, &key).filter(|_| *view == View::Own) {
-        Some(own) => own,
+    let (head, found) = match state.local_objects.get(id, &key).filter(|_| *view == View::Own) {
+        Some(local_objects) => local_objects,
         None => {
             let found = state.storage.get(id, &key).await?;
             let is_ahead = options.resource_version > Some(state.storage.head());

@@ -11,7 +11,7 @@ use crate::catalog::{self, Served};
 use crate::error::ApiError;
 use crate::events::text_at;
 
-const MOST_PER_GENERATION: usize = 10_000;
+const MAX_PER_GENERATION: usize = 10_000;
 
 /// The condition that the objects searched for meet. `asked` is the caller's own filter.
 pub async fn condition(
@@ -79,9 +79,9 @@ impl Generation<'_> {
             let mut results = self.call.state.storage.search(query).await?;
             while let Some(found) = results.next().await? {
                 uids.extend(text_at(&found.json, &["metadata", "uid"]));
-                if uids.len() > MOST_PER_GENERATION {
+                if uids.len() > MAX_PER_GENERATION {
                     let problem = format!(
-                        "one generation has more than {MOST_PER_GENERATION} owners; narrow it by namespace or ownerGR"
+                        "one generation has more than {MAX_PER_GENERATION} owners; narrow it by namespace or ownerGR"
                     );
                     return Err(OptionError::new("owner search", problem).into());
                 }

@@ -106,7 +106,7 @@ fn find(
     admits: impl Fn(&str) -> bool,
 ) -> Result<Arc<ResourceInfo>, ApiError> {
     if *view == View::Own {
-        let own = call.state.own.resources().into_iter().find(|info| info.id == *id);
+        let own = call.state.local_objects.resources().into_iter().find(|info| info.id == *id);
         return own.map(Arc::new).ok_or_else(|| {
             ApiError::not_found(format!(
                 "the host itself has no {id}; members' objects are in the contexts `fleet` and `cluster/NAME`"

@@ -26,7 +26,7 @@ pub type Response = http::Response<UnsyncBoxBody<Bytes, io::Error>>;
 const CHUNK: usize = 128 << 10;
 /// Less than this fits a packet or two as it is.
 const WORTH_COMPRESSING: usize = 2 << 10;
-const MOST_WARNINGS: usize = 20;
+const MAX_WARNINGS: usize = 20;
 
 pub fn whole(content_type: &str, body: impl Into<Bytes>) -> Response {
     let body = Full::new(body.into()).map_err(|never| match never {});
@@ -67,9 +67,9 @@ pub fn created(mut response: Response) -> Response {
 }
 
 pub fn warned(mut response: Response, warnings: &[String]) -> Response {
-    let more = warnings.len().checked_sub(MOST_WARNINGS).filter(|&more| more > 0);
+    let more = warnings.len().checked_sub(MAX_WARNINGS).filter(|&more| more > 0);
     let more = more.map(|more| format!("there are {more} more warnings; see `moorline status`"));
-    for warning in warnings.iter().take(MOST_WARNINGS).chain(&more) {
+    for warning in warnings.iter().take(MAX_WARNINGS).chain(&more) {
         let quoted = printable(warning).replace('\\', "\\\\").replace('"', "\\\"");
         if let Ok(value) = HeaderValue::try_from(format!("299 - \"{quoted}\"").into_bytes()) {
             response.headers_mut().append(WARNING, value);

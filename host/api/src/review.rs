@@ -17,7 +17,7 @@ use crate::reply::{self, Response};
 use crate::route::{Endpoint, View};
 use crate::{discovery, plan};
 
-const LARGEST_BODY: usize = 64 << 10;
+const MAX_BODY_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub enum Review {
@@ -108,9 +108,9 @@ impl Review {
             return Err(ApiError::not_allowed("a review can only be created; POST it"));
         }
         let media = call.media(Media::is_plain)?;
-        let body = Limited::new(body, LARGEST_BODY).collect().await.map_err(|_| {
+        let body = Limited::new(body, MAX_BODY_BYTES).collect().await.map_err(|_| {
             ApiError::bad_request(format!(
-                "the review was cut off, or has more than {LARGEST_BODY} bytes"
+                "the review was cut off, or has more than {MAX_BODY_BYTES} bytes"
             ))
         })?;
         let body = body.to_bytes();

@@ -92,7 +92,7 @@ impl Search {
         let rows = match self.source {
             Source::Storage => self.open_stored(&state.storage).await?,
             Source::Own => {
-                let (head, matching) = self.own(state)?;
+                let (head, matching) = self.local_objects(state)?;
                 if self.after.is_none() && self.revision.is_some_and(|revision| revision < head) {
                     return Err(moorline_store::storage::StorageError::Expired.into());
                 }
@@ -118,7 +118,7 @@ impl Search {
     /// How many objects there are on all pages together.
     pub async fn count(&self, state: &State, revision: u64) -> Result<u64, ApiError> {
         if self.source == Source::Own {
-            return Ok(self.own(state)?.1.count() as u64);
+            return Ok(self.local_objects(state)?.1.count() as u64);
         }
         let mut count = 0;
         for part in &self.parts {
@@ -128,9 +128,10 @@ impl Search {
         Ok(count)
     }
 
-    fn own(&self, state: &State) -> Result<(u64, impl Iterator<Item = Found>), ApiError> {
+    fn local_objects(&self, state: &State) -> Result<(u64, impl Iterator<Item = Found>), ApiError> {
         let part = self.parts.first().ok_or_else(ApiError::no_such_path)?;
-        let (head, all) = state.own.list(&part.info.id).ok_or_else(ApiError::no_such_path)?;
+        let (head, all) =
+            state.local_objects.list(&part.info.id).ok_or_else(ApiError::no_such_path)?;
         let matcher = Matcher::new(&part.filter);
         Ok((head, all.filter(move |found| matcher.matches(&found.key, &found.json))))
     }

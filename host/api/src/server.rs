@@ -8,7 +8,7 @@ use moorline_hub::Hub;
 use moorline_hub::admin::{Commands, Explain};
 use moorline_hub::member_state::Fleet;
 use moorline_store::feed::Feed;
-use moorline_store::local_objects::OwnObjects;
+use moorline_store::local_objects::LocalObjects;
 use moorline_store::storage::Storage;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -27,7 +27,7 @@ pub struct Services {
     pub storage: Storage,
     pub feed: Feed,
     pub fleet: Fleet,
-    pub own: OwnObjects,
+    pub local_objects: LocalObjects,
     pub identity: Arc<Identity>,
     pub commands: Commands,
     pub explainer: Arc<dyn Explain>,
@@ -44,8 +44,17 @@ pub struct Server {
 impl Server {
     /// Checks the API's settings and reads the files that they name.
     pub fn new(listener: TcpListener, services: Services, settings: &Settings) -> Result<Self> {
-        let Services { storage, feed, fleet, own, identity, commands, explainer, metrics, hub } =
-            services;
+        let Services {
+            storage,
+            feed,
+            fleet,
+            local_objects,
+            identity,
+            commands,
+            explainer,
+            metrics,
+            hub,
+        } = services;
         let Settings { access, collections, forwarding, limits, aggregated, .. } = settings;
         let delegation = aggregated.then(|| Delegation::new(hub.as_ref())).transpose()?;
         limits.check()?;
@@ -57,7 +66,7 @@ impl Server {
             storage,
             feed,
             fleet,
-            own,
+            local_objects,
             commands,
             explainer,
             signing_key: identity.signing_key(),

@@ -21,7 +21,7 @@ use crate::reply::{self, Response, Sink};
 use crate::rows::{Search, Source};
 
 /// Clients resume where they were, so an end costs them nothing, and their credentials are checked again.
-const LONGEST: Duration = Duration::from_secs(3600);
+const MAX_DURATION: Duration = Duration::from_secs(3600);
 
 pub struct Watch {
     pub call: Arc<Call>,
@@ -66,9 +66,9 @@ impl Watch {
         match self.source {
             Source::Storage => Ok(state.feed.subscribe(id, after.unwrap_or(state.storage.head()))),
             Source::Own => {
-                let after = after.or_else(|| Some(state.own.list(id)?.0));
+                let after = after.or_else(|| Some(state.local_objects.list(id)?.0));
                 after
-                    .and_then(|after| state.own.subscribe(id, after))
+                    .and_then(|after| state.local_objects.subscribe(id, after))
                     .ok_or_else(ApiError::no_such_path)
             }
         }
@@ -107,7 +107,8 @@ struct Stream<'a> {
 impl Stream<'_> {
     async fn run(&mut self) -> Result<(), Stop> {
         let Watch { call, options, .. } = self.watch;
-        let lifetime = options.timeout_seconds.map_or(LONGEST, Duration::from_secs).min(LONGEST);
+        let lifetime =
+            options.timeout_seconds.map_or(MAX_DURATION, Duration::from_secs).min(MAX_DURATION);
         let mut end = std::pin::pin!(sleep(lifetime));
         let was_mirrored = self.watch.is_mirrored();
         let mut subscription =

@@ -14,7 +14,7 @@ use futures::future::OptionFuture;
 use moorline_client::teardown;
 use moorline_core::data_dir::{self, DataDir};
 use moorline_core::identity::Identity;
-use moorline_core::sealing::Vault;
+use moorline_core::sealing::Sealer;
 use moorline_core::text;
 use moorline_hub::member_state::{self, Fleet};
 use moorline_hub::members::{self, PluginTargets};
@@ -23,7 +23,7 @@ use moorline_mirror::ha::{self, Hosts};
 use moorline_mirror::membership::{self, Membership};
 use moorline_store::deletion_guard::Approvals;
 use moorline_store::feed::Feed;
-use moorline_store::local_objects::OwnObjects;
+use moorline_store::local_objects::LocalObjects;
 use moorline_store::plugins::Plugins;
 use moorline_store::state_store::StateStore;
 use tokio::net::TcpListener;
@@ -57,8 +57,8 @@ impl Host {
         let (address, mut identity) =
             (listener.local_addr()?, Arc::new(Identity::load_or_create(&data_dir.identity())?));
 
-        let (own, fleet, mut background) =
-            (OwnObjects::default(), Fleet::default(), JoinSet::new());
+        let (local_objects, fleet, mut background) =
+            (LocalObjects::default(), Fleet::default(), JoinSet::new());
         let mut known = vec![
             member_state::status::info(),
             members::spec::cluster_sync_resources(),
@@ -68,24 +68,25 @@ impl Host {
         known.extend(moorline_propagate::policies::infos());
         known.push(moorline_propagate::policies::bundles());
         let approvals = Approvals::default();
-        background.spawn(approvals.publish(own.clone()));
+        background.spawn(approvals.publish(local_objects.clone()));
         let hub = config.hub.as_ref().map(|settings| {
-            Hub::open(settings, &data_dir, &identity, &own, known, !config.propagate)
+            Hub::open(settings, &data_dir, &identity, &local_objects, known, !config.propagate)
         });
         let hub = OptionFuture::from(hub).await.transpose()?;
         let targets = PluginTargets::new(&config.members, fixed.keys(), fleet.clone(), hub.clone());
         let (plugins, storage, history) =
-            Plugins::start(&config.plugins, &data_dir, own.clone(), Arc::new(targets)).await?;
+            Plugins::start(&config.plugins, &data_dir, local_objects.clone(), Arc::new(targets))
+                .await?;
         let taken: BTreeSet<_> = fixed.keys().cloned().collect();
         let for_hosts = ha::Services {
             storage: storage.clone(),
             fleet: fleet.clone(),
-            own: own.clone(),
+            local_objects: local_objects.clone(),
             approvals: approvals.clone(),
             hub: hub.clone(),
             chain: plugins.chain(),
             fixed: taken.clone(),
-            leader_status: moorline_propagate::status::info(),
+            leader_status_type: moorline_propagate::status::info(),
         };
         let hosts = Hosts::join(for_hosts, &config.hosts, &data_dir, &mut identity).await?;
         let (feed, lead, peers) = (Feed::new(storage.clone()), hosts.lead(), hosts.peers());
@@ -94,7 +95,7 @@ impl Host {
             feed: feed.clone(),
             fleet: fleet.clone(),
             chain: plugins.chain(),
-            seats: hosts.seats(),
+            owned_members: hosts.owned_members(),
         };
         let store = |folder| match peers {
             Some(_) => StateStore::Shared(storage.clone()),
@@ -105,12 +106,12 @@ impl Host {
             hub.clone().filter(|_| config.propagate).map(|hub| moorline_propagate::Services {
                 hub,
                 fleet: fleet.clone(),
-                own: own.clone(),
+                local_objects: local_objects.clone(),
                 chain: plugins.chain(),
                 freshness: plugins.freshness(),
                 approvals: approvals.clone(),
-                store: store(data_dir.propagation()),
-                vault: Vault::new(&identity.signing_key()),
+                state_store: store(data_dir.propagation()),
+                sealer: Sealer::new(&identity.signing_key()),
                 setup: Arc::new(moorline_propagate::Setup::new(
                     &config.propagation,
                     &config.teardown,
@@ -123,7 +124,7 @@ impl Host {
         let for_members = membership::Services {
             hub: hub.clone(),
             fleet: fleet.clone(),
-            own: own.clone(),
+            local_objects: local_objects.clone(),
             approvals: approvals.clone(),
             store: store(data_dir.pending()),
         };
@@ -141,13 +142,17 @@ impl Host {
             (commands, relay) = peers.relay(commands);
             background.spawn(relay);
         }
-        let metrics =
-            Arc::new(Metrics::new(storage.clone(), feed.clone(), fleet.clone(), own.clone()));
+        let metrics = Arc::new(Metrics::new(
+            storage.clone(),
+            feed.clone(),
+            fleet.clone(),
+            local_objects.clone(),
+        ));
         let served = moorline_api::Services {
             storage: storage.clone(),
             feed,
             fleet: fleet.clone(),
-            own: own.clone(),
+            local_objects: local_objects.clone(),
             identity: identity.clone(),
             commands,
             explainer: Arc::new(explainer),
@@ -158,7 +163,7 @@ impl Host {
 
         let mirror = mirroring.start(history).await?;
         background.spawn(plugins.run(approvals.clone()));
-        background.spawn(member_state::status::publish(fleet.clone(), own));
+        background.spawn(member_state::status::publish(fleet.clone(), local_objects));
         if storage.is_shared() {
             background.spawn(storage.clone().follow());
         }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use moorline_core::data_dir::{self, DATABASES, DataDir, LASTING, PROPAGATION, STATE};
+use moorline_core::data_dir::{self, DATABASES, DataDir, PERSISTENT, PROPAGATION, STATE};
 use rusqlite::{Connection, OpenFlags};
 use serde_json::{Map, json};
 
@@ -42,7 +42,7 @@ pub fn write(root: &Path, out: impl Write) -> Result<()> {
         archive.append_path_with_name(&copy, Path::new(DATABASES).join(name))?;
         fs::remove_file(copy)?;
     }
-    for name in LASTING.into_iter().filter(|&name| name != DATABASES) {
+    for name in PERSISTENT.into_iter().filter(|&name| name != DATABASES) {
         let inside = names_in(&root.join(name))?.into_iter().map(|file| Path::new(name).join(file));
         for path in inside.chain([name.into()]).filter(|path| root.join(path).is_file()) {
             // The host replaces files by renaming, or appends to them, so what an open one holds now stays whole.
@@ -72,7 +72,7 @@ pub fn may_replace(path: &Path) -> bool {
 /// Nothing in the folder is touched until the whole archive has been unpacked and checked.
 pub fn restore(archive: impl Read, root: &Path, replace: bool) -> Result<()> {
     let _lock = DataDir::open(root)?;
-    let replaced = LASTING.into_iter().chain([PROPAGATION]);
+    let replaced = PERSISTENT.into_iter().chain([PROPAGATION]);
     let held: Vec<_> = replaced.filter(|name| root.join(name).exists()).collect();
     ensure!(
         replace || held.is_empty(),
@@ -97,7 +97,7 @@ pub fn restore(archive: impl Read, root: &Path, replace: bool) -> Result<()> {
         data_dir::create_private(&aside)?;
         held.iter().try_for_each(|name| fs::rename(root.join(name), aside.join(name)))?;
     }
-    for name in LASTING.into_iter().filter(|name| unpacked.path().join(name).exists()) {
+    for name in PERSISTENT.into_iter().filter(|name| unpacked.path().join(name).exists()) {
         fs::rename(unpacked.path().join(name), root.join(name))?;
     }
     Ok(File::open(root)?.sync_all()?)
@@ -111,7 +111,7 @@ fn unpack(archive: impl Read, into: &Path) -> Result<()> {
         let path = entry.path().context(DAMAGED)?.into_owned();
         let is_plain = entry.header().entry_type().is_file()
             && path.components().all(|part| matches!(part, Component::Normal(_)));
-        if !is_plain || !LASTING.iter().chain([&STAMP]).any(|name| path.starts_with(name)) {
+        if !is_plain || !PERSISTENT.iter().chain([&STAMP]).any(|name| path.starts_with(name)) {
             bail!(
                 "it holds {}, which is no part of a backup",
                 moorline_core::text::printable(&path.to_string_lossy())

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::config::Location;
 
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A client for `fleet`, `cluster/NAME` or `moorline`.
 pub async fn connect(location: &Location, context: &str) -> Result<kube::Client> {
@@ -75,7 +75,7 @@ pub async fn statuses_if_served<T: DeserializeOwned>(
 }
 
 /// The list of one of the host's own types.
-pub async fn own_objects(location: &Location, resource: &ResourceType) -> Result<Value> {
+pub async fn local_objects(location: &Location, resource: &ResourceType) -> Result<Value> {
     request_list(location, resource).await?.map_err(explain)
 }
 
@@ -86,7 +86,7 @@ async fn request_list(location: &Location, resource: &ResourceType) -> Result<ku
         resource.plural
     ));
     let client = connect(location, "moorline").await?;
-    let answer = tokio::time::timeout(PATIENCE, client.request(request.body(Vec::new())?)).await;
+    let answer = tokio::time::timeout(TIMEOUT, client.request(request.body(Vec::new())?)).await;
     answer.context("the host does not answer; see its log")
 }
 

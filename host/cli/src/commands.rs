@@ -27,7 +27,7 @@ use tokio::time::timeout;
 use crate::config::{Flags, LogFormat};
 
 /// Storage calls run on these threads, a few at a time; the rest is for files and DNS.
-const MOST_BLOCKING_THREADS: usize = 64;
+const MAX_BLOCKING_THREADS: usize = 64;
 /// How long the end waits for other threads. A silent database, or a plugin that is compiling, is not worth more.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -110,7 +110,7 @@ fn execute(command: Command) -> Result<ExitCode> {
     moorline_core::crypto::install();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
-        .max_blocking_threads(MOST_BLOCKING_THREADS)
+        .max_blocking_threads(MAX_BLOCKING_THREADS)
         .build()?;
     match command {
         Command::Run(_) => {}

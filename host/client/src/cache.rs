@@ -17,23 +17,23 @@ use tokio::sync::watch;
 
 use crate::listwatch::{Change, Source, SourceError};
 
-const MOST_OBJECTS: usize = 1_000_000;
+const MAX_OBJECTS: usize = 1_000_000;
 
-/// Gets an entry's name, and the entry before and after. The replica is locked meanwhile.
+/// Gets an entry's name, and the entry before and after. The cache is locked meanwhile.
 pub type OnChange<T> = Box<dyn Fn(&Name, Option<&T>, Option<&T>) + Send + Sync>;
 
-pub struct Replica<T> {
+pub struct Cache<T> {
     state: Mutex<State<T>>,
-    standing: watch::Sender<Standing>,
+    sync_state: watch::Sender<SyncState>,
     on_change: OnChange<T>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum SyncState {
     Unread,
     Current,
     /// It may be out of date, for this reason.
-    Doubtful(String),
+    Stale(String),
 }
 
 struct State<T> {
@@ -43,10 +43,10 @@ struct State<T> {
     lists: u64,
 }
 
-impl<T: Clone + PartialEq> Replica<T> {
+impl<T: Clone + PartialEq> Cache<T> {
     pub fn new(on_change: OnChange<T>) -> Self {
         let state = Mutex::new(State { entries: BTreeMap::new(), through: 0, lists: 0 });
-        Self { state, standing: watch::Sender::new(Standing::Unread), on_change }
+        Self { state, sync_state: watch::Sender::new(SyncState::Unread), on_change }
     }
 
     pub fn get(&self, name: &Name) -> Option<T> {
@@ -62,12 +62,12 @@ impl<T: Clone + PartialEq> Replica<T> {
         self.state.lock().lists
     }
 
-    pub fn standing(&self) -> watch::Receiver<Standing> {
-        self.standing.subscribe()
+    pub fn sync_state(&self) -> watch::Receiver<SyncState> {
+        self.sync_state.subscribe()
     }
 
-    pub fn stand(&self, standing: Standing) {
-        self.standing.send_if_modified(|held| std::mem::replace(held, standing) != *held);
+    pub fn set_sync_state(&self, sync_state: SyncState) {
+        self.sync_state.send_if_modified(|held| std::mem::replace(held, sync_state) != *held);
     }
 
     /// Takes in the server's answer to a request, unless the watch has passed it.
@@ -79,7 +79,7 @@ impl<T: Clone + PartialEq> Replica<T> {
         }
     }
 
-    /// For a replica with no server behind it.
+    /// For a cache with no server behind it.
     pub fn set(&self, name: Name, entry: Option<T>) {
         self.change(&mut self.state.lock(), name, 0, entry);
     }
@@ -98,13 +98,14 @@ impl<T: Clone + PartialEq> Replica<T> {
                 let entries =
                     entries.into_iter().map(|((name, version), entry)| (name, (version, entry)));
                 self.replace(entries.collect(), version.parse().unwrap_or_default());
-                self.stand(Standing::Current);
+                self.set_sync_state(SyncState::Current);
             }
             Change::Put((identity, entry)) => watched(identity, Some(entry)),
             Change::Deleted((identity, _)) => watched(identity, None),
         };
-        let failed = |error: SourceError, _| self.stand(Standing::Doubtful(error.to_string()));
-        source.follow(MOST_OBJECTS, backoff, parse, on, failed).await;
+        let failed =
+            |error: SourceError, _| self.set_sync_state(SyncState::Stale(error.to_string()));
+        source.follow(MAX_OBJECTS, backoff, parse, on, failed).await;
     }
 
     /// A list is believed whatever its versions, since a restored server's are lower.
@@ -158,17 +159,17 @@ mod tests {
     fn nothing_late_takes_an_entry_back_but_a_list_is_believed() {
         let seen = Arc::new(Mutex::new(Vec::new()));
         let log = seen.clone();
-        let replica =
-            Replica::new(Box::new(move |_, _, now: Option<&u64>| log.lock().push(now.copied())));
+        let cache =
+            Cache::new(Box::new(move |_, _, now: Option<&u64>| log.lock().push(now.copied())));
         let name = || (String::new(), "a".to_owned());
         let answer = |version: u64| {
             let json = format!(r#"{{"metadata":{{"name":"a","resourceVersion":"{version}"}}}}"#);
-            replica.note_answer(json.as_bytes(), version);
+            cache.note_answer(json.as_bytes(), version);
         };
         let event = |version, entry| {
-            let state = &mut *replica.state.lock();
+            let state = &mut *cache.state.lock();
             state.through = version;
-            replica.change(state, name(), version, entry);
+            cache.change(state, name(), version, entry);
         };
         answer(5);
         event(4, None);
@@ -176,7 +177,7 @@ mod tests {
         event(7, None);
         answer(6);
         answer(9);
-        replica.replace([(name(), (2, 2))].into(), 3);
+        cache.replace([(name(), (2, 2))].into(), 3);
         assert_eq!(*seen.lock(), [Some(5), None, Some(9), Some(2)]);
     }
 }

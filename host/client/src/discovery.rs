@@ -33,12 +33,12 @@ const DEBOUNCE: Duration = Duration::from_millis(200);
 /// The documents lag behind the event that announces a change, so they are read again after each of these pauses.
 const SETTLING: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(4)];
 /// How long the first reading waits for the watches' starting points, and with them for the CRDs' printer columns.
-const WATCH_PATIENCE: Duration = Duration::from_secs(10);
+const WATCH_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
-pub struct Discovery(Arc<Shared>);
+pub struct Discovery(Arc<DiscoveryInner>);
 
-struct Shared {
+struct DiscoveryInner {
     client: kube::Client,
     poll: Duration,
     catalog: watch::Sender<Option<Arc<Catalog>>>,
@@ -54,7 +54,7 @@ type Reading = Result<Arc<Catalog>, SourceError>;
 impl Discovery {
     pub fn new(client: kube::Client, poll: Duration) -> Self {
         let (catalog, failure) = (watch::Sender::new(None), watch::Sender::new(None));
-        Self(Arc::new(Shared {
+        Self(Arc::new(DiscoveryInner {
             client,
             poll,
             catalog,
@@ -69,7 +69,7 @@ impl Discovery {
     pub async fn run(&self) {
         let (crds, services) = (Notify::new(), Notify::new());
         let read = async {
-            let _ = timeout(WATCH_PATIENCE, async {
+            let _ = timeout(WATCH_TIMEOUT, async {
                 tokio::join!(crds.notified(), services.notified())
             })
             .await;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, Request, Response};
 use http_body_util::BodyExt;
-use moorline_core::object::LARGEST_OBJECT;
+use moorline_core::object::MAX_OBJECT_BYTES;
 use moorline_sdk::json::Json;
 
 use crate::listwatch::{JSON, SourceError};
@@ -18,7 +18,7 @@ pub struct Server<'a> {
     pub client: &'a kube::Client,
     /// What messages call it, such as `the hub`.
     pub title: &'static str,
-    pub patience: Duration,
+    pub time_limit: Duration,
 }
 
 pub struct Call<'a> {
@@ -52,15 +52,15 @@ impl<'a> Call<'a> {
 impl Server<'_> {
     /// The answer is cut at the size of the largest object; only that of a collection can be longer.
     pub async fn send(&self, call: Call<'_>) -> Result<Response<Vec<u8>>, Refusal> {
-        let Self { title, patience, .. } = self;
-        let answer = match tokio::time::timeout(*patience, Box::pin(self.exchange(call))).await {
+        let Self { title, time_limit, .. } = self;
+        let answer = match tokio::time::timeout(*time_limit, Box::pin(self.exchange(call))).await {
             Ok(Ok(answer)) => answer,
             Ok(Err(error)) => {
                 return Err(Refusal::unanswered(SourceError::from(error).to_string()));
             }
             Err(_) => {
                 return Err(Refusal::unanswered(format!(
-                    "{title} did not answer within {patience:?}"
+                    "{title} did not answer within {time_limit:?}"
                 )));
             }
         };
@@ -82,7 +82,7 @@ impl Server<'_> {
             request.body(call.body.into_bytes().into()).map_err(kube::Error::HttpError)?;
         let ((head, mut body), mut bytes) =
             (self.client.send(request).await?.into_parts(), Vec::new());
-        while bytes.len() < LARGEST_OBJECT
+        while bytes.len() < MAX_OBJECT_BYTES
             && let Some(frame) = body.frame().await
         {
             bytes.extend_from_slice(&frame?.into_data().unwrap_or_default());
@@ -139,7 +139,7 @@ mod tests {
                 reply => reply,
             });
             let server =
-                Server { client: &client, title: "the hub", patience: Duration::from_secs(5) };
+                Server { client: &client, title: "the hub", time_limit: Duration::from_secs(5) };
             let refusal =
                 server.send(Call::new(Method::GET, "/a", String::new())).await.unwrap_err();
             assert_eq!((refusal.message.as_str(), refusal.is_absent), (message, is_absent));

@@ -14,6 +14,7 @@ pub mod bare_hub;
 mod collector;
 mod conditions;
 mod delete_if_unused;
+mod deletion_round;
 mod error;
 mod inventory;
 pub mod metrics;
@@ -22,7 +23,6 @@ mod namespace_deleter;
 mod object;
 mod order;
 mod owner_graph;
-mod pass;
 mod preview;
 mod remaining;
 mod request;
@@ -38,7 +38,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
-pub use self::delete_if_unused::Vacancy;
+pub use self::delete_if_unused::DeleteOutcome;
 pub use self::error::Error;
 pub use self::namespace::Namespace;
 pub use self::namespace_deleter::Role;
@@ -52,15 +52,15 @@ use crate::discovery::Discovery;
 const CONCURRENT_REQUESTS: usize = 8;
 /// Namespaces that make requests at once.
 const CONCURRENT_NAMESPACES: usize = 16;
-const LONGEST_TURN: Duration = Duration::from_secs(3);
+const MAX_TURN: Duration = Duration::from_secs(3);
 /// Between any two retries in one cluster, however many things fail.
 const RETRY_SPACING: Duration = Duration::from_millis(100);
 
 /// The engine for one cluster. Clones share what it has learnt, and its limits.
 #[derive(Clone)]
-pub struct Cluster(Arc<Shared>);
+pub struct Cluster(Arc<ClusterInner>);
 
-struct Shared {
+struct ClusterInner {
     client: kube::Client,
     discovery: Discovery,
     order: Order,
@@ -72,7 +72,7 @@ struct Shared {
 
 impl Cluster {
     pub fn new(client: kube::Client, discovery: Discovery, order: Order) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(ClusterInner {
             client,
             discovery,
             order,
@@ -87,7 +87,7 @@ impl Cluster {
     async fn in_turn<T>(&self, work: impl Future<Output = T>) -> T {
         let turn = self.0.turns.acquire().await;
         let mut work = std::pin::pin!(work);
-        if let Ok(done) = timeout(LONGEST_TURN, &mut work).await {
+        if let Ok(done) = timeout(MAX_TURN, &mut work).await {
             return done;
         }
         drop(turn);

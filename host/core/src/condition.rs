@@ -13,7 +13,7 @@ pub struct Fault {
 }
 
 /// The reason why a condition is True, or why it is not.
-pub type Verdict = Result<&'static str, Fault>;
+pub type ConditionResult = Result<&'static str, Fault>;
 
 impl Fault {
     pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
@@ -31,7 +31,7 @@ pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition
 }
 
 /// It keeps its time while its status stays the same.
-pub fn condition(kind: &str, verdict: Verdict, was: Option<&Condition>) -> Condition {
+pub fn condition(kind: &str, verdict: ConditionResult, was: Option<&Condition>) -> Condition {
     let (status, reason, message) = match verdict {
         Ok(reason) => ("True", reason, String::new()),
         Err(Fault { reason, message }) => ("False", reason, text::printable(&message)),
@@ -50,7 +50,7 @@ pub fn condition(kind: &str, verdict: Verdict, was: Option<&Condition>) -> Condi
 }
 
 /// Sets one condition, and leaves those of others alone.
-pub fn set(conditions: &mut Vec<Condition>, kind: &str, verdict: Verdict) {
+pub fn set(conditions: &mut Vec<Condition>, kind: &str, verdict: ConditionResult) {
     match conditions.iter_mut().find(|held| held.r#type == kind) {
         Some(held) => *held = condition(kind, verdict, Some(held)),
         None => conditions.push(condition(kind, verdict, None)),

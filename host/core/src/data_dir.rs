@@ -21,12 +21,12 @@ pub const RENDERED: &str = "rendered";
 pub const PENDING: &str = "pending";
 /// It is not backed up: its absence tells propagation that the members may be ahead of its records.
 pub const PROPAGATION: &str = "propagation";
-const ROSTER: &str = "members.json";
+const MEMBER_LIST: &str = "members.json";
 const LAST_GOOD: &str = "last-good";
 
 /// What a backup holds. The rest is made anew at each start.
-pub const LASTING: [&str; 9] =
-    [DATABASES, STATE, IDENTITY, HUB, RECORDS, RENDERED, PENDING, ROSTER, LAST_GOOD];
+pub const PERSISTENT: [&str; 9] =
+    [DATABASES, STATE, IDENTITY, HUB, RECORDS, RENDERED, PENDING, MEMBER_LIST, LAST_GOOD];
 
 /// The format of the folder's layout and of each JSON file in it.
 const FORMAT: u32 = 1;
@@ -123,8 +123,8 @@ impl DataDir {
     }
 
     /// The members that came from the hub.
-    pub fn roster(&self) -> PathBuf {
-        self.root.join(ROSTER)
+    pub fn member_list(&self) -> PathBuf {
+        self.root.join(MEMBER_LIST)
     }
 
     /// Compiled components. They are trusted native code, so they are kept apart from the plugin folder.

@@ -64,11 +64,11 @@ pub struct Changes {
     depth: RecursiveMode,
     settle: Duration,
     watcher: Option<(RecommendedWatcher, u64)>,
-    shared: Arc<Shared>,
+    shared: Arc<ChangesInner>,
 }
 
 #[derive(Default)]
-struct Shared {
+struct ChangesInner {
     changed: Notify,
     writers: Writers,
 }
@@ -127,7 +127,7 @@ impl Changes {
     }
 }
 
-impl Shared {
+impl ChangesInner {
     fn note(&self, event: Event) {
         self.writers.note(&event);
         // Our own reads make the other events of this kind.

@@ -19,7 +19,7 @@ pub const MEMBER_ANNOTATION: &str = "shadow.clusterpedia.io/cluster-name";
 pub const SOURCE_VERSION_ANNOTATION: &str = "moorline.io/source-resource-version";
 
 /// Several times what etcd accepts by default.
-pub const LARGEST_OBJECT: usize = 16 << 20;
+pub const MAX_OBJECT_BYTES: usize = 16 << 20;
 
 const METADATA_OPENING: &[u8] = br#""metadata":{"#;
 

@@ -5,12 +5,12 @@ use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundK
 use ring::hmac;
 
 #[derive(Clone)]
-pub struct Vault {
+pub struct Sealer {
     hashing: hmac::Key,
     sealing: LessSafeKey,
 }
 
-impl Vault {
+impl Sealer {
     pub fn new(key: &hmac::Key) -> Self {
         let derive = |purpose: &str| hmac::sign(key, purpose.as_bytes());
         let sealing =

@@ -3,15 +3,15 @@
 use std::error::Error;
 use std::fmt::Display;
 
-const LONGEST_MESSAGE: usize = 1024;
+const MAX_MESSAGE_LENGTH: usize = 1024;
 
 /// `text` as one bounded line with no control characters, fit for a log, a status or a terminal.
 ///
 /// A long one loses its middle, since Kubernetes puts the cause last.
 pub fn printable(text: &str) -> String {
     let text = text.trim();
-    let head = LONGEST_MESSAGE / 2;
-    let excess = text.chars().count().saturating_sub(LONGEST_MESSAGE);
+    let head = MAX_MESSAGE_LENGTH / 2;
+    let excess = text.chars().count().saturating_sub(MAX_MESSAGE_LENGTH);
     let mut line = String::new();
     for (count, character) in text.chars().enumerate() {
         match character {
@@ -61,7 +61,7 @@ pub fn explain(error: &dyn Error) -> String {
 }
 
 /// How many letters were added, lost, changed or swapped between two spellings of a name. Case does not count.
-pub fn slips(typed: &str, meant: &str) -> usize {
+pub fn edit_distance(typed: &str, meant: &str) -> usize {
     strsim::damerau_levenshtein(&typed.to_lowercase(), &meant.to_lowercase())
 }
 
@@ -83,7 +83,7 @@ mod tests {
     #[test]
     fn a_message_cannot_forge_a_line_or_drive_a_terminal() {
         assert_eq!(printable("a\nb\x1b[2J"), "a b\\u{1b}[2J");
-        assert_eq!(printable(&"é".repeat(5000)).chars().count(), LONGEST_MESSAGE + 1);
+        assert_eq!(printable(&"é".repeat(5000)).chars().count(), MAX_MESSAGE_LENGTH + 1);
         let long = printable(&format!("the thing: {}: the cause", "é".repeat(5000)));
         assert!(long.starts_with("the thing") && long.ends_with("the cause"), "{long}");
     }
@@ -99,7 +99,10 @@ mod tests {
 
     #[test]
     fn a_swap_is_one_slip_and_case_is_none() {
-        assert_eq!([slips("Deploymnet", "deployment"), slips("SECRET", "Secret")], [1, 0]);
+        assert_eq!(
+            [edit_distance("Deploymnet", "deployment"), edit_distance("SECRET", "Secret")],
+            [1, 0]
+        );
     }
 
     #[test]

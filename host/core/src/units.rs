@@ -7,7 +7,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Short enough that adding it to the present time cannot overflow.
-const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Reads `500ms`, `2s`, `5m` or `1h30m`.
 pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
@@ -19,13 +19,13 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         .parse::<jiff::SignedDuration>()
         .ok()
         .and_then(|signed| Duration::try_from(signed).ok());
-    parsed.filter(|duration| (Duration::from_millis(1)..=LONGEST).contains(duration)).ok_or_else(
-        || {
+    parsed
+        .filter(|duration| (Duration::from_millis(1)..=MAX_DURATION).contains(duration))
+        .ok_or_else(|| {
             format!(
                 "`{text}` is not a duration between 1ms and a year; write one like 500ms, 2s or 5m"
             )
-        },
-    )
+        })
 }
 
 /// A duration that can also be written back.

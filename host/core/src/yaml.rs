@@ -11,12 +11,12 @@ use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 use serde_saphyr::options::DuplicateKeyPolicy;
 
-pub const LARGEST_FILE: u64 = 16 << 20;
-const MOST_DOCUMENTS: usize = 20_000;
-const MOST_VALUES: usize = 2_000_000;
-const DEEPEST: usize = 100;
+pub const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_DOCUMENTS: usize = 20_000;
+const MAX_VALUES: usize = 2_000_000;
+const MAX_DEPTH: usize = 100;
 /// After this, a diff is still right but may be longer than it need be.
-const LONGEST_DIFFING: std::time::Duration = std::time::Duration::from_secs(1);
+const DIFF_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 #[error("line {line} repeats the key `{key}`; remove one, or put `---` between documents")]
@@ -28,11 +28,11 @@ struct RepeatedKey {
 /// The text of a file, whatever its encoding.
 pub fn read(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+    std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(
-        bytes.len() as u64 <= LARGEST_FILE,
+        bytes.len() as u64 <= MAX_FILE_BYTES,
         "it is larger than the limit of {} MiB",
-        LARGEST_FILE >> 20
+        MAX_FILE_BYTES >> 20
     );
     decode(&bytes)
 }
@@ -117,7 +117,7 @@ fn make_whole(value: &mut Value) {
 fn parse<T: DeserializeOwned>(text: &str, mut options: serde_saphyr::Options) -> Result<Vec<T>> {
     // One anchor may well be used hundreds of times. What aliases add up to has a limit of its own.
     let budget = serde_saphyr::budget! {
-        max_documents: MOST_DOCUMENTS, max_depth: DEEPEST, max_nodes: MOST_VALUES, max_events: 2 * MOST_VALUES,
+        max_documents: MAX_DOCUMENTS, max_depth: MAX_DEPTH, max_nodes: MAX_VALUES, max_events: 2 * MAX_VALUES,
         enforce_alias_anchor_ratio: false,
     };
     options.with_snippet = false;
@@ -133,13 +133,13 @@ fn parse<T: DeserializeOwned>(text: &str, mut options: serde_saphyr::Options) ->
         };
         match breach {
             BudgetBreach::Depth { .. } => {
-                anyhow!("it nests deeper than the limit of {DEEPEST} levels")
+                anyhow!("it nests deeper than the limit of {MAX_DEPTH} levels")
             }
             BudgetBreach::Documents { .. } => {
-                anyhow!("it holds more than the limit of {MOST_DOCUMENTS} documents; split it")
+                anyhow!("it holds more than the limit of {MAX_DOCUMENTS} documents; split it")
             }
             BudgetBreach::Nodes { .. } | BudgetBreach::Events { .. } => {
-                anyhow!("it holds more than the limit of {MOST_VALUES} keys and values; split it")
+                anyhow!("it holds more than the limit of {MAX_VALUES} keys and values; split it")
             }
             _ => anyhow!("its anchors and aliases stand for too much; split it"),
         }
@@ -179,7 +179,7 @@ pub fn diff(before: Option<Value>, after: Option<Value>) -> String {
         serde_saphyr::to_string(&object).unwrap_or_else(|_| format!("{object:#}\n"))
     });
     let mut differ = similar::TextDiff::configure();
-    differ.timeout(LONGEST_DIFFING).diff_lines(&before, &after).unified_diff().to_string()
+    differ.timeout(DIFF_TIMEOUT).diff_lines(&before, &after).unified_diff().to_string()
 }
 
 /// The one document of a settings file. A file with none means the defaults.

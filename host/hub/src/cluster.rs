@@ -20,7 +20,7 @@ pub struct Cluster {
     pub connection: Connection,
     pub discovery: Discovery,
     /// What it serves, or why it is not to be touched now.
-    pub standing: watch::Sender<Result<Arc<Catalog>, String>>,
+    pub availability: watch::Sender<Result<Arc<Catalog>, String>>,
     server: String,
     tuning: Tuning,
     report: watch::Sender<Report>,
@@ -65,8 +65,8 @@ impl Cluster {
         let connect = || anyhow::Ok((access.url()?.to_string(), Connection::new(access)?));
         let (server, connection) = connect().context("cannot use the hub")?;
         let discovery = Discovery::new(connection.client(), tuning.discovery_poll);
-        let standing = watch::Sender::new(Err(crate::view::UNREAD.into()));
-        Ok(Arc::new(Self { connection, discovery, standing, server, tuning, report }))
+        let availability = watch::Sender::new(Err(crate::view::UNREAD.into()));
+        Ok(Arc::new(Self { connection, discovery, availability, server, tuning, report }))
     }
 
     pub async fn run(&self) {
@@ -92,7 +92,7 @@ impl Cluster {
                 );
                 self.connection.disconnect();
             }
-            self.stand(Err(format!("the hub is unhealthy: {cause}")));
+            self.set_availability(Err(format!("the hub is unhealthy: {cause}")));
         }
     }
 
@@ -102,9 +102,9 @@ impl Cluster {
         let identity = loop {
             match self.discovery.cluster_uid().await {
                 Ok(uid) => break uid.unwrap_or_else(|| self.server.clone()),
-                Err(error) => {
-                    self.stand(Err(format!("cannot read the hub's kube-system namespace: {error}")))
-                }
+                Err(error) => self.set_availability(Err(format!(
+                    "cannot read the hub's kube-system namespace: {error}"
+                ))),
             }
             backoff.wait().await;
         };
@@ -113,9 +113,9 @@ impl Cluster {
         let pass_on = async {
             loop {
                 tokio::select! {
-                    _ = catalogs.changed() => catalogs.borrow().iter().for_each(|catalog| self.stand(Ok(catalog.clone()))),
-                    _ = failures.changed() => if self.standing.borrow().is_err() {
-                        failures.borrow().iter().for_each(|failure| self.stand(Err(failure.replace("member", "hub"))));
+                    _ = catalogs.changed() => catalogs.borrow().iter().for_each(|catalog| self.set_availability(Ok(catalog.clone()))),
+                    _ = failures.changed() => if self.availability.borrow().is_err() {
+                        failures.borrow().iter().for_each(|failure| self.set_availability(Err(failure.replace("member", "hub"))));
                     },
                 }
             }
@@ -123,11 +123,11 @@ impl Cluster {
         tokio::join!(self.discovery.run(), pass_on).1
     }
 
-    fn stand(&self, standing: Result<Arc<Catalog>, String>) {
-        let problems: Vec<_> = standing.clone().err().into_iter().collect();
+    fn set_availability(&self, availability: Result<Arc<Catalog>, String>) {
+        let problems: Vec<_> = availability.clone().err().into_iter().collect();
         self.report.send_if_modified(|report| {
             std::mem::replace(&mut report.problems, problems) != report.problems
         });
-        self.standing.send_modify(|held| *held = standing);
+        self.availability.send_modify(|held| *held = availability);
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use moorline_client::discovery::Catalogs;
 use moorline_core::id::{Id, new_uid};
-use moorline_core::sealing::Vault;
+use moorline_core::sealing::Sealer;
 use serde_json::Value;
 
 use crate::folder;
@@ -21,13 +21,13 @@ impl Hub {
         paths: &[PathBuf],
         settings: Settings,
         scratch: &Path,
-        vault: &Vault,
+        sealer: &Sealer,
     ) -> Result<Self> {
         let of_secrets = if self.connection().is_some() { "default" } else { self.namespace() };
         let mut objects = BTreeMap::new();
         for path in paths {
             let runner = Runner { settings, scratch: scratch.into() };
-            let read = folder::read_once(path, of_secrets, runner, vault.clone());
+            let read = folder::read_once(path, of_secrets, runner, sealer.clone());
             objects.extend(read.with_context(|| format!("cannot use {}", path.display()))?);
         }
         let has_path =

@@ -1,6 +1,6 @@
 //! A hub that is a tree of manifests.
 //!
-//! `tree` reads the files, `sources` builds and renders them, `intake` decides when a reading becomes the objects in the `ledger`, `record` keeps those
+//! `tree` reads the files, `sources` builds and renders them, `intake` decides when a reading becomes the objects in the `object_table`, `record` keeps those
 //! across restarts, and `publish` serves them. This file ties them together.
 
 mod builds;
@@ -8,12 +8,12 @@ mod charts;
 mod declarations;
 mod entry;
 mod events;
-mod filled;
 #[cfg(any(test, feature = "testing"))]
 pub mod in_memory;
 mod intake;
 mod layout;
 mod manifest;
+mod non_empty_inputs;
 mod object_table;
 mod publish;
 mod record;
@@ -32,7 +32,7 @@ use moorline_client::discovery::Catalogs;
 use moorline_core::files::{Changes, Writers};
 use moorline_core::id::Id;
 use moorline_core::resource::ResourceInfo;
-use moorline_core::sealing::Vault;
+use moorline_core::sealing::Sealer;
 use moorline_store::deletion_guard::{self, Approvals, DeletionGuard, Scope};
 use notify::RecursiveMode;
 use parking_lot::Mutex;
@@ -44,13 +44,13 @@ use tokio::time::{Instant, sleep_until};
 use self::events::Events;
 use self::intake::{COPY_PAUSE, Intake};
 use self::manifest::Namespaces;
-use self::object_table::Ledger;
+use self::object_table::ObjectTable;
 use self::publish::Publisher;
 use self::record::Record;
 use self::sources::Sources;
 use self::views::Views;
 use crate::error::WriteError;
-use crate::records::Keeping;
+use crate::records::RecordStorage;
 use crate::render::Runner;
 use crate::report::{Progress, Report};
 use crate::view::Selector;
@@ -62,11 +62,11 @@ const DEBOUNCE: Duration = Duration::from_millis(30);
 /// The end of a git operation, or of a write, may make no event in the tree.
 const BUSY_POLL: Duration = Duration::from_millis(250);
 
-pub struct Setting {
+pub struct FolderOptions {
     /// For Secrets that name none.
     pub namespace: String,
     pub known: Vec<ResourceInfo>,
-    pub keeping: Keeping,
+    pub record_storage: RecordStorage,
     pub report: watch::Sender<Report>,
     pub guard: DeletionGuard,
     pub settle: Duration,
@@ -87,11 +87,11 @@ pub struct Folder {
     /// Locked before `state`.
     record: Mutex<Record>,
     guard: Arc<DeletionGuard>,
-    pub(super) keeping: Keeping,
+    pub(super) record_storage: RecordStorage,
 }
 
 struct State {
-    ledger: Ledger,
+    object_table: ObjectTable,
     intake: Intake,
     progress: Progress,
     publisher: Publisher,
@@ -100,11 +100,11 @@ struct State {
 }
 
 impl Folder {
-    pub async fn open(root: &Path, record: &Path, setting: Setting) -> Result<Arc<Self>> {
+    pub async fn open(root: &Path, record: &Path, setting: FolderOptions) -> Result<Arc<Self>> {
         let root: PathBuf = std::path::absolute(root)?.components().collect();
-        let (record, ledger) = Record::open(record, setting.keeping.vault.clone())?;
+        let (record, object_table) = Record::open(record, setting.record_storage.sealer.clone())?;
         // With objects to fall back on, a missing folder is a trouble like any other.
-        if ledger.is_none() {
+        if object_table.is_none() {
             std::fs::read_dir(&root).with_context(|| {
                 format!(
                     "cannot read the manifests folder {}; pass a folder that exists to --manifests",
@@ -113,15 +113,15 @@ impl Folder {
             })?;
         }
         let mut intake =
-            Intake::new(root.clone(), setting.settle, setting.takes_parts, ledger.is_some());
+            Intake::new(root.clone(), setting.settle, setting.takes_parts, object_table.is_some());
         setting.report.send_modify(|report| report.identity = Some(root.display().to_string()));
-        let vault = setting.keeping.vault.clone();
+        let sealer = setting.record_storage.sealer.clone();
         let mut tree = Sources::open(
             root.clone(),
             setting.namespace,
             setting.runner,
             &setting.rendered,
-            vault,
+            sealer,
         )?;
         let changes = Changes::new(Some(root.clone()), RecursiveMode::Recursive);
         block_in_place(|| tree.scan(&changes.writers(), None));
@@ -130,17 +130,20 @@ impl Folder {
             reader: (tree, changes.settling_in(DEBOUNCE)).into(),
             catalogs: watch::Sender::new(None),
             state: Mutex::new(State {
-                ledger: ledger.unwrap_or_else(|| Ledger::new(root.clone())),
+                object_table: object_table.unwrap_or_else(|| ObjectTable::new(root.clone())),
                 intake,
                 progress: Progress::Changing,
-                publisher: Publisher::new(setting.keeping.own.clone(), setting.known),
+                publisher: Publisher::new(
+                    setting.record_storage.local_objects.clone(),
+                    setting.known,
+                ),
                 views: Views::default(),
                 events: Events::default(),
             }),
             report: setting.report,
             record: Mutex::new(record),
             guard: Arc::new(setting.guard),
-            keeping: setting.keeping,
+            record_storage: setting.record_storage,
             root,
         });
         folder.step(&folder.reader.lock().await.0, Instant::now());
@@ -202,14 +205,15 @@ impl Folder {
     /// Of the objects that files give.
     pub fn ids(&self) -> Vec<Id> {
         let state = self.state.lock();
-        let entries = state.ledger.entries.iter();
+        let entries = state.object_table.entries.iter();
         entries.filter(|(_, entry)| entry.file.is_some()).map(|(id, _)| id.clone()).collect()
     }
 
     /// Returns the root that was on record.
     pub async fn suppose_stable(&self) -> String {
         let reader = self.reader.lock().await;
-        let recorded = std::mem::replace(&mut self.state.lock().ledger.root, self.root.clone());
+        let recorded =
+            std::mem::replace(&mut self.state.lock().object_table.root, self.root.clone());
         if recorded != self.root {
             self.guard.state().retain_in(&Scope::Folder, |_| false);
         }
@@ -231,9 +235,9 @@ impl Folder {
 
     /// Returns when it needs another.
     fn step(&self, tree: &Sources, now: Instant) -> Option<Instant> {
-        self.change(|State { ledger, intake, progress, .. }| {
+        self.change(|State { object_table, intake, progress, .. }| {
             let digest = |object: &Value| self.digest(object);
-            let (next, due) = intake.step(ledger, tree.reading(), &self.guard, digest, now);
+            let (next, due) = intake.step(object_table, tree.reading(), &self.guard, digest, now);
             for problem in next.problems().iter().filter(|it| !progress.problems().contains(it)) {
                 tracing::error!("{problem}");
             }
@@ -242,15 +246,15 @@ impl Folder {
         })
     }
 
-    /// Changes the ledger, tells everyone, and then saves it, which takes the longest.
+    /// Changes the object table, tells everyone, and then saves it, which takes the longest.
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut record = self.record.lock();
         let mut guard = self.state.lock();
         let state = &mut *guard;
         let result = change(state);
-        state.publisher.publish(&state.ledger);
-        let ledger = Some(&state.ledger).filter(|_| state.intake.is_read);
-        state.views.fill(ledger, &state.publisher);
+        state.publisher.publish(&state.object_table);
+        let object_table = Some(&state.object_table).filter(|_| state.intake.is_read);
+        state.views.fill(object_table, &state.publisher);
         // Under the lock, so that `together` sees it with the views that it is about.
         self.report.send_if_modified(|report| {
             let next = Report {
@@ -262,7 +266,7 @@ impl Folder {
             };
             std::mem::replace(report, next) != *report
         });
-        let unsaved = ledger.and_then(|ledger| record.unsaved(ledger));
+        let unsaved = object_table.and_then(|object_table| record.unsaved(object_table));
         let mut problems = state.progress.problems().to_vec();
         drop(guard);
         if let Some(unsaved) = unsaved
@@ -281,14 +285,14 @@ impl Folder {
     }
 
     fn digest(&self, content: &Value) -> String {
-        self.keeping.vault.digest(&content.to_string())
+        self.record_storage.sealer.digest(&content.to_string())
     }
 
     /// A task of its own, since whoever asks may be looking at a view that a change is waiting for.
     pub async fn follow(self: Arc<Self>, selector: Selector, writer: Writer) {
         let state = &mut *self.state.lock();
-        let ledger = Some(&state.ledger).filter(|_| state.intake.is_read);
-        state.views.add(selector, writer, ledger, &state.publisher);
+        let object_table = Some(&state.object_table).filter(|_| state.intake.is_read);
+        state.views.add(selector, writer, object_table, &state.publisher);
     }
 
     pub fn together<T>(&self, read: impl FnOnce() -> T) -> T {
@@ -298,26 +302,26 @@ impl Folder {
 
     pub fn set_status(&self, object: &Value, status: Value) -> Result<(), WriteError> {
         let state = &mut *self.state.lock();
-        let (id, object) = state.ledger.set_status(object, status)?;
+        let (id, object) = state.object_table.set_status(object, status)?;
         state.publisher.replace(&id, &object);
         state.views.replace(&id, &object, &state.publisher);
         Ok(())
     }
 
     pub fn create(&self, object: Value) -> Result<(), WriteError> {
-        self.change(|state| state.ledger.create(object, |object| self.digest(object)))
+        self.change(|state| state.object_table.create(object, |object| self.digest(object)))
     }
 
     pub fn patch(&self, object: &Value, patch: &Value) -> Result<(), WriteError> {
-        self.change(|state| state.ledger.patch(object, patch, |object| self.digest(object)))
+        self.change(|state| state.object_table.patch(object, patch, |object| self.digest(object)))
     }
 
     pub fn delete(&self, object: &Value) -> Result<(), WriteError> {
-        self.change(|state| state.ledger.delete(object))
+        self.change(|state| state.object_table.delete(object))
     }
 
     pub fn event(&self, event: Value) {
-        self.state.lock().events.add(event, &self.keeping.own);
+        self.state.lock().events.add(event, &self.record_storage.local_objects);
     }
 }
 
@@ -326,14 +330,14 @@ pub fn read_once(
     path: &Path,
     namespace: &str,
     runner: Runner,
-    vault: Vault,
+    sealer: Sealer,
 ) -> Result<Vec<(Id, Value)>> {
     if !path.is_dir() {
         let documents = moorline_core::yaml::manifests(&moorline_core::yaml::read(path)?)?;
         return manifest::objects_of(documents, Namespaces::of_hub(namespace));
     }
     let store = runner.scratch.clone();
-    let mut tree = Sources::open(path.into(), namespace.into(), runner, &store, vault)?;
+    let mut tree = Sources::open(path.into(), namespace.into(), runner, &store, sealer)?;
     tree.scan(&Writers::default(), None);
     let (reading, mut objects) = (tree.reading(), Vec::new());
     let open = reading.open.iter().map(|path| format!("{} is open for writing", path.display()));

@@ -17,22 +17,23 @@ use crate::view::{FILLED_IN, Selector, name_of, uid_of};
 use crate::view_writer::Writer;
 
 /// A view is held in memory, so one of a type such as all pods is refused.
-const MOST_OBJECTS: usize = 50_000;
+const MAX_OBJECTS: usize = 50_000;
 
 pub async fn follow(cluster: Arc<Cluster>, selector: Selector, writer: Writer) {
-    let mut standing = cluster.standing.subscribe();
-    let find = |standing: &Result<Arc<Catalog>, String>| served(&selector, standing.as_ref()?);
+    let mut availability = cluster.availability.subscribe();
+    let find =
+        |availability: &Result<Arc<Catalog>, String>| served(&selector, availability.as_ref()?);
     loop {
-        let found = find(&standing.borrow_and_update());
+        let found = find(&availability.borrow_and_update());
         let work = async {
             match &found {
                 Ok(info) => keep_reading(&cluster, info, &selector, &writer).await,
-                Err(why) => writer.doubt(Some(why.clone())),
+                Err(why) => writer.set_stale_reason(Some(why.clone())),
             }
             std::future::pending().await
         };
         tokio::select! {
-            () = async { standing.wait_for(|standing| find(standing) != found).await.ok(); } => {}
+            () = async { availability.wait_for(|availability| find(availability) != found).await.ok(); } => {}
             () = work => {}
         }
     }
@@ -100,7 +101,7 @@ async fn keep_reading(
         Change::Listed(objects, _) => writer.update(|view| {
             view.objects =
                 objects.into_iter().map(|object| (name_of(&object), Arc::new(object))).collect();
-            (view.resource, view.is_read, view.doubt) = (Some(info.id.clone()), true, None);
+            (view.resource, view.is_read, view.stale_reason) = (Some(info.id.clone()), true, None);
             true
         }),
         Change::Put(object) => writer.update(|view| {
@@ -108,7 +109,7 @@ async fn keep_reading(
             true
         }),
         Change::Deleted(object) => writer.update(|view| {
-            view.witness_deletion(&object);
+            view.record_deletion(&object);
             true
         }),
     };
@@ -116,9 +117,9 @@ async fn keep_reading(
         if error == SourceError::NotFound {
             cluster.discovery.refresh();
         }
-        writer.doubt(Some(unreadable(&selector.qualified_name(), &error)));
+        writer.set_stale_reason(Some(unreadable(&selector.qualified_name(), &error)));
     };
-    source.follow(MOST_OBJECTS, backoff, |json| parse(json, info, selector), on, failed).await;
+    source.follow(MAX_OBJECTS, backoff, |json| parse(json, info, selector), on, failed).await;
 }
 
 fn parse(json: &[u8], info: &ResourceInfo, selector: &Selector) -> Result<Value, String> {

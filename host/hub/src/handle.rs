@@ -11,10 +11,10 @@ use moorline_core::data_dir::DataDir;
 use moorline_core::id::{Id, Name};
 use moorline_core::identity::Identity;
 use moorline_core::resource::{ResourceInfo, ResourceType};
-use moorline_core::sealing::Vault;
+use moorline_core::sealing::Sealer;
 use moorline_rules::kinds::Source;
 use moorline_store::deletion_guard::{Approvals, DeletionGuard, Limits};
-use moorline_store::local_objects::OwnObjects;
+use moorline_store::local_objects::LocalObjects;
 use moorline_store::state_store::StateStore;
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
@@ -58,7 +58,7 @@ impl Hub {
         settings: &Settings,
         data_dir: &DataDir,
         identity: &Identity,
-        own: &OwnObjects,
+        local_objects: &LocalObjects,
         known: Vec<ResourceInfo>,
         takes_parts: bool,
     ) -> Result<Self> {
@@ -70,13 +70,13 @@ impl Hub {
         let kind = match location {
             Location::Folder(path) => {
                 let store = StateStore::Folder(data_dir.pending());
-                let setting = folder::Setting {
+                let setting = folder::FolderOptions {
                     namespace: namespace.clone(),
                     known,
-                    keeping: records::Keeping {
+                    record_storage: records::RecordStorage {
                         folder: data_dir.records(),
-                        vault: Vault::new(&identity.signing_key()),
-                        own: own.clone(),
+                        sealer: Sealer::new(&identity.signing_key()),
+                        local_objects: local_objects.clone(),
                     },
                     report: sender,
                     guard: DeletionGuard::open(store, "folder", Limits::default()).await?,
@@ -166,7 +166,7 @@ impl Hub {
     pub fn version(&self, selector: &Selector) -> Result<String, String> {
         match &self.kind {
             Kind::Cluster(cluster) => {
-                let catalog = cluster.standing.borrow().clone()?;
+                let catalog = cluster.availability.borrow().clone()?;
                 Ok(follow::served(selector, &catalog)?.id.version)
             }
             Kind::Folder(_) => Ok(selector.versions.first().cloned().unwrap_or_default()),
@@ -196,7 +196,7 @@ impl Hub {
             Kind::Cluster(cluster) => {
                 Ok(Records::on_cluster(cluster.clone(), info, hub_id, on_change))
             }
-            Kind::Folder(folder) => Records::in_folder(&folder.keeping, info, on_change),
+            Kind::Folder(folder) => Records::in_folder(&folder.record_storage, info, on_change),
         }
     }
 

@@ -6,7 +6,7 @@
 //! # Guarantees
 //!
 //! - Only what names its owner by UID is deleted. Objects that a restore has made anew have other UIDs, and stay.
-//! - Nothing is deleted while its view is in doubt, or because a template failed.
+//! - Nothing is deleted while its view is stale, or because a template failed.
 //! - No status, Event or log quotes a template's data, or any output but a valid name.
 
 mod functions;
@@ -36,7 +36,7 @@ use crate::view::Selector;
 
 /// Lets a burst of changes share one pass, and the views catch up with the last one's writes.
 const PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const MAX_PAUSE: Duration = Duration::from_secs(5);
 
 struct Importer {
     hub: Hub,
@@ -69,9 +69,9 @@ pub async fn run(hub: Hub) {
     let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
     loop {
         let (started, known) = (Instant::now(), std::mem::take(&mut importer.problems));
-        importer.pass().await;
+        importer.reconcile().await;
         importer.problems.difference(&known).for_each(|problem| tracing::warn!("{problem}"));
-        sleep(started.elapsed().clamp(PAUSE, LONGEST_PAUSE)).await;
+        sleep(started.elapsed().clamp(PAUSE, MAX_PAUSE)).await;
         if std::mem::take(&mut importer.needs_retry) {
             tokio::time::timeout(backoff.next_delay(), wake.notified()).await.ok();
         } else {
@@ -82,7 +82,7 @@ pub async fn run(hub: Hub) {
 }
 
 impl Importer {
-    async fn pass(&mut self) {
+    async fn reconcile(&mut self) {
         let [policies, lifecycles, members] =
             [spec::policies().id, spec::lifecycles().id, pediaclusters()]
                 .map(|resource| Selector::all(&resource));
@@ -109,11 +109,14 @@ impl Importer {
     fn snapshot(&mut self, selectors: [&Selector; 3]) -> Option<Snapshot> {
         let mut read = |selector: &Selector| match self.reader.all(selector) {
             Ok(objects) => Some(objects),
-            Err(doubt) => {
+            Err(stale_reason) => {
                 // A hub without the CRDs has no use for imports, and one that is down says so itself.
                 let is_served = self.hub.version(selector).is_ok();
-                let doubt = doubt.filter(|doubt| is_served && doubt.starts_with("cannot read"));
-                self.problems.extend(doubt.map(|doubt| format!("imports wait: {doubt}")));
+                let stale_reason = stale_reason
+                    .filter(|stale_reason| is_served && stale_reason.starts_with("cannot read"));
+                self.problems.extend(
+                    stale_reason.map(|stale_reason| format!("imports wait: {stale_reason}")),
+                );
                 None
             }
         };

@@ -8,7 +8,7 @@
 //!
 //! - A view changes only by a complete read or an event. While the hub is down or a file is broken, its last good
 //!   objects stay. For a host that propagates, a folder's views change only to a whole reading.
-//! - A view vouches for a deletion only if it was seen to happen, or held through the folder's rules on absence.
+//! - A view confirms a deletion only if it was seen to happen, or held through the folder's rules on absence.
 //! - Every write names the object's UID, so it never reaches another object of the same name.
 
 pub mod admin;

@@ -19,10 +19,10 @@ use tokio::sync::watch;
 pub use self::coverage::{Coverage, Missing};
 
 #[derive(Clone, Default)]
-pub struct Fleet(Arc<Shared>);
+pub struct Fleet(Arc<FleetInner>);
 
 #[derive(Default)]
-struct Shared {
+struct FleetInner {
     members: RwLock<BTreeMap<String, Member>>,
     /// The members whose status has yet to be published.
     touched: Mutex<BTreeSet<String>>,
@@ -49,14 +49,14 @@ pub struct Member {
     /// What is asked for but cannot be had, such as a resource that it does not serve.
     pub notices: Vec<String>,
     /// What is wrong with its declaration. A sync that runs goes on under the last good one.
-    pub trouble: Option<Trouble>,
+    pub trouble: Option<DeclarationError>,
     pub relists: u64,
     /// Why its new connection settings are not in use.
     pub refusal: Option<String>,
     /// The `metadata` and `spec` of its object on the hub, less credentials.
     pub declaration: Option<Value>,
     pub streams: BTreeMap<ResourceType, Stream>,
-    pub wish: Wish,
+    pub order_kind: OrderKind,
     /// Among several hosts, its fence while this one mirrors it. Otherwise its state is what another has told.
     pub claim: Option<u64>,
     /// Among several hosts, the one that mirrors it.
@@ -67,7 +67,7 @@ pub struct Member {
 
 /// The kind of order that this host has for a member.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Wish {
+pub enum OrderKind {
     #[default]
     Unknown,
     Sync,
@@ -76,12 +76,12 @@ pub enum Wish {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Trouble {
+pub struct DeclarationError {
     pub reason: &'static str,
     pub message: String,
 }
 
-impl Trouble {
+impl DeclarationError {
     pub fn new(reason: &'static str, message: &str) -> Self {
         Self { reason, message: moorline_core::text::printable(message) }
     }

@@ -2,15 +2,15 @@
 
 use moorline_core::metrics::Scrape;
 use moorline_store::deletion_guard::{Group, pending_deletions};
-use moorline_store::local_objects::OwnObjects;
+use moorline_store::local_objects::LocalObjects;
 
 use crate::status::{Status, hubs};
 
-pub fn add_to(scrape: &mut Scrape, own: &OwnObjects) {
-    let hubs = own.statuses::<Status>(&hubs());
+pub fn add_to(scrape: &mut Scrape, local_objects: &LocalObjects) {
+    let hubs = local_objects.statuses::<Status>(&hubs());
     let ready = hubs.iter().map(|(_, status)| (Vec::new(), status.ready.into()));
     scrape.gauge("hub_ready", "Whether the hub is read without a problem", ready);
-    let groups = own.statuses::<Group>(&pending_deletions());
+    let groups = local_objects.statuses::<Group>(&pending_deletions());
     scrape.gauge(
         "hub_awaiting_confirmation",
         "Things that wait for moorline confirm",

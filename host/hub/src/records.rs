@@ -12,7 +12,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use anyhow::Result;
-use moorline_client::cache::{OnChange, Replica, Standing};
+use moorline_client::cache::{Cache, OnChange, SyncState};
 use moorline_core::id::Name;
 use moorline_core::resource::ResourceInfo;
 use serde::de::DeserializeOwned;
@@ -81,11 +81,11 @@ pub struct Metadata {
 
 /// The records of one type. A write that is based on an outdated record answers [`WriteError::Conflict`].
 pub struct Records<S: Spec> {
-    replica: Replica<Arc<Record<S>>>,
-    home: Home,
+    cache: Cache<Arc<Record<S>>>,
+    home: Backend,
 }
 
-enum Home {
+enum Backend {
     Remote(Box<Remote>),
     Local(Box<Local>),
 }
@@ -122,52 +122,52 @@ impl<S: Spec> Records<S> {
         hub_id: &str,
         on_change: OnChange<Arc<Record<S>>>,
     ) -> Self {
-        let home = Home::Remote(Remote::new(cluster, info, hub_id).into());
-        Self { replica: Replica::new(on_change), home }
+        let home = Backend::Remote(Remote::new(cluster, info, hub_id).into());
+        Self { cache: Cache::new(on_change), home }
     }
 
     pub(super) fn in_folder(
-        keeping: &Keeping,
+        record_storage: &RecordStorage,
         info: ResourceInfo,
         on_change: OnChange<Arc<Record<S>>>,
     ) -> Result<Self> {
-        let replica = Replica::new(on_change);
-        let home = Home::Local(Local::open(info, keeping, &replica)?.into());
-        Ok(Self { replica, home })
+        let cache = Cache::new(on_change);
+        let home = Backend::Local(Local::open(info, record_storage, &cache)?.into());
+        Ok(Self { cache, home })
     }
 
     /// Records that start as `records` and are kept nowhere, for trying things out.
     pub fn scratch(records: Vec<Arc<Record<S>>>, on_change: OnChange<Arc<Record<S>>>) -> Self {
-        let replica = Replica::new(on_change);
-        records.into_iter().for_each(|record| replica.set(record.name(), Some(record)));
-        replica.stand(Standing::Current);
-        Self { replica, home: Home::Local(Box::default()) }
+        let cache = Cache::new(on_change);
+        records.into_iter().for_each(|record| cache.set(record.name(), Some(record)));
+        cache.set_sync_state(SyncState::Current);
+        Self { cache, home: Backend::Local(Box::default()) }
     }
 
     /// Never returns.
     pub async fn follow(&self) {
         match &self.home {
-            Home::Remote(remote) => remote.follow(&self.replica).await,
-            Home::Local(local) => {
-                _ = tokio::join!(local.keep_flushing(), local.take_deletions(&self.replica))
+            Backend::Remote(remote) => remote.follow(&self.cache).await,
+            Backend::Local(local) => {
+                _ = tokio::join!(local.keep_flushing(), local.take_deletions(&self.cache))
             }
         }
     }
 
-    pub fn standing(&self) -> watch::Receiver<Standing> {
-        self.replica.standing()
+    pub fn sync_state(&self) -> watch::Receiver<SyncState> {
+        self.cache.sync_state()
     }
 
     pub fn lists(&self) -> u64 {
-        self.replica.lists()
+        self.cache.lists()
     }
 
     pub fn get(&self, name: &Name) -> Option<Arc<Record<S>>> {
-        self.replica.get(name)
+        self.cache.get(name)
     }
 
     pub fn all(&self) -> Vec<Arc<Record<S>>> {
-        self.replica.all()
+        self.cache.all()
     }
 
     /// Makes a record under the first of `names` that nothing else has.
@@ -178,7 +178,7 @@ impl<S: Spec> Records<S> {
     ) -> Result<Arc<Record<S>>, WriteError> {
         for name in names {
             record.metadata.name = name;
-            match self.replica.get(&record.name()) {
+            match self.cache.get(&record.name()) {
                 Some(held) if held.spec.is_about_the_same(&record.spec) => {
                     return Err(WriteError::Conflict);
                 }
@@ -186,8 +186,8 @@ impl<S: Spec> Records<S> {
                 None => {}
             }
             let made = match &self.home {
-                Home::Remote(remote) => remote.create(&record, &self.replica).await?,
-                Home::Local(local) => Some(local.create(record.clone(), &self.replica)?),
+                Backend::Remote(remote) => remote.create(&record, &self.cache).await?,
+                Backend::Local(local) => Some(local.create(record.clone(), &self.cache)?),
             };
             if let Some(made) = made {
                 return Ok(made);
@@ -202,29 +202,29 @@ impl<S: Spec> Records<S> {
     /// Writes all but the status.
     pub async fn update(&self, record: Record<S>) -> Result<Arc<Record<S>>, WriteError> {
         match &self.home {
-            Home::Remote(remote) => remote.replace(&record, "", &self.replica).await,
-            Home::Local(local) => local.replace(record, &self.replica),
+            Backend::Remote(remote) => remote.replace(&record, "", &self.cache).await,
+            Backend::Local(local) => local.replace(record, &self.cache),
         }
     }
 
     pub async fn update_status(&self, record: Record<S>) -> Result<Arc<Record<S>>, WriteError> {
         match &self.home {
-            Home::Remote(remote) => remote.replace(&record, "/status", &self.replica).await,
-            Home::Local(local) => local.replace(record, &self.replica),
+            Backend::Remote(remote) => remote.replace(&record, "/status", &self.cache).await,
+            Backend::Local(local) => local.replace(record, &self.cache),
         }
     }
 
     pub async fn delete(&self, record: &Record<S>) -> Result<(), WriteError> {
         match &self.home {
-            Home::Remote(remote) => remote.delete(record).await,
-            Home::Local(local) => local.delete(record, &self.replica),
+            Backend::Remote(remote) => remote.delete(record).await,
+            Backend::Local(local) => local.delete(record, &self.cache),
         }
     }
 }
 
 /// Where a folder's records go.
-pub(super) struct Keeping {
+pub(super) struct RecordStorage {
     pub folder: std::path::PathBuf,
-    pub vault: moorline_core::sealing::Vault,
-    pub own: moorline_store::local_objects::OwnObjects,
+    pub sealer: moorline_core::sealing::Sealer,
+    pub local_objects: moorline_store::local_objects::LocalObjects,
 }

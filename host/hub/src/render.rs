@@ -1,4 +1,4 @@
-//! Runs kustomize and Helm on a part of a folder hub. It knows nothing of the ledger, or of what becomes of the result.
+//! Runs kustomize and Helm on a part of a folder hub. It knows nothing of the object table, or of what becomes of the result.
 //!
 //! # Guarantees
 //!

@@ -10,7 +10,7 @@ use serde_json::Value;
 pub const UNREAD: &str = "the hub has not been read yet";
 /// In an object's metadata, this stands for all that is needed of `managedFields`.
 pub(super) const FILLED_IN: &str = "filledIn";
-const MOST_WITNESSED: usize = 4096;
+const MAX_OBSERVED_DELETIONS: usize = 4096;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Selector {
@@ -33,21 +33,21 @@ pub struct View {
     /// Whether the objects have ever been read in full.
     pub is_read: bool,
     /// Why the objects may be out of date. While there is such a reason, no absence means anything.
-    pub doubt: Option<String>,
+    pub stale_reason: Option<String>,
     pub(super) deletions: Deletions,
 }
 
 #[derive(Debug)]
 pub(super) enum Deletions {
     /// The UIDs of the latest ones.
-    Witnessed(VecDeque<String>),
+    Observed(VecDeque<String>),
     /// The hub keeps an object until it is sure that it was deleted.
     AllCertain,
 }
 
 impl Default for Deletions {
     fn default() -> Self {
-        Self::Witnessed(VecDeque::new())
+        Self::Observed(VecDeque::new())
     }
 }
 
@@ -84,12 +84,12 @@ impl Selector {
 
 impl View {
     pub(super) fn unread() -> Self {
-        Self { doubt: Some(UNREAD.into()), ..Self::default() }
+        Self { stale_reason: Some(UNREAD.into()), ..Self::default() }
     }
 
     /// Whether it is unread, with nothing gone wrong so far.
     pub fn is_pending(&self) -> bool {
-        self.doubt.as_deref() == Some(UNREAD)
+        self.stale_reason.as_deref() == Some(UNREAD)
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<&Arc<Value>> {
@@ -98,17 +98,17 @@ impl View {
 
     /// Whether an object that is not in the view is known to have been deleted. One that is merely not there may be
     /// missing because the hub was restored, or is another one.
-    pub fn vouches_for_deletion(&self, uid: &str) -> bool {
+    pub fn confirms_deletion(&self, uid: &str) -> bool {
         match &self.deletions {
-            Deletions::Witnessed(uids) => uids.iter().any(|deleted| deleted == uid),
-            Deletions::AllCertain => self.doubt.is_none(),
+            Deletions::Observed(uids) => uids.iter().any(|deleted| deleted == uid),
+            Deletions::AllCertain => self.stale_reason.is_none(),
         }
     }
 
-    pub(super) fn witness_deletion(&mut self, object: &Value) {
+    pub(super) fn record_deletion(&mut self, object: &Value) {
         self.objects.remove(&name_of(object));
-        if let Deletions::Witnessed(uids) = &mut self.deletions {
-            uids.truncate(MOST_WITNESSED);
+        if let Deletions::Observed(uids) = &mut self.deletions {
+            uids.truncate(MAX_OBSERVED_DELETIONS);
             uids.push_front(uid_of(object).to_owned());
         }
     }

@@ -34,7 +34,9 @@ impl Writer {
         !self.view.is_closed()
     }
 
-    pub fn doubt(&self, doubt: Option<String>) {
-        self.update(|view| std::mem::replace(&mut view.doubt, doubt) != view.doubt);
+    pub fn set_stale_reason(&self, stale_reason: Option<String>) {
+        self.update(|view| {
+            std::mem::replace(&mut view.stale_reason, stale_reason) != view.stale_reason
+        });
     }
 }

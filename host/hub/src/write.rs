@@ -13,7 +13,7 @@ use crate::cluster::Cluster;
 use crate::error::WriteError;
 use crate::view::{is_deleting, name_of, uid_of};
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 
 impl Cluster {
     pub async fn set_status(&self, object: &Value, status: Value) -> Result<(), WriteError> {
@@ -63,7 +63,7 @@ impl Cluster {
     }
 
     fn collection(&self, object: &Value) -> Result<String, WriteError> {
-        let catalog = self.standing.borrow().clone().map_err(WriteError::Failed)?;
+        let catalog = self.availability.borrow().clone().map_err(WriteError::Failed)?;
         let [api_version, kind] =
             ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap_or_default());
         let unknown = || {
@@ -88,7 +88,7 @@ impl Cluster {
         body: String,
     ) -> Result<String, WriteError> {
         let (client, path) = (self.connection.client(), format!("{path}?fieldManager=moorline"));
-        let hub = Server { client: &client, title: "the hub", patience: PATIENCE };
+        let hub = Server { client: &client, title: "the hub", time_limit: TIMEOUT };
         let answer = hub.text(Call { content_type, ..Call::new(method, &path, body) }).await;
         answer.map_err(|Refusal { code, message, fields, .. }| match code {
             Some(404 | 409) => WriteError::Conflict,

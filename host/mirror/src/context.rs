@@ -10,7 +10,7 @@ use moorline_store::plugins::Chain;
 use moorline_store::storage::Storage;
 use tokio::sync::watch;
 
-use crate::list_limiter::Turns;
+use crate::list_limiter::ListLimiter;
 
 /// What the mirror reads from and writes to.
 #[derive(Clone)]
@@ -20,14 +20,14 @@ pub struct Services {
     pub fleet: Fleet,
     pub chain: watch::Receiver<Arc<Chain>>,
     /// None on a host that is alone, which mirrors all members.
-    pub seats: Option<watch::Receiver<Seats>>,
+    pub owned_members: Option<watch::Receiver<OwnedMembers>>,
 }
 
 /// Among several hosts, the members that this one is to mirror, each with its fence.
-pub type Seats = BTreeMap<String, u64>;
+pub type OwnedMembers = BTreeMap<String, u64>;
 
 pub struct Context {
     pub(super) services: Services,
     pub(super) tuning: Tuning,
-    pub(super) turns: Turns,
+    pub(super) list_limiter: ListLimiter,
 }

@@ -13,22 +13,22 @@ use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinSet};
 
 /// Beyond these only the fact is kept, and the whole type is listed again.
-const MOST_OBJECTS: usize = 100;
-const MOST_BYTES: usize = 4 << 20;
+const MAX_OBJECTS: usize = 100;
+const MAX_BYTES: usize = 4 << 20;
 
-const MOST_NAMED: usize = 3;
+const MAX_NAMED: usize = 3;
 
 type Name = (String, String);
 
 pub struct Failures {
-    held: BTreeMap<Name, Held>,
+    held: BTreeMap<Name, FailedObject>,
     /// The cause for the first object that there was no room for.
     overflow: Option<String>,
     retries: JoinSet<Write>,
-    turn: Arc<Semaphore>,
+    list_permit: Arc<Semaphore>,
 }
 
-struct Held {
+struct FailedObject {
     cause: String,
     bytes: usize,
     retry: AbortHandle,
@@ -40,7 +40,7 @@ impl Default for Failures {
             held: BTreeMap::new(),
             overflow: None,
             retries: JoinSet::new(),
-            turn: Arc::new(Semaphore::new(1)),
+            list_permit: Arc::new(Semaphore::new(1)),
         }
     }
 }
@@ -67,8 +67,8 @@ impl Failures {
             (object.identity().namespace.clone(), object.identity().name.clone()),
             object.json().len(),
         );
-        if self.held.len() >= MOST_OBJECTS
-            || self.held.values().map(|held| held.bytes).sum::<usize>() + bytes > MOST_BYTES
+        if self.held.len() >= MAX_OBJECTS
+            || self.held.values().map(|held| held.bytes).sum::<usize>() + bytes > MAX_BYTES
         {
             self.overflow.get_or_insert_with(|| describe(&name, &cause));
             return;
@@ -77,18 +77,18 @@ impl Failures {
         if self.held.is_empty() {
             self.retries = JoinSet::new();
         }
-        let (object, turn) = (object.detached(), self.turn.clone());
+        let (object, list_permit) = (object.detached(), self.list_permit.clone());
         let retry = self.retries.spawn(async move {
             let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
             loop {
                 backoff.wait().await;
-                let _turn = turn.acquire().await;
+                let _permit = list_permit.acquire().await;
                 if let Ok(write) = retry(object.clone()).await {
                     return write;
                 }
             }
         });
-        self.held.insert(name, Held { cause, bytes, retry });
+        self.held.insert(name, FailedObject { cause, bytes, retry });
     }
 
     /// A newer version or a deletion has come.
@@ -121,7 +121,7 @@ impl Failures {
             .iter()
             .map(|(name, held)| describe(name, &held.cause))
             .chain(self.overflow.clone());
-        let named: Vec<_> = named.take(MOST_NAMED).collect();
+        let named: Vec<_> = named.take(MAX_NAMED).collect();
         let count = match (self.held.len(), self.has_overflowed()) {
             (0, false) => return None,
             (0, true) => "some objects are".into(),
@@ -179,9 +179,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn only_so_many_objects_are_kept() {
         let mut failures = Failures::default();
-        (0..MOST_OBJECTS * 2).for_each(|name| {
+        (0..MAX_OBJECTS * 2).for_each(|name| {
             failures.hold(&object(&name.to_string(), "1"), "trapped".into(), pass)
         });
-        assert_eq!((failures.held.len(), failures.has_overflowed()), (MOST_OBJECTS, true));
+        assert_eq!((failures.held.len(), failures.has_overflowed()), (MAX_OBJECTS, true));
     }
 }

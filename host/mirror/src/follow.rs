@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::audit::Fingerprint;
 use crate::sources;
-use crate::stream::{Break, Run};
+use crate::stream::{Run, RunError};
 
 /// How long watchers get to read what a new filter changed, before the older versions are erased.
 const LAST_CALL: Duration = Duration::from_secs(5);
@@ -32,7 +32,7 @@ enum Done {
 }
 
 #[derive(Default)]
-struct Chores {
+struct BackgroundTasks {
     running: JoinSet<Done>,
     awaits_relist: bool,
     /// What status last said of failed objects.
@@ -40,23 +40,23 @@ struct Chores {
 }
 
 impl Run<'_> {
-    pub async fn follow(&mut self) -> Result<Infallible, Break> {
-        let mut chores = Chores::default();
-        self.erase(&mut chores).await?;
+    pub async fn follow(&mut self) -> Result<Infallible, RunError> {
+        let mut background = BackgroundTasks::default();
+        self.erase(&mut background).await?;
         loop {
             let mut watch = Box::pin(self.stream.sources.watch(self.version())).await?;
             let (opened, mut brought_changes) = (Instant::now(), false);
             if self.stream.watching_since.is_none() {
                 self.stream.watching_since = Some(opened);
-                self.report(&mut chores);
+                self.report(&mut background);
             }
             loop {
                 tokio::select! {
                     biased;
                     error = self.writer.drive() => return Err(error.into()),
-                    Some(done) = chores.running.join_next() => self.conclude(done.map_err(|_| Break::Panic)?)?,
+                    Some(done) = background.running.join_next() => self.conclude(done.map_err(|_| RunError::Panic)?)?,
                     write = self.failures.recovered() => self.writer.push(write),
-                    () = sleep_until(self.stream.next_audit) => Box::pin(self.audit(&mut chores)).await?,
+                    () = sleep_until(self.stream.next_audit) => Box::pin(self.audit(&mut background)).await?,
                     event = watch.next() => match event? {
                         Some((part, event)) => {
                             brought_changes |= !matches!(event, Event::Bookmark(_));
@@ -66,12 +66,12 @@ impl Run<'_> {
                     },
                 }
                 if self.writer.checkpoint().incomplete {
-                    self.review_failures(&mut chores).await?;
+                    self.review_failures(&mut background).await?;
                 }
                 self.writer.make_room().await?;
             }
             if opened.elapsed() < FULL_WATCH {
-                return Err(Break::Reconnect { brought_changes });
+                return Err(RunError::Reconnect { brought_changes });
             }
         }
     }
@@ -80,7 +80,7 @@ impl Run<'_> {
         self.writer.checkpoint().version.as_deref().unwrap_or_default()
     }
 
-    async fn apply(&mut self, part: usize, event: Event) -> Result<(), Break> {
+    async fn apply(&mut self, part: usize, event: Event) -> Result<(), RunError> {
         let version = match event {
             Event::Bookmark(version) => version,
             Event::Put(json) => {
@@ -108,24 +108,25 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn review_failures(&mut self, chores: &mut Chores) -> Result<(), Break> {
-        if self.failures.summary() != chores.reported {
-            self.report(chores);
+    async fn review_failures(&mut self, background: &mut BackgroundTasks) -> Result<(), RunError> {
+        if self.failures.summary() != background.reported {
+            self.report(background);
         }
         if self.failures.is_empty() {
             self.writer.checkpoint_mut().incomplete = false;
-            self.erase(chores).await?;
+            self.erase(background).await?;
         }
         Ok(())
     }
 
-    fn report(&mut self, chores: &mut Chores) {
-        chores.reported = self.failures.summary();
-        self.stream.complain(chores.reported.as_deref());
-        self.stream.enter(chores.reported.clone().map_or(Phase::Syncing, Phase::Filtering));
-        if self.failures.has_overflowed() && !std::mem::replace(&mut chores.awaits_relist, true) {
+    fn report(&mut self, background: &mut BackgroundTasks) {
+        background.reported = self.failures.summary();
+        self.stream.complain(background.reported.as_deref());
+        self.stream.enter(background.reported.clone().map_or(Phase::Syncing, Phase::Filtering));
+        if self.failures.has_overflowed() && !std::mem::replace(&mut background.awaits_relist, true)
+        {
             let delay = self.stream.relists.next_delay();
-            chores.running.spawn(async move {
+            background.running.spawn(async move {
                 sleep(delay).await;
                 Done::Backoff
             });
@@ -133,7 +134,7 @@ impl Run<'_> {
     }
 
     /// Reads our side at once, and the member's side beside the watch.
-    async fn audit(&mut self, chores: &mut Chores) -> Result<(), Break> {
+    async fn audit(&mut self, background: &mut BackgroundTasks) -> Result<(), RunError> {
         self.writer.flush().await?;
         let (session, sources, version) =
             (self.stream.session.clone(), self.stream.sources.clone(), self.version().to_owned());
@@ -145,14 +146,14 @@ impl Run<'_> {
         .await?;
         self.stream.last_audit = Some(Instant::now());
         self.stream.next_audit = Instant::now() + jittered(session.context.tuning.audit_interval);
-        chores.running.spawn(async move {
-            let _turn = session.lists.acquire().await;
+        background.running.spawn(async move {
+            let _permit = session.lists.acquire().await;
             Done::Audit(stored.agrees_with(&sources, &version).await)
         });
         Ok(())
     }
 
-    async fn erase(&mut self, chores: &mut Chores) -> Result<(), Break> {
+    async fn erase(&mut self, background: &mut BackgroundTasks) -> Result<(), RunError> {
         if !self.writer.checkpoint().erase {
             return Ok(());
         }
@@ -160,7 +161,7 @@ impl Run<'_> {
         let (services, resource) =
             (self.stream.session.context.services.clone(), self.stream.info.id.clone());
         let (through, is_final) = (services.storage.head(), self.failures.is_empty());
-        chores.running.spawn(async move {
+        background.running.spawn(async move {
             timeout(LAST_CALL, services.feed.delivered(&resource, through)).await.ok();
             let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
             while let Err(error) = services.storage.erase(&resource, through).await {
@@ -172,10 +173,12 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn conclude(&mut self, done: Done) -> Result<(), Break> {
+    fn conclude(&mut self, done: Done) -> Result<(), RunError> {
         match done {
             Done::Audit(Ok(Some(false))) => {
-                return Err(Break::Relist("an audit found that storage differs from the member"));
+                return Err(RunError::Relist(
+                    "an audit found that storage differs from the member",
+                ));
             }
             Done::Audit(Ok(_)) => {}
             Done::Audit(Err(SourceError::TooNew)) => return Err(SourceError::TooNew.into()),
@@ -185,7 +188,7 @@ impl Run<'_> {
                     self.stream.next_audit.min(Instant::now() + jittered(AUDIT_RETRY));
             }
             Done::Erase { is_final } => self.writer.checkpoint_mut().erase &= !is_final,
-            Done::Backoff => return Err(Break::Relist("some of its objects failed a filter")),
+            Done::Backoff => return Err(RunError::Relist("some of its objects failed a filter")),
         }
         Ok(())
     }

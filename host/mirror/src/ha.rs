@@ -35,17 +35,17 @@ use moorline_hub::Hub;
 use moorline_hub::admin::Commands;
 use moorline_hub::member_state::Fleet;
 use moorline_store::deletion_guard::Approvals;
-use moorline_store::local_objects::OwnObjects;
+use moorline_store::local_objects::LocalObjects;
 use moorline_store::plugins::Chain;
 use moorline_store::storage::Storage;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use self::join::Tenant;
-pub use self::leader_election::Lead;
-use self::lease_controller::Steward;
-pub use self::state_exchange::Exchange;
-use crate::context::Seats;
+pub use self::leader_election::LeaderElection;
+use self::lease_controller::LeaseController;
+pub use self::state_exchange::StateExchange;
+use crate::context::OwnedMembers;
 
 /// What the flags and the config file say about running several hosts.
 #[derive(Debug)]
@@ -61,21 +61,21 @@ pub struct Settings {
 pub struct Services {
     pub storage: Storage,
     pub fleet: Fleet,
-    pub own: OwnObjects,
+    pub local_objects: LocalObjects,
     pub approvals: Approvals,
     pub hub: Option<Hub>,
     pub chain: watch::Receiver<Arc<Chain>>,
     /// The members of this host's kubeconfigs.
     pub fixed: BTreeSet<String>,
     /// The type of the status object that only the leader makes, and that every host serves.
-    pub leader_status: ResourceInfo,
+    pub leader_status_type: ResourceInfo,
 }
 
 /// This host's place among others, or alone.
 pub struct Hosts {
     /// None if the store cannot be shared.
     tenant: Option<Tenant>,
-    steward: Option<Steward>,
+    lease_controller: Option<LeaseController>,
 }
 
 /// What is needed to tell the other hosts, and to hear from them.
@@ -85,7 +85,7 @@ pub struct Peers {
     storage: Storage,
     fleet: Fleet,
     /// The members that no host mirrors or is about to.
-    vacant: watch::Receiver<BTreeSet<String>>,
+    unassigned: watch::Receiver<BTreeSet<String>>,
 }
 
 impl Hosts {
@@ -111,7 +111,7 @@ impl Hosts {
                     "a database is named, but the mirror is not kept there; for that, pass --storage postgres"
                 );
             }
-            return Ok(Self { tenant: None, steward: None });
+            return Ok(Self { tenant: None, lease_controller: None });
         }
         let mut record = join::Record::load_or_create(data_dir)?;
         let tenant = match &hub {
@@ -119,32 +119,33 @@ impl Hosts {
             None => format!("host {}, which runs alone", record.name),
         };
         let tenant = Tenant::move_in(services.storage.clone(), tenant, hub.is_none()).await?;
-        let steward = hub.map(|hub| Steward::new(record.name, hub, services, settings, identity));
-        Ok(Self { tenant: Some(tenant), steward })
+        let lease_controller =
+            hub.map(|hub| LeaseController::new(record.name, hub, services, settings, identity));
+        Ok(Self { tenant: Some(tenant), lease_controller })
     }
 
-    pub fn lead(&self) -> Lead {
-        self.steward.as_ref().map_or_else(Lead::always, Steward::lead)
+    pub fn lead(&self) -> LeaderElection {
+        self.lease_controller.as_ref().map_or_else(LeaderElection::always, LeaseController::lead)
     }
 
     /// The members that this host is to mirror; none if it is alone, and has them all.
-    pub fn seats(&self) -> Option<watch::Receiver<Seats>> {
-        self.steward.as_ref().map(Steward::seats)
+    pub fn owned_members(&self) -> Option<watch::Receiver<OwnedMembers>> {
+        self.lease_controller.as_ref().map(LeaseController::owned_members)
     }
 
     pub fn peers(&self) -> Option<Peers> {
-        self.steward.as_ref().map(Steward::peers)
+        self.lease_controller.as_ref().map(LeaseController::peers)
     }
 
     /// Returns after `stop`, once what this host held is free for the others.
     pub async fn run(self, stop: CancellationToken) {
-        let (tenant, steward) = (
+        let (tenant, lease_controller) = (
             self.tenant.map(|tenant| tenant.run(&stop)),
-            self.steward.map(|steward| steward.run(&stop)),
+            self.lease_controller.map(|lease_controller| lease_controller.run(&stop)),
         );
         tokio::join!(
             futures::future::OptionFuture::from(tenant),
-            futures::future::OptionFuture::from(steward)
+            futures::future::OptionFuture::from(lease_controller)
         );
     }
 }

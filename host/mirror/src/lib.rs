@@ -35,5 +35,5 @@ mod supervisor;
 mod type_tasks;
 mod writer;
 
-pub use self::context::{Seats, Services};
+pub use self::context::{OwnedMembers, Services};
 pub use self::manager::Mirror;

@@ -8,37 +8,37 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout};
 
-const MOST: usize = 64;
+const MAX_LISTS: usize = 64;
 
 /// How long a list may have waited for its member, in all, before it goes on without a turn.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
-pub struct Turns(Semaphore);
+pub struct ListLimiter(Semaphore);
 
-pub struct Turn<'a> {
+pub struct ListPermit<'a> {
     permit: Option<SemaphorePermit<'a>>,
-    patience: Duration,
+    time_limit: Duration,
 }
 
-impl Default for Turns {
+impl Default for ListLimiter {
     fn default() -> Self {
-        Self(Semaphore::new(MOST))
+        Self(Semaphore::new(MAX_LISTS))
     }
 }
 
-impl Turns {
-    pub async fn take(&self) -> Turn<'_> {
-        Turn { permit: self.0.acquire().await.ok(), patience: PATIENCE }
+impl ListLimiter {
+    pub async fn take(&self) -> ListPermit<'_> {
+        ListPermit { permit: self.0.acquire().await.ok(), time_limit: TIMEOUT }
     }
 }
 
-impl Turn<'_> {
+impl ListPermit<'_> {
     pub async fn wait_for_member<T>(&mut self, answer: impl Future<Output = T>) -> T {
         let mut answer = pin!(answer);
         if self.permit.is_some() {
             let start = Instant::now();
-            if let Ok(answer) = timeout(self.patience, &mut answer).await {
-                self.patience = self.patience.saturating_sub(start.elapsed());
+            if let Ok(answer) = timeout(self.time_limit, &mut answer).await {
+                self.time_limit = self.time_limit.saturating_sub(start.elapsed());
                 return answer;
             }
             self.permit = None;
@@ -57,23 +57,23 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn lists_wait_for_those_that_storage_slows_but_not_for_those_that_a_member_slows() {
         let step = Duration::from_secs(2);
-        for (is_member_slow, last_starts) in [(false, 10 * step), (true, PATIENCE)] {
-            let (turns, start) = (Turns::default(), Instant::now());
+        for (is_member_slow, last_starts) in [(false, 10 * step), (true, TIMEOUT)] {
+            let (list_limiter, start) = (ListLimiter::default(), Instant::now());
             let list = async |_| {
-                let mut turn = turns.take().await;
+                let mut list_permit = list_limiter.take().await;
                 let started = start.elapsed();
                 for _ in 0..10 {
                     if is_member_slow {
-                        turn.wait_for_member(sleep(step)).await;
+                        list_permit.wait_for_member(sleep(step)).await;
                     } else {
-                        turn.wait_for_member(async {}).await;
+                        list_permit.wait_for_member(async {}).await;
                         sleep(step).await;
                     }
                 }
                 started
             };
-            let starts = join_all((0..=MOST).map(list)).await;
-            assert_eq!(starts[MOST - 1..], [Duration::ZERO, last_starts]);
+            let starts = join_all((0..=MAX_LISTS).map(list)).await;
+            assert_eq!(starts[MAX_LISTS - 1..], [Duration::ZERO, last_starts]);
         }
     }
 }

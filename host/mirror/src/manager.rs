@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use moorline_core::tuning::Tuning;
-use moorline_hub::member_state::{self, State, Wish};
+use moorline_hub::member_state::{self, OrderKind, State};
 use moorline_hub::members::Order;
 use moorline_store::storage::History;
 use tokio::sync::watch;
@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 
 use crate::checkpoint::Checkpoint;
 use crate::context::{Context, Services};
-use crate::list_limiter::Turns;
+use crate::list_limiter::ListLimiter;
 use crate::supervisor::Supervisor;
 
 pub struct Mirror {
@@ -50,7 +50,7 @@ impl Mirror {
             });
         }
         Ok(Self {
-            context: Arc::new(Context { services, tuning, turns: Turns::default() }),
+            context: Arc::new(Context { services, tuning, list_limiter: ListLimiter::default() }),
             stored,
             orders: BTreeMap::new(),
             supervisors: JoinSet::new(),
@@ -70,13 +70,13 @@ impl Mirror {
                 }),
             );
         }
-        let wish = match order {
-            Order::Sync(_) => Wish::Sync,
-            Order::Keep(_) | Order::Stop => Wish::Keep,
-            Order::Purge => Wish::Purge,
+        let order_kind = match order {
+            Order::Sync(_) => OrderKind::Sync,
+            Order::Keep(_) | Order::Stop => OrderKind::Keep,
+            Order::Purge => OrderKind::Purge,
         };
-        if fleet.members().get(name).is_some_and(|member| member.wish != wish) {
-            fleet.update(name, |member| member.wish = wish);
+        if fleet.members().get(name).is_some_and(|member| member.order_kind != order_kind) {
+            fleet.update(name, |member| member.order_kind = order_kind);
         }
         if let Some(orders) = self.orders.get(name) {
             orders.send_if_modified(|held| std::mem::replace(held, order) != *held);
@@ -109,7 +109,7 @@ impl Mirror {
     /// Members that join from now on had nothing in storage to lose.
     pub fn first_orders_given(&mut self) {
         // A stale member's objects must follow the filters too. Among several hosts, nobody may write them.
-        if self.context.services.seats.is_none() {
+        if self.context.services.owned_members.is_none() {
             for name in self.stored.keys().cloned().collect::<Vec<_>>() {
                 self.supervise(&name, Order::Keep(State::Stale));
             }

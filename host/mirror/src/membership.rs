@@ -2,7 +2,7 @@
 //!
 //! # Guarantees
 //!
-//! - A member's objects are purged only when the hub vouches for its deletion, or on the operator's command.
+//! - A member's objects are purged only when the hub confirms its deletion, or on the operator's command.
 //! - A configuration that turns bad leaves a running sync as it was.
 //! - A member that is merely missing is kept, and shown as stale.
 
@@ -22,7 +22,7 @@ use moorline_hub::admin::{Answer, Command, Commands, Request};
 use moorline_hub::member_state::{Fleet, State};
 use moorline_hub::members::{Order, Settings};
 use moorline_store::deletion_guard::{Approvals, DeletionGuard, Limits};
-use moorline_store::local_objects::OwnObjects;
+use moorline_store::local_objects::LocalObjects;
 use moorline_store::state_store::StateStore;
 use tokio::sync::{Notify, mpsc};
 
@@ -41,7 +41,7 @@ const REMOVAL_LIMITS: Limits = Limits { count: 2, percent: 25 };
 pub struct Services {
     pub hub: Option<Hub>,
     pub fleet: Fleet,
-    pub own: OwnObjects,
+    pub local_objects: LocalObjects,
     pub approvals: Approvals,
     /// Where the removals that wait are kept. It is shared if this is one of several hosts.
     pub store: StateStore,
@@ -62,7 +62,7 @@ pub struct Membership {
 impl Membership {
     pub async fn new(
         fixed: BTreeMap<String, Order>,
-        Services { hub, fleet, own, approvals, store }: Services,
+        Services { hub, fleet, local_objects, approvals, store }: Services,
         settings: &Settings,
         data_dir: &DataDir,
     ) -> Result<(Self, Commands)> {
@@ -70,10 +70,10 @@ impl Membership {
         let (sender, commands) = Commands::channel();
         let mut declared = None;
         if let Some(hub) = hub {
-            let setting = declared::Setting {
+            let setting = declared::DeclaredOptions {
                 hub,
                 fleet: fleet.clone(),
-                own,
+                local_objects,
                 approvals: approvals.clone(),
                 wake: wake.clone(),
                 taken: fixed.keys().cloned().collect(),
@@ -81,7 +81,7 @@ impl Membership {
                 has_peers: matches!(store, StateStore::Shared(_)),
             };
             let guard = DeletionGuard::open(store, "members", REMOVAL_LIMITS).await?;
-            declared = Some(Declared::new(setting, &data_dir.roster(), guard)?);
+            declared = Some(Declared::new(setting, &data_dir.member_list(), guard)?);
         }
         let purging = BTreeSet::new();
         Ok((Self { fleet, approvals, fixed, declared, purging, wake, commands }, sender))
@@ -113,7 +113,7 @@ impl Membership {
                 Some(Ok(())) = async { Some(report.as_mut()?.changed().await) } => {}
                 Ok(()) = groups.changed() => {}
                 () = tokio::time::sleep(TICK), if is_waiting => {}
-                Some((command, reply)) = self.commands.recv() => drop(reply.send(self.obey(command))),
+                Some((command, reply)) = self.commands.recv() => drop(reply.send(self.execute(command))),
                 never = mirror.watch_over() => match never {},
             }
         }
@@ -145,7 +145,7 @@ impl Membership {
         Some(member.host.clone()).filter(|host| !host.is_empty())
     }
 
-    fn obey(&mut self, command: Command) -> Answer {
+    fn execute(&mut self, command: Command) -> Answer {
         let name = match command {
             Command::Confirm(id) => {
                 let group = self.approvals.confirm(&id).ok_or_else(|| {

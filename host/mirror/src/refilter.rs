@@ -16,14 +16,14 @@ use tokio::time::{sleep, timeout};
 use crate::checkpoint::{Checkpoint, Filtered};
 use crate::context::Services;
 use crate::filtering::filtered;
-use crate::writer::{Saved, Writer};
+use crate::writer::{SavedCheckpoint, Writer};
 
 /// A member that is only connecting will be listed, which does more.
 const GRACE: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_secs(60);
 
 /// Follows the filters for these types of one member. Never returns. Cancel-safe.
-pub async fn follow(services: &Services, member: &str, types: Vec<Saved>) {
+pub async fn follow(services: &Services, member: &str, types: Vec<SavedCheckpoint>) {
     let mut chain = services.chain.clone();
     sleep(GRACE).await;
     loop {
@@ -38,7 +38,7 @@ pub async fn follow(services: &Services, member: &str, types: Vec<Saved>) {
 }
 
 /// Does nothing if the objects have been through all of the present filters.
-pub async fn once(services: &Services, member: &str, saved: &Saved) {
+pub async fn once(services: &Services, member: &str, saved: &SavedCheckpoint) {
     let Some(checkpoint) = saved.lock().await.clone() else { return };
     let labels = checkpoint.filtered.clone().unwrap_or_default().labels;
     let shown = Member { name: member.into(), labels: labels.clone().into_iter().collect() };
@@ -63,7 +63,7 @@ pub async fn once(services: &Services, member: &str, saved: &Saved) {
 
 async fn rewrite(
     services: &Services,
-    saved: &Saved,
+    saved: &SavedCheckpoint,
     mut checkpoint: Checkpoint,
     pipeline: &Pipeline,
     done: Filtered,

@@ -10,15 +10,15 @@ use moorline_core::object::Object;
 use moorline_hub::member_state::Phase;
 
 use crate::sources;
-use crate::stream::{Break, Run};
+use crate::stream::{Run, RunError};
 
 const PROGRESS_EVERY: u64 = 1000;
 
 impl Run<'_> {
-    pub async fn relist(&mut self) -> Result<(), Break> {
+    pub async fn relist(&mut self) -> Result<(), RunError> {
         let (session, info) = (self.stream.session.clone(), self.stream.info.clone());
-        let turn_in_member = session.lists.acquire().await;
-        let mut turn = session.context.turns.take().await;
+        let member_permit = session.lists.acquire().await;
+        let mut list_permit = session.context.list_limiter.take().await;
         let held = self.stream.storage().stamps(&session.member.name, &info.id, None).await?;
         let must_sweep = !held.stamps.is_empty() || held.cursor.is_some();
         drop(held);
@@ -28,9 +28,9 @@ impl Run<'_> {
             (RandomState::new(), HashSet::new(), 0, Vec::new());
         for source in self.stream.sources.0.clone() {
             let mut listing =
-                turn.wait_for_member(source.list(session.context.tuning.list)).await?;
+                list_permit.wait_for_member(source.list(session.context.tuning.list)).await?;
             self.stream.enter(Phase::Listing);
-            while let Some(json) = turn.wait_for_member(listing.next()).await? {
+            while let Some(json) = list_permit.wait_for_member(listing.next()).await? {
                 let object = Object::received(json, &info)?;
                 if must_sweep {
                     seen.insert(
@@ -61,7 +61,7 @@ impl Run<'_> {
         let checkpoint = self.writer.checkpoint_mut();
         (checkpoint.version, checkpoint.listed) = (Some(sources::joined(&versions)), true);
         self.writer.flush().await?;
-        drop((turn, turn_in_member));
+        drop((list_permit, member_permit));
         let phase = self.failures.summary().map_or(Phase::Syncing, Phase::Filtering);
         session
             .context

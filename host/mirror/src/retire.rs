@@ -12,14 +12,14 @@ use moorline_store::storage::StorageError;
 
 use crate::context::Services;
 use crate::session::Session;
-use crate::writer::{Saved, Writer};
+use crate::writer::{SavedCheckpoint, Writer};
 
 /// An API server that has just started, or one of several, may lack a type for a moment.
 const CONFIRMATIONS: usize = 3;
 const BETWEEN_CONFIRMATIONS: Duration = Duration::from_secs(1);
 
 /// Removes a type that discovery no longer lists, once the member has itself denied it several times running.
-pub async fn vanished(session: Arc<Session>, resource: ResourceType, saved: Saved) {
+pub async fn vanished(session: Arc<Session>, resource: ResourceType, saved: SavedCheckpoint) {
     let is_namespaced =
         saved.lock().await.as_ref().is_some_and(|checkpoint| checkpoint.info.namespaced);
     let part = Part {
@@ -53,13 +53,17 @@ pub async fn vanished(session: Arc<Session>, resource: ResourceType, saved: Save
     remove(session, resource, saved).await;
 }
 
-pub async fn remove(session: Arc<Session>, resource: ResourceType, saved: Saved) {
+pub async fn remove(session: Arc<Session>, resource: ResourceType, saved: SavedCheckpoint) {
     let name = &session.member.name;
     resource_of(&session.context.services, name, &resource, &saved).await;
     tracing::info!(member = %name, %resource, "no longer mirrored; its stored objects are removed");
 }
 
-pub async fn member(services: &Services, name: &str, saved: &HashMap<ResourceType, Saved>) {
+pub async fn member(
+    services: &Services,
+    name: &str,
+    saved: &HashMap<ResourceType, SavedCheckpoint>,
+) {
     for (resource, saved) in saved {
         resource_of(services, name, resource, saved).await;
     }
@@ -67,7 +71,12 @@ pub async fn member(services: &Services, name: &str, saved: &HashMap<ResourceTyp
     tracing::info!("member {name} is removed, with its stored objects");
 }
 
-async fn resource_of(services: &Services, member: &str, resource: &ResourceType, saved: &Saved) {
+async fn resource_of(
+    services: &Services,
+    member: &str,
+    resource: &ResourceType,
+    saved: &SavedCheckpoint,
+) {
     let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
     while let Err(error) = purge(services, member, saved).await {
         let phase =
@@ -78,7 +87,11 @@ async fn resource_of(services: &Services, member: &str, resource: &ResourceType,
     services.fleet.update(member, |member| _ = member.streams.remove(resource));
 }
 
-async fn purge(services: &Services, member: &str, saved: &Saved) -> Result<(), StorageError> {
+async fn purge(
+    services: &Services,
+    member: &str,
+    saved: &SavedCheckpoint,
+) -> Result<(), StorageError> {
     let Some(mut checkpoint) = saved.lock().await.clone() else { return Ok(()) };
     // If it is wanted again halfway, it must be listed before it is served.
     (checkpoint.version, checkpoint.listed) = (None, false);

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use crate::context::Context;
 
 /// More would fill the connection's window when storage is slow, and burden the member.
-const MOST_LISTS: usize = 4;
+const MAX_LISTS: usize = 4;
 
 /// Streams that reconnect together share one reading of the cluster's UID.
 const UID_FRESHNESS: Duration = Duration::from_secs(1);
@@ -47,7 +47,7 @@ impl Session {
             selection: plan.selection.clone(),
             client,
             discovery,
-            lists: Semaphore::new(MOST_LISTS),
+            lists: Semaphore::new(MAX_LISTS),
             uid: Default::default(),
         })
     }

@@ -20,7 +20,7 @@ use crate::filtering::{filtered, write};
 use crate::refilter;
 use crate::session::Session;
 use crate::sources::Sources;
-use crate::writer::{Saved, Writer};
+use crate::writer::{SavedCheckpoint, Writer};
 
 /// A connection that fails for less than this is the probe's to report, once for all streams.
 const PASSING_TROUBLE: Duration = Duration::from_secs(20);
@@ -37,9 +37,9 @@ pub struct Stream {
     pub info: Arc<ResourceInfo>,
     pub sources: Sources,
     parts: Vec<Part>,
-    saved: Saved,
+    saved: SavedCheckpoint,
     /// Why the checkpoint cannot be trusted, if we have learnt that.
-    distrust: Option<&'static str>,
+    untrusted_reason: Option<&'static str>,
     pub watching_since: Option<Instant>,
     pub last_audit: Option<Instant>,
     pub next_audit: Instant,
@@ -59,7 +59,7 @@ pub struct Run<'a> {
 
 /// Why a run ended.
 #[derive(Debug, thiserror::Error)]
-pub enum Break {
+pub enum RunError {
     #[error("the watch ended early")]
     Reconnect { brought_changes: bool },
     #[error("{0}")]
@@ -79,7 +79,7 @@ impl Stream {
         session: Arc<Session>,
         info: Arc<ResourceInfo>,
         parts: Vec<Part>,
-        saved: Saved,
+        saved: SavedCheckpoint,
     ) -> Self {
         Self {
             sources: Sources::new(&session.client, &info.id, &parts),
@@ -89,7 +89,7 @@ impl Stream {
             session,
             info,
             saved,
-            distrust: None,
+            untrusted_reason: None,
             watching_since: None,
             last_audit: None,
             complaint: None,
@@ -130,15 +130,15 @@ impl Stream {
         let mut troubled_since = Instant::now();
         loop {
             let ended = AssertUnwindSafe(self.attempt(pipeline.clone())).catch_unwind().await;
-            let Err(cause) = ended.unwrap_or(Err(Break::Panic));
+            let Err(cause) = ended.unwrap_or(Err(RunError::Panic));
             let had_settled =
                 self.watching_since.take().is_some_and(|since| since.elapsed() > SETTLED);
             // A member drops a watch that falls behind a burst, and a longer wait would leave it further behind.
-            if had_settled || matches!(cause, Break::Reconnect { brought_changes: true }) {
+            if had_settled || matches!(cause, RunError::Reconnect { brought_changes: true }) {
                 backoff.reset();
                 troubled_since = Instant::now();
             }
-            let cannot_list = matches!(cause, Break::Source(_) | Break::Object(_));
+            let cannot_list = matches!(cause, RunError::Source(_) | RunError::Object(_));
             self.react(cause, troubled_since.elapsed() > PASSING_TROUBLE);
             if cannot_list {
                 let services = &self.session.context.services;
@@ -150,7 +150,7 @@ impl Stream {
         }
     }
 
-    async fn attempt(&mut self, pipeline: Pipeline) -> Result<std::convert::Infallible, Break> {
+    async fn attempt(&mut self, pipeline: Pipeline) -> Result<std::convert::Infallible, RunError> {
         let storage = self.storage().clone();
         let indexed: Vec<_> = storage.indexed_fields().iter().map(ToString::to_string).collect();
         let (cluster, filters) = (
@@ -173,7 +173,7 @@ impl Stream {
         let mut run = Run { stream: self, pipeline, writer, failures: Failures::default() };
         if must_list {
             Box::pin(run.relist()).await?;
-            run.stream.distrust = None;
+            run.stream.untrusted_reason = None;
             run.stream.next_audit =
                 Instant::now() + jittered(run.stream.session.context.tuning.audit_interval);
         } else {
@@ -189,7 +189,7 @@ impl Stream {
             run.writer.checkpoint_mut().filtered = filtered;
         }
         let Err(cause) = run.follow().await;
-        if !matches!(cause, Break::Storage(_)) {
+        if !matches!(cause, RunError::Storage(_)) {
             run.writer.flush().await?;
         }
         Err(cause)
@@ -200,8 +200,8 @@ impl Stream {
         &mut self,
         saved: &Checkpoint,
         present: &Present,
-    ) -> Result<Option<Checkpoint>, Break> {
-        let cause = match self.distrust.map_or_else(|| saved.resume_point(present), Err) {
+    ) -> Result<Option<Checkpoint>, RunError> {
+        let cause = match self.untrusted_reason.map_or_else(|| saved.resume_point(present), Err) {
             // A watch from a version that the member has yet to reach would just stay silent.
             Ok(version) if self.sources.has_gone_back(version).await? => {
                 "the member has gone back, as after a restore from backup"
@@ -220,29 +220,29 @@ impl Stream {
         Ok(None)
     }
 
-    fn react(&mut self, cause: Break, is_lasting: bool) {
+    fn react(&mut self, cause: RunError, is_lasting: bool) {
         let (reason, is_news) = match &cause {
-            Break::Reconnect { .. } => return,
-            Break::Relist(cause) => return self.distrust = Some(cause),
-            Break::Source(SourceError::Expired) => {
-                return self.distrust =
+            RunError::Reconnect { .. } => return,
+            RunError::Relist(cause) => return self.untrusted_reason = Some(cause),
+            RunError::Source(SourceError::Expired) => {
+                return self.untrusted_reason =
                     Some("the member no longer has the history since our checkpoint");
             }
-            Break::Source(SourceError::TooNew) => {
-                return self.distrust =
+            RunError::Source(SourceError::TooNew) => {
+                return self.untrusted_reason =
                     Some("the member has gone back, as after a restore from backup");
             }
-            Break::Source(SourceError::NotFound) => {
+            RunError::Source(SourceError::NotFound) => {
                 self.session.discovery.refresh();
                 (Reason::ResourceWatchFailed, is_lasting)
             }
-            Break::Source(SourceError::Refused(..) | SourceError::Other(_)) => {
+            RunError::Source(SourceError::Refused(..) | SourceError::Other(_)) => {
                 (Reason::ResourceWatchFailed, is_lasting)
             }
-            Break::Source(SourceError::Forbidden(_)) | Break::Object(_) | Break::Panic => {
+            RunError::Source(SourceError::Forbidden(_)) | RunError::Object(_) | RunError::Panic => {
                 (Reason::ResourceWatchFailed, true)
             }
-            Break::Storage(_) => (Reason::StorageFailed, true),
+            RunError::Storage(_) => (Reason::StorageFailed, true),
         };
         let message = cause.to_string();
         if is_news {

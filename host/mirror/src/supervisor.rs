@@ -15,16 +15,16 @@ use moorline_store::storage::History;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use self::shard_ownership::Seat;
+use self::shard_ownership::ShardOwnership;
 use crate::checkpoint::Checkpoint;
 use crate::context::Context;
 use crate::session::Session;
-use crate::writer::Saved;
+use crate::writer::SavedCheckpoint;
 use crate::{refilter, retire};
 
 pub struct Supervisor {
     member: Member,
-    saved: HashMap<ResourceType, Saved>,
+    saved: HashMap<ResourceType, SavedCheckpoint>,
     /// Among several hosts, the fence under which `saved` was read.
     claim: Option<u64>,
     history: History,
@@ -35,7 +35,7 @@ struct Member {
     name: String,
     orders: watch::Receiver<Order>,
     /// Under which the present order is carried out.
-    seat: Seat,
+    ownership: ShardOwnership,
 }
 
 impl Supervisor {
@@ -46,7 +46,8 @@ impl Supervisor {
         checkpoints: Vec<Checkpoint>,
         history: History,
     ) -> Self {
-        let member = Member { context, name: name.to_owned(), orders, seat: Seat::Alone };
+        let member =
+            Member { context, name: name.to_owned(), orders, ownership: ShardOwnership::Alone };
         Self { member, saved: saved(checkpoints), claim: None, history }
     }
 
@@ -54,7 +55,7 @@ impl Supervisor {
     pub async fn run(mut self) {
         loop {
             let order = self.member.orders.borrow_and_update().clone();
-            if order != Order::Stop && !self.take_seat(&order).await {
+            if order != Order::Stop && !self.take_ownership(&order).await {
                 continue;
             }
             match &order {
@@ -144,7 +145,7 @@ impl Supervisor {
     }
 }
 
-fn saved(checkpoints: Vec<Checkpoint>) -> HashMap<ResourceType, Saved> {
+fn saved(checkpoints: Vec<Checkpoint>) -> HashMap<ResourceType, SavedCheckpoint> {
     checkpoints
         .into_iter()
         .map(|checkpoint| (checkpoint.info.id.clone(), Arc::new(Some(checkpoint).into())))
@@ -157,7 +158,7 @@ impl Member {
         let mut orders = self.orders.clone();
         tokio::select! {
             true = async { orders.wait_for(|order| order != present).await.is_ok() } => {}
-            () = self.another_seat() => {}
+            () = self.ownership_change() => {}
         }
     }
 
@@ -167,7 +168,9 @@ impl Member {
             self.another_order(&Order::Sync(running.clone())).await;
             let order = self.orders.borrow().clone();
             let Order::Sync(Plan { connection, .. }) = &order else { return };
-            if Arc::ptr_eq(connection, &running.connection) || self.present_seat() != self.seat {
+            if Arc::ptr_eq(connection, &running.connection)
+                || self.present_ownership() != self.ownership
+            {
                 return;
             }
             tokio::select! {

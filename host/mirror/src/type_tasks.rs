@@ -13,14 +13,14 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::session::Session;
 use crate::stream::Stream;
-use crate::writer::Saved;
+use crate::writer::SavedCheckpoint;
 use crate::{refilter, retire};
 
 impl Session {
     /// Returns after `stop`, once every task has ended.
     pub async fn run(
         self: &Arc<Self>,
-        saved: &mut HashMap<ResourceType, Saved>,
+        saved: &mut HashMap<ResourceType, SavedCheckpoint>,
         stop: &CancellationToken,
     ) {
         let (mut catalogs, mut failures, mut tasks) =
@@ -56,7 +56,7 @@ impl Session {
     async fn reconcile(
         self: &Arc<Self>,
         catalog: &Arc<Catalog>,
-        saved: &mut HashMap<ResourceType, Saved>,
+        saved: &mut HashMap<ResourceType, SavedCheckpoint>,
         tasks: &mut Tasks,
     ) -> Vec<String> {
         let fleet = &self.context.services.fleet;
@@ -67,7 +67,7 @@ impl Session {
             .into_iter()
             .flat_map(|member| member.streams.keys().cloned())
             .collect();
-        let jobs = plan(&choice, self.selection.doubt.as_deref(), catalog, known);
+        let jobs = plan(&choice, self.selection.keep_reason.as_deref(), catalog, known);
         for (_, (_, task)) in tasks
             .extract_if(|resource, (job, _)| jobs.get(resource) != Some(job))
             .collect::<Vec<_>>()
@@ -108,7 +108,7 @@ impl Session {
             !catalog.failed.keys().any(|group| unmet.contains(&format!(".{group}`")))
         };
         self.selection
-            .doubt
+            .keep_reason
             .iter()
             .cloned()
             .chain(choice.unmet.into_iter().filter(is_known))
@@ -120,7 +120,7 @@ impl Session {
         self: &Arc<Self>,
         resource: ResourceType,
         job: Job,
-        saved: Saved,
+        saved: SavedCheckpoint,
     ) -> tokio::task::JoinHandle<()> {
         let session = self.clone();
         match job {
@@ -163,7 +163,7 @@ type Tasks = HashMap<ResourceType, (Job, AbortOnDropHandle<()>)>;
 /// Decides on each type that is chosen or `known` from before. In doubt, nothing is removed.
 fn plan(
     choice: &Choice<'_>,
-    doubt: Option<&str>,
+    keep_reason: Option<&str>,
     catalog: &Catalog,
     known: Vec<ResourceType>,
 ) -> BTreeMap<ResourceType, Job> {
@@ -180,7 +180,7 @@ fn plan(
             _ if jobs.contains_key(&resource) => continue,
             Some(cause) => Job::Hold(format!("its API group cannot be discovered: {cause}")),
             None if !is_served() => Job::RemoveIfGone,
-            None if doubt.is_some() => Job::Hold(
+            None if keep_reason.is_some() => Job::Hold(
                 "it is no longer selected, but is kept while the selection is in doubt".into(),
             ),
             None if choice.meant.iter().any(|info| info.id == resource) => Job::Hold(

@@ -10,23 +10,23 @@ use tokio::time::Instant;
 
 use crate::checkpoint::Checkpoint;
 
-const MOST_WRITES: usize = 500;
-const MOST_BYTES: usize = 1 << 20;
+const MAX_WRITES: usize = 500;
+const MAX_BYTES: usize = 1 << 20;
 
 /// Events that come within this of the last commit share the next one. A lone event does not wait.
 const GATHERING: Duration = Duration::from_millis(10);
 
 /// A slow list shows what it has at least this often.
-const LONGEST_WAIT: Duration = Duration::from_millis(500);
+const MAX_WAIT: Duration = Duration::from_millis(500);
 
 /// The checkpoint that storage holds. It is locked for the length of a commit, so that whoever takes over from a
 /// cancelled writer starts from what that one really wrote.
-pub type Saved = Arc<tokio::sync::Mutex<Option<Checkpoint>>>;
+pub type SavedCheckpoint = Arc<tokio::sync::Mutex<Option<Checkpoint>>>;
 
 pub struct Writer {
     storage: Storage,
     member: String,
-    saved: Saved,
+    saved: SavedCheckpoint,
     checkpoint: Checkpoint,
     writes: Vec<Write>,
     bytes: usize,
@@ -37,7 +37,12 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(storage: Storage, member: &str, saved: Saved, checkpoint: Checkpoint) -> Self {
+    pub fn new(
+        storage: Storage,
+        member: &str,
+        saved: SavedCheckpoint,
+        checkpoint: Checkpoint,
+    ) -> Self {
         let (member, writes) = (member.to_owned(), Vec::new());
         Self {
             storage,
@@ -77,8 +82,8 @@ impl Writer {
     pub async fn make_room(&mut self) -> Result<(), StorageError> {
         let is_overdue = self.is_dirty
             && self.in_flight.as_ref().is_none_or(JoinHandle::is_finished)
-            && self.last_start.elapsed() > LONGEST_WAIT;
-        if is_overdue || self.writes.len() >= MOST_WRITES || self.bytes >= MOST_BYTES {
+            && self.last_start.elapsed() > MAX_WAIT;
+        if is_overdue || self.writes.len() >= MAX_WRITES || self.bytes >= MAX_BYTES {
             self.settle().await?;
             self.start(true).await;
         }

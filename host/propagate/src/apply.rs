@@ -27,7 +27,7 @@ use moorline_client::connection::Connection;
 use moorline_client::discovery::Discovery;
 use moorline_client::queue::Queue;
 use moorline_client::teardown;
-use moorline_core::condition::{self, Fault, Verdict};
+use moorline_core::condition::{self, ConditionResult, Fault};
 use moorline_core::id::Id;
 use moorline_core::resource::timestamp;
 use moorline_hub::WriteError;
@@ -39,7 +39,7 @@ use tokio::time::Instant;
 pub use self::list_copies::list_copies;
 pub use self::live::Live;
 use self::live::Watches;
-use self::rate_limit::Pace;
+use self::rate_limit::RateLimiter;
 pub use self::request::Objects;
 pub use self::sweep::{why_disowned, why_kept};
 use self::write::Written;
@@ -47,7 +47,7 @@ pub use self::write::{Prepared, prepare};
 use crate::binding::Template;
 use crate::kinds::{is_crd, is_job, is_namespace};
 pub use crate::ownership::{is_ours, our_entry};
-use crate::shared::Shared;
+use crate::propagator::Propagator;
 use crate::snapshot::{Presence, Snapshot};
 use crate::task::Task;
 use crate::work::{APPLIED, LastApplied, ManifestStatus, Work, WorkExt, WorkStatus};
@@ -57,7 +57,7 @@ const CONCURRENT_OBJECTS: usize = 16;
 const BRIEF: Duration = Duration::from_secs(3);
 
 pub struct Applier {
-    shared: Arc<Shared>,
+    shared: Arc<Propagator>,
     member: String,
     /// For writes, which must not wait behind lists.
     client: kube::Client,
@@ -65,7 +65,7 @@ pub struct Applier {
     engine: teardown::Cluster,
     queue: Arc<Queue<Task>>,
     watches: Watches,
-    pace: Mutex<Pace>,
+    rate_limiter: Mutex<RateLimiter>,
     /// What has been applied, but is not yet in its Work's status.
     unsaved: Mutex<HashMap<Id, LastApplied>>,
     /// Shared by applies, so that a sweep can wait for those that began before their Works were withdrawn.
@@ -73,7 +73,7 @@ pub struct Applier {
 }
 
 /// Why an object is not as its Work says.
-enum Setback {
+enum ApplyError {
     /// It waits for something that normally takes a moment.
     Waiting(Fault),
     Failed(Fault),
@@ -83,7 +83,7 @@ enum Setback {
 
 impl Applier {
     pub fn new(
-        shared: Arc<Shared>,
+        shared: Arc<Propagator>,
         member: &str,
         connection: &Connection,
         discovery: Discovery,
@@ -91,7 +91,7 @@ impl Applier {
         let queue = Arc::new(Queue::new(|task| match task {
             Task::Apply(id) => is_namespace(id) || is_crd(id),
             Task::Sweep(_) => false,
-            Task::Survey(_) => true,
+            Task::ListCopies(_) => true,
         }));
         let client = connection.separate_client();
         Self {
@@ -106,7 +106,7 @@ impl Applier {
             client,
             discovery,
             queue,
-            pace: Mutex::default(),
+            rate_limiter: Mutex::default(),
             unsaved: Mutex::default(),
             applying: RwLock::default(),
         }
@@ -114,12 +114,12 @@ impl Applier {
 
     /// Never returns.
     pub async fn run(self) {
-        let (books, mut catalog) = (&self.shared.binder.books, self.discovery.catalog());
-        books.index().appliers.insert(self.member.clone(), self.queue.clone());
+        let (store, mut catalog) = (&self.shared.binder.store, self.discovery.catalog());
+        store.index().appliers.insert(self.member.clone(), self.queue.clone());
         let look_at_all = async {
             while catalog.changed().await.is_ok() {
                 self.queue.extend(
-                    books
+                    store
                         .index()
                         .works
                         .get(&self.member)
@@ -130,17 +130,17 @@ impl Applier {
             }
         };
         let work = async |task| match task {
-            Task::Apply(id) => self.keep_in_line(&id).await,
+            Task::Apply(id) => self.reconcile_work(&id).await,
             Task::Sweep(namespace) => self.sweep(&namespace).await,
-            Task::Survey(key) => self.survey(key).await,
+            Task::ListCopies(key) => self.list_copies(key).await,
         };
         tokio::join!(look_at_all, self.queue.drive(CONCURRENT_OBJECTS, &work));
     }
 
-    async fn keep_in_line(&self, id: &Id) -> Option<Duration> {
+    async fn reconcile_work(&self, id: &Id) -> Option<Duration> {
         let _applying = self.applying.read().await;
         let (work, snapshot) = (
-            self.shared.binder.books.index().work(id, &self.member).cloned(),
+            self.shared.binder.store.index().work(id, &self.member).cloned(),
             self.shared.snapshot(),
         );
         let Some(work) = work.filter(|work| !work.spec.withdrawing) else {
@@ -159,25 +159,28 @@ impl Applier {
         );
         let (verdict, again) = match self.converge(&work, &snapshot, &mut live, &mut last).await {
             Ok(reason) => (Ok(reason), None),
-            Err(Setback::Paused(pause))
+            Err(ApplyError::Paused(pause))
                 if work.outcome().is_some_and(|outcome| outcome.status == "False") =>
             {
                 return Some(pause);
             }
-            Err(Setback::Paused(pause)) => match (self.pace.lock().repair(id), &live) {
+            Err(ApplyError::Paused(pause)) => match (self.rate_limiter.lock().repair(id), &live) {
                 (Some(repair), _) => (Err(repair.as_contest()), Some(pause)),
                 (None, Some(_)) if work.is_applied() => (Ok("AppliedSuccessful"), Some(pause)),
                 (None, _) => return Some(pause),
             },
-            Err(Setback::Waiting(_)) if self.pace.lock().waited(id, Instant::now()) < BRIEF => {
+            Err(ApplyError::Waiting(_))
+                if self.rate_limiter.lock().waited(id, Instant::now()) < BRIEF =>
+            {
                 return Some(BRIEF / 3);
             }
-            Err(Setback::Waiting(fault)) => (Err(fault), Some(BRIEF)),
-            Err(Setback::Failed(fault)) => {
-                (Err(fault), Some(self.pace.lock().pause(id, Instant::now()).max(BRIEF / 10)))
-            }
+            Err(ApplyError::Waiting(fault)) => (Err(fault), Some(BRIEF)),
+            Err(ApplyError::Failed(fault)) => (
+                Err(fault),
+                Some(self.rate_limiter.lock().pause(id, Instant::now()).max(BRIEF / 10)),
+            ),
         };
-        self.pace.lock().note(id, verdict.is_ok(), Instant::now());
+        self.rate_limiter.lock().note(id, verdict.is_ok(), Instant::now());
         // A member that cannot be read must not cost the record of a Job's end.
         let live = live.or_else(|| Live::of_finished_job(&work).map(Arc::new));
         let status = status_of(&work, verdict, live.as_deref(), last.clone());
@@ -197,9 +200,9 @@ impl Applier {
         snapshot: &Snapshot,
         live: &mut Option<Arc<Live>>,
         last: &mut Option<LastApplied>,
-    ) -> Result<&'static str, Setback> {
+    ) -> Result<&'static str, ApplyError> {
         let (id, template, waiting) = (work.id(), &work.spec.template, |reason| {
-            move |why| Setback::Waiting(Fault::new(reason, why))
+            move |why| ApplyError::Waiting(Fault::new(reason, why))
         });
         let catalog = self.discovery.current().ok_or_else(|| {
             waiting("Discovering")("the member's resources are not known yet".into())
@@ -229,7 +232,7 @@ impl Applier {
             .watches
             .of(info, snapshot.interpreter(&id))
             .await
-            .map_err(|why| Setback::Waiting(Fault::new("CannotWatch", why)))?;
+            .map_err(|why| ApplyError::Waiting(Fault::new("CannotWatch", why)))?;
         *live = watch.get(&id);
         let digest = &work.spec.workload.digest;
         let is_repair = last.as_ref().is_some_and(|last| last.digest == *digest);
@@ -271,24 +274,24 @@ impl Applier {
                 .to_owned()
         };
         let manifest = work
-            .manifest(&self.shared.binder.vault)
+            .manifest(&self.shared.binder.sealer)
             .ok_or_else(unreadable)
             .map_err(waiting("Unreadable"))?;
-        self.pace.lock().begin(&id, work, Instant::now()).map_err(Setback::Paused)?;
+        self.rate_limiter.lock().begin(&id, work, Instant::now()).map_err(ApplyError::Paused)?;
         let Some(Written { answer, repair }) = self
             .write(work, info, manifest, live.is_some(), snapshot)
             .await
-            .map_err(Setback::Failed)?
+            .map_err(ApplyError::Failed)?
         else {
             // Nothing was written.
-            self.pace.lock().forget(&id);
+            self.rate_limiter.lock().forget(&id);
             *live = Some(Arc::new(Live::accepted()));
             return Ok("AlreadyExists");
         };
         let written = live.insert(watch.note_answer(&answer));
         if is_repair && repair.is_real() {
             self.report(work, &repair).await;
-            self.pace.lock().note_repair(&id, repair);
+            self.rate_limiter.lock().note_repair(&id, repair);
         }
         *last = Some(LastApplied {
             digest: digest.clone(),
@@ -304,7 +307,7 @@ impl Applier {
         work: &Work,
         going: Option<Arc<Live>>,
         has_started: bool,
-    ) -> Result<Option<Arc<Live>>, Setback> {
+    ) -> Result<Option<Arc<Live>>, ApplyError> {
         let seen = going.or_else(|| self.watches.gone_job(&work.id()));
         let seen =
             seen.filter(|it| it.digest == work.spec.workload.digest && it.job_end().is_some());
@@ -312,7 +315,7 @@ impl Applier {
         let cleans_up = || work.shown()["spec"]["ttlSecondsAfterFinished"].is_number();
         if finished.is_none() && has_started && cleans_up() {
             let why = "it has gone before its end was seen, and may have run; to run it again, delete its Work";
-            return Err(Setback::Waiting(Fault::new("EndUnknown", why)));
+            return Err(ApplyError::Waiting(Fault::new("EndUnknown", why)));
         }
         Ok(finished)
     }
@@ -320,7 +323,7 @@ impl Applier {
     /// What the hub does not have is for the member to provide.
     fn is_in_place(&self, need: &Template, snapshot: &Snapshot) -> Result<(), String> {
         let id = need.id();
-        let work = self.shared.binder.books.index().work(&id, &self.member).cloned();
+        let work = self.shared.binder.store.index().work(&id, &self.member).cloned();
         match (work, snapshot.template(&id)) {
             (Some(work), _) if work.is_in_place() => Ok(()),
             (_, Presence::Absent) if !is_namespace(&id) => Ok(()),
@@ -331,7 +334,7 @@ impl Applier {
 
     /// The status is about `work`'s generation, whatever the Work has become meanwhile.
     async fn save_status(&self, work: &Work, status: WorkStatus) -> Result<(), WriteError> {
-        let works = &self.shared.binder.books.works;
+        let works = &self.shared.binder.store.works;
         let mut outcome = Ok(());
         for _ in 0..3 {
             let Some(present) = works.get(&work.name()).filter(|present| {
@@ -355,7 +358,7 @@ impl Drop for Applier {
     fn drop(&mut self) {
         self.shared
             .binder
-            .books
+            .store
             .index()
             .appliers
             .retain(|_, queue| !Arc::ptr_eq(queue, &self.queue));
@@ -364,7 +367,7 @@ impl Drop for Applier {
 
 pub fn status_of(
     work: &Work,
-    verdict: Verdict,
+    verdict: ConditionResult,
     live: Option<&Live>,
     last_applied: Option<LastApplied>,
 ) -> WorkStatus {

@@ -1,6 +1,6 @@
 //! One pass over one template: from its policy to its binding, and from that to its Works.
 //!
-//! A pass reads a snapshot and writes only to the books. It keeps nothing for the next one, so every question is asked
+//! A pass reads a snapshot and writes only to the store. It keeps nothing for the next one, so every question is asked
 //! afresh whenever anything has changed.
 
 mod adopt;
@@ -27,13 +27,13 @@ use std::time::Duration;
 use futures::StreamExt;
 use moorline_core::condition::Fault;
 use moorline_core::id::Id;
-use moorline_core::sealing::Vault;
+use moorline_core::sealing::Sealer;
 use moorline_hub::records::HUB_LABEL;
 use moorline_hub::{Hub, WriteError};
 use moorline_rules::bundle::named_by;
 use moorline_rules::kinds::Source;
 use moorline_rules::policy::{Placement, Policy, choose};
-use moorline_store::deletion_guard::{self, DeletionGuard, Scope, Verdict};
+use moorline_store::deletion_guard::{self, DeletionGuard, GuardDecision, Scope};
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
@@ -47,10 +47,10 @@ pub use self::status::{FULLY_APPLIED, HEALTHY, SCHEDULED};
 use crate::binding::{self, Binding, BindingSpec};
 use crate::inventory::{Copy, Inventory};
 use crate::kinds::{is_job, is_namespace};
-use crate::members::Standing;
+use crate::members::Reachability;
 use crate::names;
 use crate::snapshot::{Presence, Snapshot};
-use crate::store::{Books, Known};
+use crate::store::{Store, TemplateRecords};
 use crate::unverified::Unverified;
 use crate::work::{Work, WorkExt};
 
@@ -58,21 +58,21 @@ const CONCURRENT_WRITES: usize = 8;
 const SKIP_COPYING: &str = "namespace.karmada.io/skip-auto-propagation";
 
 pub struct Binder {
-    pub books: Books,
+    pub store: Store,
     pub guard: Arc<DeletionGuard>,
-    /// Locked before the books' index.
+    /// Locked before the store' index.
     pub inventory: Mutex<Inventory>,
     pub unverified: Unverified,
     /// The time since the Unix epoch.
     pub clock: fn() -> Duration,
-    pub vault: Vault,
+    pub sealer: Sealer,
     pub hub_id: String,
     /// The hub's identity, which unlike its id cannot be configured.
     pub origin: String,
     pub copies_namespaces: bool,
     /// Where the namespaces of Works are made, if they must be.
     pub hub: Option<Hub>,
-    /// Only for a plan, whose books reach no member: it shows what a hold keeps back.
+    /// Only for a plan, whose store reaches no member: it shows what a hold keeps back.
     pub ignores_holds: bool,
     /// Only for a plan, in which no step of a Bundle is ever done.
     pub ignores_order: bool,
@@ -98,7 +98,7 @@ pub struct Outcome {
     pub template_status: Option<(Arc<Value>, Value)>,
 }
 
-struct Pass<'a> {
+struct Reconciler<'a> {
     binder: &'a Binder,
     snapshot: &'a Snapshot,
     id: &'a Id,
@@ -139,19 +139,19 @@ struct Subject<'a> {
 
 impl Binder {
     pub fn new(
-        books: Books,
+        store: Store,
         guard: DeletionGuard,
-        vault: Vault,
+        sealer: Sealer,
         hub_id: String,
         origin: String,
     ) -> Self {
         Self {
-            books,
+            store,
             guard: Arc::new(guard),
             inventory: Mutex::default(),
             unverified: Unverified::default(),
             clock: deletion_guard::now,
-            vault,
+            sealer,
             hub_id,
             origin,
             copies_namespaces: false,
@@ -163,7 +163,7 @@ impl Binder {
 
     /// Do not hold it across an `await`.
     pub fn inventory(&self) -> MutexGuard<'_, Inventory> {
-        let epoch = self.books.works.lists();
+        let epoch = self.store.works.lists();
         let mut inventory = self.inventory.lock();
         inventory.enter_epoch(epoch);
         inventory
@@ -177,30 +177,30 @@ impl Binder {
         listed: Result<Vec<Copy>, String>,
     ) -> Vec<Id> {
         let mut inventory = self.inventory();
-        let index = self.books.index();
+        let index = self.store.index();
         let works = index.works.get(member).into_iter().flatten();
         let works = works.filter(|(id, _)| id.kind == example.kind && id.group == example.group);
-        self.books.templates().extend(inventory.note(member, example, listed, works.clone()));
+        self.store.templates().extend(inventory.note(member, example, listed, works.clone()));
         works.map(|(id, _)| id.clone()).collect()
     }
 
     /// To be called once the Work has the status that its member has now.
     pub fn note_report(&self, work: &Work) {
         if self.inventory().note_report(work) {
-            self.books.templates().push(work.id());
+            self.store.templates().push(work.id());
         }
     }
 
     /// What the guard measures a scope's removals against.
     pub fn population(&self, scope: &Scope) -> usize {
-        if let Scope::Withdrawal(member) = scope { self.books.index().staying(member) } else { 0 }
+        if let Scope::Withdrawal(member) = scope { self.store.index().staying(member) } else { 0 }
     }
 
-    pub async fn pass(&self, snapshot: &Snapshot, id: &Id) -> Outcome {
-        self.unverified.begin(&self.guard, &self.books);
-        let Known { binding, works, needed_by } = self.books.index().known(id);
+    pub async fn reconcile(&self, snapshot: &Snapshot, id: &Id) -> Outcome {
+        self.unverified.begin(&self.guard, &self.store);
+        let TemplateRecords { binding, works, needed_by } = self.store.index().known(id);
         let latest = works.values().map(|work| work.revision()).max();
-        let mut pass = Pass {
+        let mut reconciler = Reconciler {
             revision: revision_after(latest.unwrap_or_default(), (self.clock)()),
             requested: Vec::new(),
             readiness: OnceLock::new(),
@@ -217,10 +217,10 @@ impl Binder {
             leaving: Vec::new(),
             outcome: Outcome::default(),
         };
-        if let Err(error) = pass.run(binding).await {
-            pass.note_failure(None, &error);
+        if let Err(error) = reconciler.run(binding).await {
+            reconciler.note_failure(None, &error);
         }
-        let Pass { gates, mut outcome, held, leaving, .. } = pass;
+        let Reconciler { gates, mut outcome, held, leaving, .. } = reconciler;
         gates.report_to(&mut outcome);
         Outcome { held, leaving, ..outcome }
     }
@@ -229,11 +229,11 @@ impl Binder {
     fn digest(&self, content: &Value, is_secret: bool) -> String {
         use sha2::{Digest, Sha256};
         let text = content.to_string();
-        if is_secret { self.vault.digest(&text) } else { hex::encode(&Sha256::digest(text)[..16]) }
+        if is_secret { self.sealer.digest(&text) } else { hex::encode(&Sha256::digest(text)[..16]) }
     }
 
     async fn carry_out(&self, change: Change) -> Result<Option<Arc<Work>>, WriteError> {
-        let works = &self.books.works;
+        let works = &self.store.works;
         let mut work = match change {
             Change::Forget(work) => return works.delete(&work).await.map(|()| None),
             Change::Put(work) if !work.metadata.uid.is_empty() => {
@@ -257,7 +257,7 @@ impl Binder {
     }
 }
 
-impl<'a> Pass<'a> {
+impl<'a> Reconciler<'a> {
     async fn run(&mut self, stored: Option<Arc<Binding>>) -> Result<(), WriteError> {
         if self.id.is_bundle() {
             return self.run_bundle(stored).await;
@@ -286,15 +286,19 @@ impl<'a> Pass<'a> {
     }
 
     fn awaits_member(&self, placement: Option<&Placement>) -> bool {
-        let mut pending =
-            self.snapshot.members.iter().filter(|(_, peer)| peer.standing == Standing::Pending);
-        pending.any(|(name, peer)| {
+        let mut pending = self
+            .snapshot
+            .members
+            .iter()
+            .filter(|(_, member_state)| member_state.reachability == Reachability::Pending);
+        pending.any(|(name, member_state)| {
             self.works.contains_key(name)
-                || placement.is_some_and(|placement| placement.may_choose(&peer.declared.traits))
+                || placement
+                    .is_some_and(|placement| placement.may_choose(&member_state.declared.traits))
         })
     }
 
-    /// An absence that is in doubt must settle anew.
+    /// An absence that looks like a mistake must settle anew.
     fn stand_still(&mut self, why: &str) -> Result<(), WriteError> {
         self.cancel_requests(&BTreeSet::new());
         if !why.is_empty() && (!self.works.is_empty() || !self.needed_by.is_empty()) {
@@ -313,7 +317,7 @@ impl<'a> Pass<'a> {
         self.binder.unverified.retain(&self.binder.guard, self.id, is_due);
         self.binder.guard.state().retain_for(self.id, |scope, verdict| match scope {
             _ if self.requested.contains(scope) => true,
-            Scope::Withdrawal(member) => *verdict != Verdict::Settling && is_due(member),
+            Scope::Withdrawal(member) => *verdict != GuardDecision::Settling && is_due(member),
             _ => false,
         });
     }
@@ -344,8 +348,9 @@ impl<'a> Pass<'a> {
         if is_namespace(self.id) && self.binder.copies_namespaces && self.id.name != "default" {
             let is_skipped = template["metadata"]["labels"][SKIP_COPYING] == "true";
             let members = self.snapshot.members.iter();
-            let copied_to = members.filter(|(name, peer)| {
-                self.works.contains_key(*name) || !(is_skipped || peer.declared.is_read_only)
+            let copied_to = members.filter(|(name, member_state)| {
+                self.works.contains_key(*name)
+                    || !(is_skipped || member_state.declared.is_read_only)
             });
             required.extend(copied_to.map(|(name, _)| name.clone()));
         }
@@ -363,7 +368,7 @@ impl<'a> Pass<'a> {
         })
     }
 
-    /// A folder's Bundle takes its objects along, once its own removal is beyond doubt.
+    /// A folder's Bundle takes its objects along, once its own removal is certain.
     fn has_left_its_bundle(&self, claim: Option<(&str, &str)>) -> bool {
         let bundle = claim.and_then(|(_, name)| named_by(name)).map(Id::of_bundle);
         self.snapshot.source == Source::Folder
@@ -376,7 +381,7 @@ impl<'a> Pass<'a> {
         draft: Binding,
         stored: Option<Arc<Binding>>,
     ) -> Result<(Arc<Binding>, Binding), WriteError> {
-        let (records, status) = (self.binder.books.bindings_of(self.id), draft.status.clone());
+        let (records, status) = (self.binder.store.bindings_of(self.id), draft.status.clone());
         let stored = match stored {
             Some(stored) if (&stored.metadata, &stored.spec) == (&draft.metadata, &draft.spec) => {
                 stored
@@ -434,7 +439,7 @@ impl<'a> Pass<'a> {
         let Some(work) = self.works.values().next() else {
             self.stand_still("")?;
             return match stored.filter(|stored| stored.metadata.deletion_timestamp.is_none()) {
-                Some(stored) => self.binder.books.bindings_of(self.id).delete(&stored).await,
+                Some(stored) => self.binder.store.bindings_of(self.id).delete(&stored).await,
                 None => Ok(()),
             };
         };

@@ -16,12 +16,14 @@ impl Rollout {
         let mut rollout = Self::default();
         let rivals: Vec<_> = snapshot.bundles().filter(|other| other.name != policy.name).collect();
         for key in crate::policies::types_of(policy) {
-            let Some(shelf) = snapshot.shelves.get(&key).filter(|shelf| !shelf.is_pending) else {
+            let Some(type_cache) =
+                snapshot.type_caches.get(&key).filter(|type_cache| !type_cache.is_pending)
+            else {
                 rollout.is_incomplete |= snapshot.may_be_followed(&key);
                 continue;
             };
-            rollout.fault = rollout.fault.take().or_else(|| shelf.doubt.clone());
-            for object in shelf.objects.values().filter(|object| policy.selects(object)) {
+            rollout.fault = rollout.fault.take().or_else(|| type_cache.stale_reason.clone());
+            for object in type_cache.objects.values().filter(|object| policy.selects(object)) {
                 let id = Template::of(object).id();
                 if !snapshot.may_be_template(&id) || !snapshot.has(&id) {
                     if policy.bundle.iter().any(Bundle::has_path)
@@ -47,7 +49,7 @@ impl Snapshot {
     /// Goes on with those rollouts of `earlier` for which nothing has changed.
     pub fn continue_rollouts(&mut self, earlier: &Self) {
         // No pass runs meanwhile, so a new rollout would only lose what is known.
-        if self.doubt.is_some() {
+        if self.stale_reason.is_some() {
             self.rollouts = earlier.rollouts.clone();
             return;
         }

@@ -12,14 +12,14 @@ use tokio::time::Instant;
 
 /// A reading serves for this long, and is told meanwhile of what is scheduled.
 const FRESH: Duration = Duration::from_secs(10);
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
-pub struct Gauge {
+pub struct CapacityReader {
     client: kube::Client,
     reading: Mutex<Option<(Instant, Result<Capacity, String>)>>,
 }
 
-impl Gauge {
+impl CapacityReader {
     pub fn new(client: kube::Client) -> Self {
         Self { client, reading: Mutex::default() }
     }
@@ -30,9 +30,9 @@ impl Gauge {
         let fresh = match reading.take().filter(|(taken, _)| taken.elapsed() < FRESH) {
             Some(fresh) => fresh,
             None => {
-                let late = |_| Err(SourceError::Other(format!("it took longer than {PATIENCE:?}")));
+                let late = |_| Err(SourceError::Other(format!("it took longer than {TIMEOUT:?}")));
                 let capacity =
-                    tokio::time::timeout(PATIENCE, self.read()).await.unwrap_or_else(late);
+                    tokio::time::timeout(TIMEOUT, self.read()).await.unwrap_or_else(late);
                 (
                     Instant::now(),
                     capacity.map_err(|error| format!("cannot read its nodes and pods: {error}")),

@@ -1,4 +1,4 @@
-//! Puts into words why a template or a Bundle is where it is, and what it waits for. It only reads the books.
+//! Puts into words why a template or a Bundle is where it is, and what it waits for. It only reads the store.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
@@ -12,9 +12,9 @@ use parking_lot::Mutex;
 
 use crate::binding::{self, Binding, MemberStatus};
 use crate::policies::title;
-use crate::shared::Shared;
+use crate::propagator::Propagator;
 use crate::snapshot::{Presence, Snapshot};
-use crate::store::Known;
+use crate::store::TemplateRecords;
 use crate::undelivered;
 use crate::work::WorkExt;
 
@@ -22,19 +22,19 @@ const MAX_OBJECTS: usize = 20;
 
 /// Leads to the propagation that this host runs, if any.
 #[derive(Clone, Default)]
-pub struct Explainer(Arc<Mutex<Weak<Shared>>>);
+pub struct Explainer(Arc<Mutex<Weak<Propagator>>>);
 
 struct Explanation<'a> {
-    shared: &'a Shared,
+    shared: &'a Propagator,
     snapshot: &'a Snapshot,
     id: &'a Id,
-    known: Known,
+    known: TemplateRecords,
     /// The binding of the Bundle that it is part of.
     bundle: Option<Arc<Binding>>,
 }
 
 impl Explainer {
-    pub(super) fn attach(&self, shared: &Arc<Shared>) {
+    pub(super) fn attach(&self, shared: &Arc<Propagator>) {
         *self.0.lock() = Arc::downgrade(shared);
     }
 }
@@ -57,13 +57,13 @@ impl Explain for Explainer {
 }
 
 fn find(
-    shared: &Shared,
+    shared: &Propagator,
     snapshot: &Snapshot,
     query: &ExplainQuery,
 ) -> Result<BTreeSet<Id>, ExplainError> {
     let mut ids = shared.hub.declared();
     ids.extend(snapshot.concerned(None));
-    ids.extend(shared.binder.books.index().bindings.keys().cloned());
+    ids.extend(shared.binder.store.index().bindings.keys().cloned());
     let typed = query.kind.to_lowercase();
     let (typed, group) =
         typed.split_once('.').map_or((&*typed, None), |(kind, it)| (kind, Some(it)));
@@ -84,8 +84,8 @@ fn find(
 }
 
 impl<'a> Explanation<'a> {
-    fn of(shared: &'a Shared, snapshot: &'a Snapshot, id: &'a Id) -> Self {
-        let index = shared.binder.books.index();
+    fn of(shared: &'a Propagator, snapshot: &'a Snapshot, id: &'a Id) -> Self {
+        let index = shared.binder.store.index();
         let known = index.known(id);
         let claim = known.binding.as_ref().and_then(|binding| binding::claim(&binding.metadata));
         let bundle = claim.and_then(|(_, name)| named_by(name)).filter(|_| !id.is_bundle());
@@ -97,7 +97,7 @@ impl<'a> Explanation<'a> {
         let mut lines = vec![printable(&self.id.to_string())];
         let mut add = |depth, text: String| lines.push("  ".repeat(depth) + &printable(&text));
         self.snapshot
-            .doubt
+            .stale_reason
             .iter()
             .for_each(|why| add(1, format!("The next snapshot waits: {why}")));
         let Some(binding) = &self.known.binding else {
@@ -145,9 +145,9 @@ impl<'a> Explanation<'a> {
             "Gates: {}",
             if gates.is_empty() { "none".into() } else { some_of(gates.iter(), 20) }
         ));
-        let board = self.shared.board.lock();
+        let results = self.shared.results.lock();
         lines.extend(
-            board.waiting.get(self.id).into_iter().flatten().map(|it| format!("Waits: {it}")),
+            results.waiting.get(self.id).into_iter().flatten().map(|it| format!("Waits: {it}")),
         );
         lines
     }
@@ -221,10 +221,12 @@ impl<'a> Explanation<'a> {
                 .map(|(what, why)| format!("{what}: {why}")),
         );
         let rollout = self.snapshot.rollouts.get(&self.id.name).filter(|_| self.id.is_bundle());
-        let standing =
-            rollout.and_then(|rollout| rollout.standings()?.remove(&status.cluster_name));
+        let bundle_state =
+            rollout.and_then(|rollout| rollout.bundle_states()?.remove(&status.cluster_name));
         lines.extend(
-            standing.and_then(|standing| standing.problem).map(|it| format!("Not healthy: {it}")),
+            bundle_state
+                .and_then(|bundle_state| bundle_state.problem)
+                .map(|it| format!("Not healthy: {it}")),
         );
         lines
     }

@@ -35,6 +35,7 @@ mod names;
 mod ownership;
 pub mod plan;
 pub mod policies;
+mod propagator;
 mod publisher;
 mod reader;
 mod reconcile_results;
@@ -45,7 +46,6 @@ mod services;
 mod sessions;
 mod settings;
 mod setup;
-mod shared;
 #[cfg(test)]
 mod simulation;
 mod snapshot;

@@ -12,14 +12,14 @@ use moorline_sandbox::wit;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::capacity::Gauge;
+use crate::capacity::CapacityReader;
 
-pub type Members = BTreeMap<String, Peer>;
+pub type Members = BTreeMap<String, MemberState>;
 
 #[derive(Clone, PartialEq)]
-pub struct Peer {
+pub struct MemberState {
     pub declared: Arc<Declared>,
-    pub standing: Standing,
+    pub reachability: Reachability,
     /// The UID of its `kube-system`, if that has been read.
     pub cluster: Option<String>,
 }
@@ -34,7 +34,7 @@ pub struct Declared {
 }
 
 #[derive(Clone, PartialEq)]
-pub enum Standing {
+pub enum Reachability {
     /// It has just joined, or the host has just started.
     Pending,
     Up(Link),
@@ -46,7 +46,7 @@ pub enum Standing {
 #[derive(Clone)]
 pub struct Link {
     pub catalog: Arc<Catalog>,
-    pub capacity: Arc<Gauge>,
+    pub capacity: Arc<CapacityReader>,
 }
 
 impl PartialEq for Link {
@@ -83,23 +83,23 @@ impl Declared {
     }
 }
 
-impl Peer {
+impl MemberState {
     /// Why it is not to be written to now.
     pub fn obstacle(&self) -> Option<&str> {
-        match &self.standing {
+        match &self.reachability {
             _ if self.declared.is_read_only => Some("it is read-only"),
-            Standing::Up(_) => None,
-            Standing::Pending => Some("it is connecting"),
-            Standing::Down(why) | Standing::Unknown(why) => Some(why),
+            Reachability::Up(_) => None,
+            Reachability::Pending => Some("it is connecting"),
+            Reachability::Down(why) | Reachability::Unknown(why) => Some(why),
         }
     }
 }
 
 /// Of those that can be placed on.
 pub fn catalogs(members: &Members) -> Catalogs {
-    let writable = members.iter().filter(|(_, peer)| !peer.declared.is_read_only);
-    let catalogs = writable.map(|(name, peer)| match &peer.standing {
-        Standing::Up(link) => (name.clone(), Some(link.catalog.clone())),
+    let writable = members.iter().filter(|(_, member_state)| !member_state.declared.is_read_only);
+    let catalogs = writable.map(|(name, member_state)| match &member_state.reachability {
+        Reachability::Up(link) => (name.clone(), Some(link.catalog.clone())),
         _ => (name.clone(), None),
     });
     catalogs.collect()
@@ -108,30 +108,33 @@ pub fn catalogs(members: &Members) -> Catalogs {
 /// The names of each cluster that has several.
 pub fn aliases(members: &Members) -> Vec<Vec<&str>> {
     let mut names = BTreeMap::<_, Vec<_>>::new();
-    for (name, peer) in members {
-        peer.cluster.iter().for_each(|cluster| names.entry(cluster).or_default().push(&**name));
+    for (name, member_state) in members {
+        member_state
+            .cluster
+            .iter()
+            .for_each(|cluster| names.entry(cluster).or_default().push(&**name));
     }
     names.into_values().filter(|names| names.len() > 1).collect()
 }
 
 /// Every member by name, with what is declared of it or why that is not known.
-pub type Roll = BTreeMap<String, Result<Arc<Declared>, String>>;
+pub type MemberList = BTreeMap<String, Result<Arc<Declared>, String>>;
 
 /// `fixed` are the members of the kubeconfigs. The error says why it is not known which members there are.
-pub fn roll(
+pub fn member_list(
     fixed: &BTreeMap<String, Arc<Declared>>,
     clusters: &View,
     fleet: &BTreeMap<String, member_state::Member>,
-) -> Result<Roll, String> {
+) -> Result<MemberList, String> {
     let is_from_hub = |(name, member): (&String, &member_state::Member)| {
         !fixed.contains_key(name) && !matches!(member.state, State::Stale | State::Purging)
     };
-    if let Some(doubt) = clusters
-        .doubt
+    if let Some(stale_reason) = clusters
+        .stale_reason
         .as_ref()
         .filter(|_| clusters.is_pending() || clusters.is_read || fleet.iter().any(is_from_hub))
     {
-        return Err(doubt.clone());
+        return Err(stale_reason.clone());
     }
     let declared = clusters
         .objects

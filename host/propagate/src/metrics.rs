@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use moorline_core::metrics::{Labels, Scrape, label};
-use moorline_store::local_objects::OwnObjects;
+use moorline_store::local_objects::LocalObjects;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 
@@ -28,8 +28,8 @@ pub fn drift_repaired(kind: &str, manager: &str) {
     REPAIRS.get_or_create(&labels(if has_room { manager } else { "" })).inc();
 }
 
-pub fn add_to(scrape: &mut Scrape, own: &OwnObjects) {
-    let all = own.statuses::<Status>(&propagations());
+pub fn add_to(scrape: &mut Scrape, local_objects: &LocalObjects) {
+    let all = local_objects.statuses::<Status>(&propagations());
     let each = |value: fn(&Status) -> usize| {
         all.iter().map(move |(_, status)| (Vec::new(), value(status) as f64))
     };

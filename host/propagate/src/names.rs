@@ -3,8 +3,8 @@
 use moorline_core::id::Id;
 use sha2::{Digest, Sha256};
 
-const LONGEST_NAME: usize = 253;
-const LONGEST_LABEL: usize = 63;
+const MAX_NAME_LENGTH: usize = 253;
+const MAX_LABEL_LENGTH: usize = 63;
 
 pub fn of_binding(id: &Id) -> [String; 2] {
     candidates(id, &id.kind.to_lowercase())
@@ -31,11 +31,11 @@ pub fn of_space(member: &str) -> String {
         return plain;
     }
     let hash = short_hash(member);
-    format!("{}-{hash}", stem(&plain.replace('.', "-"), LONGEST_LABEL - hash.len() - 1))
+    format!("{}-{hash}", stem(&plain.replace('.', "-"), MAX_LABEL_LENGTH - hash.len() - 1))
 }
 
 pub fn is_dns_label(text: &str) -> bool {
-    !text.contains('.') && stem(text, LONGEST_LABEL) == text
+    !text.contains('.') && stem(text, MAX_LABEL_LENGTH) == text
 }
 
 pub fn short_hash(text: &str) -> String {
@@ -44,9 +44,9 @@ pub fn short_hash(text: &str) -> String {
 
 fn candidates(id: &Id, suffix: &str) -> [String; 2] {
     let hash = short_hash(&format!("{}/{}/{}/{}", id.group, id.kind, id.namespace, id.name));
-    let suffix = stem(suffix, LONGEST_LABEL);
+    let suffix = stem(suffix, MAX_LABEL_LENGTH);
     [suffix.clone(), format!("{suffix}-{hash}")]
-        .map(|suffix| format!("{}-{suffix}", stem(&id.name, LONGEST_NAME - suffix.len() - 1)))
+        .map(|suffix| format!("{}-{suffix}", stem(&id.name, MAX_NAME_LENGTH - suffix.len() - 1)))
 }
 
 /// A DNS subdomain of at most `room` bytes that resembles `name`. An RBAC object's name may hold nearly anything.
@@ -106,7 +106,7 @@ mod tests {
                 [of_binding(&id(group, "Widget", name)), of_work(&id(group, "Widget", name))]
             {
                 assert!(
-                    [&first, &second].iter().all(|name| stem(name, LONGEST_NAME) == **name),
+                    [&first, &second].iter().all(|name| stem(name, MAX_NAME_LENGTH) == **name),
                     "{second}"
                 );
                 assert!(seconds.insert(second));

@@ -1,4 +1,4 @@
-//! What propagation would do now, found by running its own passes on books that are kept nowhere.
+//! What propagation would do now, found by running its own passes on a store that is kept nowhere.
 //!
 //! # Guarantees
 //!
@@ -28,20 +28,20 @@ use moorline_store::deletion_guard::Approvals;
 use moorline_store::plugins::{self, Plugins};
 use tokio_util::task::AbortOnDropHandle;
 
-use self::dry_run::Rehearsal;
+use self::dry_run::DryRun;
 use self::members::Reached;
 pub use self::report::Plan;
 use self::source::Source;
 use crate::bind::Binder;
 use crate::inventory::Inventory;
-use crate::members::Standing;
+use crate::members::Reachability;
 use crate::setup::Setup;
 use crate::snapshot::Snapshot;
-use crate::store::Books;
+use crate::store::Store;
 use crate::{binding, policies, undelivered};
 
 /// How long the hub may take to give anything that is asked of it.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The settings of the host whose work is foreseen.
 pub struct Settings<'a> {
@@ -64,8 +64,8 @@ pub async fn make(settings: &Settings<'_>, files: &[PathBuf]) -> Result<Plan> {
     let follow = || AbortOnDropHandle::new(tokio::spawn(hub.clone().run(Approvals::default())));
     let _following = hub.connection().map(|_| follow());
     let origin = source.identity().await?;
-    let hub_id = setup.hub_id(hub, &origin, &source.vault);
-    let books = source.copy_books(&hub_id).await?;
+    let hub_id = setup.hub_id(hub, &origin, &source.sealer);
+    let store = source.copy_store(&hub_id).await?;
     let targets = PluginTargets::new(members, fixed.keys(), Fleet::default(), Some(hub.clone()));
     let Reached { members, clients } = members::reach(settings, &setup, fixed, hub).await?;
     hub.suppose_members(crate::members::catalogs(&members)).await;
@@ -74,15 +74,15 @@ pub async fn make(settings: &Settings<'_>, files: &[PathBuf]) -> Result<Plan> {
     let chain = Plugins::load_once(settings.plugins, Arc::new(targets)).await?;
     let snapshot = Snapshot { members: members.into(), chain, ..Snapshot::starting() };
     let guard = source.copy_guard(setup.limits()).await?;
-    let binder = setup.binder(books, guard, source.vault.clone(), hub_id, origin);
+    let binder = setup.binder(store, guard, source.sealer.clone(), hub_id, origin);
     let binder = Binder { inventory: Inventory::trusting().into(), ignores_order: true, ..binder };
-    let mut rehearsal = Rehearsal::start(binder, snapshot, hub, &setup).await?;
+    let mut dry_run = DryRun::start(binder, snapshot, hub, &setup).await?;
     if !source.has_records {
-        missing_records::make_up_for_records(&rehearsal, &clients, settings, &mut plan).await;
+        missing_records::make_up_for_records(&dry_run, &clients, settings, &mut plan).await;
     }
-    let intents = rehearsal.run(hub, &mut plan).await?;
+    let intents = dry_run.run(hub, &mut plan).await?;
 
-    let Rehearsal { binder, snapshot, .. } = &rehearsal;
+    let DryRun { binder, snapshot, .. } = &dry_run;
     let comparisons = clients
         .iter()
         .map(|(name, client)| compare::member(name, client, &intents, binder, snapshot));
@@ -90,14 +90,14 @@ pub async fn make(settings: &Settings<'_>, files: &[PathBuf]) -> Result<Plan> {
         found.map_or_else(|error| plan.errors.push(error), |change| plan.changes.push(change));
     }
     let with_works = intents.iter().map(|intent| &intent.work.spec.member).collect();
-    plan.errors.extend(unreachable(snapshot, &binder.books, &with_works));
+    plan.errors.extend(unreachable(snapshot, &binder.store, &with_works));
     plan.errors.extend(invalid_policies(snapshot).chain(hub.report().borrow().problems.clone()));
     plan.notes.extend(snapshot.objections());
     plan.notes.extend(hub.report().borrow().notes.clone());
-    let unsent = undelivered::objects(hub, snapshot, &binder.books);
+    let unsent = undelivered::objects(hub, snapshot, &binder.store);
     plan.notes.extend(undelivered::notes(&unsent, snapshot));
-    plan.notes.extend(undelivered::idle_overrides(snapshot, &binder.books));
-    plan.notes.extend(idle_policies(snapshot, &binder.books));
+    plan.notes.extend(undelivered::idle_overrides(snapshot, &binder.store));
+    plan.notes.extend(idle_policies(snapshot, &binder.store));
     for name in with_works.iter().filter(|name| !snapshot.members.contains_key(**name)) {
         plan.notes.push(format!("{name} is no longer a member, and keeps what it has"));
     }
@@ -105,26 +105,27 @@ pub async fn make(settings: &Settings<'_>, files: &[PathBuf]) -> Result<Plan> {
 }
 
 /// Only those that have something of ours, or that a placement admits.
-fn unreachable(snapshot: &Snapshot, books: &Books, with_works: &BTreeSet<&String>) -> Vec<String> {
-    let index = books.index();
+fn unreachable(snapshot: &Snapshot, store: &Store, with_works: &BTreeSet<&String>) -> Vec<String> {
+    let index = store.index();
     let placements = || index.bindings.values().filter_map(|bound| bound.spec.placement.as_ref());
-    let members = snapshot.members.iter().filter(|(_, peer)| !peer.declared.is_read_only);
-    let errors = members.filter_map(|(name, peer)| {
-        let why = match &peer.standing {
-            Standing::Down(why) | Standing::Unknown(why) => why,
-            Standing::Up(_) | Standing::Pending => return None,
+    let members =
+        snapshot.members.iter().filter(|(_, member_state)| !member_state.declared.is_read_only);
+    let errors = members.filter_map(|(name, member_state)| {
+        let why = match &member_state.reachability {
+            Reachability::Down(why) | Reachability::Unknown(why) => why,
+            Reachability::Up(_) | Reachability::Pending => return None,
         };
-        let is_concerned = matches!(peer.standing, Standing::Unknown(_))
+        let is_concerned = matches!(member_state.reachability, Reachability::Unknown(_))
             || with_works.contains(name)
-            || placements().any(|placement| placement.may_choose(&peer.declared.traits));
+            || placements().any(|placement| placement.may_choose(&member_state.declared.traits));
         is_concerned.then(|| format!("{name} is left out of the plan: {why}"))
     });
     errors.collect()
 }
 
-/// A slip in a selector, or in a template's kind or name, shows in no other way.
-fn idle_policies(snapshot: &Snapshot, books: &Books) -> Vec<String> {
-    let index = books.index();
+/// A typo in a selector, or in a template's kind or name, shows in no other way.
+fn idle_policies(snapshot: &Snapshot, store: &Store) -> Vec<String> {
+    let index = store.index();
     let claims: BTreeSet<_> =
         index.bindings.values().filter_map(|bound| binding::claim(&bound.metadata)).collect();
     let valid = snapshot
@@ -153,6 +154,6 @@ fn invalid_policies(snapshot: &Snapshot) -> impl Iterator<Item = String> {
         ))
     });
     // A type that only the files have is not served until they are applied.
-    let unread = snapshot.shelves.values().filter(|shelf| shelf.objects.is_empty());
-    invalid.chain(unread.filter_map(|shelf| shelf.doubt.clone()))
+    let unread = snapshot.type_caches.values().filter(|type_cache| type_cache.objects.is_empty());
+    invalid.chain(unread.filter_map(|type_cache| type_cache.stale_reason.clone()))
 }

@@ -19,10 +19,10 @@ use moorline_store::plugins::UNMATCHED_FIX;
 use tokio::time::Instant;
 
 use crate::bind::Binder;
-use crate::members::{Peer, Standing};
+use crate::members::{MemberState, Reachability};
 use crate::snapshot::Snapshot;
 use crate::status::Stamp;
-use crate::store::Books;
+use crate::store::Store;
 
 /// A cluster that is edited without a pause gets a snapshot after this many times the usual wait.
 const MAX_WAITS: u32 = 30;
@@ -64,23 +64,23 @@ impl Publisher {
         &mut self,
         Reading { mut snapshot, progress, commit }: Reading,
         published: &Snapshot,
-        books: &Books,
+        store: &Store,
         now: Instant,
     ) -> (Snapshot, Option<Instant>) {
         self.has_read_files |= progress == Progress::Current;
-        snapshot.doubt = match &progress {
+        snapshot.stale_reason = match &progress {
             Progress::Blocked(problems) => Some(some_of(problems.iter(), 5)),
             _ if !self.has_read_files => Some(UNREAD.into()),
-            _ => (snapshot.doubt.take().or_else(|| unmatched_plugin(&snapshot)))
+            _ => (snapshot.stale_reason.take().or_else(|| unmatched_plugin(&snapshot)))
                 .or_else(|| mistyped_namespace(&snapshot)),
         };
         let has_other_commit = published.stamp.as_ref().is_some_and(|it| it.commit != commit);
-        if has_other_commit || snapshot.is_edit_of(&self.latest, |id| books.index().names(id)) {
+        if has_other_commit || snapshot.is_edit_of(&self.latest, |id| store.index().names(id)) {
             self.edits = Some((self.edits.map_or(now, |(first, _)| first), now));
         }
         self.latest = snapshot.clone();
         snapshot.stamp.clone_from(&published.stamp);
-        let Some((first, last)) = self.edits.filter(|_| snapshot.doubt.is_none()) else {
+        let Some((first, last)) = self.edits.filter(|_| snapshot.stale_reason.is_none()) else {
             return (snapshot, None);
         };
         let due = self.settle.map(|settle| match has_lagging_type(&snapshot) {
@@ -111,7 +111,7 @@ pub fn news(
     let mut concerned = snapshot.concerned(Some(earlier).filter(|_| !is_throughout));
     concerned.extend(snapshot.in_other_rollouts(earlier));
     if is_throughout {
-        concerned.extend(binder.books.index().templates().cloned());
+        concerned.extend(binder.store.index().templates().cloned());
         concerned.extend(binder.guard.state().ids().cloned());
     } else if snapshot.policies.changed_since(&earlier.policies).next().is_some() {
         // The policy of a template that has gone may be what holds its withdrawal.
@@ -123,11 +123,11 @@ pub fn news(
 
 /// An edit of a member's name or labels can leave a gate with nothing to hold.
 fn unmatched_plugin(snapshot: &Snapshot) -> Option<String> {
-    let members = snapshot.members.values().map(|peer| match peer.standing {
-        Standing::Unknown(_) => None,
+    let members = snapshot.members.values().map(|member_state| match member_state.reachability {
+        Reachability::Unknown(_) => None,
         _ => Some(moorline_sdk::Member {
-            name: peer.declared.shown.name.clone(),
-            labels: peer.declared.shown.labels.clone(),
+            name: member_state.declared.shown.name.clone(),
+            labels: member_state.declared.shown.labels.clone(),
         }),
     });
     snapshot.chain.unmatched(&members.collect::<Option<Vec<_>>>()?)
@@ -137,7 +137,7 @@ fn unmatched_plugin(snapshot: &Snapshot) -> Option<String> {
 fn mistyped_namespace(snapshot: &Snapshot) -> Option<String> {
     let mut required = snapshot.chain.required_namespaces().peekable();
     required.peek()?;
-    let names = snapshot.shelves.values().flat_map(|shelf| shelf.objects.keys());
+    let names = snapshot.type_caches.values().flat_map(|type_cache| type_cache.objects.keys());
     let present: BTreeSet<_> = names.map(|(namespace, _)| namespace).collect();
     required.find_map(|(plugin, pattern)| {
         let typo = present.iter().find_map(|namespace| Typo::between(pattern, namespace))?;
@@ -149,13 +149,16 @@ fn mistyped_namespace(snapshot: &Snapshot) -> Option<String> {
 
 /// A watch that has broken may be missing an edit that belongs with the others.
 fn has_lagging_type(snapshot: &Snapshot) -> bool {
-    snapshot.shelves.values().any(|shelf| shelf.doubt.is_some() && !shelf.objects.is_empty())
+    snapshot
+        .type_caches
+        .values()
+        .any(|type_cache| type_cache.stale_reason.is_some() && !type_cache.objects.is_empty())
 }
 
 fn with_health_of(published: &Snapshot, latest: &Snapshot) -> Snapshot {
-    let members = published.members.iter().map(|(name, peer)| {
-        let present = latest.members.get(name).unwrap_or(peer);
-        (name.clone(), Peer { declared: peer.declared.clone(), ..present.clone() })
+    let members = published.members.iter().map(|(name, member_state)| {
+        let present = latest.members.get(name).unwrap_or(member_state);
+        (name.clone(), MemberState { declared: member_state.declared.clone(), ..present.clone() })
     });
     Snapshot { members: Arc::new(members.collect()), ..published.clone() }
 }
@@ -166,7 +169,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::snapshot::Shelf;
+    use crate::snapshot::TypeCache;
 
     const SETTLE: Duration = Duration::from_millis(500);
 
@@ -174,7 +177,7 @@ mod tests {
     struct Hub {
         publisher: Publisher,
         published: Snapshot,
-        books: Books,
+        store: Store,
         start: Instant,
     }
 
@@ -182,11 +185,11 @@ mod tests {
         /// The number of the snapshot that stands after this reading, and what `app` has in it.
         fn read(&mut self, millisecond: u64, app: Value, other: u64) -> (u64, Value) {
             let name = |name: &str| ("default".to_owned(), name.to_owned());
-            let map = |own: &str, mut content: Value| {
+            let map = |local_objects: &str, mut content: Value| {
                 content["apiVersion"] = "v1".into();
                 content["kind"] = "ConfigMap".into();
-                content["metadata"] = json!({"name": own, "namespace": "default"});
-                (name(own), Arc::new(content))
+                content["metadata"] = json!({"name": local_objects, "namespace": "default"});
+                (name(local_objects), Arc::new(content))
             };
             let objects = [map("app", app), map("other", json!({"data": other}))].into();
             let selector = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "app"});
@@ -194,18 +197,20 @@ mod tests {
                 "metadata": {"name": "all", "namespace": "default"},
                 "spec": {"resourceSelectors": [selector]},
             }));
-            let mut snapshot = Snapshot { doubt: None, ..self.publisher.latest().clone() };
+            let mut snapshot = Snapshot { stale_reason: None, ..self.publisher.latest().clone() };
             let policies = [(&name("all"), &policy)];
             snapshot.policies =
                 Arc::new(snapshot.policies.next(policies.into_iter(), Policy::parse));
             let key = ("v1".to_owned(), "ConfigMap".to_owned());
-            snapshot.shelves.insert(key.clone(), Arc::new(Shelf { objects, ..Shelf::default() }));
+            snapshot
+                .type_caches
+                .insert(key.clone(), Arc::new(TypeCache { objects, ..TypeCache::default() }));
             let reading = Reading { snapshot, progress: Progress::Current, commit: None };
             let now = self.start + Duration::from_millis(millisecond);
-            self.published = self.publisher.step(reading, &self.published, &self.books, now).0;
-            let shelf = self.published.shelves.get(&key);
+            self.published = self.publisher.step(reading, &self.published, &self.store, now).0;
+            let type_cache = self.published.type_caches.get(&key);
             let number = self.published.stamp.as_ref().map_or(0, |stamp| stamp.number);
-            (number, json!(shelf.map(|shelf| &shelf.objects[&name("app")]["data"])))
+            (number, json!(type_cache.map(|type_cache| &type_cache.objects[&name("app")]["data"])))
         }
     }
 
@@ -215,7 +220,7 @@ mod tests {
         let mut hub = Hub {
             publisher: Publisher::new(Some(SETTLE), start),
             published: Snapshot::starting(),
-            books: Books::scratch(Vec::new(), Vec::new(), Arc::default()),
+            store: Store::scratch(Vec::new(), Vec::new(), Arc::default()),
             start,
         };
         for (millisecond, version, want) in [

@@ -1,4 +1,4 @@
-//! Follows the policies, and whichever types they and the books name, and makes snapshots of them.
+//! Follows the policies, and whichever types they and the store name, and makes snapshots of them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -16,10 +16,10 @@ use tokio::time::timeout;
 
 use crate::kinds::Type;
 use crate::policies;
-use crate::snapshot::{MOST_TYPES, Shelf, Snapshot};
+use crate::snapshot::{MAX_TYPES, Snapshot, TypeCache};
 use crate::unsupported::Unsupported;
 
-const LONGEST_CATCH_UP: Duration = Duration::from_secs(15);
+const MAX_CATCH_UP: Duration = Duration::from_secs(15);
 
 pub struct Reader {
     hub: Hub,
@@ -37,7 +37,7 @@ struct Followed {
     objects: Following,
     /// For a custom kind, once its plural is known: the CRD's name, and the CRD.
     crd: Option<(String, Following)>,
-    shelf: Option<Arc<Shelf>>,
+    type_cache: Option<Arc<TypeCache>>,
 }
 
 impl Reader {
@@ -59,13 +59,13 @@ impl Reader {
     pub async fn read(
         &mut self,
         snapshot: &mut Snapshot,
-        in_books: BTreeSet<Type>,
+        in_store: BTreeSet<Type>,
         also: impl FnOnce(),
     ) {
         snapshot.own_namespace = self.hub.namespace().into();
         snapshot.source = self.hub.source();
         self.read_policies(snapshot);
-        self.follow(snapshot, in_books);
+        self.follow(snapshot, in_store);
         let has_news = self.hub.clone().together(|| {
             self.read_policies(snapshot);
             snapshot.absent = self.hub.report().borrow().absent.clone();
@@ -74,13 +74,13 @@ impl Reader {
         });
         // A folder's views never lag.
         self.is_ahead |= has_news && self.hub.connection().is_some();
-        if self.is_ahead && snapshot.doubt.is_none() {
+        if self.is_ahead && snapshot.stale_reason.is_none() {
             match self.catch_up().await {
                 Ok(()) => {
                     self.is_ahead = false;
                     self.read_policies(snapshot);
                 }
-                Err(doubt) => snapshot.doubt = Some(doubt),
+                Err(stale_reason) => snapshot.stale_reason = Some(stale_reason),
             }
         }
     }
@@ -91,7 +91,7 @@ impl Reader {
         let named = snapshot.policies.0.values().flat_map(|it| policies::types_of(&it.policy));
         let named: Vec<_> = named.filter(|key| snapshot.may_be_followed(key)).collect();
         for key in named {
-            if types.len() < MOST_TYPES || types.contains(&key) {
+            if types.len() < MAX_TYPES || types.contains(&key) {
                 types.insert(key);
             } else {
                 snapshot.unfollowed = Some(key.1);
@@ -104,7 +104,7 @@ impl Reader {
                 self.followed.entry(key).or_insert_with_key(|(api_version, kind)| Followed {
                     objects: self.hub.follow(Selector::of_kind(api_version, kind), &self.wake),
                     crd: None,
-                    shelf: None,
+                    type_cache: None,
                 });
             let crd = followed
                 .objects
@@ -120,20 +120,21 @@ impl Reader {
                 followed.crd = crd.map(|name| {
                     (name.clone(), self.hub.follow(Selector::one(&crds, "", &name), &self.wake))
                 });
-                followed.shelf = None;
+                followed.type_cache = None;
             }
         }
     }
 
     fn read_policies(&self, snapshot: &mut Snapshot) {
         let views = self.policies.each_ref().map(|following| following.view.borrow());
-        snapshot.doubt = views.iter().find_map(|view| view.doubt.clone());
+        snapshot.stale_reason = views.iter().find_map(|view| view.stale_reason.clone());
         let bundles = self.bundles.view.borrow();
-        let doubt = bundles.doubt.clone().filter(|_| bundles.is_pending() || self.has_bundles());
-        snapshot.doubt = snapshot.doubt.take().or(doubt);
+        let stale_reason =
+            bundles.stale_reason.clone().filter(|_| bundles.is_pending() || self.has_bundles());
+        snapshot.stale_reason = snapshot.stale_reason.take().or(stale_reason);
         match self.unsupported.read(&self.kinds) {
             Some(refusals) => snapshot.refusals = refusals,
-            None => _ = snapshot.doubt.get_or_insert_with(|| UNREAD.into()),
+            None => _ = snapshot.stale_reason.get_or_insert_with(|| UNREAD.into()),
         }
         let objects =
             |range: std::ops::Range<usize>| views[range].iter().flat_map(|view| &view.objects);
@@ -158,20 +159,20 @@ impl Reader {
     /// Returns whether any has changed.
     fn read_templates(&mut self, snapshot: &mut Snapshot) -> bool {
         let mut has_news = false;
-        let shelves = self.followed.iter_mut().map(|(key, followed)| {
+        let type_caches = self.followed.iter_mut().map(|(key, followed)| {
             let is_changed = |following: &Following| following.view.has_changed().unwrap_or(true);
             if is_changed(&followed.objects)
                 || followed.crd.as_ref().is_some_and(|(_, crd)| is_changed(crd))
             {
-                followed.shelf = None;
+                followed.type_cache = None;
             }
-            let shelf = followed.shelf.take().unwrap_or_else(|| {
+            let type_cache = followed.type_cache.take().unwrap_or_else(|| {
                 has_news = true;
-                Arc::new(followed.shelve(key, &self.kinds))
+                Arc::new(followed.cache_type(key, &self.kinds))
             });
-            (key.clone(), followed.shelf.insert(shelf).clone())
+            (key.clone(), followed.type_cache.insert(type_cache).clone())
         });
-        snapshot.shelves = shelves.collect();
+        snapshot.type_caches = type_caches.collect();
         has_news
     }
 
@@ -187,25 +188,25 @@ impl Reader {
                     present.iter().all(|(name, (uid, generation))| {
                         let held = view.objects.get(name).filter(|held| uid_of(held) == uid);
                         held.map_or_else(
-                            || view.vouches_for_deletion(uid),
+                            || view.confirms_deletion(uid),
                             |held| held["metadata"]["generation"].as_u64() >= Some(*generation),
                         )
                     })
                 };
                 let mut view = following.view.clone();
-                let view = view.wait_for(|view| view.doubt.is_some() || has_all(view)).await;
-                view.ok().and_then(|view| view.doubt.clone()).map_or(Ok(()), Err)
+                let view = view.wait_for(|view| view.stale_reason.is_some() || has_all(view)).await;
+                view.ok().and_then(|view| view.stale_reason.clone()).map_or(Ok(()), Err)
             },
         );
-        match timeout(LONGEST_CATCH_UP, try_join_all(waits)).await {
+        match timeout(MAX_CATCH_UP, try_join_all(waits)).await {
             Ok(outcome) => outcome.map(drop),
-            Err(_) => Err(format!("the hub's policies have not come within {LONGEST_CATCH_UP:?}")),
+            Err(_) => Err(format!("the hub's policies have not come within {MAX_CATCH_UP:?}")),
         }
     }
 }
 
 impl Followed {
-    fn shelve(&mut self, (api_version, kind): &Type, kinds: &[KindPaths]) -> Shelf {
+    fn cache_type(&mut self, (api_version, kind): &Type, kinds: &[KindPaths]) -> TypeCache {
         let group = group_of(api_version);
         let (view, crd) = (
             self.objects.view.borrow_and_update(),
@@ -217,11 +218,16 @@ impl Followed {
             && view.is_read
             && crd.as_ref().is_none_or(|crd| crd.is_pending());
         // Only its CRD says whether a custom kind has replicas to divide.
-        let crd_doubt = crd.as_ref().filter(|crd| !crd.is_read).and_then(|crd| crd.doubt.clone());
-        Shelf {
-            objects: if crd_doubt.is_some() { BTreeMap::new() } else { view.objects.clone() },
+        let crd_stale_reason =
+            crd.as_ref().filter(|crd| !crd.is_read).and_then(|crd| crd.stale_reason.clone());
+        TypeCache {
+            objects: if crd_stale_reason.is_some() {
+                BTreeMap::new()
+            } else {
+                view.objects.clone()
+            },
             is_pending: view.is_pending() || awaits_crd,
-            doubt: view.doubt.clone().or(crd_doubt),
+            stale_reason: view.stale_reason.clone().or(crd_stale_reason),
             plural: view.resource.as_ref().map_or_else(
                 || moorline_core::resource::usual_plural(kind),
                 |resource| resource.plural.clone(),

@@ -9,7 +9,7 @@ use moorline_core::id::Id;
 use crate::bind::Outcome;
 
 #[derive(Default)]
-pub struct Board {
+pub struct ReconcileResults {
     pub waiting: BTreeMap<Id, Vec<String>>,
     /// The override policies that fail on a template, each by its title and with its message.
     pub override_faults: BTreeMap<Id, Vec<(String, String)>>,
@@ -20,7 +20,7 @@ pub struct Board {
     failing: HashMap<Id, Backoff>,
 }
 
-impl Board {
+impl ReconcileResults {
     pub fn is_settling(&self) -> bool {
         self.is_settling
     }

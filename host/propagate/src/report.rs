@@ -1,4 +1,4 @@
-//! Sums up the books for the operator: in each policy's status, and in that of propagation as a whole.
+//! Sums up the store for the operator: in each policy's status, and in that of propagation as a whole.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use crate::bind::{FULLY_APPLIED, HEALTHY};
 use crate::binding::{self, Binding};
 use crate::policies::{self, PolicyStatus};
-use crate::shared::Shared;
+use crate::propagator::Propagator;
 use crate::snapshot::Snapshot;
 use crate::status::{self, Status};
 use crate::{template_status, undelivered};
@@ -25,20 +25,20 @@ const PAUSE: Duration = Duration::from_millis(250);
 /// A status that the hub did not take is sent again after this long.
 const RETRY: Duration = Duration::from_secs(10);
 const UNDECIDED: &str = "it is being looked at";
-const MOST_LISTED: usize = 20;
-const MOST_REASONS: usize = 50;
+const MAX_LISTED: usize = 20;
+const MAX_REASONS: usize = 50;
 const CONCURRENT_WRITES: usize = 8;
 
 /// The templates of each policy, by its title.
 type Matches = BTreeMap<String, BTreeSet<Id>>;
 
 /// Never returns.
-pub async fn run(shared: &Shared) {
+pub async fn run(shared: &Propagator) {
     let (mut seen, mut retry_at, mut known) = (None, None, Vec::new());
     loop {
         tokio::time::sleep(PAUSE).await;
-        let (snapshot, revision) = (shared.snapshot(), shared.binder.books.index().revision);
-        let now = (Arc::downgrade(&snapshot), revision + shared.board.lock().revision);
+        let (snapshot, revision) = (shared.snapshot(), shared.binder.store.index().revision);
+        let now = (Arc::downgrade(&snapshot), revision + shared.results.lock().revision);
         let is_same = seen.as_ref().is_some_and(|(was, revision): &(std::sync::Weak<_>, _)| {
             was.ptr_eq(&now.0) && *revision == now.1
         });
@@ -51,11 +51,14 @@ pub async fn run(shared: &Shared) {
             .iter()
             .filter(|problem| !known.contains(*problem) && *problem != template_status::WARNING)
             .for_each(|problem| tracing::warn!("{problem}"));
-        status::publish(&shared.own, Some(&summary));
+        status::publish(&shared.local_objects, Some(&summary));
         seen = Some(now).filter(|_| !summary.is_deciding);
         known = summary.problems;
-        let writes =
-            if snapshot.doubt.is_none() { policy_statuses(shared, &snapshot) } else { Vec::new() };
+        let writes = if snapshot.stale_reason.is_none() {
+            policy_statuses(shared, &snapshot)
+        } else {
+            Vec::new()
+        };
         let cost = started.elapsed();
         let mut calls = Vec::new();
         for (object, status) in writes {
@@ -64,14 +67,14 @@ pub async fn run(shared: &Shared) {
         let outcomes: Vec<_> =
             futures::stream::iter(calls).buffer_unordered(CONCURRENT_WRITES).collect().await;
         retry_at = outcomes.iter().any(Result::is_err).then(|| Instant::now() + RETRY);
-        // However large the books, reporting takes a small share of the time.
+        // However large the store, reporting takes a small share of the time.
         tokio::time::sleep(cost * 20).await;
     }
 }
 
-fn summarise(shared: &Shared, snapshot: &Snapshot) -> Status {
-    let books = &shared.binder.books;
-    let is_deciding = !books.templates().is_idle();
+fn summarise(shared: &Propagator, snapshot: &Snapshot) -> Status {
+    let store = &shared.binder.store;
+    let is_deciding = !store.templates().is_idle();
     let invalid = |kind: &str, namespace: &str, name: &str, fault: &Option<String>| {
         Some(format!(
             "the {kind} policy {} is invalid: {}",
@@ -81,14 +84,16 @@ fn summarise(shared: &Shared, snapshot: &Snapshot) -> Status {
     };
     let propagations = snapshot.policies.0.values().map(|parsed| &parsed.policy);
     let overrides = snapshot.overrides.0.values().map(|parsed| &parsed.policy);
-    let unread =
-        snapshot.shelves.values().filter(|shelf| !shelf.is_pending && snapshot.doubt.is_none());
+    let unread = snapshot
+        .type_caches
+        .values()
+        .filter(|type_cache| !type_cache.is_pending && snapshot.stale_reason.is_none());
     let delay = |why: &str| printable(&format!("the next snapshot waits: {why}"));
-    let next_snapshot = match &snapshot.doubt {
-        Some(doubt) => Some(delay(doubt)),
-        None => shared.board.lock().is_settling().then(|| delay("the hub is still changing")),
+    let next_snapshot = match &snapshot.stale_reason {
+        Some(stale_reason) => Some(delay(stale_reason)),
+        None => shared.results.lock().is_settling().then(|| delay("the hub is still changing")),
     };
-    let is_blocked = snapshot.doubt.is_some() && !snapshot.is_starting();
+    let is_blocked = snapshot.stale_reason.is_some() && !snapshot.is_starting();
     let problems = (next_snapshot.clone().filter(|_| is_blocked).into_iter())
         .chain(shared.template_status.hub_runs_workloads().then(|| template_status::WARNING.into()))
         .chain(propagations.filter_map(|policy| {
@@ -98,21 +103,21 @@ fn summarise(shared: &Shared, snapshot: &Snapshot) -> Status {
             invalid("override", &policy.namespace, &policy.name, &policy.fault)
         }))
         .chain(snapshot.objections())
-        .chain(unread.filter_map(|shelf| shelf.doubt.clone()));
+        .chain(unread.filter_map(|type_cache| type_cache.stale_reason.clone()));
     let (waiting, reasons) = {
-        let board = shared.board.lock();
-        let lines = board.waiting.iter().flat_map(|(id, lines)| {
+        let results = shared.results.lock();
+        let lines = results.waiting.iter().flat_map(|(id, lines)| {
             lines.iter().map(move |line| printable(&format!("{id}: {line}")))
         });
-        (BTreeSet::from_iter(board.waiting.keys().cloned()), lines.take(MOST_REASONS).collect())
+        (BTreeSet::from_iter(results.waiting.keys().cloned()), lines.take(MAX_REASONS).collect())
     };
-    let is_read = snapshot.doubt.is_none();
+    let is_read = snapshot.stale_reason.is_none();
     let unsent =
-        if is_read { undelivered::objects(&shared.hub, snapshot, books) } else { Vec::new() };
+        if is_read { undelivered::objects(&shared.hub, snapshot, store) } else { Vec::new() };
     let mut notes = shared.hub.report().borrow().notes.clone();
     notes.extend(undelivered::notes(&unsent, snapshot));
-    notes.extend(undelivered::idle_overrides(snapshot, books).filter(|_| is_read));
-    let index = books.index();
+    notes.extend(undelivered::idle_overrides(snapshot, store).filter(|_| is_read));
+    let index = store.index();
     let templates = index.bindings.iter().filter(|(id, _)| !id.is_bundle());
     let count = |kind| templates.clone().filter(|(_, it)| fault_of(it, kind).is_none()).count();
     // Its Bundle has a line.
@@ -137,17 +142,17 @@ fn summarise(shared: &Shared, snapshot: &Snapshot) -> Status {
         healthy: count(HEALTHY),
         unhealthy: unhealthy
             .iter()
-            .take(MOST_LISTED)
+            .take(MAX_LISTED)
             .map(|(id, why)| printable(&format!("{id} is not healthy: {why}")))
             .collect(),
         bundles: bundles.collect(),
         undelivered: unsent.len(),
-        notes: notes.iter().take(MOST_REASONS).map(|note| printable(note)).collect(),
+        notes: notes.iter().take(MAX_REASONS).map(|note| printable(note)).collect(),
         is_deciding,
         works: index.works.values().map(BTreeMap::len).sum(),
         waiting: waiting.len(),
         reasons,
-        problems: problems.take(MOST_REASONS).map(|problem| printable(&problem)).collect(),
+        problems: problems.take(MAX_REASONS).map(|problem| printable(&problem)).collect(),
     }
 }
 
@@ -160,10 +165,10 @@ fn fault_of<'a>(binding: &'a Binding, kind: &str) -> Option<&'a str> {
 }
 
 /// Those that differ from what the hub has.
-fn policy_statuses<'a>(shared: &Shared, snapshot: &'a Snapshot) -> Vec<(&'a Value, Value)> {
+fn policy_statuses<'a>(shared: &Propagator, snapshot: &'a Snapshot) -> Vec<(&'a Value, Value)> {
     let (mut claimed, mut overridden) = (Matches::new(), Matches::new());
     {
-        let index = shared.binder.books.index();
+        let index = shared.binder.store.index();
         for (id, binding) in &index.bindings {
             if let Some((namespace, name)) =
                 binding::claim(&binding.metadata).filter(|_| !id.is_bundle())
@@ -179,12 +184,12 @@ fn policy_statuses<'a>(shared: &Shared, snapshot: &'a Snapshot) -> Vec<(&'a Valu
     }
     let unread = |policy: &moorline_rules::policy::Policy| {
         policy.spec.resource_selectors.iter().find_map(|selector| {
-            let shelf =
-                snapshot.shelves.get(&(selector.api_version.clone(), selector.kind.clone()))?;
-            shelf
-                .doubt
+            let type_cache =
+                snapshot.type_caches.get(&(selector.api_version.clone(), selector.kind.clone()))?;
+            type_cache
+                .stale_reason
                 .clone()
-                .filter(|_| !shelf.is_pending)
+                .filter(|_| !type_cache.is_pending)
                 .map(|why| Fault::new("Unreadable", why))
         })
     };
@@ -194,7 +199,7 @@ fn policy_statuses<'a>(shared: &Shared, snapshot: &'a Snapshot) -> Vec<(&'a Valu
         let templates = claimed.get(&policies::title(&policy.namespace, &policy.name));
         let mut status =
             status_of(&parsed.object, invalid(&policy.fault).or_else(|| unread(policy)), templates);
-        let index = shared.binder.books.index();
+        let index = shared.binder.store.index();
         if let Some(binding) =
             policy.bundle.as_ref().and_then(|it| index.bindings.get(&Id::of_bundle(&it.name)))
         {
@@ -206,7 +211,7 @@ fn policy_statuses<'a>(shared: &Shared, snapshot: &'a Snapshot) -> Vec<(&'a Valu
     let overrides = snapshot.overrides.0.values().map(|parsed| {
         let title = policies::title(&parsed.policy.namespace, &parsed.policy.name);
         let failure = shared
-            .board
+            .results
             .lock()
             .override_faults
             .values()
@@ -236,7 +241,7 @@ fn status_of(
     PolicyStatus {
         observed_generation: policy["metadata"]["generation"].as_u64().unwrap_or_default(),
         matched: templates.map_or(0, BTreeSet::len),
-        templates: templates.into_iter().flatten().take(MOST_LISTED).map(Id::to_string).collect(),
+        templates: templates.into_iter().flatten().take(MAX_LISTED).map(Id::to_string).collect(),
         conditions,
     }
 }

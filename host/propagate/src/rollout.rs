@@ -36,7 +36,7 @@ pub struct Rollout {
 struct State {
     members: Option<Arc<Members>>,
     reports: BTreeMap<Id, Report>,
-    verdicts: Arc<BTreeMap<String, Verdict>>,
+    verdicts: Arc<BTreeMap<String, BundleDecision>>,
 }
 
 /// The members that the Bundle is placed on, each with whether this is its install there.
@@ -60,7 +60,7 @@ pub struct Progress {
 }
 
 /// How the whole Bundle stands in one member.
-pub struct Standing {
+pub struct BundleState {
     pub status: MemberStatus,
     /// The first object that is not done.
     pub next: Option<(Step, Id)>,
@@ -69,7 +69,7 @@ pub struct Standing {
 }
 
 #[derive(Clone, Default, PartialEq)]
-pub struct Verdict {
+pub struct BundleDecision {
     /// Why nothing is released to the member.
     pub hold: Option<String>,
     /// No later step is released.
@@ -126,20 +126,20 @@ impl Rollout {
     }
 
     /// None until every object has reported on the present members.
-    pub fn standings(&self) -> Option<BTreeMap<String, Standing>> {
+    pub fn bundle_states(&self) -> Option<BTreeMap<String, BundleState>> {
         let state = self.state.lock();
         let reports =
             self.objects.keys().map(|id| Some((id, state.reports.get(id)?.progress.as_ref()?)));
         let reports: Vec<_> = reports.collect::<Option<_>>()?;
-        let standing = |member: &String| {
+        let bundle_state = |member: &String| {
             let objects = reports.iter().filter_map(|(id, all)| Some((*id, all.get(member)?)));
-            (member.clone(), Standing::of(member, &objects.collect::<Vec<_>>()))
+            (member.clone(), BundleState::of(member, &objects.collect::<Vec<_>>()))
         };
-        Some(state.members.as_ref()?.keys().map(standing).collect())
+        Some(state.members.as_ref()?.keys().map(bundle_state).collect())
     }
 
     /// Returns the objects that may now do something else.
-    pub fn decide(&self, verdicts: BTreeMap<String, Verdict>) -> Vec<Id> {
+    pub fn decide(&self, verdicts: BTreeMap<String, BundleDecision>) -> Vec<Id> {
         let state = &mut *self.state.lock();
         if *state.verdicts == verdicts {
             return Vec::new();
@@ -191,7 +191,7 @@ impl Rollout {
     }
 }
 
-impl Standing {
+impl BundleState {
     fn of(member: &str, objects: &[(&Id, &Progress)]) -> Self {
         let undone = objects.iter().filter(|(_, progress)| !progress.is_done);
         let next = undone.map(|(id, progress)| (progress.step.clone(), (*id).clone())).min();

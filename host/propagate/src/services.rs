@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use moorline_core::sealing::Vault;
+use moorline_core::sealing::Sealer;
 use moorline_hub::Hub;
 use moorline_hub::member_state::Fleet;
 use moorline_store::deletion_guard::Approvals;
-use moorline_store::local_objects::OwnObjects;
+use moorline_store::local_objects::LocalObjects;
 use moorline_store::plugins::{Chain, Freshness};
 use moorline_store::state_store::StateStore;
 use tokio::sync::watch;
@@ -18,12 +18,12 @@ use crate::setup::Setup;
 pub struct Services {
     pub hub: Hub,
     pub fleet: Fleet,
-    pub own: OwnObjects,
+    pub local_objects: LocalObjects,
     pub chain: watch::Receiver<Arc<Chain>>,
     pub freshness: Freshness,
     pub approvals: Approvals,
-    pub store: StateStore,
-    pub vault: Vault,
+    pub state_store: StateStore,
+    pub sealer: Sealer,
     pub setup: Arc<Setup>,
     pub explainer: explain::Explainer,
 }

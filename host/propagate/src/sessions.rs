@@ -13,12 +13,12 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::apply::Applier;
-use crate::capacity::Gauge;
-use crate::members::{Declared, Link, Members, Peer, Roll, Standing};
-use crate::shared::Shared;
+use crate::capacity::CapacityReader;
+use crate::members::{Declared, Link, MemberList, MemberState, Members, Reachability};
+use crate::propagator::Propagator;
 
 /// Scheduling waits this long for a new member to be found healthy or not, so that replicas are divided over all.
-const LONGEST_PENDING: Duration = Duration::from_secs(30);
+const MAX_PENDING: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Sessions {
@@ -34,43 +34,47 @@ struct Session {
     is_read_only: bool,
     discovery: Discovery,
     cluster: Arc<OnceLock<Option<String>>>,
-    capacity: Arc<Gauge>,
+    capacity: Arc<CapacityReader>,
     task: AbortOnDropHandle<()>,
 }
 
 impl Sessions {
     pub fn update(
         &mut self,
-        shared: &Arc<Shared>,
-        roll: Roll,
+        shared: &Arc<Propagator>,
+        member_list: MemberList,
         fleet: &BTreeMap<String, member_state::Member>,
     ) -> Members {
-        self.new_since.retain(|name, _| roll.contains_key(name));
-        self.clusters.retain(|name, _| roll.contains_key(name));
+        self.new_since.retain(|name, _| member_list.contains_key(name));
+        self.clusters.retain(|name, _| member_list.contains_key(name));
         let mut earlier = std::mem::take(&mut self.running);
-        let peers = roll.into_iter().map(|(name, declared)| {
-            let peer = match declared {
+        let member_states = member_list.into_iter().map(|(name, declared)| {
+            let member_state = match declared {
                 Ok(declared) => {
-                    let standing =
+                    let reachability =
                         self.stand(shared, &declared, fleet.get(&name), earlier.remove(&name));
-                    Peer {
+                    MemberState {
                         declared,
-                        standing,
+                        reachability,
                         cluster: self.clusters.get(&name).cloned().flatten(),
                     }
                 }
                 Err(why) => {
                     let declared =
                         Arc::new(Declared::new(&name, BTreeMap::new(), Profile::default()));
-                    Peer { declared, standing: Standing::Unknown(why), cluster: None }
+                    MemberState {
+                        declared,
+                        reachability: Reachability::Unknown(why),
+                        cluster: None,
+                    }
                 }
             };
-            (name, peer)
+            (name, member_state)
         });
-        peers.collect()
+        member_states.collect()
     }
 
-    /// Those of members that are not healthy now end at once, whatever else is in doubt.
+    /// Those of members that are not healthy now end at once, even if the snapshot is stale.
     pub fn end_unhealthy(&mut self, fleet: &BTreeMap<String, member_state::Member>) {
         assert!(
             !self.running.values().any(|session| session.task.is_finished()),
@@ -82,14 +86,14 @@ impl Sessions {
 
     fn stand(
         &mut self,
-        shared: &Arc<Shared>,
+        shared: &Arc<Propagator>,
         declared: &Declared,
         member: Option<&member_state::Member>,
         earlier: Option<Session>,
-    ) -> Standing {
+    ) -> Reachability {
         let name = &declared.traits.name;
         let new_since = self.new_since.entry(name.clone()).or_insert_with(|| Some(Instant::now()));
-        let standing = match member.map(|member| (&member.state, &member.connection)) {
+        let reachability = match member.map(|member| (&member.state, &member.connection)) {
             Some((State::Healthy, Some(connection))) => {
                 let fits = |session: &Session| {
                     session.connection.is_same(connection)
@@ -98,33 +102,33 @@ impl Sessions {
                 let session = earlier
                     .filter(fits)
                     .unwrap_or_else(|| Session::start(shared, declared, connection));
-                let standing = session.standing();
+                let reachability = session.reachability();
                 self.clusters.extend(session.cluster.get().map(|uid| (name.clone(), uid.clone())));
                 self.running.insert(name.clone(), session);
-                standing
+                reachability
             }
-            Some((State::Unhealthy(_), _)) => Standing::Down("it is unhealthy".into()),
+            Some((State::Unhealthy(_), _)) => Reachability::Down("it is unhealthy".into()),
             Some((State::Invalid(_) | State::Held, _)) => {
-                Standing::Down("it cannot be used as it is declared".into())
+                Reachability::Down("it cannot be used as it is declared".into())
             }
-            _ => Standing::Pending,
+            _ => Reachability::Pending,
         };
-        if standing == Standing::Pending
-            && new_since.is_some_and(|since| since.elapsed() < LONGEST_PENDING)
+        if reachability == Reachability::Pending
+            && new_since.is_some_and(|since| since.elapsed() < MAX_PENDING)
         {
-            return standing;
+            return reachability;
         }
         *new_since = None;
-        if standing == Standing::Pending {
-            Standing::Down("it is not ready yet".into())
+        if reachability == Reachability::Pending {
+            Reachability::Down("it is not ready yet".into())
         } else {
-            standing
+            reachability
         }
     }
 }
 
 impl Session {
-    fn start(shared: &Arc<Shared>, declared: &Declared, connection: &Connection) -> Self {
+    fn start(shared: &Arc<Propagator>, declared: &Declared, connection: &Connection) -> Self {
         let discovery = Discovery::new(connection.client(), shared.setup.discovery_poll);
         let applier = (!declared.is_read_only).then(|| {
             Applier::new(shared.clone(), &declared.traits.name, connection, discovery.clone())
@@ -149,7 +153,7 @@ impl Session {
             let apply = futures::future::OptionFuture::from(applier.map(Applier::run));
             tokio::join!(followed.run(), identify, apply, pass_on).3
         });
-        let capacity = Arc::new(Gauge::new(connection.client()));
+        let capacity = Arc::new(CapacityReader::new(connection.client()));
         Self {
             connection: connection.clone(),
             is_read_only: declared.is_read_only,
@@ -160,12 +164,14 @@ impl Session {
         }
     }
 
-    fn standing(&self) -> Standing {
+    fn reachability(&self) -> Reachability {
         match (self.discovery.current(), self.discovery.failure().borrow().clone()) {
-            (Some(_), _) if self.cluster.get().is_none() => Standing::Pending,
-            (Some(catalog), _) => Standing::Up(Link { catalog, capacity: self.capacity.clone() }),
-            (None, Some(failure)) => Standing::Down(failure),
-            (None, None) => Standing::Pending,
+            (Some(_), _) if self.cluster.get().is_none() => Reachability::Pending,
+            (Some(catalog), _) => {
+                Reachability::Up(Link { catalog, capacity: self.capacity.clone() })
+            }
+            (None, Some(failure)) => Reachability::Down(failure),
+            (None, None) => Reachability::Pending,
         }
     }
 }

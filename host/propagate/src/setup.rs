@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moorline_client::teardown;
-use moorline_core::sealing::Vault;
+use moorline_core::sealing::Sealer;
 use moorline_core::tuning::Tuning;
 use moorline_hub::{Hub, members};
 use moorline_store::deletion_guard::{DeletionGuard, Limits};
@@ -14,7 +14,7 @@ use crate::bind::Binder;
 use crate::members::Declared;
 use crate::names;
 use crate::settings::Settings;
-use crate::store::Books;
+use crate::store::Store;
 
 /// The names of our documents in the state store.
 pub const WITHDRAWALS: &str = "withdrawals";
@@ -53,10 +53,10 @@ impl Setup {
     }
 
     /// A folder's path says little, since every container has the same one.
-    pub(super) fn hub_id(&self, hub: &Hub, identity: &str, vault: &Vault) -> String {
+    pub(super) fn hub_id(&self, hub: &Hub, identity: &str, sealer: &Sealer) -> String {
         match &self.settings.hub_id {
             Some(configured) => configured.clone(),
-            None if hub.connection().is_none() => vault.digest("the id of a folder hub"),
+            None if hub.connection().is_none() => sealer.digest("the id of a folder hub"),
             None if names::is_dns_label(identity) => identity.into(),
             None => names::short_hash(identity),
         }
@@ -71,15 +71,15 @@ impl Setup {
 
     pub(super) fn binder(
         &self,
-        books: Books,
+        store: Store,
         guard: DeletionGuard,
-        vault: Vault,
+        sealer: Sealer,
         hub_id: String,
         origin: String,
     ) -> Binder {
         Binder {
             copies_namespaces: self.settings.copy_namespaces,
-            ..Binder::new(books, guard, vault, hub_id, origin)
+            ..Binder::new(store, guard, sealer, hub_id, origin)
         }
     }
 }

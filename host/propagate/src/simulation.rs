@@ -32,7 +32,7 @@ const TICK: Duration = Duration::from_millis(700);
 
 /// A part of the host that is made to work as it must not.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Plant {
+enum PlantedFault {
     MovesWithoutWaiting,
     TakesPartsOfTheFolder,
     TrustsRestoredRecords,
@@ -52,7 +52,11 @@ struct World {
 }
 
 impl World {
-    async fn play(seed: u64, gate: &Arc<Chain>, plant: Option<Plant>) -> Result<(), Violation> {
+    async fn play(
+        seed: u64,
+        gate: &Arc<Chain>,
+        plant: Option<PlantedFault>,
+    ) -> Result<(), Violation> {
         let mut random = StdRng::seed_from_u64(seed);
         let has_gate = seed.is_multiple_of(ONE_WITH_A_GATE_IN);
         let intent = Intent::first(&mut random);
@@ -117,7 +121,7 @@ impl World {
         self.host.read(&self.members, &mut self.random);
         self.invariants.note_waiting(self.host.waiting());
         for _ in 0..3 {
-            self.host.pass(&mut self.random, chance).await;
+            self.host.reconcile(&mut self.random, chance).await;
             for index in 0..self.members.len() {
                 if self.members[index].is_up && self.random.random_bool(chance) {
                     let writes = self.members[index].serve(&self.host, &mut self.random, chance);
@@ -148,7 +152,7 @@ fn now() -> Duration {
 async fn first_violation(
     seeds: Range<u64>,
     gate: &Arc<Chain>,
-    plant: Option<Plant>,
+    plant: Option<PlantedFault>,
 ) -> Option<Violation> {
     for seed in seeds {
         if let Err(violation) = World::play(seed, gate, plant).await {
@@ -188,11 +192,11 @@ fn each_invariant_notices_a_fault_that_is_planted() {
     use self::invariants::Invariant::{Availability, Holds, Manifests};
     let gate = &gate();
     for (plant, want) in [
-        (Plant::MovesWithoutWaiting, Availability),
-        (Plant::TakesPartsOfTheFolder, Manifests),
-        (Plant::TrustsRestoredRecords, Manifests),
-        (Plant::IgnoresHolds, Holds),
-        (Plant::ForgetsWhatWaits, Holds),
+        (PlantedFault::MovesWithoutWaiting, Availability),
+        (PlantedFault::TakesPartsOfTheFolder, Manifests),
+        (PlantedFault::TrustsRestoredRecords, Manifests),
+        (PlantedFault::IgnoresHolds, Holds),
+        (PlantedFault::ForgetsWhatWaits, Holds),
     ] {
         let violation = |seed| first_violation(seed..seed + 1, gate, Some(plant));
         assert!((0..2000).filter_map(violation).any(|it| it.invariant == want), "{plant:?}");

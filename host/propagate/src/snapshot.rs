@@ -19,24 +19,24 @@ use crate::members::Members;
 use crate::policies::{self, Overrides, Propagations};
 use crate::rollout::{Rollouts, says_the_same};
 use crate::status::Stamp;
-use crate::unsupported::Refusal;
+use crate::unsupported::UnsupportedObject;
 
 /// Each takes a watch, so a policy cannot name just any number.
-pub const MOST_TYPES: usize = 1000;
+pub const MAX_TYPES: usize = 1000;
 
 #[derive(Clone, Default)]
 pub struct Snapshot {
     /// Why nothing can be decided now.
-    pub doubt: Option<String>,
+    pub stale_reason: Option<String>,
     /// Of the last whole one.
     pub stamp: Option<Stamp>,
-    pub shelves: BTreeMap<Type, Arc<Shelf>>,
+    pub type_caches: BTreeMap<Type, Arc<TypeCache>>,
     /// A folder's objects whose files are gone, but whose removal waits for the operator.
     pub absent: Arc<BTreeMap<Id, String>>,
     pub policies: Arc<Propagations>,
     pub overrides: Arc<Overrides>,
     pub rollouts: Arc<Rollouts>,
-    pub refusals: Vec<Refusal>,
+    pub refusals: Vec<UnsupportedObject>,
     /// A kind that a policy names, but that is not followed, since the policies name too many.
     pub unfollowed: Option<String>,
     pub members: Arc<Members>,
@@ -48,11 +48,11 @@ pub struct Snapshot {
 
 /// The hub's objects of one type.
 #[derive(Default)]
-pub struct Shelf {
+pub struct TypeCache {
     pub objects: BTreeMap<Name, Arc<Value>>,
     pub is_pending: bool,
     /// Why they may be out of date.
-    pub doubt: Option<String>,
+    pub stale_reason: Option<String>,
     pub plural: String,
     /// Those that its CRD gives.
     pub short_names: Vec<String>,
@@ -70,11 +70,11 @@ pub enum Presence<'a> {
 
 impl Snapshot {
     pub fn starting() -> Self {
-        Self { doubt: Some(UNREAD.into()), ..Self::default() }
+        Self { stale_reason: Some(UNREAD.into()), ..Self::default() }
     }
 
     pub fn is_starting(&self) -> bool {
-        self.doubt.as_deref() == Some(UNREAD)
+        self.stale_reason.as_deref() == Some(UNREAD)
     }
 
     /// Whether any policy is another object than in `earlier`, if only by its status.
@@ -84,25 +84,33 @@ impl Snapshot {
 
     pub fn template(&self, id: &Id) -> Presence<'_> {
         let name = (id.namespace.clone(), id.name.clone());
-        let (mut found, mut doubt, mut is_sure) = (Vec::new(), None, false);
-        for shelf in self.shelves_of(id) {
-            if shelf.is_pending {
+        let (mut found, mut stale_reason, mut is_sure) = (Vec::new(), None, false);
+        for type_cache in self.type_caches_of(id) {
+            if type_cache.is_pending {
                 return Presence::Pending;
             }
-            (doubt, is_sure) = (doubt.or(shelf.doubt.as_deref()), is_sure || shelf.doubt.is_none());
-            found.extend(shelf.objects.get(&name).map(|object| (shelf.doubt.is_none(), object)));
+            (stale_reason, is_sure) = (
+                stale_reason.or(type_cache.stale_reason.as_deref()),
+                is_sure || type_cache.stale_reason.is_none(),
+            );
+            found.extend(
+                type_cache
+                    .objects
+                    .get(&name)
+                    .map(|object| (type_cache.stale_reason.is_none(), object)),
+            );
         }
         let found: Vec<_> = found
             .into_iter()
             .filter(|(is_current, _)| *is_current || !is_sure)
             .map(|(_, object)| object)
             .collect();
-        match doubt {
+        match stale_reason {
             _ if found.iter().any(|object| is_deleting(object)) => Presence::Absent,
             _ if !found.is_empty() && self.is_being_deleted(&id.namespace) => Presence::Absent,
             _ if !found.is_empty() => Presence::Present(found),
             _ if is_sure => Presence::Absent,
-            Some(doubt) => Presence::Unknown(doubt),
+            Some(stale_reason) => Presence::Unknown(stale_reason),
             None => Presence::Pending,
         }
     }
@@ -151,7 +159,7 @@ impl Snapshot {
     /// What is asked for on the hub, and is not done.
     pub fn objections(&self) -> impl Iterator<Item = String> {
         let unfollowed = self.unfollowed.iter().map(|kind| {
-            format!("policies name more than the limit of {MOST_TYPES} types, so {kind} is left out; name fewer")
+            format!("policies name more than the limit of {MAX_TYPES} types, so {kind} is left out; name fewer")
         });
         let refused = self.refusals.iter().map(|refusal| refusal.message.clone());
         let aliases = crate::members::aliases(&self.members).into_iter().map(|names| {
@@ -168,13 +176,16 @@ impl Snapshot {
     }
 
     pub fn interpreter(&self, id: &Id) -> Arc<Interpreter> {
-        self.shelves_of(id).next().map(|shelf| shelf.interpreter.clone()).unwrap_or_default()
+        self.type_caches_of(id)
+            .next()
+            .map(|type_cache| type_cache.interpreter.clone())
+            .unwrap_or_default()
     }
 
     pub fn plural(&self, id: &Id) -> String {
-        self.shelves_of(id)
+        self.type_caches_of(id)
             .next()
-            .map_or_else(|| usual_plural(&id.kind), |shelf| shelf.plural.clone())
+            .map_or_else(|| usual_plural(&id.kind), |type_cache| type_cache.plural.clone())
     }
 
     /// The template's type, with every name that a plugin's `match` may have for it.
@@ -184,7 +195,8 @@ impl Snapshot {
         let mut info = ResourceInfo::usual(group, version, &template.kind);
         info.id.plural = self.plural(&id);
         info.namespaced = !id.namespace.is_empty();
-        info.short_names.extend(self.shelves_of(&id).flat_map(|shelf| shelf.short_names.clone()));
+        info.short_names
+            .extend(self.type_caches_of(&id).flat_map(|type_cache| type_cache.short_names.clone()));
         info
     }
 
@@ -201,11 +213,16 @@ impl Snapshot {
 
     /// Whether every template may be concerned by what has changed since `earlier`.
     pub fn differs_throughout(&self, earlier: &Self) -> bool {
-        let standing = |snapshot: &Self| -> Vec<_> {
-            let shelves = snapshot.shelves.iter();
-            shelves
-                .map(|(key, shelf)| {
-                    (key.clone(), shelf.is_pending, shelf.doubt.clone(), shelf.interpreter.clone())
+        let type_states = |snapshot: &Self| -> Vec<_> {
+            let type_caches = snapshot.type_caches.iter();
+            type_caches
+                .map(|(key, type_cache)| {
+                    (
+                        key.clone(),
+                        type_cache.is_pending,
+                        type_cache.stale_reason.clone(),
+                        type_cache.interpreter.clone(),
+                    )
                 })
                 .collect()
         };
@@ -216,12 +233,12 @@ impl Snapshot {
                 .map(|(name, _)| name.clone())
                 .collect()
         };
-        self.doubt != earlier.doubt
+        self.stale_reason != earlier.stale_reason
             || self.refusals != earlier.refusals
             || self.members != earlier.members
             || self.absent != earlier.absent
             || !Arc::ptr_eq(&self.chain, &earlier.chain)
-            || standing(self) != standing(earlier)
+            || type_states(self) != type_states(earlier)
             || deleted(self) != deleted(earlier)
     }
 
@@ -236,15 +253,15 @@ impl Snapshot {
             earlier.iter().flat_map(|earlier| self.overrides.changed_since(&earlier.overrides));
         let overridden: Vec<_> = overrides.map(|policy| &policy.namespace).collect();
         let mut concerned = Vec::new();
-        for (key, shelf) in &self.shelves {
-            let before = earlier.and_then(|earlier| earlier.shelves.get(key));
+        for (key, type_cache) in &self.type_caches {
+            let before = earlier.and_then(|earlier| earlier.type_caches.get(key));
             if policies.is_empty()
                 && overridden.is_empty()
-                && before.is_some_and(|before| Arc::ptr_eq(before, shelf))
+                && before.is_some_and(|before| Arc::ptr_eq(before, type_cache))
             {
                 continue;
             }
-            let changed = shelf.objects.iter().filter(|(name, object)| {
+            let changed = type_cache.objects.iter().filter(|(name, object)| {
                 before
                     .and_then(|before| before.objects.get(*name))
                     .is_none_or(|was| !Arc::ptr_eq(was, object))
@@ -258,7 +275,7 @@ impl Snapshot {
             let gone = before
                 .iter()
                 .flat_map(|before| &before.objects)
-                .filter(|(name, _)| !shelf.objects.contains_key(*name));
+                .filter(|(name, _)| !type_cache.objects.contains_key(*name));
             concerned.extend(changed.chain(gone).map(|(name, _)| id_of(key, name)));
         }
         concerned
@@ -268,14 +285,14 @@ impl Snapshot {
     /// does an object that no policy selects and that is not `in_use`.
     pub fn is_edit_of(&self, earlier: &Self, in_use: impl Fn(&Id) -> bool) -> bool {
         let declared = |snapshot: &Self| -> Vec<_> {
-            snapshot.members.values().map(|peer| peer.declared.clone()).collect()
+            snapshot.members.values().map(|member_state| member_state.declared.clone()).collect()
         };
-        let has_edits = |(key, shelf): (&Type, &Arc<Shelf>)| {
-            let before = earlier.shelves.get(key).filter(|before| !before.is_pending);
-            let Some(before) = before.filter(|before| !Arc::ptr_eq(before, shelf)) else {
+        let has_edits = |(key, type_cache): (&Type, &Arc<TypeCache>)| {
+            let before = earlier.type_caches.get(key).filter(|before| !before.is_pending);
+            let Some(before) = before.filter(|before| !Arc::ptr_eq(before, type_cache)) else {
                 return false;
             };
-            let mut edited = shelf.edited_since(before).chain(before.edited_since(shelf));
+            let mut edited = type_cache.edited_since(before).chain(before.edited_since(type_cache));
             edited.any(|(name, object)| {
                 let id = id_of(key, name);
                 let is_selected =
@@ -288,22 +305,24 @@ impl Snapshot {
             || declared(self) != declared(earlier)
             || self.policies.changed_since(&earlier.policies).next().is_some()
             || self.overrides.changed_since(&earlier.overrides).next().is_some()
-            || self.shelves.iter().any(has_edits)
+            || self.type_caches.iter().any(has_edits)
     }
 
     pub fn namespace(&self, name: &str) -> Option<&Arc<Value>> {
         self.namespaces()?.get(&(String::new(), name.into()))
     }
 
-    fn shelves_of<'a>(&'a self, id: &Id) -> impl Iterator<Item = &'a Arc<Shelf>> {
-        let shelves = self.shelves.iter().filter(|((api_version, kind), _)| {
+    fn type_caches_of<'a>(&'a self, id: &Id) -> impl Iterator<Item = &'a Arc<TypeCache>> {
+        let type_caches = self.type_caches.iter().filter(|((api_version, kind), _)| {
             *kind == id.kind && group_of(api_version) == id.group
         });
-        shelves.map(|(_, shelf)| shelf)
+        type_caches.map(|(_, type_cache)| type_cache)
     }
 
     fn namespaces(&self) -> Option<&BTreeMap<Name, Arc<Value>>> {
-        self.shelves.get(&("v1".into(), "Namespace".into())).map(|shelf| &shelf.objects)
+        self.type_caches
+            .get(&("v1".into(), "Namespace".into()))
+            .map(|type_cache| &type_cache.objects)
     }
 
     /// A hub with no controllers never empties a namespace, so its content does not go by itself.
@@ -312,7 +331,7 @@ impl Snapshot {
     }
 }
 
-impl Shelf {
+impl TypeCache {
     fn edited_since<'a>(
         &'a self,
         earlier: &'a Self,

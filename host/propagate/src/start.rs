@@ -12,12 +12,12 @@ use tokio_util::sync::CancellationToken;
 use crate::bind::Binder;
 use crate::control;
 use crate::crd_check::check_definitions;
+use crate::propagator::Propagator;
 use crate::services::Services;
 use crate::setup::{SNAPSHOT, WITHDRAWALS};
-use crate::shared::Shared;
 use crate::snapshot::Snapshot;
 use crate::status::{self, Status};
-use crate::store::Books;
+use crate::store::Store;
 use crate::template_status::TemplateStatus;
 
 const RETRY_START: Duration = Duration::from_secs(3);
@@ -46,7 +46,7 @@ pub async fn run(services: Services, stop: CancellationToken) {
                         tracing::error!("{problem}");
                     }
                     status::publish(
-                        &services.own,
+                        &services.local_objects,
                         Some(&Status { problems: vec![problem], ..Status::default() }),
                     );
                     tokio::time::sleep(RETRY_START).await;
@@ -55,29 +55,29 @@ pub async fn run(services: Services, stop: CancellationToken) {
         }
     };
     stop.run_until_cancelled(propagate).await;
-    status::publish(&services.own, None);
+    status::publish(&services.local_objects, None);
 }
 
-pub async fn start(services: &Services, identity: String) -> Result<Arc<Shared>> {
-    let Services { hub, own, store, vault, setup, .. } = services.clone();
+pub async fn start(services: &Services, identity: String) -> Result<Arc<Propagator>> {
+    let Services { hub, local_objects, state_store, sealer, setup, .. } = services.clone();
     check_definitions(&hub).await?;
-    let (hub_id, wake) = (setup.hub_id(&hub, &identity, &vault), Arc::new(Notify::new()));
-    let books = tokio::task::block_in_place(|| Books::open(&hub, &hub_id, wake.clone()))?;
-    let stamp = store.load(SNAPSHOT).await?;
-    let guard = DeletionGuard::open(store, WITHDRAWALS, setup.limits()).await?;
+    let (hub_id, wake) = (setup.hub_id(&hub, &identity, &sealer), Arc::new(Notify::new()));
+    let store = tokio::task::block_in_place(|| Store::open(&hub, &hub_id, wake.clone()))?;
+    let stamp = state_store.load(SNAPSHOT).await?;
+    let guard = DeletionGuard::open(state_store, WITHDRAWALS, setup.limits()).await?;
     let template_status = TemplateStatus::new(hub.clone(), setup.settings.template_status);
     template_status.look().await;
     tracing::info!("propagating, as the hub `{hub_id}`");
-    let binder = setup.binder(books, guard, vault, hub_id, identity);
+    let binder = setup.binder(store, guard, sealer, hub_id, identity);
     let binder = Binder { hub: Some(hub.clone()), ..binder };
     let snapshot = Mutex::new(Arc::new(Snapshot { stamp, ..Snapshot::starting() }));
-    Ok(Arc::new(Shared {
+    Ok(Arc::new(Propagator {
         binder,
         hub,
-        own,
+        local_objects,
         setup,
         snapshot,
-        board: Mutex::default(),
+        results: Mutex::default(),
         template_status,
         wake,
     }))

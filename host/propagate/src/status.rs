@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use moorline_core::resource::{ResourceInfo, ResourceType};
-use moorline_store::local_objects::{OwnObjects, column};
+use moorline_store::local_objects::{LocalObjects, column};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -77,9 +77,9 @@ pub fn info() -> ResourceInfo {
     }
 }
 
-pub fn publish(own: &OwnObjects, status: Option<&Status>) {
-    own.register(info());
-    own.publish(
+pub fn publish(local_objects: &LocalObjects, status: Option<&Status>) {
+    local_objects.register(info());
+    local_objects.publish(
         &propagations(),
         "",
         "hub",

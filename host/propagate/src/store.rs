@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
-use moorline_client::cache::{OnChange, Standing};
+use moorline_client::cache::{OnChange, SyncState};
 use moorline_client::queue::Queue;
 use moorline_core::id::Id;
 use moorline_hub::Hub;
@@ -18,14 +18,14 @@ use crate::names;
 use crate::task::Task;
 use crate::work::{self, Work, WorkExt, WorkSpec};
 
-pub struct Books {
+pub struct Store {
     /// Those of cluster-scoped templates, and those of namespaced ones.
     bindings: [Records<BindingSpec>; 2],
     pub works: Records<WorkSpec>,
-    shared: Arc<Shared>,
+    shared: Arc<StoreInner>,
 }
 
-struct Shared {
+struct StoreInner {
     index: Mutex<Index>,
     templates: Queue<Id>,
     /// Notified when a type is first or last in use.
@@ -49,26 +49,26 @@ pub struct Index {
     pub revision: u64,
 }
 
-/// All that the books say about one template.
-pub struct Known {
+/// All that the store says about one template.
+pub struct TemplateRecords {
     pub binding: Option<Arc<Binding>>,
     pub works: BTreeMap<String, Arc<Work>>,
     /// The Works that need it, by member.
     pub needed_by: BTreeMap<String, Vec<Arc<Work>>>,
 }
 
-impl Books {
+impl Store {
     pub fn open(hub: &Hub, hub_id: &str, wake: Arc<Notify>) -> Result<Self> {
-        let shared = Shared::new(wake);
+        let shared = StoreInner::new(wake);
         let bindings =
             |namespaced| hub.records(binding::info(namespaced), hub_id, shared.on_binding());
         let works = hub.records(work::info(), hub_id, shared.on_work())?;
         Ok(Self { bindings: [bindings(false)?, bindings(true)?], works, shared })
     }
 
-    /// Books that start with these records and are kept nowhere.
+    /// A store that starts with these records and is kept nowhere.
     pub fn scratch(bindings: Vec<Arc<Binding>>, works: Vec<Arc<Work>>, wake: Arc<Notify>) -> Self {
-        let shared = Shared::new(wake);
+        let shared = StoreInner::new(wake);
         let (outside, inside) =
             bindings.into_iter().partition(|binding| binding.metadata.namespace.is_empty());
         let bindings =
@@ -76,10 +76,10 @@ impl Books {
         Self { bindings, works: Records::scratch(works, shared.on_work()), shared }
     }
 
-    /// Keeps the records current, and wakes whoever reads [`Self::doubt`]. Never returns.
+    /// Keeps the records current, and wakes whoever reads [`Self::stale_reason`]. Never returns.
     pub async fn follow(&self) {
-        let pass_on = self.standings().map(async |mut standing| {
-            while standing.changed().await.is_ok() {
+        let pass_on = self.sync_states().map(async |mut sync_state| {
+            while sync_state.changed().await.is_ok() {
                 self.shared.wake.notify_one();
             }
         });
@@ -91,20 +91,20 @@ impl Books {
         );
     }
 
-    /// Why the books may be incomplete or out of date.
-    pub fn doubt(&self) -> Option<String> {
-        self.standings().iter().find_map(|standing| match &*standing.borrow() {
-            Standing::Current => None,
-            Standing::Unread => Some(moorline_hub::UNREAD.into()),
-            Standing::Doubtful(why) => Some(format!(
+    /// Why the store may be incomplete or out of date.
+    pub fn stale_reason(&self) -> Option<String> {
+        self.sync_states().iter().find_map(|sync_state| match &*sync_state.borrow() {
+            SyncState::Current => None,
+            SyncState::Unread => Some(moorline_hub::UNREAD.into()),
+            SyncState::Stale(why) => Some(format!(
                 "cannot read the bindings and Works: {}",
                 why.replace("the member", "the hub")
             )),
         })
     }
 
-    fn standings(&self) -> [tokio::sync::watch::Receiver<Standing>; 3] {
-        [self.bindings[0].standing(), self.bindings[1].standing(), self.works.standing()]
+    fn sync_states(&self) -> [tokio::sync::watch::Receiver<SyncState>; 3] {
+        [self.bindings[0].sync_state(), self.bindings[1].sync_state(), self.works.sync_state()]
     }
 
     pub fn bindings_of(&self, template: &Id) -> &Records<BindingSpec> {
@@ -127,7 +127,7 @@ impl Index {
         self.works.get(member)?.get(template)
     }
 
-    pub fn known(&self, template: &Id) -> Known {
+    pub fn known(&self, template: &Id) -> TemplateRecords {
         let members = self.spread.get(template).into_iter().flatten();
         let works = members
             .filter_map(|member| Some((member.clone(), self.work(template, member)?.clone())));
@@ -137,7 +137,7 @@ impl Index {
                 needers.iter().filter_map(|needer| self.work(needer, member).cloned()).collect(),
             )
         });
-        Known {
+        TemplateRecords {
             binding: self.bindings.get(template).cloned(),
             works: works.collect(),
             needed_by: needed_by.collect(),
@@ -156,7 +156,7 @@ impl Index {
         works.filter(|(_, work)| !work.spec.withdrawing).count()
     }
 
-    /// Every template that the books name, some more than once.
+    /// Every template that the store name, some more than once.
     pub fn templates(&self) -> impl Iterator<Item = &Id> {
         self.bindings.keys().chain(self.spread.keys()).chain(self.needed.keys())
     }
@@ -173,7 +173,7 @@ impl Index {
     }
 }
 
-impl Shared {
+impl StoreInner {
     fn new(wake: Arc<Notify>) -> Arc<Self> {
         let templates = Queue::new(|id| is_namespace(id) || is_crd(id));
         Arc::new(Self { index: Mutex::default(), templates, wake })

@@ -10,5 +10,5 @@ pub enum Task {
     /// Withdraws what is to leave a namespace, or with an empty one the cluster's scope.
     Sweep(String),
     /// Lists our objects of one type, for the inventory.
-    Survey(Type),
+    ListCopies(Type),
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::binding::Template;
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 const LOOK_EVERY: Duration = Duration::from_secs(300);
 
 pub const WARNING: &str = "the hub runs workload controllers, which run the templates there too; their status is left to \
@@ -99,6 +99,6 @@ impl TemplateStatus {
     }
 
     async fn get(&self, path: &str) -> Option<bytes::Bytes> {
-        fetch(&self.hub.connection()?.client(), path, JSON, PATIENCE).await.ok()
+        fetch(&self.hub.connection()?.client(), path, JSON, TIMEOUT).await.ok()
     }
 }

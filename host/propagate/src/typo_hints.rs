@@ -20,13 +20,13 @@ pub fn in_policies<'a>(
         .map(|(name, one)| ("propagation", name, one.policy.spec.member_names()))
         .chain(overrides.map(|(name, one)| ("override", name, one.policy.spec.member_names())));
     policies.flat_map(|(kind, (namespace, name), lists)| {
-        let slips = lists.iter().flat_map(|list| {
+        let typos = lists.iter().flat_map(|list| {
             unknown(list, members).filter_map(|typed| {
                 let unnamed = members.keys().filter(|name| !list.contains(name));
                 Some((typed, text::nearest(typed, unnamed)?))
             })
         });
-        let lines = slips.map(|(typed, meant)| {
+        let lines = typos.map(|(typed, meant)| {
             let title = title(namespace, name);
             format!("the {kind} policy {title} names `{typed}`, which is no member; did you mean `{meant}`?")
         });

@@ -10,17 +10,17 @@ use moorline_rules::policy::{is_own_group, is_system_namespace};
 use crate::kinds::is_namespace;
 use crate::policies::title;
 use crate::snapshot::Snapshot;
-use crate::store::Books;
+use crate::store::Store;
 
 const MAX_NAMED: usize = 10;
 
 /// A folder's objects that have no binding.
-pub fn objects(hub: &Hub, snapshot: &Snapshot, books: &Books) -> Vec<Id> {
+pub fn objects(hub: &Hub, snapshot: &Snapshot, store: &Store) -> Vec<Id> {
     let mut ids = hub.declared();
     let has_members = ids.iter().any(|id| id.group.ends_with("clusterpedia.io"));
     let is_credential =
         |id: &Id| has_members && id.is_secret() && id.namespace == snapshot.own_namespace;
-    let index = books.index();
+    let index = store.index();
     ids.retain(|id| {
         !is_own_group(&id.group) && !is_credential(id) && !index.bindings.contains_key(id)
     });
@@ -51,11 +51,11 @@ pub fn notes(ids: &[Id], snapshot: &Snapshot) -> Vec<String> {
 }
 
 /// The valid override policies that have shaped no Work.
-pub fn idle_overrides(snapshot: &Snapshot, books: &Books) -> Option<String> {
+pub fn idle_overrides(snapshot: &Snapshot, store: &Store) -> Option<String> {
     let valid = snapshot.overrides.0.iter().filter(|(_, parsed)| parsed.policy.fault.is_none());
     let mut idle: BTreeSet<_> =
         valid.map(|((namespace, name), _)| title(namespace, name)).collect();
-    let index = books.index();
+    let index = store.index();
     let used = index.works.values().flatten().flat_map(|(_, work)| &work.spec.overrides);
     used.for_each(|title| _ = idle.remove(title));
     (!idle.is_empty()).then(|| {

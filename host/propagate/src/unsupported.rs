@@ -19,7 +19,7 @@ const KINDS: [(&str, &str); 3] = [
 pub struct Unsupported([Following; 3]);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Refusal {
+pub struct UnsupportedObject {
     pub message: String,
     /// The groups and kinds whose templates are held, since they would be treated otherwise than was meant.
     held: Vec<(String, String)>,
@@ -33,7 +33,7 @@ impl Unsupported {
     }
 
     /// None until they have been read. A kind that is `described` in the config file needs no interpreter.
-    pub fn read(&self, described: &[KindPaths]) -> Option<Vec<Refusal>> {
+    pub fn read(&self, described: &[KindPaths]) -> Option<Vec<UnsupportedObject>> {
         let views = self.0.each_ref().map(|following| following.view.borrow());
         let objects = views.iter().flat_map(|view| view.objects.values());
         let refusals = objects.filter_map(|object| refusal(object, described)).collect();
@@ -41,13 +41,13 @@ impl Unsupported {
     }
 }
 
-impl Refusal {
+impl UnsupportedObject {
     pub fn holds(&self, template: &Id) -> bool {
         self.held.iter().any(|(group, kind)| *group == template.group && *kind == template.kind)
     }
 }
 
-fn refusal(object: &Value, described: &[KindPaths]) -> Option<Refusal> {
+fn refusal(object: &Value, described: &[KindPaths]) -> Option<UnsupportedObject> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let list = |value: &'_ Value| value.as_array().cloned().unwrap_or_default();
     let title = format!("the {} `{}`", text(&object["kind"]), name_of(object).1);
@@ -56,7 +56,7 @@ fn refusal(object: &Value, described: &[KindPaths]) -> Option<Refusal> {
             "{title} has `syncMode: Pull`, which is not supported; declare it as a PediaCluster that the host can reach"
         );
         return (object["spec"]["syncMode"] == "Pull")
-            .then_some(Refusal { message, held: Vec::new() });
+            .then_some(UnsupportedObject { message, held: Vec::new() });
     }
     let target = &object["spec"]["target"];
     let mut held = Vec::from_iter(
@@ -75,5 +75,5 @@ fn refusal(object: &Value, described: &[KindPaths]) -> Option<Refusal> {
     let message = format!(
         "{title} is not run, as no Lua or webhook interpreter is; describe its kind in `propagation.kinds`, or delete it"
     );
-    (!held.is_empty()).then_some(Refusal { message, held })
+    (!held.is_empty()).then_some(UnsupportedObject { message, held })
 }

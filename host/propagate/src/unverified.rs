@@ -7,7 +7,7 @@ use moorline_core::id::Id;
 use moorline_store::deletion_guard::DeletionGuard;
 use parking_lot::Mutex;
 
-use crate::store::Books;
+use crate::store::Store;
 use crate::work::WorkExt;
 
 /// The members of each template. None until the first pass, when the Works have been read.
@@ -15,11 +15,11 @@ use crate::work::WorkExt;
 pub struct Unverified(Mutex<Option<HashMap<Id, BTreeSet<String>>>>);
 
 impl Unverified {
-    pub fn begin(&self, guard: &DeletionGuard, books: &Books) {
+    pub fn begin(&self, guard: &DeletionGuard, store: &Store) {
         self.0.lock().get_or_insert_with(|| {
             let mut templates = HashMap::<_, BTreeSet<_>>::new();
             if guard.state().is_new() {
-                for work in books.works.all() {
+                for work in store.works.all() {
                     templates.entry(work.id()).or_default().insert(work.spec.member.clone());
                 }
             }

@@ -4,7 +4,7 @@ use moorline_core::condition::{self, Condition};
 use moorline_core::id::Id;
 use moorline_core::json_text::JsonText;
 use moorline_core::resource::{ResourceInfo, ResourceType};
-use moorline_core::sealing::Vault;
+use moorline_core::sealing::Sealer;
 use moorline_hub::records::{Record, Spec};
 use moorline_rules::kinds::{Health, JobEnd, Reference};
 use moorline_rules::policy::is_system_namespace;
@@ -153,13 +153,13 @@ impl Workload {
         manifest: &Value,
         unfiltered: Option<&Value>,
         digest: String,
-        vault: &Vault,
+        sealer: &Sealer,
     ) -> Self {
         let shown = secrets::shown(id, manifest, unfiltered);
         Self {
             manifests: vec![JsonText::of(shown.as_ref().unwrap_or(manifest))],
             digest,
-            sealed: shown.map(|_| vault.seal(&manifest.to_string())),
+            sealed: shown.map(|_| sealer.seal(&manifest.to_string())),
         }
     }
 }
@@ -178,7 +178,7 @@ pub trait WorkExt {
     fn id(&self) -> Id;
 
     /// None for a Secret whose values are not at hand, and for a manifest that someone has made another object of.
-    fn manifest(&self, vault: &Vault) -> Option<Value>;
+    fn manifest(&self, sealer: &Sealer) -> Option<Value>;
 
     /// The manifest as anyone may see it. Null for an adopted Work.
     fn shown(&self) -> Value;
@@ -220,10 +220,10 @@ impl WorkExt for Work {
         self.spec.template.id()
     }
 
-    fn manifest(&self, vault: &Vault) -> Option<Value> {
+    fn manifest(&self, sealer: &Sealer) -> Option<Value> {
         let (id, workload) = (self.id(), &self.spec.workload);
         let manifest = if id.is_secret() || workload.sealed.is_some() {
-            vault.open(workload.sealed.as_ref()?)?
+            sealer.open(workload.sealed.as_ref()?)?
         } else {
             workload.manifests.first()?.parse()
         };

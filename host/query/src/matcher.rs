@@ -9,7 +9,7 @@ use crate::values::{Number, any_at, controllers, first_at, text};
 use crate::{Condition, Filter, Key, Path, Scope, Segment, Test};
 
 /// With more alternatives than this, searching the bytes for each costs more than walking the object.
-const MOST_NEEDLES: usize = 8;
+const MAX_NEEDLES: usize = 8;
 
 /// A [`Filter`] prepared for testing many objects.
 #[derive(Clone, Debug)]
@@ -140,7 +140,7 @@ fn needles(condition: &Condition) -> Vec<Vec<Finder<'static>>> {
         Condition::Field(path, _) => (last_key(path), None),
         _ => (None, None),
     };
-    let values = values.filter(|values| values.len() <= MOST_NEEDLES);
+    let values = values.filter(|values| values.len() <= MAX_NEEDLES);
     let values = values.map(|values| values.iter().map(|value| needle(value)).collect());
     values.into_iter().chain(key.map(|key| vec![needle(key)])).collect()
 }

@@ -9,7 +9,7 @@ use crate::selector::ClusterAffinity;
 use crate::shape::{Faults, api_types, api_words, each, free_form};
 use crate::typos::{self, Typo};
 
-const LONGEST_AFFINITY_NAME: usize = 32;
+const MAX_AFFINITY_NAME_LENGTH: usize = 32;
 
 api_types! {
     /// Where templates go. By default, a full copy goes to every member.
@@ -250,9 +250,9 @@ impl Placement {
         let mut names = BTreeSet::new();
         for (path, term) in each("spec.placement.clusterAffinities", &self.cluster_affinities) {
             faults.require(
-                (1..=LONGEST_AFFINITY_NAME).contains(&term.affinity_name.len()) && names.insert(&term.affinity_name),
+                (1..=MAX_AFFINITY_NAME_LENGTH).contains(&term.affinity_name.len()) && names.insert(&term.affinity_name),
                 &format!("{path}.affinityName"),
-                &format!("must be a name of 1 to {LONGEST_AFFINITY_NAME} characters that no other entry has"),
+                &format!("must be a name of 1 to {MAX_AFFINITY_NAME_LENGTH} characters that no other entry has"),
             );
             term.affinity.check(&path, faults);
             let path = format!("{path}.overflowAffinities");

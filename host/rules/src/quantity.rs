@@ -4,7 +4,7 @@ use serde_json::Value;
 
 pub const ONE: i128 = 1_000_000_000;
 /// Kubernetes caps quantities here too.
-const LARGEST: i128 = i64::MAX as i128 * ONE;
+const MAX_VALUE: i128 = i64::MAX as i128 * ONE;
 
 /// Rounds up, as Kubernetes does. `None` for what is negative, is no quantity, or has over 38 digits.
 pub fn parse(text: &str) -> Option<i128> {
@@ -28,7 +28,7 @@ pub fn parse(text: &str) -> Option<i128> {
     let scale = 10u128.saturating_pow(exponent.unsigned_abs().min(64) as u32);
     let billionths =
         if exponent < 0 { digits.div_ceil(scale) } else { digits.saturating_mul(scale) };
-    Some(i128::try_from(billionths).map_or(LARGEST, |billionths| billionths.min(LARGEST)))
+    Some(i128::try_from(billionths).map_or(MAX_VALUE, |billionths| billionths.min(MAX_VALUE)))
 }
 
 /// A manifest may have a bare number where the API server would have a string.

@@ -41,7 +41,7 @@ pub fn free_form(_: &mut SchemaGenerator) -> Schema {
 }
 
 const FAULTS_SHOWN: usize = 5;
-const LONGEST_FIELD_NAME: usize = 64;
+const MAX_FIELD_NAME_LENGTH: usize = 64;
 
 /// What is wrong with a spec. Each entry starts with the path of its field.
 #[derive(Default)]
@@ -114,8 +114,10 @@ fn conform(value: &mut Value, schema: &Value, path: &str, faults: &mut Faults) -
         ("", _) | ("boolean", Value::Bool(_)) => return true,
         ("object", Value::Object(map)) => {
             map.retain(|key, value| {
-                let path =
-                    format!("{path}.{}", key.chars().take(LONGEST_FIELD_NAME).collect::<String>());
+                let path = format!(
+                    "{path}.{}",
+                    key.chars().take(MAX_FIELD_NAME_LENGTH).collect::<String>()
+                );
                 let Some(field) =
                     schema["properties"].get(key).or(schema.get("additionalProperties"))
                 else {

@@ -14,8 +14,8 @@ use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-const MOST_FILES: usize = 128;
-const MOST_BYTES: u64 = 1 << 30;
+const MAX_FILES: usize = 128;
+const MAX_BYTES: u64 = 1 << 30;
 const CHECKSUM_LENGTH: u64 = 32;
 
 pub fn compile(
@@ -88,7 +88,7 @@ fn evict(folder: &Path) {
     let mut kept_bytes = 0;
     for (newer, (_, bytes, path)) in files.into_iter().rev().enumerate() {
         kept_bytes += bytes;
-        if newer >= MOST_FILES || kept_bytes > MOST_BYTES {
+        if newer >= MAX_FILES || kept_bytes > MAX_BYTES {
             fs::remove_file(path).ok();
         }
     }

@@ -6,7 +6,7 @@ use wasmtime::component::{Component, InstancePre};
 
 use crate::cache;
 use crate::engine::Sandbox;
-use crate::error::{LARGEST_COMPONENT, LoadError, WIT_VERSION, mismatch};
+use crate::error::{LoadError, MAX_COMPONENT_BYTES, WIT_VERSION, mismatch};
 use crate::setup::Grants;
 use crate::state::State;
 use crate::world::World;
@@ -46,7 +46,7 @@ impl Sandbox {
 
     fn compile_here(self, wasm: &[u8], chosen: Option<World>) -> Result<Compiled, LoadError> {
         match wasm {
-            _ if wasm.len() > LARGEST_COMPONENT => return Err(LoadError::TooLarge),
+            _ if wasm.len() > MAX_COMPONENT_BYTES => return Err(LoadError::TooLarge),
             [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => return Err(LoadError::NotAComponent),
             [0, b'a', b's', b'm', ..] => {}
             _ => return Err(LoadError::NotWasm),

@@ -12,9 +12,9 @@ use crate::{sql, sqlite, state, ticker};
 
 /// The engine and the host's side of every import. Clones share it.
 #[derive(Clone)]
-pub struct Sandbox(pub(super) Arc<Shared>);
+pub struct Sandbox(pub(super) Arc<SandboxInner>);
 
-pub struct Shared {
+pub struct SandboxInner {
     pub(super) engine: Engine,
     pub(super) linker: Linker<state::State>,
     pub(super) ticker: ticker::Ticker,
@@ -30,7 +30,7 @@ impl Sandbox {
         // A copy-on-write image costs a descriptor for each plugin, to speed up what we rarely do.
         config.memory_init_cow(false);
         let engine = Engine::new(&config)?;
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Arc::new(SandboxInner {
             linker: state::linker(&engine)?,
             ticker: ticker::Ticker::start(&engine)?,
             engine,

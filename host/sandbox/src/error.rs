@@ -8,14 +8,14 @@ use moorline_core::units::Size;
 use crate::world::World;
 
 /// Python guests are about 35 MiB.
-pub const LARGEST_COMPONENT: usize = 128 << 20;
+pub const MAX_COMPONENT_BYTES: usize = 128 << 20;
 
 pub const WIT_VERSION: (u64, u64) = (1, 1);
 
 /// Why a plugin cannot run. Each message continues a sentence that names the file.
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
-    #[error("it is larger than the limit of {} MiB; build it in release mode and strip it", LARGEST_COMPONENT >> 20)]
+    #[error("it is larger than the limit of {} MiB; build it in release mode and strip it", MAX_COMPONENT_BYTES >> 20)]
     TooLarge,
     #[error(
         "it is not WebAssembly; replace it with the file that `moorline plugin build` makes, or remove it"

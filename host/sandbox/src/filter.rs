@@ -20,7 +20,7 @@ pub struct Filter(Pool<filter::Guest>);
 
 /// What becomes of all that a plugin says during a call: its error, its log lines and its output.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Words {
+pub enum GuestOutput {
     Shown,
     /// They may quote a secret, in part or in any encoding, so no search for its values would do.
     Withheld,
@@ -44,20 +44,21 @@ impl Filter {
         object: &mut Object,
         direction: Direction,
         member: &Member,
-        words: Words,
+        words: GuestOutput,
     ) -> Result<ControlFlow<()>, CallError> {
         let header = Header::from(object.identity());
         let call = async {
             let mut call = self.0.begin().await?;
             let instance = &mut call.instance;
-            instance.store.data().mute(words == Words::Withheld);
+            instance.store.data().mute(words == GuestOutput::Withheld);
             let store = &mut instance.store;
             let answer =
                 instance.exports.call_apply(store, &header, object.json(), direction, member);
             let outcome = tokio::time::timeout_at(call.deadline, answer).await;
             call.finish(outcome)
         };
-        let withhold = |reason| if words == Words::Shown { reason } else { WITHHELD.to_owned() };
+        let withhold =
+            |reason| if words == GuestOutput::Shown { reason } else { WITHHELD.to_owned() };
         let answer = self.0.shielded(call).await.map(|answer| answer.map_err(withhold));
         match self.0.flatten(answer)? {
             Verdict::Drop => return Ok(ControlFlow::Break(())),

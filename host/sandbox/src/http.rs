@@ -65,10 +65,10 @@ impl WasiHttpHooks for Egress {
                 context.warn(&format!("its request to {target} was denied; list that host under `grants.http` to allow it"));
                 return Err(Error::HttpRequestDenied);
             }
-            let patience = options
+            let time_limit = options
                 .and_then(|options| options.first_byte_timeout)
                 .unwrap_or(context.setup.limits.time);
-            let answer = tokio::time::timeout(patience, CLIENT.request(request))
+            let answer = tokio::time::timeout(time_limit, CLIENT.request(request))
                 .await
                 .map_err(|_| Error::HttpResponseTimeout)?;
             let response = answer.map_err(|error| {

@@ -17,7 +17,7 @@ use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 use crate::bindings::imports::log::Level;
 use crate::setup::Setup;
 
-const LONGEST_LINE: usize = 1024;
+const MAX_LINE_LENGTH: usize = 1024;
 
 pub struct GuestLog {
     plugin: String,
@@ -104,7 +104,7 @@ impl Output {
         }
         let mut buffers = self.buffers.lock();
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
-            let room = LONGEST_LINE.saturating_sub(buffers.line.len());
+            let room = MAX_LINE_LENGTH.saturating_sub(buffers.line.len());
             buffers.line.extend(piece.iter().take(room));
             if piece.ends_with(b"\n") {
                 self.end_line(&mut buffers);
@@ -116,7 +116,7 @@ impl Output {
         let text = String::from_utf8_lossy(line.trim_ascii());
         if !text.is_empty() && !text.starts_with("note: run with `RUST_BACKTRACE") {
             self.log.write(self.level, &text);
-            if recent.len() + text.len() > LONGEST_LINE {
+            if recent.len() + text.len() > MAX_LINE_LENGTH {
                 recent.clear();
             }
             recent.extend([&text, " "]);

@@ -22,13 +22,13 @@ use oci_client::{Client, RegistryOperation};
 use serde_json::json;
 
 use crate::component::Compiled;
-use crate::error::{LARGEST_COMPONENT, LoadError};
+use crate::error::{LoadError, MAX_COMPONENT_BYTES};
 
 const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
 const LAYER_TYPE: &str = "application/wasm";
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 const SILENCE: Duration = Duration::from_secs(60);
-const LONGEST_DOWNLOAD: Duration = Duration::from_secs(600);
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// `REGISTRY/NAME`, with a tag or a digest.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -149,7 +149,7 @@ pub async fn pull(reference: &Reference, plain_http: bool) -> Result<(Vec<u8>, R
             )
         };
         while let Some(chunk) = chunks.try_next().await.map_err(broken)? {
-            ensure!(wasm.len() + chunk.len() <= LARGEST_COMPONENT, LoadError::TooLarge);
+            ensure!(wasm.len() + chunk.len() <= MAX_COMPONENT_BYTES, LoadError::TooLarge);
             wasm.extend_from_slice(&chunk);
         }
         ensure!(
@@ -158,8 +158,8 @@ pub async fn pull(reference: &Reference, plain_http: bool) -> Result<(Vec<u8>, R
         );
         Ok((wasm, reference.pinned_to(&manifest)))
     };
-    let outcome = tokio::time::timeout(LONGEST_DOWNLOAD, download).await;
-    outcome.map_err(|_| anyhow!("the download took more than {LONGEST_DOWNLOAD:?}; try again"))?
+    let outcome = tokio::time::timeout(DOWNLOAD_TIMEOUT, download).await;
+    outcome.map_err(|_| anyhow!("the download took more than {DOWNLOAD_TIMEOUT:?}; try again"))?
 }
 
 /// Downloads the component that a `source:` names. A tag is refused: whoever can move it could run their own code on

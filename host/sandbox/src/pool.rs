@@ -19,8 +19,8 @@ use crate::ticker::Ticking;
 use crate::world::World;
 
 /// Enough that a few calls which hang until their time is up leave room for the other members.
-const MOST_INSTANCES: usize = 16;
-const MOST_IDLE: usize = 4;
+const MAX_INSTANCES: usize = 16;
+const MAX_IDLE: usize = 4;
 
 pub struct Pool<E> {
     pub manifest: Manifest,
@@ -69,7 +69,7 @@ impl<E: Exports> Pool<E> {
             compiled,
             context,
             idle,
-            permits: Semaphore::new(MOST_INSTANCES),
+            permits: Semaphore::new(MAX_INSTANCES),
             resident: false,
         })
     }
@@ -136,7 +136,7 @@ impl<E: Exports> Call<'_, E> {
             stats.failed(error)
         })?;
         let mut idle = self.pool.idle.lock();
-        if self.pool.resident || (idle.len() < MOST_IDLE && !self.instance.is_bloated()) {
+        if self.pool.resident || (idle.len() < MAX_IDLE && !self.instance.is_bloated()) {
             idle.push(self.instance);
         }
         Ok(answer)

@@ -29,8 +29,8 @@ use crate::bindings::imports::sql::{Access, Error};
 
 pub const LABEL: &str = "server:postgres";
 
-const MOST_CONNECTIONS: usize = 16;
-const MOST_IDLE: usize = 8;
+const MAX_CONNECTIONS: usize = 16;
+const MAX_IDLE: usize = 8;
 
 /// After a failure to connect, callers get the same answer for this long.
 const BETWEEN_TRIES: Duration = Duration::from_millis(250);
@@ -66,7 +66,7 @@ impl Postgres {
             scratch_schema,
             settings: OnceLock::new(),
             idle: Mutex::default(),
-            permits: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
+            permits: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
             preferred: AtomicUsize::new(0),
             last_failure: Mutex::default(),
         }))
@@ -79,16 +79,16 @@ impl Postgres {
     ) -> Result<Transaction, Error> {
         let permit =
             self.0.permits.clone().acquire_owned().await.expect("the semaphore is never closed");
-        let (patience, idle) = (self.settings()?.patience, self.0.idle.lock().pop());
+        let (time_limit, idle) = (self.settings()?.time_limit, self.0.idle.lock().pop());
         let connection = match idle {
-            Some(idle) if idle.begin(access, deadline, patience).await.is_ok() => idle,
+            Some(idle) if idle.begin(access, deadline, time_limit).await.is_ok() => idle,
             broken => {
                 if broken.is_some() {
                     // Whatever broke one has broken them all.
                     self.0.idle.lock().clear();
                 }
                 let fresh = self.connect(None).await?;
-                fresh.begin(access, deadline, patience).await?;
+                fresh.begin(access, deadline, time_limit).await?;
                 fresh
             }
         };
@@ -131,10 +131,10 @@ impl Postgres {
         for place in (first..count).chain(0..first) {
             let server = &settings.servers[place];
             let opened =
-                timeout(settings.patience, Connection::open(settings, server, listener.clone()));
+                timeout(settings.time_limit, Connection::open(settings, server, listener.clone()));
             match opened
                 .await
-                .unwrap_or_else(|_| Err(format!("no answer within {:?}", settings.patience)))
+                .unwrap_or_else(|_| Err(format!("no answer within {:?}", settings.time_limit)))
             {
                 Ok(connection) => {
                     self.0.preferred.store(place, Ordering::Relaxed);
@@ -153,7 +153,7 @@ impl Postgres {
 
     fn take_back(&self, connection: Connection) {
         let mut idle = self.0.idle.lock();
-        if idle.len() < MOST_IDLE {
+        if idle.len() < MAX_IDLE {
             idle.push(connection);
         }
     }

@@ -23,7 +23,7 @@ use crate::bindings::imports::sql::{Access, Error, Rows, Value};
 
 mod log;
 
-const MOST_IDLE_READERS: usize = 4;
+const MAX_IDLE_READERS: usize = 4;
 
 /// Only another process can keep a database busy.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -251,7 +251,7 @@ impl Drop for Transaction {
         if let Some(turn) = &mut self.turn {
             **turn = Some(connection);
         } else if let mut readers = self.database.readers.lock()
-            && readers.len() < MOST_IDLE_READERS
+            && readers.len() < MAX_IDLE_READERS
         {
             readers.push(connection);
         }

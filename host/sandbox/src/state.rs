@@ -19,12 +19,12 @@ use crate::setup::{Directory, Setup};
 use crate::{http, sql};
 
 /// Language runtimes may need longer to start than a call is given.
-const SHORTEST_START: Duration = Duration::from_secs(5);
+const MIN_START_TIME: Duration = Duration::from_secs(5);
 
 /// Guest limits do not cover what a guest makes the host allocate.
-const MOST_HANDLES: usize = 1024;
-const MOST_TABLE_ELEMENTS: usize = 1 << 20;
-const MOST_CORE_PARTS: usize = 256;
+const MAX_HANDLES: usize = 1024;
+const MAX_TABLE_ELEMENTS: usize = 1 << 20;
+const MAX_CORE_PARTS: usize = 256;
 
 pub struct State {
     pub context: Arc<Context>,
@@ -74,11 +74,11 @@ impl State {
             })?;
         }
         let mut table = ResourceTable::new();
-        table.set_max_capacity(MOST_HANDLES);
+        table.set_max_capacity(MAX_HANDLES);
         Ok(Self {
             context: context.clone(),
             sql: sql::Session::new(databases),
-            deadline: Instant::now() + limits.time.max(SHORTEST_START),
+            deadline: Instant::now() + limits.time.max(MIN_START_TIME),
             memory: 0,
             table_elements: 0,
             refused_memory: false,
@@ -149,15 +149,15 @@ impl ResourceLimiter for State {
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
         self.table_elements = self.table_elements.saturating_add(desired - current);
-        Ok(self.table_elements <= MOST_TABLE_ELEMENTS)
+        Ok(self.table_elements <= MAX_TABLE_ELEMENTS)
     }
 
     fn instances(&self) -> usize {
-        MOST_CORE_PARTS
+        MAX_CORE_PARTS
     }
 
     fn tables(&self) -> usize {
-        MOST_CORE_PARTS
+        MAX_CORE_PARTS
     }
 
     fn memories(&self) -> usize {

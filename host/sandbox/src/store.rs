@@ -28,7 +28,7 @@ use crate::world::World;
 use crate::{blocking, postgres};
 
 /// More readers than this would only compete for the processor.
-const MOST_READERS: usize = 4;
+const MAX_READERS: usize = 4;
 
 const SHARING: &str = "moorline:plugin/sharing@";
 
@@ -63,9 +63,9 @@ impl Interfaces {
 }
 
 #[derive(Clone)]
-pub struct Backend(Arc<Shared>);
+pub struct Backend(Arc<BackendInner>);
 
-struct Shared {
+struct BackendInner {
     pool: Pool<Interfaces>,
     instancing: Instancing,
     is_shareable: bool,
@@ -112,12 +112,12 @@ impl Backend {
         let outcome =
             tokio::time::timeout_at(call.deadline, exports.store.call_instances(store)).await;
         let instancing = call.finish(outcome)?;
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Arc::new(BackendInner {
             pool: if instancing == Instancing::Resident { pool.into_resident() } else { pool },
             instancing,
             is_shareable,
             expected: AtomicU64::new(0),
-            readers: Arc::new(Semaphore::new(MOST_READERS)),
+            readers: Arc::new(Semaphore::new(MAX_READERS)),
             writers: Arc::new(Semaphore::new(1)),
             followers: Arc::new(Semaphore::new(2)),
             lost: CancellationToken::new(),
@@ -271,7 +271,7 @@ impl From<sharing::Error> for Error {
     }
 }
 
-impl Shared {
+impl BackendInner {
     fn settle<T>(
         &self,
         answer: Result<Result<T, impl Into<Error>>, CallError>,

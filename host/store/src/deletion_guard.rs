@@ -28,7 +28,7 @@ use tokio::sync::Notify;
 pub use self::approvals::Approvals;
 pub use self::group::{Group, pending_deletions};
 pub use self::request::{Request, Scope};
-pub use self::state::{Limits, SETTLE, State, Verdict};
+pub use self::state::{GuardDecision, Limits, SETTLE, State};
 use crate::state_store::StateStore;
 
 const TICK: Duration = Duration::from_millis(200);

@@ -32,12 +32,12 @@ const TICK: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Feed {
     storage: Storage,
-    pumps: Arc<Mutex<HashMap<ResourceType, Weak<Pump>>>>,
+    pumps: Arc<Mutex<HashMap<ResourceType, Weak<TopicFeeder>>>>,
     bytes: Arc<AtomicUsize>,
 }
 
 /// Fills a topic for as long as anyone is subscribed.
-struct Pump {
+struct TopicFeeder {
     storage: Storage,
     resource: ResourceType,
     topic: Arc<Topic>,
@@ -49,7 +49,7 @@ pub struct Subscription {
     advanced: watch::Receiver<()>,
     position: Arc<AtomicU64>,
     /// None for a topic with no storage behind it.
-    pump: Option<Arc<Pump>>,
+    pump: Option<Arc<TopicFeeder>>,
     started: bool,
 }
 
@@ -65,8 +65,12 @@ impl Feed {
             let (storage, resource) = (self.storage.clone(), resource.clone());
             let topic = Arc::new(Topic::new(storage.head(), Keep::Unread, self.bytes.clone()));
             let task = tokio::spawn(pump(storage.clone(), resource.clone(), topic.clone()));
-            let pump =
-                Arc::new(Pump { storage, resource, topic, _task: AbortOnDropHandle::new(task) });
+            let pump = Arc::new(TopicFeeder {
+                storage,
+                resource,
+                topic,
+                _task: AbortOnDropHandle::new(task),
+            });
             pumps.retain(|_, pump| pump.strong_count() > 0);
             pumps.insert(pump.resource.clone(), Arc::downgrade(&pump));
             pump

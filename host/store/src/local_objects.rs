@@ -20,17 +20,17 @@ use crate::feed::{Keep, Subscription, Topic};
 use crate::storage::{Change, Changes, Found};
 
 #[derive(Clone, Default)]
-pub struct OwnObjects(Arc<Mutex<BTreeMap<ResourceType, Collection>>>);
+pub struct LocalObjects(Arc<Mutex<BTreeMap<ResourceType, Collection>>>);
 
 struct Collection {
     info: ResourceInfo,
-    objects: BTreeMap<Key, Held>,
+    objects: BTreeMap<Key, Entry>,
     topic: Arc<Topic>,
     deleter: Option<mpsc::Sender<Deletion>>,
 }
 
 #[derive(Clone)]
-struct Held {
+struct Entry {
     revision: u64,
     content: Content,
 }
@@ -38,11 +38,11 @@ struct Held {
 #[derive(Clone)]
 enum Content {
     Text(Bytes),
-    Lent(Arc<dyn Lent>),
+    LazyJson(Arc<dyn LazyJson>),
 }
 
 /// An object that its owner keeps anyway, by the thousand. It is written out only when someone asks for it.
-pub trait Lent: Send + Sync {
+pub trait LazyJson: Send + Sync {
     /// The whole object, with this as its resource version.
     fn json(&self, revision: u64) -> Bytes;
 }
@@ -56,7 +56,7 @@ pub enum DeleteError {
     Failed(String),
 }
 
-impl OwnObjects {
+impl LocalObjects {
     /// Starts to serve a type, unless it is served already.
     pub fn register(&self, info: ResourceInfo) {
         // Revisions from before a restart are then too old, and not mistaken for ours.
@@ -144,16 +144,16 @@ impl OwnObjects {
         }
     }
 
-    /// As [`Self::publish`], for a type whose objects are all lent.
-    pub fn lend(
+    /// As [`Self::publish`], for a type whose objects are all [`LazyJson`].
+    pub fn publish_lazy(
         &self,
         resource: &ResourceType,
         namespace: &str,
         name: &str,
-        object: Option<Arc<dyn Lent>>,
+        object: Option<Arc<dyn LazyJson>>,
     ) {
         if let Some(collection) = self.0.lock().get_mut(resource) {
-            collection.lend(key(namespace, name), object);
+            collection.publish_lazy(key(namespace, name), object);
         }
     }
 }
@@ -162,7 +162,7 @@ fn key(namespace: &str, name: &str) -> Key {
     Key { member: String::new(), namespace: namespace.to_owned(), name: name.to_owned() }
 }
 
-impl Held {
+impl Entry {
     fn found(&self, key: Key) -> Found {
         Found { key, revision: self.revision, json: self.content.json(self.revision) }
     }
@@ -173,7 +173,7 @@ impl Content {
     fn json(&self, revision: u64) -> Bytes {
         match self {
             Self::Text(json) => json.clone(),
-            Self::Lent(object) => object.json(revision),
+            Self::LazyJson(object) => object.json(revision),
         }
     }
 }
@@ -211,19 +211,19 @@ impl Collection {
         self.commit(Change { key, revision, previous, current }, content);
     }
 
-    fn lend(&mut self, key: Key, object: Option<Arc<dyn Lent>>) {
+    fn publish_lazy(&mut self, key: Key, object: Option<Arc<dyn LazyJson>>) {
         let revision = self.topic.through() + 1;
         let previous = self.objects.get(&key).map(|held| held.content.json(revision));
         let current = object.as_ref().map(|object| object.json(revision));
         if current != previous {
-            self.commit(Change { key, revision, previous, current }, object.map(Content::Lent));
+            self.commit(Change { key, revision, previous, current }, object.map(Content::LazyJson));
         }
     }
 
     fn commit(&mut self, change: Change, content: Option<Content>) {
         let revision = change.revision;
         match content {
-            Some(content) => self.objects.insert(change.key.clone(), Held { revision, content }),
+            Some(content) => self.objects.insert(change.key.clone(), Entry { revision, content }),
             None => self.objects.remove(&change.key),
         };
         self.topic.append(Changes { changes: vec![Arc::new(change)], through: revision });
@@ -250,10 +250,10 @@ mod tests {
 
     #[tokio::test]
     async fn only_a_difference_makes_a_revision_and_a_deletion_carries_the_last_object() {
-        let (own, things) =
-            (OwnObjects::default(), ResourceType::new("moorline.io", "v1", "things"));
-        own.register(ResourceInfo::plain(things.clone(), "Thing", false));
-        let (start, _) = own.list(&things).unwrap();
+        let (local_objects, things) =
+            (LocalObjects::default(), ResourceType::new("moorline.io", "v1", "things"));
+        local_objects.register(ResourceInfo::plain(things.clone(), "Thing", false));
+        let (start, _) = local_objects.list(&things).unwrap();
         for object in [
             Some(json!({"size": 1})),
             Some(json!({"size": 1})),
@@ -261,9 +261,10 @@ mod tests {
             None,
             None,
         ] {
-            own.publish(&things, "", "a", object);
+            local_objects.publish(&things, "", "a", object);
         }
-        let changes = own.subscribe(&things, start).unwrap().next().await.unwrap().changes;
+        let changes =
+            local_objects.subscribe(&things, start).unwrap().next().await.unwrap().changes;
         assert_eq!(
             changes.iter().map(|change| change.revision - start).collect::<Vec<_>>(),
             [1, 2, 3]
@@ -276,7 +277,10 @@ mod tests {
         for (after, error) in
             [(start - 1, StorageError::Expired), (start + 4, StorageError::TooNew)]
         {
-            assert_eq!(own.subscribe(&things, after).unwrap().next().await.unwrap_err(), error);
+            assert_eq!(
+                local_objects.subscribe(&things, after).unwrap().next().await.unwrap_err(),
+                error
+            );
         }
     }
 }

@@ -9,6 +9,7 @@
 //! - Files that change together take effect together, and a folder that cannot be read changes nothing.
 
 mod built_in;
+mod call_counts;
 mod chain;
 #[cfg(any(test, feature = "testing"))]
 pub mod fixture;
@@ -24,7 +25,6 @@ mod slot;
 mod source;
 mod spec;
 pub mod status;
-mod tally;
 mod targets;
 #[cfg(test)]
 mod tests;
@@ -48,15 +48,15 @@ pub use self::chain::{Chain, Pipeline};
 pub use self::freshness::Freshness;
 use self::last_good::LastGood;
 pub use self::matching::{Direction, Match};
-pub use self::predicates::{Answer, Predicates, Verdict};
+pub use self::predicates::{Answer, PredicateResult, Predicates};
 pub use self::requirements::UNMATCHED_FIX;
 use self::slot::{Slot, State};
 pub use self::source::read_component;
 use self::source::{Configured, Loss, Sources};
 pub use self::spec::Spec;
 pub use self::targets::{KnownMembers, Targets};
-use crate::deletion_guard::{DeletionGuard, Limits, Scope, Verdict as Approval};
-use crate::local_objects::OwnObjects;
+use crate::deletion_guard::{DeletionGuard, GuardDecision, Limits, Scope};
+use crate::local_objects::LocalObjects;
 use crate::state_store::StateStore;
 use crate::storage::{History, Storage};
 
@@ -89,11 +89,11 @@ pub struct Plugins {
     /// Those whose files went while the host was not running.
     missing: BTreeSet<String>,
     guard: Arc<DeletionGuard>,
-    board: Board,
+    table: SlotTable,
     chain: watch::Sender<Arc<Chain>>,
     storage_name: String,
     storage: Option<(Storage, History)>,
-    marks: PathBuf,
+    reservation: PathBuf,
     indexed_fields: Vec<moorline_query::Path>,
 }
 
@@ -107,18 +107,18 @@ enum Purpose {
 
 /// The slots, and their status.
 #[derive(Clone)]
-struct Board {
+struct SlotTable {
     slots: Arc<Mutex<BTreeMap<String, Slot>>>,
     /// What the folder's changes wait for, if that may last.
     activity: Arc<Mutex<Option<String>>>,
-    own: OwnObjects,
+    local_objects: LocalObjects,
 }
 
 impl Plugins {
     async fn new(
         settings: &Settings,
         data_dir: &DataDir,
-        own: OwnObjects,
+        local_objects: LocalObjects,
         targets: Arc<dyn Targets>,
         purpose: Purpose,
     ) -> Result<Self> {
@@ -137,11 +137,11 @@ impl Plugins {
             missing: BTreeSet::new(),
             guard: Arc::new(DeletionGuard::open(store, "plugins", Limits::default()).await?),
             last_good: LastGood::new(data_dir.last_good_plugins()),
-            board: Board { slots: Arc::default(), activity: Arc::default(), own },
+            table: SlotTable { slots: Arc::default(), activity: Arc::default(), local_objects },
             chain: watch::Sender::default(),
             storage_name: settings.storage.clone(),
             storage: None,
-            marks: data_dir.state(),
+            reservation: data_dir.state(),
             indexed_fields: settings.indexed_fields.clone(),
         })
     }
@@ -150,12 +150,12 @@ impl Plugins {
     pub async fn start(
         settings: &Settings,
         data_dir: &DataDir,
-        own: OwnObjects,
+        local_objects: LocalObjects,
         targets: Arc<dyn Targets>,
     ) -> Result<(Self, Storage, History)> {
-        own.register(status::info());
+        local_objects.register(status::info());
         let purpose = if settings.propagate { Purpose::Propagate } else { Purpose::Mirror };
-        let mut plugins = Self::new(settings, data_dir, own, targets, purpose).await?;
+        let mut plugins = Self::new(settings, data_dir, local_objects, targets, purpose).await?;
         let mut names = plugins.sources.names()?;
         if !names.remove(&settings.storage) {
             let backends = names
@@ -177,7 +177,7 @@ impl Plugins {
             );
         };
         announce(&settings.storage, &Slot::default(), &slot);
-        plugins.board.slots.lock().insert(settings.storage.clone(), slot);
+        plugins.table.slots.lock().insert(settings.storage.clone(), slot);
         plugins.missing = plugins.last_good.names().collect();
         plugins.review_missing();
         names.extend(plugins.missing.clone());
@@ -195,7 +195,7 @@ impl Plugins {
         let data_dir = DataDir::open(scratch.path())?;
 
         let mut plugins =
-            Self::new(settings, &data_dir, OwnObjects::default(), targets, Purpose::Plan).await?;
+            Self::new(settings, &data_dir, LocalObjects::default(), targets, Purpose::Plan).await?;
         let mut links = Vec::new();
         for name in plugins.sources.names()? {
             let is_inbound = plugins.sources.configuration(&name, false).is_ok_and(
@@ -227,14 +227,14 @@ impl Plugins {
             }
             let why = "its files went while the host was not running";
             let verdict = guard.hold(&Scope::Plugins, &Id::named("plugin", name), "", why);
-            !(matches!(verdict, Approval::Approved(_)) && confirmed.insert(name.clone()))
+            !(matches!(verdict, GuardDecision::Approved(_)) && confirmed.insert(name.clone()))
         });
         guard.retain_in(&Scope::Plugins, |id| self.missing.contains(&id.name));
         confirmed
     }
 
     async fn apply(&mut self, changed: BTreeSet<String>, gone: BTreeSet<String>) {
-        let mut slots = self.board.slots.lock().clone();
+        let mut slots = self.table.slots.lock().clone();
         for name in changed {
             let held = slots.remove(&name).unwrap_or_default();
             let slot = self.reload(&name, held.clone()).await;
@@ -256,19 +256,20 @@ impl Plugins {
         self.last_good.retain(slots.iter().filter(runs_or_may).map(|(name, _)| name.as_str()));
         {
             // Under one lock, so that the new chain never seems to be behind.
-            let mut published = self.board.slots.lock();
+            let mut published = self.table.slots.lock();
             self.chain.send_replace(Arc::new(Chain::new(slots.values().map(Slot::links))));
             *published = slots;
         }
-        gone.iter().for_each(|name| self.board.own.publish(&status::plugins(), "", name, None));
-        self.board.publish();
+        gone.iter()
+            .for_each(|name| self.table.local_objects.publish(&status::plugins(), "", name, None));
+        self.table.publish();
     }
 }
 
-impl Board {
+impl SlotTable {
     fn publish(&self) {
         for (name, slot) in self.slots.lock().iter() {
-            self.own.publish(
+            self.local_objects.publish(
                 &status::plugins(),
                 "",
                 name,

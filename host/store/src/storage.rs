@@ -35,16 +35,16 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, watch};
 
 pub use self::query::Query;
-use self::revision_reservation::Marks;
+use self::revision_reservation::RevisionReservation;
 pub use self::search::Results;
-pub use self::sharing::{Note, Pulse};
+pub use self::sharing::{Note, SharedStoreState};
 
 const NOTES: Budget = Budget { items: 1024, bytes: 1 << 20 };
 
 /// Small, since bodies grow about tenfold when they are unpacked.
 const CHANGES: Budget = Budget { items: 256, bytes: 128 << 10 };
 /// Some grow ten thousandfold, so a step also ends once it has unpacked this much.
-const MOST_UNPACKED: usize = 2 << 20;
+const MAX_UNPACKED: usize = 2 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StorageError {
@@ -99,12 +99,12 @@ pub enum History {
 }
 
 #[derive(Clone)]
-pub struct Storage(Arc<Shared>);
+pub struct Storage(Arc<StorageInner>);
 
-struct Shared {
+struct StorageInner {
     backend: RwLock<Backend>,
     /// Also the writers' lock: a backend is swapped only between commits.
-    marks: tokio::sync::Mutex<Marks>,
+    reservation: tokio::sync::Mutex<RevisionReservation>,
     head: AtomicU64,
     epoch: Mutex<String>,
     /// For the members that have not been claimed.
@@ -130,15 +130,15 @@ pub fn put(stored: Stored, indexed: &[moorline_query::Path]) -> Action {
 }
 
 impl Storage {
-    /// Opens the backend above every revision that the file at `marks` has seen.
+    /// Opens the backend above every revision that the file at `reservation` has seen.
     pub async fn open(
         backend: Backend,
-        marks: &Path,
+        reservation: &Path,
         indexed: Vec<moorline_query::Path>,
     ) -> anyhow::Result<(Self, History)> {
-        let storage = Self(Arc::new(Shared {
+        let storage = Self(Arc::new(StorageInner {
             backend: RwLock::new(backend.clone()),
-            marks: Marks::load(marks)?.into(),
+            reservation: RevisionReservation::load(reservation)?.into(),
             head: AtomicU64::new(0),
             epoch: Mutex::default(),
             fence: AtomicU64::new(0),
@@ -155,12 +155,12 @@ impl Storage {
 
     /// Starts over on `backend`, whatever data it has. Nothing may be writing.
     pub async fn reopen(&self, backend: Backend) -> anyhow::Result<History> {
-        let mut marks = self.0.marks.lock().await;
+        let mut reservation = self.0.reservation.lock().await;
         let opened = backend
-            .open(marks.floor_above(self.head()))
+            .open(reservation.floor_above(self.head()))
             .await
             .map_err(|error| explain(&backend, error))?;
-        let history = marks.record(&opened)?;
+        let history = reservation.record(&opened)?;
         self.advance(&backend, opened.head);
         self.0.fence.store(opened.head, Ordering::SeqCst);
         *self.0.epoch.lock() = opened.epoch;
@@ -171,11 +171,11 @@ impl Storage {
 
     /// Carries on with another version of the plugin, if it opens the same data.
     pub async fn swap(&self, backend: Backend) -> Result<(), String> {
-        let marks = self.0.marks.lock().await;
+        let reservation = self.0.reservation.lock().await;
         let opened = backend.open(0).await.map_err(|error| {
             format!("it cannot open the existing data: {}", explain(&backend, error))
         })?;
-        if !marks.is_of(&opened) || opened.head < self.head() {
+        if !reservation.is_of(&opened) || opened.head < self.head() {
             return Err("it does not hold the existing data; restart Moorline to use it, and have it filled from the members".into());
         }
         if backend.is_shareable() != self.is_shared() {
@@ -243,9 +243,9 @@ impl Storage {
         writes: Vec<Write>,
         checkpoint: Option<String>,
     ) -> Result<u64, StorageError> {
-        let mut marks = self.0.marks.lock().await;
+        let mut reservation = self.0.reservation.lock().await;
         let (backend, before) = (self.backend(), self.head());
-        marks
+        reservation
             .reserve(before + writes.len() as u64)
             .map_err(|error| StorageError::Unavailable(format!("{error:#}")))?;
         let fence =
@@ -340,7 +340,7 @@ impl Storage {
             let change = Change { key: request::from_key(key), revision, previous, current };
             unpacked += change.json_bytes();
             changes.push(Arc::new(change));
-            if unpacked >= MOST_UNPACKED {
+            if unpacked >= MAX_UNPACKED {
                 return Ok((Changes { changes, through: revision }, true));
             }
         }

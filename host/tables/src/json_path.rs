@@ -6,9 +6,9 @@ use std::cmp::Ordering;
 
 use serde_json::Value;
 
-const MOST_STEPS: usize = 64;
+const MAX_STEPS: usize = 64;
 /// Values visited for one cell. Repeated `..` would otherwise take exponential time.
-const MOST_VISITS: usize = 100_000;
+const MAX_VISITS: usize = 100_000;
 
 #[derive(Debug)]
 pub struct JsonPath(Vec<Step>);
@@ -37,7 +37,7 @@ impl JsonPath {
         let mut rest = text.trim();
         let mut steps = Vec::new();
         while !rest.is_empty() {
-            let (step, after) = step(rest).filter(|_| steps.len() < MOST_STEPS)?;
+            let (step, after) = step(rest).filter(|_| steps.len() < MAX_STEPS)?;
             steps.extend(step);
             rest = after.trim_start();
         }
@@ -45,7 +45,7 @@ impl JsonPath {
     }
 
     pub fn first<'a>(&self, root: &'a Value) -> Option<&'a Value> {
-        first(&self.0, root, &mut MOST_VISITS.clone())
+        first(&self.0, root, &mut MAX_VISITS.clone())
     }
 }
 

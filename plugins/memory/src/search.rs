@@ -7,7 +7,7 @@ use moorline_sdk::storage::{Budget, Condition, Cursor, Key, Row, Search, Sort, S
 use crate::table::{Found, Table};
 
 /// The instance serves one call at a time, so a step in key order hands back a cursor after this many objects.
-const MOST_SCANNED: usize = 50_000;
+const MAX_SCANNED: usize = 50_000;
 
 /// Runs one step of a search that has been through [`Search::prepare`].
 pub fn step(
@@ -40,7 +40,7 @@ fn in_key_order(
 ) -> (Vec<Row>, Option<Cursor>) {
     let mut scan = table.scan(search.after.as_ref().map(|after| &after.key), revision);
     let (mut last_scanned, mut to_skip) = (None, search.offset);
-    let hits = scan.by_ref().take(MOST_SCANNED).filter(|found| {
+    let hits = scan.by_ref().take(MAX_SCANNED).filter(|found| {
         last_scanned = Some(*found);
         if !matches(search, found) {
             return false;

@@ -51,7 +51,7 @@ const SERVER: &str = "(extract(epoch FROM pg_postmaster_start_time()) || ' ' || 
 pub const NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000000)::int8";
 
 /// More revisions than a replica is likely to lack. It counts only if the clocks and the host's floor are all too low.
-const LEAST_SKIP: u64 = 1 << 26;
+const MIN_SKIP: u64 = 1 << 26;
 
 /// Searches choose their own way in. Statistics, which lag while a fleet is first listed, must not change it.
 const PLANNER: &str = "SELECT FROM set_config('enable_seqscan', 'off', true) a,
@@ -129,7 +129,7 @@ pub fn open(database: &Database<'_>, floor: u64) -> Result<Opened> {
     };
     let (head, mut floor) = (unsigned(head)?, floor);
     if is_same_server.integer()? == 0 {
-        floor = floor.max(unsigned(now)?).max(head + LEAST_SKIP);
+        floor = floor.max(unsigned(now)?).max(head + MIN_SKIP);
         mark_opened(database, floor)?;
     }
     let head = raise_head(database, head, floor)?;

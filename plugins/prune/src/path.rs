@@ -1,7 +1,7 @@
 //! Parses paths such as `spec.containers[].env` and `metadata.annotations['example.com/note']`.
 
 /// Bounds the recursion of the cutter.
-const MOST_SEGMENTS: usize = 64;
+const MAX_SEGMENTS: usize = 64;
 
 #[derive(Debug, PartialEq)]
 pub enum Segment {
@@ -23,7 +23,7 @@ pub fn parse(text: &str) -> Result<Vec<Segment>, &'static str> {
         };
         path.push(segment);
     }
-    if path.len() > MOST_SEGMENTS { Err("it has more than 64 parts") } else { Ok(path) }
+    if path.len() > MAX_SEGMENTS { Err("it has more than 64 parts") } else { Ok(path) }
 }
 
 fn key(text: &str) -> Result<(Segment, &str), &'static str> {

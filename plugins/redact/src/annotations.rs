@@ -8,7 +8,7 @@ use memchr::memmem;
 use moorline_sdk::json::{Json, write_string};
 
 /// A shorter value, such as `1`, turns up in any text by chance, so it counts only as a whole annotation.
-const SHORTEST_SEARCHED: usize = 4;
+const MIN_SEARCHED_LENGTH: usize = 4;
 
 /// Parts of the keys under which tools keep a copy of the object, which may be compressed or hold earlier values.
 const COPY_KEYS: [&str; 4] = [
@@ -53,7 +53,7 @@ impl Values {
         };
         let repeats = |value: &Vec<u8>| match value.len() {
             0 => false,
-            1..SHORTEST_SEARCHED => text.trim().as_bytes() == value,
+            1..MIN_SEARCHED_LENGTH => text.trim().as_bytes() == value,
             _ => memmem::find(text.as_bytes(), value).is_some(),
         };
         COPY_KEYS.iter().any(|part| key.contains(part))

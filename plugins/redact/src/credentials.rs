@@ -6,7 +6,7 @@ use moorline_sdk::{Header, Result};
 
 use crate::annotations::Values;
 
-const DEEPEST_EMBEDDING: usize = 8;
+const MAX_EMBEDDING_DEPTH: usize = 8;
 
 /// What to do with a value.
 pub enum Rule {
@@ -138,9 +138,9 @@ impl Redactor<'_> {
     }
 
     fn embedded(&mut self, list: Json<'_>, out: &mut Vec<u8>) -> Result<()> {
-        if self.depth == DEEPEST_EMBEDDING {
+        if self.depth == MAX_EMBEDDING_DEPTH {
             return Err(
-                format!("its manifests are nested more than {DEEPEST_EMBEDDING} deep").into()
+                format!("its manifests are nested more than {MAX_EMBEDDING_DEPTH} deep").into()
             );
         }
         self.depth += 1;

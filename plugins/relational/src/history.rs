@@ -7,7 +7,7 @@ use crate::Each;
 use crate::database::{Database, damaged, integer, key_of, text, unsigned};
 
 /// Each restart leaves a gap in the revisions. History from before this many restarts is given up.
-const MOST_GAPS: u64 = 64;
+const MAX_GAPS: u64 = 64;
 
 /// A change without its bodies, which are named by the revisions that wrote them.
 struct Logged {
@@ -73,7 +73,7 @@ pub fn raise_head(database: &Database, head: u64, floor: u64) -> Result<u64> {
     database.execute(
         "UPDATE moorline_store SET head = ?1,
             oldest = coalesce((SELECT new_head FROM gaps ORDER BY new_head DESC LIMIT 1 OFFSET ?2), oldest)",
-        &[integer(floor), integer(MOST_GAPS)],
+        &[integer(floor), integer(MAX_GAPS)],
     )?;
     database
         .execute("DELETE FROM gaps WHERE new_head <= (SELECT oldest FROM moorline_store)", &[])?;

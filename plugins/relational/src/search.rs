@@ -12,7 +12,7 @@ use crate::plan::{self, Range, Source};
 use crate::select::{COLUMNS, KEY_ORDER, Select};
 
 /// A step in key order hands back a cursor after this many objects, even if none matched.
-const MOST_SCANNED: u64 = 50_000;
+const MAX_SCANNED: u64 = 50_000;
 
 /// A row without its body.
 struct Hit {
@@ -121,7 +121,7 @@ impl Step<'_> {
         let members =
             if plan::covers_everything(&self.search.scopes) { Vec::new() } else { self.members()? };
         let after = self.search.after.as_ref().map(|after| &after.key);
-        let (mut hits, mut to_skip, mut allowance) = (Vec::new(), self.search.offset, MOST_SCANNED);
+        let (mut hits, mut to_skip, mut allowance) = (Vec::new(), self.search.offset, MAX_SCANNED);
         for range in plan::ranges(&self.search.scopes, &members, after) {
             let mut select = self.select();
             // The inner limit bounds the work. With no join around it, the subquery keeps its order.

@@ -7,7 +7,7 @@ use moorline_sdk::sql::{Rows, Transaction, Value};
 use moorline_sdk::storage::{Opened, Result};
 
 /// With more values than this, reading a row's own terms is quicker than a lookup for each value.
-const MOST_LOOKUPS: usize = 4;
+const MAX_LOOKUPS: usize = 4;
 
 const OWN_TERMS: &str = "versions own CROSS JOIN json_each(own.terms) id";
 
@@ -69,7 +69,7 @@ impl Dialect for Sqlite {
     }
 
     fn has_term_among(&self, ids: &str, most: usize) -> String {
-        if most <= MOST_LOOKUPS {
+        if most <= MAX_LOOKUPS {
             format!(
                 "EXISTS (SELECT 1 FROM postings WHERE term IN ({ids}) AND revision = v.revision)"
             )

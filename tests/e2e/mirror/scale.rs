@@ -41,7 +41,7 @@ fn three_hundred_crds_share_a_few_connections_and_stalled_storage_is_not_the_mem
 
     // Another writer holds the database, while a dozen watches bring more than their windows hold.
     let database = rusqlite::Connection::open(host.data_dir().join("sql/mirror.db"))?;
-    database.busy_timeout(moorline_tests::PATIENCE)?;
+    database.busy_timeout(moorline_tests::TIMEOUT)?;
     database.execute_batch("BEGIN IMMEDIATE")?;
     let busy = (0..KINDS).step_by(25);
     for number in busy.clone() {

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::sync::mpsc;
 use std::thread;
 
-use moorline_tests::{PATIENCE, Proxy, paths, shared_pair, stdout_of};
+use moorline_tests::{Proxy, TIMEOUT, paths, shared_pair, stdout_of};
 use nix::pty::{Winsize, openpty};
 
 use super::*;
@@ -96,7 +96,7 @@ fn on_a_terminal_run_ends_its_progress_with_a_kubectl_line_that_works() -> Resul
     let mut shown = String::new();
     let line = loop {
         shown += &chunks
-            .recv_timeout(PATIENCE)
+            .recv_timeout(TIMEOUT)
             .map_err(|error| anyhow::anyhow!("{error}, after: {shown}"))?;
         if let Some((line, _)) =
             shown.split_once("kubectl ").and_then(|(_, rest)| rest.split_once(['\r', '\n']))

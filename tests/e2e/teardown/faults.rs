@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{add, aggregated, bare_host, namespace_path, wait_troubles};
 
 /// Backoff allows seven passes of about 35 requests. Discovery, probes and the watches have their share.
-const MOST_REQUESTS_IN_A_MINUTE: usize = 400;
+const MAX_REQUESTS_IN_A_MINUTE: usize = 400;
 
 /// Deletes the namespace `stuck`, and watches the host for a minute once that shows this trouble.
 fn stay_stuck(hub: &Cluster, trouble: (&str, &[&str])) -> Result<()> {
@@ -29,7 +29,7 @@ fn stay_stuck(hub: &Cluster, trouble: (&str, &[&str])) -> Result<()> {
     let passes = count("get", "namespaces");
     eprintln!("{} requests in {passes} passes", requests.len());
     assert!(
-        (1..=7).contains(&passes) && requests.len() <= MOST_REQUESTS_IN_A_MINUTE,
+        (1..=7).contains(&passes) && requests.len() <= MAX_REQUESTS_IN_A_MINUTE,
         "{requests:#?}"
     );
     assert!(count("update", "namespaces") <= 1, "a pass that finds the same writes nothing");

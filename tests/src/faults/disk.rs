@@ -14,7 +14,7 @@ use super::kinds::CONFIDENTIAL;
 
 const DICTIONARY: &[u8] = include_bytes!("../../../host/core/src/object/dictionary-1.txt");
 const FRAME_START: [u8; 4] = zstd::zstd_safe::MAGICNUMBER.to_le_bytes();
-const LARGEST_OBJECT: usize = 1 << 20;
+const MAX_OBJECT_BYTES: usize = 1 << 20;
 
 pub fn check(files: &[PathBuf]) -> Result<()> {
     let forms = [CONFIDENTIAL.to_owned(), BASE64_STANDARD.encode(CONFIDENTIAL)];
@@ -22,7 +22,7 @@ pub fn check(files: &[PathBuf]) -> Result<()> {
         |bytes: &[u8]| forms.iter().any(|form| memmem::find(bytes, form.as_bytes()).is_some());
     let redacted = BASE64_STANDARD.encode("REDACTED");
     let mut decompressor = Decompressor::with_dictionary(DICTIONARY)?;
-    let (mut object, mut has_seen_a_secret) = (Vec::with_capacity(LARGEST_OBJECT), false);
+    let (mut object, mut has_seen_a_secret) = (Vec::with_capacity(MAX_OBJECT_BYTES), false);
     for file in files {
         let bytes = match fs::read(file) {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,

@@ -193,10 +193,10 @@ impl World {
 
     /// The logs of the present run, and of those that can have been part of this round.
     pub(super) fn recent_logs(&self) -> Result<Vec<PathBuf>> {
-        const MOST_RESTARTS_IN_A_ROUND: usize = 3;
+        const MAX_RESTARTS_IN_A_ROUND: usize = 3;
         self.keep_log(&self.host())?;
         let run = self.restarts.load(Ordering::SeqCst);
-        Ok((run.saturating_sub(MOST_RESTARTS_IN_A_ROUND)..=run)
+        Ok((run.saturating_sub(MAX_RESTARTS_IN_A_ROUND)..=run)
             .map(|run| self.log_of(run))
             .collect())
     }

@@ -11,7 +11,7 @@ use flate2::read::GzDecoder;
 use sha2::{Digest, Sha256};
 use ureq::Agent;
 
-use crate::{PATIENCE, api};
+use crate::{TIMEOUT, api};
 
 /// The largest program, kube-apiserver, is about 90 MB.
 const MAX_DOWNLOAD: u64 = 512 << 20;
@@ -82,7 +82,7 @@ impl Releases {
 fn fetch(url: &str) -> Result<Vec<u8>> {
     let config = Agent::config_builder().tls_config(api::tls().build());
     let agent =
-        config.timeout_connect(Some(PATIENCE)).timeout_per_read(Some(PATIENCE)).build().new_agent();
+        config.timeout_connect(Some(TIMEOUT)).timeout_per_read(Some(TIMEOUT)).build().new_agent();
     let body = agent
         .get(url)
         .call()

@@ -47,16 +47,16 @@ impl FrontProxy {
     ) -> Result<Option<HubUser>, ApiError> {
         let Some(certificate) = chain.first() else { return Ok(None) };
         let Some(settings) = self.settings() else {
-            let doubt = self
+            let stale_reason = self
                 .following
                 .view
                 .borrow()
-                .doubt
+                .stale_reason
                 .clone()
                 .filter(|_| headers.contains_key("x-remote-user"));
-            return doubt.map_or(Ok(None), |doubt| {
+            return stale_reason.map_or(Ok(None), |stale_reason| {
                 Err(ApiError::unavailable(format!(
-                    "the hub's front proxy is not known yet: {doubt}"
+                    "the hub's front proxy is not known yet: {stale_reason}"
                 )))
             });
         };

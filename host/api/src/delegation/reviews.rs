@@ -14,11 +14,11 @@ use crate::error::ApiError;
 
 /// A revoked token or role works for at most this long.
 const FRESH: Duration = Duration::from_secs(10);
-const MOST_REMEMBERED: usize = 4096;
+const MAX_REMEMBERED: usize = 4096;
 
 /// Anyone can have a token reviewed, so strangers must not be able to swamp the hub through us.
-const MOST_AT_ONCE: usize = 16;
-const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_AT_ONCE: usize = 16;
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 type Answers = HashMap<[u8; 32], (Instant, Arc<Value>)>;
 
@@ -31,7 +31,7 @@ pub struct Reviews {
 
 impl Reviews {
     pub fn new(client: kube::Client) -> Self {
-        Self { client, answers: Mutex::default(), turns: Semaphore::new(MOST_AT_ONCE) }
+        Self { client, answers: Mutex::default(), turns: Semaphore::new(MAX_AT_ONCE) }
     }
 
     /// The review's status.
@@ -55,7 +55,7 @@ impl Reviews {
             let _turn = self.turns.acquire().await;
             self.client.request::<Value>(request).await
         };
-        let cause = match tokio::time::timeout(PATIENCE, asking).await {
+        let cause = match tokio::time::timeout(TIMEOUT, asking).await {
             Ok(Ok(mut review)) => {
                 return Ok(self
                     .remember(key, review.get_mut("status").map(Value::take).unwrap_or_default()));
@@ -72,7 +72,7 @@ impl Reviews {
 
     fn remember(&self, key: [u8; 32], status: Value) -> Arc<Value> {
         let (mut answers, status) = (self.answers.lock(), Arc::new(status));
-        if answers.len() >= MOST_REMEMBERED {
+        if answers.len() >= MAX_REMEMBERED {
             answers.clear();
         }
         answers.insert(key, (Instant::now(), status.clone()));

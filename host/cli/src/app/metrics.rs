@@ -9,7 +9,7 @@ use moorline_hub::member_state::{self, Fleet};
 use moorline_mirror::ha;
 use moorline_query::Filter;
 use moorline_store::feed::Feed;
-use moorline_store::local_objects::OwnObjects;
+use moorline_store::local_objects::LocalObjects;
 use moorline_store::plugins;
 use moorline_store::storage::{Query, Storage};
 
@@ -20,7 +20,7 @@ pub struct Metrics {
     storage: Storage,
     feed: Feed,
     fleet: Fleet,
-    own: OwnObjects,
+    local_objects: LocalObjects,
     counted: tokio::sync::Mutex<Option<Counted>>,
 }
 
@@ -31,8 +31,8 @@ struct Counted {
 }
 
 impl Metrics {
-    pub fn new(storage: Storage, feed: Feed, fleet: Fleet, own: OwnObjects) -> Self {
-        Self { storage, feed, fleet, own, counted: Default::default() }
+    pub fn new(storage: Storage, feed: Feed, fleet: Fleet, local_objects: LocalObjects) -> Self {
+        Self { storage, feed, fleet, local_objects, counted: Default::default() }
     }
 
     pub async fn render(self: Arc<Self>) -> String {
@@ -49,13 +49,13 @@ impl Metrics {
         );
         let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
         scrape.gauge("tasks", "The host's asynchronous tasks", [(Vec::new(), tasks as f64)]);
-        let is_up = !self.storage.pulse().borrow().is_down;
+        let is_up = !self.storage.shared_state().borrow().is_down;
         scrape.gauge("storage_up", "Whether storage can be reached", [(Vec::new(), is_up.into())]);
         member_state::metrics::add_to(&mut scrape, &self.fleet);
-        plugins::metrics::add_to(&mut scrape, &self.own);
-        moorline_hub::metrics::add_to(&mut scrape, &self.own);
-        ha::metrics::add_to(&mut scrape, &self.own);
-        moorline_propagate::metrics::add_to(&mut scrape, &self.own);
+        plugins::metrics::add_to(&mut scrape, &self.local_objects);
+        moorline_hub::metrics::add_to(&mut scrape, &self.local_objects);
+        ha::metrics::add_to(&mut scrape, &self.local_objects);
+        moorline_propagate::metrics::add_to(&mut scrape, &self.local_objects);
         moorline_api::metrics::add_to(&mut scrape);
         moorline_mirror::metrics::add_to(&mut scrape);
         teardown::metrics::add_to(&mut scrape);

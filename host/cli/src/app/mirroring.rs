@@ -8,7 +8,7 @@ use moorline_core::backoff::Backoff;
 use moorline_core::tuning::Tuning;
 use moorline_hub::admin::Commands;
 use moorline_mirror::Mirror;
-use moorline_mirror::ha::{Exchange, Peers};
+use moorline_mirror::ha::{Peers, StateExchange};
 use moorline_mirror::membership::Membership;
 use moorline_sandbox::Backend;
 use moorline_store::storage::History;
@@ -26,13 +26,14 @@ pub struct Mirroring {
 /// All that rests on what storage held when it started.
 pub struct Running {
     mirror: Mirror,
-    exchange: Option<Exchange>,
+    exchange: Option<StateExchange>,
 }
 
 impl Mirroring {
     pub async fn start(&mut self, history: History) -> Result<Running> {
         let mut mirror = Mirror::restore(self.services.clone(), self.tuning, history).await?;
-        let exchange = self.peers.clone().map(|peers| Exchange::open(peers, self.commands.clone()));
+        let exchange =
+            self.peers.clone().map(|peers| StateExchange::open(peers, self.commands.clone()));
         let exchange = OptionFuture::from(exchange).await.transpose()?;
         self.membership.begin(&mut mirror);
         Ok(Running { mirror, exchange })
@@ -47,7 +48,7 @@ impl Mirroring {
             let lost = tokio::select! {
                 lost = stop.run_until_cancelled(self.services.storage.lost()) => lost,
                 () = self.membership.run(&mut mirror) => None,
-                Some(()) = OptionFuture::from(exchange.map(Exchange::run)) => None,
+                Some(()) = OptionFuture::from(exchange.map(StateExchange::run)) => None,
             };
             mirror.stop().await;
             let Some(lost) = lost else { return };

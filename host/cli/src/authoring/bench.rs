@@ -21,7 +21,7 @@ use super::{Format, input};
 
 /// Each function is called until either of these is reached.
 const DURATION: Duration = Duration::from_secs(1);
-const MOST_CALLS: usize = 200_000;
+const MAX_CALLS: usize = 200_000;
 
 const STORED_OBJECTS: usize = 1000;
 const BATCH: usize = 100;
@@ -118,7 +118,9 @@ async fn filter(
     let (filter, load) = trial.time_cached_start(Filter::start).await?;
     let inputs = objects.iter().cloned().cycle();
     let apply = measure("apply", inputs, async |mut object| {
-        filter.apply(&mut object, Direction::Inbound, member, moorline_sandbox::Words::Shown).await
+        filter
+            .apply(&mut object, Direction::Inbound, member, moorline_sandbox::GuestOutput::Shown)
+            .await
     });
     Ok((load, vec![apply.await?]))
 }
@@ -197,7 +199,7 @@ async fn measure<I, T, E: std::error::Error + Send + Sync + 'static>(
     call: impl AsyncFn(I) -> Result<T, E>,
 ) -> Result<Times> {
     let (mut samples, end) = (Vec::new(), Instant::now() + DURATION);
-    for input in inputs.take(MOST_CALLS) {
+    for input in inputs.take(MAX_CALLS) {
         let start = Instant::now();
         call(input).await.with_context(|| format!("`{function}` failed"))?;
         samples.push(start.elapsed());

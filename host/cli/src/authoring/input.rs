@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 
 pub const SAMPLE: &str = include_str!("templates/pod.yaml");
 
-const LARGEST_INPUT: u64 = 64 << 20;
+const MAX_INPUT_BYTES: u64 = 64 << 20;
 
 /// The objects in these files, in order. `-` is standard input.
 pub fn read(files: &[PathBuf]) -> Result<Vec<Object>> {
@@ -38,11 +38,11 @@ fn text_of(file: &Path) -> Result<String> {
         Box::new(std::fs::File::open(file)?)
     };
     let mut bytes = Vec::new();
-    source.take(LARGEST_INPUT + 1).read_to_end(&mut bytes)?;
+    source.take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(
-        bytes.len() as u64 <= LARGEST_INPUT,
+        bytes.len() as u64 <= MAX_INPUT_BYTES,
         "it is larger than the limit of {} MiB; split it",
-        LARGEST_INPUT >> 20
+        MAX_INPUT_BYTES >> 20
     );
     yaml::decode(&bytes)
 }

@@ -67,7 +67,7 @@ async fn filter(trial: &Trial, args: &Args) -> Result<()> {
             }
             let mut after = before.clone();
             match filter
-                .apply(&mut after, direction.into(), member, moorline_sandbox::Words::Shown)
+                .apply(&mut after, direction.into(), member, moorline_sandbox::GuestOutput::Shown)
                 .await
             {
                 Err(error) => say!("{subject}: failed: {error}"),

@@ -19,7 +19,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let list = client::own_objects(&args.location, &plugins()).await?;
+    let list = client::local_objects(&args.location, &plugins()).await?;
     if args.output == "json" {
         output::line(format_args!("{list:#}"))?;
     } else {

@@ -101,7 +101,7 @@ async fn approve(location: &Location, ids: &[String]) -> Result<ExitCode> {
 
 pub async fn purge(PurgeArgs { name, location }: PurgeArgs) -> Result<ExitCode> {
     command(&location, &format!("purge/{}", path_segment(&name))).await?;
-    while client::statuses::<Status>(&client::own_objects(&location, &pediaclusters()).await?)?
+    while client::statuses::<Status>(&client::local_objects(&location, &pediaclusters()).await?)?
         .iter()
         .any(|(member, _)| *member == name)
     {

@@ -15,7 +15,7 @@ use crate::config::Location;
 use crate::output::{self, Format};
 
 /// A cause that many resources share is not worth more lines than this.
-const MOST_PROBLEMS: usize = 10;
+const MAX_PROBLEMS: usize = 10;
 const MAX_GROUPS: usize = 20;
 
 #[derive(clap::Args)]
@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let list = client::own_objects(&args.location, &pediaclusters()).await?;
+    let list = client::local_objects(&args.location, &pediaclusters()).await?;
     if args.output == Format::Json {
         return output::line(format_args!("{list:#}")).map(|()| ExitCode::SUCCESS);
     }
@@ -68,7 +68,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         let more = groups.len() - MAX_GROUPS;
         problems.push(format!("and {more} more groups; see `moorline confirm --dry-run`"));
     }
-    let plugins = client::own_objects(&args.location, &plugins::status::plugins()).await?;
+    let plugins = client::local_objects(&args.location, &plugins::status::plugins()).await?;
     for (name, plugin) in client::statuses::<plugins::status::Status>(&plugins)? {
         if plugin.is_refused() {
             problems.push(text::printable(&format!("plugin {name}: {}", plugin.last_error)));
@@ -171,8 +171,8 @@ fn problems(status: &Status) -> impl Iterator<Item = String> {
     let troubled = streams(status).filter(|(_, state)| !state.message.is_empty());
     let mut resources: Vec<_> =
         troubled.map(|(resource, state)| format!("{resource}: {}", state.message)).collect();
-    if resources.len() > MOST_PROBLEMS {
-        let more = resources.split_off(MOST_PROBLEMS).len();
+    if resources.len() > MAX_PROBLEMS {
+        let more = resources.split_off(MAX_PROBLEMS).len();
         resources.push(format!("and {more} more resources; see `moorline status -o wide`"));
     }
     causes.into_iter().filter(|cause| !cause.is_empty()).chain(resources)

@@ -197,7 +197,7 @@ impl Target {
         };
         let removal = async {
             // Whatever protects the namespace protects its content too.
-            let allowed = self.cluster.rehearse_deletion(namespace).await;
+            let allowed = self.cluster.dry_run_deletion(namespace).await;
             allowed.map_err(|error| {
                 vec![format!("it may not be deleted, so its content is left too: {error}")]
             })?;

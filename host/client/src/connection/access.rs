@@ -9,7 +9,7 @@ use http::{HeaderMap, Uri};
 
 use super::Exec;
 
-const LARGEST_FILE: u64 = 4 << 20;
+const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// It has no `Debug`, since it holds secrets.
 #[derive(Clone, Default, PartialEq)]
@@ -75,11 +75,11 @@ impl Material {
         };
         let read = || {
             let mut bytes = Vec::new();
-            File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+            File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
             ensure!(
-                bytes.len() as u64 <= LARGEST_FILE,
+                bytes.len() as u64 <= MAX_FILE_BYTES,
                 "it is larger than the limit of {} MiB",
-                LARGEST_FILE >> 20
+                MAX_FILE_BYTES >> 20
             );
             moorline_core::yaml::decode(&bytes)
         };

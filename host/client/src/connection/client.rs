@@ -18,7 +18,7 @@ use super::dial::Dialler;
 use super::pool::{Leased, Pool};
 
 const AGENT: &str = concat!("moorline/", env!("CARGO_PKG_VERSION"));
-const LARGEST_PROBE_ANSWER: usize = 64 << 10;
+const MAX_PROBE_ANSWER_BYTES: usize = 64 << 10;
 
 /// Nothing is dialled or run until the first request.
 #[derive(Clone)]
@@ -120,7 +120,7 @@ impl Connection {
     async fn ask_readiness(&self) -> Result<(StatusCode, bytes::Bytes)> {
         let request = Request::get("/readyz").body(Body::empty())?;
         let (head, body) = self.transport.send(&self.transport.probes, request).await?.into_parts();
-        match Limited::new(body, LARGEST_PROBE_ANSWER).collect().await {
+        match Limited::new(body, MAX_PROBE_ANSWER_BYTES).collect().await {
             Ok(body) => Ok((head.status, body.to_bytes())),
             Err(error) => bail!("the answer to /readyz cannot be read: {error}"),
         }

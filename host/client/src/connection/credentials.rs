@@ -22,8 +22,8 @@ use super::exec::Issued;
 
 const FILE_LIFE: Duration = Duration::from_secs(60);
 /// Bounds how often a plugin runs, whatever it or the member answers.
-const SHORTEST_LIFE: Duration = Duration::from_secs(1);
-const LONGEST_LIFE: Duration = Duration::from_secs(24 * 3600);
+const MIN_LIFETIME: Duration = Duration::from_secs(1);
+const MAX_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const RETRY: Duration = Duration::from_secs(4);
 
 pub struct Credential {
@@ -88,7 +88,7 @@ impl Credentials {
         let mut state = self.state.lock();
         if Arc::ptr_eq(&state.current, credential) && state.renew_at.is_some() {
             state.expires = Some(Instant::now());
-            state.renew_at = Some(state.obtained + SHORTEST_LIFE);
+            state.renew_at = Some(state.obtained + MIN_LIFETIME);
         }
     }
 
@@ -99,7 +99,7 @@ impl Credentials {
         state.obtained = now;
         match outcome {
             Ok((credential, life)) => {
-                let unlimited = if self.access.exec.is_some() { LONGEST_LIFE } else { FILE_LIFE };
+                let unlimited = if self.access.exec.is_some() { MAX_LIFETIME } else { FILE_LIFE };
                 state.current = Arc::new(credential);
                 state.expires = life.map(|life| now + life);
                 state.renew_at = Some(now + life.map_or(unlimited, renew_after));
@@ -120,7 +120,7 @@ impl Credentials {
         let left = |end: Timestamp| {
             Duration::try_from(end.duration_since(Timestamp::now())).unwrap_or_default()
         };
-        let life = issued.expiration_timestamp.map(|end| left(end).min(LONGEST_LIFE));
+        let life = issued.expiration_timestamp.map(|end| left(end).min(MAX_LIFETIME));
         let previous = self.state.lock().current.clone();
         let credential =
             tokio::task::spawn_blocking(move || assemble(&self.access, issued, Some(&previous)));
@@ -130,7 +130,7 @@ impl Credentials {
 
 /// Early enough for a plugin to finish before the old credential ends.
 fn renew_after(life: Duration) -> Duration {
-    (life - (life / 4).min(Duration::from_secs(60))).max(SHORTEST_LIFE)
+    (life - (life / 4).min(Duration::from_secs(60))).max(MIN_LIFETIME)
 }
 
 fn assemble(access: &Access, issued: Issued, previous: Option<&Credential>) -> Result<Credential> {

@@ -13,7 +13,7 @@ use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
-const LARGEST_OUTPUT: u64 = 1 << 20;
+const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, PartialEq)]
 pub struct Exec {
@@ -87,13 +87,13 @@ impl Exec {
             .stdout
             .take()
             .context("its output is closed")?
-            .take(LARGEST_OUTPUT + 1)
+            .take(MAX_OUTPUT_BYTES + 1)
             .read_to_end(&mut output)
             .await?;
         ensure!(
-            output.len() as u64 <= LARGEST_OUTPUT,
+            output.len() as u64 <= MAX_OUTPUT_BYTES,
             "it printed more than {} MiB",
-            LARGEST_OUTPUT >> 20
+            MAX_OUTPUT_BYTES >> 20
         );
         let status = child.wait().await?;
         ensure!(status.success(), "it ended with {status}; run it by hand to see why");

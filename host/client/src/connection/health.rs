@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Health {
@@ -46,7 +46,7 @@ impl Health {
             Self::Suspect => interval.min(FIRST_BACKOFF),
             Self::Unhealthy { failures } => FIRST_BACKOFF
                 .saturating_mul(2u32.saturating_pow(failures.saturating_sub(1)))
-                .min(LONGEST_BACKOFF),
+                .min(MAX_BACKOFF),
         }
     }
 }
@@ -71,7 +71,7 @@ mod tests {
                 health = health.after(*answered);
                 prop_assert_eq!(health.syncs(), probes[count.saturating_sub(1)..=count].contains(&true));
                 let pause = health.next_probe(interval);
-                let allowed = if health.syncs() { Duration::ZERO..=interval } else { FIRST_BACKOFF..=LONGEST_BACKOFF };
+                let allowed = if health.syncs() { Duration::ZERO..=interval } else { FIRST_BACKOFF..=MAX_BACKOFF };
                 prop_assert!(allowed.contains(&pause), "{:?} after {:?}", pause, health);
             }
         }

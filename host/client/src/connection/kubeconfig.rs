@@ -9,7 +9,7 @@ use moorline_core::{text, yaml};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::kubeconfig_section::Stanza;
+use super::kubeconfig_section::Section;
 use super::{Access, Exec, Material};
 
 const EXEC_EXTENSION: &str = "client.authentication.k8s.io/exec";
@@ -44,7 +44,7 @@ impl Kubeconfig {
                 value.is_object(),
                 "it is not a kubeconfig, which has `clusters`, `users` and `contexts`"
             );
-            let document = Stanza { value, folder };
+            let document = Section { value, folder };
             current_context = current_context.or(document.text("current-context")?);
             for kind in ["cluster", "user", "context"] {
                 for (index, entry) in document.list(&format!("{kind}s"))?.enumerate() {
@@ -77,14 +77,14 @@ impl Kubeconfig {
     pub fn uses_this_machine(&self, context: &str) -> bool {
         const KEYS: [&str; 5] =
             ["certificate-authority", "client-certificate", "client-key", "tokenFile", "exec"];
-        let stanza = |kind| {
+        let section = |kind| {
             self.find(kind, &self.find("context", context, &[]).ok()?.text(kind).ok()??, &[]).ok()
         };
         let is_set = |value: &Value| !value.is_null() && value != "";
         ["cluster", "user"]
             .into_iter()
-            .filter_map(stanza)
-            .any(|stanza| KEYS.iter().any(|&key| is_set(&stanza.value[key])))
+            .filter_map(section)
+            .any(|section| KEYS.iter().any(|&key| is_set(&section.value[key])))
     }
 
     pub fn contexts(&self) -> impl Iterator<Item = &str> {
@@ -109,7 +109,7 @@ impl Kubeconfig {
         self.entries.iter().filter(move |entry| entry.kind == kind).map(|entry| entry.name.as_str())
     }
 
-    fn find<'a>(&'a self, kind: &str, name: &str, shared: &'a [Self]) -> Result<Stanza<'a>> {
+    fn find<'a>(&'a self, kind: &str, name: &str, shared: &'a [Self]) -> Result<Section<'a>> {
         for file in std::iter::once(self).chain(shared) {
             let mut found =
                 file.entries.iter().filter(|entry| entry.kind == kind && entry.name == name);
@@ -118,8 +118,8 @@ impl Kubeconfig {
                 found.all(|other| other.value == *value),
                 "{kind} `{name}` is defined twice; remove or rename one"
             );
-            let (entry, folder) = (Stanza { value, folder: &file.folder }, &file.folder);
-            return Ok(entry.child(kind)?.unwrap_or(Stanza { value: &Value::Null, folder }));
+            let (entry, folder) = (Section { value, folder: &file.folder }, &file.folder);
+            return Ok(entry.child(kind)?.unwrap_or(Section { value: &Value::Null, folder }));
         }
         match text::nearest(name, self.names(kind)) {
             Some(nearest) => bail!("there is no {kind} `{name}`; did you mean `{nearest}`?"),
@@ -128,7 +128,7 @@ impl Kubeconfig {
     }
 }
 
-fn read_cluster(cluster: Stanza<'_>) -> Result<Access> {
+fn read_cluster(cluster: Section<'_>) -> Result<Access> {
     Ok(Access {
         server: cluster.text("server")?.context("there is no `server`")?.trim().to_owned(),
         authority: cluster.material("certificate-authority")?,
@@ -139,7 +139,7 @@ fn read_cluster(cluster: Stanza<'_>) -> Result<Access> {
     })
 }
 
-fn read_user(user: Stanza<'_>, cluster: Stanza<'_>, access: &mut Access) -> Result<()> {
+fn read_user(user: Section<'_>, cluster: Section<'_>, access: &mut Access) -> Result<()> {
     ensure!(
         user.value["auth-provider"].is_null(),
         "`auth-provider` is not supported; use the provider's `exec` plugin"
@@ -157,7 +157,7 @@ fn read_user(user: Stanza<'_>, cluster: Stanza<'_>, access: &mut Access) -> Resu
     Ok(())
 }
 
-fn impersonation(user: Stanza<'_>) -> Result<HeaderMap> {
+fn impersonation(user: Section<'_>) -> Result<HeaderMap> {
     let mut pairs = Vec::new();
     pairs.extend(user.text("as")?.map(|name| ("user".to_owned(), name)));
     pairs.extend(user.text("as-uid")?.map(|uid| ("uid".to_owned(), uid)));
@@ -177,13 +177,13 @@ fn impersonation(user: Stanza<'_>) -> Result<HeaderMap> {
     Ok(headers)
 }
 
-fn read_exec(exec: Stanza<'_>, cluster: Stanza<'_>, access: &Access) -> Result<Exec> {
+fn read_exec(exec: Section<'_>, cluster: Section<'_>, access: &Access) -> Result<Exec> {
     let command = exec.text("command")?.context("`exec` has no `command`")?;
     ensure!(
         exec.text("interactiveMode")?.as_deref() != Some("Always"),
         "the exec plugin wants a terminal, which a server lacks; set `interactiveMode: IfAvailable`"
     );
-    let variable = |entry: Stanza<'_>| {
+    let variable = |entry: Section<'_>| {
         let name = entry.text("name")?.context("an entry of `env` has no `name`")?;
         Ok((name, entry.text("value")?.unwrap_or_default()))
     };
@@ -202,7 +202,7 @@ fn read_exec(exec: Stanza<'_>, cluster: Stanza<'_>, access: &Access) -> Result<E
     })
 }
 
-fn cluster_info(cluster: Stanza<'_>, access: &Access) -> Result<Value> {
+fn cluster_info(cluster: Section<'_>, access: &Access) -> Result<Value> {
     let authority =
         access.authority.as_ref().map(|pem| pem.read("certificate authority")).transpose()?;
     let extension =

@@ -9,13 +9,13 @@ use serde_json::Value;
 use super::Material;
 
 #[derive(Clone, Copy)]
-pub struct Stanza<'a> {
+pub struct Section<'a> {
     pub value: &'a Value,
     /// What its paths are relative to.
     pub folder: &'a Path,
 }
 
-impl<'a> Stanza<'a> {
+impl<'a> Section<'a> {
     pub fn child(self, key: &str) -> Result<Option<Self>> {
         match &self.value[key] {
             Value::Null => Ok(None),

@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 
 /// That of a DNS label, and of a label's value.
-const LONGEST_NAME: usize = 63;
+const MAX_NAME_LENGTH: usize = 63;
 
 /// A DNS label that depends on `context` alone. Stored objects are filed under it, so the rule must never change.
 pub fn member_name(context: &str) -> String {
@@ -11,12 +11,12 @@ pub fn member_name(context: &str) -> String {
         .split(|character: char| !character.is_ascii_alphanumeric())
         .filter(|word| !word.is_empty());
     let mut name = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
-    if context.is_ascii() && (1..=LONGEST_NAME).contains(&name.len()) {
+    if context.is_ascii() && (1..=MAX_NAME_LENGTH).contains(&name.len()) {
         return name;
     }
     // What is left out may be all that tells two contexts apart.
     let digest = hex::encode(&Sha256::digest(context)[..4]);
-    name.truncate(LONGEST_NAME - digest.len() - 1);
+    name.truncate(MAX_NAME_LENGTH - digest.len() - 1);
     match name.trim_end_matches('-') {
         "" => format!("member-{digest}"),
         start => format!("{start}-{digest}"),

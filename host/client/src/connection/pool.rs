@@ -34,7 +34,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(30);
 const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Hundreds of watches retry when a member goes away. They share one attempt.
 const FAILURE_LIFE: Duration = Duration::from_secs(2);
-const MOST_IDLE_CONNECTIONS: usize = 2;
+const MAX_IDLE_CONNECTIONS: usize = 2;
 
 pub struct Pool {
     dialler: Arc<Dialler>,
@@ -94,7 +94,7 @@ impl Pool {
         tls: &Arc<ClientConfig>,
     ) -> Result<Response<Leased>> {
         // Each idle connection may turn out to be closed; after those, a new one gets its turn.
-        for _ in 0..MOST_IDLE_CONNECTIONS + 2 {
+        for _ in 0..MAX_IDLE_CONNECTIONS + 2 {
             let lease = self.lease(tls).await?;
             match lease.link.sender.send(request).await {
                 Outcome::Sent(Ok(response)) => {
@@ -156,7 +156,7 @@ impl State {
             // A server checks a connection's certificate at each request, so a renewed one needs a new connection.
             let usable = !link.is_closed() && Arc::ptr_eq(&link.tls, tls);
             idle += usize::from(usable && is_idle);
-            usable && (!is_idle || idle <= MOST_IDLE_CONNECTIONS)
+            usable && (!is_idle || idle <= MAX_IDLE_CONNECTIONS)
         });
         self.links.iter().find_map(Link::lease)
     }

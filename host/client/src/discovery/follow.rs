@@ -15,7 +15,7 @@ use super::crds::Crds;
 use crate::listwatch::{Event, Source, SourceError};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
-const LONGEST_RETRY: Duration = Duration::from_secs(300);
+const MAX_RETRY: Duration = Duration::from_secs(300);
 /// A watch that held for this long shows that the earlier failures are over.
 const STEADY: Duration = Duration::from_secs(10);
 
@@ -37,7 +37,7 @@ impl Discovery {
                 source("apiregistration.k8s.io", "apiservices").metadata_only()
             }
         };
-        let mut retry = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
+        let mut retry = Backoff::new(FIRST_RETRY, MAX_RETRY);
         let mut position = None;
         loop {
             let started = Instant::now();

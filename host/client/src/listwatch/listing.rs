@@ -12,7 +12,7 @@ use super::watch::{Notice, Watch};
 use super::{Source, SourceError};
 
 /// A server that ignores `sendInitialEvents` never marks their end.
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const MAX_PAUSE: Duration = Duration::from_secs(30);
 
 /// Together they outlast a minute of throttling, and end well before a `continue` token does.
 const TRIES_FOR_A_PAGE: usize = 10;
@@ -49,7 +49,7 @@ impl Listing {
     /// Waits for the first event too, since that is where some servers refuse.
     pub(super) async fn streamed(source: &Source) -> Result<Self, SourceError> {
         let options = [("sendInitialEvents", "true"), ("resourceVersionMatch", "NotOlderThan")];
-        let mut watch = Watch::new(source.open_watch(&options).await?, LONGEST_PAUSE);
+        let mut watch = Watch::new(source.open_watch(&options).await?, MAX_PAUSE);
         let mut version = String::new();
         let state = match initial_event(&mut watch, &mut version).await? {
             None => State::Complete,
@@ -122,7 +122,7 @@ async fn initial_event(
     watch: &mut Watch,
     version: &mut String,
 ) -> Result<Option<Bytes>, SourceError> {
-    within(LONGEST_PAUSE, async {
+    within(MAX_PAUSE, async {
         loop {
             let bookmark = match watch.notice().await? {
                 Some(Notice::Added(object)) => return Ok(Some(object)),

@@ -1,7 +1,7 @@
 //! Cuts the items out of one list response while it arrives.
 
 use bytes::{Buf, Bytes};
-use moorline_core::object::LARGEST_OBJECT;
+use moorline_core::object::MAX_OBJECT_BYTES;
 use moorline_sdk::json::{Json, value_len};
 
 use super::SourceError;
@@ -114,7 +114,7 @@ impl Page {
     async fn read_more(&mut self) -> Result<(), SourceError> {
         let held = self.reader.buffer.len();
         // Doubling keeps the scans of a large object linear.
-        let wanted = (held * 2).clamp(READ_AHEAD, LARGEST_OBJECT).max(held + 1);
+        let wanted = (held * 2).clamp(READ_AHEAD, MAX_OBJECT_BYTES).max(held + 1);
         if self.reader.fill(wanted).await? {
             Ok(())
         } else {

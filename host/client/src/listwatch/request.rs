@@ -7,7 +7,7 @@ use http::Request;
 use http::header::ACCEPT;
 use http_body_util::BodyExt;
 use kube::client::Body;
-use moorline_core::object::LARGEST_OBJECT;
+use moorline_core::object::MAX_OBJECT_BYTES;
 use moorline_sdk::json::Json;
 use tokio::time::timeout;
 
@@ -16,8 +16,8 @@ use super::SourceError;
 pub const JSON: &str = "application/json";
 
 /// An API server gives up on a request after a minute, and its answer then says more than ours would.
-const LONGEST_SILENCE: Duration = Duration::from_secs(70);
-const LARGEST_STATUS: usize = 64 << 10;
+const READ_TIMEOUT: Duration = Duration::from_secs(70);
+const MAX_STATUS_BYTES: usize = 64 << 10;
 
 pub struct Reader {
     /// `None` once it has ended, which frees its stream.
@@ -51,14 +51,14 @@ pub async fn open(
         .map_err(kube::Error::HttpError)?;
     // Boxed, so that a caller's future does not stay this large for as long as it watches.
     let response =
-        Box::pin(within(LONGEST_SILENCE, async { Ok(client.send(request).await?) })).await?;
+        Box::pin(within(READ_TIMEOUT, async { Ok(client.send(request).await?) })).await?;
     let status = response.status();
     let mut reader = Reader { body: Some(response.into_body()), buffer: BytesMut::new() };
     if status.is_success() {
         return Ok(reader);
     }
     // The code is enough if the rest does not arrive.
-    let _ = reader.fill(LARGEST_STATUS).await;
+    let _ = reader.fill(MAX_STATUS_BYTES).await;
     Err(SourceError::from_status(status.as_u16(), Json::new(&reader.buffer)))
 }
 
@@ -74,10 +74,10 @@ pub async fn within<T>(
 impl Reader {
     /// Adds to the buffer, or returns false at the body's end. It is cancel-safe and has no deadline.
     pub async fn read(&mut self) -> Result<bool, SourceError> {
-        if self.buffer.len() > LARGEST_OBJECT {
+        if self.buffer.len() > MAX_OBJECT_BYTES {
             return Err(SourceError::malformed(&format!(
                 "has a part above the limit of {} MiB",
-                LARGEST_OBJECT >> 20
+                MAX_OBJECT_BYTES >> 20
             )));
         }
         while let Some(body) = &mut self.body {
@@ -96,7 +96,7 @@ impl Reader {
     /// Reads until the buffer holds `wanted` bytes or the body ends, and returns whether it grew.
     pub async fn fill(&mut self, wanted: usize) -> Result<bool, SourceError> {
         let before = self.buffer.len();
-        within(LONGEST_SILENCE, async {
+        within(READ_TIMEOUT, async {
             while self.buffer.len() < wanted && self.read().await? {}
             Ok(self.buffer.len() > before)
         })

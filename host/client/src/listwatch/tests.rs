@@ -1,5 +1,5 @@
 use futures::FutureExt;
-use moorline_core::object::LARGEST_OBJECT;
+use moorline_core::object::MAX_OBJECT_BYTES;
 use serde_json::{Value, json};
 
 use super::fake::{Reply, Requests, serve};
@@ -128,7 +128,7 @@ async fn a_list_stays_failed_once_a_page_has_failed() {
 async fn an_endless_object_is_refused() {
     let endless = || {
         Reply::in_chunks(
-            format!(r#"{{"items":[{{"a":"{}"#, "x".repeat(LARGEST_OBJECT + (2 << 20))).as_bytes(),
+            format!(r#"{{"items":[{{"a":"{}"#, "x".repeat(MAX_OBJECT_BYTES + (2 << 20))).as_bytes(),
             1 << 20,
         )
     };

@@ -103,7 +103,7 @@ impl Collector<'_> {
                 }
                 Change::Put(object) => self.enqueue(graph.put(&info, object), Duration::ZERO),
                 Change::Deleted(object) => {
-                    self.enqueue(graph.witness_deletion(&object.uid), Duration::ZERO)
+                    self.enqueue(graph.record_deletion(&object.uid), Duration::ZERO)
                 }
             }
         };
@@ -119,7 +119,7 @@ impl Collector<'_> {
     async fn work(&self, uid: String) {
         let node = self.graph.lock().get(&uid);
         let Some(node) = node else { return self.queue.lock().settle(&uid) };
-        match self.attend(&node).await {
+        match self.process(&node).await {
             Ok(true) => self.queue.lock().settle(&uid),
             // The graph is behind, and nothing has failed.
             Ok(false) | Err(Error::Conflict(_)) => {

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use moorline_core::text::printable;
 use serde_json::{Value, json};
 
-use super::remaining::Remains;
+use super::remaining::Remaining;
 
 pub const CONTENT_FAILURE: &str = "NamespaceDeletionContentFailure";
 
 /// `previous` with these five brought up to date. The same remains give the same conditions.
-pub fn updated(previous: &Value, remains: &Remains, now: &str) -> Value {
+pub fn updated(previous: &Value, remaining: &Remaining, now: &str) -> Value {
     let (mut resources, mut finalizers) = (BTreeMap::new(), BTreeMap::new());
-    for (info, object) in remains.survey.objects() {
+    for (info, object) in remaining.inventory.objects() {
         *resources.entry(info.id.qualified_name()).or_insert(0) += 1;
         for finalizer in &object.finalizers {
             *finalizers.entry(finalizer.clone()).or_insert(0) += 1;
@@ -21,7 +21,7 @@ pub fn updated(previous: &Value, remains: &Remains, now: &str) -> Value {
     let counts = |counts: BTreeMap<String, usize>| -> Vec<_> {
         counts.into_iter().map(|(name, count)| format!("{name} ({count})")).collect()
     };
-    let failures = remains.content_failures();
+    let failures = remaining.content_failures();
     let failed = format!("Requests that failed ({})", failures.len());
     let mut conditions = previous.as_array().cloned().unwrap_or_default();
     for (kind, [trouble, relief], heading, causes) in [
@@ -29,7 +29,7 @@ pub fn updated(previous: &Value, remains: &Remains, now: &str) -> Value {
             "NamespaceDeletionDiscoveryFailure",
             ["DiscoveryFailed", "ResourcesDiscovered"],
             "APIs that cannot be discovered",
-            remains.survey.undiscovered.clone(),
+            remaining.inventory.undiscovered.clone(),
         ),
         // Discovery gives group and version apart, so there is nothing to misread.
         (
@@ -43,7 +43,7 @@ pub fn updated(previous: &Value, remains: &Remains, now: &str) -> Value {
             "NamespaceContentRemaining",
             ["SomeResourcesRemain", "ContentRemoved"],
             "Content that remains",
-            [counts(resources), remains.objects()].concat(),
+            [counts(resources), remaining.objects()].concat(),
         ),
         (
             "NamespaceFinalizersRemaining",
@@ -77,13 +77,13 @@ mod tests {
 
     #[test]
     fn a_condition_moves_only_with_its_status_and_others_are_kept() {
-        let mut remains = Remains::default();
-        remains.survey.found.push(found("Pod", [object("a", &[]), object("b", &[])]));
-        let first = updated(&json!([{"type": "Theirs"}]), &remains, "then");
+        let mut remaining = Remaining::default();
+        remaining.inventory.found.push(found("Pod", [object("a", &[]), object("b", &[])]));
+        let first = updated(&json!([{"type": "Theirs"}]), &remaining, "then");
         assert_eq!(first[4]["message"], "Content that remains: pods (2); Pod a, b: still there");
-        assert_eq!(updated(&first, &remains, "now"), first);
+        assert_eq!(updated(&first, &remaining, "now"), first);
 
-        let emptied = updated(&first, &Remains::default(), "now");
+        let emptied = updated(&first, &Remaining::default(), "now");
         let times: Vec<_> = emptied
             .as_array()
             .unwrap()

@@ -7,10 +7,10 @@ use http::Method;
 use moorline_core::resource::{ResourceInfo, ResourceType, object_path};
 use moorline_sdk::json::Json;
 
-use super::inventory::Survey;
-use super::namespace::{CONTROLLER_PATIENCE, made_by_kubernetes};
+use super::deletion_round::DeleteMode;
+use super::inventory::Inventory;
+use super::namespace::{CONTROLLER_TIMEOUT, made_by_kubernetes};
 use super::owner_graph::going;
-use super::pass::Manner;
 use super::remaining::{name_of, some_of};
 use super::{Cluster, Error, Object};
 use crate::listwatch::JSON;
@@ -19,7 +19,7 @@ use crate::listwatch::JSON;
 const PASSES_TO_FINISH: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Vacancy {
+pub enum DeleteOutcome {
     Gone,
     /// Ask again later.
     Waiting(String),
@@ -29,50 +29,51 @@ pub enum Vacancy {
 
 impl Cluster {
     /// Deletes the namespace if it holds only what Kubernetes put there and dependents of this hub's objects.
-    pub async fn remove_namespace_if_vacant(
+    pub async fn delete_namespace_if_unused(
         &self,
         name: &str,
         uid: &str,
         hub_id: &str,
-    ) -> Result<Vacancy, Error> {
+    ) -> Result<DeleteOutcome, Error> {
         let mut waiting = String::new();
         for _ in 0..PASSES_TO_FINISH {
             let Some(namespace) = self.namespace_with_uid(name, uid).await? else {
-                return Ok(Vacancy::Gone);
+                return Ok(DeleteOutcome::Gone);
             };
-            if namespace.terminating_for.is_some_and(|time| time < CONTROLLER_PATIENCE) {
-                return Ok(Vacancy::Waiting("waits for the cluster to empty it".into()));
+            if namespace.terminating_for.is_some_and(|time| time < CONTROLLER_TIMEOUT) {
+                return Ok(DeleteOutcome::Waiting("waits for the cluster to empty it".into()));
             }
-            let (served, mut survey) = self.survey_jointly(name).await?;
-            self.add_owners(&mut survey, &served, name).await;
-            let mut survey = survey.whole()?;
-            if let Some(obstacle) = obstacle(&survey, |info| info.namespaced, hub_id) {
+            let (served, mut inventory) = self.shared_inventory(name).await?;
+            self.add_owners(&mut inventory, &served, name).await;
+            let mut inventory = inventory.whole()?;
+            if let Some(obstacle) = obstacle(&inventory, |info| info.namespaced, hub_id) {
                 return Ok(obstacle);
             }
             if namespace.terminating_for.is_none() {
                 self.delete_namespace(&namespace).await?;
                 continue;
             }
-            survey.found.retain(|found| found.info.namespaced);
-            let Some(pass) = self.pass(&namespace, &served, survey, Manner::ItemByItem).await
+            inventory.found.retain(|found| found.info.namespaced);
+            let Some(round) =
+                self.delete_round(&namespace, &served, inventory, DeleteMode::ItemByItem).await
             else {
-                return Ok(Vacancy::Gone);
+                return Ok(DeleteOutcome::Gone);
             };
-            waiting = pass.remains.lines().join("; ");
-            if pass.remains.has_failed() {
+            waiting = round.remaining.lines().join("; ");
+            if round.remaining.has_failed() {
                 return Err(Error::Failed(waiting));
             }
-            if pass.remains.is_empty() {
+            if round.remaining.is_empty() {
                 return Ok(self
                     .finalize(&namespace)
                     .await?
-                    .map_or(Vacancy::Gone, Vacancy::Waiting));
+                    .map_or(DeleteOutcome::Gone, DeleteOutcome::Waiting));
             }
-            if !pass.has_deleted {
+            if !round.has_deleted {
                 break;
             }
         }
-        Ok(Vacancy::Waiting(waiting))
+        Ok(DeleteOutcome::Waiting(waiting))
     }
 
     /// Deletes the CRD if its only objects, in any namespace, are dependents of this hub's.
@@ -81,34 +82,37 @@ impl Cluster {
         name: &str,
         uid: &str,
         hub_id: &str,
-    ) -> Result<Vacancy, Error> {
+    ) -> Result<DeleteOutcome, Error> {
         let crds = ResourceType::new("apiextensions.k8s.io", "v1", "customresourcedefinitions");
         let whole = match self.send(Method::GET, &object_path(&crds, "", name), JSON, None).await {
-            Err(Error::Absent) => return Ok(Vacancy::Gone),
+            Err(Error::Absent) => return Ok(DeleteOutcome::Gone),
             answer => answer?.into_body(),
         };
         let crd = Object::parse(&whole)?;
         if crd.uid != uid {
-            return Ok(Vacancy::Gone);
+            return Ok(DeleteOutcome::Gone);
         }
         if !crd.is_deleting() && is_established(Json::new(&whole)) {
             let served = self.served_now().await?;
-            let mut survey = Survey::of_discovery(&served).whole()?;
+            let mut inventory = Inventory::of_discovery(&served).whole()?;
             let (plural, group) = name.split_once('.').unwrap_or_default();
             let Some(info) = served.catalog.by_resource(group, plural) else {
                 return Err(Error::Failed(format!(
                     "{name} is not served, so its objects cannot be checked"
                 )));
             };
-            self.extend(&mut survey, &served, "", vec![Arc::new(info.clone())]).await;
-            self.add_owners(&mut survey, &served, "").await;
-            if let Some(obstacle) = obstacle(&survey.whole()?, |other| other.id == info.id, hub_id)
+            self.extend(&mut inventory, &served, "", vec![Arc::new(info.clone())]).await;
+            self.add_owners(&mut inventory, &served, "").await;
+            if let Some(obstacle) =
+                obstacle(&inventory.whole()?, |other| other.id == info.id, hub_id)
             {
                 return Ok(obstacle);
             }
         }
         let held = self.delete(&crds, &crd).await?;
-        Ok(held.map_or(Vacancy::Gone, |cause| Vacancy::Waiting(format!("waits for {cause}"))))
+        Ok(held.map_or(DeleteOutcome::Gone, |cause| {
+            DeleteOutcome::Waiting(format!("waits for {cause}"))
+        }))
     }
 }
 
@@ -122,25 +126,25 @@ fn is_established(crd: Json<'_>) -> bool {
     })
 }
 
-/// What stands in the way of deleting the resources `at_stake`. The survey's others are there as owners.
+/// What stands in the way of deleting the resources `at_stake`. The inventory's others are there as owners.
 fn obstacle(
-    survey: &Survey,
+    inventory: &Inventory,
     at_stake: impl Fn(&ResourceInfo) -> bool,
     hub_id: &str,
-) -> Option<Vacancy> {
+) -> Option<DeleteOutcome> {
     let is_core = |info: &ResourceInfo, kind: &str| info.id.group.is_empty() && info.kind == kind;
     // What a namespace owns is its content like any other.
     let is_ours = |info: &ResourceInfo, object: &Object| {
         object.labels.hub.as_deref() == Some(hub_id) && !is_core(info, "Namespace")
     };
-    let ours_and_dependents = going(survey, is_ours);
+    let ours_and_dependents = going(inventory, is_ours);
     let is_foreign = |object: &Object| !ours_and_dependents.contains(object.uid.as_str());
     let services =
-        survey.objects().filter(|(info, object)| is_core(info, "Service") && is_foreign(object));
+        inventory.objects().filter(|(info, object)| is_core(info, "Service") && is_foreign(object));
     let foreign_services: HashSet<_> = services.map(|(_, service)| &service.name).collect();
 
     let (mut foreign, mut ours) = (Vec::new(), Vec::new());
-    for (info, object) in survey.objects().filter(|(info, _)| at_stake(info)) {
+    for (info, object) in inventory.objects().filter(|(info, _)| at_stake(info)) {
         // These have their Service's labels, ours among them.
         let service = match (info.id.group.as_str(), info.kind.as_str()) {
             ("", "Endpoints") => Some(&object.name),
@@ -161,8 +165,8 @@ fn obstacle(
     }
     match (&foreign[..], &ours[..]) {
         ([], []) => None,
-        ([], _) => Some(Vacancy::Waiting(format!("waits for {} to go", some_of(&ours)))),
-        _ => Some(Vacancy::Occupied(some_of(&foreign))),
+        ([], _) => Some(DeleteOutcome::Waiting(format!("waits for {} to go", some_of(&ours)))),
+        _ => Some(DeleteOutcome::Occupied(some_of(&foreign))),
     }
 }
 
@@ -181,7 +185,7 @@ mod tests {
         let (ours, plain) = (|name| of_hub("us", name), |name| object(name, &[]));
         let mut slice = ours("web-1");
         slice.labels.service = Some("web".into());
-        let occupied = |names: &str| Some(Vacancy::Occupied(names.into()));
+        let occupied = |names: &str| Some(DeleteOutcome::Occupied(names.into()));
         for (case, objects, want) in [
             ("empty", vec![], None),
             (
@@ -202,7 +206,7 @@ mod tests {
             (
                 "ours",
                 vec![("Secret", ours("a"))],
-                Some(Vacancy::Waiting("waits for Secret a to go".into())),
+                Some(DeleteOutcome::Waiting("waits for Secret a to go".into())),
             ),
             (
                 "ours and foreign",
@@ -247,8 +251,8 @@ mod tests {
             ),
         ] {
             let found = objects.into_iter().map(|(kind, object)| found(kind, [object])).collect();
-            let survey = Survey { found, ..Survey::default() };
-            assert_eq!(obstacle(&survey, |info| info.namespaced, "us"), want, "{case}");
+            let inventory = Inventory { found, ..Inventory::default() };
+            assert_eq!(obstacle(&inventory, |info| info.namespaced, "us"), want, "{case}");
         }
     }
 }

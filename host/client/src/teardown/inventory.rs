@@ -13,10 +13,10 @@ use super::served::Served;
 use super::{Cluster, Error, Object, concurrently};
 use crate::listwatch::{Part, Source};
 
-/// Of one resource, in one survey. More take several passes.
-pub const MOST_OBJECTS: usize = 50_000;
+/// Of one resource, in one inventory. More take several passes.
+pub const MAX_OBJECTS: usize = 50_000;
 /// For a list that can be done without, or whose group has failed already.
-pub const SHORT_PATIENCE: Duration = Duration::from_secs(4);
+pub const SHORT_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// The objects of one resource.
 #[derive(Clone, Debug)]
@@ -28,7 +28,7 @@ pub struct Found {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Survey {
+pub struct Inventory {
     /// Only resources that have objects.
     pub found: Vec<Found>,
     /// Why each group, or all, could not be discovered.
@@ -38,7 +38,7 @@ pub struct Survey {
     pub unknown_owners: BTreeSet<String>,
 }
 
-impl Survey {
+impl Inventory {
     pub fn of_discovery(served: &Served) -> Self {
         let causes = served.catalog.failed.values().map(|cause| of_any_server(cause));
         Self { undiscovered: causes.collect(), ..Self::default() }
@@ -81,7 +81,7 @@ impl Survey {
     pub fn whole(self) -> Result<Self, Error> {
         let cut = self.found.iter().filter(|found| found.version.is_none()).map(|found| {
             format!(
-                "there are more {} than the limit of {MOST_OBJECTS}",
+                "there are more {} than the limit of {MAX_OBJECTS}",
                 found.info.id.qualified_name()
             )
         });
@@ -124,15 +124,15 @@ impl Cluster {
     /// Adds the lists of these resources.
     pub(super) async fn extend(
         &self,
-        survey: &mut Survey,
+        inventory: &mut Inventory,
         served: &Served,
         namespace: &str,
         resources: Vec<Arc<ResourceInfo>>,
     ) {
         let list = |info: Arc<ResourceInfo>| async move {
-            let listing = self.list(&info, namespace, MOST_OBJECTS);
+            let listing = self.list(&info, namespace, MAX_OBJECTS);
             if served.catalog.failed.contains_key(&info.id.group) {
-                within(SHORT_PATIENCE, listing).await
+                within(SHORT_TIMEOUT, listing).await
             } else {
                 listing.await
             }
@@ -141,8 +141,8 @@ impl Cluster {
         for (info, listed) in resources.into_iter().zip(lists) {
             match listed {
                 Ok(found) if found.objects.is_empty() => {}
-                Ok(found) => survey.found.push(found),
-                Err(error) => survey.unlisted.push((info, error)),
+                Ok(found) => inventory.found.push(found),
+                Err(error) => inventory.unlisted.push((info, error)),
             }
         }
     }

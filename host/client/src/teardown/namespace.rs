@@ -11,14 +11,14 @@ use moorline_core::text::printable;
 use serde_json::{Value, json};
 
 use super::conditions::{self, CONTENT_FAILURE};
-use super::remaining::Remains;
+use super::remaining::Remaining;
 use super::{Cluster, Error, Object};
 use crate::listwatch::JSON;
 
 /// The entry of `spec.finalizers` that belongs to whoever empties the namespace.
 const FINALIZER: &str = "kubernetes";
 /// How long a cluster's own controller has a terminating namespace to itself. It starts after five seconds.
-pub const CONTROLLER_PATIENCE: Duration = Duration::from_secs(10);
+pub const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
 pub struct Namespace {
@@ -54,7 +54,7 @@ impl Namespace {
     /// What no list can show: that the cluster's controller is refused, or that there is none.
     pub(super) fn trouble_with_controller(&self) -> Option<String> {
         self.terminating_for
-            .filter(|time| self.awaits_emptying() && *time >= CONTROLLER_PATIENCE)?;
+            .filter(|time| self.awaits_emptying() && *time >= CONTROLLER_TIMEOUT)?;
         let mut conditions = self.whole["status"]["conditions"].as_array().into_iter().flatten();
         let Some(failure) = conditions.find(|condition| condition["type"] == CONTENT_FAILURE)
         else {
@@ -93,7 +93,7 @@ impl Cluster {
     }
 
     /// Asks authorization and admission, and changes nothing.
-    pub async fn rehearse_deletion(&self, namespace: &Namespace) -> Result<(), Error> {
+    pub async fn dry_run_deletion(&self, namespace: &Namespace) -> Result<(), Error> {
         if namespace.object.is_deleting() {
             return Ok(());
         }
@@ -109,11 +109,11 @@ impl Cluster {
     pub(super) async fn set_conditions(
         &self,
         namespace: &Namespace,
-        remains: &Remains,
+        remaining: &Remaining,
     ) -> Result<Option<Namespace>, Error> {
         let (mut whole, previous) =
             (namespace.whole.clone(), &namespace.whole["status"]["conditions"]);
-        let conditions = conditions::updated(previous, remains, &timestamp(Timestamp::now()));
+        let conditions = conditions::updated(previous, remaining, &timestamp(Timestamp::now()));
         if conditions == *previous {
             return Ok(None);
         }

@@ -7,10 +7,10 @@ use moorline_core::backoff::Backoff;
 use moorline_core::resource::ResourceType;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::namespace::{CONTROLLER_PATIENCE, Namespace};
+use super::deletion_round::{DeleteMode, DeletionRound};
+use super::namespace::{CONTROLLER_TIMEOUT, Namespace};
 use super::order::is_pod;
-use super::pass::{Manner, Pass};
-use super::remaining::Remains;
+use super::remaining::Remaining;
 use super::{Cluster, Error, metrics};
 
 /// Time for every API server to start refusing new content, and for the last that one let in to show.
@@ -18,10 +18,10 @@ const SETTLING: Duration = Duration::from_secs(3);
 /// With the time to gather and make the next pass, it stays within 15 s.
 const LOOK_AGAIN: Duration = Duration::from_secs(13);
 /// However much the watches report.
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+const MIN_PAUSE: Duration = Duration::from_secs(1);
+const MAX_BACKOFF: Duration = Duration::from_secs(60);
 /// If more passes than these in a row find something to delete, it is coming back.
-const MOST_PASSES_IN_A_ROW: usize = 3;
+const MAX_PASSES_IN_A_ROW: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -31,7 +31,7 @@ pub enum Role {
     Client,
 }
 
-struct Course<'a> {
+struct NamespaceDeleter<'a> {
     cluster: &'a Cluster,
     role: Role,
     passes_in_a_row: usize,
@@ -45,8 +45,8 @@ enum Next {
     Done,
     Now,
     /// Until something goes, and no longer than this.
-    Wait(Remains, Duration),
-    Retry(Remains),
+    Wait(Remaining, Duration),
+    Retry(Remaining),
 }
 
 impl Cluster {
@@ -58,36 +58,35 @@ impl Cluster {
         role: Role,
         mut report: impl FnMut(&[String]),
     ) {
-        let mut course = Course {
+        let mut deleter = NamespaceDeleter {
             cluster: self,
             role,
             passes_in_a_row: 0,
             refused: BTreeSet::new(),
             first_pods: None,
         };
-        let (mut backoff, mut reported) =
-            (Backoff::new(SHORTEST_PAUSE, LONGEST_BACKOFF), Vec::new());
+        let (mut backoff, mut reported) = (Backoff::new(MIN_PAUSE, MAX_BACKOFF), Vec::new());
         loop {
             let (namespace, next) = match self.namespace_with_uid(name, uid).await {
                 Ok(None) => return,
                 Ok(Some(namespace)) => {
-                    let next = Box::pin(course.step(&namespace)).await;
+                    let next = Box::pin(deleter.step(&namespace)).await;
                     (Some(namespace), next)
                 }
                 Err(error) => (None, Err(error.during("read the namespace"))),
             };
-            let next = next.unwrap_or_else(|error| Next::Retry(Remains::of_failure(&error)));
+            let next = next.unwrap_or_else(|error| Next::Retry(Remaining::of_failure(&error)));
             metrics::teardown_passed(matches!(next, Next::Retry(_)));
-            let (remains, latest) = match next {
+            let (remaining, latest) = match next {
                 Next::Done => return,
                 Next::Now => continue,
-                Next::Wait(remains, longest) => {
+                Next::Wait(remaining, longest) => {
                     backoff.reset();
-                    (remains, Instant::now() + longest)
+                    (remaining, Instant::now() + longest)
                 }
-                Next::Retry(remains) => (remains, self.retry_at(backoff.next_delay())),
+                Next::Retry(remaining) => (remaining, self.retry_at(backoff.next_delay())),
             };
-            let lines: Vec<_> = remains
+            let lines: Vec<_> = remaining
                 .lines()
                 .into_iter()
                 .chain(namespace.iter().flat_map(Namespace::held_by_others))
@@ -98,23 +97,23 @@ impl Cluster {
             }
             // A controller hears of its namespace's end from the watch that started it.
             let watched = namespace.as_ref().filter(|_| role == Role::Client);
-            let earliest = Instant::now() + SHORTEST_PAUSE;
-            let _ = timeout_at(latest, self.until_progress(&remains, watched)).await;
+            let earliest = Instant::now() + MIN_PAUSE;
+            let _ = timeout_at(latest, self.until_progress(&remaining, watched)).await;
             sleep_until(earliest).await;
         }
     }
 }
 
-impl Course<'_> {
+impl NamespaceDeleter<'_> {
     async fn step(&mut self, namespace: &Namespace) -> Result<Next, Error> {
         match (namespace.terminating_for, self.role) {
             (None, Role::Client) => self.empty_live(namespace).await,
             (Some(_), Role::Client) if !namespace.awaits_emptying() => {
-                Ok(Next::Wait(Remains::default(), LOOK_AGAIN))
+                Ok(Next::Wait(Remaining::default(), LOOK_AGAIN))
             }
-            (Some(time), Role::Client) if time < CONTROLLER_PATIENCE => {
-                let held = self.cluster.survey_jointly(&namespace.object.name).await?.1.held();
-                Ok(Next::Wait(Remains::of(held), CONTROLLER_PATIENCE - time))
+            (Some(time), Role::Client) if time < CONTROLLER_TIMEOUT => {
+                let held = self.cluster.shared_inventory(&namespace.object.name).await?.1.held();
+                Ok(Next::Wait(Remaining::of(held), CONTROLLER_TIMEOUT - time))
             }
             (Some(time), _) if namespace.awaits_emptying() => self.finish(namespace, time).await,
             _ => Ok(Next::Done),
@@ -123,18 +122,22 @@ impl Course<'_> {
 
     /// The namespace is deleted only when no guard is at stake, since its own controller may take those first.
     async fn empty_live(&mut self, namespace: &Namespace) -> Result<Next, Error> {
-        let Some(Pass { remains, has_deleted }) = self.pass(namespace).await? else {
+        let Some(DeletionRound { remaining, has_deleted }) = self.delete_round(namespace).await?
+        else {
             return Ok(Next::Done);
         };
-        let pods = remains.survey.objects().filter(|(info, _)| is_pod(info));
+        let pods = remaining.inventory.objects().filter(|(info, _)| is_pod(info));
         let pods: HashSet<_> = pods.map(|(_, pod)| pod.uid.clone()).collect();
         // Pods that came later have a maker outside the namespace, and only its deletion stops that.
         let first_remain = !self.first_pods.get_or_insert_with(|| pods.clone()).is_disjoint(&pods);
-        let has_unlisted_guards =
-            remains.survey.unlisted.iter().any(|(info, _)| self.cluster.0.order.is_guard(info));
-        let is_guarded = has_unlisted_guards || !remains.waiting_guards.is_empty();
-        if is_guarded && (first_remain || remains.has_failed()) {
-            return Ok(self.after(remains, has_deleted));
+        let has_unlisted_guards = remaining
+            .inventory
+            .unlisted
+            .iter()
+            .any(|(info, _)| self.cluster.0.order.is_guard(info));
+        let is_guarded = has_unlisted_guards || !remaining.waiting_guards.is_empty();
+        if is_guarded && (first_remain || remaining.has_failed()) {
+            return Ok(self.after(remaining, has_deleted));
         }
         self.cluster
             .delete_namespace(namespace)
@@ -149,46 +152,49 @@ impl Course<'_> {
         namespace: &Namespace,
         terminating_for: Duration,
     ) -> Result<Next, Error> {
-        let Some(Pass { mut remains, has_deleted }) = self.pass(namespace).await? else {
+        let Some(DeletionRound { mut remaining, has_deleted }) =
+            self.delete_round(namespace).await?
+        else {
             return Ok(Next::Done);
         };
-        self.refused = remains.survey.pass_over_unsupported(&self.refused);
-        if !remains.is_empty() {
-            let next = self.after(remains, has_deleted);
-            if let Next::Wait(remains, _) | Next::Retry(remains) = &next {
-                self.publish(namespace, remains).await?;
+        self.refused = remaining.inventory.pass_over_unsupported(&self.refused);
+        if !remaining.is_empty() {
+            let next = self.after(remaining, has_deleted);
+            if let Next::Wait(remaining, _) | Next::Retry(remaining) = &next {
+                self.publish(namespace, remaining).await?;
             }
             return Ok(next);
         }
         if terminating_for < SETTLING {
-            return Ok(Next::Wait(remains, SETTLING - terminating_for));
+            return Ok(Next::Wait(remaining, SETTLING - terminating_for));
         }
-        let published = self.publish(namespace, &remains).await?;
+        let published = self.publish(namespace, &remaining).await?;
         let finalized = self.cluster.finalize(published.as_ref().unwrap_or(namespace)).await;
         let held = finalized.map_err(|error| error.during("finalize the namespace"))?;
         Ok(if held.is_some() { Next::Now } else { Next::Done })
     }
 
-    async fn pass(&self, namespace: &Namespace) -> Result<Option<Pass>, Error> {
-        match self.cluster.survey_jointly(&namespace.object.name).await {
-            Ok((served, survey)) => {
-                Ok(self.cluster.pass(namespace, &served, survey, Manner::Wholesale).await)
-            }
+    async fn delete_round(&self, namespace: &Namespace) -> Result<Option<DeletionRound>, Error> {
+        match self.cluster.shared_inventory(&namespace.object.name).await {
+            Ok((served, inventory)) => Ok(self
+                .cluster
+                .delete_round(namespace, &served, inventory, DeleteMode::Wholesale)
+                .await),
             Err(error) if namespace.object.is_deleting() => {
-                let mut remains = Remains::default();
-                remains.survey.undiscovered.push(error.to_string());
-                Ok(Some(Pass { remains, has_deleted: false }))
+                let mut remaining = Remaining::default();
+                remaining.inventory.undiscovered.push(error.to_string());
+                Ok(Some(DeletionRound { remaining, has_deleted: false }))
             }
             Err(error) => Err(error),
         }
     }
 
-    fn after(&mut self, remains: Remains, has_deleted: bool) -> Next {
+    fn after(&mut self, remaining: Remaining, has_deleted: bool) -> Next {
         self.passes_in_a_row = if has_deleted { self.passes_in_a_row + 1 } else { 0 };
         match self.passes_in_a_row {
-            0 if !remains.has_failed() => Next::Wait(remains, LOOK_AGAIN),
-            1..=MOST_PASSES_IN_A_ROW => Next::Now,
-            _ => Next::Retry(remains),
+            0 if !remaining.has_failed() => Next::Wait(remaining, LOOK_AGAIN),
+            1..=MAX_PASSES_IN_A_ROW => Next::Now,
+            _ => Next::Retry(remaining),
         }
     }
 
@@ -196,12 +202,12 @@ impl Course<'_> {
     async fn publish(
         &self,
         namespace: &Namespace,
-        remains: &Remains,
+        remaining: &Remaining,
     ) -> Result<Option<Namespace>, Error> {
         if self.role == Role::Client {
             return Ok(None);
         }
-        let written = self.cluster.set_conditions(namespace, remains).await;
+        let written = self.cluster.set_conditions(namespace, remaining).await;
         written.map_err(|error| error.during("write the namespace's conditions"))
     }
 }

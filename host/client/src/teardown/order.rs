@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use moorline_core::resource::{ResourceInfo, group_of};
-use moorline_core::text::{printable, slips};
+use moorline_core::text::{edit_distance, printable};
 use serde::Deserialize;
 
 use super::inventory::Found;
@@ -93,12 +93,12 @@ impl TryFrom<String> for KindName {
 }
 
 impl KindName {
-    /// Any other name may be a custom kind's, but this slip would take the default guard away unseen.
+    /// Any other name may be a custom kind's, but this typo would take the default guard away unseen.
     fn is_mistyped_policy(&self) -> bool {
-        let in_name = POLICY_NAMES.iter().map(|policy| slips(&self.name, policy));
+        let in_name = POLICY_NAMES.iter().map(|policy| edit_distance(&self.name, policy));
         // Unlike a kind, a group is matched by its exact case.
         let group = self.group.as_deref().unwrap_or(POLICY_GROUP);
-        let in_group = slips(group, POLICY_GROUP).max(usize::from(group != POLICY_GROUP));
+        let in_group = edit_distance(group, POLICY_GROUP).max(usize::from(group != POLICY_GROUP));
         matches!(in_name.min().map(|in_name| in_name + in_group), Some(1 | 2))
     }
 

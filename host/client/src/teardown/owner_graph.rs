@@ -5,23 +5,26 @@ use std::sync::Arc;
 
 use moorline_core::resource::ResourceInfo;
 
-use super::inventory::Survey;
+use super::inventory::Inventory;
 use super::served::Served;
 use super::{Cluster, Object};
 
 /// The UIDs of those that go when `goes` do: they, and in turn each object whose owners all go or are gone.
-pub fn going(survey: &Survey, goes: impl Fn(&ResourceInfo, &Object) -> bool) -> HashSet<&str> {
-    let listed = survey.objects().map(|(_, object)| &object.uid);
-    let present: HashSet<_> = listed.chain(&survey.unknown_owners).map(String::as_str).collect();
-    let (mut dependents, mut standing_owners) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
+pub fn going(
+    inventory: &Inventory,
+    goes: impl Fn(&ResourceInfo, &Object) -> bool,
+) -> HashSet<&str> {
+    let listed = inventory.objects().map(|(_, object)| &object.uid);
+    let present: HashSet<_> = listed.chain(&inventory.unknown_owners).map(String::as_str).collect();
+    let (mut dependents, mut live_owners) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
     let mut pending = Vec::new();
-    for (info, object) in survey.objects() {
+    for (info, object) in inventory.objects() {
         let owners = object.owners.iter().map(|owner| owner.uid.as_str());
         let owners: HashSet<_> = owners.filter(|uid| present.contains(uid)).collect();
         if goes(info, object) || (owners.is_empty() && !object.owners.is_empty()) {
             pending.push(object.uid.as_str());
         }
-        standing_owners.insert(object.uid.as_str(), owners.len());
+        live_owners.insert(object.uid.as_str(), owners.len());
         for owner in owners {
             dependents.entry(owner).or_default().push(object.uid.as_str());
         }
@@ -30,7 +33,7 @@ pub fn going(survey: &Survey, goes: impl Fn(&ResourceInfo, &Object) -> bool) -> 
     while let Some(uid) = pending.pop() {
         going.insert(uid);
         for dependent in dependents.remove(uid).unwrap_or_default() {
-            if *standing_owners.entry(dependent).and_modify(|count| *count -= 1).or_default() == 0 {
+            if *live_owners.entry(dependent).and_modify(|count| *count -= 1).or_default() == 0 {
                 pending.push(dependent);
             }
         }
@@ -39,14 +42,20 @@ pub fn going(survey: &Survey, goes: impl Fn(&ResourceInfo, &Object) -> bool) -> 
 }
 
 impl Cluster {
-    /// Adds the kinds of the survey's owners, and of theirs. An owner that is missing from a whole survey is then gone.
-    pub(super) async fn add_owners(&self, survey: &mut Survey, served: &Served, namespace: &str) {
+    /// Adds the kinds of the inventory's owners, and of theirs. An owner that is missing from a whole inventory is then gone.
+    pub(super) async fn add_owners(
+        &self,
+        inventory: &mut Inventory,
+        served: &Served,
+        namespace: &str,
+    ) {
         let name = |info: &ResourceInfo| info.id.qualified_name();
-        let mut listed: HashSet<_> = survey.found.iter().map(|found| name(&found.info)).collect();
+        let mut listed: HashSet<_> =
+            inventory.found.iter().map(|found| name(&found.info)).collect();
         loop {
             let (mut wanted, mut unserved, mut failures) =
                 (Vec::new(), BTreeSet::new(), BTreeSet::new());
-            for owner in survey.objects().flat_map(|(_, object)| &object.owners) {
+            for owner in inventory.objects().flat_map(|(_, object)| &object.owners) {
                 match served.resolve(&owner.api_version, &owner.kind) {
                     Ok(Some(info)) if listed.insert(name(info)) => {
                         wanted.push(Arc::new(info.clone()))
@@ -57,10 +66,10 @@ impl Cluster {
                 }
             }
             if wanted.is_empty() {
-                survey.unknown_owners = unserved;
-                return survey.undiscovered.extend(failures);
+                inventory.unknown_owners = unserved;
+                return inventory.undiscovered.extend(failures);
             }
-            self.extend(survey, served, namespace, wanted).await;
+            self.extend(inventory, served, namespace, wanted).await;
         }
     }
 }
@@ -85,9 +94,9 @@ mod tests {
             owned("hen", &["egg"]),
             owned("egg", &["hen"]),
         ];
-        let survey = Survey { found: vec![found("Secret", objects)], ..Survey::default() };
+        let inventory = Inventory { found: vec![found("Secret", objects)], ..Inventory::default() };
         assert_eq!(
-            going(&survey, |_, object| object.name == "seed"),
+            going(&inventory, |_, object| object.name == "seed"),
             ["seed", "child", "grandchild", "bereft"].into()
         );
     }

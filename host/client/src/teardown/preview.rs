@@ -1,7 +1,7 @@
 //! What a teardown would do, found by reading alone.
 
 use super::namespace::Namespace;
-use super::remaining::{Remains, some_of};
+use super::remaining::{Remaining, some_of};
 use super::{Cluster, Error, Stage};
 
 pub struct Preview {
@@ -16,17 +16,17 @@ impl Cluster {
     /// `None` if there is no such namespace.
     pub async fn preview(&self, name: &str) -> Result<Option<Preview>, Error> {
         let Some(namespace) = self.namespace(name).await? else { return Ok(None) };
-        let (_, survey) = self.survey_jointly(name).await?;
-        let (stages, mut content) = (self.0.order.stages(&survey.found), Vec::new());
-        for found in &survey.found {
+        let (_, inventory) = self.shared_inventory(name).await?;
+        let (stages, mut content) = (self.0.order.stages(&inventory.found), Vec::new());
+        for found in &inventory.found {
             let names: Vec<_> = found.objects.iter().map(|object| object.name.clone()).collect();
             content
                 .push((stages.of(&found.info), format!("{} {}", found.info.kind, some_of(&names))));
         }
         content.sort();
-        let mut remains = Remains::of(survey.held());
-        remains.failures.extend(namespace.trouble_with_controller());
-        let obstacles = remains.lines().into_iter().chain(namespace.held_by_others()).collect();
+        let mut remaining = Remaining::of(inventory.held());
+        remaining.failures.extend(namespace.trouble_with_controller());
+        let obstacles = remaining.lines().into_iter().chain(namespace.held_by_others()).collect();
         Ok(Some(Preview { namespace, content, obstacles }))
     }
 }

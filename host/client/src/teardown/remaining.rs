@@ -5,16 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use moorline_core::resource::{ResourceInfo, ResourceType};
 use moorline_core::text::printable;
 
-use super::inventory::{Found, Survey};
+use super::inventory::{Found, Inventory};
 use super::{Error, Object};
 
 /// Of any one list in a message.
-const MOST_NAMES: usize = 5;
+const MAX_NAMES: usize = 5;
 
 #[derive(Clone, Debug, Default)]
-pub struct Remains {
-    pub survey: Survey,
-    /// Requests that failed, other than the survey's.
+pub struct Remaining {
+    pub inventory: Inventory,
+    /// Requests that failed, other than the inventory's.
     pub failures: Vec<String>,
     pub waiting_guards: BTreeSet<ResourceType>,
 }
@@ -25,14 +25,14 @@ pub fn name_of(info: &ResourceInfo, object: &Object) -> String {
 
 /// The first few, and how many more there are.
 pub fn some_of(names: &[String]) -> String {
-    let (shown, rest) = names.split_at(names.len().min(MOST_NAMES));
+    let (shown, rest) = names.split_at(names.len().min(MAX_NAMES));
     let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
     printable(&(shown.join(", ") + &more))
 }
 
-impl Remains {
-    pub fn of(survey: Survey) -> Self {
-        Self { survey, ..Self::default() }
+impl Remaining {
+    pub fn of(inventory: Inventory) -> Self {
+        Self { inventory, ..Self::default() }
     }
 
     pub fn of_failure(error: &Error) -> Self {
@@ -41,27 +41,27 @@ impl Remains {
 
     pub fn has_failed(&self) -> bool {
         !(self.failures.is_empty()
-            && self.survey.undiscovered.is_empty()
-            && self.survey.unlisted.is_empty())
+            && self.inventory.undiscovered.is_empty()
+            && self.inventory.unlisted.is_empty())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.survey.found.is_empty() && !self.has_failed()
+        self.inventory.found.is_empty() && !self.has_failed()
     }
 
     /// One for each cause.
     pub fn lines(&self) -> Vec<String> {
-        [self.survey.undiscovered.clone(), self.content_failures(), self.objects()].concat()
+        [self.inventory.undiscovered.clone(), self.content_failures(), self.objects()].concat()
     }
 
     pub fn content_failures(&self) -> Vec<String> {
         let sorted: BTreeSet<_> =
-            self.survey.list_failures().chain(self.failures.iter().cloned()).collect();
+            self.inventory.list_failures().chain(self.failures.iter().cloned()).collect();
         sorted.into_iter().collect()
     }
 
     pub fn objects(&self) -> Vec<String> {
-        self.survey.found.iter().flat_map(|found| self.describe(found)).collect()
+        self.inventory.found.iter().flat_map(|found| self.describe(found)).collect()
     }
 
     fn describe(&self, Found { info, objects, .. }: &Found) -> Vec<String> {
@@ -74,6 +74,6 @@ impl Remains {
             let state = cause.map_or("still there".into(), |cause| format!("waiting for {cause}"));
             format!("{} {}: {state}", info.kind, some_of(&names))
         };
-        by_cause.into_iter().take(MOST_NAMES).map(line).collect()
+        by_cause.into_iter().take(MAX_NAMES).map(line).collect()
     }
 }

@@ -12,7 +12,7 @@ use crate::listwatch::{JSON, METADATA, METADATA_LIST};
 use crate::request::{Call, MERGE_PATCH, Server};
 
 /// An API server gives up after a minute, and its answer then says more than ours would.
-const LONGEST_REQUEST: Duration = Duration::from_secs(70);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
 
 impl Cluster {
     /// The object of this name, if it has this UID.
@@ -85,7 +85,7 @@ impl Cluster {
         let content_type = if method == Method::PATCH { MERGE_PATCH } else { JSON };
         let body = body.map(|body| body.to_string()).unwrap_or_default();
         let server =
-            Server { client: &self.0.client, title: "the server", patience: LONGEST_REQUEST };
+            Server { client: &self.0.client, title: "the server", time_limit: REQUEST_TIMEOUT };
         let answer = server.send(Call { method, path, accept, content_type, body }).await;
         let code = answer
             .as_ref()

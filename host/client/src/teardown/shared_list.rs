@@ -1,4 +1,4 @@
-//! Surveys that are asked for at about the same time share their requests.
+//! Inventories that are asked for at about the same time share their requests.
 //!
 //! Most resources have few objects in a whole cluster, so one list of each answers for any number of namespaces. A
 //! resource that has too many, fails or is slow is listed in each namespace by itself.
@@ -11,14 +11,14 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::inventory::{Found, MOST_OBJECTS, SHORT_PATIENCE, Survey};
+use super::inventory::{Found, Inventory, MAX_OBJECTS, SHORT_TIMEOUT};
 use super::served::Served;
 use super::{Cluster, Error, concurrently};
 
 /// A round stays open until nobody has joined for this long, and ten times as long at most.
 const LULL: Duration = Duration::from_millis(100);
-const MOST_LULLS: usize = 10;
-const FEWEST_NAMESPACES: usize = 5;
+const MAX_LULLS: usize = 10;
+const MIN_NAMESPACES: usize = 5;
 /// Reading this many objects of other namespaces costs about as much as one more request.
 const OBJECTS_PER_NAMESPACE: usize = 100;
 
@@ -28,7 +28,7 @@ pub struct Rounds(Mutex<Arc<Round>>);
 
 #[derive(Default)]
 struct Round {
-    surveys: Mutex<HashMap<String, Arc<OnceCell<Survey>>>>,
+    inventories: Mutex<HashMap<String, Arc<OnceCell<Inventory>>>>,
     common: OnceCell<Result<Common, Error>>,
 }
 
@@ -41,10 +41,10 @@ struct Common {
 impl Rounds {
     /// Returns once `round` is closed.
     async fn gather(&self, round: &Arc<Round>) {
-        for _ in 0..MOST_LULLS {
-            let joined = round.surveys.lock().len();
+        for _ in 0..MAX_LULLS {
+            let joined = round.inventories.lock().len();
             sleep(LULL).await;
-            if round.surveys.lock().len() == joined {
+            if round.inventories.lock().len() == joined {
                 break;
             }
         }
@@ -56,14 +56,14 @@ impl Rounds {
 }
 
 impl Cluster {
-    /// A discovery and a survey that both began after this call. `namespace` is empty for the whole cluster.
-    pub(super) async fn survey_jointly(
+    /// A discovery and an inventory that both began after this call. `namespace` is empty for the whole cluster.
+    pub(super) async fn shared_inventory(
         &self,
         namespace: &str,
-    ) -> Result<(Arc<Served>, Survey), Error> {
-        let (round, survey) = {
+    ) -> Result<(Arc<Served>, Inventory), Error> {
+        let (round, inventory) = {
             let open = self.0.rounds.0.lock();
-            (open.clone(), open.surveys.lock().entry(namespace.to_owned()).or_default().clone())
+            (open.clone(), open.inventories.lock().entry(namespace.to_owned()).or_default().clone())
         };
         let Common { served, lists } = round
             .common
@@ -72,28 +72,28 @@ impl Cluster {
             .as_ref()
             .map_err(Error::clone)?;
         let complete = || async {
-            let (mut survey, mut rest) = (Survey::of_discovery(served), Vec::new());
+            let (mut inventory, mut rest) = (Inventory::of_discovery(served), Vec::new());
             for info in served.listable(namespace) {
                 match lists.iter().find(|all| all.info.id == info.id) {
-                    Some(all) => survey.found.extend(all.within(namespace)),
+                    Some(all) => inventory.found.extend(all.within(namespace)),
                     None => rest.push(info.clone()),
                 }
             }
             if !rest.is_empty() {
-                self.in_turn(self.extend(&mut survey, served, namespace, rest)).await;
+                self.in_turn(self.extend(&mut inventory, served, namespace, rest)).await;
             }
-            survey
+            inventory
         };
-        Ok((served.clone(), survey.get_or_init(complete).await.clone()))
+        Ok((served.clone(), inventory.get_or_init(complete).await.clone()))
     }
 
     async fn read_common(&self, round: &Arc<Round>) -> Result<Common, Error> {
         self.0.rounds.gather(round).await;
-        let (served, count) = (self.served_now().await?, round.surveys.lock().len());
+        let (served, count) = (self.served_now().await?, round.inventories.lock().len());
         let (most, deadline) =
-            (MOST_OBJECTS.min(count * OBJECTS_PER_NAMESPACE), Instant::now() + SHORT_PATIENCE);
+            (MAX_OBJECTS.min(count * OBJECTS_PER_NAMESPACE), Instant::now() + SHORT_TIMEOUT);
         let mut lists = Vec::new();
-        if count >= FEWEST_NAMESPACES {
+        if count >= MIN_NAMESPACES {
             for info in served.listable("").filter(|info| info.namespaced) {
                 lists.push(timeout_at(deadline, self.list(info, "", most)));
             }

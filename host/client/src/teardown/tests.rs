@@ -204,7 +204,7 @@ async fn a_namespace_whose_content_cannot_all_be_listed_is_not_deleted() {
     let server = Server::new();
     server.answer("/namespaces/shop", [(200, json!({"metadata": {"name": "shop", "uid": "1"}}))]);
     server.answer("/notes", [(500, json!({"message": "no webhook"}))]);
-    let error = server.cluster.remove_namespace_if_vacant("shop", "1", "us").await.unwrap_err();
+    let error = server.cluster.delete_namespace_if_unused("shop", "1", "us").await.unwrap_err();
     assert_eq!(error.to_string(), "cannot list notes.x.io: the server answered 500: no webhook");
     assert_eq!(server.requests.lock().iter().filter(|uri| uri.ends_with("/shop")).count(), 1);
 }
@@ -215,18 +215,18 @@ async fn an_owner_of_a_kind_that_is_not_served_does_not_count_as_gone() {
     server.answer("/namespaces/shop", [(200, json!({"metadata": {"name": "shop", "uid": "1"}}))]);
     let notes = [object("kept", &[("Unknown.y.io", "a")]), object("garbage", &[("App.x.io", "b")])];
     server.answer("/notes", [(200, list(&notes))]);
-    let vacancy = server.cluster.remove_namespace_if_vacant("shop", "1", "us").await;
-    assert_eq!(vacancy, Ok(Vacancy::Occupied("Note kept".into())));
+    let outcome = server.cluster.delete_namespace_if_unused("shop", "1", "us").await;
+    assert_eq!(outcome, Ok(DeleteOutcome::Occupied("Note kept".into())));
 }
 
 #[tokio::test]
 async fn a_namespace_or_crd_with_another_uid_counts_as_gone() {
     let server = Server::new();
     server.answer("/shop", [(200, json!({"metadata": {"uid": "new"}}))]);
-    let (cluster, gone) = (server.cluster.clone(), Ok(Vacancy::Gone));
+    let (cluster, gone) = (server.cluster.clone(), Ok(DeleteOutcome::Gone));
     let both = tokio::spawn(async move {
         cluster.withdraw("shop", &[]).await;
-        let namespace = cluster.remove_namespace_if_vacant("shop", "old", "us").await;
+        let namespace = cluster.delete_namespace_if_unused("shop", "old", "us").await;
         [namespace, cluster.remove_crd_if_unused("shop", "old", "us").await]
     });
     assert_eq!(both.await.unwrap(), [gone.clone(), gone]);
@@ -241,8 +241,8 @@ fn terminating(name: &str) -> (u16, Value) {
 /// Runs the namespace `shop` for a while, and returns what was asked in it.
 async fn asked_within(server: &Server, seconds: u64) -> Vec<String> {
     server.answer("/shop", [terminating("shop")]);
-    let course = server.cluster.tear_down("shop", "shop", Role::Client, |_| {});
-    let _ = timeout(Duration::from_secs(seconds), course).await;
+    let deleter = server.cluster.tear_down("shop", "shop", Role::Client, |_| {});
+    let _ = timeout(Duration::from_secs(seconds), deleter).await;
     server.asked()
 }
 
@@ -297,10 +297,11 @@ async fn many_namespaces_share_each_list_that_succeeds() {
         )],
     );
     let names = ["shop", "b", "c", "d", "e"];
-    let surveys =
-        futures::future::join_all(names.map(|name| server.cluster.survey_jointly(name))).await;
-    let counts =
-        surveys.into_iter().map(|survey| survey.unwrap().1.whole().unwrap().objects().count());
+    let inventories =
+        futures::future::join_all(names.map(|name| server.cluster.shared_inventory(name))).await;
+    let counts = inventories
+        .into_iter()
+        .map(|inventory| inventory.unwrap().1.whole().unwrap().objects().count());
     assert_eq!(counts.collect::<Vec<_>>(), [1, 0, 0, 0, 0]);
     assert_eq!(server.asked(), ["notes?"]);
 }
@@ -315,6 +316,6 @@ async fn retries_are_spaced_and_work_that_hangs_makes_room() {
     tokio::select! {
         biased;
         _ = futures::future::join_all(hanging) => unreachable!(),
-        () = cluster.in_turn(async {}) => assert_eq!(start.elapsed(), LONGEST_TURN),
+        () = cluster.in_turn(async {}) => assert_eq!(start.elapsed(), MAX_TURN),
     }
 }

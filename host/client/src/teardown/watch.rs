@@ -8,18 +8,22 @@ use moorline_core::backoff::Backoff;
 use moorline_core::resource::ResourceType;
 
 use super::namespace::{Namespace, namespaces};
-use super::remaining::Remains;
+use super::remaining::Remaining;
 use super::{Cluster, Error, Object};
 use crate::listwatch::{Change, Event, Source};
 
 /// For one namespace. What they miss is seen at the next look.
-const MOST_WATCHES: usize = 4;
+const MAX_WATCHES: usize = 4;
 
 impl Cluster {
     /// Returns when a held object or the namespace goes, or when a discovery that had failed is whole again.
-    pub(super) async fn until_progress(&self, remains: &Remains, namespace: Option<&Namespace>) {
+    pub(super) async fn until_progress(
+        &self,
+        remaining: &Remaining,
+        namespace: Option<&Namespace>,
+    ) {
         let mut watches = FuturesUnordered::new();
-        for found in remains.survey.clone().held().found.into_iter().take(MOST_WATCHES) {
+        for found in remaining.inventory.clone().held().found.into_iter().take(MAX_WATCHES) {
             let source = self.source(&found.info.id, &found.objects[0].namespace, String::new());
             watches.extend(found.version.map(|version| sees_deletion(source, version)));
         }
@@ -37,7 +41,7 @@ impl Cluster {
         };
         let mut catalogs = self.0.discovery.catalog();
         let recovery = async {
-            while !remains.survey.undiscovered.is_empty() && catalogs.changed().await.is_ok() {
+            while !remaining.inventory.undiscovered.is_empty() && catalogs.changed().await.is_ok() {
                 if catalogs.borrow().as_ref().is_some_and(|catalog| catalog.failed.is_empty()) {
                     return;
                 }

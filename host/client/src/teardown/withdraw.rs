@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use moorline_core::resource::{ResourceInfo, is_built_in_group};
 
-use super::inventory::Survey;
+use super::inventory::Inventory;
 use super::order::{Stage, is_pod};
 use super::owner_graph::going;
 use super::remaining::some_of;
@@ -61,10 +61,10 @@ impl Cluster {
             }
         }
         // Only a custom kind can turn out to make pods, and that matters only beside another kind.
-        let is_in_doubt =
+        let is_uncertain =
             kinds.len() > 1 && known.iter().any(|(info, _)| !is_built_in_group(&info.id.group));
-        let mut workloads = Survey::default();
-        if is_in_doubt && !namespace.is_empty() {
+        let mut workloads = Inventory::default();
+        if is_uncertain && !namespace.is_empty() {
             let makes_pods = |info: &ResourceInfo| self.0.order.known_height(info).is_some();
             // What cannot be listed costs only the better order: guards have a check of their own.
             workloads = self.with_owners(namespace, makes_pods).await.unwrap_or_default();
@@ -75,14 +75,14 @@ impl Cluster {
             staged.entry(stages.of(&info)).or_default().push((info, item));
         }
 
-        let (mut refused, mut standing) = (Vec::new(), Vec::new());
+        let (mut refused, mut still_there) = (Vec::new(), Vec::new());
         for (stage, items) in staged {
             let hold = match stage {
                 Stage::Controllers(_) | Stage::Content => Ok(Vec::new()),
                 // They would only be replaced.
                 Stage::Pods => Ok(refused.clone()),
-                Stage::Guards if !standing.is_empty() || namespace.is_empty() => {
-                    Ok(standing.clone())
+                Stage::Guards if !still_there.is_empty() || namespace.is_empty() => {
+                    Ok(still_there.clone())
                 }
                 Stage::Guards => self.leaving_pods(namespace).await,
             };
@@ -100,7 +100,7 @@ impl Cluster {
                 if stage != Stage::Content && outcome != Ok(None) {
                     let name = format!("{} {}", item.kind, item.name);
                     refused.extend(outcome.is_err().then(|| name.clone()));
-                    standing.push(name);
+                    still_there.push(name);
                 }
                 withdrawal.record(item, outcome);
             }
@@ -134,10 +134,11 @@ impl Cluster {
 
     /// The pods that are on their way out. Whose they were cannot be told once their owners are gone, so all count.
     async fn leaving_pods(&self, namespace: &str) -> Result<Vec<String>, Error> {
-        let survey = self.with_owners(namespace, is_pod).await?.whole()?;
-        let going = going(&survey, |_, object| object.is_deleting());
-        let pods =
-            survey.objects().filter(|(info, pod)| is_pod(info) && going.contains(pod.uid.as_str()));
+        let inventory = self.with_owners(namespace, is_pod).await?.whole()?;
+        let going = going(&inventory, |_, object| object.is_deleting());
+        let pods = inventory
+            .objects()
+            .filter(|(info, pod)| is_pod(info) && going.contains(pod.uid.as_str()));
         Ok(pods.map(|(_, pod)| format!("Pod {}", pod.name)).collect())
     }
 
@@ -145,12 +146,12 @@ impl Cluster {
         &self,
         namespace: &str,
         wanted: impl Fn(&ResourceInfo) -> bool,
-    ) -> Result<Survey, Error> {
-        let (served, mut survey) = (self.served_now().await?, Survey::default());
-        survey.undiscovered.extend(served.catalog.failed.get("").cloned());
+    ) -> Result<Inventory, Error> {
+        let (served, mut inventory) = (self.served_now().await?, Inventory::default());
+        inventory.undiscovered.extend(served.catalog.failed.get("").cloned());
         let resources = served.namespaced().filter(|info| wanted(info)).cloned().collect();
-        self.extend(&mut survey, &served, namespace, resources).await;
-        self.add_owners(&mut survey, &served, namespace).await;
-        Ok(survey)
+        self.extend(&mut inventory, &served, namespace, resources).await;
+        self.add_owners(&mut inventory, &served, namespace).await;
+        Ok(inventory)
     }
 }

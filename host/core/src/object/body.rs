@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use zstd::bulk::{Compressor, Decompressor};
 use zstd::dict::{DecoderDictionary, EncoderDictionary};
 
-use super::LARGEST_OBJECT;
+use super::MAX_OBJECT_BYTES;
 
 const FORMAT: u8 = 1;
 const DICTIONARY: &[u8] = include_bytes!("dictionary-1.txt");
@@ -55,7 +55,7 @@ pub fn unpack(body: &[u8]) -> Result<Vec<u8>, BodyError> {
         .flatten()
         .and_then(|size| usize::try_from(size).ok());
     let mut json = Vec::with_capacity(
-        size.filter(|&size| size <= 2 * LARGEST_OBJECT).ok_or(BodyError::Damaged)? + HEADROOM,
+        size.filter(|&size| size <= 2 * MAX_OBJECT_BYTES).ok_or(BodyError::Damaged)? + HEADROOM,
     );
     let unpacked = DECOMPRESSOR
         .with_borrow_mut(|decompressor| decompressor.decompress_to_buffer(frame, &mut json));

@@ -17,9 +17,9 @@ use moorline_rules::policy::is_own_group;
 use serde_json::{Value, json};
 
 use super::charts::{Charts, Groups};
-use super::filled::Filled;
 use super::layout::Layout;
 use super::manifest::{self, Namespaces};
+use super::non_empty_inputs::NonEmptyInputs;
 use super::tree::{Objects, Reading, as_text};
 use crate::render::{FILE_NAMES, Inputs, Kustomization, Release, Runner, resolve};
 
@@ -42,7 +42,7 @@ pub enum Outcome {
 pub struct Builds {
     pub runner: Runner,
     pub charts: Charts,
-    filled: Filled,
+    filled: NonEmptyInputs,
     done: BTreeMap<Target, Build>,
     /// Those that have been asked for since [`Self::sweep`].
     used: BTreeSet<Target>,
@@ -82,7 +82,7 @@ pub struct Context<'a> {
 }
 
 impl Builds {
-    pub fn new(runner: Runner, charts: Charts, filled: Filled) -> Self {
+    pub fn new(runner: Runner, charts: Charts, filled: NonEmptyInputs) -> Self {
         Self { runner, charts, filled, done: BTreeMap::new(), used: BTreeSet::new() }
     }
 
@@ -242,7 +242,7 @@ impl Builds {
                 None => Some(path),
             })?,
         };
-        let key = Key { digest: self.charts.vault.digest(&format!("{content} {terms}")), members };
+        let key = Key { digest: self.charts.sealer.digest(&format!("{content} {terms}")), members };
         let (outcome, time) = match earlier.filter(|it| it.key == key && !it.is_due_again()) {
             Some(earlier) => (earlier.outcome.clone(), earlier.time),
             None => {

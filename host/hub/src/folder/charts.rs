@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use moorline_client::discovery::Catalogs;
 use moorline_core::data_dir;
 use moorline_core::id::Id;
-use moorline_core::sealing::Vault;
+use moorline_core::sealing::Sealer;
 use moorline_rules::annotations::VARIANTS;
 use moorline_rules::bundle::{Bundle, Chart, Role, runs_on_upgrade};
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,7 @@ const MAX_UNUSED_RENDERS: usize = 100;
 /// The last renders of each Bundle, in a folder of sealed files.
 pub struct Charts {
     folder: PathBuf,
-    pub vault: Vault,
+    pub sealer: Sealer,
     /// By file.
     renders: BTreeMap<PathBuf, Renders>,
 }
@@ -40,8 +40,8 @@ struct Saved {
 }
 
 impl Charts {
-    pub fn new(folder: PathBuf, vault: Vault) -> Self {
-        Self { folder, vault, renders: BTreeMap::new() }
+    pub fn new(folder: PathBuf, sealer: Sealer) -> Self {
+        Self { folder, sealer, renders: BTreeMap::new() }
     }
 
     /// A member that cannot be reached is as it was for the last render.
@@ -91,7 +91,7 @@ impl Charts {
         }
         let objects = with_variants(&forms);
         if !forms.is_empty() && (self.earlier(bundle)? != &renders || !self.path(bundle).exists()) {
-            let sealed = self.vault.seal(&serde_json::to_string(&renders)?);
+            let sealed = self.sealer.seal(&serde_json::to_string(&renders)?);
             data_dir::save(&self.path(bundle), &Saved { sealed })?;
             self.renders.insert(self.path(bundle), renders);
         }
@@ -114,7 +114,7 @@ impl Charts {
                 || self.files().into_iter().find(|it| it.file_prefix() == own.file_prefix());
             let file = Some(own.clone()).filter(|own| own.exists()).or_else(of_release);
             let saved = file.as_deref().map(data_dir::load::<Saved>).transpose()?.flatten();
-            let renders = saved.and_then(|saved| self.vault.open(saved.sealed));
+            let renders = saved.and_then(|saved| self.sealer.open(saved.sealed));
             self.renders.insert(own.clone(), renders.unwrap_or_default());
         }
         Ok(&self.renders[&own])
@@ -131,8 +131,8 @@ impl Charts {
 
     fn path(&self, bundle: &Bundle) -> PathBuf {
         let release =
-            self.vault.digest(&format!("{}/{}", bundle.spec.namespace, bundle.release_name()));
-        self.folder.join(format!("{release}.{}.chart", self.vault.digest(&bundle.name)))
+            self.sealer.digest(&format!("{}/{}", bundle.spec.namespace, bundle.release_name()));
+        self.folder.join(format!("{release}.{}.chart", self.sealer.digest(&bundle.name)))
     }
 }
 

@@ -10,7 +10,7 @@ use moorline_rules::annotations::OWNER;
 use moorline_rules::policy::is_own_group;
 
 use super::entry::Entry;
-use super::object_table::{Ledger, Places};
+use super::object_table::{ObjectTable, Places};
 use super::tree::Reading;
 use super::typos;
 
@@ -21,7 +21,7 @@ pub struct Declarations<'a> {
 }
 
 impl<'a> Declarations<'a> {
-    pub fn of(root: &Path, reading: &'a Reading, ledger: &Ledger) -> Self {
+    pub fn of(root: &Path, reading: &'a Reading, object_table: &ObjectTable) -> Self {
         let shown = |path: &Path| root.join(path).display().to_string();
         let mut problems = reading.problems.clone();
         problems.extend(reading.operation.clone());
@@ -30,7 +30,7 @@ impl<'a> Declarations<'a> {
         }));
         let mut places = BTreeMap::<_, Vec<_>>::new();
         let in_use: BTreeSet<_> =
-            ledger.entries.values().filter_map(|it| it.file.as_deref()).collect();
+            object_table.entries.values().filter_map(|it| it.file.as_deref()).collect();
         for (path, fault) in
             reading.passed_over.iter().filter(|(path, _)| in_use.contains(&***path))
         {
@@ -72,8 +72,9 @@ impl<'a> Declarations<'a> {
     }
 
     /// Takes out what the files of this Bundle now declare on their own. Returns the objects that it had.
-    pub fn withhold_bundle(&mut self, name: &str, ledger: &Ledger) -> Vec<Id> {
-        let owned = ledger.entries.iter().filter(|(_, entry)| owner_in_ledger(entry) == Some(name));
+    pub fn withhold_bundle(&mut self, name: &str, object_table: &ObjectTable) -> Vec<Id> {
+        let owned =
+            object_table.entries.iter().filter(|(_, entry)| recorded_owner(entry) == Some(name));
         let files: BTreeSet<_> =
             owned.clone().filter_map(|(_, entry)| entry.file.as_deref()).collect();
         self.places.retain(|id, places| {
@@ -83,29 +84,31 @@ impl<'a> Declarations<'a> {
         owned.map(|(id, _)| id).filter(|id| !self.places.contains_key(id)).cloned().collect()
     }
 
-    /// The ledger's objects that no file has any more, each with the reason why that may not be meant.
+    /// The object table's objects that no file has any more, each with the reason why that may not be meant.
     pub fn absences(
         &self,
         root: &Path,
         reading: &Reading,
-        ledger: &Ledger,
+        object_table: &ObjectTable,
     ) -> BTreeMap<Id, Option<&'static str>> {
-        let absent = ledger.entries.iter().filter(|(id, _)| !self.places.contains_key(id));
+        let absent = object_table.entries.iter().filter(|(id, _)| !self.places.contains_key(id));
         let absent: Vec<_> =
             absent.filter_map(|(id, entry)| Some((id, entry.file.as_deref()?))).collect();
         if absent.is_empty() {
             return BTreeMap::new();
         }
         let files = self.places.iter().map(|(id, places)| (*id, &**places[0].0));
-        let mistyped = typos::suspects(&ledger.entries, &files.collect());
+        let mistyped = typos::suspects(&object_table.entries, &files.collect());
         let folders: BTreeSet<_> = reading.files.keys().flat_map(|path| path.ancestors()).collect();
         // Its file is then read on its own, and so in another namespace.
         let has_lost_its_bundle = |id: &Id| {
-            let bundle = owner_in_ledger(&ledger.entries[id]);
+            let bundle = recorded_owner(&object_table.entries[id]);
             bundle.is_some_and(|name| !self.places.contains_key(&Id::of_bundle(name)))
         };
-        let doubt = |id: &Id, file: &Path| match file.parent() {
-            _ if ledger.root != root => Some("it came from another folder than the present one"),
+        let hold_reason = |id: &Id, file: &Path| match file.parent() {
+            _ if object_table.root != root => {
+                Some("it came from another folder than the present one")
+            }
             _ if self.places.is_empty() => Some("the folder held no object at all"),
             _ if file.ancestors().any(|path| reading.passed_over.contains_key(path)) => {
                 Some("its file is still there, but is no longer taken for objects")
@@ -119,7 +122,7 @@ impl<'a> Declarations<'a> {
                 "its `kind`, `apiVersion`, `name` or `namespace` may have been mistyped",
             ),
         };
-        absent.into_iter().map(|(id, file)| (id.clone(), doubt(id, file))).collect()
+        absent.into_iter().map(|(id, file)| (id.clone(), hold_reason(id, file))).collect()
     }
 }
 
@@ -128,6 +131,6 @@ pub fn owner(object: &JsonText) -> Option<String> {
     Some(object.as_json().at(&["metadata", "annotations"])?.str(OWNER)?.into())
 }
 
-fn owner_in_ledger(entry: &Entry) -> Option<&str> {
+fn recorded_owner(entry: &Entry) -> Option<&str> {
     entry.object.as_ref()?["metadata"]["annotations"][OWNER].as_str()
 }

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::entry::Entry;
 use super::intake::Intake;
-use super::object_table::Ledger;
+use super::object_table::ObjectTable;
 use super::tree::{File, Reading, as_text};
 use crate::report::Progress;
 
@@ -26,7 +26,7 @@ pub struct Kept(BTreeMap<Id, Entry>);
 
 pub struct MemoryFolder {
     reading: Reading,
-    ledger: Ledger,
+    object_table: ObjectTable,
     intake: Intake,
     takes_parts: bool,
     /// Not all have been taken in.
@@ -37,7 +37,7 @@ impl MemoryFolder {
     pub fn new(takes_parts: bool) -> Self {
         Self {
             reading: Reading::default(),
-            ledger: Ledger::new(ROOT.into()),
+            object_table: ObjectTable::new(ROOT.into()),
             intake: Intake::new(ROOT.into(), SETTLE, takes_parts, false),
             takes_parts,
             has_changes: true,
@@ -65,8 +65,9 @@ impl MemoryFolder {
     }
 
     pub fn step(&mut self, guard: &DeletionGuard) -> Progress {
-        let Self { reading, ledger, intake, .. } = self;
-        let (progress, _) = intake.step(ledger, reading, guard, Value::to_string, Instant::now());
+        let Self { reading, object_table, intake, .. } = self;
+        let (progress, _) =
+            intake.step(object_table, reading, guard, Value::to_string, Instant::now());
         self.has_changes = progress != Progress::Current;
         progress
     }
@@ -76,7 +77,10 @@ impl MemoryFolder {
     }
 
     pub fn objects(&self) -> impl Iterator<Item = (&Id, &Arc<Value>)> {
-        self.ledger.entries.iter().filter_map(|(id, entry)| Some((id, entry.object.as_ref()?)))
+        self.object_table
+            .entries
+            .iter()
+            .filter_map(|(id, entry)| Some((id, entry.object.as_ref()?)))
     }
 
     pub fn absent(&self) -> Arc<BTreeMap<Id, String>> {
@@ -84,12 +88,13 @@ impl MemoryFolder {
     }
 
     pub fn kept(&self) -> Option<Kept> {
-        self.intake.is_read.then(|| Kept(self.ledger.entries.clone()))
+        self.intake.is_read.then(|| Kept(self.object_table.entries.clone()))
     }
 
     pub fn restart(&mut self, kept: Option<Kept>) {
         self.intake = Intake::new(ROOT.into(), SETTLE, self.takes_parts, kept.is_some());
-        self.ledger = Ledger::restored(ROOT.into(), kept.map(|kept| kept.0).unwrap_or_default());
+        self.object_table =
+            ObjectTable::restored(ROOT.into(), kept.map(|kept| kept.0).unwrap_or_default());
         self.change(|_| {});
     }
 

@@ -4,7 +4,7 @@
 //!
 //! - For a host that propagates, the objects change only to a reading that is whole, and has stayed as it is for a moment.
 //! - An object goes only with such a reading.
-//! - An object whose absence was ever in doubt stays until it is back, or the operator confirms.
+//! - An object whose absence ever looked like a mistake stays until it is back, or the operator confirms.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -12,12 +12,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moorline_core::id::Id;
-use moorline_store::deletion_guard::{DeletionGuard, Scope, Verdict};
+use moorline_store::deletion_guard::{DeletionGuard, GuardDecision, Scope};
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::declarations::Declarations;
-use super::object_table::Ledger;
+use super::object_table::ObjectTable;
 use super::tree::Reading;
 use crate::report::Progress;
 
@@ -33,7 +33,7 @@ pub struct Intake {
     changed_at: Option<Instant>,
     has_transfer: bool,
     troubled_since: Option<Instant>,
-    /// Whether the ledger has ever had files taken in.
+    /// Whether the object table has ever had files taken in.
     pub is_read: bool,
     /// The objects that stay although their files are gone, each with the reason.
     pub absent: Arc<BTreeMap<Id, String>>,
@@ -65,24 +65,27 @@ impl Intake {
     /// Takes the reading in if it is time to. Otherwise also returns when time alone may change that.
     pub fn step(
         &mut self,
-        ledger: &mut Ledger,
+        object_table: &mut ObjectTable,
         reading: &Reading,
         guard: &DeletionGuard,
         digest: impl Fn(&Value) -> String,
         now: Instant,
     ) -> (Progress, Option<Instant>) {
-        let mut declarations = Declarations::of(&self.root, reading, ledger);
+        let mut declarations = Declarations::of(&self.root, reading, object_table);
         let is_whole = declarations.problems.is_empty();
-        let mut absences = is_whole.then(|| declarations.absences(&self.root, reading, ledger));
-        for (id, doubt) in absences.iter().flatten() {
-            if let Some(doubt) = doubt {
-                guard.state().hold(&Scope::Folder, id, &ledger.entries[id].uid, doubt);
+        let mut absences =
+            is_whole.then(|| declarations.absences(&self.root, reading, object_table));
+        for (id, hold_reason) in absences.iter().flatten() {
+            if let Some(hold_reason) = hold_reason {
+                guard.state().hold(&Scope::Folder, id, &object_table.entries[id].uid, hold_reason);
             }
         }
-        absences.iter_mut().for_each(|it| hold_with_bundles(it, &mut declarations, ledger, guard));
-        ledger.refill(&declarations.places, &digest);
+        absences
+            .iter_mut()
+            .for_each(|it| hold_with_bundles(it, &mut declarations, object_table, guard));
+        object_table.refill(&declarations.places, &digest);
         if self.takes_parts {
-            ledger.take_in(&declarations.places, &digest);
+            object_table.take_in(&declarations.places, &digest);
             self.is_read = true;
         }
         let Some(absences) = absences else { return self.wait_out(declarations.problems, now) };
@@ -93,8 +96,8 @@ impl Intake {
         if let Some(due) = self.changed_at.map(|time| time + pause).filter(|due| *due > now) {
             return (Progress::Changing, Some(due));
         }
-        ledger.take_in(&declarations.places, &digest);
-        self.remove(ledger, absences.into_keys().collect(), guard);
+        object_table.take_in(&declarations.places, &digest);
+        self.remove(object_table, absences.into_keys().collect(), guard);
         self.changed_at = None;
         self.has_transfer = false;
         self.is_read = true;
@@ -114,19 +117,26 @@ impl Intake {
         }
     }
 
-    fn remove(&mut self, ledger: &mut Ledger, absences: BTreeSet<Id>, guard: &DeletionGuard) {
+    fn remove(
+        &mut self,
+        object_table: &mut ObjectTable,
+        absences: BTreeSet<Id>,
+        guard: &DeletionGuard,
+    ) {
         let mut guard = guard.state();
         let mut staying = BTreeMap::new();
         for id in absences {
             match guard.verdict(&Scope::Folder, &id) {
-                None | Some(Verdict::Approved(_)) => _ = ledger.entries.remove(&id),
-                Some(Verdict::Waiting(reason)) => _ = staying.insert(id, reason),
-                Some(Verdict::Settling) => _ = staying.insert(id, "it is just confirmed".into()),
+                None | Some(GuardDecision::Approved(_)) => _ = object_table.entries.remove(&id),
+                Some(GuardDecision::Waiting(reason)) => _ = staying.insert(id, reason),
+                Some(GuardDecision::Settling) => {
+                    _ = staying.insert(id, "it is just confirmed".into())
+                }
             }
         }
         guard.retain_in(&Scope::Folder, |id| staying.contains_key(id));
         if staying.is_empty() {
-            ledger.root.clone_from(&self.root);
+            object_table.root.clone_from(&self.root);
         }
         self.absent = Arc::new(staying);
     }
@@ -136,16 +146,16 @@ impl Intake {
 fn hold_with_bundles(
     absences: &mut BTreeMap<Id, Option<&'static str>>,
     declarations: &mut Declarations,
-    ledger: &Ledger,
+    object_table: &ObjectTable,
     guard: &DeletionGuard,
 ) {
     let mut guard = guard.state();
     for bundle in Vec::from_iter(absences.keys().filter(|id| id.is_bundle()).cloned()) {
-        let Some(Verdict::Waiting(reason)) = guard.verdict(&Scope::Folder, &bundle) else {
+        let Some(GuardDecision::Waiting(reason)) = guard.verdict(&Scope::Folder, &bundle) else {
             continue;
         };
-        for id in declarations.withhold_bundle(&bundle.name, ledger) {
-            guard.hold(&Scope::Folder, &id, &ledger.entries[&id].uid, &reason);
+        for id in declarations.withhold_bundle(&bundle.name, object_table) {
+            guard.hold(&Scope::Folder, &id, &object_table.entries[&id].uid, &reason);
             absences.insert(id, None);
         }
     }

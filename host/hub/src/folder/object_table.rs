@@ -16,7 +16,7 @@ use crate::view::uid_of;
 /// Each object that the files declare, with every place where it stands.
 pub type Places<'a> = BTreeMap<&'a Id, Vec<(&'a Arc<Path>, &'a JsonText)>>;
 
-pub struct Ledger {
+pub struct ObjectTable {
     /// The folder that the objects came from.
     pub root: PathBuf,
     pub entries: BTreeMap<Id, Entry>,
@@ -24,7 +24,7 @@ pub struct Ledger {
     taken: HashMap<Id, JsonText>,
 }
 
-impl Ledger {
+impl ObjectTable {
     pub fn new(root: PathBuf) -> Self {
         Self::restored(root, BTreeMap::new())
     }

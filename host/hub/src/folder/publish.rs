@@ -9,14 +9,14 @@ use moorline_core::resource::{
     IMPORT_GROUP, ResourceInfo, ResourceType, pediaclusters, short_names_of, usual_plural,
 };
 use moorline_rules::annotations::{CONTENTS, VARIANTS};
-use moorline_store::local_objects::OwnObjects;
+use moorline_store::local_objects::LocalObjects;
 use serde_json::Value;
 
 use super::manifest::version_of;
-use super::object_table::Ledger;
+use super::object_table::ObjectTable;
 
 pub struct Publisher {
-    own: OwnObjects,
+    local_objects: LocalObjects,
     known: Vec<ResourceInfo>,
     /// By group and kind.
     plurals: HashMap<(String, String), String>,
@@ -28,10 +28,10 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    pub fn new(own: OwnObjects, known: Vec<ResourceInfo>) -> Self {
-        known.iter().for_each(|info| own.register(info.clone()));
+    pub fn new(local_objects: LocalObjects, known: Vec<ResourceInfo>) -> Self {
+        known.iter().for_each(|info| local_objects.register(info.clone()));
         Self {
-            own,
+            local_objects,
             known,
             plurals: HashMap::new(),
             kinds: HashMap::new(),
@@ -60,25 +60,25 @@ impl Publisher {
     pub fn replace(&mut self, id: &Id, object: &Arc<Value>) {
         if let Some((resource, held)) = self.published.get_mut(id) {
             held.clone_from(object);
-            self.own.publish(resource, &id.namespace, &id.name, Some(shown(id, object)));
+            self.local_objects.publish(resource, &id.namespace, &id.name, Some(shown(id, object)));
         }
     }
 
-    pub fn publish(&mut self, ledger: &Ledger) {
+    pub fn publish(&mut self, object_table: &ObjectTable) {
         let earlier = (take(&mut self.plurals), take(&mut self.kinds));
-        self.name_kinds(ledger);
+        self.name_kinds(object_table);
         let is_renamed = earlier.0 != self.plurals || earlier.1 != self.kinds;
         let mut published = take(&mut self.published);
         published.retain(|id, (resource, _)| {
-            let stays = ledger.entries.get(id).is_some_and(|entry| entry.object.is_some())
+            let stays = object_table.entries.get(id).is_some_and(|entry| entry.object.is_some())
                 && (!is_renamed || self.has_its_plural(id));
             if !stays {
-                self.own.publish(resource, &id.namespace, &id.name, None);
+                self.local_objects.publish(resource, &id.namespace, &id.name, None);
             }
             stays
         });
         self.published = published;
-        for (id, entry) in &ledger.entries {
+        for (id, entry) in &object_table.entries {
             let Some(object) = &entry.object else { continue };
             let is_same = |(_, held): &(_, Arc<Value>)| Arc::ptr_eq(held, object);
             if (is_renamed || !self.published.get(id).is_some_and(is_same))
@@ -93,7 +93,7 @@ impl Publisher {
         let plural = &self.plurals[&(id.group.clone(), id.kind.clone())];
         let resource = ResourceType::new(&id.group, version_of(object), plural);
         if let Some((was, _)) = self.published.remove(id).filter(|(was, _)| *was != resource) {
-            self.own.publish(&was, &id.namespace, &id.name, None);
+            self.local_objects.publish(&was, &id.namespace, &id.name, None);
         }
         // The first two hold credentials, and members are published with their own status. The third is the host's.
         if id.is_secret()
@@ -103,17 +103,17 @@ impl Publisher {
             return;
         }
         let is_namespaced = !id.namespace.is_empty();
-        self.own.register(ResourceInfo::plain(resource.clone(), &id.kind, is_namespaced));
-        self.own.publish(&resource, &id.namespace, &id.name, Some(shown(id, object)));
+        self.local_objects.register(ResourceInfo::plain(resource.clone(), &id.kind, is_namespaced));
+        self.local_objects.publish(&resource, &id.namespace, &id.name, Some(shown(id, object)));
         self.published.insert(id.clone(), (resource, object.clone()));
     }
 
     /// From what the host knows, else from a CRD in the folder, else by the usual rule.
     ///
     /// Kinds that differ only in case have one plural, which stays with the one that was there first.
-    fn name_kinds(&mut self, ledger: &Ledger) {
+    fn name_kinds(&mut self, object_table: &ObjectTable) {
         let mut oldest = BTreeMap::new();
-        for (id, entry) in &ledger.entries {
+        for (id, entry) in &object_table.entries {
             let since = oldest.entry((&id.group, &id.kind)).or_insert(&entry.created);
             *since = (*since).min(&entry.created);
         }
@@ -122,7 +122,7 @@ impl Publisher {
             .into_iter()
             .rev()
             .map(|(_, (group, kind))| (group.clone(), kind.clone(), usual_plural(kind)));
-        let crds = ledger
+        let crds = object_table
             .entries
             .iter()
             .filter(|(id, _)| id.kind == "CustomResourceDefinition")
@@ -188,16 +188,16 @@ mod tests {
         for (first, later) in
             [("Cluster", "CLUSTER"), ("Cluster", "cluster"), ("cluster", "Cluster")]
         {
-            let mut ledger = Ledger::new("/hub".into());
+            let mut object_table = ObjectTable::new("/hub".into());
             for kind in [first, later] {
                 let object =
                     json!({"apiVersion": "a.io/v1", "kind": kind, "metadata": {"name": "a"}});
-                ledger.create(object, Value::to_string).unwrap();
+                object_table.create(object, Value::to_string).unwrap();
             }
-            let entry = ledger.entries.iter_mut().find(|(id, _)| id.kind == first).unwrap().1;
+            let entry = object_table.entries.iter_mut().find(|(id, _)| id.kind == first).unwrap().1;
             entry.created = "2000-01-01T00:00:00Z".into();
-            let mut publisher = Publisher::new(OwnObjects::default(), Vec::new());
-            publisher.publish(&ledger);
+            let mut publisher = Publisher::new(LocalObjects::default(), Vec::new());
+            publisher.publish(&object_table);
             assert_eq!(publisher.kind_of("a.io", "clusters"), Some(first));
             assert!(publisher.published.keys().map(|id| &id.kind).eq([first]));
         }

@@ -10,11 +10,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use moorline_core::data_dir;
 use moorline_core::id::Id;
-use moorline_core::sealing::Vault;
+use moorline_core::sealing::Sealer;
 use serde::{Deserialize, Serialize};
 
 use super::entry::Entry;
-use super::object_table::Ledger;
+use super::object_table::ObjectTable;
 
 #[derive(Serialize, Deserialize)]
 struct Saved {
@@ -34,48 +34,51 @@ struct SavedObject {
 /// The file, and what was last saved in it. Status makes no difference: controllers work that out again.
 pub struct Record {
     path: PathBuf,
-    vault: Vault,
+    sealer: Sealer,
     saved: Option<u64>,
 }
 
-/// A copy of the ledger, which can be saved while that changes.
+/// A copy of the object table, which can be saved while that changes.
 pub struct Unsaved {
     outline: u64,
     content: Saved,
 }
 
 impl Record {
-    pub fn open(path: &Path, vault: Vault) -> Result<(Self, Option<Ledger>)> {
+    pub fn open(path: &Path, sealer: Sealer) -> Result<(Self, Option<ObjectTable>)> {
         let restore = |SavedObject { id, entry, sealed }| {
             (
                 id,
                 Entry {
-                    object: sealed.and_then(|sealed| vault.open(sealed)).map(Arc::new),
+                    object: sealed.and_then(|sealed| sealer.open(sealed)).map(Arc::new),
                     ..entry
                 },
             )
         };
-        let ledger = data_dir::load(path)?.map(|Saved { root, objects }| {
-            Ledger::restored(root, objects.into_iter().map(restore).collect())
+        let object_table = data_dir::load(path)?.map(|Saved { root, objects }| {
+            ObjectTable::restored(root, objects.into_iter().map(restore).collect())
         });
-        Ok((Self { path: path.into(), vault, saved: ledger.as_ref().map(outline) }, ledger))
+        Ok((
+            Self { path: path.into(), sealer, saved: object_table.as_ref().map(outline) },
+            object_table,
+        ))
     }
 
-    pub fn unsaved(&self, ledger: &Ledger) -> Option<Unsaved> {
-        let outline = Some(outline(ledger)).filter(|now| Some(*now) != self.saved)?;
+    pub fn unsaved(&self, object_table: &ObjectTable) -> Option<Unsaved> {
+        let outline = Some(outline(object_table)).filter(|now| Some(*now) != self.saved)?;
         let copy = |(id, entry): (&Id, &Entry)| SavedObject {
             id: id.clone(),
             entry: entry.clone(),
             sealed: None,
         };
-        let objects = ledger.entries.iter().map(copy).collect();
-        Some(Unsaved { outline, content: Saved { root: ledger.root.clone(), objects } })
+        let objects = object_table.entries.iter().map(copy).collect();
+        Some(Unsaved { outline, content: Saved { root: object_table.root.clone(), objects } })
     }
 
     pub fn save(&mut self, Unsaved { outline, mut content }: Unsaved) -> Result<()> {
         for SavedObject { id, entry, sealed } in &mut content.objects {
             let kept = entry.object.take().filter(|_| !id.is_secret());
-            *sealed = kept.map(|object| self.vault.seal(&object.to_string()));
+            *sealed = kept.map(|object| self.sealer.seal(&object.to_string()));
         }
         data_dir::save(&self.path, &content)?;
         self.saved = Some(outline);
@@ -84,10 +87,11 @@ impl Record {
 }
 
 /// A hash of all but the objects themselves, for which their digests stand.
-fn outline(ledger: &Ledger) -> u64 {
+fn outline(object_table: &ObjectTable) -> u64 {
     let mut hasher = DefaultHasher::new();
-    ledger.root.hash(&mut hasher);
-    for (id, Entry { uid, generation, created, digests, file, object: _ }) in &ledger.entries {
+    object_table.root.hash(&mut hasher);
+    for (id, Entry { uid, generation, created, digests, file, object: _ }) in &object_table.entries
+    {
         (id, uid, generation, created, digests, file).hash(&mut hasher);
     }
     hasher.finish()

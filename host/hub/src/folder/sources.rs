@@ -9,7 +9,7 @@ use moorline_client::discovery::Catalogs;
 use moorline_core::files::{Stamp, Writers};
 use moorline_core::id::Id;
 use moorline_core::json_text::JsonText;
-use moorline_core::sealing::Vault;
+use moorline_core::sealing::Sealer;
 use moorline_core::text::printable;
 use moorline_rules::annotations::CONTENTS;
 use moorline_rules::bundle::Bundle;
@@ -19,9 +19,9 @@ use serde_json::json;
 
 use super::builds::{Builds, Built, Context, Outcome, values_files};
 use super::charts::Charts;
-use super::filled::Filled;
 use super::layout::Layout;
 use super::manifest::Namespaces;
+use super::non_empty_inputs::NonEmptyInputs;
 use super::scopes::Scopes;
 use super::tree::{File, Objects, Reading, Tree};
 use crate::render::{Runner, resolve};
@@ -52,15 +52,15 @@ impl Sources {
         own_namespace: String,
         runner: Runner,
         store: &Path,
-        vault: Vault,
+        sealer: Sealer,
     ) -> Result<Self> {
         Ok(Self {
             tree: Tree::new(root, own_namespace.clone()),
             own_namespace,
             builds: Builds::new(
                 runner,
-                Charts::new(store.into(), vault),
-                Filled::open(store.join("filled.json"))?,
+                Charts::new(store.into(), sealer),
+                NonEmptyInputs::open(store.join("filled.json"))?,
             ),
             scopes: Scopes::open(store.join("scopes.json"))?,
             catalogs: None,
@@ -233,8 +233,8 @@ fn take(
             ));
         }
         Outcome::Done(Ok(built)) => {
-            for (own, objects) in &built.objects {
-                add(reading, own.as_ref().unwrap_or(file), objects);
+            for (local_objects, objects) in &built.objects {
+                add(reading, local_objects.as_ref().unwrap_or(file), objects);
             }
             if built.awaits_members() {
                 reading.passed_over.insert(file.clone(), None);
@@ -269,7 +269,7 @@ fn keep_unchanged(file: &mut File, earlier: Option<&File>) {
 
 /// A policy or a member that lies beside a kustomization counts only if that lists it.
 fn unused_policies(files: &Reading, reading: &Reading) -> Vec<String> {
-    fn own(file: &File) -> impl Iterator<Item = &Id> {
+    fn local_objects(file: &File) -> impl Iterator<Item = &Id> {
         file.objects
             .iter()
             .flat_map(|it| &**it)
@@ -281,12 +281,12 @@ fn unused_policies(files: &Reading, reading: &Reading) -> Vec<String> {
         reading
             .files
             .values()
-            .flat_map(own)
+            .flat_map(local_objects)
             .any(|it| it.kind == id.kind && it.name.contains(&id.name))
     };
     let hidden = reading.passed_over.keys().filter_map(|path| Some((path, files.files.get(path)?)));
-    let unused =
-        hidden.filter_map(|(path, file)| Some((path, own(file).find(|id| !is_taken(id))?)));
+    let unused = hidden
+        .filter_map(|(path, file)| Some((path, local_objects(file).find(|id| !is_taken(id))?)));
     let notes = unused.map(|(path, id)| {
         printable(&format!("{id} does not count, since {} lies in a chart or kustomization that does not give it; move it out", path.display()))
     });

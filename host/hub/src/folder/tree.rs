@@ -17,9 +17,9 @@ use super::manifest::{self, Namespaces};
 use crate::render::FILE_NAMES;
 
 const IGNORE_FILE: &str = ".moorlineignore";
-const MOST_ENTRIES: usize = 50_000;
-const DEEPEST: usize = 32;
-const MOST_BYTES: u64 = 256 << 20;
+const MAX_ENTRIES: usize = 50_000;
+const MAX_DEPTH: usize = 32;
+const MAX_BYTES: u64 = 256 << 20;
 
 pub struct Tree {
     root: PathBuf,
@@ -137,13 +137,13 @@ impl Walk {
             if above.contains(&(metadata.dev(), metadata.ino())) {
                 return Ok(None);
             }
-            if above.len() > DEEPEST {
+            if above.len() > MAX_DEPTH {
                 return Err(std::io::Error::other(format!(
-                    "it lies more than {DEEPEST} folders deep"
+                    "it lies more than {MAX_DEPTH} folders deep"
                 )));
             }
             let entries =
-                fs::read_dir(&real)?.take(MOST_ENTRIES + 1).collect::<std::io::Result<Vec<_>>>()?;
+                fs::read_dir(&real)?.take(MAX_ENTRIES + 1).collect::<std::io::Result<Vec<_>>>()?;
             above.push((metadata.dev(), metadata.ino()));
             Ok(Some(entries))
         };
@@ -167,10 +167,10 @@ impl Walk {
                 continue;
             }
             self.entries += 1;
-            if self.entries > MOST_ENTRIES || self.bytes > MOST_BYTES {
+            if self.entries > MAX_ENTRIES || self.bytes > MAX_BYTES {
                 self.reading.problems = vec![format!(
-                    "the manifests folder exceeds the limit of {MOST_ENTRIES} entries or {} MiB; move other files out of it, or use a cluster as the hub",
-                    MOST_BYTES >> 20
+                    "the manifests folder exceeds the limit of {MAX_ENTRIES} entries or {} MiB; move other files out of it, or use a cluster as the hub",
+                    MAX_BYTES >> 20
                 )];
                 break;
             }
@@ -233,7 +233,7 @@ impl Walk {
     fn file(&mut self, path: Arc<Path>, metadata: Option<&fs::Metadata>) {
         let real = self.real_root.join(&path);
         let (stamp, last) = (Stamp::from(metadata), self.last.files.get(&path));
-        self.bytes += metadata.map_or(0, |file| file.len().min(yaml::LARGEST_FILE));
+        self.bytes += metadata.map_or(0, |file| file.len().min(yaml::MAX_FILE_BYTES));
         let unchanged = last.filter(|last| last.stamp == stamp);
         let may_be_open =
             unchanged.is_none() || self.last.open.contains(&path) || self.writers.is_opened(&real);

@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use moorline_core::id::Id;
-use moorline_core::text::slips;
+use moorline_core::text::edit_distance;
 use moorline_rules::typos::is_typo;
 
 use super::entry::Entry;
 
-const MOST_SLIPS: usize = 2;
+const MAX_EDIT_DISTANCE: usize = 2;
 /// Each is compared with its whole file, so more are only looked up by name.
 const MAX_COMPARED: usize = 100;
 
@@ -45,7 +45,8 @@ pub fn suspects(entries: &BTreeMap<Id, Entry>, declared: &BTreeMap<&Id, &Path>) 
             if (&other.group, &other.kind) == (&id.group, &id.kind) {
                 other.namespace == "default" && order.is_none_or(Ordering::is_gt)
             } else {
-                slips(&other.kind, &id.kind) <= MOST_SLIPS && order.is_none_or(Ordering::is_ge)
+                edit_distance(&other.kind, &id.kind) <= MAX_EDIT_DISTANCE
+                    && order.is_none_or(Ordering::is_ge)
             }
         })
     });

@@ -8,7 +8,7 @@ use moorline_core::resource::ResourceType;
 use serde_json::Value;
 
 use super::manifest::version_of;
-use super::object_table::Ledger;
+use super::object_table::ObjectTable;
 use super::publish::Publisher;
 use crate::view::{Deletions, Selector};
 use crate::view_writer::Writer;
@@ -17,22 +17,22 @@ use crate::view_writer::Writer;
 pub struct Views(Vec<(Selector, Writer)>);
 
 impl Views {
-    /// Views stay unread until there is a ledger.
+    /// Views stay unread until there is a object table.
     pub fn add(
         &mut self,
         selector: Selector,
         writer: Writer,
-        ledger: Option<&Ledger>,
+        object_table: Option<&ObjectTable>,
         names: &Publisher,
     ) {
         self.0.retain(|(_, writer)| writer.is_read_by_anyone());
-        fill(&selector, &writer, ledger, names);
+        fill(&selector, &writer, object_table, names);
         self.0.push((selector, writer));
     }
 
-    pub fn fill(&mut self, ledger: Option<&Ledger>, names: &Publisher) {
+    pub fn fill(&mut self, object_table: Option<&ObjectTable>, names: &Publisher) {
         self.0.retain(|(_, writer)| writer.is_read_by_anyone());
-        self.0.iter().for_each(|(selector, writer)| fill(selector, writer, ledger, names));
+        self.0.iter().for_each(|(selector, writer)| fill(selector, writer, object_table, names));
     }
 
     /// Shows a new state of an object that is there already.
@@ -53,13 +53,18 @@ fn kind_of<'a>(selector: &'a Selector, names: &'a Publisher) -> Option<&'a str> 
     selector.kind.as_deref().or_else(|| names.kind_of(&selector.group, &selector.plural))
 }
 
-fn fill(selector: &Selector, writer: &Writer, ledger: Option<&Ledger>, names: &Publisher) {
-    let Some(ledger) = ledger else { return };
-    let (mut objects, mut doubt, mut version) =
+fn fill(
+    selector: &Selector,
+    writer: &Writer,
+    object_table: Option<&ObjectTable>,
+    names: &Publisher,
+) {
+    let Some(object_table) = object_table else { return };
+    let (mut objects, mut stale_reason, mut version) =
         (BTreeMap::new(), None, selector.versions.first().cloned());
     let kind = kind_of(selector, names).unwrap_or_default();
     let first = Id { group: selector.group.clone(), kind: kind.into(), ..Id::default() };
-    let of_kind = ledger
+    let of_kind = object_table
         .entries
         .range(first..)
         .take_while(|(id, _)| id.group == selector.group && id.kind == kind);
@@ -75,7 +80,7 @@ fn fill(selector: &Selector, writer: &Writer, ledger: Option<&Ledger>, names: &P
                 objects.insert((id.namespace.clone(), id.name.clone()), object.clone());
             }
             None => {
-                doubt = Some(format!(
+                stale_reason = Some(format!(
                     "{id} is held, since its file is gone or cannot be read, and its content is not kept"
                 ))
             }
@@ -85,11 +90,11 @@ fn fill(selector: &Selector, writer: &Writer, ledger: Option<&Ledger>, names: &P
     let resource = version.map(|version| ResourceType::new(&selector.group, &version, plural));
     writer.update(|view| {
         let is_new = !view.is_read
-            || view.doubt != doubt
+            || view.stale_reason != stale_reason
             || view.objects != objects
             || view.resource != resource;
-        (view.objects, view.doubt, view.resource, view.is_read, view.deletions) =
-            (objects, doubt, resource, true, Deletions::AllCertain);
+        (view.objects, view.stale_reason, view.resource, view.is_read, view.deletions) =
+            (objects, stale_reason, resource, true, Deletions::AllCertain);
         is_new
     });
 }

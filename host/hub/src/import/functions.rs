@@ -94,7 +94,7 @@ fn quote(args: &[Value]) -> Outcome {
 
 fn replace(args: &[Value]) -> Outcome {
     let [old, new, text] = strings(args)?;
-    if text.matches(old).count().saturating_mul(new.len()) > LARGEST_OUTPUT {
+    if text.matches(old).count().saturating_mul(new.len()) > MAX_OUTPUT_BYTES {
         return Err(fault("result would be too long"));
     }
     Ok(text.replace(old, new).into())
@@ -152,4 +152,4 @@ fn fault(what: &str) -> FuncError {
     FuncError::Generic(format!("{FAULT}{what}"))
 }
 
-pub const LARGEST_OUTPUT: usize = 256 << 10;
+pub const MAX_OUTPUT_BYTES: usize = 256 << 10;

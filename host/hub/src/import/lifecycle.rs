@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ownership::{is_owned_by, owner_among};
-use super::report::{Fault, Verdict, fault, report, title};
+use super::report::{ConditionResult, Fault, fault, report, title};
 use super::spec::{Address, LifecycleSpec, LifecycleStatus, Reference, Sources};
 use super::{Importer, Snapshot, member};
 use crate::error::WriteError;
@@ -17,7 +17,7 @@ const FINALIZER: &str = "clusterpedia.io/pediacluster-lifecycle-controller";
 const UNDECODABLE: &str = "FailedResolveAndDecodePediaCluster";
 
 /// Why the work stops short; none while a view catches up, which is not worth a status.
-type Halt = Option<Fault>;
+type Interruption = Option<Fault>;
 
 impl Importer {
     pub(super) async fn reconcile_lifecycle(
@@ -35,7 +35,7 @@ impl Importer {
         }
         self.hub.set_finalizer(lifecycle, FINALIZER, true).await?;
         let mut references = Vec::new();
-        let verdict: Verdict =
+        let verdict: ConditionResult =
             match self.keep_member(lifecycle, policy, held, &mut references).await {
                 Ok(()) => Ok("PediaClusterUpdated"),
                 Err(Some(fault)) => Err(fault),
@@ -58,7 +58,7 @@ impl Importer {
         policy: Option<&Value>,
         held: Option<&Value>,
         found: &mut Vec<Address>,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), Interruption> {
         let orphan = "no policy owns it, so it is left as it is until one selects its source";
         let policy = policy.ok_or_else(|| fault("OrphanLifecycle")(orphan.into()))?;
         let spec = LifecycleSpec::deserialize(&lifecycle["spec"])
@@ -105,7 +105,7 @@ impl Importer {
         spec: &LifecycleSpec,
         policy: &Value,
         found: &mut Vec<Address>,
-    ) -> Result<Value, Halt> {
+    ) -> Result<Value, Interruption> {
         // The policy's view saves a watch for each source.
         let shared = Sources::deserialize(&policy["spec"]["source"]).ok().filter(|sources| {
             (&sources.group, &sources.resource) == (&spec.source.group, &spec.source.resource)
@@ -146,10 +146,11 @@ impl Importer {
         selector: &Selector,
         address: &Address,
         if_missing: &'static str,
-    ) -> Result<Arc<Value>, Halt> {
+    ) -> Result<Arc<Value>, Interruption> {
         let found =
             self.reader.read(selector, |view| view.get(&address.namespace, &address.name).cloned());
-        let found = found.map_err(|doubt| doubt.map(fault("WaitDependentResourceSynced")))?;
+        let found =
+            found.map_err(|stale_reason| stale_reason.map(fault("WaitDependentResourceSynced")))?;
         found.ok_or_else(|| Some(fault(if_missing)(format!("the hub has no {address}"))))
     }
 }

@@ -68,8 +68,8 @@ impl Importer {
         for dependent in dependents.values() {
             let uid = owner_uid(dependent, kind);
             let Some(uid) = uid.filter(|uid| !living.contains(uid)) else { continue };
-            let is_vouched = self.reader.read(selector, |view| view.vouches_for_deletion(uid));
-            if is_vouched == Ok(true) && !is_deleting(dependent) {
+            let is_confirmed = self.reader.read(selector, |view| view.confirms_deletion(uid));
+            if is_confirmed == Ok(true) && !is_deleting(dependent) {
                 let outcome = self.remove(dependent, "its owner was deleted").await;
                 self.note(dependent, outcome);
             }

@@ -8,13 +8,13 @@ use super::spec::Address;
 pub type Choice = Result<Option<String>, String>;
 
 /// A lifecycle that exists.
-pub struct Held {
+pub struct ExistingLifecycle {
     pub source: Address,
-    pub standing: Standing,
+    pub ownership: Ownership,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Standing {
+pub enum Ownership {
     Ours,
     /// Another policy's.
     Foreign,
@@ -34,14 +34,14 @@ pub struct Plan {
 pub fn plan(
     source_type: (&str, &str),
     choices: &[(Address, Choice)],
-    held: &BTreeMap<String, Held>,
+    held: &BTreeMap<String, ExistingLifecycle>,
 ) -> Plan {
     let mut plan = Plan::default();
     let chosen: BTreeMap<_, _> =
         choices.iter().map(|(source, choice)| (identity(source), choice)).collect();
     let selects_any = choices.iter().any(|(_, choice)| matches!(choice, Ok(Some(_))));
-    for (name, Held { source, .. }) in
-        held.iter().filter(|(_, held)| held.standing == Standing::Ours)
+    for (name, ExistingLifecycle { source, .. }) in
+        held.iter().filter(|(_, held)| held.ownership == Ownership::Ours)
     {
         match chosen.get(&identity(source)) {
             Some(Ok(Some(given))) if given == name => {}
@@ -67,10 +67,10 @@ pub fn plan(
             }
         };
         let rival = match held.get(name) {
-            Some(held) if held.standing == Standing::Leaving || plan.unwanted.contains(name) => {
+            Some(held) if held.ownership == Ownership::Leaving || plan.unwanted.contains(name) => {
                 continue;
             }
-            Some(held) if held.standing == Standing::Foreign => Some("another policy".to_owned()),
+            Some(held) if held.ownership == Ownership::Foreign => Some("another policy".to_owned()),
             Some(held) if identity(&held.source) != identity(source) => {
                 Some(held.source.to_string())
             }
@@ -102,9 +102,9 @@ mod tests {
 
     #[test]
     fn a_name_stays_with_its_source_and_only_a_sure_answer_deletes() {
-        use Standing::*;
+        use Ownership::*;
         // The lifecycle `x` exists. A choice is `SOURCE=NAME`, with `-` for not selected and `!` for a failure.
-        for (case, (from, standing), choices, wanted, is_deleted, problems) in [
+        for (case, (from, ownership), choices, wanted, is_deleted, problems) in [
             ("unchanged, and a new one", ("a", Ours), "a=x b=y", "x=a y=b", false, 0),
             ("gone", ("a", Ours), "", "", true, 0),
             ("no longer selected", ("a", Ours), "a=-", "", true, 0),
@@ -126,7 +126,10 @@ mod tests {
                 (from, name) => (source(from), Ok(Some(name.into()))),
             };
             let choices: Vec<_> = choices.split_whitespace().map(choice).collect();
-            let held = BTreeMap::from([("x".into(), Held { source: source(from), standing })]);
+            let held = BTreeMap::from([(
+                "x".into(),
+                ExistingLifecycle { source: source(from), ownership },
+            )]);
             let plan = plan(("", "clusters"), &choices, &held);
             let made: Vec<_> =
                 plan.wanted.iter().map(|(name, from)| format!("{name}={}", from.name)).collect();

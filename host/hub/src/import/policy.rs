@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::member::check_name;
 use super::ownership::{is_owned_by, owner_among, reference_to};
-use super::plan::{Choice, Held, Standing, plan};
+use super::plan::{Choice, ExistingLifecycle, Ownership, plan};
 use super::reader::Objects;
-use super::report::{Fault, Verdict, fault, report};
+use super::report::{ConditionResult, Fault, fault, report};
 use super::spec::{self, Address, LifecycleSpec, PolicySpec, PolicyStatus, Reference, Sources};
 use super::{Importer, Snapshot};
 use crate::error::WriteError;
@@ -18,7 +18,7 @@ use crate::view::{Selector, is_deleting};
 const FINALIZER: &str = "clusterpedia.io/cluster-import-policy-controller";
 
 /// Each costs a watch for each source.
-const MOST_REFERENCES: usize = 16;
+const MAX_REFERENCES: usize = 16;
 
 impl Sources {
     pub(super) fn selector(&self) -> Selector {
@@ -41,7 +41,9 @@ impl Importer {
             Ok((spec, references)) => {
                 let reconciling = match self.reader.all(&spec.source.selector()) {
                     Err(None) => return Ok(()),
-                    Err(Some(doubt)) => Err(fault("FailedListSourceResources")(doubt)),
+                    Err(Some(stale_reason)) => {
+                        Err(fault("FailedListSourceResources")(stale_reason))
+                    }
                     Ok(sources) => {
                         self.carry_out(policy, &spec, &references, &sources, snapshot).await
                     }
@@ -67,9 +69,9 @@ impl Importer {
         }
         let (declared, mut keys) =
             (spec.references.as_deref().unwrap_or_default(), BTreeSet::new());
-        if declared.len() > MOST_REFERENCES {
+        if declared.len() > MAX_REFERENCES {
             return Err(invalid(format!(
-                "it has more than the limit of {MOST_REFERENCES} references"
+                "it has more than the limit of {MAX_REFERENCES} references"
             )));
         }
         let mut references = Vec::new();
@@ -116,7 +118,7 @@ impl Importer {
         references: &[Reference],
         sources: &Objects,
         snapshot: &Snapshot,
-    ) -> Verdict {
+    ) -> ConditionResult {
         let mut choices = Vec::new();
         for source in sources.values() {
             let address = Address::of(source, &spec.source.group, &spec.source.resource);
@@ -202,17 +204,17 @@ fn selector(group: &str, resource: &str, versions: Option<&[String]>) -> Selecto
     Selector { group: group.into(), plural: resource.into(), versions, ..Selector::default() }
 }
 
-fn held(policy: &Value, snapshot: &Snapshot) -> BTreeMap<String, Held> {
+fn held(policy: &Value, snapshot: &Snapshot) -> BTreeMap<String, ExistingLifecycle> {
     let describe = |lifecycle: &Value| {
-        let standing = match owner_among(lifecycle, &snapshot.policies) {
-            _ if is_deleting(lifecycle) => Standing::Leaving,
-            _ if is_owned_by(lifecycle, policy) => Standing::Ours,
-            Some(_) => Standing::Foreign,
-            None => Standing::Orphan,
+        let ownership = match owner_among(lifecycle, &snapshot.policies) {
+            _ if is_deleting(lifecycle) => Ownership::Leaving,
+            _ if is_owned_by(lifecycle, policy) => Ownership::Ours,
+            Some(_) => Ownership::Foreign,
+            None => Ownership::Orphan,
         };
-        Held {
+        ExistingLifecycle {
             source: Address::deserialize(&lifecycle["spec"]["source"]).unwrap_or_default(),
-            standing,
+            ownership,
         }
     };
     snapshot

@@ -45,10 +45,10 @@ impl Reader {
         let following =
             self.views.get(selector.clone(), || self.hub.follow(selector.clone(), &self.wake));
         let view = following.view.borrow();
-        match &view.doubt {
+        match &view.stale_reason {
             None => Ok(take(&view)),
             Some(_) if view.is_pending() => Err(None),
-            doubt => Err(doubt.clone()),
+            stale_reason => Err(stale_reason.clone()),
         }
     }
 

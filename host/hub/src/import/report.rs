@@ -1,7 +1,7 @@
 //! Tells how a policy or a lifecycle is doing: in its status, and when that changes, in Events and the log.
 
 use moorline_core::condition::{Condition, condition};
-pub use moorline_core::condition::{Fault, Verdict, fault};
+pub use moorline_core::condition::{ConditionResult, Fault, fault};
 use moorline_core::text;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -19,7 +19,7 @@ pub fn title(object: &Value) -> String {
 pub async fn report<S: Serialize>(
     hub: &Hub,
     object: &Value,
-    verdicts: Vec<(&'static str, Verdict)>,
+    verdicts: Vec<(&'static str, ConditionResult)>,
     status: impl FnOnce(Vec<Condition>) -> S,
 ) -> Result<(), WriteError> {
     let earlier =

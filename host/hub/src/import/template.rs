@@ -5,11 +5,11 @@ use std::time::Duration;
 use gtmpl_ng::{Context, ExecError, Limits, ParseError};
 use serde_json::Value;
 
-use super::functions::{self, LARGEST_OUTPUT};
+use super::functions::{self, MAX_OUTPUT_BYTES};
 
-const LARGEST_TEMPLATE: usize = 64 << 10;
-const MOST_ITERATIONS: usize = 10_000;
-const LONGEST_RUN: Duration = Duration::from_secs(2);
+const MAX_TEMPLATE_BYTES: usize = 64 << 10;
+const MAX_ITERATIONS: usize = 10_000;
+const MAX_RUN_TIME: Duration = Duration::from_secs(2);
 
 /// How those of the engine's messages begin that hold no data.
 const SAFE_TO_SHOW: [&str; 5] =
@@ -19,17 +19,17 @@ pub struct Template(Option<gtmpl_ng::Template>);
 
 impl Template {
     pub fn parse(text: &str) -> Result<Self, String> {
-        if text.len() > LARGEST_TEMPLATE {
-            return Err(format!("is larger than the limit of {} KiB", LARGEST_TEMPLATE >> 10));
+        if text.len() > MAX_TEMPLATE_BYTES {
+            return Err(format!("is larger than the limit of {} KiB", MAX_TEMPLATE_BYTES >> 10));
         }
         if text.trim().is_empty() {
             return Ok(Self(None));
         }
         let limits = Limits::default()
-            .with_total_iterations(MOST_ITERATIONS)
-            .with_output_bytes(LARGEST_OUTPUT)
-            .with_function_output(LARGEST_OUTPUT)
-            .with_deadline(LONGEST_RUN);
+            .with_total_iterations(MAX_ITERATIONS)
+            .with_output_bytes(MAX_OUTPUT_BYTES)
+            .with_function_output(MAX_OUTPUT_BYTES)
+            .with_deadline(MAX_RUN_TIME);
         let mut template = gtmpl_ng::Template::with_limits(limits);
         template.add_funcs(functions::ALL);
         template.parse(text).map_err(explain_parsing)?;
@@ -126,7 +126,7 @@ mod tests {
             ("\n{{ index .token \"a\" }}", "line 2"),
             ("{{ b64dec .token }}", "base64"),
             ("{{ hasPrefix \"a\" .missing }}", "must be a string"),
-            (&" ".repeat(LARGEST_TEMPLATE + 1), "64 KiB"),
+            (&" ".repeat(MAX_TEMPLATE_BYTES + 1), "64 KiB"),
             ("{{ range 200 }}{{ range 200 }}{{ end }}{{ end }}", "10000 iterations"),
             ("{{ range 9000 }}{{ $ }}{{ end }}", "262144 bytes"),
             ("{{ $s := printf \"%1000s\" \"\" }}{{ replace \" \" $s $s }}", "too long"),

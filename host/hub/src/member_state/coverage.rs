@@ -10,7 +10,7 @@ use moorline_core::resource::{ResourceInfo, ResourceType};
 
 use super::{Member, Phase, State};
 
-const MOST_WARNINGS: usize = 8;
+const MAX_WARNINGS: usize = 8;
 
 #[derive(Debug)]
 pub struct Coverage {
@@ -68,8 +68,8 @@ pub fn of<'a>(
         first_gap.get_or_insert_with(|| gap.clone());
         warnings.push(gap);
     }
-    if warnings.len() > MOST_WARNINGS {
-        let more = warnings.split_off(MOST_WARNINGS - 1).len();
+    if warnings.len() > MAX_WARNINGS {
+        let more = warnings.split_off(MAX_WARNINGS - 1).len();
         warnings.push(format!(
             "{more} more members are incomplete or out of date; see `moorline status`"
         ));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use moorline_core::condition::Condition;
 use moorline_core::resource::{ResourceInfo, pediaclusters, timestamp};
-use moorline_store::local_objects::{OwnObjects, column};
+use moorline_store::local_objects::{LocalObjects, column};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -78,8 +78,8 @@ pub fn info() -> ResourceInfo {
 }
 
 /// Publishes every member now. The future, which never completes, keeps them up to date.
-pub fn publish(fleet: Fleet, own: OwnObjects) -> impl Future<Output = ()> {
-    own.register(info());
+pub fn publish(fleet: Fleet, local_objects: LocalObjects) -> impl Future<Output = ()> {
+    local_objects.register(info());
     let mut changes = fleet.changes();
     let mut published = HashMap::new();
     let mut publish_touched = move || {
@@ -94,7 +94,7 @@ let mut object = member.declaration.clone().unwrap_or_else(undeclared);
 (object["spec"]["apiserver"], object["status"]) = (member.server.clone().into(), json!(status));
 object
             });
-            own.publish(&pediaclusters(), "", &name, object);
+            local_objects.publish(&pediaclusters(), "", &name, object);
         }
     };
     publish_touched();

@@ -15,7 +15,7 @@ use super::order::Plan;
 use super::spec::{ClusterSyncResourcesSpec, PediaClusterSpec, SecretKey, cluster_sync_resources};
 use super::{Narrowing, Selection, credentials};
 use crate::handle::{Following, Hub};
-use crate::member_state::Trouble;
+use crate::member_state::DeclarationError;
 use crate::view::{Selector, labels_of, name_of};
 
 pub struct Planner {
@@ -62,10 +62,11 @@ impl Planner {
     pub fn plan(
         &mut self,
         object: &Value,
-        distrust: Option<&str>,
-    ) -> Result<Plan, Option<Trouble>> {
-        let invalid =
-            |reason, error: anyhow::Error| Some(Trouble::new(reason, &format!("{error:#}")));
+        untrusted_reason: Option<&str>,
+    ) -> Result<Plan, Option<DeclarationError>> {
+        let invalid = |reason, error: anyhow::Error| {
+            Some(DeclarationError::new(reason, &format!("{error:#}")))
+        };
         let spec = credentials::spec_of(object).map_err(|error| invalid("InvalidConfig", error))?;
         if !self.has_peers && spec.sharding_name.as_ref().is_some_and(|name| !name.is_empty()) {
             let error = anyhow!(
@@ -86,7 +87,7 @@ impl Planner {
             .map_err(|error| invalid("InvalidConfig", error))?;
         let mut selection =
             self.selection(spec).map_err(|error| invalid("InvalidSyncResources", error))?;
-        selection.doubt = selection.doubt.or(distrust.map(|why| {
+        selection.keep_reason = selection.keep_reason.or(untrusted_reason.map(|why| {
             format!("{why}, so no stored resource is removed until `moorline confirm`")
         }));
         Ok(Plan { server, connection, labels: labels_of(object), selection })
@@ -109,8 +110,8 @@ impl Planner {
         });
         let view = following.view.borrow();
         *is_pending |= view.is_pending();
-        let secret = view.get(namespace, name).ok_or_else(|| match &view.doubt {
-            Some(doubt) => anyhow!("the Secret `{name}` is not at hand: {doubt}"),
+        let secret = view.get(namespace, name).ok_or_else(|| match &view.stale_reason {
+            Some(stale_reason) => anyhow!("the Secret `{name}` is not at hand: {stale_reason}"),
             None => anyhow!("there is no Secret `{name}` in the namespace `{namespace}`; create it there, or pass another --hub-namespace"),
         })?;
         secret["data"][key]
@@ -131,7 +132,7 @@ impl Planner {
     }
 
     fn selection(&self, spec: PediaClusterSpec) -> Result<Selection> {
-        let (mut entries, mut doubt) = (spec.sync_resources, None);
+        let (mut entries, mut keep_reason) = (spec.sync_resources, None);
         if let Some(name) = spec.sync_resources_ref_name.filter(|name| !name.is_empty()) {
             match self.lists.view.borrow().get("", &name) {
                 Some(list) => {
@@ -140,7 +141,7 @@ impl Planner {
                     entries.extend(list.sync_resources);
                 }
                 None => {
-                    doubt = Some(moorline_core::text::printable(&format!(
+                    keep_reason = Some(moorline_core::text::printable(&format!(
                         "Warning: sync resource ref is not found: there is no ClusterSyncResources `{name}`, so no stored resource is removed"
                     )))
                 }
@@ -152,7 +153,7 @@ impl Planner {
             namespaces: spec.namespaces,
             label_selector: spec.label_selector,
         })?;
-        selection.doubt = doubt;
+        selection.keep_reason = keep_reason;
         Ok(selection)
     }
 }

@@ -17,7 +17,7 @@ const LEFT_OUT_BY_DEFAULT: [&str; 4] =
     ["secrets", "events", "events.events.k8s.io", "leases.coordination.k8s.io"];
 
 /// Each kind costs a watch in each namespace. Past this, all Events are mirrored instead.
-const MOST_EVENT_WATCHES: usize = 32;
+const MAX_EVENT_WATCHES: usize = 32;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Selection {
@@ -25,7 +25,7 @@ pub struct Selection {
     rules: Vec<Rule>,
     narrowing: Narrowing,
     /// Why this may be less than the operator means, so that no stored type is to be removed for it.
-    pub doubt: Option<String>,
+    pub keep_reason: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,7 +60,7 @@ impl Selection {
             "--sync names nothing; list resources, or leave it out for the default"
         );
         rules.extend(lists.is_empty().then_some(Rule::Default));
-        Ok(Self { rules, narrowing: Narrowing::default(), doubt: None })
+        Ok(Self { rules, narrowing: Narrowing::default(), keep_reason: None })
     }
 
     pub fn of_entries(entries: Vec<SyncResources>, all_custom_resources: bool) -> Result<Self> {
@@ -73,7 +73,7 @@ impl Selection {
             .into_iter()
             .map(Rule::Entry)
             .chain(all_custom_resources.then_some(Rule::CustomResources));
-        Ok(Self { rules: rules.collect(), narrowing: Narrowing::default(), doubt: None })
+        Ok(Self { rules: rules.collect(), narrowing: Narrowing::default(), keep_reason: None })
     }
 
     /// For every rule that does not narrow itself.
@@ -138,7 +138,7 @@ impl Selection {
 
     fn event_parts(&self, kinds: &BTreeSet<&String>) -> Vec<Part> {
         let places = Narrowing { label_selector: None, ..self.narrowing.clone() }.parts(true);
-        if places.len() * kinds.len() > MOST_EVENT_WATCHES {
+        if places.len() * kinds.len() > MAX_EVENT_WATCHES {
             return places;
         }
         let of_kinds = |place: Part| {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use moorline_core::data_dir;
 use moorline_core::id::Name;
-use moorline_core::sealing::Vault;
+use moorline_core::sealing::Sealer;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -24,7 +24,7 @@ const SLACK: usize = 10_000;
 
 pub struct Journal {
     path: PathBuf,
-    vault: Vault,
+    sealer: Sealer,
     /// None until the first change, and after a failed one, which may have left half a line.
     file: Option<Arc<File>>,
     lines_left: usize,
@@ -35,11 +35,11 @@ impl Journal {
     /// Changes nothing on disk.
     pub fn open<T: DeserializeOwned>(
         path: PathBuf,
-        vault: Vault,
+        sealer: Sealer,
     ) -> Result<(Self, BTreeMap<Name, T>)> {
         let entries =
-            read(&path, &vault).with_context(|| format!("cannot use {}", path.display()))?;
-        Ok((Self { path, vault, file: None, lines_left: 0, is_flushed: true }, entries))
+            read(&path, &sealer).with_context(|| format!("cannot use {}", path.display()))?;
+        Ok((Self { path, sealer, file: None, lines_left: 0, is_flushed: true }, entries))
     }
 
     /// `all` gives the entries as they are before this change.
@@ -79,11 +79,11 @@ impl Journal {
     }
 
     fn line<T: Serialize>(&self, name: &Name, entry: Option<&T>) -> io::Result<String> {
-        Ok(self.vault.seal(&serde_json::to_string(&(name, entry))?) + "\n")
+        Ok(self.sealer.seal(&serde_json::to_string(&(name, entry))?) + "\n")
     }
 }
 
-fn read<T: DeserializeOwned>(path: &Path, vault: &Vault) -> Result<BTreeMap<Name, T>> {
+fn read<T: DeserializeOwned>(path: &Path, sealer: &Sealer) -> Result<BTreeMap<Name, T>> {
     const DAMAGED: &str = "it is damaged, or belongs with another identity.json; restore both from a backup, or remove its \
                            folder to have that made anew";
     let file = match fs::File::open(path) {
@@ -104,7 +104,7 @@ fn read<T: DeserializeOwned>(path: &Path, vault: &Vault) -> Result<BTreeMap<Name
     }
     let (mut entries, mut unreadable) = (BTreeMap::new(), 0);
     for line in lines {
-        match vault.open::<(Name, Option<T>)>(line?) {
+        match sealer.open::<(Name, Option<T>)>(line?) {
             None => unreadable += 1,
             Some(_) if unreadable > 0 => bail!(DAMAGED),
             Some((name, Some(entry))) => _ = entries.insert(name, entry),
@@ -123,13 +123,13 @@ mod tests {
 
     use super::*;
 
-    fn vault(key: &str) -> Vault {
-        Vault::new(&hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()))
+    fn sealer(key: &str) -> Sealer {
+        Sealer::new(&hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()))
     }
 
     /// Puts `a`, `b` and `c`, and then deletes `a`.
     fn written(path: &Path) -> Vec<u8> {
-        let (mut journal, _) = Journal::open::<u8>(path.into(), vault("ours")).unwrap();
+        let (mut journal, _) = Journal::open::<u8>(path.into(), sealer("ours")).unwrap();
         for (name, entry) in [("a", Some(&1)), ("b", Some(&2)), ("c", Some(&3)), ("a", None)] {
             journal.append(&(String::new(), name.into()), entry, Vec::new).unwrap();
         }
@@ -152,7 +152,7 @@ mod tests {
             ("empty", b"", "ours", Err("damaged")),
         ] {
             fs::write(&path, bytes).unwrap();
-            match (Journal::open::<u8>(path.clone(), vault(key)), want) {
+            match (Journal::open::<u8>(path.clone(), sealer(key)), want) {
                 (Ok((_, entries)), Ok(want)) => assert_eq!(
                     entries.into_keys().map(|name| name.1).collect::<String>(),
                     want,
@@ -171,11 +171,11 @@ mod tests {
     fn it_does_not_grow_with_the_number_of_changes() {
         let folder = tempfile::tempdir().unwrap();
         let (path, name) = (folder.path().join("works"), (String::new(), "a".to_owned()));
-        let (mut journal, _) = Journal::open::<usize>(path.clone(), vault("ours")).unwrap();
+        let (mut journal, _) = Journal::open::<usize>(path.clone(), sealer("ours")).unwrap();
         for count in 1..SLACK + 10 {
             journal.append(&name, Some(&count), || vec![(name.clone(), count - 1)]).unwrap();
         }
         assert!(fs::read_to_string(&path).unwrap().lines().count() < 20);
-        assert_eq!(Journal::open::<usize>(path, vault("ours")).unwrap().1[&name], SLACK + 9);
+        assert_eq!(Journal::open::<usize>(path, sealer("ours")).unwrap().1[&name], SLACK + 9);
     }
 }

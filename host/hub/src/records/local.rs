@@ -5,53 +5,58 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bytes::Bytes;
-use moorline_client::cache::{Replica, Standing};
+use moorline_client::cache::{Cache, SyncState};
 use moorline_core::id::{self, Name};
 use moorline_core::resource::{ResourceInfo, ResourceType, timestamp};
-use moorline_store::local_objects::{DeleteError, Lent, OwnObjects};
+use moorline_store::local_objects::{DeleteError, LazyJson, LocalObjects};
 use parking_lot::Mutex;
 
 use super::journal::Journal;
-use super::{Keeping, Record, Spec};
+use super::{Record, RecordStorage, Spec};
 use crate::error::WriteError;
 
 /// A write outlives the process at once, and a loss of power after this long.
 const FLUSH: Duration = Duration::from_secs(1);
 
-type Held<S> = Replica<Arc<Record<S>>>;
+type RecordCache<S> = Cache<Arc<Record<S>>>;
 
 /// With nothing in it, the records are in memory alone. Its lock makes writers take turns.
 #[derive(Default)]
-pub struct Local(Mutex<Option<Lasting>>);
+pub struct Local(Mutex<Option<Persistence>>);
 
-struct Lasting {
+struct Persistence {
     journal: Journal,
-    own: OwnObjects,
+    local_objects: LocalObjects,
     resource: ResourceType,
 }
 
 impl Local {
-    pub fn open<S: Spec>(info: ResourceInfo, keeping: &Keeping, replica: &Held<S>) -> Result<Self> {
-        let path = keeping.folder.join(&info.id.plural);
-        let (journal, records) = Journal::open::<Record<S>>(path, keeping.vault.clone())?;
-        let (own, resource) = (keeping.own.clone(), info.id.clone());
-        own.register(ResourceInfo {
+    pub fn open<S: Spec>(
+        info: ResourceInfo,
+        record_storage: &RecordStorage,
+        cache: &RecordCache<S>,
+    ) -> Result<Self> {
+        let path = record_storage.folder.join(&info.id.plural);
+        let (journal, records) = Journal::open::<Record<S>>(path, record_storage.sealer.clone())?;
+        let (local_objects, resource) = (record_storage.local_objects.clone(), info.id.clone());
+        local_objects.register(ResourceInfo {
             verbs: [info.verbs.clone(), vec!["delete".into()]].concat(),
             ..info
         });
         for (name, record) in records {
             let record = Arc::new(record);
-            own.lend(&resource, &name.0, &name.1, Some(record.clone()));
-            replica.set(name, Some(record));
+            local_objects.publish_lazy(&resource, &name.0, &name.1, Some(record.clone()));
+            cache.set(name, Some(record));
         }
-        replica.stand(Standing::Current);
-        Ok(Self(Mutex::new(Some(Lasting { journal, own, resource }))))
+        cache.set_sync_state(SyncState::Current);
+        Ok(Self(Mutex::new(Some(Persistence { journal, local_objects, resource }))))
     }
 
     pub async fn keep_flushing(&self) {
         loop {
             tokio::time::sleep(FLUSH).await;
-            let unflushed = self.0.lock().as_mut().and_then(|lasting| lasting.journal.unflushed());
+            let unflushed =
+                self.0.lock().as_mut().and_then(|persistence| persistence.journal.unflushed());
             if let Some(file) = unflushed
                 && let Ok(Err(error)) = tokio::task::spawn_blocking(move || file.sync_data()).await
             {
@@ -61,14 +66,17 @@ impl Local {
     }
 
     /// The operator can delete a record through the host's API, as on a cluster.
-    pub async fn take_deletions<S: Spec>(&self, replica: &Held<S>) {
-        let deletions =
-            self.0.lock().as_ref().map(|lasting| lasting.own.deletions(&lasting.resource));
+    pub async fn take_deletions<S: Spec>(&self, cache: &RecordCache<S>) {
+        let deletions = self
+            .0
+            .lock()
+            .as_ref()
+            .map(|persistence| persistence.local_objects.deletions(&persistence.resource));
         let Some(mut deletions) = deletions else { return };
         while let Some((name, reply)) = deletions.recv().await {
-            let lasting = &mut *self.0.lock();
-            let held = replica.get(&name).ok_or(DeleteError::NotFound);
-            let deleted = held.and_then(|held| match commit(lasting, name, None, replica) {
+            let persistence = &mut *self.0.lock();
+            let held = cache.get(&name).ok_or(DeleteError::NotFound);
+            let deleted = held.and_then(|held| match commit(persistence, name, None, cache) {
                 Ok(()) => Ok(held.metadata.uid.clone()),
                 Err(error) => Err(DeleteError::Failed(error.to_string())),
             });
@@ -79,10 +87,10 @@ impl Local {
     pub fn create<S: Spec>(
         &self,
         mut record: Record<S>,
-        replica: &Held<S>,
+        cache: &RecordCache<S>,
     ) -> Result<Arc<Record<S>>, WriteError> {
-        let lasting = &mut *self.0.lock();
-        if replica.get(&record.name()).is_some() {
+        let persistence = &mut *self.0.lock();
+        if cache.get(&record.name()).is_some() {
             return Err(WriteError::Conflict);
         }
         let metadata = &mut record.metadata;
@@ -90,30 +98,34 @@ impl Local {
             (id::new_uid(), 1, "1".into());
         metadata.creation_timestamp = Some(timestamp(jiff::Timestamp::now()));
         let record = Arc::new(record);
-        commit(lasting, record.name(), Some(record.clone()), replica).map(|()| record)
+        commit(persistence, record.name(), Some(record.clone()), cache).map(|()| record)
     }
 
     pub fn replace<S: Spec>(
         &self,
         mut record: Record<S>,
-        replica: &Held<S>,
+        cache: &RecordCache<S>,
     ) -> Result<Arc<Record<S>>, WriteError> {
-        let lasting = &mut *self.0.lock();
-        let held = current(&record, replica)?;
+        let persistence = &mut *self.0.lock();
+        let held = current(&record, cache)?;
         let version = held.metadata.resource_version.parse::<u64>().unwrap_or_default();
         record.metadata.resource_version = (version + 1).to_string();
         record.metadata.generation = held.metadata.generation + u64::from(held.spec != record.spec);
         let record = Arc::new(record);
-        commit(lasting, record.name(), Some(record.clone()), replica).map(|()| record)
+        commit(persistence, record.name(), Some(record.clone()), cache).map(|()| record)
     }
 
-    pub fn delete<S: Spec>(&self, record: &Record<S>, replica: &Held<S>) -> Result<(), WriteError> {
-        let lasting = &mut *self.0.lock();
-        commit(lasting, current(record, replica)?.name(), None, replica)
+    pub fn delete<S: Spec>(
+        &self,
+        record: &Record<S>,
+        cache: &RecordCache<S>,
+    ) -> Result<(), WriteError> {
+        let persistence = &mut *self.0.lock();
+        commit(persistence, current(record, cache)?.name(), None, cache)
     }
 }
 
-impl<S: Spec> Lent for Record<S> {
+impl<S: Spec> LazyJson for Record<S> {
     fn json(&self, revision: u64) -> Bytes {
         let mut served = self.clone();
         served.metadata.resource_version = revision.to_string();
@@ -121,31 +133,39 @@ impl<S: Spec> Lent for Record<S> {
     }
 }
 
-fn current<S: Spec>(record: &Record<S>, replica: &Held<S>) -> Result<Arc<Record<S>>, WriteError> {
+fn current<S: Spec>(
+    record: &Record<S>,
+    cache: &RecordCache<S>,
+) -> Result<Arc<Record<S>>, WriteError> {
     let is_current = |held: &Arc<Record<S>>| {
         held.metadata.uid == record.metadata.uid
             && held.metadata.resource_version == record.metadata.resource_version
     };
-    replica.get(&record.name()).filter(is_current).ok_or(WriteError::Conflict)
+    cache.get(&record.name()).filter(is_current).ok_or(WriteError::Conflict)
 }
 
 /// Nobody acts on a record before the journal has it.
 fn commit<S: Spec>(
-    lasting: &mut Option<Lasting>,
+    persistence: &mut Option<Persistence>,
     name: Name,
     record: Option<Arc<Record<S>>>,
-    replica: &Held<S>,
+    cache: &RecordCache<S>,
 ) -> Result<(), WriteError> {
-    if let Some(Lasting { journal, own, resource }) = lasting {
+    if let Some(Persistence { journal, local_objects, resource }) = persistence {
         let shown = record.as_ref().map(shown);
         let all =
-            || replica.all().iter().map(|record| (record.name(), self::shown(record))).collect();
+            || cache.all().iter().map(|record| (record.name(), self::shown(record))).collect();
         journal
             .append(&name, shown.as_ref(), all)
             .map_err(|error| WriteError::Failed(format!("{error:#}")))?;
-        own.lend(resource, &name.0, &name.1, shown.map(|record| record as Arc<dyn Lent>));
+        local_objects.publish_lazy(
+            resource,
+            &name.0,
+            &name.1,
+            shown.map(|record| record as Arc<dyn LazyJson>),
+        );
     }
-    replica.set(name, record);
+    cache.set(name, record);
     Ok(())
 }
 

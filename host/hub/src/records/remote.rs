@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::Method;
-use moorline_client::cache::{Replica, Standing};
+use moorline_client::cache::{Cache, SyncState};
 use moorline_client::listwatch::{JSON, Part, Source};
 use moorline_core::resource::{ResourceInfo, path_segment};
 use serde_json::json;
@@ -13,7 +13,7 @@ use crate::cluster::Cluster;
 use crate::error::WriteError;
 use crate::write::collection_path;
 
-type Held<S> = Replica<Arc<Record<S>>>;
+type RecordCache<S> = Cache<Arc<Record<S>>>;
 
 pub struct Remote {
     cluster: Arc<Cluster>,
@@ -26,16 +26,16 @@ impl Remote {
         Self { cluster, info, hub_id: hub_id.into() }
     }
 
-    pub async fn follow<S: Spec>(&self, replica: &Held<S>) {
+    pub async fn follow<S: Spec>(&self, cache: &RecordCache<S>) {
         let part = Part { labels: format!("{HUB_LABEL}={}", self.hub_id), ..Part::default() };
         let source = Source::new(self.cluster.connection.client(), &self.info.id).within(&part);
-        let mut standing = self.cluster.standing.subscribe();
+        let mut sync_state = self.cluster.availability.subscribe();
         loop {
-            standing.wait_for(Result::is_ok).await.ok();
-            let down = async { standing.wait_for(Result::is_err).await.ok()?.clone().err() };
+            sync_state.wait_for(Result::is_ok).await.ok();
+            let down = async { sync_state.wait_for(Result::is_err).await.ok()?.clone().err() };
             tokio::select! {
-                why = down => replica.stand(Standing::Doubtful(why.unwrap_or_default())),
-                () = replica.follow(&source, |json| self.parse(json)) => {}
+                why = down => cache.set_sync_state(SyncState::Stale(why.unwrap_or_default())),
+                () = cache.follow(&source, |json| self.parse(json)) => {}
             }
         }
     }
@@ -44,16 +44,16 @@ impl Remote {
     pub async fn create<S: Spec>(
         &self,
         record: &Record<S>,
-        replica: &Held<S>,
+        cache: &RecordCache<S>,
     ) -> Result<Option<Arc<Record<S>>>, WriteError> {
         let path = collection_path(&self.info, &record.metadata.namespace);
         match self.cluster.send(Method::POST, path, JSON, record.to_json()).await {
             Err(WriteError::Conflict) => {}
-            answer => return self.take_in(&answer?, replica).map(Some),
+            answer => return self.take_in(&answer?, cache).map(Some),
         }
         match self.cluster.send(Method::GET, self.path(record), JSON, String::new()).await {
             Ok(found) if self.is_ours(&found) => {
-                self.take_in(&found, replica).and(Err(WriteError::Conflict))
+                self.take_in(&found, cache).and(Err(WriteError::Conflict))
             }
             Ok(_) => Ok(None),
             Err(WriteError::Conflict) => Err(WriteError::NoNamespace),
@@ -65,13 +65,13 @@ impl Remote {
         &self,
         record: &Record<S>,
         subresource: &str,
-        replica: &Held<S>,
+        cache: &RecordCache<S>,
     ) -> Result<Arc<Record<S>>, WriteError> {
         let path = self.path(record) + subresource;
-        self.take_in(&self.cluster.send(Method::PUT, path, JSON, record.to_json()).await?, replica)
+        self.take_in(&self.cluster.send(Method::PUT, path, JSON, record.to_json()).await?, cache)
     }
 
-    /// The record stays in the replica until the watch has seen it go.
+    /// The record stays in the cache until the watch has seen it go.
     pub async fn delete<S: Spec>(&self, record: &Record<S>) -> Result<(), WriteError> {
         let (uid, version) = (&record.metadata.uid, &record.metadata.resource_version);
         let options = json!({"preconditions": {"uid": uid, "resourceVersion": version}, "propagationPolicy": "Background"});
@@ -90,10 +90,10 @@ impl Remote {
     fn take_in<S: Spec>(
         &self,
         answer: &str,
-        replica: &Held<S>,
+        cache: &RecordCache<S>,
     ) -> Result<Arc<Record<S>>, WriteError> {
         let record = self.parse(answer.as_bytes()).map_err(WriteError::Failed)?;
-        replica.note_answer(answer.as_bytes(), record.clone());
+        cache.note_answer(answer.as_bytes(), record.clone());
         Ok(record)
     }
 

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 const IDENTITY_SECRET: &str = "moorline-identity";
 const SECRET_KEY: &str = "identity.json";
 
@@ -99,7 +99,7 @@ async fn ask(hub: &Hub, tuning: Tuning, own: &Identity) -> Result<(String, Ident
     let client = hub.connection().expect("the hub is a cluster").client();
     let namespace = text::printable(hub.namespace());
     let secrets = format!("/api/v1/namespaces/{}/secrets", path_segment(hub.namespace()));
-    let server = Server { client: &client, title: "the hub", patience: PATIENCE };
+    let server = Server { client: &client, title: "the hub", time_limit: TIMEOUT };
     let path = format!("{secrets}/{IDENTITY_SECRET}");
     let fetch = || server.text(Call::new(Method::GET, &path, String::new()));
     let secret = match fetch().await {

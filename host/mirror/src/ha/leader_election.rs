@@ -14,13 +14,13 @@ const GRACE: Duration = Duration::from_millis(500);
 pub type Term = Option<Instant>;
 
 #[derive(Clone)]
-pub struct Lead {
+pub struct LeaderElection {
     /// None on a host that is alone.
     term: Option<watch::Receiver<Term>>,
     running: TaskTracker,
 }
 
-impl Lead {
+impl LeaderElection {
     pub(super) fn always() -> Self {
         Self { term: None, running: TaskTracker::new() }
     }
@@ -102,7 +102,7 @@ mod tests {
     async fn a_job_runs_only_within_a_term_and_one_that_lingers_is_dropped() {
         let ((term, terms), start, log) =
             (watch::channel(None), Instant::now(), Arc::new(Mutex::new(Vec::new())));
-        let (lead, job_log) = (Lead::during(terms), log.clone());
+        let (lead, job_log) = (LeaderElection::during(terms), log.clone());
         tokio::spawn(lead.run(move |stop| {
             let log = job_log.clone();
             async move {

@@ -1,4 +1,4 @@
-//! What only the leader's jobs know, passed to the other hosts on the lead's Lease so that any can show it.
+//! What only the leader's jobs know, passed to the other hosts on the leader's Lease so that any can show it.
 
 use moorline_store::deletion_guard::Group;
 use serde::{Deserialize, Serialize};
@@ -12,14 +12,16 @@ const MAX_ITEMS: usize = 50;
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Bulletin {
+pub struct LeaderStatus {
     /// What waits for `moorline confirm`, which any host takes.
     pub groups: Vec<Group>,
     propagation: Option<Value>,
 }
 
-impl Bulletin {
-    pub fn gather(Services { approvals, own, leader_status, .. }: &Services) -> Self {
+impl LeaderStatus {
+    pub fn gather(
+        Services { approvals, local_objects, leader_status_type, .. }: &Services,
+    ) -> Self {
         let all = approvals.groups();
         let all = all.borrow();
         let shortened = all.iter().filter(|group| group.is_leaders).map(|group| Group {
@@ -36,16 +38,19 @@ impl Bulletin {
         });
         Self {
             groups: groups.collect(),
-            propagation: own.statuses(&leader_status.id).pop().map(|(_, status)| status),
+            propagation: local_objects
+                .statuses(&leader_status_type.id)
+                .pop()
+                .map(|(_, status)| status),
         }
     }
 
-    pub fn show(&self, Services { approvals, own, leader_status, .. }: &Services) {
+    pub fn show(&self, Services { approvals, local_objects, leader_status_type, .. }: &Services) {
         approvals.show_leaders(self.groups.clone());
         if self.propagation.is_some() {
-            own.register(leader_status.clone());
+            local_objects.register(leader_status_type.clone());
         }
         let object = self.propagation.as_ref().map(|status| serde_json::json!({"status": status}));
-        own.publish(&leader_status.id, "", "hub", object);
+        local_objects.publish(&leader_status_type.id, "", "hub", object);
     }
 }

@@ -12,14 +12,14 @@ use moorline_core::resource::ResourceType;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::leader_status::Bulletin;
+use super::leader_status::LeaderStatus;
 
 pub const LEAD: &str = "moorline-lead";
 const HOST_PREFIX: &str = "moorline-host-";
 const MEMBER_PREFIX: &str = "moorline-member-";
 
 const PROFILE: &str = "moorline.io/host";
-const BULLETIN: &str = "moorline.io/bulletin";
+const LEADER_STATUS: &str = "moorline.io/bulletin";
 const MEMBER: &str = "moorline.io/member";
 const FENCE: &str = "moorline.io/fence";
 
@@ -83,8 +83,8 @@ impl<'a> Lease<'a> {
         ))
     }
 
-    pub fn bulletin(self) -> Bulletin {
-        self.annotation(BULLETIN)
+    pub fn leader_status(self) -> LeaderStatus {
+        self.annotation(LEADER_STATUS)
             .and_then(|text| serde_json::from_str(text).ok())
             .unwrap_or_default()
     }
@@ -116,8 +116,8 @@ pub fn with_profile(mut content: Value, profile: &Profile) -> Value {
     content
 }
 
-pub fn with_bulletin(mut content: Value, bulletin: &Bulletin) -> Value {
-    content["metadata"]["annotations"][BULLETIN] = json!(bulletin).to_string().into();
+pub fn with_leader_status(mut content: Value, leader_status: &LeaderStatus) -> Value {
+    content["metadata"]["annotations"][LEADER_STATUS] = json!(leader_status).to_string().into();
     content
 }
 

@@ -15,15 +15,15 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::writes::Writes;
-use super::leader_election::{Lead, Term};
-use super::leader_status::Bulletin;
+use super::leader_election::{LeaderElection, Term};
+use super::leader_status::LeaderStatus;
 use super::lease::{self, LEAD, Lease, Profile};
 use super::liveness::Liveness;
 use super::placement::{Move, Placement, Situation, rule_of};
 use super::spread::Hosts;
-use super::status::Board;
+use super::status::StatusPublisher;
 use super::{Peers, Services, Settings};
-use crate::context::Seats;
+use crate::context::OwnedMembers;
 
 const RENEWALS_PER_LEASE: u32 = 5;
 
@@ -31,12 +31,12 @@ const RENEWALS_PER_LEASE: u32 = 5;
 const PAUSE: Duration = Duration::from_millis(50);
 
 /// How long a host that stops tries to give its Leases up.
-const FAREWELL: Duration = Duration::from_secs(2);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A fence that storage refuses may come from a clock that is ahead. This makes up a minute of that.
-const LEAP: u64 = 1 << 26;
+const FENCE_JUMP: u64 = 1 << 26;
 
-pub struct Steward {
+pub struct LeaseController {
     name: String,
     services: Services,
     hub: Hub,
@@ -47,18 +47,18 @@ pub struct Steward {
     writes: Writes,
     liveness: Liveness,
     placement: Placement,
-    board: Board,
+    status_publisher: StatusPublisher,
     next_renewal: Instant,
     highest_fence: u64,
-    /// Whether it shows another host's bulletin.
+    /// Whether it shows another host's leader status.
     follows: bool,
-    lead: Lead,
+    lead: LeaderElection,
     term: watch::Sender<Term>,
-    seats: watch::Sender<Seats>,
-    vacant: watch::Sender<BTreeSet<String>>,
+    owned_members: watch::Sender<OwnedMembers>,
+    unassigned: watch::Sender<BTreeSet<String>>,
 }
 
-impl Steward {
+impl LeaseController {
     pub fn new(
         name: String,
         hub: Hub,
@@ -85,14 +85,14 @@ impl Steward {
             writes: Writes::new(hub.clone(), duration / RENEWALS_PER_LEASE),
             liveness: Liveness::new(duration),
             placement: Placement::new(duration / 4),
-            board: Board::new(services.own.clone(), name.clone()),
+            status_publisher: StatusPublisher::new(services.local_objects.clone(), name.clone()),
             next_renewal: Instant::now(),
             highest_fence: 0,
             follows: false,
-            lead: Lead::during(terms),
+            lead: LeaderElection::during(terms),
             term,
-            seats: watch::Sender::default(),
-            vacant: watch::Sender::default(),
+            owned_members: watch::Sender::default(),
+            unassigned: watch::Sender::default(),
             name,
             services,
             hub,
@@ -102,12 +102,12 @@ impl Steward {
         }
     }
 
-    pub fn lead(&self) -> Lead {
+    pub fn lead(&self) -> LeaderElection {
         self.lead.clone()
     }
 
-    pub fn seats(&self) -> watch::Receiver<Seats> {
-        self.seats.subscribe()
+    pub fn owned_members(&self) -> watch::Receiver<OwnedMembers> {
+        self.owned_members.subscribe()
     }
 
     pub fn peers(&self) -> Peers {
@@ -116,7 +116,7 @@ impl Steward {
             name: self.name.clone(),
             storage: storage.clone(),
             fleet: fleet.clone(),
-            vacant: self.vacant.subscribe(),
+            unassigned: self.unassigned.subscribe(),
         }
     }
 
@@ -140,7 +140,7 @@ impl Steward {
                 () = sleep_until(self.next_renewal), if view.borrow().is_read => {}
             }
         }
-        timeout(FAREWELL, self.resign()).await.ok();
+        timeout(RELEASE_TIMEOUT, self.resign()).await.ok();
     }
 
     fn pass(&mut self, view: &View, refused: &BTreeMap<String, u64>, now: Instant) {
@@ -149,11 +149,12 @@ impl Steward {
         if is_due {
             self.renew(self.find(view, &lease::of_host(&self.name)), now);
         }
-        let (own, lead) = (self.find(view, &lease::of_host(&self.name)), self.find(view, LEAD));
+        let (local_objects, lead) =
+            (self.find(view, &lease::of_host(&self.name)), self.find(view, LEAD));
         let renewed = all()
             .filter(|lease| lease.member().is_none())
             .map(|lease| (lease.name(), lease.version()));
-        self.liveness.observe(own.map(Lease::renewed), renewed, now);
+        self.liveness.observe(local_objects.map(Lease::renewed), renewed, now);
         let is_current = self.liveness.is_current(now);
 
         let mut hosts = Hosts::new();
@@ -170,8 +171,9 @@ impl Steward {
         if view.is_read {
             self.place(&hosts, &members, refused, is_current, now);
         }
-        let trouble = view.doubt.clone().filter(|_| !view.is_pending()).or(self.writes.failure());
-        self.board.publish(&hosts, &members, lead.and_then(Lease::holder), trouble);
+        let trouble =
+            view.stale_reason.clone().filter(|_| !view.is_pending()).or(self.writes.failure());
+        self.status_publisher.publish(&hosts, &members, lead.and_then(Lease::holder), trouble);
     }
 
     fn find<'a>(&self, view: &'a View, name: &str) -> Option<Lease<'a>> {
@@ -196,18 +198,22 @@ impl Steward {
         let is_free = lead.is_none_or(|lead| {
             lead.holder().is_none() || self.liveness.has_run_out(LEAD, lead.duration())
         });
-        let theirs = lead.filter(|_| !is_mine).map(Lease::bulletin);
+        let theirs = lead.filter(|_| !is_mine).map(Lease::leader_status);
         let followed = theirs.is_some();
         if followed || self.follows {
             theirs.unwrap_or_default().show(&self.services);
         }
-        let bulletin = if is_mine { Bulletin::gather(&self.services) } else { Bulletin::default() };
+        let leader_status =
+            if is_mine { LeaderStatus::gather(&self.services) } else { LeaderStatus::default() };
         // Another host can confirm only what it has been shown.
-        let is_due = is_due || lead.is_some_and(|lead| lead.bulletin().groups != bulletin.groups);
+        let is_due =
+            is_due || lead.is_some_and(|lead| lead.leader_status().groups != leader_status.groups);
         self.follows = followed;
         if (is_mine && is_due) || (!is_mine && is_free && is_current) {
-            let content =
-                lease::with_bulletin(lease::renewal(&self.name, self.duration), &bulletin);
+            let content = lease::with_leader_status(
+                lease::renewal(&self.name, self.duration),
+                &leader_status,
+            );
             self.writes.put(LEAD, lead, lease::if_unchanged(content, lead), now);
         }
         // The last third is for the jobs to end, and for clocks that run at different rates.
@@ -240,13 +246,17 @@ impl Steward {
         let outcome = self
             .placement
             .decide(&Situation { me: &self.name, hosts, leases, rules: &rules, refused }, now);
-        self.seats.send_if_modified(|seats| std::mem::replace(seats, outcome.seats) != *seats);
+        self.owned_members.send_if_modified(|owned_members| {
+            std::mem::replace(owned_members, outcome.owned_members) != *owned_members
+        });
         self.highest_fence =
             leases.values().map(|lease| lease.fence()).fold(self.highest_fence, u64::max);
         if !is_current {
             return;
         }
-        self.vacant.send_if_modified(|vacant| std::mem::replace(vacant, outcome.vacant) != *vacant);
+        self.unassigned.send_if_modified(|unassigned| {
+            std::mem::replace(unassigned, outcome.unassigned) != *unassigned
+        });
         // The head is above the fence of a host that ran alone, and the clock covers Leases that have been deleted.
         let fence = (self.highest_fence + 1)
             .max(storage.head())
@@ -255,8 +265,9 @@ impl Steward {
             let held = leases.get(member).copied();
             match step {
                 Move::Grant(to) => {
-                    let fence =
-                        refused.get(member).map_or(fence, |refused| fence.max(refused + LEAP));
+                    let fence = refused
+                        .get(member)
+                        .map_or(fence, |refused| fence.max(refused + FENCE_JUMP));
                     let content = lease::if_unchanged(lease::grant(member, to, fence), held);
                     self.writes.put_in_turn(&lease::of_member(member), held, content, now);
                 }
@@ -265,13 +276,13 @@ impl Steward {
         }
     }
 
-    /// Its members are free once its own Lease is gone. The lead goes only after the jobs have ended.
+    /// Its members are free once its own Lease is gone. The leader's Lease goes only after the jobs have ended.
     async fn resign(mut self) {
         self.writes.abandon().await;
         self.term.send_replace(None);
         let read = |name: &str| self.leases.view.borrow().get(self.hub.namespace(), name).cloned();
-        if let Some(own) = read(&lease::of_host(&self.name)) {
-            self.hub.delete(&own).await.ok();
+        if let Some(local_objects) = read(&lease::of_host(&self.name)) {
+            self.hub.delete(&local_objects).await.ok();
         }
         self.lead.idle().await;
         while let Some(lead) = read(LEAD).filter(|lead| Lease(lead).holder() == Some(&self.name))

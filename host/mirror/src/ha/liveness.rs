@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-const MOST_AWAITED: usize = 16;
+const MAX_AWAITED: usize = 16;
 
 pub struct Liveness {
     /// Of this host's own Lease.
@@ -27,7 +27,7 @@ impl Liveness {
     }
 
     pub fn sent(&mut self, mark: &str, now: Instant) {
-        self.awaited.truncate(MOST_AWAITED);
+        self.awaited.truncate(MAX_AWAITED);
         self.awaited.push_front((mark.to_owned(), now));
     }
 

@@ -1,12 +1,12 @@
 //! The metrics of each of several hosts.
 
 use moorline_core::metrics::{Scrape, label};
-use moorline_store::local_objects::OwnObjects;
+use moorline_store::local_objects::LocalObjects;
 
 use super::status::{self, Status};
 
-pub fn add_to(scrape: &mut Scrape, own: &OwnObjects) {
-    let hosts = own.statuses::<Status>(&status::hosts());
+pub fn add_to(scrape: &mut Scrape, local_objects: &LocalObjects) {
+    let hosts = local_objects.statuses::<Status>(&status::hosts());
     let each = |value: fn(&Status) -> f64| {
         hosts.iter().map(move |(name, status)| (label("host", name), value(status)))
     };

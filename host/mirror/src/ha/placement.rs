@@ -5,12 +5,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
-use moorline_hub::member_state::{Member, Wish};
+use moorline_hub::member_state::{Member, OrderKind};
 use tokio::time::Instant;
 
 use super::lease::Lease;
 use super::spread::{Candidate, Hosts, Rule, spread};
-use crate::context::Seats;
+use crate::context::OwnedMembers;
 
 pub struct Situation<'a> {
     pub me: &'a str,
@@ -32,34 +32,34 @@ pub enum Move<'a> {
 
 #[derive(Default)]
 pub struct Outcome<'a> {
-    pub seats: Seats,
+    pub owned_members: OwnedMembers,
     /// The members that no host mirrors or is about to.
-    pub vacant: BTreeSet<String>,
+    pub unassigned: BTreeSet<String>,
     pub moves: Vec<(&'a str, Move<'a>)>,
 }
 
 pub struct Placement {
     /// After this long, a member that another host was expected to take is taken by any that may.
-    patience: Duration,
+    time_limit: Duration,
     waiting_since: HashMap<String, Instant>,
 }
 
 /// One that cannot be synced as it is declared stays, since another host may lack its last good settings.
 pub fn rule_of(member: &Member, is_fixed: bool) -> Option<Rule> {
     let is_sound = member.trouble.is_none() && member.refusal.is_none();
-    Some(match member.wish {
-        Wish::Unknown => return None,
-        Wish::Sync if is_fixed => Rule::Kubeconfig,
-        Wish::Sync if is_sound && member.declaration.is_some() => {
+    Some(match member.order_kind {
+        OrderKind::Unknown => return None,
+        OrderKind::Sync if is_fixed => Rule::Kubeconfig,
+        OrderKind::Sync if is_sound && member.declaration.is_some() => {
             Rule::Shard(member.sharding_name().to_owned())
         }
-        Wish::Sync | Wish::Keep | Wish::Purge => Rule::Stay,
+        OrderKind::Sync | OrderKind::Keep | OrderKind::Purge => Rule::Stay,
     })
 }
 
 impl Placement {
-    pub fn new(patience: Duration) -> Self {
-        Self { patience, waiting_since: HashMap::new() }
+    pub fn new(time_limit: Duration) -> Self {
+        Self { time_limit, waiting_since: HashMap::new() }
     }
 
     pub fn decide<'a>(&mut self, situation: &Situation<'a>, now: Instant) -> Outcome<'a> {
@@ -83,7 +83,7 @@ impl Placement {
             let (name, lease) = (member.name, leases.get(member.name));
             let is_refused = lease.is_some_and(|lease| refused.get(name) >= Some(&lease.fence()));
             if let Some(lease) = lease.filter(|_| member.holder == Some(me) && !is_refused) {
-                outcome.seats.insert(name.to_owned(), lease.fence());
+                outcome.owned_members.insert(name.to_owned(), lease.fence());
             }
             let step = match (member.holder, placed.get(name).copied()) {
                 (Some(holder), _) if holder != me => None,
@@ -93,12 +93,12 @@ impl Placement {
                 (None, Some(to)) => {
                     let since = waiting_since.get(name).copied().unwrap_or(now);
                     self.waiting_since.insert(name.to_owned(), since);
-                    let is_overdue = now - since > self.patience && member.may_go_to(me, hosts);
+                    let is_overdue = now - since > self.time_limit && member.may_go_to(me, hosts);
                     (to == me || is_overdue).then_some(Move::Grant(me))
                 }
                 (None, None) if rule(name) == Some(&Rule::Stay) => Some(Move::Grant(me)),
                 (None, None) => {
-                    outcome.vacant.insert(name.to_owned());
+                    outcome.unassigned.insert(name.to_owned());
                     // One that this host does not know may be another's to take.
                     lease
                         .filter(|_| !rules.contains_key(name) || rule(name).is_some())
@@ -123,7 +123,7 @@ mod tests {
         let eu = Profile { sharding_name: "eu".into(), ..Profile::default() };
         let hosts =
             Hosts::from([("another", Profile::default()), ("eu", eu), ("me", Profile::default())]);
-        for (case, rule, holder, refused, waited, seated, want) in [
+        for (case, rule, holder, refused, waited, owned, want) in [
             ("mine", any.clone(), "me", 4, 0, true, None),
             (
                 "mine, but storage has a higher fence",
@@ -155,8 +155,11 @@ mod tests {
             placement.decide(&situation, start);
             let mut outcome = placement.decide(&situation, start + Duration::from_secs(waited));
             assert_eq!(
-                (outcome.seats.contains_key("m"), outcome.moves.pop().map(|(_, step)| step)),
-                (seated, want),
+                (
+                    outcome.owned_members.contains_key("m"),
+                    outcome.moves.pop().map(|(_, step)| step)
+                ),
+                (owned, want),
                 "{case}"
             );
         }

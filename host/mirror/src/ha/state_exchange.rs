@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use moorline_hub::admin::{Command, Commands};
-use moorline_hub::member_state::{Member, State, Wish};
+use moorline_hub::member_state::{Member, OrderKind, State};
 use moorline_store::storage::StorageError;
 use tokio::time::sleep;
 
@@ -17,19 +17,19 @@ const RETRY: Duration = Duration::from_secs(1);
 const NOTES_AT_ONCE: usize = 16;
 
 /// It lasts as long as a mirror does: what it has heard is void once storage has lost data.
-pub struct Exchange {
+pub struct StateExchange {
     peers: Peers,
     commands: Commands,
     /// The serial up to which notes have been read.
     through: u64,
     heard: BTreeMap<String, Report>,
     /// The members whose last report the fleet shows, and the state that it shows in its place if no host has them.
-    shown: HashMap<String, Option<Vacancy>>,
+    shown: HashMap<String, Option<Unassigned>>,
     /// The count of changes at which each of this host's members was last told of.
     told: HashMap<String, u64>,
 }
 
-impl Exchange {
+impl StateExchange {
     /// Shows what the others have told so far. `commands` takes those that they are given from now on.
     pub async fn open(peers: Peers, commands: Commands) -> Result<Self, StorageError> {
         let mut exchange = Self {
@@ -53,10 +53,11 @@ impl Exchange {
 
     /// Never returns.
     pub async fn run(mut self) {
-        let Peers { storage, fleet, mut vacant, .. } = self.peers.clone();
-        let (mut pulse, mut members, mut generation) = (storage.pulse(), fleet.changes(), 0);
+        let Peers { storage, fleet, mut unassigned, .. } = self.peers.clone();
+        let (mut shared_state, mut members, mut generation) =
+            (storage.shared_state(), fleet.changes(), 0);
         loop {
-            let now = *pulse.borrow_and_update();
+            let now = *shared_state.borrow_and_update();
             if std::mem::replace(&mut generation, now.generation) != generation {
                 self.told.clear();
             }
@@ -75,9 +76,9 @@ impl Exchange {
             }
             sleep(PAUSE).await;
             tokio::select! {
-                _ = pulse.changed() => {}
+                _ = shared_state.changed() => {}
                 _ = members.changed() => {}
-                Ok(()) = vacant.changed() => {}
+                Ok(()) = unassigned.changed() => {}
             }
         }
     }
@@ -99,7 +100,7 @@ impl Exchange {
                     }
                     Message::Member(name, None) => self.forget(&name),
                     Message::Command(host, command) if host != self.peers.name => {
-                        self.obey(command).await
+                        self.execute(command).await
                     }
                     Message::Command(..) => {}
                 }
@@ -108,7 +109,7 @@ impl Exchange {
         Ok(())
     }
 
-    async fn obey(&self, command: Command) {
+    async fn execute(&self, command: Command) {
         if let Err(refusal) = self.commands.send(command).await {
             tracing::debug!("a command that another host was given does not apply here: {refusal}");
         }
@@ -118,14 +119,16 @@ impl Exchange {
     fn forget(&mut self, name: &str) {
         self.heard.remove(name);
         let fleet = &self.peers.fleet;
-        let wish = fleet
+        let order_kind = fleet
             .members()
             .get(name)
             .filter(|member| member.claim.is_none())
-            .map(|member| member.wish);
-        match wish {
-            Some(Wish::Unknown | Wish::Purge) => fleet.set(name, None),
-            Some(Wish::Sync | Wish::Keep) => fleet.update(name, |member| member.streams.clear()),
+            .map(|member| member.order_kind);
+        match order_kind {
+            Some(OrderKind::Unknown | OrderKind::Purge) => fleet.set(name, None),
+            Some(OrderKind::Sync | OrderKind::Keep) => {
+                fleet.update(name, |member| member.streams.clear())
+            }
             None => {}
         }
     }
@@ -164,8 +167,8 @@ impl Exchange {
 
     /// Brings the members that this host does not mirror in line with what it has heard.
     fn show(&mut self) {
-        let Peers { fleet, vacant, .. } = &self.peers;
-        let (vacant, departed) = (vacant.borrow().clone(), fleet.departures());
+        let Peers { fleet, unassigned, .. } = &self.peers;
+        let (unassigned, departed) = (unassigned.borrow().clone(), fleet.departures());
         for name in self
             .heard
             .keys()
@@ -179,46 +182,48 @@ impl Exchange {
             let others = members.iter().filter(|(_, member)| member.claim.is_none());
             others
                 .map(|(name, member)| {
-                    (name.clone(), vacant.contains(name).then(|| Vacancy::of(member)))
+                    (name.clone(), unassigned.contains(name).then(|| Unassigned::of(member)))
                 })
                 .collect()
         };
-        for (name, vacancy) in others {
-            if earlier.remove(&name).as_ref() != Some(&vacancy) {
-                fleet.update(&name, |member| show(member, self.heard.get(&name), vacancy.as_ref()));
+        for (name, why_unassigned) in others {
+            if earlier.remove(&name).as_ref() != Some(&why_unassigned) {
+                fleet.update(&name, |member| {
+                    show(member, self.heard.get(&name), why_unassigned.as_ref())
+                });
             }
-            self.shown.insert(name, vacancy);
+            self.shown.insert(name, why_unassigned);
         }
     }
 }
 
 /// Why no host has a member.
 #[derive(PartialEq)]
-enum Vacancy {
+enum Unassigned {
     Undeclared,
     PinnedTo(String),
 }
 
-impl Vacancy {
+impl Unassigned {
     fn of(member: &Member) -> Self {
-        match member.wish {
-            Wish::Unknown => Self::Undeclared,
+        match member.order_kind {
+            OrderKind::Unknown => Self::Undeclared,
             _ => Self::PinnedTo(moorline_core::text::printable(member.sharding_name())),
         }
     }
 }
 
-fn show(member: &mut Member, report: Option<&Report>, vacancy: Option<&Vacancy>) {
+fn show(member: &mut Member, report: Option<&Report>, why_unassigned: Option<&Unassigned>) {
     if member.claim.is_some() {
         return;
     }
     if let Some(report) = report {
         report.clone().show_in(member);
     }
-    match vacancy {
+    match why_unassigned {
         None => return,
-        Some(Vacancy::Undeclared) => member.pause(State::Stale),
-        Some(Vacancy::PinnedTo(shard)) => {
+        Some(Unassigned::Undeclared) => member.pause(State::Stale),
+        Some(Unassigned::PinnedTo(shard)) => {
             member.notices = vec![format!(
                 "no host has the sharding name `{shard}`; start one with that --sharding-name"
             )];

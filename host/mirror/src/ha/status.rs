@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use moorline_core::resource::{ResourceInfo, ResourceType};
 use moorline_core::text;
-use moorline_store::local_objects::{OwnObjects, column};
+use moorline_store::local_objects::{LocalObjects, column};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -40,16 +40,16 @@ fn info() -> ResourceInfo {
     ResourceInfo { columns: Some(columns), ..ResourceInfo::plain(hosts(), "Host", false) }
 }
 
-pub(super) struct Board {
-    own: OwnObjects,
+pub(super) struct StatusPublisher {
+    local_objects: LocalObjects,
     me: String,
     shown: BTreeMap<String, Status>,
 }
 
-impl Board {
-    pub fn new(own: OwnObjects, me: String) -> Self {
-        own.register(info());
-        Self { own, me, shown: BTreeMap::new() }
+impl StatusPublisher {
+    pub fn new(local_objects: LocalObjects, me: String) -> Self {
+        local_objects.register(info());
+        Self { local_objects, me, shown: BTreeMap::new() }
     }
 
     /// `trouble` is why this host cannot read or write Leases.
@@ -90,12 +90,12 @@ impl Board {
                 .filter(is_new)
                 .for_each(|problem| tracing::warn!("host {host}: {problem}"));
             if was.as_ref() != Some(status) {
-                self.own.publish(&hosts(), "", host, Some(json!({"status": status})));
+                self.local_objects.publish(&hosts(), "", host, Some(json!({"status": status})));
             }
         }
         for host in earlier.keys() {
             tracing::info!("host {host} is gone");
-            self.own.publish(&hosts(), "", host, None);
+            self.local_objects.publish(&hosts(), "", host, None);
         }
     }
 }

@@ -9,22 +9,24 @@ use anyhow::Result;
 use moorline_core::id::Id;
 use moorline_core::resource::pediaclusters;
 use moorline_core::text;
-use moorline_hub::member_state::{Fleet, State, Trouble};
+use moorline_hub::member_state::{DeclarationError, Fleet, State};
 use moorline_hub::members::{Order, Planner};
 use moorline_hub::{Following, Hub, Selector, View, is_deleting, uid_of};
-use moorline_store::deletion_guard::{self, Approvals, DeletionGuard, Request, Scope, Verdict};
-use moorline_store::local_objects::OwnObjects;
+use moorline_store::deletion_guard::{
+    self, Approvals, DeletionGuard, GuardDecision, Request, Scope,
+};
+use moorline_store::local_objects::LocalObjects;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::member_list::{Roster, RosterFile};
+use super::member_list::{MemberList, MemberListFile};
 use crate::manager::Mirror;
 
-pub struct Setting {
+pub struct DeclaredOptions {
     pub hub: Hub,
     pub fleet: Fleet,
-    pub own: OwnObjects,
+    pub local_objects: LocalObjects,
     pub approvals: Approvals,
     pub wake: Arc<Notify>,
     /// The names of the kubeconfigs' members, which win.
@@ -35,11 +37,11 @@ pub struct Setting {
 }
 
 pub struct Declared {
-    setting: Setting,
+    setting: DeclaredOptions,
     clusters: Following,
     planner: Planner,
-    roster: Roster,
-    file: RosterFile,
+    member_list: MemberList,
+    file: MemberListFile,
     guard: Arc<DeletionGuard>,
     /// How many members there are, for the guard's task.
     population: Arc<AtomicUsize>,
@@ -48,10 +50,10 @@ pub struct Declared {
 }
 
 impl Declared {
-    pub fn new(setting: Setting, roster: &Path, guard: DeletionGuard) -> Result<Self> {
-        let (file, mut roster) = RosterFile::open(roster)?;
-        roster.members.retain(|name, _| !setting.taken.contains(name));
-        setting.own.register(moorline_hub::status::info());
+    pub fn new(setting: DeclaredOptions, member_list: &Path, guard: DeletionGuard) -> Result<Self> {
+        let (file, mut member_list) = MemberListFile::open(member_list)?;
+        member_list.members.retain(|name, _| !setting.taken.contains(name));
+        setting.local_objects.register(moorline_hub::status::info());
         let guard = Arc::new(guard);
         let population = Arc::new(AtomicUsize::new(0));
         let guard_task = tokio::spawn({
@@ -73,7 +75,7 @@ impl Declared {
                 setting.has_peers,
             ),
             setting,
-            roster,
+            member_list,
             file,
             guard,
             population,
@@ -87,7 +89,7 @@ impl Declared {
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.roster.members.contains_key(name)
+        self.member_list.members.contains_key(name)
     }
 
     /// Returns whether something will change with time alone.
@@ -96,39 +98,42 @@ impl Declared {
         let view = clusters.borrow();
         let identity = report.identity.as_deref().filter(|_| view.is_read);
         self.enrol(&view, identity);
-        let distrust = identity.and_then(|identity| self.distrust(identity));
-        let verdicts =
-            if view.doubt.is_none() { self.judge(&view, distrust) } else { BTreeMap::new() };
+        let untrusted_reason = identity.and_then(|identity| self.untrusted_reason(identity));
+        let verdicts = if view.stale_reason.is_none() {
+            self.judge(&view, untrusted_reason)
+        } else {
+            BTreeMap::new()
+        };
         // The orders below must not get ahead of what a restart would know.
-        let unsaved = self.file.save(&self.roster).err().map(|error| format!("{error:#}"));
+        let unsaved = self.file.save(&self.member_list).err().map(|error| format!("{error:#}"));
 
         self.planner.begin_pass();
-        for (name, enrolled) in &self.roster.members {
+        for (name, listed_member) in &self.member_list.members {
             let object = view.get("", name);
-            let wish = match (verdicts.get(name), object) {
-                _ if enrolled.leaving && unsaved.is_none() => Ok(Order::Purge),
-                (Some(Verdict::Waiting(why)), _) => Err(Some(Trouble::new(
+            let wanted = match (verdicts.get(name), object) {
+                _ if listed_member.leaving && unsaved.is_none() => Ok(Order::Purge),
+                (Some(GuardDecision::Waiting(why)), _) => Err(Some(DeclarationError::new(
                     "AwaitingConfirmation",
                     &format!("it has left the hub, but {why}; `moorline confirm` purges it"),
                 ))),
-                (None, Some(object)) if !is_deleting(object) && !enrolled.leaving => {
-                    self.planner.plan(object, distrust).map(Order::Sync)
+                (None, Some(object)) if !is_deleting(object) && !listed_member.leaving => {
+                    self.planner.plan(object, untrusted_reason).map(Order::Sync)
                 }
                 _ => Err(view
-                    .doubt
+                    .stale_reason
                     .as_ref()
                     .filter(|_| !view.is_pending() && !mirror.is_syncing(name))
-                    .map(|doubt| Trouble::new("HubUnavailable", doubt))),
+                    .map(|stale_reason| DeclarationError::new("HubUnavailable", stale_reason))),
             };
-            self.pass_on(mirror, name, wish, object.map(|object| &**object));
+            self.pass_on(mirror, name, wanted, object.map(|object| &**object));
         }
         self.planner.end_pass();
 
         let mut problems = report.problems;
         problems.extend(
-            view.doubt
+            view.stale_reason
                 .clone()
-                .filter(|doubt| !view.is_pending() && !problems.contains(doubt))
+                .filter(|stale_reason| !view.is_pending() && !problems.contains(stale_reason))
                 .into_iter()
                 .chain(unsaved),
         );
@@ -137,43 +142,45 @@ impl Declared {
         );
         let groups = self.setting.approvals.groups();
         let awaiting_confirmation = groups.borrow().iter().map(|it| it.summary.clone()).collect();
-        let (identity, ready) =
-            (report.identity.unwrap_or_default(), view.doubt.is_none() && problems.is_empty());
+        let (identity, ready) = (
+            report.identity.unwrap_or_default(),
+            view.stale_reason.is_none() && problems.is_empty(),
+        );
         self.publish(
             moorline_hub::status::Status { identity, ready, problems, awaiting_confirmation },
-            view.doubt.as_deref().filter(|_| !view.is_pending()),
+            view.stale_reason.as_deref().filter(|_| !view.is_pending()),
         );
-        self.roster.members.values().any(|enrolled| enrolled.leaving)
+        self.member_list.members.values().any(|listed_member| listed_member.leaving)
     }
 
     /// Why nothing is to be removed on this hub's word, until the operator confirms.
-    fn distrust(&mut self, identity: &str) -> Option<&'static str> {
+    fn untrusted_reason(&mut self, identity: &str) -> Option<&'static str> {
         let mut guard = self.guard.state();
         let id = Id::named("hub", identity);
-        if let Some(why) = self.roster.distrust(identity) {
+        if let Some(why) = self.member_list.untrusted_reason(identity) {
             guard.retain_in(&Scope::Hub, |held| *held == id);
-            if !matches!(guard.hold(&Scope::Hub, &id, "", why), Verdict::Approved(_)) {
+            if !matches!(guard.hold(&Scope::Hub, &id, "", why), GuardDecision::Approved(_)) {
                 return Some(why);
             }
-            self.roster.trust(identity);
+            self.member_list.trust(identity);
         }
         guard.retain_in(&Scope::Hub, |_| false);
         None
     }
 
     fn enrol(&mut self, view: &View, identity: Option<&str>) {
-        self.roster
-            .members
-            .retain(|name, enrolled| !enrolled.leaving || self.setting.fleet.contains(name));
+        self.member_list.members.retain(|name, listed_member| {
+            !listed_member.leaving || self.setting.fleet.contains(name)
+        });
         let Some(identity) = identity else { return };
-        if self.roster.members.is_empty() {
-            self.roster.trust(identity);
+        if self.member_list.members.is_empty() {
+            self.member_list.trust(identity);
         }
         for ((namespace, name), object) in &view.objects {
             if self.fault_in_name(namespace, name).is_none()
                 && (!is_deleting(object) || self.setting.fleet.contains(name))
             {
-                self.roster.enrol(
+                self.member_list.enrol(
                     name,
                     uid_of(object),
                     object["metadata"]["generation"].as_u64().unwrap_or_default(),
@@ -198,23 +205,29 @@ impl Declared {
         Some(text::printable(&format!("cannot use PediaCluster {name}: {fault}")))
     }
 
-    fn judge(&mut self, view: &View, distrust: Option<&str>) -> BTreeMap<String, Verdict> {
+    fn judge(
+        &mut self,
+        view: &View,
+        untrusted_reason: Option<&str>,
+    ) -> BTreeMap<String, GuardDecision> {
         let mut guard = self.guard.state();
         let mut verdicts = BTreeMap::new();
-        let staying = self.roster.members.iter_mut().filter(|(_, enrolled)| !enrolled.leaving);
+        let staying =
+            self.member_list.members.iter_mut().filter(|(_, listed_member)| !listed_member.leaving);
         let staying: Vec<_> = staying.collect();
         self.population.store(staying.len(), Ordering::Relaxed);
-        for (name, enrolled) in staying {
+        for (name, listed_member) in staying {
             let object = view.get("", name);
             if object.is_some_and(|object| !is_deleting(object)) {
                 continue;
             }
-            let is_seen = object.is_some() || view.vouches_for_deletion(&enrolled.uid);
+            let is_seen = object.is_some() || view.confirms_deletion(&listed_member.uid);
             let unseen = "its deletion was not seen, so the hub may have been restored or emptied";
-            let doubt = distrust.or((!is_seen).then_some(unseen)).map(String::from);
-            let request = Request { uid: enrolled.uid.clone(), doubt, ..Request::default() };
+            let hold_reason = untrusted_reason.or((!is_seen).then_some(unseen)).map(String::from);
+            let request =
+                Request { uid: listed_member.uid.clone(), hold_reason, ..Request::default() };
             let verdict = guard.request(&Scope::Members, &Id::named("member", name), request);
-            enrolled.leaving = matches!(verdict, Verdict::Approved(_));
+            listed_member.leaving = matches!(verdict, GuardDecision::Approved(_));
             verdicts.insert(name.clone(), verdict);
         }
         guard.retain_in(&Scope::Members, |id| verdicts.contains_key(&id.name));
@@ -226,11 +239,11 @@ impl Declared {
         &self,
         mirror: &mut Mirror,
         name: &str,
-        wish: Result<Order, Option<Trouble>>,
+        wanted: Result<Order, Option<DeclarationError>>,
         object: Option<&Value>,
     ) {
-        let trouble = wish.as_ref().err().cloned().flatten();
-        match wish {
+        let trouble = wanted.as_ref().err().cloned().flatten();
+        match wanted {
             Ok(order) => mirror.order(name, order),
             Err(_) if mirror.is_syncing(name) => {}
             Err(trouble) => mirror.order(
@@ -260,11 +273,11 @@ impl Declared {
         }
     }
 
-    fn publish(&mut self, status: moorline_hub::status::Status, doubt: Option<&str>) {
+    fn publish(&mut self, status: moorline_hub::status::Status, stale_reason: Option<&str>) {
         // The hub logs its own problems.
         let is_ours = |problem: &&String| {
             problem.starts_with("cannot use PediaCluster")
-                || (Some(problem.as_str()) == doubt
+                || (Some(problem.as_str()) == stale_reason
                     && !self.hub_report().borrow().problems.contains(problem))
         };
         for problem in status
@@ -275,7 +288,7 @@ impl Declared {
         {
             tracing::warn!("{problem}");
         }
-        self.setting.own.publish(
+        self.setting.local_objects.publish(
             &moorline_hub::status::hubs(),
             "",
             moorline_hub::status::NAME,

@@ -9,29 +9,29 @@ use moorline_core::data_dir;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Roster {
+pub struct MemberList {
     pub hub: Option<String>,
     /// The hub has been seen to go back in time.
     pub restored: bool,
-    pub members: BTreeMap<String, Enrolled>,
+    pub members: BTreeMap<String, ListedMember>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Enrolled {
+pub struct ListedMember {
     pub uid: String,
     pub generation: u64,
     /// Its purge has been decided on.
     pub leaving: bool,
 }
 
-pub struct RosterFile {
+pub struct MemberListFile {
     path: PathBuf,
-    saved: Roster,
+    saved: MemberList,
 }
 
-impl Roster {
+impl MemberList {
     /// Why nothing is to be removed on this hub's word.
-    pub fn distrust(&self, identity: &str) -> Option<&'static str> {
+    pub fn untrusted_reason(&self, identity: &str) -> Option<&'static str> {
         if self.hub.as_ref().is_some_and(|recorded| recorded != identity) {
             return Some("the hub is another one than before");
         }
@@ -47,21 +47,21 @@ impl Roster {
         let held = self.members.entry(name.to_owned()).or_default();
         if !held.leaving {
             self.restored |= held.uid == uid && generation < held.generation;
-            *held = Enrolled { uid: uid.to_owned(), generation, leaving: false };
+            *held = ListedMember { uid: uid.to_owned(), generation, leaving: false };
         }
     }
 }
 
-impl RosterFile {
-    pub fn open(path: &Path) -> Result<(Self, Roster)> {
-        let saved: Roster = data_dir::load(path)?.unwrap_or_default();
+impl MemberListFile {
+    pub fn open(path: &Path) -> Result<(Self, MemberList)> {
+        let saved: MemberList = data_dir::load(path)?.unwrap_or_default();
         Ok((Self { path: path.to_owned(), saved: saved.clone() }, saved))
     }
 
-    pub fn save(&mut self, roster: &Roster) -> Result<()> {
-        if self.saved != *roster {
-            data_dir::save(&self.path, roster)?;
-            self.saved = roster.clone();
+    pub fn save(&mut self, member_list: &MemberList) -> Result<()> {
+        if self.saved != *member_list {
+            data_dir::save(&self.path, member_list)?;
+            self.saved = member_list.clone();
         }
         Ok(())
     }

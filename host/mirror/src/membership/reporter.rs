@@ -21,7 +21,7 @@ pub const NAME_TAKEN: &str = "a kubeconfig already has a member of this name; re
 
 /// Bounds the rate of writes while hundreds of streams start.
 const PAUSE: Duration = Duration::from_millis(250);
-const MOST_AT_ONCE: usize = 8;
+const MAX_AT_ONCE: usize = 8;
 
 /// `taken` are the names of the kubeconfigs' members. Never returns.
 pub async fn report_to_hub(hub: Hub, fleet: Fleet, taken: BTreeSet<String>) {
@@ -33,14 +33,14 @@ pub async fn report_to_hub(hub: Hub, fleet: Fleet, taken: BTreeSet<String>) {
     loop {
         let objects: Vec<_> = {
             let view = clusters.view.borrow();
-            view.objects.values().filter(|_| view.doubt.is_none()).cloned().collect()
+            view.objects.values().filter(|_| view.stale_reason.is_none()).cloned().collect()
         };
         let writes: Vec<_> = objects
             .iter()
             .map(|object| report(&hub, &fleet, object, taken.contains(&name_of(object).1)))
             .collect();
         let outcomes: Vec<_> =
-            futures::stream::iter(writes).buffer_unordered(MOST_AT_ONCE).collect().await;
+            futures::stream::iter(writes).buffer_unordered(MAX_AT_ONCE).collect().await;
         if let Some(error) = outcomes
             .into_iter()
             .filter_map(Result::err)

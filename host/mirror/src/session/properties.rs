@@ -21,7 +21,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::*;
 use crate::context::Services;
 use crate::stream::Stream;
-use crate::writer::Saved;
+use crate::writer::SavedCheckpoint;
 
 const AUDIT_INTERVAL: Duration = Duration::from_secs(60);
 /// It is never deleted in the member. It is the last of each list, so it is the first that a cut one lacks.
@@ -104,16 +104,16 @@ fn session(storage: &Storage, member: Arc<Mutex<Member>>) -> (Arc<Session>, impl
         feed: Feed::new(storage.clone()),
         fleet: Fleet::default(),
         chain: chain.subscribe(),
-        seats: None,
+        owned_members: None,
     };
     let tuning = Tuning { audit_interval: AUDIT_INTERVAL, ..Tuning::default() };
     let session = Session {
-        context: Arc::new(Context { services, tuning, turns: Default::default() }),
+        context: Arc::new(Context { services, tuning, list_limiter: Default::default() }),
         member: Arc::new(wit::Member { name: "m".into(), labels: Vec::new() }),
         selection: Selection::parse(&[]).unwrap(),
         discovery: Discovery::new(client.clone(), tuning.discovery_poll),
         client,
-        lists: Semaphore::new(MOST_LISTS),
+        lists: Semaphore::new(MAX_LISTS),
         uid: Default::default(),
     };
     (Arc::new(session), chain)
@@ -137,7 +137,7 @@ async fn storage_ends_equal_to_the_member_and_never_loses_what_the_member_kept()
         let (mut random, first) = (StdRng::seed_from_u64(seed), storage.head());
         let resource = ResourceType::new("", "v1", &format!("things{seed}"));
         let info = Arc::new(ResourceInfo::plain(resource.clone(), "Thing", false));
-        let (member, saved) = (Arc::new(Mutex::new(Member::default())), Saved::default());
+        let (member, saved) = (Arc::new(Mutex::new(Member::default())), SavedCheckpoint::default());
         member.lock().change(KEEPER, true);
         let (session, _chain) = session(&storage, member.clone());
         let start = || {
@@ -188,7 +188,8 @@ async fn a_dropped_watch_is_backed_off_from_only_while_it_brings_nothing() {
         let member = Arc::new(Mutex::new(Member::default()));
         member.lock().change(KEEPER, true);
         let (session, _chain) = session(&storage, member.clone());
-        let stream = Stream::new(session, info.into(), vec![Part::default()], Saved::default());
+        let stream =
+            Stream::new(session, info.into(), vec![Part::default()], SavedCheckpoint::default());
         let _stream = AbortOnDropHandle::new(tokio::spawn(stream.run()));
         let start = tokio::time::Instant::now();
         for _ in 0..12 {

@@ -9,10 +9,10 @@ use moorline_store::storage::History;
 
 use super::{Member, Supervisor, saved};
 use crate::checkpoint::Checkpoint;
-use crate::context::Seats;
+use crate::context::OwnedMembers;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Seat {
+pub enum ShardOwnership {
     /// There are no other hosts.
     Alone,
     /// With this fence.
@@ -21,13 +21,13 @@ pub enum Seat {
 }
 
 impl Supervisor {
-    /// Returns true if this host is to carry the order out, and false once there is another order or seat.
-    pub(super) async fn take_seat(&mut self, order: &Order) -> bool {
-        self.member.seat = self.member.present_seat();
-        let fence = match self.member.seat {
-            Seat::Alone => return true,
-            Seat::Held(fence) => fence,
-            Seat::Elsewhere => {
+    /// Returns true if this host is to carry the order out, and false once there is another order or owner.
+    pub(super) async fn take_ownership(&mut self, order: &Order) -> bool {
+        self.member.ownership = self.member.present_ownership();
+        let fence = match self.member.ownership {
+            ShardOwnership::Alone => return true,
+            ShardOwnership::Held(fence) => fence,
+            ShardOwnership::Elsewhere => {
                 self.let_go().await;
                 self.history = History::Kept;
                 self.member.stand_by(order).await;
@@ -54,28 +54,35 @@ impl Supervisor {
 }
 
 impl Member {
-    pub(super) fn present_seat(&self) -> Seat {
+    pub(super) fn present_ownership(&self) -> ShardOwnership {
         self.context
             .services
-            .seats
+            .owned_members
             .as_ref()
-            .map_or(Seat::Alone, |seats| self.seat_in(&seats.borrow()))
+            .map_or(ShardOwnership::Alone, |owned_members| {
+                self.ownership_in(&owned_members.borrow())
+            })
     }
 
-    pub(super) async fn another_seat(&self) {
-        if let Some(mut seats) = self.context.services.seats.clone()
-            && seats.wait_for(|seats| self.seat_in(seats) != self.seat).await.is_ok()
+    pub(super) async fn ownership_change(&self) {
+        if let Some(mut owned_members) = self.context.services.owned_members.clone()
+            && owned_members
+                .wait_for(|owned_members| self.ownership_in(owned_members) != self.ownership)
+                .await
+                .is_ok()
         {
             return;
         }
         std::future::pending().await
     }
 
-    fn seat_in(&self, seats: &Seats) -> Seat {
-        seats.get(&self.name).map_or(Seat::Elsewhere, |&fence| Seat::Held(fence))
+    fn ownership_in(&self, owned_members: &OwnedMembers) -> ShardOwnership {
+        owned_members
+            .get(&self.name)
+            .map_or(ShardOwnership::Elsewhere, |&fence| ShardOwnership::Held(fence))
     }
 
-    /// Keeps the way to the member at hand, for relayed requests and for the jobs of the lead.
+    /// Keeps the way to the member at hand, for relayed requests and for the jobs of the leader.
     async fn stand_by(&self, order: &Order) {
         if let Order::Sync(plan) = order {
             self.adopt(plan);

@@ -21,7 +21,7 @@ const MAX_WAIT: Duration = Duration::from_secs(15);
 const RETRY: Duration = Duration::from_secs(3);
 
 impl Applier {
-    pub(super) async fn survey(&self, (api_version, kind): Type) -> Option<Duration> {
+    pub(super) async fn list_copies(&self, (api_version, kind): Type) -> Option<Duration> {
         let example = Template { api_version, kind, ..Template::default() };
         let id = example.id();
         if self.shared.binder.inventory().is_listed(&self.member, &id) {
@@ -50,10 +50,10 @@ impl Applier {
     pub(super) fn check_inventory(&self, work: &Work, revision: u64) -> Result<(), String> {
         let checked = self.shared.binder.inventory().check(work, revision);
         let Template { api_version, kind, .. } = &work.spec.template;
-        let survey = || Task::Survey((api_version.clone(), kind.clone()));
+        let list_copies = || Task::ListCopies((api_version.clone(), kind.clone()));
         match checked {
-            Err(Unsettled::Unread) => self.queue.push(survey()),
-            Err(Unsettled::Unlisted(_)) => self.queue.push_unless_due(survey()),
+            Err(Unsettled::Unread) => self.queue.push(list_copies()),
+            Err(Unsettled::Unlisted(_)) => self.queue.push_unless_due(list_copies()),
             _ => {}
         }
         checked.map_err(|unsettled| unsettled.to_string())

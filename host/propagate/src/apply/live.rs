@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use moorline_client::cache::{Replica, Standing};
+use moorline_client::cache::{Cache, SyncState};
 use moorline_client::listwatch::{Part, Source};
 use moorline_client::queue::Queue;
 use moorline_core::id::{Id, Name};
@@ -47,7 +47,7 @@ pub struct Watches {
 
 #[derive(Clone)]
 pub struct Watch {
-    replica: Arc<Replica<Arc<Live>>>,
+    cache: Arc<Cache<Arc<Live>>>,
     info: Arc<ResourceInfo>,
     interpreter: Arc<Interpreter>,
 }
@@ -127,14 +127,14 @@ impl Watches {
                 .0
                 .clone()
         };
-        let mut standing = watch.replica.standing();
-        let has_listed = standing.wait_for(|standing| *standing != Standing::Unread);
+        let mut sync_state = watch.cache.sync_state();
+        let has_listed = sync_state.wait_for(|sync_state| *sync_state != SyncState::Unread);
         match tokio::time::timeout(super::BRIEF, has_listed)
             .await
-            .map(|standing| standing.map(|standing| standing.clone()))
+            .map(|sync_state| sync_state.map(|sync_state| sync_state.clone()))
         {
-            Ok(Ok(Standing::Current)) => Ok(watch),
-            Ok(Ok(Standing::Doubtful(why))) => {
+            Ok(Ok(SyncState::Current)) => Ok(watch),
+            Ok(Ok(SyncState::Stale(why))) => {
                 Err(format!("cannot watch {}: {why}", info.id.qualified_name()))
             }
             _ => Err(format!("the member is slow to list {}", info.id.qualified_name())),
@@ -169,27 +169,28 @@ impl Watches {
             queue.push(Task::Apply(id));
         };
         let watch = Watch {
-            replica: Arc::new(Replica::new(Box::new(on_change))),
+            cache: Arc::new(Cache::new(Box::new(on_change))),
             info: Arc::new(info.clone()),
             interpreter,
         };
         let (source, own) =
             (Source::new(self.client.clone(), &info.id).within(&self.part), watch.clone());
-        let task = tokio::spawn(async move {
-            own.replica.follow(&source, |json| Ok(own.summarise(json))).await
-        });
+        let task =
+            tokio::spawn(
+                async move { own.cache.follow(&source, |json| Ok(own.summarise(json))).await },
+            );
         (watch, AbortOnDropHandle::new(task))
     }
 }
 
 impl Watch {
     pub fn get(&self, id: &Id) -> Option<Arc<Live>> {
-        self.replica.get(&(id.namespace.clone(), id.name.clone()))
+        self.cache.get(&(id.namespace.clone(), id.name.clone()))
     }
 
     pub fn note_answer(&self, json: &str) -> Arc<Live> {
         let live = self.summarise(json.as_bytes());
-        self.replica.note_answer(json.as_bytes(), live.clone());
+        self.cache.note_answer(json.as_bytes(), live.clone());
         live
     }
 

@@ -12,12 +12,12 @@ use crate::work::{OnConflict, Work};
 /// A version is written this often before the pauses begin: once, and then for drift that may be a one-off.
 const FREE_ATTEMPTS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const MAX_PAUSE: Duration = Duration::from_secs(60);
 /// Attempts are forgotten after this long without one.
 const CALM: Duration = Duration::from_secs(150);
 
 #[derive(Default)]
-pub struct Pace {
+pub struct RateLimiter {
     attempts: HashMap<Id, Attempts>,
     waiting_since: HashMap<Id, Instant>,
     tidied: Option<Instant>,
@@ -31,7 +31,7 @@ struct Attempts {
     repair: Option<Repair>,
 }
 
-impl Pace {
+impl RateLimiter {
     /// Counts an attempt, or says how long it must wait.
     pub fn begin(&mut self, id: &Id, work: &Work, now: Instant) -> Result<(), Duration> {
         let version = (work.spec.workload.digest.clone(), work.spec.on_conflict);
@@ -83,7 +83,7 @@ impl Pace {
 impl Attempts {
     fn pause(&self, now: Instant) -> Duration {
         let Some(doublings) = self.count.checked_sub(FREE_ATTEMPTS) else { return Duration::ZERO };
-        (FIRST_PAUSE * (1 << doublings.min(16))).min(LONGEST_PAUSE).saturating_sub(now - self.last)
+        (FIRST_PAUSE * (1 << doublings.min(16))).min(MAX_PAUSE).saturating_sub(now - self.last)
     }
 }
 
@@ -94,15 +94,15 @@ mod tests {
 
     #[test]
     fn one_version_is_written_ever_more_rarely_and_a_new_one_at_once() {
-        let (mut pace, id, start) = (Pace::default(), Id::default(), Instant::now());
+        let (mut rate_limiter, id, start) = (RateLimiter::default(), Id::default(), Instant::now());
         let mut work = Work::new(&work::info(), "", WorkSpec::default());
         let ticks = (0..3000).map(|tick| start + Duration::from_millis(100) * tick);
         let seconds: Vec<_> = ticks
-            .filter(|now| pace.begin(&id, &work, *now).is_ok())
+            .filter(|now| rate_limiter.begin(&id, &work, *now).is_ok())
             .map(|now| (now - start).as_secs())
             .collect();
         assert_eq!(seconds, [0, 0, 0, 0, 1, 3, 7, 15, 31, 63, 123, 183, 243]);
         work.spec.workload.digest = "new".into();
-        assert_eq!(pace.begin(&id, &work, start + Duration::from_secs(244)), Ok(()));
+        assert_eq!(rate_limiter.begin(&id, &work, start + Duration::from_secs(244)), Ok(()));
     }
 }

@@ -55,7 +55,7 @@ impl Applier {
             Repair::Deleted => None,
         };
         crate::metrics::drift_repaired(&id.kind, manager.unwrap_or_default());
-        let binding = self.shared.binder.books.index().bindings.get(&id).cloned();
+        let binding = self.shared.binder.store.index().bindings.get(&id).cloned();
         let about = binding.map_or_else(|| work.to_value(), |binding| binding.to_value());
         self.shared.hub.event(&about, true, "DriftRepaired", &message).await;
     }

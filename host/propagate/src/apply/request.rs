@@ -10,7 +10,7 @@ use moorline_core::resource::{ResourceInfo, collection_path, object_path};
 use moorline_rules::fields::MANAGER;
 use serde_json::{Value, json};
 
-const PATIENCE: Duration = Duration::from_secs(35);
+const TIMEOUT: Duration = Duration::from_secs(35);
 
 /// One type of one member.
 pub struct Objects<'a> {
@@ -97,7 +97,7 @@ impl Objects<'_> {
     }
 
     fn server(&self) -> Server<'_> {
-        Server { client: self.client, title: "the member", patience: PATIENCE }
+        Server { client: self.client, title: "the member", time_limit: TIMEOUT }
     }
 }
 

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use moorline_client::discovery::Catalog;
-use moorline_client::teardown::{Item, Vacancy};
+use moorline_client::teardown::{DeleteOutcome, Item};
 use moorline_core::condition::{self, Fault};
 use moorline_core::id::Id;
 use moorline_core::text;
 use moorline_hub::records::HUB_LABEL;
 use moorline_hub::uid_of;
-use moorline_store::deletion_guard::{self, Scope, Verdict};
+use moorline_store::deletion_guard::{self, GuardDecision, Scope};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -21,7 +21,7 @@ use super::Applier;
 use super::request::Objects;
 use crate::annotations::{CREATED, DIGEST, REVISION, revision_of};
 use crate::kinds::{is_crd, is_namespace, is_volume};
-use crate::members::Standing;
+use crate::members::Reachability;
 use crate::ownership::is_ours;
 use crate::snapshot::Presence;
 use crate::work::{APPLIED, Work, WorkExt};
@@ -51,7 +51,7 @@ impl Applier {
             leaving.map(|(_, verdict)| verdict).collect()
         };
         let now = deletion_guard::now();
-        let is_gathering = |verdict: &Verdict| matches!(verdict, Verdict::Approved(since) if now.abs_diff(*since) < GATHERING);
+        let is_gathering = |verdict: &GuardDecision| matches!(verdict, GuardDecision::Approved(since) if now.abs_diff(*since) < GATHERING);
         if verdicts.iter().any(is_gathering) {
             return Some(SOON);
         }
@@ -69,7 +69,7 @@ impl Applier {
             while works.iter().all(|work| {
                 self.shared
                     .binder
-                    .books
+                    .store
                     .works
                     .get(&work.name())
                     .is_none_or(|now| now.spec == work.spec)
@@ -85,11 +85,16 @@ impl Applier {
 
     /// A Work may be from before a restart, or before the hub changed its mind, until its template has had a pass.
     fn is_decided(&self, mut ids: impl Iterator<Item = Id>) -> bool {
-        let (snapshot, templates) = (self.shared.snapshot(), self.shared.binder.books.templates());
-        let is_up =
-            snapshot.members.get(&self.member).is_some_and(|peer| peer.obstacle().is_none());
-        let is_known = snapshot.doubt.is_none()
-            && snapshot.members.values().all(|peer| peer.standing != Standing::Pending);
+        let (snapshot, templates) = (self.shared.snapshot(), self.shared.binder.store.templates());
+        let is_up = snapshot
+            .members
+            .get(&self.member)
+            .is_some_and(|member_state| member_state.obstacle().is_none());
+        let is_known = snapshot.stale_reason.is_none()
+            && snapshot
+                .members
+                .values()
+                .all(|member_state| member_state.reachability != Reachability::Pending);
         is_up
             && is_known
             && ids.all(|id| {
@@ -138,7 +143,7 @@ impl Applier {
 
     /// Also ends the watches that no Work needs any more.
     fn withdrawn_in(&self, namespace: &str) -> Vec<Arc<Work>> {
-        let index = self.shared.binder.books.index();
+        let index = self.shared.binder.store.index();
         let works = index.works.get(&self.member).into_iter().flatten();
         self.watches.keep(works.clone().map(|(_, work)| &work.spec.template));
         works
@@ -189,7 +194,7 @@ impl Applier {
             };
         }
         if is_container {
-            return self.remove_if_vacant(&id, uid, work).await;
+            return self.delete_if_unused(&id, uid, work).await;
         }
         if let Some(why) = why_kept(work) {
             return self.leave(&id, why);
@@ -214,7 +219,7 @@ impl Applier {
 
     /// Another member that has this very object, as when a kubeconfig has two contexts for one cluster.
     fn twin_that_keeps(&self, id: &Id, uid: &str) -> Option<String> {
-        let mut works = self.shared.binder.books.index().known(id).works.into_iter();
+        let mut works = self.shared.binder.store.index().known(id).works.into_iter();
         let keeps = |work: &Work| {
             !work.spec.withdrawing
                 && work.status.manifest_statuses.iter().any(|found| found.identifier.uid == uid)
@@ -222,20 +227,20 @@ impl Applier {
         works.find(|(member, work)| *member != self.member && keeps(work)).map(|(member, _)| member)
     }
 
-    async fn remove_if_vacant(&self, id: &Id, uid: &str, work: &Work) -> Step {
+    async fn delete_if_unused(&self, id: &Id, uid: &str, work: &Work) -> Step {
         // Each look lists everything, so news of other Works must not bring one on.
-        if let Err(pause) = self.pace.lock().begin(id, work, Instant::now()) {
+        if let Err(pause) = self.rate_limiter.lock().begin(id, work, Instant::now()) {
             return Step::Wait(None, pause);
         }
         let hub_id = &self.shared.binder.hub_id;
-        let vacancy = match is_namespace(id) {
-            true => self.engine.remove_namespace_if_vacant(&id.name, uid, hub_id).await,
+        let outcome = match is_namespace(id) {
+            true => self.engine.delete_namespace_if_unused(&id.name, uid, hub_id).await,
             false => self.engine.remove_crd_if_unused(&id.name, uid, hub_id).await,
         };
-        let why = match vacancy {
-            Ok(Vacancy::Gone) => return self.deleted(id),
-            Ok(Vacancy::Waiting(why)) => why,
-            Ok(Vacancy::Occupied(names)) => format!(
+        let why = match outcome {
+            Ok(DeleteOutcome::Gone) => return self.deleted(id),
+            Ok(DeleteOutcome::Waiting(why)) => why,
+            Ok(DeleteOutcome::Occupied(names)) => format!(
                 "it still holds {names}; remove that, or delete this Work to leave it there"
             ),
             Err(error) => error.to_string(),
@@ -258,7 +263,7 @@ impl Applier {
     async fn end(&self, work: &Work, step: Step) -> Option<Duration> {
         let Step::Wait(why, again) = step else {
             tracing::debug!(member = %self.member, "withdrew {}", text::printable(&work.id().to_string()));
-            return self.shared.binder.books.works.delete(work).await.is_err().then_some(POLL);
+            return self.shared.binder.store.works.delete(work).await.is_err().then_some(POLL);
         };
         let Some(why) = why else { return Some(again) };
         let mut status = work.status.clone();

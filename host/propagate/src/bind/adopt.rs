@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moorline_hub::WriteError;
-use moorline_store::deletion_guard::{Scope, Verdict};
+use moorline_store::deletion_guard::{GuardDecision, Scope};
 
-use super::{Change, Pass, Subject};
+use super::{Change, Reconciler, Subject};
 use crate::annotations::REVISION;
 use crate::binding::{self, APPLIED_PLACEMENT, Binding, Template};
 use crate::inventory::{Copy, Difference};
@@ -19,18 +19,22 @@ use crate::work::{ADOPTED, INPUTS, Work, WorkExt, Workload};
 /// Nothing tells a dependency that what needs it is to be created again.
 const NEEDER_POLL: Duration = Duration::from_secs(1);
 
-impl Pass<'_> {
+impl Reconciler<'_> {
     /// Has the members that can be written list the template's type, unless they have. It gets another pass then.
     pub(super) fn are_members_read(&self, subject: Option<&Subject>) -> bool {
         let of_work = || self.works.values().next().map(|work| work.spec.template.clone());
         let Some(template) = subject.map(|it| Template::of(&it.template)).or_else(of_work) else {
             return true;
         };
-        let writable = self.snapshot.members.iter().filter(|(_, peer)| peer.obstacle().is_none());
+        let writable = self
+            .snapshot
+            .members
+            .iter()
+            .filter(|(_, member_state)| member_state.obstacle().is_none());
         let unread = self.binder.inventory().await_members(self.id, writable.map(|(name, _)| name));
-        let index = self.binder.books.index();
+        let index = self.binder.store.index();
         for applier in unread.iter().filter_map(|member| index.appliers.get(member)) {
-            applier.push(Task::Survey((template.api_version.clone(), template.kind.clone())));
+            applier.push(Task::ListCopies((template.api_version.clone(), template.kind.clone())));
         }
         unread.is_empty()
     }
@@ -97,7 +101,7 @@ impl Pass<'_> {
         for (member, _) in missing.filter(|_| !self.snapshot.absent.contains_key(self.id)) {
             let rollback = Scope::Rollback(member.clone());
             let verdict = self.binder.guard.state().verdict(&rollback, self.id);
-            if verdict.is_some_and(|verdict| !matches!(verdict, Verdict::Approved(_))) {
+            if verdict.is_some_and(|verdict| !matches!(verdict, GuardDecision::Approved(_))) {
                 continue;
             }
             let mut inventory = self.binder.inventory();
@@ -109,7 +113,7 @@ impl Pass<'_> {
                 self.look_again_in(NEEDER_POLL);
             } else if !self.outcome.has_failed {
                 inventory.settle(member, self.id);
-                if let Some(applier) = self.binder.books.index().appliers.get(member) {
+                if let Some(applier) = self.binder.store.index().appliers.get(member) {
                     applier.push(Task::Apply(self.id.clone()));
                 }
             }
@@ -173,7 +177,7 @@ impl Pass<'_> {
         binding.spec.clusters = works.iter().map(|work| work.target()).collect();
         binding.metadata.annotations.remove(APPLIED_PLACEMENT);
         self.resume_scheduling(&mut binding, &policy.spec.placement);
-        let records = self.binder.books.bindings_of(self.id);
+        let records = self.binder.store.bindings_of(self.id);
         let status = binding.status.clone();
         let written = records.update(binding).await?;
         if written.status != status {

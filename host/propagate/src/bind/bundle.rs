@@ -12,15 +12,15 @@ use moorline_rules::schedule::Target;
 use serde_json::json;
 
 use super::gates::Gates;
-use super::{Pass, Subject, render, status};
+use super::{Reconciler, Subject, render, status};
 use crate::binding::Binding;
-use crate::rollout::{Members, Rollout, Standing, Verdict};
+use crate::rollout::{BundleDecision, BundleState, Members, Rollout};
 use crate::work::WorkExt;
 
 /// On a Bundle's binding, as JSON: the release that each member was first given whole. It is empty once that has had another.
 const INSTALLED: &str = "moorline.io/installed";
 
-impl Pass<'_> {
+impl Reconciler<'_> {
     pub(super) async fn run_bundle(
         &mut self,
         stored: Option<Arc<Binding>>,
@@ -60,16 +60,16 @@ impl Pass<'_> {
         let (stored, mut binding) = self.store(draft, stored).await?;
         status::note_scheduling(&mut binding, scheduling.as_ref());
         if rollout.place(members) {
-            self.binder.books.templates().extend(rollout.objects.keys().cloned());
+            self.binder.store.templates().extend(rollout.objects.keys().cloned());
         }
-        let Some(standings) = rollout.standings() else { return Ok(()) };
-        let hold = self.judge(&mut binding, standings, hold, chart, rollout).await;
+        let Some(bundle_states) = rollout.bundle_states() else { return Ok(()) };
+        let hold = self.judge(&mut binding, bundle_states, hold, chart, rollout).await;
         self.conclude(binding, Some(&stored), scheduling.and_then(Result::err), hold).await
     }
 
     /// A new binding starts from where the objects are, so that nothing moves and nothing is installed again.
     fn resume_bundle(&self, draft: &mut Binding, rollout: &Rollout, policy: &Policy) {
-        let index = self.binder.books.index();
+        let index = self.binder.store.index();
         let works = rollout.objects.keys().flat_map(|id| index.known(id).works);
         let names: BTreeSet<_> =
             works.filter(|(_, work)| work.is_placed()).map(|(name, _)| name).collect();
@@ -84,24 +84,26 @@ impl Pass<'_> {
     async fn judge(
         &mut self,
         binding: &mut Binding,
-        mut standings: BTreeMap<String, Standing>,
+        mut bundle_states: BTreeMap<String, BundleState>,
         mut hold: Option<String>,
         chart: Option<&Chart>,
         rollout: &Rollout,
     ) -> Option<String> {
-        for (name, standing) in &mut standings {
+        for (name, bundle_state) in &mut bundle_states {
             let Some(why) = chart.and_then(|chart| why_unrendered(chart, name)) else { continue };
-            standing.status.up_to_date = false;
-            standing.problem = Some(why.clone());
+            bundle_state.status.up_to_date = false;
+            bundle_state.problem = Some(why.clone());
             self.held.insert(name.clone(), why);
         }
-        binding.status.aggregated_status = standings.values().map(|it| it.status.clone()).collect();
-        let behind = standings.iter().filter(|(_, standing)| !standing.status.up_to_date);
+        binding.status.aggregated_status =
+            bundle_states.values().map(|it| it.status.clone()).collect();
+        let behind =
+            bundle_states.iter().filter(|(_, bundle_state)| !bundle_state.status.up_to_date);
         let behind = self.shown_members(behind.map(|(name, _)| name));
         if hold.is_none() && !behind.is_empty() {
             let shown = self.gates.show(binding);
             hold = self.gates.may_sync(&shown).await.map(|objection| objection.message);
-            let placed = self.shown_members(standings.keys());
+            let placed = self.shown_members(bundle_states.keys());
             for member in behind.iter().filter(|_| hold.is_none()) {
                 let objection = match self.snapshot.members[&member.name].obstacle() {
                     Some(obstacle) => Some(obstacle.into()),
@@ -118,29 +120,34 @@ impl Pass<'_> {
             }
         }
         let mut verdicts = BTreeMap::new();
-        for (status, (name, standing)) in binding.status.aggregated_status.iter_mut().zip(standings)
+        for (status, (name, bundle_state)) in
+            binding.status.aggregated_status.iter_mut().zip(bundle_states)
         {
             let own = self.held.get(&name).cloned();
             status.held_message = own.clone().unwrap_or_default();
-            let is_healthy = standing.problem.is_none();
-            let obstacle = self.snapshot.members.get(&name).and_then(|peer| peer.obstacle());
+            let is_healthy = bundle_state.problem.is_none();
+            let obstacle =
+                self.snapshot.members.get(&name).and_then(|member_state| member_state.obstacle());
             let cause = obstacle.map(|why| format!("the member cannot be used, since {why}"));
             let cause = cause.or_else(|| {
-                own.clone().or(hold.clone()).filter(|_| standing.status.health != Health::Unhealthy)
+                own.clone()
+                    .or(hold.clone())
+                    .filter(|_| bundle_state.status.health != Health::Unhealthy)
             });
-            self.problems
-                .extend(standing.problem.map(|problem| (name.clone(), cause.unwrap_or(problem))));
+            self.problems.extend(
+                bundle_state.problem.map(|problem| (name.clone(), cause.unwrap_or(problem))),
+            );
             verdicts.insert(
                 name,
-                Verdict {
+                BundleDecision {
                     hold: hold.clone().or(own),
-                    is_asked: !standing.status.up_to_date,
-                    next: standing.next,
+                    is_asked: !bundle_state.status.up_to_date,
+                    next: bundle_state.next,
                     is_healthy,
                 },
             );
         }
-        self.binder.books.templates().extend(rollout.decide(verdicts));
+        self.binder.store.templates().extend(rollout.decide(verdicts));
         hold
     }
 }
@@ -161,8 +168,10 @@ fn note_installs(draft: &mut Binding, chart: Option<&Chart>, rollout: &Rollout) 
     let mut installed: BTreeMap<String, String> = noted.unwrap_or_default();
     installed.retain(|name, _| draft.spec.clusters.iter().any(|target| target.name == *name));
     installed.values_mut().filter(|first| *first != release).for_each(String::clear);
-    for (name, standing) in rollout.standings().into_iter().flatten() {
-        if standing.status.up_to_date && chart.is_some_and(|chart| chart.members.contains(&name)) {
+    for (name, bundle_state) in rollout.bundle_states().into_iter().flatten() {
+        if bundle_state.status.up_to_date
+            && chart.is_some_and(|chart| chart.members.contains(&name))
+        {
             installed.entry(name).or_insert_with(|| release.into());
         }
     }

@@ -12,7 +12,7 @@ use moorline_rules::selector::ClusterAffinity;
 use serde_json::Value;
 
 use super::gates::Gates;
-use super::{Pass, SCHEDULED, Subject};
+use super::{Reconciler, SCHEDULED, Subject};
 use crate::binding::{self, Binding, MemberStatus};
 use crate::kinds::is_crd;
 use crate::rollout::{Members, Progress, Rollout};
@@ -66,7 +66,7 @@ impl Membership<'_> {
     }
 }
 
-impl<'a> Pass<'a> {
+impl<'a> Reconciler<'a> {
     pub(super) fn membership(&self, subject: &Subject<'a>) -> Option<Membership<'a>> {
         let name = &subject.policy?.bundle.as_ref()?.name;
         let rollout =
@@ -125,7 +125,7 @@ impl<'a> Pass<'a> {
             (members, each.collect())
         });
         if membership.rollout.report(self.id, binding.clone(), progress) {
-            self.binder.books.templates().push(membership.bundle.clone());
+            self.binder.store.templates().push(membership.bundle.clone());
         }
     }
 
@@ -172,7 +172,7 @@ impl<'a> Pass<'a> {
     /// A gate for one object of a Bundle also holds the withdrawal of the others. None if the Work is no Bundle's.
     pub(super) fn gates_of_bundle(&self, work: &Work, binding: &Binding) -> Option<Gates> {
         let bundle = bundle_of(work).filter(|_| self.snapshot.chain.has_predicates())?;
-        let index = self.binder.books.index();
+        let index = self.binder.store.index();
         let works = index.works.get(&work.spec.member)?.iter();
         let siblings =
             works.filter(|(id, other)| *id != self.id && bundle_of(other) == Some(bundle));

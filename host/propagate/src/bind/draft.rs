@@ -12,7 +12,7 @@ use moorline_rules::schedule::Target;
 use serde_json::{Value, json};
 
 use super::bundled::is_kept_by_helm;
-use super::{Pass, Subject};
+use super::{Reconciler, Subject};
 use crate::annotations::REVISION;
 use crate::binding::{self, APPLIED_PLACEMENT, Binding, BindingSpec, Requirer, Template};
 use crate::kinds::is_namespace;
@@ -20,9 +20,9 @@ use crate::names;
 use crate::policies::{self, Parsed};
 use crate::work::WorkExt;
 
-const MOST_REQUIRERS: usize = 20;
+const MAX_REQUIRERS: usize = 20;
 
-impl Pass<'_> {
+impl Reconciler<'_> {
     /// The fault says why what is placed must stay as it is.
     pub(super) fn draft(
         &self,
@@ -129,9 +129,10 @@ impl Pass<'_> {
 
     /// Has the scheduler go on from a recovered placement, and not take it for that of another policy.
     pub(super) fn resume_scheduling(&self, draft: &mut Binding, placement: &Placement) {
-        let peers =
+        let member_states =
             draft.spec.clusters.iter().filter_map(|target| self.snapshot.members.get(&target.name));
-        let members: Vec<_> = peers.map(|peer| &peer.declared.traits).collect();
+        let members: Vec<_> =
+            member_states.map(|member_state| &member_state.declared.traits).collect();
         if let Some(name) = placement.affinity_for(&members).filter(|_| !members.is_empty()) {
             draft.status.scheduler_observing_affinity_name =
                 Some(name).filter(|name| !name.is_empty());
@@ -195,7 +196,7 @@ impl Pass<'_> {
                 .iter()
                 .for_each(|work| requirers.entry(work.id()).or_default().push(target(member)));
         }
-        let index = self.binder.books.index();
+        let index = self.binder.store.index();
         let describe = |(id, clusters)| {
             let name = index.bindings.get(&id).map_or_else(
                 || names::of_binding(&id)[0].clone(),
@@ -203,7 +204,7 @@ impl Pass<'_> {
             );
             Requirer { namespace: id.namespace, name, clusters }
         };
-        requirers.into_iter().take(MOST_REQUIRERS).map(describe).collect()
+        requirers.into_iter().take(MAX_REQUIRERS).map(describe).collect()
     }
 }
 

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use moorline_core::resource::group_and_version;
 use moorline_sandbox::wit::{self, gate};
-use moorline_store::plugins::{Answer, Predicates, Verdict};
+use moorline_store::plugins::{Answer, PredicateResult, Predicates};
 
 use super::Outcome;
 use crate::binding::{Binding, Template};
 use crate::snapshot::Snapshot;
 
 /// A hold that names a later time is asked again after this long, in case the clock was set meanwhile.
-const LONGEST_WAIT: Duration = Duration::from_secs(300);
+const MAX_WAIT: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Question {
@@ -25,7 +25,7 @@ pub enum Question {
 pub struct Asked {
     pub question: Question,
     pub member: Option<String>,
-    pub verdict: Verdict,
+    pub verdict: PredicateResult,
 }
 
 #[derive(Default)]
@@ -121,8 +121,7 @@ impl Gates {
             match asked.verdict.answer {
                 Answer::Failed => outcome.has_failed = true,
                 Answer::Hold { ask_again_at: Some(time) } => {
-                    let wait =
-                        Duration::from_millis(time.saturating_sub(self.now)).min(LONGEST_WAIT);
+                    let wait = Duration::from_millis(time.saturating_sub(self.now)).min(MAX_WAIT);
                     outcome.again_in =
                         Some(outcome.again_in.map_or(wait, |sooner| sooner.min(wait)));
                 }
@@ -136,9 +135,9 @@ impl Gates {
         &mut self,
         question: Question,
         member: Option<&wit::Member>,
-        verdicts: Vec<Verdict>,
+        verdicts: Vec<PredicateResult>,
     ) -> Option<Objection> {
-        let describe = |Verdict { plugin, reason, answer }: &Verdict| match answer {
+        let describe = |PredicateResult { plugin, reason, answer }: &PredicateResult| match answer {
             Answer::Proceed => None,
             Answer::Hold { .. } => Some(format!("`{plugin}` holds it: {reason}")),
             Answer::Refuse { .. } => Some(format!("`{plugin}` refuses it: {reason}")),

@@ -8,13 +8,13 @@ use std::collections::BTreeSet;
 use moorline_core::id::Id;
 use moorline_rules::kinds::Health;
 use moorline_rules::schedule::Target;
-use moorline_store::deletion_guard::{Request, Scope, Verdict};
+use moorline_store::deletion_guard::{GuardDecision, Request, Scope};
 use serde_json::{Value, json};
 
-use super::Pass;
+use super::Reconciler;
 use super::rendered::Renderings;
 use crate::binding::{Binding, BindingSpec};
-use crate::members::Standing;
+use crate::members::Reachability;
 use crate::names;
 use crate::work::{Work, WorkExt};
 
@@ -30,7 +30,7 @@ pub struct Readiness {
     lacking: Vec<String>,
 }
 
-impl Pass<'_> {
+impl Reconciler<'_> {
     pub(super) fn note_takers(&self, draft: &mut Binding) {
         let spec = &draft.spec;
         let loses = |work: &Work| match target_of(spec, &work.spec.member) {
@@ -74,14 +74,14 @@ impl Pass<'_> {
         let scope = Scope::Move(work.spec.member.clone());
         let request = Request {
             uid: names::short_hash(&json!(binding.spec.clusters).to_string()),
-            doubt: Some("the other members do not run it yet".into()),
+            hold_reason: Some("the other members do not run it yet".into()),
             version: work.revision(),
             needs: Vec::new(),
         };
         let verdict = self.binder.guard.state().request(&scope, self.id, request);
         self.requested.push(scope);
         match verdict {
-            Verdict::Approved(_) => None,
+            GuardDecision::Approved(_) => None,
             _ => Some(format!("{why}; `moorline confirm` forces the move")),
         }
     }
@@ -97,11 +97,11 @@ impl Pass<'_> {
             let guard = self.binder.guard.state();
             let scope = Scope::Move(member.clone());
             let waiting = guard.verdicts(&scope).filter(|(id, verdict)| {
-                id.namespace == self.id.namespace && !matches!(verdict, Verdict::Approved(_))
+                id.namespace == self.id.namespace && !matches!(verdict, GuardDecision::Approved(_))
             });
             waiting.map(|(id, _)| id.clone()).collect()
         };
-        let index = self.binder.books.index();
+        let index = self.binder.store.index();
         moving.into_iter().find(|id| index.work(id, member).is_some_and(|work| is_workload(work)))
     }
 
@@ -189,8 +189,9 @@ impl Pass<'_> {
     }
 
     fn is_up(&self, member: &str) -> bool {
-        let peer = self.snapshot.members.get(member);
-        peer.is_some_and(|peer| matches!(peer.standing, Standing::Up(_)))
+        let member_state = self.snapshot.members.get(member);
+        member_state
+            .is_some_and(|member_state| matches!(member_state.reachability, Reachability::Up(_)))
     }
 }
 

@@ -8,7 +8,7 @@ use moorline_rules::kinds::{JobEnd, divide_parallelism, job_run};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Pass;
+use super::Reconciler;
 use super::adopt::last_edit;
 use super::place::Scheduling;
 use super::rendered::Rendered;
@@ -37,7 +37,7 @@ impl Division {
     }
 }
 
-impl Pass<'_> {
+impl Reconciler<'_> {
     /// As [`Self::place`], except that a divided Job stays where its run has begun.
     pub(super) async fn place_job(
         &mut self,
@@ -90,7 +90,7 @@ impl Pass<'_> {
         binding: &Binding,
     ) -> Option<JobEnd> {
         let is_same_run = |other: &Work| {
-            let manifest = other.manifest(&self.binder.vault);
+            let manifest = other.manifest(&self.binder.sealer);
             manifest.is_some_and(|it| job_run(&it) == job_run(&rendered.manifest))
         };
         if !work.spec.workload.digest.is_empty() {

@@ -7,15 +7,15 @@ use moorline_core::id::Id;
 use moorline_core::resource::timestamp;
 use moorline_hub::{is_deleting, labels_of};
 use moorline_rules::policy::{SuspendedMembers, Suspension};
-use moorline_store::deletion_guard::{Request, Scope, Verdict};
+use moorline_store::deletion_guard::{GuardDecision, Request, Scope};
 
 use super::release::SUSPENDED;
 use super::rendered::Renderings;
 use super::typos::Typos;
-use super::{Change, Pass, draft};
+use super::{Change, Reconciler, draft};
 use crate::annotations::{PROTECTED, is_protected, is_protection};
 use crate::binding::{self, Binding, BindingSpec};
-use crate::members::Peer;
+use crate::members::MemberState;
 use crate::snapshot::Presence;
 use crate::typo_hints;
 use crate::work::{Work, WorkExt};
@@ -25,17 +25,17 @@ const NEIGHBOUR_POLL: Duration = Duration::from_secs(1);
 /// The gates of a whole Bundle cost more to ask.
 const GATE_POLL: Duration = Duration::from_secs(10);
 
-impl Pass<'_> {
+impl Reconciler<'_> {
     /// Sees to the Works of the members that are not `staying`.
     pub(super) async fn leave_all(&mut self, binding: &Binding, staying: &Renderings) {
         for (name, stored) in
             self.works.clone().into_iter().filter(|(name, _)| !staying.contains_key(name))
         {
-            let Some(peer) = self.snapshot.members.get(&name) else {
+            let Some(member_state) = self.snapshot.members.get(&name) else {
                 self.changes.push(Change::Forget(stored));
                 continue;
             };
-            if let Some(alias) = self.alias_among(peer, staying) {
+            if let Some(alias) = self.alias_among(member_state, staying) {
                 self.changes
                     .extend(self.works.contains_key(alias).then_some(Change::Forget(stored)));
                 continue;
@@ -51,7 +51,7 @@ impl Pass<'_> {
                 work.spec.withdrawing = false;
                 self.held.insert(name, format!("it is to be withdrawn, but {why}"));
             } else if !work.spec.withdrawing {
-                match self.may_leave(&work, binding, peer, staying).await {
+                match self.may_leave(&work, binding, member_state, staying).await {
                     Ok(()) => work.spec.withdrawing = true,
                     Err(None) => {}
                     Err(Some(why)) => {
@@ -65,8 +65,12 @@ impl Pass<'_> {
     }
 
     /// Another name of the member's cluster that is to keep the object.
-    fn alias_among<'r>(&self, peer: &Peer, staying: &'r Renderings) -> Option<&'r String> {
-        let cluster = peer.cluster.as_ref()?;
+    fn alias_among<'r>(
+        &self,
+        member_state: &MemberState,
+        staying: &'r Renderings,
+    ) -> Option<&'r String> {
+        let cluster = member_state.cluster.as_ref()?;
         staying.keys().find(|name| {
             self.snapshot.members.get(*name).is_some_and(|it| it.cluster.as_ref() == Some(cluster))
         })
@@ -92,7 +96,7 @@ impl Pass<'_> {
                     Some(namespace) => is_deleting(namespace) && is_protected(namespace),
                     None => {
                         let id = Id::named("Namespace", &self.id.namespace);
-                        let index = self.binder.books.index();
+                        let index = self.binder.store.index();
                         index
                             .work(&id, &work.spec.member)
                             .is_some_and(|it| is_protected(&it.shown()))
@@ -111,7 +115,7 @@ impl Pass<'_> {
         &mut self,
         work: &Work,
         binding: &Binding,
-        peer: &Peer,
+        member_state: &MemberState,
         staying: &Renderings,
     ) -> Result<(), Option<String>> {
         if let Some(needer) = self.lagging_needer(&work.spec.member) {
@@ -121,7 +125,7 @@ impl Pass<'_> {
         let scope = Scope::Withdrawal(work.spec.member.clone());
         let request = Request {
             uid: work.spec.template.uid.clone(),
-            doubt: self.doubt(work, binding, peer),
+            hold_reason: self.hold_reason(work, binding, member_state),
             version: work.revision(),
             needs: work.needs().map(|need| need.id()).collect(),
         };
@@ -136,9 +140,11 @@ impl Pass<'_> {
             true => self.handover_delay(work, binding, staying, of_bundle),
             false => of_bundle,
         };
-        let why = match (verdict, peer.obstacle(), handover) {
-            (Verdict::Settling, ..) => return Err(None),
-            (Verdict::Waiting(why), ..) => format!("{why}, so it waits for `moorline confirm`"),
+        let why = match (verdict, member_state.obstacle(), handover) {
+            (GuardDecision::Settling, ..) => return Err(None),
+            (GuardDecision::Waiting(why), ..) => {
+                format!("{why}, so it waits for `moorline confirm`")
+            }
             _ if work.spec.suspend_dispatching => SUSPENDED.into(),
             (_, Some(obstacle), _) => obstacle.into(),
             (.., Some(delay)) => delay,
@@ -152,7 +158,7 @@ impl Pass<'_> {
                 let gates = of_bundle.as_mut().unwrap_or(&mut self.gates);
                 let shown = gates.show(binding);
                 let objection = match gates.may_sync(&shown).await {
-                    None => gates.may_write(&shown, &peer.declared.shown, &placed).await,
+                    None => gates.may_write(&shown, &member_state.declared.shown, &placed).await,
                     objection => objection,
                 };
                 if of_bundle.is_some() && objection.is_some() {
@@ -165,7 +171,12 @@ impl Pass<'_> {
     }
 
     /// Why this withdrawal may not be meant.
-    fn doubt(&self, work: &Work, binding: &Binding, peer: &Peer) -> Option<String> {
+    fn hold_reason(
+        &self,
+        work: &Work,
+        binding: &Binding,
+        member_state: &MemberState,
+    ) -> Option<String> {
         if work.spec.origin != self.binder.origin {
             return Some("the hub is another one than before".into());
         }
@@ -182,7 +193,7 @@ impl Pass<'_> {
         if let Some(typed) = typed {
             return Some(format!("its policy names `{typed}`, which may be a typo for {member}"));
         }
-        let typos = Typos::new(self.snapshot, &peer.declared.traits);
+        let typos = Typos::new(self.snapshot, &member_state.declared.traits);
         if let Some(typo) = typos.against_withdrawal(&binding.spec, placement.is_some()) {
             return Some(format!("its policy has {typo}"));
         }
@@ -193,12 +204,12 @@ impl Pass<'_> {
     /// A template that needs this one in a member, and is not at its present version there. A change often points a
     /// workload at a new ConfigMap and deletes the old one, which a member that is held still runs with.
     fn lagging_needer(&self, member: &str) -> Option<Id> {
-        let books = &self.binder.books;
+        let store = &self.binder.store;
         let is_current = |work: &&Arc<Work>| {
-            let binding = books.index().bindings.get(&work.id()).cloned();
+            let binding = store.index().bindings.get(&work.id()).cloned();
             let mut statuses = binding.iter().flat_map(|binding| &binding.status.aggregated_status);
             !work.spec.suspend_dispatching
-                && !books.templates().is_busy_with(&work.id())
+                && !store.templates().is_busy_with(&work.id())
                 && statuses.any(|status| status.cluster_name == member && status.up_to_date)
         };
         self.needed_by.get(member)?.iter().find(|work| !is_current(work)).map(|work| work.id())

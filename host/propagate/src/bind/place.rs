@@ -12,12 +12,12 @@ use moorline_rules::policy::Placement;
 use moorline_rules::schedule::{Candidate, Outcome, Request, Scheduled, Target, schedule};
 use serde_json::json;
 
-use super::Pass;
+use super::Reconciler;
 use crate::binding::{APPLIED_PLACEMENT, Binding, BindingSpec, RuledOut};
-use crate::members::{Peer, Standing};
+use crate::members::{MemberState, Reachability};
 
 const NOT_READY: &str = "cluster.karmada.io/not-ready";
-const MOST_RULED_OUT: usize = 50;
+const MAX_RULED_OUT: usize = 50;
 
 /// Nothing announces that a member has more room.
 const CAPACITY_POLL: Duration = Duration::from_secs(15);
@@ -26,8 +26,8 @@ const CAPACITY_POLL: Duration = Duration::from_secs(15);
 pub type Scheduling = Result<(), Fault>;
 
 /// What is known of one member before capacity is read.
-struct Prospect<'a> {
-    peer: &'a Peer,
+struct MemberFacts<'a> {
+    member_state: &'a MemberState,
     traits: Traits,
     bar: Option<String>,
     eviction: Option<String>,
@@ -35,7 +35,7 @@ struct Prospect<'a> {
     free: Option<u32>,
 }
 
-impl<'a> Pass<'a> {
+impl<'a> Reconciler<'a> {
     /// None if it is not for this scheduler to do. A failure leaves `spec.clusters` as it is.
     pub(super) async fn place(&mut self, draft: &mut Binding) -> Option<Scheduling> {
         let placement = draft.spec.placement.clone()?;
@@ -95,8 +95,8 @@ impl<'a> Pass<'a> {
                 Err(fault)
             };
         }
-        let mut prospects = self.prospects(draft, placement).await?;
-        let mut outcome = run(&request, &prospects, 0);
+        let mut all_facts = self.all_facts(draft, placement).await?;
+        let mut outcome = run(&request, &all_facts, 0);
         let stays = |outcome: &Outcome| {
             outcome.result.as_ref().is_ok_and(|scheduled| scheduled.targets == spec.clusters)
         };
@@ -104,32 +104,31 @@ impl<'a> Pass<'a> {
             && (request.is_fresh || request.is_placement_changed || !stays(&outcome))
         {
             futures::future::join_all(
-                prospects.iter_mut().map(|prospect| prospect.measure(spec, placement)),
+                all_facts.iter_mut().map(|facts| facts.measure(spec, placement)),
             )
             .await;
-            outcome = run(&request, &prospects, 0);
-            if let Some(name) = lost_for_want_of_a_reading(&request, &prospects, &outcome) {
+            outcome = run(&request, &all_facts, 0);
+            if let Some(name) = lost_for_want_of_a_reading(&request, &all_facts, &outcome) {
                 self.outcome.again_in = Some(CAPACITY_POLL);
                 let why =
                     format!("it would leave {name} only because the room there cannot be read");
                 return Err(Fault::new("UnknownCapacity", why));
             }
             match &outcome.result {
-                Ok(scheduled) => assume(spec, scheduled, &prospects).await,
+                Ok(scheduled) => assume(spec, scheduled, &all_facts).await,
                 Err(_) => self.outcome.again_in = Some(CAPACITY_POLL),
             }
         }
         let (is_news, Outcome { result, ruled_out }) =
             (request.is_fresh || !stays(&outcome), outcome);
-        let is_of_interest = |name: &String| {
-            result.is_err()
-                || self
-                    .snapshot
-                    .members
-                    .get(name)
-                    .is_some_and(|peer| placement.may_choose(&peer.declared.traits))
-        };
-        let listed = ruled_out.iter().filter(|(name, _)| is_of_interest(name)).take(MOST_RULED_OUT);
+        let is_of_interest =
+            |name: &String| {
+                result.is_err()
+                    || self.snapshot.members.get(name).is_some_and(|member_state| {
+                        placement.may_choose(&member_state.declared.traits)
+                    })
+            };
+        let listed = ruled_out.iter().filter(|(name, _)| is_of_interest(name)).take(MAX_RULED_OUT);
         draft.status.ruled_out = listed
             .map(|(name, why)| RuledOut { cluster_name: name.clone(), reason: why.clone() })
             .collect();
@@ -146,8 +145,8 @@ impl<'a> Pass<'a> {
 
     fn unknown_member(&self, spec: &BindingSpec) -> Option<Fault> {
         spec.clusters.iter().find_map(|target| {
-            match &self.snapshot.members.get(&target.name)?.standing {
-                Standing::Unknown(why) => Some(Fault::new(
+            match &self.snapshot.members.get(&target.name)?.reachability {
+                Reachability::Unknown(why) => Some(Fault::new(
                     "UnknownMember",
                     format!("it is placed on {}, and {why}", target.name),
                 )),
@@ -156,18 +155,18 @@ impl<'a> Pass<'a> {
         })
     }
 
-    async fn prospects(
+    async fn all_facts(
         &mut self,
         draft: &Binding,
         placement: &Placement,
-    ) -> Result<Vec<Prospect<'a>>, Fault> {
-        let (shown, mut prospects) = (self.gates.show(draft), Vec::new());
-        let crd = self.binder.books.index().bindings.get(&self.snapshot.crd_of(self.id)).cloned();
+    ) -> Result<Vec<MemberFacts<'a>>, Fault> {
+        let (shown, mut all_facts) = (self.gates.show(draft), Vec::new());
+        let crd = self.binder.store.index().bindings.get(&self.snapshot.crd_of(self.id)).cloned();
         let (api_version, kind) = (&draft.spec.resource.api_version, &draft.spec.resource.kind);
-        for (name, peer) in self.snapshot.members.iter() {
-            let mut prospect = Prospect {
-                peer,
-                traits: peer.declared.traits.clone(),
+        for (name, member_state) in self.snapshot.members.iter() {
+            let mut facts = MemberFacts {
+                member_state,
+                traits: member_state.declared.traits.clone(),
                 bar: None,
                 eviction: None,
                 free: None,
@@ -176,27 +175,30 @@ impl<'a> Pass<'a> {
                 crd.as_ref()
                     .is_some_and(|crd| crd.spec.clusters.iter().any(|target| target.name == *name))
             };
-            match &peer.standing {
-                _ if peer.declared.is_read_only => prospect.bar = Some("it is read-only".into()),
-                Standing::Unknown(why) => prospect.bar = Some(why.clone()),
-                Standing::Up(_) if self.id.is_bundle() || self.membership.is_some() => {}
-                Standing::Up(link)
+            match &member_state.reachability {
+                _ if member_state.declared.is_read_only => {
+                    facts.bar = Some("it is read-only".into())
+                }
+                Reachability::Unknown(why) => facts.bar = Some(why.clone()),
+                Reachability::Up(_) if self.id.is_bundle() || self.membership.is_some() => {}
+                Reachability::Up(link)
                     if link.catalog.by_kind(api_version, kind).is_none() && !gets_crd() =>
                 {
-                    prospect.bar = Some(format!("it does not serve {kind} at {api_version}"));
+                    facts.bar = Some(format!("it does not serve {kind} at {api_version}"));
                 }
-                Standing::Up(_) => {}
-                Standing::Pending | Standing::Down(_) => {
-                    prospect.traits.taints.push(Taint {
+                Reachability::Up(_) => {}
+                Reachability::Pending | Reachability::Down(_) => {
+                    facts.traits.taints.push(Taint {
                         key: NOT_READY.into(),
                         value: String::new(),
                         effect: "NoSchedule".into(),
                     });
                 }
             }
-            if placement.may_choose(&peer.declared.traits)
+            if placement.may_choose(&member_state.declared.traits)
                 && self.membership.is_none()
-                && let Some(objection) = self.gates.may_place(&shown, &peer.declared.shown).await
+                && let Some(objection) =
+                    self.gates.may_place(&shown, &member_state.declared.shown).await
             {
                 if objection.has_failed {
                     return Err(Fault::new(
@@ -204,20 +206,20 @@ impl<'a> Pass<'a> {
                         format!("for {name}, {}", objection.message),
                     ));
                 }
-                *(if objection.evicts { &mut prospect.eviction } else { &mut prospect.bar }) =
+                *(if objection.evicts { &mut facts.eviction } else { &mut facts.bar }) =
                     Some(objection.message);
             }
-            prospects.push(prospect);
+            all_facts.push(facts);
         }
-        Ok(prospects)
+        Ok(all_facts)
     }
 }
 
-impl Prospect<'_> {
+impl MemberFacts<'_> {
     async fn measure(&mut self, spec: &BindingSpec, placement: &Placement) {
-        if let Standing::Up(link) = &self.peer.standing
+        if let Reachability::Up(link) = &self.member_state.reachability
             && placement.may_choose(&self.traits)
-            && !self.peer.declared.is_read_only
+            && !self.member_state.declared.is_read_only
         {
             match link.capacity.free(spec.replica_requirements.as_deref()).await {
                 Ok(free) => self.free = Some(free),
@@ -228,33 +230,35 @@ impl Prospect<'_> {
 }
 
 /// `unread` stands for the room of a member in use that has not been read.
-fn run(request: &Request, prospects: &[Prospect], unread: u32) -> Outcome {
-    let candidates = prospects.iter().map(|Prospect { peer, traits, bar, eviction, free }| {
-        let may_have_room = !peer.declared.is_read_only && has(request.previous, &traits.name);
-        let free = free.unwrap_or(if may_have_room { unread } else { 0 });
-        Candidate {
-            traits,
-            cluster: peer.cluster.as_deref(),
-            bar: bar.clone(),
-            eviction: eviction.clone(),
-            free,
-        }
-    });
+fn run(request: &Request, all_facts: &[MemberFacts], unread: u32) -> Outcome {
+    let candidates =
+        all_facts.iter().map(|MemberFacts { member_state, traits, bar, eviction, free }| {
+            let may_have_room =
+                !member_state.declared.is_read_only && has(request.previous, &traits.name);
+            let free = free.unwrap_or(if may_have_room { unread } else { 0 });
+            Candidate {
+                traits,
+                cluster: member_state.cluster.as_deref(),
+                bar: bar.clone(),
+                eviction: eviction.clone(),
+                free,
+            }
+        });
     schedule(request, &candidates.collect::<Vec<_>>())
 }
 
 /// A member in use that `outcome` drops, but that would stay if it turned out to have room.
 fn lost_for_want_of_a_reading(
     request: &Request,
-    prospects: &[Prospect],
+    all_facts: &[MemberFacts],
     outcome: &Outcome,
 ) -> Option<String> {
     let chosen = &outcome.result.as_ref().ok()?.targets;
-    let hoped = run(request, prospects, request.replicas?).result.ok()?.targets;
+    let hoped = run(request, all_facts, request.replicas?).result.ok()?.targets;
     let is_lost =
         |name: &String| has(request.previous, name) && has(&hoped, name) && !has(chosen, name);
-    let unread = prospects.iter().filter(|prospect| prospect.free.is_none());
-    unread.map(|prospect| prospect.traits.name.clone()).find(is_lost)
+    let unread = all_facts.iter().filter(|facts| facts.free.is_none());
+    unread.map(|facts| facts.traits.name.clone()).find(is_lost)
 }
 
 fn has(targets: &[Target], name: &str) -> bool {
@@ -262,16 +266,16 @@ fn has(targets: &[Target], name: &str) -> bool {
 }
 
 /// The next binding must not count on the room that this one has just taken.
-async fn assume(spec: &BindingSpec, scheduled: &Scheduled, prospects: &[Prospect<'_>]) {
-    for prospect in prospects {
+async fn assume(spec: &BindingSpec, scheduled: &Scheduled, all_facts: &[MemberFacts<'_>]) {
+    for facts in all_facts {
         let [now, before] = [&scheduled.targets, &spec.clusters].map(|targets| {
             targets
                 .iter()
-                .find(|target| target.name == prospect.traits.name)
+                .find(|target| target.name == facts.traits.name)
                 .and_then(|target| target.replicas)
                 .unwrap_or_default()
         });
-        if let Standing::Up(link) = &prospect.peer.standing
+        if let Reachability::Up(link) = &facts.member_state.reachability
             && now > before
         {
             link.capacity.assume(spec.replica_requirements.as_deref(), now - before).await;

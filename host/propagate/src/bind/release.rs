@@ -6,15 +6,15 @@ use std::time::Duration;
 use moorline_core::credentials;
 use moorline_rules::policy::{ConflictResolution, Suspension};
 use moorline_sandbox::wit;
-use moorline_store::deletion_guard::{Scope, Verdict};
+use moorline_store::deletion_guard::{GuardDecision, Scope};
 
 use super::gates::Shown;
 use super::rendered::{Rendered, Renderings};
 use super::typos::Typos;
-use super::{Change, Pass, Subject};
+use super::{Change, Reconciler, Subject};
 use crate::binding::{self, Binding};
 use crate::kinds::{is_job, is_namespace};
-use crate::members::Peer;
+use crate::members::MemberState;
 use crate::work::{ADOPTED, FINISHED, INPUTS, OnConflict, Work, WorkExt, Workload};
 
 pub const SUSPENDED: &str = "dispatching is suspended";
@@ -23,13 +23,13 @@ const TYPO_POLL: Duration = Duration::from_secs(5);
 const CONFLICT_RESOLUTION: &str = "work.karmada.io/conflict-resolution";
 
 /// One of the two reasons to be in a member: being placed there, or being needed there.
-struct Lane {
+struct Role {
     shown: Shown,
     members: Vec<wit::Member>,
     hold: Option<String>,
 }
 
-impl Pass<'_> {
+impl Reconciler<'_> {
     /// Returns why the binding as a whole is held: `hold`, or the predicates' reasons.
     pub(super) async fn release_all(
         &mut self,
@@ -39,26 +39,26 @@ impl Pass<'_> {
         hold: Option<String>,
     ) -> Option<String> {
         let whole = match &self.membership {
-            Some(_) => Lane { shown: self.gates.show(binding), members: Vec::new(), hold },
-            None => self.lane(binding, renderings.keys(), hold).await,
+            Some(_) => Role { shown: self.gates.show(binding), members: Vec::new(), hold },
+            None => self.role(binding, renderings.keys(), hold).await,
         };
         // What others need must not wait for its own placement.
         let mut needed = None;
         let is_held = whole.hold.is_some() && binding.spec.placement.is_some();
         // The Bundle speaks only for its own members.
         let is_bundled = self.membership.is_some();
-        let takes_own_lane = |name: &String| is_held || (is_bundled && !is_placed(binding, name));
-        if subject.required.iter().any(takes_own_lane) {
+        let takes_own_role = |name: &String| is_held || (is_bundled && !is_placed(binding, name));
+        if subject.required.iter().any(takes_own_role) {
             let mut attached = binding.clone();
             (attached.spec.placement, attached.spec.clusters) = Default::default();
-            needed = Some(self.lane(&attached, subject.required.iter(), None).await);
+            needed = Some(self.role(&attached, subject.required.iter(), None).await);
         }
         for (name, rendering) in renderings {
-            let lane = needed
+            let role = needed
                 .as_ref()
-                .filter(|_| subject.required.contains(name) && takes_own_lane(name))
+                .filter(|_| subject.required.contains(name) && takes_own_role(name))
                 .unwrap_or(&whole);
-            let Some(peer) = self.snapshot.members.get(name) else {
+            let Some(member_state) = self.snapshot.members.get(name) else {
                 self.held.insert(name.clone(), "there is no such member".into());
                 continue;
             };
@@ -67,7 +67,7 @@ impl Pass<'_> {
             match rendering {
                 _ if subject.is_implied && stored.is_some() => {}
                 Ok(rendered) => {
-                    self.release(&mut work, rendered, subject, binding, peer, lane).await
+                    self.release(&mut work, rendered, subject, binding, member_state, role).await
                 }
                 Err(why) => _ = self.held.insert(name.clone(), why.clone()),
             }
@@ -87,18 +87,18 @@ impl Pass<'_> {
         }
     }
 
-    async fn lane(
+    async fn role(
         &mut self,
         binding: &Binding,
         members: impl Iterator<Item = &String>,
         hold: Option<String>,
-    ) -> Lane {
+    ) -> Role {
         let (shown, members) = (self.gates.show(binding), self.shown_members(members));
         let hold = match hold {
             None => self.gates.may_sync(&shown).await.map(|objection| objection.message),
             hold => hold,
         };
-        Lane { shown, members, hold }
+        Role { shown, members, hold }
     }
 
     pub(super) fn shown_members<'n>(
@@ -107,7 +107,7 @@ impl Pass<'_> {
     ) -> Vec<wit::Member> {
         names
             .filter_map(|name| self.snapshot.members.get(name))
-            .map(|peer| wit::Member::clone(&peer.declared.shown))
+            .map(|member_state| wit::Member::clone(&member_state.declared.shown))
             .collect()
     }
 
@@ -158,10 +158,10 @@ impl Pass<'_> {
         rendered: &Rendered,
         subject: &Subject<'_>,
         binding: &Binding,
-        peer: &Peer,
-        lane: &Lane,
+        member_state: &MemberState,
+        role: &Role,
     ) {
-        let (member, spec) = (&peer.declared.traits.name, &work.spec);
+        let (member, spec) = (&member_state.declared.traits.name, &work.spec);
         let on_conflict = self.on_conflict(subject, binding, member);
         let is_new_version = spec.workload.digest != rendered.digest;
         let has_other_terms =
@@ -176,23 +176,19 @@ impl Pass<'_> {
         }
         if is_new_version
             && !self.binder.ignores_holds
-            && let Some(why) = Typos::new(self.snapshot, &peer.declared.traits).against_release(
-                subject,
-                &binding.spec,
-                work,
-                rendered,
-            )
+            && let Some(why) = Typos::new(self.snapshot, &member_state.declared.traits)
+                .against_release(subject, &binding.spec, work, rendered)
         {
             self.look_again_in(TYPO_POLL);
             self.held.insert(member.clone(), why);
             return;
         }
         if is_new_version || (has_other_terms && !work.is_adopted()) {
-            match self.objection(work, subject, binding, peer, lane).await {
+            match self.objection(work, subject, binding, member_state, role).await {
                 None => {}
                 Some(_) if self.binder.ignores_holds => {}
                 // The binding's own condition says that.
-                Some(why) if Some(&why) == lane.hold.as_ref() => return,
+                Some(why) if Some(&why) == role.hold.as_ref() => return,
                 Some(why) => {
                     self.held.insert(member.clone(), why);
                     return;
@@ -206,12 +202,12 @@ impl Pass<'_> {
             };
         }
         // A folder keeps no Secret's values, and a Work may have been tampered with.
-        let is_doubtful = self.id.is_secret() || work.is_adopted() || !work.is_applied();
+        let may_be_unsealable = self.id.is_secret() || work.is_adopted() || !work.is_applied();
         let is_exposed = || {
             work.spec.workload.sealed.is_none() && credentials::hidden(&rendered.manifest).is_some()
         };
         if is_new_version
-            || (is_doubtful && work.manifest(&self.binder.vault).is_none())
+            || (may_be_unsealable && work.manifest(&self.binder.sealer).is_none())
             || is_exposed()
         {
             work.spec.workload = Workload::new(
@@ -219,7 +215,7 @@ impl Pass<'_> {
                 &rendered.manifest,
                 rendered.unfiltered.as_ref(),
                 rendered.digest.clone(),
-                &self.binder.vault,
+                &self.binder.sealer,
             );
         }
         if is_new_version {
@@ -262,7 +258,7 @@ impl Pass<'_> {
             &format!("{whose} has a later version than the hub, which may have been restored");
         let verdict = self.binder.guard.state().hold(&scope, self.id, digest, why);
         self.requested.push(scope);
-        (!matches!(verdict, Verdict::Approved(_)))
+        (!matches!(verdict, GuardDecision::Approved(_)))
             .then(|| format!("{why}; update the template, or go back with `moorline confirm`"))
     }
 
@@ -289,10 +285,10 @@ impl Pass<'_> {
         work: &Work,
         subject: &Subject<'_>,
         binding: &Binding,
-        peer: &Peer,
-        lane: &Lane,
+        member_state: &MemberState,
+        role: &Role,
     ) -> Option<String> {
-        let (member, is_first) = (&peer.declared.shown, work.metadata.uid.is_empty());
+        let (member, is_first) = (&member_state.declared.shown, work.metadata.uid.is_empty());
         let is_needed_namespace =
             is_namespace(self.id) && self.needed_by.contains_key(&member.name);
         let bundled =
@@ -307,7 +303,7 @@ impl Pass<'_> {
         if is_first && is_needed_namespace {
             return None;
         }
-        if let Some(why) = lane.hold.as_deref().or(peer.obstacle()) {
+        if let Some(why) = role.hold.as_deref().or(member_state.obstacle()) {
             return Some(why.into());
         }
         let absent = self.snapshot.absent_input(&subject.template, subject.policy, &member.name);
@@ -322,12 +318,12 @@ impl Pass<'_> {
         let was_asked = is_placed(binding, &member.name) && binding.spec.has_own_scheduler();
         if is_first
             && !was_asked
-            && let Some(objection) = self.gates.may_place(&lane.shown, member).await
+            && let Some(objection) = self.gates.may_place(&role.shown, member).await
         {
             return Some(objection.message);
         }
         self.gates
-            .may_write(&lane.shown, member, &lane.members)
+            .may_write(&role.shown, member, &role.members)
             .await
             .map(|objection| objection.message)
     }

@@ -12,10 +12,10 @@ use serde_json::Value;
 
 use super::jobs::Division;
 use super::rendered::{Rendered, Renderings};
-use super::{Pass, Subject};
+use super::{Reconciler, Subject};
 use crate::annotations::{CREATED, DIGEST, REVISION};
 use crate::binding::Binding;
-use crate::members::{Declared, Standing};
+use crate::members::{Declared, Reachability};
 use crate::work::{Dependency, INPUTS, WorkExt};
 use crate::{policies, secrets};
 
@@ -32,7 +32,7 @@ pub fn prune(template: &Value, source: Source) -> Value {
     pruned
 }
 
-impl Pass<'_> {
+impl Reconciler<'_> {
     pub(super) async fn render_all(
         &mut self,
         subject: &Subject<'_>,
@@ -69,14 +69,14 @@ impl Pass<'_> {
         binding: &Binding,
         targets: &[Target],
     ) -> Result<Rendered, String> {
-        let peer = self.snapshot.members.get(name).ok_or("there is no such member")?;
+        let member_state = self.snapshot.members.get(name).ok_or("there is no such member")?;
         let template = bundle::variant(template, name).unwrap_or(template);
-        match &peer.standing {
-            Standing::Unknown(why) => Err(why.clone()),
+        match &member_state.reachability {
+            Reachability::Unknown(why) => Err(why.clone()),
             _ if self.membership.as_ref().is_some_and(|it| it.is_spent(name)) => {
                 self.as_released(name)
             }
-            _ => self.render(template, binding, targets, &peer.declared).await,
+            _ => self.render(template, binding, targets, &member_state.declared).await,
         }
     }
 
@@ -120,7 +120,7 @@ impl Pass<'_> {
         let pipeline =
             self.snapshot.chain.outbound(&member.shown, &self.snapshot.info(&spec.resource));
         let unfiltered = (!pipeline.is_empty()).then(|| manifest.clone());
-        let inputs = unfiltered.as_ref().map(|it| self.binder.vault.digest(&pipeline.digest(it)));
+        let inputs = unfiltered.as_ref().map(|it| self.binder.sealer.digest(&pipeline.digest(it)));
         if let Some(inputs) = &inputs {
             manifest = match self.filtered_before(name, inputs, &manifest) {
                 Some(filtered) => filtered,
@@ -166,7 +166,7 @@ impl Pass<'_> {
         let work = self.works.get(member).ok_or("it has no Work")?;
         Ok(Rendered {
             manifest: work
-                .manifest(&self.binder.vault)
+                .manifest(&self.binder.sealer)
                 .ok_or("it ran at the install, and stays as it is")?,
             unfiltered: None,
             inputs: work.metadata.annotations.get(INPUTS).cloned(),
@@ -181,7 +181,7 @@ impl Pass<'_> {
     fn filtered_before(&self, member: &str, inputs: &String, unfiltered: &Value) -> Option<Value> {
         let work = self.works.get(member)?;
         let is_same = work.metadata.annotations.get(INPUTS) == Some(inputs);
-        let manifest = is_same.then(|| work.manifest(&self.binder.vault))??;
+        let manifest = is_same.then(|| work.manifest(&self.binder.sealer))??;
         // A Work that someone has edited must not pass for a result.
         let has_secrets = secrets::has_secrets(self.id, &manifest, Some(unfiltered));
         let digest = self.binder.digest(&manifest, has_secrets);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use moorline_core::condition::{self, Fault, Verdict};
+use moorline_core::condition::{self, ConditionResult, Fault};
 use moorline_core::json_text::JsonText;
 use moorline_core::text::{printable, some_of};
 use moorline_hub::WriteError;
@@ -11,9 +11,9 @@ use serde_json::Value;
 
 use super::place::Scheduling;
 use super::rendered::Renderings;
-use super::{Pass, Subject};
+use super::{Reconciler, Subject};
 use crate::binding::{Binding, MemberStatus};
-use crate::members::Standing;
+use crate::members::Reachability;
 use crate::work::{ManifestStatus, Work, WorkExt};
 
 pub const SCHEDULED: &str = "Scheduled";
@@ -22,7 +22,7 @@ pub const FULLY_APPLIED: &str = "FullyApplied";
 pub const HEALTHY: &str = "Healthy";
 const WAITING_FOR_SCHEDULER: &str = "WaitingForScheduler";
 /// Of the members' statuses in one binding, which must fit etcd. Their Works have them all.
-const MOST_STATUS_BYTES: usize = 512 << 10;
+const MAX_STATUS_BYTES: usize = 512 << 10;
 
 pub fn note_scheduling(binding: &mut Binding, scheduling: Option<&Scheduling>) {
     let (status, generation) = (&mut binding.status, binding.metadata.generation);
@@ -59,7 +59,7 @@ pub fn note_scheduling(binding: &mut Binding, scheduling: Option<&Scheduling>) {
     condition::set(&mut status.conditions, SCHEDULED, verdict);
 }
 
-impl Pass<'_> {
+impl Reconciler<'_> {
     pub(super) fn member_statuses(&self, renderings: &Renderings) -> Vec<MemberStatus> {
         let describe =
             |(name, rendering): (&String, &Result<super::rendered::Rendered, String>)| {
@@ -71,11 +71,9 @@ impl Pass<'_> {
                     ..MemberStatus::default()
                 };
                 let Some(work) = self.works.get(name) else { return blank };
-                let is_up = self
-                    .snapshot
-                    .members
-                    .get(name)
-                    .is_some_and(|peer| matches!(peer.standing, Standing::Up(_)));
+                let is_up = self.snapshot.members.get(name).is_some_and(|member_state| {
+                    matches!(member_state.reachability, Reachability::Up(_))
+                });
                 let reported = work.status.manifest_statuses.first();
                 let health =
                     reported.filter(|_| is_up).map_or(Health::Unknown, |reported| reported.health);
@@ -103,16 +101,17 @@ impl Pass<'_> {
     /// No applier runs for a member that is down, so its Works would go on showing their last health.
     pub(super) async fn note_unreachable(&mut self) {
         for (member, work) in &mut self.works {
-            let standing = self.snapshot.members.get(member).map(|peer| &peer.standing);
+            let reachability =
+                self.snapshot.members.get(member).map(|member_state| &member_state.reachability);
             let is_known = |reported: &ManifestStatus| reported.health != Health::Unknown;
-            if !matches!(standing, Some(Standing::Down(_) | Standing::Unknown(_)))
+            if !matches!(reachability, Some(Reachability::Down(_) | Reachability::Unknown(_)))
                 || !work.status.manifest_statuses.iter().any(is_known)
             {
                 continue;
             }
             let mut unknown = Work::clone(work);
             unknown.status.manifest_statuses.iter_mut().for_each(|it| it.health = Health::Unknown);
-            match self.binder.books.works.update_status(unknown).await {
+            match self.binder.store.works.update_status(unknown).await {
                 Ok(written) => *work = written,
                 Err(_) => self.outcome.has_failed = true,
             }
@@ -147,7 +146,7 @@ impl Pass<'_> {
     }
 
     /// True only if the present version is healthy in every member.
-    fn health(&self, members: &[MemberStatus], applied: &Verdict) -> Verdict {
+    fn health(&self, members: &[MemberStatus], applied: &ConditionResult) -> ConditionResult {
         let troubled =
             members.iter().filter_map(|MemberStatus { cluster_name, health, .. }| {
                 match self.problems.get(cluster_name) {
@@ -207,7 +206,7 @@ impl Pass<'_> {
         let mut bytes = 0;
         for member in &mut binding.status.aggregated_status {
             bytes += member.status.as_ref().map_or(0, JsonText::size);
-            member.status.take_if(|_| bytes > MOST_STATUS_BYTES);
+            member.status.take_if(|_| bytes > MAX_STATUS_BYTES);
         }
 
         let reason = unscheduled.as_ref().map_or("Held", |fault| fault.reason);
@@ -247,7 +246,7 @@ impl Pass<'_> {
         };
         let before = complaints(stored);
         let is_news = complaints(&binding).iter().any(|complaint| !before.contains(complaint));
-        let written = self.binder.books.bindings_of(self.id).update_status(binding).await?;
+        let written = self.binder.store.bindings_of(self.id).update_status(binding).await?;
         if is_news && !self.outcome.waiting.is_empty() {
             self.outcome.event = Some((
                 written.to_value(),

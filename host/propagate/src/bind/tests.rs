@@ -142,8 +142,8 @@ async fn a_workload_moves_for_want_of_room_only_under_a_new_placement_and_with_a
     let mut changed = east_first();
     changed["placement"]["clusterTolerations"] = json!([{"key": "gpu", "operator": "Exists"}]);
     world.put(policy("web", "Deployment", changed));
-    for standing in [up(None), Standing::Down("it is unhealthy".into())] {
-        world.stand("east", standing);
+    for reachability in [up(None), Reachability::Down("it is unhealthy".into())] {
+        world.stand("east", reachability);
         world.settle().await;
         assert_eq!(world.released("web", REPLICAS), json!([3, null]));
         assert_eq!(world.binding("web").status.conditions[0].reason, "UnknownCapacity");
@@ -162,14 +162,14 @@ async fn a_lost_binding_moves_nothing_but_a_reschedule_does() {
     world.settle().await;
     world.stand("east", up(Some(10)));
     let (lost, id) = (world.binding("web"), world.binding("web").spec.resource.id());
-    world.binder.books.bindings_of(&id).delete(&lost).await.unwrap();
+    world.binder.store.bindings_of(&id).delete(&lost).await.unwrap();
     world.settle().await;
     assert_eq!(world.released("web", REPLICAS), json!([null, 3]));
 
     let mut binding = Binding::clone(&world.binding("web"));
     binding.spec.reschedule_triggered_at =
         Some(moorline_core::resource::timestamp(jiff::Timestamp::now()));
-    world.binder.books.bindings_of(&id).update(binding).await.unwrap();
+    world.binder.store.bindings_of(&id).update(binding).await.unwrap();
     world.settle().await;
     assert_eq!(world.released("web", REPLICAS), json!([3, null]));
 }
@@ -206,19 +206,19 @@ async fn a_lazy_policy_waits_for_an_edit_and_any_policy_for_the_overrides_that_i
 #[tokio::test(start_paused = true)]
 async fn a_record_outside_the_namespace_that_guards_it_counts_for_nothing() {
     let world = started([policy("web", "Deployment", json!({})), deployment("web", 1, "")]).await;
-    let (books, real) = (&world.binder.books, world.binding("web"));
+    let (store, real) = (&world.binder.store, world.binding("web"));
     let (id, names) = (real.spec.resource.id(), || ["a", "b"].map(String::from));
     let spec = WorkSpec {
         member: "north".into(),
         template: real.spec.resource.clone(),
         ..WorkSpec::default()
     };
-    books.works.create(Work::new(&work::info(), "tenant", spec), names()).await.unwrap();
-    assert!(books.index().works.keys().eq(MEMBERS));
+    store.works.create(Work::new(&work::info(), "tenant", spec), names()).await.unwrap();
+    assert!(store.index().works.keys().eq(MEMBERS));
 
     let copy = Binding::new(&binding::info(true), "tenant", real.spec.clone());
-    let copy = books.bindings_of(&id).create(copy, names()).await.unwrap();
-    books.bindings_of(&id).delete(&copy).await.unwrap();
+    let copy = store.bindings_of(&id).create(copy, names()).await.unwrap();
+    store.bindings_of(&id).delete(&copy).await.unwrap();
     assert_eq!(world.binding("web"), real);
 }
 
@@ -250,14 +250,14 @@ async fn a_member_gets_the_present_version_exactly_when_no_gate_holds_it() {
                 3 => (model.suspended[member], model.is_behind) = (!model.suspended[member], true),
                 4 => {
                     model.down[member] ^= true;
-                    let down = Standing::Down("it is unhealthy".into());
+                    let down = Reachability::Down("it is unhealthy".into());
                     world.stand(MEMBERS[member], if model.down[member] { down } else { up(None) });
                 }
                 _ => {
                     // The other scheduler catches up by a write of the status alone.
                     let mut binding = Binding::clone(&world.binding("web"));
                     binding.status.scheduler_observed_generation = binding.metadata.generation;
-                    let records = world.binder.books.bindings_of(&binding.spec.resource.id());
+                    let records = world.binder.store.bindings_of(&binding.spec.resource.id());
                     records.update_status(binding).await.unwrap();
                     model.is_behind = false;
                 }

@@ -22,7 +22,8 @@ pub struct Typos<'a> {
 
 impl<'a> Typos<'a> {
     pub fn new(snapshot: &'a Snapshot, member: &'a Traits) -> Self {
-        let fleet = snapshot.members.values().map(|peer| &peer.declared.traits).collect();
+        let fleet =
+            snapshot.members.values().map(|member_state| &member_state.declared.traits).collect();
         Self { snapshot, member, fleet }
     }
 
@@ -120,9 +121,9 @@ impl<'a> Typos<'a> {
     }
 
     fn selects_any(&self, policy: &Override, selector: &ResourceSelector) -> bool {
-        let shelf =
-            self.snapshot.shelves.get(&(selector.api_version.clone(), selector.kind.clone()));
-        let mut templates = shelf.iter().flat_map(|shelf| shelf.objects.values());
+        let type_cache =
+            self.snapshot.type_caches.get(&(selector.api_version.clone(), selector.kind.clone()));
+        let mut templates = type_cache.iter().flat_map(|type_cache| type_cache.objects.values());
         templates.any(|template| selector.selects(template) && policy.selects(template))
     }
 }

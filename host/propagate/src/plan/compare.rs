@@ -14,7 +14,7 @@ use crate::apply::{Live, Objects, Prepared, is_ours, prepare, why_disowned, why_
 use crate::bind::{Binder, SUSPENDED};
 use crate::concealment::{concealed, hidden_values, is_filtered};
 use crate::kinds::{is_crd, is_namespace};
-use crate::members::Standing;
+use crate::members::Reachability;
 use crate::secrets::{HIDDEN, replace_scalars, scalars};
 use crate::snapshot::Snapshot;
 use crate::work::{Work, WorkExt};
@@ -36,7 +36,7 @@ pub async fn member(
     binder: &Binder,
     snapshot: &Snapshot,
 ) -> Vec<Result<Change, String>> {
-    let Standing::Up(link) = &snapshot.members[name].standing else { return Vec::new() };
+    let Reachability::Up(link) = &snapshot.members[name].reachability else { return Vec::new() };
     let comparer = Comparer { client, catalog: &link.catalog, binder, snapshot };
     let own = intents.iter().filter(|intent| intent.work.spec.member == name);
     let comparisons = own.map(async |intent @ Intent { work, is_leaving, held, .. }| {
@@ -57,12 +57,12 @@ impl Comparer<'_> {
     async fn apply(&self, intent: &Intent) -> Result<Option<Change>, String> {
         let work = &*intent.work;
         let (id, template) = (work.id(), &work.spec.template);
-        let Some(manifest) = work.manifest(&self.binder.vault) else { return Ok(None) };
+        let Some(manifest) = work.manifest(&self.binder.sealer) else { return Ok(None) };
         let creation =
             |remark| Ok(Some(self.change(intent, Action::Create, None, Some(&manifest), remark)));
         let Some(info) = self.catalog.by_kind(&template.api_version, &template.kind) else {
             let crd = self.snapshot.crd_of(&id);
-            if self.binder.books.index().work(&crd, &work.spec.member).is_some() {
+            if self.binder.store.index().work(&crd, &work.spec.member).is_some() {
                 return creation(Some("the member cannot check it until it has the CRD"));
             }
             return Err(format!("the member does not serve this kind at {}", template.api_version));
@@ -160,7 +160,7 @@ impl Comparer<'_> {
         if work.id().is_secret() || !(is_filtered(work) || sealed_before.is_some()) {
             return [shown_before, shown_after];
         }
-        let manifest = work.manifest(&self.binder.vault).unwrap_or_default();
+        let manifest = work.manifest(&self.binder.sealer).unwrap_or_default();
         let hidden = hidden_values(work, &manifest);
         let staying = after.map(scalars).unwrap_or_default();
         let earlier = sealed_before.map(Work::shown).unwrap_or_default();

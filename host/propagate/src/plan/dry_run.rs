@@ -14,8 +14,8 @@ use moorline_store::deletion_guard::{self, SETTLE};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::PATIENCE;
-use super::report::{Plan, Verdict, Wait};
+use super::TIMEOUT;
+use super::report::{GateAnswer, Plan, Wait};
 use crate::bind::{Binder, Outcome, Question, SCHEDULED};
 use crate::kinds::Type;
 use crate::reader::Reader;
@@ -24,7 +24,7 @@ use crate::snapshot::Snapshot;
 use crate::work::{LastApplied, ManifestStatus, Work, WorkExt};
 
 /// Far more than any chain of dependencies takes. Only a predicate that keeps changing its mind reaches it.
-const MOST_PASSES: usize = 200;
+const MAX_PASSES: usize = 200;
 /// Why a binding may be unscheduled without anything being wrong.
 const INTENDED: [&str; 3] = ["Suspended", "NoPolicy", "WaitingForScheduler"];
 
@@ -41,7 +41,7 @@ pub struct Intent {
     pub held: Option<String>,
 }
 
-pub struct Rehearsal {
+pub struct DryRun {
     pub binder: Binder,
     pub snapshot: Snapshot,
     reader: Reader,
@@ -55,10 +55,10 @@ struct Finding {
     passes: usize,
     last: Outcome,
     /// The latest of each, since a pass asks nothing about what an earlier one has released.
-    verdicts: BTreeMap<(Question, Option<String>, String), Verdict>,
+    verdicts: BTreeMap<(Question, Option<String>, String), GateAnswer>,
 }
 
-impl Rehearsal {
+impl DryRun {
     pub async fn start(
         binder: Binder,
         snapshot: Snapshot,
@@ -68,8 +68,8 @@ impl Rehearsal {
         let wake = Arc::new(Notify::new());
         let reader = Reader::new(hub.clone(), wake.clone(), setup.settings.kinds.clone());
         let (findings, withdrawn) = Default::default();
-        let mut rehearsal = Self { binder, snapshot, reader, wake, findings, withdrawn };
-        rehearsal.read().await.map(|()| rehearsal)
+        let mut dry_run = Self { binder, snapshot, reader, wake, findings, withdrawn };
+        dry_run.read().await.map(|()| dry_run)
     }
 
     /// Adds to `plan` what the templates wait for, and what the predicates say.
@@ -116,7 +116,7 @@ impl Rehearsal {
     }
 
     fn report(&self, id: &Id, finding: &Finding, plan: &mut Plan) {
-        let binding = self.binder.books.index().bindings.get(id).cloned();
+        let binding = self.binder.store.index().bindings.get(id).cloned();
         let conditions = binding.as_ref().map_or(&[][..], |binding| &binding.status.conditions);
         let is_unschedulable = condition::find(conditions, SCHEDULED)
             .is_some_and(|found| found.status == "False" && !INTENDED.contains(&&*found.reason));
@@ -131,33 +131,35 @@ impl Rehearsal {
     }
 
     fn works(&self) -> BTreeMap<Place, Arc<Work>> {
-        let index = self.binder.books.index();
+        let index = self.binder.store.index();
         let works = index.works.values().flat_map(BTreeMap::values);
         works.map(|work| ((work.spec.member.clone(), work.id()), work.clone())).collect()
     }
 
-    /// Until the policies have been read, and so has every type that they or the books name.
+    /// Until the policies have been read, and so has every type that they or the store name.
     async fn read(&mut self) -> Result<()> {
         let read = async {
             let mut earlier = None;
             loop {
-                let types = self.binder.books.index().types.keys().cloned().collect();
+                let types = self.binder.store.index().types.keys().cloned().collect();
                 self.reader.read(&mut self.snapshot, types, || {}).await;
-                let shelves = &self.snapshot.shelves;
-                if self.snapshot.is_starting() || shelves.values().any(|shelf| shelf.is_pending) {
+                let type_caches = &self.snapshot.type_caches;
+                if self.snapshot.is_starting()
+                    || type_caches.values().any(|type_cache| type_cache.is_pending)
+                {
                     earlier = None;
                     timeout(Duration::from_millis(50), self.wake.notified()).await.ok();
                     continue;
                 }
-                let followed: BTreeSet<_> = shelves.keys().cloned().collect();
+                let followed: BTreeSet<_> = type_caches.keys().cloned().collect();
                 if earlier.replace(followed.clone()) == Some(followed) {
                     return;
                 }
             }
         };
-        timeout(PATIENCE, read).await.context("the hub is slow to give its objects")?;
-        if let Some(doubt) = &self.snapshot.doubt {
-            bail!("{doubt}");
+        timeout(TIMEOUT, read).await.context("the hub is slow to give its objects")?;
+        if let Some(stale_reason) = &self.snapshot.stale_reason {
+            bail!("{stale_reason}");
         }
         Ok(())
     }
@@ -171,31 +173,31 @@ impl Rehearsal {
                 self.snapshot.continue_rollouts(&starting);
                 let mut all = self.snapshot.concerned(None);
                 all.extend(self.snapshot.in_other_rollouts(&starting));
-                all.extend(self.binder.books.index().templates().cloned());
-                self.binder.books.templates().extend(all);
+                all.extend(self.binder.store.index().templates().cloned());
+                self.binder.store.templates().extend(all);
             }
-            while let Some(id) = self.binder.books.templates().pop() {
-                self.pass(id).await?;
+            while let Some(id) = self.binder.store.templates().pop() {
+                self.reconcile(id).await?;
             }
-            let is_unread = |key: &Type| !self.snapshot.shelves.contains_key(key);
-            must_read = self.binder.books.index().types.keys().any(is_unread);
+            let is_unread = |key: &Type| !self.snapshot.type_caches.contains_key(key);
+            must_read = self.binder.store.index().types.keys().any(is_unread);
             if !must_read && !self.act_as_members().await? && !self.let_absences_settle() {
                 return Ok(());
             }
         }
     }
 
-    async fn pass(&mut self, id: Id) -> Result<()> {
-        let mut outcome = self.binder.pass(&self.snapshot, &id).await;
+    async fn reconcile(&mut self, id: Id) -> Result<()> {
+        let mut outcome = self.binder.reconcile(&self.snapshot, &id).await;
         let finding = self.findings.entry(id.clone()).or_default();
         finding.passes += 1;
         ensure!(
-            finding.passes <= MOST_PASSES,
+            finding.passes <= MAX_PASSES,
             "{id} does not come to rest; check that its predicates give steady answers"
         );
         for asked in std::mem::take(&mut outcome.asked) {
             let key = (asked.question, asked.member.clone(), asked.verdict.plugin.clone());
-            finding.verdicts.insert(key, Verdict::of(&id, asked));
+            finding.verdicts.insert(key, GateAnswer::of(&id, asked));
         }
         finding.last = outcome;
         Ok(())
@@ -203,7 +205,7 @@ impl Rehearsal {
 
     /// Returns whether that changed any Work. Nothing becomes healthy, so a later wave stays held.
     async fn act_as_members(&mut self) -> Result<bool> {
-        let (works, revision) = (&self.binder.books.works, self.binder.books.index().revision);
+        let (works, revision) = (&self.binder.store.works, self.binder.store.index().revision);
         for (place, work) in self.works() {
             let finding = self.findings.get(&place.1).filter(|_| self.binder.ignores_holds);
             if work.spec.withdrawing || finding.is_some_and(|it| it.last.leaving.contains(&place.0))
@@ -221,7 +223,7 @@ impl Rehearsal {
                 }
             }
         }
-        Ok(self.binder.books.index().revision != revision)
+        Ok(self.binder.store.index().revision != revision)
     }
 
     /// Returns whether that changed any verdict.
@@ -230,7 +232,7 @@ impl Rehearsal {
         let now = deletion_guard::now();
         let judge = |time| binder.guard.state().judge_unsaved(|it| binder.population(it), time);
         let judged = [now, now + SETTLE].map(judge).concat();
-        binder.books.templates().extend(judged.iter().cloned());
+        binder.store.templates().extend(judged.iter().cloned());
         !judged.is_empty()
     }
 }

@@ -14,9 +14,9 @@ use moorline_hub::{Hub, Selector};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::{PATIENCE, Settings};
-use crate::capacity::Gauge;
-use crate::members::{Declared, Link, Members, Peer, Roll, Standing, roll};
+use super::{Settings, TIMEOUT};
+use crate::capacity::CapacityReader;
+use crate::members::{Declared, Link, MemberList, MemberState, Members, Reachability, member_list};
 use crate::setup::Setup;
 
 pub struct Reached {
@@ -33,8 +33,9 @@ pub async fn reach(
     fixed: BTreeMap<String, Order>,
     hub: &Hub,
 ) -> Result<Reached> {
-    let declared = timeout(PATIENCE, declared_on(hub, settings, setup)).await;
-    let (roll, mut connections) = declared.context("the hub is slow to give its members")??;
+    let declared = timeout(TIMEOUT, declared_on(hub, settings, setup)).await;
+    let (member_list, mut connections) =
+        declared.context("the hub is slow to give its members")??;
     for (name, order) in fixed {
         match order {
             Order::Sync(plan) => connections.insert(name, Ok(plan.connection)),
@@ -42,19 +43,19 @@ pub async fn reach(
             _ => None,
         };
     }
-    let looks = roll.into_iter().map(async |(name, declared)| {
-        let (declared, (standing, cluster)) = match (declared, &connections[&name]) {
+    let looks = member_list.into_iter().map(async |(name, declared)| {
+        let (declared, (reachability, cluster)) = match (declared, &connections[&name]) {
             (Ok(declared), Ok(connection)) => (declared, look_at(connection, settings).await),
-            (Ok(declared), Err(why)) => (declared, (Standing::Down(why.clone()), None)),
+            (Ok(declared), Err(why)) => (declared, (Reachability::Down(why.clone()), None)),
             (Err(why), _) => {
                 let blank = Declared::new(&name, BTreeMap::new(), Profile::default());
-                (Arc::new(blank), (Standing::Unknown(why), None))
+                (Arc::new(blank), (Reachability::Unknown(why), None))
             }
         };
-        (name, Peer { declared, standing, cluster })
+        (name, MemberState { declared, reachability, cluster })
     });
     let members: Members = join_all(looks).await.into_iter().collect();
-    let writable = members.iter().filter(|(_, peer)| peer.obstacle().is_none());
+    let writable = members.iter().filter(|(_, member_state)| member_state.obstacle().is_none());
     let clients = writable
         .filter_map(|(name, _)| Some((name.clone(), connections[name].as_ref().ok()?.client())));
     Ok(Reached { clients: clients.collect(), members })
@@ -65,13 +66,14 @@ async fn declared_on(
     hub: &Hub,
     settings: &Settings<'_>,
     setup: &Setup,
-) -> Result<(Roll, Connections)> {
+) -> Result<(MemberList, Connections)> {
     let wake = Arc::new(Notify::new());
     let mut clusters = hub.follow(Selector::all(&pediaclusters()), &wake);
-    let (roll, objects) = {
+    let (member_list, objects) = {
         let view = clusters.view.wait_for(|view| !view.is_pending()).await?;
-        let roll = roll(&setup.fixed, &view, &BTreeMap::new()).map_err(anyhow::Error::msg)?;
-        (roll, view.objects.clone())
+        let member_list =
+            member_list(&setup.fixed, &view, &BTreeMap::new()).map_err(anyhow::Error::msg)?;
+        (member_list, view.objects.clone())
     };
     // Which of several hosts mirrors a member makes no difference here.
     let mut planner =
@@ -87,20 +89,23 @@ async fn declared_on(
         };
         connections.insert(name.clone(), connection);
     }
-    Ok((roll, connections))
+    Ok((member_list, connections))
 }
 
 /// Also returns which cluster it is.
-async fn look_at(connection: &Connection, settings: &Settings<'_>) -> (Standing, Option<String>) {
+async fn look_at(
+    connection: &Connection,
+    settings: &Settings<'_>,
+) -> (Reachability, Option<String>) {
     if let Err(cause) = connection.probe(settings.hub.tuning.probe_timeout).await {
-        return (Standing::Down(format!("it is unhealthy: {cause}")), None);
+        return (Reachability::Down(format!("it is unhealthy: {cause}")), None);
     }
     let discovery = Discovery::new(connection.client(), settings.hub.tuning.discovery_poll);
     match futures::future::try_join(discovery.read_afresh(), discovery.cluster_uid()).await {
         Ok((catalog, cluster)) => {
-            let capacity = Arc::new(Gauge::new(connection.client()));
-            (Standing::Up(Link { catalog, capacity }), cluster)
+            let capacity = Arc::new(CapacityReader::new(connection.client()));
+            (Reachability::Up(Link { catalog, capacity }), cluster)
         }
-        Err(error) => (Standing::Down(format!("cannot read what it serves: {error}")), None),
+        Err(error) => (Reachability::Down(format!("cannot read what it serves: {error}")), None),
     }
 }

@@ -8,18 +8,18 @@ use moorline_core::resource::ResourceInfo;
 use moorline_core::text::some_of;
 
 use super::Settings;
-use super::dry_run::Rehearsal;
+use super::dry_run::DryRun;
 use super::report::Plan;
 use crate::apply::list_copies;
 use crate::binding::{self, Template};
-use crate::members::Standing;
+use crate::members::Reachability;
 use crate::names;
 use crate::work::{Work, WorkExt};
 
 const CONCURRENT_LISTS: usize = 8;
 
 pub async fn make_up_for_records(
-    rehearsal: &Rehearsal,
+    dry_run: &DryRun,
     clients: &BTreeMap<String, kube::Client>,
     settings: &Settings<'_>,
     plan: &mut Plan,
@@ -35,19 +35,21 @@ pub async fn make_up_for_records(
         "{missing}, so its objects were found by their label in the members; it is not known which \
          are healthy, nor which of those shown as deleted a former policy would keep"
     ));
-    let surveys = clients.iter().map(|(name, client)| survey(rehearsal, name, client));
+    let surveys = clients.iter().map(|(name, client)| add_records_of(dry_run, name, client));
     plan.notes.extend(futures::future::join_all(surveys).await.into_iter().flatten());
 }
 
 /// Returns what could not be listed, if anything.
-async fn survey(rehearsal: &Rehearsal, member: &str, client: &kube::Client) -> Option<String> {
-    let Standing::Up(link) = &rehearsal.snapshot.members.get(member)?.standing else { return None };
+async fn add_records_of(dry_run: &DryRun, member: &str, client: &kube::Client) -> Option<String> {
+    let Reachability::Up(link) = &dry_run.snapshot.members.get(member)?.reachability else {
+        return None;
+    };
     let mut seen = BTreeSet::new();
     let types = link.catalog.resources.iter().filter(|info| {
         info.supports("list") && info.supports("patch") && seen.insert(info.id.qualified_name())
     });
     let lists = types.map(async |info| {
-        adopt_all(rehearsal, member, client, info).await.err().map(|_| info.id.qualified_name())
+        adopt_all(dry_run, member, client, info).await.err().map(|_| info.id.qualified_name())
     });
     let outcomes: Vec<_> = futures::stream::iter(lists).buffered(CONCURRENT_LISTS).collect().await;
     let unread: Vec<_> = outcomes.iter().flatten().chain(link.catalog.failed.keys()).collect();
@@ -60,7 +62,7 @@ async fn survey(rehearsal: &Rehearsal, member: &str, client: &kube::Client) -> O
 }
 
 async fn adopt_all(
-    Rehearsal { binder, snapshot, .. }: &Rehearsal,
+    DryRun { binder, snapshot, .. }: &DryRun,
     member: &str,
     client: &kube::Client,
     info: &ResourceInfo,
@@ -77,7 +79,7 @@ async fn adopt_all(
         work.spec.origin.clone_from(&binder.origin);
         // Scheduling starts from the Works that some policy has placed, so that nothing moves.
         binding::set_claim(&mut work.metadata, Some(("", "")));
-        let made = binder.books.works.create(work, names::of_work(&id)).await;
+        let made = binder.store.works.create(work, names::of_work(&id)).await;
         made.map_err(|error| SourceError::Other(error.to_string()))?;
     }
     Ok(())

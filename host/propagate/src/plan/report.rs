@@ -13,7 +13,7 @@ use crate::bind::{Asked, Question};
 #[derive(Default, Serialize)]
 pub struct Plan {
     pub(super) changes: Vec<Change>,
-    pub(super) verdicts: Vec<Verdict>,
+    pub(super) verdicts: Vec<GateAnswer>,
     pub(super) waiting: Vec<Wait>,
     /// What cannot be known, or may be a mistake.
     pub(super) notes: Vec<String>,
@@ -46,7 +46,7 @@ pub enum Action {
 }
 
 #[derive(Clone, Serialize)]
-pub struct Verdict {
+pub struct GateAnswer {
     object: Id,
     predicate: String,
     question: &'static str,
@@ -63,7 +63,7 @@ pub struct Wait {
 
 const PROCEED: &str = "proceed";
 
-impl Verdict {
+impl GateAnswer {
     pub fn of(id: &Id, Asked { question, member, verdict }: Asked) -> Self {
         let question = match question {
             Question::Sync => "sync",
@@ -153,7 +153,7 @@ impl Display for Plan {
             diff.lines().try_for_each(|line| write!(out, "\n{line}"))?;
         }
         let verdicts = self.verdicts.iter().map(|said| {
-            let Verdict { object, predicate, question, member, answer, reason } = said;
+            let GateAnswer { object, predicate, question, member, answer, reason } = said;
             let member = member.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
             let reason = if reason.is_empty() { String::new() } else { format!(" ({reason})") };
             format!("{object}, {question}{member}: `{predicate}` says {answer}{reason}")

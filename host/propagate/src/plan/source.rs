@@ -7,25 +7,25 @@ use std::{fs, io};
 use anyhow::{Context, Result, bail};
 use moorline_core::data_dir::{self, DataDir};
 use moorline_core::identity::Identity;
-use moorline_core::sealing::Vault;
+use moorline_core::sealing::Sealer;
 use moorline_hub::members::spec::cluster_sync_resources;
 use moorline_hub::{Hub, Location, UNREAD, member_state};
 use moorline_store::deletion_guard::{DeletionGuard, Limits, State};
-use moorline_store::local_objects::OwnObjects;
+use moorline_store::local_objects::LocalObjects;
 use moorline_store::state_store::StateStore;
 use tempfile::TempDir;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::{PATIENCE, Settings};
+use super::{Settings, TIMEOUT};
 use crate::crd_check::check_definitions;
 use crate::policies;
 use crate::setup::WITHDRAWALS;
-use crate::store::Books;
+use crate::store::Store;
 
 pub struct Source {
     pub hub: Hub,
-    pub vault: Vault,
+    pub sealer: Sealer,
     /// Whether the bindings and Works that a host has made are at hand.
     pub has_records: bool,
     /// The folder that a host has recorded, which this one stands in for.
@@ -54,16 +54,16 @@ impl Source {
         let mut known =
             vec![member_state::status::info(), cluster_sync_resources(), policies::bundles()];
         known.extend(policies::infos());
-        let hub =
-            Hub::open(settings.hub, &copy, &identity, &OwnObjects::default(), known, true).await?;
+        let hub = Hub::open(settings.hub, &copy, &identity, &LocalObjects::default(), known, true)
+            .await?;
 
-        let vault = Vault::new(&identity.signing_key());
+        let sealer = Sealer::new(&identity.signing_key());
         Ok(Self {
             recorded_root: hub.suppose_stable().await,
             hub: tokio::task::block_in_place(|| {
-                hub.overlaid(files, settings.hub.rendering, &copy.scratch(), &vault)
+                hub.overlaid(files, settings.hub.rendering, &copy.scratch(), &sealer)
             })?,
-            vault,
+            sealer,
             has_records,
             guard_store: StateStore::Folder(real.join(data_dir::PROPAGATION)),
             _scratch: scratch,
@@ -74,7 +74,7 @@ impl Source {
         let mut report = self.hub.report();
         let answered =
             report.wait_for(|report| report.identity.is_some() || !report.problems.is_empty());
-        let report = timeout(PATIENCE, answered).await.context("the hub does not answer")??;
+        let report = timeout(TIMEOUT, answered).await.context("the hub does not answer")??;
         let identity = self.recorded_root.clone().or_else(|| report.identity.clone());
         identity.with_context(|| report.problems.join("; "))
     }
@@ -90,24 +90,24 @@ impl Source {
         Ok(DeletionGuard::in_memory(state))
     }
 
-    pub async fn copy_books(&self, hub_id: &str) -> Result<Books> {
+    pub async fn copy_store(&self, hub_id: &str) -> Result<Store> {
         check_definitions(&self.hub).await?;
         let wake = Arc::new(Notify::new());
-        let books = tokio::task::block_in_place(|| Books::open(&self.hub, hub_id, wake.clone()))?;
+        let store = tokio::task::block_in_place(|| Store::open(&self.hub, hub_id, wake.clone()))?;
         let read = async {
-            while books.doubt().as_deref() == Some(UNREAD) {
+            while store.stale_reason().as_deref() == Some(UNREAD) {
                 wake.notified().await;
             }
         };
         tokio::select! {
-            () = books.follow() => {}
-            _ = timeout(PATIENCE, read) => {}
+            () = store.follow() => {}
+            _ = timeout(TIMEOUT, read) => {}
         }
-        if let Some(doubt) = books.doubt() {
-            bail!("{doubt}");
+        if let Some(stale_reason) = store.stale_reason() {
+            bail!("{stale_reason}");
         }
-        let bindings = books.index().bindings.values().cloned().collect();
-        Ok(Books::scratch(bindings, books.works.all(), wake))
+        let bindings = store.index().bindings.values().cloned().collect();
+        Ok(Store::scratch(bindings, store.works.all(), wake))
     }
 }
 

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use moorline_client::queue::Queue;
 use moorline_core::id::{Id, Name};
-use moorline_core::sealing::Vault;
+use moorline_core::sealing::Sealer;
 use moorline_hub::in_memory::{Kept, MemoryFolder};
 use moorline_hub::members::Profile;
 use moorline_hub::{Progress, labels_of};
 use moorline_rules::overrides::Override;
 use moorline_rules::policy::Policy;
-use moorline_store::deletion_guard::{DeletionGuard, Limits, Scope, State, Verdict};
+use moorline_store::deletion_guard::{DeletionGuard, GuardDecision, Limits, Scope, State};
 use moorline_store::plugins::Chain;
 use rand::RngExt;
 use rand::rngs::StdRng;
@@ -21,15 +21,15 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::member::Member;
-use super::{Plant, now};
+use super::{PlantedFault, now};
 use crate::bind::Binder;
 use crate::binding::Binding;
 use crate::inventory::Inventory;
-use crate::members::{Declared, Peer};
+use crate::members::{Declared, MemberState};
 use crate::publisher::{Publisher, Reading, news};
-use crate::reconcile_results::Board;
-use crate::snapshot::{Shelf, Snapshot};
-use crate::store::Books;
+use crate::reconcile_results::ReconcileResults;
+use crate::snapshot::{Snapshot, TypeCache};
+use crate::store::Store;
 use crate::task::Task;
 use crate::work::Work;
 
@@ -41,33 +41,33 @@ pub struct Host {
     pub snapshot: Snapshot,
     folder_guard: DeletionGuard,
     publisher: Publisher,
-    board: Board,
+    results: ReconcileResults,
     /// The templates that have asked for another pass.
     timers: Vec<Id>,
     /// The members that have an applier.
     appliers: BTreeMap<&'static str, Arc<Queue<Task>>>,
     backup: Data,
     chain: Arc<Chain>,
-    plant: Option<Plant>,
+    plant: Option<PlantedFault>,
 }
 
 /// What a backup holds.
 #[derive(Clone, Default)]
 struct Data {
-    ledger: Option<Kept>,
+    object_table: Option<Kept>,
     bindings: Vec<Arc<Binding>>,
     works: Vec<Arc<Work>>,
 }
 
 impl Host {
-    pub fn new(chain: Arc<Chain>, plant: Option<Plant>) -> Self {
+    pub fn new(chain: Arc<Chain>, plant: Option<PlantedFault>) -> Self {
         Self {
-            folder: MemoryFolder::new(plant == Some(Plant::TakesPartsOfTheFolder)),
+            folder: MemoryFolder::new(plant == Some(PlantedFault::TakesPartsOfTheFolder)),
             binder: binder(Data::default(), State::resume(None, LIMITS), plant),
             snapshot: Snapshot::starting(),
             folder_guard: DeletionGuard::in_memory(State::default()),
             publisher: Publisher::new(None, Instant::now()),
-            board: Board::default(),
+            results: ReconcileResults::default(),
             timers: Vec::new(),
             appliers: BTreeMap::new(),
             backup: Data::default(),
@@ -93,7 +93,7 @@ impl Host {
 
     pub fn restart(&mut self) {
         let stored = match self.plant {
-            Some(Plant::ForgetsWhatWaits) => State::default().to_stored(),
+            Some(PlantedFault::ForgetsWhatWaits) => State::default().to_stored(),
             _ => self.binder.guard.state().to_stored(),
         };
         // Not all of its fields are saved.
@@ -119,12 +119,13 @@ impl Host {
     pub fn waiting(&self) -> Vec<Id> {
         let guard = self.binder.guard.state();
         let scope = Scope::Withdrawal(super::intent::MEMBERS[0].into());
-        let waiting = guard.verdicts(&scope).filter(|(_, it)| matches!(it, Verdict::Waiting(_)));
+        let waiting =
+            guard.verdicts(&scope).filter(|(_, it)| matches!(it, GuardDecision::Waiting(_)));
         waiting.map(|(id, _)| id.clone()).collect()
     }
 
     pub fn status(&self) -> String {
-        format!("{:?}", self.board.waiting)
+        format!("{:?}", self.results.waiting)
     }
 
     pub fn confirm(&self) {
@@ -135,7 +136,7 @@ impl Host {
     }
 
     pub fn is_at_rest(&self) -> bool {
-        self.board.waiting.is_empty() && !self.publisher.has_edits()
+        self.results.waiting.is_empty() && !self.publisher.has_edits()
     }
 
     /// Takes in the folder and the members' health, and lets the guards judge.
@@ -145,15 +146,15 @@ impl Host {
         if is_confirmed || self.folder.has_changes() {
             progress = self.folder.step(&self.folder_guard);
         }
-        if self.plant == Some(Plant::TakesPartsOfTheFolder) {
+        if self.plant == Some(PlantedFault::TakesPartsOfTheFolder) {
             progress = Progress::Current;
         }
         members.iter().for_each(|member| self.follow_health(member));
         let reading = Reading { snapshot: self.reading(members), progress, commit: None };
         let binder = &self.binder;
         let (snapshot, _) =
-            self.publisher.step(reading, &self.snapshot, &binder.books, Instant::now());
-        let waiting = || self.board.waiting.keys().cloned().collect();
+            self.publisher.step(reading, &self.snapshot, &binder.store, Instant::now());
+        let waiting = || self.results.waiting.keys().cloned().collect();
         let mut due = std::mem::take(&mut self.timers);
         if let Some(concerned) = news(&snapshot, &self.snapshot, binder, waiting) {
             self.snapshot = snapshot;
@@ -163,41 +164,41 @@ impl Host {
         due.sort();
         due.dedup();
         due.shuffle(random);
-        binder.books.templates().extend(due);
+        binder.store.templates().extend(due);
     }
 
     /// Goes on to each next template with this `chance`.
-    pub async fn pass(&mut self, random: &mut StdRng, chance: f64) {
+    pub async fn reconcile(&mut self, random: &mut StdRng, chance: f64) {
         while random.random_bool(chance.sqrt())
-            && let Some(id) = self.binder.books.templates().pop()
+            && let Some(id) = self.binder.store.templates().pop()
         {
-            if self.snapshot.doubt.is_some() {
+            if self.snapshot.stale_reason.is_some() {
                 continue;
             }
-            let outcome = self.binder.pass(&self.snapshot, &id).await;
-            self.timers.extend(self.board.note(&id, outcome).map(|_| id));
+            let outcome = self.binder.reconcile(&self.snapshot, &id).await;
+            self.timers.extend(self.results.note(&id, outcome).map(|_| id));
         }
     }
 
     fn data(&self) -> Data {
-        let bindings = self.binder.books.index().bindings.values().cloned().collect();
-        Data { ledger: self.folder.kept(), bindings, works: self.binder.books.works.all() }
+        let bindings = self.binder.store.index().bindings.values().cloned().collect();
+        Data { object_table: self.folder.kept(), bindings, works: self.binder.store.works.all() }
     }
 
     fn start(&mut self, data: Data, guard: State) {
-        self.folder.restart(data.ledger.clone());
+        self.folder.restart(data.object_table.clone());
         self.binder = binder(data, guard, self.plant);
         // Their order would be that of a hash map.
-        while self.binder.books.templates().pop().is_some() {}
+        while self.binder.store.templates().pop().is_some() {}
         self.snapshot = Snapshot::starting();
         self.publisher = Publisher::new(None, Instant::now());
-        self.board = Board::default();
+        self.results = ReconcileResults::default();
         self.timers.clear();
         self.appliers.clear();
     }
 
     fn follow_health(&mut self, member: &Member) {
-        let mut index = self.binder.books.index();
+        let mut index = self.binder.store.index();
         if !member.is_up {
             self.appliers.remove(member.name);
             index.appliers.remove(member.name);
@@ -216,43 +217,44 @@ impl Host {
             objects.map(|(id, it)| ((id.namespace.clone(), id.name.clone()), it.clone())).collect()
         };
         let latest = self.publisher.latest();
-        let shelves =
+        let type_caches =
             [("apps/v1", "Deployment"), ("v1", "ConfigMap")].map(|(api_version, kind)| {
-                let shelf = Shelf { objects: of_kind(kind), ..Shelf::default() };
-                ((api_version.into(), kind.into()), Arc::new(shelf))
+                let type_cache = TypeCache { objects: of_kind(kind), ..TypeCache::default() };
+                ((api_version.into(), kind.into()), Arc::new(type_cache))
             });
-        let peers =
+        let member_states =
             of_kind("PediaCluster").into_iter().zip(members).map(|((_, object), member)| {
                 let declared = Declared::new(member.name, labels_of(&object), Profile::default());
-                let peer = Peer {
+                let member_state = MemberState {
                     declared: Arc::new(declared),
-                    standing: member.standing(),
+                    reachability: member.reachability(),
                     cluster: None,
                 };
-                (member.name.to_owned(), peer)
+                (member.name.to_owned(), member_state)
             });
         let policies = latest.policies.next(of_kind("PropagationPolicy").iter(), Policy::parse);
         let overrides = latest.overrides.next(of_kind("OverridePolicy").iter(), Override::parse);
         Snapshot {
-            shelves: shelves.into(),
+            type_caches: type_caches.into(),
             absent: self.folder.absent(),
             policies: Arc::new(policies),
             overrides: Arc::new(overrides),
-            members: Arc::new(peers.collect()),
+            members: Arc::new(member_states.collect()),
             chain: self.chain.clone(),
             ..Snapshot::default()
         }
     }
 }
 
-fn binder(data: Data, guard: State, plant: Option<Plant>) -> Binder {
-    let books = Books::scratch(data.bindings, data.works, Arc::default());
-    let vault = Vault::new(&hmac::Key::new(hmac::HMAC_SHA256, b"key"));
+fn binder(data: Data, guard: State, plant: Option<PlantedFault>) -> Binder {
+    let store = Store::scratch(data.bindings, data.works, Arc::default());
+    let sealer = Sealer::new(&hmac::Key::new(hmac::HMAC_SHA256, b"key"));
     let guard = DeletionGuard::in_memory(guard);
-    let mut binder = Binder::new(books, guard, vault, "hub".into(), "hub".into());
+    let mut binder = Binder::new(store, guard, sealer, "hub".into(), "hub".into());
     binder.clock = now;
-    binder.ignores_holds = matches!(plant, Some(Plant::MovesWithoutWaiting | Plant::IgnoresHolds));
-    if plant == Some(Plant::TrustsRestoredRecords) {
+    binder.ignores_holds =
+        matches!(plant, Some(PlantedFault::MovesWithoutWaiting | PlantedFault::IgnoresHolds));
+    if plant == Some(PlantedFault::TrustsRestoredRecords) {
         binder.inventory = Inventory::trusting().into();
     }
     binder

@@ -16,7 +16,7 @@ use crate::apply::{Live, Prepared, prepare, status_of};
 use crate::bind::tests::world::up;
 use crate::binding::Template;
 use crate::inventory::{Copy, Unsettled};
-use crate::members::Standing;
+use crate::members::Reachability;
 use crate::task::Task;
 use crate::work::{LastApplied, Work, WorkExt};
 
@@ -26,7 +26,7 @@ pub struct Member {
     pub objects: BTreeMap<Id, Value>,
     /// The objects that need another look.
     due: Vec<Id>,
-    link: Standing,
+    link: Reachability,
 }
 
 /// One change that the host has made to a member.
@@ -39,13 +39,13 @@ pub struct Write {
 
 impl Member {
     pub fn new(name: &'static str) -> Self {
-        thread_local!(static LINK: Standing = up(None));
-        let link = LINK.with(Standing::clone);
+        thread_local!(static LINK: Reachability = up(None));
+        let link = LINK.with(Reachability::clone);
         Self { name, is_up: true, objects: BTreeMap::new(), due: Vec::new(), link }
     }
 
-    pub fn standing(&self) -> Standing {
-        if self.is_up { self.link.clone() } else { Standing::Down("it is unhealthy".into()) }
+    pub fn reachability(&self) -> Reachability {
+        if self.is_up { self.link.clone() } else { Reachability::Down("it is unhealthy".into()) }
     }
 
     pub fn web(&self) -> Option<&Value> {
@@ -75,13 +75,16 @@ impl Member {
         while let Some(task) = queue.pop() {
             let id = match task {
                 Task::Apply(id) => id,
-                Task::Survey((api_version, kind)) => {
-                    self.survey(host, &Template { api_version, kind, ..Template::default() }.id());
+                Task::ListCopies((api_version, kind)) => {
+                    self.list_copies(
+                        host,
+                        &Template { api_version, kind, ..Template::default() }.id(),
+                    );
                     continue;
                 }
                 Task::Sweep(_) => continue,
             };
-            let Some(work) = host.binder.books.index().work(&id, self.name).cloned() else {
+            let Some(work) = host.binder.store.index().work(&id, self.name).cloned() else {
                 continue;
             };
             let before = self.objects.get(&id).cloned();
@@ -103,7 +106,7 @@ impl Member {
         writes
     }
 
-    fn survey(&mut self, host: &Host, example: &Id) {
+    fn list_copies(&mut self, host: &Host, example: &Id) {
         if !host.binder.inventory().is_listed(self.name, example) {
             let objects = self.objects.iter().filter(|(id, _)| id.kind == example.kind);
             let copies =
@@ -117,20 +120,20 @@ impl Member {
         let checked =
             host.binder.inventory().check(work, self.objects.get(&id).map_or(0, revision_of));
         if checked == Err(Unsettled::Unread) {
-            self.survey(host, &id);
+            self.list_copies(host, &id);
         }
         checked.is_ok() && !work.spec.suspend_dispatching
     }
 
     async fn withdraw(&mut self, host: &Host, work: &Work, saves: bool) -> bool {
-        let books = &host.binder.books;
+        let store = &host.binder.store;
         let is_decided =
-            host.snapshot.doubt.is_none() && !books.templates().is_busy_with(&work.id());
+            host.snapshot.stale_reason.is_none() && !store.templates().is_busy_with(&work.id());
         if !is_decided || !self.may_write(host, work) {
             return false;
         }
         self.objects.remove(&work.id());
-        saves && books.works.delete(work).await.is_ok()
+        saves && store.works.delete(work).await.is_ok()
     }
 
     async fn apply(&mut self, host: &Host, work: &Work, saves: bool) -> bool {
@@ -147,7 +150,7 @@ impl Member {
         });
         if !is_applied
             && self.may_write(host, work)
-            && let Some(manifest) = work.manifest(&host.binder.vault)
+            && let Some(manifest) = work.manifest(&host.binder.sealer)
             && let Ok(Prepared::Apply(body)) =
                 prepare(work, manifest, self.objects.get(&id), &interpreter)
         {
@@ -164,7 +167,7 @@ impl Member {
             if is_applied { Ok("Applied") } else { Err(Fault::new("Waiting", "it waits")) };
         let status = status_of(work, verdict, live.as_ref(), last);
         if saves && status != work.status {
-            host.binder.books.works.update_status(Work { status, ..work.clone() }).await.unwrap();
+            host.binder.store.works.update_status(Work { status, ..work.clone() }).await.unwrap();
         }
         if saves {
             host.binder.note_report(work);

@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::{Counters, Interpreter};
 use crate::json::{at, group_and_kind, items_mut, pick, remove, set, strip};
 
-const LARGEST_STATUS: usize = 16 << 10;
-const LONGEST_SHORT_FIELD: usize = 256;
+const MAX_STATUS_BYTES: usize = 16 << 10;
+const MAX_SHORT_FIELD_LENGTH: usize = 256;
 const HEARTBEATS: [&str; 4] = ["lastHeartbeatTime", "lastProbeTime", "lastUpdateTime", "renewTime"];
 
 impl Interpreter {
@@ -47,10 +47,10 @@ impl Interpreter {
             set(&mut status, "/generation", at(live, "/metadata/generation").clone());
         }
         strip(&mut status, |key, value| value.is_null() || HEARTBEATS.contains(&key));
-        if size(&status) > LARGEST_STATUS {
+        if size(&status) > MAX_STATUS_BYTES {
             status = self.shorten(live, status);
         }
-        (size(&status) <= LARGEST_STATUS).then_some(status)
+        (size(&status) <= MAX_STATUS_BYTES).then_some(status)
     }
 
     /// Keeps the short fields, the counters, and the conditions without their messages.
@@ -60,7 +60,7 @@ impl Interpreter {
         }
         let fields = status.as_object().into_iter().flatten();
         let kept = fields
-            .filter(|(key, value)| *key == "conditions" || size(value) <= LONGEST_SHORT_FIELD);
+            .filter(|(key, value)| *key == "conditions" || size(value) <= MAX_SHORT_FIELD_LENGTH);
         let mut short = pick(&status, kept.map(|(key, _)| key.as_str()));
         for pointer in self.custom_counters(live).filter(|pointer| at(&status, pointer).is_number())
         {

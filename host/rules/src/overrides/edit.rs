@@ -133,7 +133,7 @@ fn edit_document(manifest: &mut Value, overrider: &FieldOverrider) -> Result<(),
 }
 
 /// Deeper values could be stacked into an object that overflows the stack of whatever walks it.
-const DEEPEST_PATH: usize = 64;
+const MAX_PATH_DEPTH: usize = 64;
 
 fn patch(
     document: &mut Value,
@@ -141,8 +141,8 @@ fn patch(
     path: &str,
     value: Option<&Value>,
 ) -> Result<(), String> {
-    if path.matches('/').count() > DEEPEST_PATH {
-        return Err(format!("has more than {DEEPEST_PATH} steps; shorten it"));
+    if path.matches('/').count() > MAX_PATH_DEPTH {
+        return Err(format!("has more than {MAX_PATH_DEPTH} steps; shorten it"));
     }
     let operation = serde_json::from_value(json!({"op": operator, "path": path, "value": value}));
     match (

@@ -2,7 +2,7 @@
 
 use super::{Component, ImageOverrider, Operator};
 
-const LONGEST_TAG: usize = 128;
+const MAX_TAG_LENGTH: usize = 128;
 
 pub fn edit(image: &str, overrider: &ImageOverrider) -> Result<String, &'static str> {
     let (name, digest) = image.split_once('@').unwrap_or((image, ""));
@@ -53,7 +53,7 @@ fn is_version(tag: &str, digest: &str) -> bool {
     let is_hash = |(_, hash): (&str, &str)| {
         hash.len() >= 32 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
     };
-    tag.len() <= LONGEST_TAG
+    tag.len() <= MAX_TAG_LENGTH
         && !tag.starts_with(['.', '-'])
         && tag.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
         && (digest.is_empty() || digest.split_once(':').is_some_and(is_hash))

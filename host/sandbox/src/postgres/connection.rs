@@ -63,7 +63,7 @@ impl Connection {
         &self,
         access: Access,
         deadline: Instant,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<(), Error> {
         let mode = match access {
             Access::Read => "REPEATABLE READ READ ONLY",
@@ -71,10 +71,10 @@ impl Connection {
         };
         let left = deadline.duration_since(Instant::now()).as_millis().clamp(1, i32::MAX as u128);
         let begin = format!("BEGIN ISOLATION LEVEL {mode}; SET LOCAL statement_timeout = {left}");
-        match timeout(patience, self.client.batch_execute(&begin)).await {
+        match timeout(time_limit, self.client.batch_execute(&begin)).await {
             Ok(begun) => begun.map_err(explain),
             Err(_) => {
-                Err(Error::Retryable(format!("PostgreSQL did not answer within {patience:?}")))
+                Err(Error::Retryable(format!("PostgreSQL did not answer within {time_limit:?}")))
             }
         }
     }

@@ -63,7 +63,7 @@ pub struct Settings {
     pub servers: Vec<Server>,
     pub schema: String,
     /// For connecting, and for the answer to `BEGIN`.
-    pub patience: Duration,
+    pub time_limit: Duration,
     authority: Option<PathBuf>,
     identity: Option<(PathBuf, PathBuf)>,
 }
@@ -124,7 +124,7 @@ impl Settings {
         Ok(Self {
             servers: servers.collect::<Result<_>>()?,
             schema: schema.into(),
-            patience: Duration::from_secs(
+            time_limit: Duration::from_secs(
                 seconds.context("the database's `connect_timeout` must be 1 to 600 seconds")?,
             ),
             authority: get("sslrootcert").filter(|path| *path != "system").map(PathBuf::from),

@@ -12,10 +12,10 @@ use super::connection::{Connection, explain};
 use super::values::{Parameter, size_of_cell};
 use crate::bindings::imports::sql::{Error, Rows, Value};
 
-const MOST_PREPARED: usize = 256;
-const MOST_PARAMETERS: usize = u16::MAX as usize;
-const MOST_IN_FLIGHT: usize = 64;
-const MOST_HELD_BYTES: usize = 4 << 20;
+const MAX_PREPARED: usize = 256;
+const MAX_PARAMETERS: usize = u16::MAX as usize;
+const MAX_IN_FLIGHT: usize = 64;
+const MAX_HELD_BYTES: usize = 4 << 20;
 
 /// Anything else could end the transaction, or reach the server's files.
 const ALLOWED: [&str; 12] = [
@@ -71,9 +71,9 @@ impl Transaction {
         cells: Vec<Value>,
         largest: usize,
     ) -> Result<Rows, Error> {
-        if width > MOST_PARAMETERS {
+        if width > MAX_PARAMETERS {
             return Err(Error::Failed(format!(
-                "a statement takes at most {MOST_PARAMETERS} parameters"
+                "a statement takes at most {MAX_PARAMETERS} parameters"
             )));
         }
         let mut columns = vec![Vec::new(); width];
@@ -112,7 +112,7 @@ impl Transaction {
         self.held_bytes += runs.iter().flatten().map(Parameter::size).sum::<usize>();
         self.held.extend(runs.into_iter().map(|parameters| (statement.clone(), parameters)));
         let is_due =
-            width > 0 || self.held.len() >= MOST_IN_FLIGHT || self.held_bytes > MOST_HELD_BYTES;
+            width > 0 || self.held.len() >= MAX_IN_FLIGHT || self.held_bytes > MAX_HELD_BYTES;
         let cells = if is_due { self.send(&connection, largest).await? } else { Vec::new() };
         self.connection = Some(connection);
         Ok(Rows { width, cells })
@@ -129,7 +129,7 @@ impl Transaction {
         // It may name a table that a held statement creates.
         self.send(connection, 0).await?;
         let statement = connection.client.prepare(text).await.map_err(explain)?;
-        if connection.statements.len() == MOST_PREPARED {
+        if connection.statements.len() == MAX_PREPARED {
             connection.statements.clear();
         }
         connection.statements.insert(text.to_owned(), statement.clone());
@@ -161,7 +161,7 @@ impl Drop for Transaction {
 async fn exchange(client: &Client, runs: Vec<Run>, largest: usize) -> Result<Vec<Value>, Error> {
     let size = AtomicUsize::new(0);
     let runs: Vec<_> = runs.into_iter().map(|run| cells_of(client, run, &size, largest)).collect();
-    futures::stream::iter(runs).buffered(MOST_IN_FLIGHT).try_concat().await
+    futures::stream::iter(runs).buffered(MAX_IN_FLIGHT).try_concat().await
 }
 
 async fn cells_of(

@@ -75,13 +75,13 @@ impl Database {
 
 /// Ends with the database.
 fn tend_log(database: &Weak<Database>, commits: &Receiver<()>) {
-    let mut patience = Duration::MAX;
+    let mut time_limit = Duration::MAX;
     loop {
-        let has_paused = commits.recv_timeout(patience) == Err(RecvTimeoutError::Timeout);
+        let has_paused = commits.recv_timeout(time_limit) == Err(RecvTimeoutError::Timeout);
         let Some(database) = database.upgrade() else { return };
         let is_due = has_paused || database.log_bytes() > LONG_LOG_BYTES;
         let outcome = if is_due { database.empty_log(has_paused) } else { Ok(()) };
-        patience = match outcome {
+        time_limit = match outcome {
             // Also if a reader was in the way.
             Ok(()) if database.log_bytes() > SHORT_LOG_BYTES => PAUSE,
             Ok(()) => Duration::MAX,

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::group::{self, Group, pending_deletions};
 use super::{DeletionGuard, now};
-use crate::local_objects::OwnObjects;
+use crate::local_objects::LocalObjects;
 
 #[derive(Clone, Default)]
 pub struct Approvals {
@@ -59,8 +59,8 @@ impl Approvals {
     }
 
     /// Serves the groups on the host's own API, and logs each new one. The future never completes.
-    pub fn publish(&self, own: OwnObjects) -> impl Future<Output = ()> + use<> {
-        own.register(group::info());
+    pub fn publish(&self, local_objects: LocalObjects) -> impl Future<Output = ()> + use<> {
+        local_objects.register(group::info());
         let mut groups = self.groups();
         groups.mark_changed();
         async move {
@@ -71,14 +71,16 @@ impl Approvals {
                     if !shown.remove(&group.id) {
                         tracing::warn!("{}", group.question());
                     }
-                    own.publish(
+                    local_objects.publish(
                         &pending_deletions(),
                         "",
                         &group.id,
                         Some(json!({"status": group})),
                     );
                 }
-                shown.iter().for_each(|id| own.publish(&pending_deletions(), "", id, None));
+                shown
+                    .iter()
+                    .for_each(|id| local_objects.publish(&pending_deletions(), "", id, None));
                 shown = present.into_iter().map(|group| group.id).collect();
             }
         }

@@ -31,7 +31,8 @@ pub struct Request {
     pub version: u64,
     /// Why it may not be meant, however few go with it.
     #[serde(skip)]
-    pub doubt: Option<String>,
+    #[serde(rename = "doubt")]
+    pub hold_reason: Option<String>,
     /// These may follow it unasked.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Id>,

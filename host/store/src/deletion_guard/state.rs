@@ -27,7 +27,7 @@ pub struct Limits {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum GuardDecision {
     Settling,
     /// Since this time.
     Approved(Duration),
@@ -139,30 +139,33 @@ impl State {
     }
 
     /// Asks to remove something. It is judged once the requests of its scope have settled.
-    pub fn request(&mut self, scope: &Scope, id: &Id, request: Request) -> Verdict {
+    pub fn request(&mut self, scope: &Scope, id: &Id, request: Request) -> GuardDecision {
         let pending = &mut self.scopes.entry(scope.clone()).or_default().pending;
         let Some(held) = pending.get_mut(id) else {
             let stage = Stage::Settling(None);
             pending.insert(id.clone(), PendingDeletion { request, stage, revision: 0 });
-            return Verdict::Settling;
+            return GuardDecision::Settling;
         };
         let is_another = held.request.uid != request.uid;
-        let has_new_doubt = request.doubt.is_some()
-            && held.request.doubt.is_none()
+        let has_new_hold_reason = request.hold_reason.is_some()
+            && held.request.hold_reason.is_none()
             && matches!(held.stage, Stage::Approved(_));
         self.revision += u64::from(held.request.version != request.version && !held.is_settling());
-        if is_another || has_new_doubt {
+        if is_another || has_new_hold_reason {
             self.revision += 1;
             if !matches!(held.stage, Stage::Waiting(_)) {
                 held.stage = Stage::Settling(None);
             }
         }
-        held.request = Request { doubt: request.doubt.or(held.request.doubt.take()), ..request };
+        held.request = Request {
+            hold_reason: request.hold_reason.or(held.request.hold_reason.take()),
+            ..request
+        };
         held.verdict(self.saved)
     }
 
     /// Makes a removal wait from now on, unless the operator has confirmed it.
-    pub fn hold(&mut self, scope: &Scope, id: &Id, uid: &str, reason: &str) -> Verdict {
+    pub fn hold(&mut self, scope: &Scope, id: &Id, uid: &str, reason: &str) -> GuardDecision {
         let pending = &mut self.scopes.entry(scope.clone()).or_default().pending;
         if let Some(held) = pending.get(id).filter(|held| held.request.uid == uid) {
             return held.verdict(self.saved);
@@ -171,14 +174,14 @@ impl State {
         let request = Request { uid: uid.into(), ..Request::default() };
         let stage = Stage::Waiting(reason.into());
         pending.insert(id.clone(), PendingDeletion { request, stage, revision: 0 });
-        Verdict::Waiting(reason.into())
+        GuardDecision::Waiting(reason.into())
     }
 
-    pub fn verdict(&self, scope: &Scope, id: &Id) -> Option<Verdict> {
+    pub fn verdict(&self, scope: &Scope, id: &Id) -> Option<GuardDecision> {
         Some(self.scopes.get(scope)?.pending.get(id)?.verdict(self.saved))
     }
 
-    pub fn verdicts(&self, scope: &Scope) -> impl Iterator<Item = (&Id, Verdict)> {
+    pub fn verdicts(&self, scope: &Scope) -> impl Iterator<Item = (&Id, GuardDecision)> {
         let pending = self.scopes.get(scope).into_iter().flat_map(|removals| &removals.pending);
         pending.map(|(id, one)| (id, one.verdict(self.saved)))
     }
@@ -196,7 +199,7 @@ impl State {
     }
 
     /// As [`Self::retain_in`], for one thing in all scopes.
-    pub fn retain_for(&mut self, id: &Id, is_wanted: impl Fn(&Scope, &Verdict) -> bool) {
+    pub fn retain_for(&mut self, id: &Id, is_wanted: impl Fn(&Scope, &GuardDecision) -> bool) {
         for (scope, Removals { pending, .. }) in &mut self.scopes {
             if pending.get(id).is_some_and(|one| !is_wanted(scope, &one.verdict(one.revision))) {
                 self.revision += u64::from(pending.remove(id).is_some_and(|it| !it.is_settling()));
@@ -243,7 +246,7 @@ impl State {
 
     /// Approves those of `ids` that wait. Returns whether there were any.
     pub fn confirm_each(&mut self, scope: &Scope, mut ids: Vec<Id>, now: Duration) -> bool {
-        ids.retain(|id| matches!(self.verdict(scope, id), Some(Verdict::Waiting(_))));
+        ids.retain(|id| matches!(self.verdict(scope, id), Some(GuardDecision::Waiting(_))));
         let Some(removals) = self.scopes.get_mut(scope).filter(|_| !ids.is_empty()) else {
             return false;
         };
@@ -316,13 +319,13 @@ impl PendingDeletion {
         matches!(self.stage, Stage::Settling(_))
     }
 
-    fn verdict(&self, saved: u64) -> Verdict {
+    fn verdict(&self, saved: u64) -> GuardDecision {
         match &self.stage {
-            Stage::Waiting(reason) => Verdict::Waiting(reason.clone()),
+            Stage::Waiting(reason) => GuardDecision::Waiting(reason.clone()),
             Stage::Approved(since) | Stage::Confirmed(since) if self.revision <= saved => {
-                Verdict::Approved(*since)
+                GuardDecision::Approved(*since)
             }
-            _ => Verdict::Settling,
+            _ => GuardDecision::Settling,
         }
     }
 
@@ -381,7 +384,7 @@ impl Removals {
         let due = self.pending.iter().filter(|(_, one)| one.age(now) >= Some(SETTLE));
         let due: Vec<_> = due.map(|(id, _)| (id.clone(), self.is_agreed(id, agreed))).collect();
         for (id, is_agreed) in &due {
-            let stage = match self.pending[id].request.doubt.as_ref().or(excess.as_ref()) {
+            let stage = match self.pending[id].request.hold_reason.as_ref().or(excess.as_ref()) {
                 _ if *is_agreed => Stage::Confirmed(now),
                 Some(reason) => Stage::Waiting(reason.clone()),
                 None => {

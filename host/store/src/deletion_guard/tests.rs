@@ -12,12 +12,12 @@ fn id(name: char) -> Id {
     Id::named("thing", &name.to_string())
 }
 
-fn ask(state: &mut State, name: char) -> Verdict {
-    let doubt = name.is_uppercase().then(|| "it is in doubt".into());
+fn ask(state: &mut State, name: char) -> GuardDecision {
+    let hold_reason = name.is_uppercase().then(|| "it is in doubt".into());
     state.request(
         &scope(),
         &id(name),
-        Request { uid: name.into(), doubt, version: 0, needs: vec![id('n')] },
+        Request { uid: name.into(), hold_reason, version: 0, needs: vec![id('n')] },
     )
 }
 
@@ -26,10 +26,11 @@ fn remove(state: &mut State, names: &str, population: usize, seconds: u64) -> St
     let start = Duration::from_secs(seconds);
     names.chars().for_each(|name| _ = ask(state, name));
     for wait in [Duration::ZERO, SETTLE / 2, SETTLE] {
-        assert!(names.chars().all(|name| !matches!(ask(state, name), Verdict::Approved(_))));
+        assert!(names.chars().all(|name| !matches!(ask(state, name), GuardDecision::Approved(_))));
         state.judge_unsaved(|_| population, start + wait);
     }
-    let approved = names.chars().filter(|name| matches!(ask(state, *name), Verdict::Approved(_)));
+    let approved =
+        names.chars().filter(|name| matches!(ask(state, *name), GuardDecision::Approved(_)));
     let approved: String = approved.collect();
     state.retain_in(&scope(), |id| !approved.contains(&id.name));
     approved
@@ -80,7 +81,7 @@ fn a_confirmation_covers_exactly_the_group_that_was_shown() {
 
     let both = restarted(&state).groups().remove(0);
     assert_eq!(state.confirm(&both.id, now()).unwrap().0.items, ["thing A", "thing B"]);
-    assert!(matches!(ask(&mut restarted(&state), 'B'), Verdict::Approved(_)));
+    assert!(matches!(ask(&mut restarted(&state), 'B'), GuardDecision::Approved(_)));
 }
 
 #[test]
@@ -88,9 +89,9 @@ fn an_approval_counts_only_once_it_is_saved() {
     let mut state = State::resume(None, LIMITS);
     ask(&mut state, 'a');
     [Duration::ZERO, SETTLE].into_iter().for_each(|time| state.judge(|_| 9, time));
-    assert_eq!((ask(&mut state, 'a'), state.take_changed()), (Verdict::Settling, vec![]));
+    assert_eq!((ask(&mut state, 'a'), state.take_changed()), (GuardDecision::Settling, vec![]));
     state.note_saved(state.revision());
-    assert_eq!(ask(&mut state, 'a'), Verdict::Approved(SETTLE));
+    assert_eq!(ask(&mut state, 'a'), GuardDecision::Approved(SETTLE));
     assert_eq!(state.take_changed(), [id('a')]);
 }
 

@@ -9,11 +9,11 @@ use tokio::sync::watch;
 
 use crate::storage::{Change, Changes};
 
-const MOST_BYTES: usize = 4 << 20;
-const MOST_BYTES_IN_ALL: usize = 32 << 20;
+const MAX_BYTES: usize = 4 << 20;
+const MAX_BYTES_IN_ALL: usize = 32 << 20;
 /// Enough for a client to watch from a list that it has just read, or to reconnect.
 const RECENT_BYTES: usize = 256 << 10;
-const MOST_CHANGES_AT_ONCE: usize = 256;
+const MAX_CHANGES_AT_ONCE: usize = 256;
 
 /// Which changes a topic keeps, as far as they fit.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -103,7 +103,7 @@ impl Topic {
         }
         let start = ring.changes.partition_point(|change| change.revision <= after);
         let changes: Vec<_> =
-            ring.changes.range(start..).take(MOST_CHANGES_AT_ONCE).cloned().collect();
+            ring.changes.range(start..).take(MAX_CHANGES_AT_ONCE).cloned().collect();
         let is_cut_short = start + changes.len() < ring.changes.len();
         let through = changes
             .last()
@@ -127,8 +127,8 @@ impl Ring {
         let spare = if self.keep == Keep::Recent { RECENT_BYTES } else { 0 };
         while let Some(oldest) = self.changes.front()
             && ((oldest.revision <= read && self.bytes > spare)
-                || self.bytes > MOST_BYTES
-                || self.bytes_in_all.load(Ordering::Relaxed) > MOST_BYTES_IN_ALL)
+                || self.bytes > MAX_BYTES
+                || self.bytes_in_all.load(Ordering::Relaxed) > MAX_BYTES_IN_ALL)
         {
             self.evict();
         }
@@ -188,7 +188,7 @@ mod tests {
         }
         assert_eq!(seen, (11..=700).collect::<Vec<_>>());
         assert!(topic.read(9).is_none());
-        append(&topic, 701..=705, MOST_BYTES / 2);
+        append(&topic, 701..=705, MAX_BYTES / 2);
         assert!(topic.read(703).is_none());
         assert_eq!(topic.read(704).unwrap().changes.len(), 1);
     }

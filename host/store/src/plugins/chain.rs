@@ -7,12 +7,12 @@ use moorline_core::object::Object;
 use moorline_core::resource::ResourceInfo;
 use moorline_core::text;
 use moorline_sandbox::wit::{Member, filter};
-use moorline_sandbox::{Filter, Gate, Words};
+use moorline_sandbox::{Filter, Gate, GuestOutput};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
+use super::call_counts::{CallCounts, Export};
 use super::requirements::Requirements;
-use super::tally::{Export, Tally};
 use super::{Direction, Match, Spec};
 
 #[derive(Default)]
@@ -39,7 +39,7 @@ pub struct Link<P> {
     pub digest: String,
     /// An error for a plugin that is configured but cannot run.
     pub plugin: Result<P, String>,
-    pub tally: Tally,
+    pub tally: CallCounts,
 }
 
 /// The filters of one type of one member, in one direction.
@@ -157,7 +157,7 @@ impl Pipeline {
                 continue;
             }
             let plugin = link.plugin.as_ref().map_err(|cause| link.cannot_run(cause))?;
-            let words = if is_confidential { Words::Withheld } else { Words::Shown };
+            let words = if is_confidential { GuestOutput::Withheld } else { GuestOutput::Shown };
             let before = (self.direction == Direction::Outbound).then(|| object.clone());
             let flow = plugin.apply(object, self.direction.into(), &self.member, words).await;
             link.tally.note(Export::Last, flow.is_ok());
@@ -184,7 +184,7 @@ impl From<Direction> for filter::Direction {
 }
 
 impl Links {
-    /// See [`Tally::works`].
+    /// See [`CallCounts::works`].
     pub fn work(&self) -> Option<bool> {
         let filter = self.filter.as_ref().and_then(|link| link.tally.works());
         filter.or_else(|| self.gate.as_ref()?.tally.works())
@@ -217,7 +217,7 @@ impl<P> Link<P> {
             evicts: spec.evict,
             digest,
             plugin,
-            tally: Tally::default(),
+            tally: CallCounts::default(),
         })
     }
 

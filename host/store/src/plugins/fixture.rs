@@ -10,7 +10,7 @@ use moorline_sdk::Member;
 use tempfile::TempDir;
 
 use super::{Chain, Embedded, KnownMembers, Plugins, Settings, Targets, install_embedded};
-use crate::local_objects::OwnObjects;
+use crate::local_objects::LocalObjects;
 use crate::storage::Storage;
 
 /// Members by these names, with no labels and only the kinds of Kubernetes itself.
@@ -49,7 +49,7 @@ pub async fn storage(embedded: Embedded) -> (Storage, TempDir) {
     let settings = settings(folder.path());
     let data_dir = DataDir::open(&folder.path().join("data")).unwrap();
     let members = Arc::new(FixedMembers(&[]));
-    let started = Plugins::start(&settings, &data_dir, OwnObjects::default(), members);
+    let started = Plugins::start(&settings, &data_dir, LocalObjects::default(), members);
     (started.await.unwrap().1, folder)
 }
 

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use super::source::Sources;
-use super::{Board, Plugins};
+use super::{Plugins, SlotTable};
 
 #[derive(Clone)]
 pub struct Freshness {
     sources: Arc<Sources>,
-    board: Board,
+    table: SlotTable,
 }
 
 impl Plugins {
     pub fn freshness(&self) -> Freshness {
-        Freshness { sources: self.sources.clone(), board: self.board.clone() }
+        Freshness { sources: self.sources.clone(), table: self.table.clone() }
     }
 }
 
@@ -23,13 +23,13 @@ impl Freshness {
     pub fn delay(&self) -> Option<String> {
         // A folder that cannot be read changes nothing.
         let names = self.sources.names().ok()?;
-        let slots = self.board.slots.lock();
+        let slots = self.table.slots.lock();
         // A slot with no stamps has failed, and is tried again and again.
         let mut stamped = slots.iter().filter(|(_, slot)| !slot.stamps.is_empty());
         let is_behind = names.iter().any(|name| !slots.contains_key(name))
             || stamped
                 .any(|(name, slot)| slot.stamps != self.sources.stamps(name, &slot.settings_files));
-        let activity = || self.board.activity.lock().clone();
+        let activity = || self.table.activity.lock().clone();
         is_behind.then(|| activity().unwrap_or_else(|| "changed plugins are being loaded".into()))
     }
 }

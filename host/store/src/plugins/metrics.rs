@@ -3,10 +3,10 @@
 use moorline_core::metrics::{Scrape, label};
 
 use super::status::{self, Status};
-use crate::local_objects::OwnObjects;
+use crate::local_objects::LocalObjects;
 
-pub fn add_to(scrape: &mut Scrape, own: &OwnObjects) {
-    let plugins = own.statuses::<Status>(&status::plugins());
+pub fn add_to(scrape: &mut Scrape, local_objects: &LocalObjects) {
+    let plugins = local_objects.statuses::<Status>(&status::plugins());
     let each = |value: fn(&Status) -> f64| {
         plugins.iter().map(move |(name, status)| (label("plugin", name), value(status)))
     };

@@ -7,11 +7,11 @@ use moorline_sandbox::wit::Member;
 use moorline_sandbox::wit::gate::{Binding, Hold, Placement, Timing};
 use moorline_sandbox::{CallError, Gate};
 
+use super::call_counts::Export;
 use super::chain::{Chain, Link};
-use super::tally::Export;
 
 /// Reasons go into conditions, several at a time.
-const LONGEST_REASON: usize = 300;
+const MAX_REASON_LENGTH: usize = 300;
 
 /// A hold that names a time already past would otherwise be asked again without a pause.
 const OVERDUE_PAUSE_MILLISECONDS: u64 = 1000;
@@ -21,7 +21,7 @@ const OVERDUE_PAUSE_MILLISECONDS: u64 = 1000;
 pub struct Predicates(Vec<Arc<Link<Gate>>>);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Verdict {
+pub struct PredicateResult {
     pub plugin: String,
     /// Printable, and at most 300 bytes.
     pub reason: String,
@@ -64,13 +64,13 @@ impl Predicates {
         self.0.iter().map(|link| &link.name)
     }
 
-    pub async fn may_sync(&self, binding: &Binding, now: u64) -> Vec<Verdict> {
+    pub async fn may_sync(&self, binding: &Binding, now: u64) -> Vec<PredicateResult> {
         let question =
             |gate, _| async move { Ok(timed(Gate::may_sync(gate, binding, now).await?, now)) };
         self.ask(Export::MaySync, None, question).await
     }
 
-    pub async fn may_place(&self, binding: &Binding, member: &Member) -> Vec<Verdict> {
+    pub async fn may_place(&self, binding: &Binding, member: &Member) -> Vec<PredicateResult> {
         let question = |gate, evicts| async move {
             Ok(match Gate::may_place(gate, binding, member).await? {
                 Placement::Allow(reason) => (Answer::Proceed, reason),
@@ -86,7 +86,7 @@ impl Predicates {
         member: &Member,
         placed: &[Member],
         now: u64,
-    ) -> Vec<Verdict> {
+    ) -> Vec<PredicateResult> {
         let question = |gate, _| async move {
             Ok(timed(Gate::may_write(gate, binding, member, placed, now).await?, now))
         };
@@ -99,7 +99,7 @@ impl Predicates {
         export: Export,
         member: Option<&Member>,
         question: impl Fn(&'a Gate, bool) -> F,
-    ) -> Vec<Verdict>
+    ) -> Vec<PredicateResult>
     where
         F: Future<Output = Result<(Answer, String), CallError>>,
     {
@@ -116,7 +116,11 @@ impl Predicates {
                 }
                 Err(cause) => (Answer::Failed, format!("it cannot run: {cause}")),
             };
-            verdicts.push(Verdict { plugin: link.name.clone(), reason: shortened(reason), answer });
+            verdicts.push(PredicateResult {
+                plugin: link.name.clone(),
+                reason: shortened(reason),
+                answer,
+            });
         }
         verdicts
     }
@@ -133,8 +137,8 @@ fn timed(timing: Timing, now: u64) -> (Answer, String) {
 }
 
 fn shortened(mut reason: String) -> String {
-    if reason.len() > LONGEST_REASON {
-        reason.truncate(reason.floor_char_boundary(LONGEST_REASON - '…'.len_utf8()));
+    if reason.len() > MAX_REASON_LENGTH {
+        reason.truncate(reason.floor_char_boundary(MAX_REASON_LENGTH - '…'.len_utf8()));
         reason.push('…');
     }
     reason

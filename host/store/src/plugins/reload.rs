@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Plugins;
 use super::slot::{Slot, State};
-use crate::deletion_guard::{Approvals, Scope, Verdict};
+use crate::deletion_guard::{Approvals, GuardDecision, Scope};
 
 /// How often the counts of calls are published.
 const PUBLISH: Duration = Duration::from_secs(1);
@@ -28,13 +28,13 @@ type Listing = Vec<(String, Vec<Option<Stamp>>)>;
 impl Plugins {
     /// Follows the plugin folder. Never returns.
     pub async fn run(mut self, approvals: Approvals) {
-        let board = self.board.clone();
+        let table = self.table.clone();
         let guard = self.guard.clone();
         let mut changes = self.changes.take().expect("it runs only once");
         let publish = async {
             loop {
                 sleep(PUBLISH).await;
-                board.publish();
+                table.publish();
             }
         };
         let follow = async {
@@ -60,11 +60,11 @@ impl Plugins {
     async fn until_review_is_due(&self) {
         loop {
             sleep(REVIEW).await;
-            let is_confirmed = |(_, verdict)| matches!(verdict, Verdict::Approved(_));
+            let is_confirmed = |(_, verdict)| matches!(verdict, GuardDecision::Approved(_));
             if self.guard.state().verdicts(&Scope::Plugins).any(is_confirmed) {
                 return;
             }
-            let slots = self.board.slots.lock();
+            let slots = self.table.slots.lock();
             let is_due =
                 |it: &Slot| it.links().work() != it.works || it.is_outdated(&*self.targets);
             if slots.values().any(is_due) {
@@ -89,7 +89,7 @@ impl Plugins {
 
     /// Tells the last good versions how the running ones have done.
     fn judge_versions(&mut self) {
-        for (name, slot) in self.board.slots.lock().iter_mut() {
+        for (name, slot) in self.table.slots.lock().iter_mut() {
             let works = slot.links().work();
             if std::mem::replace(&mut slot.works, works) != works
                 && let (Some(works), State::Loaded(loaded)) = (works, &slot.state)
@@ -126,7 +126,7 @@ impl Plugins {
                 // An open file keeps only its own plugin waiting.
                 false => still_since.elapsed() >= SETTLE || began.elapsed() >= MAX_SETTLE,
             };
-            *self.board.activity.lock() = operation.or(open);
+            *self.table.activity.lock() = operation.or(open);
             if is_at_rest {
                 break;
             }
@@ -136,13 +136,13 @@ impl Plugins {
 
     /// Whether a filter or predicate has fewer files than it was loaded from.
     fn has_lost_files(&self, listing: &Listing) -> bool {
-        let slots = self.board.slots.lock();
+        let slots = self.table.slots.lock();
         let mut guards = slots.iter().filter(|(_, slot)| {
             matches!(slot.state, State::Loaded(_) | State::Blocking(_))
                 && slot.world != Some(World::Storage)
         });
         guards.any(|(name, slot)| {
-            let now = listing.iter().find(|(own, _)| own == name);
+            let now = listing.iter().find(|(local_objects, _)| local_objects == name);
             now.map_or(!self.missing.contains(name), |(_, now)| {
                 slot.stamps.iter().zip(now).any(|(was, now)| was.is_some() && now.is_none())
             })
@@ -153,7 +153,7 @@ impl Plugins {
     fn differences(&self, listing: &Listing) -> (BTreeSet<String>, BTreeSet<String>) {
         let listed = listing.iter().map(|(name, _)| name);
         let names: BTreeSet<_> = listed.chain(&self.missing).chain([&self.storage_name]).collect();
-        let slots = self.board.slots.lock();
+        let slots = self.table.slots.lock();
         let is_current = |name: &String| {
             slots.get(name).is_some_and(|slot| {
                 slot.stamps == self.sources.stamps(name, &slot.settings_files)

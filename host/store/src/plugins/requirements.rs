@@ -99,8 +99,9 @@ impl Requirements {
                 return Ok(());
             } else if !exists(&|info| names(pattern, info)) {
                 let kinds = built_in_types().iter().map(|info| &info.kind);
-                let meant = kinds.filter(|kind| key == "kinds" && text::slips(pattern, kind) <= 2);
-                let hint = hint(meant.min_by_key(|kind| text::slips(pattern, kind)));
+                let meant =
+                    kinds.filter(|kind| key == "kinds" && text::edit_distance(pattern, kind) <= 2);
+                let hint = hint(meant.min_by_key(|kind| text::edit_distance(pattern, kind)));
                 format!("which neither the hub nor any member has{hint}")
             } else if !exists(&|info| names(pattern, info) && is_taken(info)) {
                 "which the plugin does not take".into()

@@ -379,8 +379,9 @@ impl Plugins {
         match &self.storage {
             Some((storage, _)) => storage.swap(backend).await.map_err(anyhow::Error::msg)?,
             None => {
-                self.storage =
-                    Some(Storage::open(backend, &self.marks, self.indexed_fields.clone()).await?)
+                self.storage = Some(
+                    Storage::open(backend, &self.reservation, self.indexed_fields.clone()).await?,
+                )
             }
         }
         Ok(())

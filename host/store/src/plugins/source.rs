@@ -9,13 +9,13 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use moorline_core::files::{Stamp, Writers, git, require_regular};
 use moorline_core::text;
-use moorline_sandbox::{LARGEST_COMPONENT, LoadError, World};
+use moorline_sandbox::{LoadError, MAX_COMPONENT_BYTES, World};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{BUILT_IN, Direction, Settings, Spec, built_in, settings};
 
-const MOST_PLUGINS: usize = 256;
+const MAX_PLUGINS: usize = 256;
 const EXTENSIONS: [&str; 3] = ["wasm", "yaml", "yml"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -212,8 +212,8 @@ impl std::fmt::Display for Origin {
 pub fn read_component(path: &Path) -> Result<Bytes> {
     require_regular(path)?;
     let (file, mut wasm) = (File::open(path).context("it cannot be read")?, Vec::new());
-    ensure!(file.metadata()?.len() <= LARGEST_COMPONENT as u64, LoadError::TooLarge);
-    file.take(LARGEST_COMPONENT as u64 + 1).read_to_end(&mut wasm)?;
+    ensure!(file.metadata()?.len() <= MAX_COMPONENT_BYTES as u64, LoadError::TooLarge);
+    file.take(MAX_COMPONENT_BYTES as u64 + 1).read_to_end(&mut wasm)?;
     Ok(wasm.into())
 }
 
@@ -226,9 +226,9 @@ fn names_in(folder: &Path) -> io::Result<BTreeSet<String>> {
     let mut names = BTreeSet::new();
     for entry in fs::read_dir(folder)? {
         names.extend(plugin_name(&entry?.path()));
-        if names.len() > MOST_PLUGINS {
+        if names.len() > MAX_PLUGINS {
             return Err(io::Error::other(format!(
-                "it holds more than the limit of {MOST_PLUGINS} plugins"
+                "it holds more than the limit of {MAX_PLUGINS} plugins"
             )));
         }
     }

@@ -42,7 +42,7 @@ fn frozen(name: &str) -> Arc<Member> {
     Arc::new(Member { name: name.into(), labels: vec![("frozen".into(), "yes".into())] })
 }
 
-fn answers(verdicts: &[Verdict]) -> Vec<(&str, Answer)> {
+fn answers(verdicts: &[PredicateResult]) -> Vec<(&str, Answer)> {
     verdicts.iter().map(|verdict| (verdict.plugin.as_str(), verdict.answer.clone())).collect()
 }
 

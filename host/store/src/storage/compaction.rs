@@ -48,7 +48,7 @@ impl Storage {
         erase: bool,
     ) -> Result<(), StorageError> {
         loop {
-            let _turn = self.0.marks.lock().await;
+            let _turn = self.0.reservation.lock().await;
             let backend = self.backend();
             if !backend
                 .compact(resource.into(), through, erase, STEP)

@@ -12,7 +12,7 @@ use super::History;
 /// Revisions are reserved this many at a time, so that the file is rarely written.
 const BLOCK: u64 = 1 << 26;
 
-pub struct Marks {
+pub struct RevisionReservation {
     path: PathBuf,
     saved: Saved,
 }
@@ -23,7 +23,7 @@ struct Saved {
     reserved: u64,
 }
 
-impl Marks {
+impl RevisionReservation {
     pub fn load(path: &Path) -> Result<Self> {
         Ok(Self { path: path.to_owned(), saved: data_dir::load(path)?.unwrap_or_default() })
     }
@@ -77,7 +77,7 @@ mod tests {
     #[test]
     fn the_floor_stays_above_used_revisions_when_the_clock_is_behind_them() {
         let folder = tempfile::tempdir().unwrap();
-        let load = || Marks::load(&folder.path().join("state.json")).unwrap();
+        let load = || RevisionReservation::load(&folder.path().join("state.json")).unwrap();
         let head = load().floor() * 2;
         let opened = |epoch: &str| Opened { epoch: epoch.into(), head };
         assert_eq!(load().record(&opened("a")).unwrap(), History::New);

@@ -21,7 +21,7 @@ const PAUSE: Duration = Duration::from_millis(2);
 
 /// What has last been heard of a shared store.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Pulse {
+pub struct SharedStoreState {
     pub is_down: bool,
     /// Changes whenever the store may have lost its latest notes.
     pub generation: u64,
@@ -31,7 +31,7 @@ pub struct Pulse {
 
 #[derive(Default)]
 pub(super) struct Sharing {
-    pulse: watch::Sender<Pulse>,
+    shared_state: watch::Sender<SharedStoreState>,
     /// The fence of each member that has been claimed.
     claims: parking_lot::Mutex<BTreeMap<String, u64>>,
     /// For each member, the last of our fences that storage has refused.
@@ -51,15 +51,15 @@ impl Storage {
             let mut since = self.head();
             loop {
                 let cause = self.catch_up(&mut since).await.err();
-                self.0.sharing.pulse.send_if_modified(|pulse| {
-                    match (&cause, pulse.is_down) {
+                self.0.sharing.shared_state.send_if_modified(|shared_state| {
+                    match (&cause, shared_state.is_down) {
                         (Some(cause), false) => tracing::warn!(
                             "{cause}; queries fail and watches wait until it is back"
                         ),
                         (None, true) => tracing::info!("storage is back"),
                         _ => return false,
                     }
-                    pulse.is_down = cause.is_some();
+                    shared_state.is_down = cause.is_some();
                     true
                 });
                 tokio::time::sleep(PAUSE).await;
@@ -73,7 +73,7 @@ impl Storage {
         let backend = self.backend();
         let mut standing = news(&backend, *since).await?;
         if standing == Standing::Unopened {
-            let floor = self.0.marks.lock().await.floor_above(self.head());
+            let floor = self.0.reservation.lock().await.floor_above(self.head());
             backend.open(floor).await.map_err(|error| explain(&backend, error))?;
             standing = news(&backend, *since).await?;
         }
@@ -88,9 +88,13 @@ impl Storage {
         self.advance(&backend, activity.head);
         *since = activity.head;
         activity.changed.into_iter().for_each(|changed| self.signal(&changed.into()));
-        self.0.sharing.pulse.send_if_modified(|pulse| {
-            let heard = Pulse { generation: activity.generation, noted: activity.noted, ..*pulse };
-            std::mem::replace(pulse, heard) != heard
+        self.0.sharing.shared_state.send_if_modified(|shared_state| {
+            let heard = SharedStoreState {
+                generation: activity.generation,
+                noted: activity.noted,
+                ..*shared_state
+            };
+            std::mem::replace(shared_state, heard) != heard
         });
         Ok(())
     }
@@ -107,13 +111,13 @@ impl Storage {
         }
     }
 
-    pub fn pulse(&self) -> watch::Receiver<Pulse> {
-        self.0.sharing.pulse.subscribe()
+    pub fn shared_state(&self) -> watch::Receiver<SharedStoreState> {
+        self.0.sharing.shared_state.subscribe()
     }
 
     /// Completes once the store is not known to be out of reach.
     pub async fn reachable(&self) {
-        self.pulse().wait_for(|pulse| !pulse.is_down).await.ok();
+        self.shared_state().wait_for(|shared_state| !shared_state.is_down).await.ok();
     }
 
     /// Shuts out whoever has a lower fence, and then returns the member's checkpoints. Nothing here may be writing it.

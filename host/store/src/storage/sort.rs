@@ -7,7 +7,7 @@ use moorline_query::{Rank, Sort, order_needs_body};
 use super::StorageError;
 use super::scan::{Packed, Scan};
 
-const MOST_BYTES: usize = 24 << 20;
+const MAX_BYTES: usize = 24 << 20;
 
 /// About what a row costs beside its body: its key, twice, and each level of its rank.
 const ROW_BYTES: usize = 400;
@@ -37,7 +37,7 @@ impl Sorter {
     pub fn new(order: Vec<Sort>, after: Option<Rank>, wanted: u64) -> Self {
         let best = Best {
             most_rows: wanted,
-            most_bytes: MOST_BYTES,
+            most_bytes: MAX_BYTES,
             overhead: ROW_BYTES + order.len() * LEVEL_BYTES,
             ..Best::default()
         };

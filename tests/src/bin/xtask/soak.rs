@@ -14,7 +14,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 const BETWEEN_SAMPLES: Duration = Duration::from_secs(2);
 
 /// The first quarter is for warming up, and must be long enough for the host's history to fill.
-const FEWEST_MINUTES: u64 = 4 * 2 * HISTORY.as_secs() / 60;
+const MIN_MINUTES: u64 = 4 * 2 * HISTORY.as_secs() / 60;
 
 const KIB: f64 = 1024.0;
 
@@ -23,7 +23,7 @@ pub struct Options {
     #[command(flatten)]
     host: HostChoice,
     /// How long to run
-    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u64).range(FEWEST_MINUTES..100_000))]
+    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u64).range(MIN_MINUTES..100_000))]
     minutes: u64,
     /// Fixes the changes
     #[arg(long, default_value_t = 1)]

@@ -13,7 +13,7 @@ use super::model::{self, Readable, key_of, type_name};
 use super::suite::Suite;
 
 /// A read that takes this many more steps than it has items is taken to go round in circles.
-pub const MOST_IDLE_STEPS: usize = 1000;
+pub const MAX_IDLE_STEPS: usize = 1000;
 
 impl Suite {
     /// A revision that is mostly recent, and so mostly readable.
@@ -122,7 +122,7 @@ impl Suite {
     pub async fn check_checkpoints(&mut self) -> Result<()> {
         let want: Vec<_> = self.model.checkpoints.clone().into_iter().collect();
         let (budget, mut got, mut cursor) = (self.random.budget(want.len()), Vec::new(), None);
-        for _ in 0..want.len() + MOST_IDLE_STEPS {
+        for _ in 0..want.len() + MAX_IDLE_STEPS {
             let page = self.backend.checkpoints(cursor, budget).await.context("checkpoints")?;
             check_budget(page.checkpoints.iter().map(|_| 0), budget).context("checkpoints")?;
             got.extend(
@@ -151,7 +151,7 @@ impl Suite {
             .map(|(key, stamp)| [key.namespace.clone(), key.name.clone(), stamp.clone()])
             .collect();
         let (budget, mut got, mut cursor) = (self.random.budget(want.len()), Vec::new(), None);
-        for _ in 0..want.len() + MOST_IDLE_STEPS {
+        for _ in 0..want.len() + MAX_IDLE_STEPS {
             let page = self
                 .backend
                 .stamps(member.into(), of.clone(), cursor, budget)

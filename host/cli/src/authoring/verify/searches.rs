@@ -8,7 +8,7 @@ use moorline_sandbox::wit::store::{Budget, Condition, Error, Page, Row, Search, 
 
 use super::generate::MEMBERS;
 use super::model::{Place, Version, key_of};
-use super::reads::{MOST_IDLE_STEPS, admit, check_budget, compare};
+use super::reads::{MAX_IDLE_STEPS, admit, check_budget, compare};
 use super::suite::{Suite, everything};
 
 impl Suite {
@@ -93,7 +93,7 @@ impl Suite {
         let (pinned, undone) =
             (Arc::new(Search { revision: Some(revision), ..search.clone() }), page.undone);
         let mut rows = Vec::new();
-        for step in 0..snapshot.len() + MOST_IDLE_STEPS {
+        for step in 0..snapshot.len() + MAX_IDLE_STEPS {
             ensure!(
                 page.revision == revision,
                 "a step searched revision {}, not {revision}",

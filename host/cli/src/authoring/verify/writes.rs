@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use moorline_sandbox::wit::store::{Batch, Budget, Error, ResourceType};
 
 use super::generate::MEMBERS;
-use super::reads::{MOST_IDLE_STEPS, compare_changes};
+use super::reads::{MAX_IDLE_STEPS, compare_changes};
 use super::suite::Suite;
 
 impl Suite {
@@ -108,7 +108,7 @@ impl Suite {
         table.compacted = table.compacted.max(through);
         let changes = table.log.len();
         let budget = self.random.budget(changes);
-        for _ in 0..2 * changes + MOST_IDLE_STEPS {
+        for _ in 0..2 * changes + MAX_IDLE_STEPS {
             if !self
                 .backend
                 .compact(of.clone(), through, erase, budget)

@@ -77,7 +77,7 @@ impl Subject {
 
 async fn get(host: &kube::Client, path: &str, accept: &str) -> Result<Value> {
     let request = http::Request::get(path).header("accept", accept).body(Vec::new())?;
-    let answer = tokio::time::timeout(client::PATIENCE, host.request(request)).await;
+    let answer = tokio::time::timeout(client::TIMEOUT, host.request(request)).await;
     answer.map_err(|_| anyhow!("the host does not answer; see its log"))?.map_err(client::explain)
 }
 

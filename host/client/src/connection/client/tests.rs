@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 use super::*;
 use crate::connection::{Exec, Material};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// It answers 401 to the token `stale`. Otherwise `/flood` never ends, `/hang` never speaks, and the rest echo.
 struct Server {
@@ -90,7 +90,7 @@ async fn answer(request: Request<Incoming>) -> http::Result<Response<Streamed>> 
 
 async fn open(connection: &Connection, path: &str) -> kube::Result<Body> {
     let request = Request::get(path).body(Body::empty()).unwrap();
-    let response = tokio::time::timeout(PATIENCE, connection.client().send(request))
+    let response = tokio::time::timeout(TIMEOUT, connection.client().send(request))
         .await
         .expect("it is not queued");
     Ok(response?.into_body())
@@ -98,7 +98,7 @@ async fn open(connection: &Connection, path: &str) -> kube::Result<Body> {
 
 async fn echo(connection: &Connection) -> String {
     let body =
-        tokio::time::timeout(PATIENCE, open(connection, "/echo").await.unwrap().collect_bytes())
+        tokio::time::timeout(TIMEOUT, open(connection, "/echo").await.unwrap().collect_bytes())
             .await;
     String::from_utf8(body.expect("it is not starved").unwrap().into()).unwrap()
 }
@@ -109,7 +109,7 @@ async fn until_echo(connection: &Connection, wanted: &str) {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     };
-    tokio::time::timeout(PATIENCE, poll).await.expect(wanted);
+    tokio::time::timeout(TIMEOUT, poll).await.expect(wanted);
 }
 
 #[tokio::test]
@@ -148,11 +148,11 @@ async fn answers_that_nobody_reads_starve_neither_requests_nor_probes() {
     // By the time this much has come, the others have filled their windows.
     let (mut flood, mut read) = (open(&connection, "/flood").await.unwrap(), 0);
     while read < 4 << 20 {
-        let frame = tokio::time::timeout(PATIENCE, flood.frame()).await.expect("it is not starved");
+        let frame = tokio::time::timeout(TIMEOUT, flood.frame()).await.expect("it is not starved");
         read += frame.unwrap().unwrap().into_data().unwrap().len();
     }
     assert_eq!(server.accepted(), 1);
-    assert_eq!(connection.probe(PATIENCE).await, Ok(()));
+    assert_eq!(connection.probe(TIMEOUT).await, Ok(()));
     assert_eq!(server.accepted(), 2);
 }
 
@@ -163,7 +163,7 @@ async fn a_disconnect_fails_open_streams_and_the_next_request_dials_anew() {
         let connection = server.connect(|_| {});
         let watch = open(&connection, "/hang").await.unwrap();
         connection.disconnect();
-        assert!(tokio::time::timeout(PATIENCE, watch.collect_bytes()).await.unwrap().is_err());
+        assert!(tokio::time::timeout(TIMEOUT, watch.collect_bytes()).await.unwrap().is_err());
         assert_eq!(echo(&connection).await, "/base/echo ");
         assert_eq!(server.accepted(), 2);
     }
@@ -179,7 +179,7 @@ async fn an_untrusted_server_is_dialled_once_for_many_requests() {
     assert_eq!(server.accepted(), 1);
     let trusting =
         server.connect(|access| (access.authority, access.skip_tls_verify) = (None, true));
-    assert_eq!(trusting.probe(PATIENCE).await, Ok(()));
+    assert_eq!(trusting.probe(TIMEOUT).await, Ok(()));
 }
 
 #[tokio::test]
@@ -188,7 +188,7 @@ async fn a_rejected_token_file_is_read_again() {
     std::fs::write(&file, "stale").unwrap();
     let connection =
         server.connect(|access| access.token = Some(Material::File(file.path().into())));
-    assert!(connection.probe(PATIENCE).await.unwrap_err().contains("401"));
+    assert!(connection.probe(TIMEOUT).await.unwrap_err().contains("401"));
     std::fs::write(&file, "\u{feff}fresh\r\n").unwrap();
     until_echo(&connection, "Bearer fresh").await;
 }

@@ -7,7 +7,7 @@ use http::Method;
 use moorline_core::resource::object_path;
 use serde_json::{Value, json};
 
-use super::decision::{FOREGROUND, ORPHAN, Standing, Verdict, verdict};
+use super::decision::{Decision, FOREGROUND, ORPHAN, OwnerState, decide};
 use super::graph::Node;
 use super::{Collector, is_collected};
 use crate::listwatch::METADATA;
@@ -16,7 +16,7 @@ use crate::teardown::{Error, concurrently, metrics};
 
 impl Collector<'_> {
     /// Returns whether the watches will say when it next needs a look.
-    pub(super) async fn attend(&self, node: &Node) -> Result<bool, Error> {
+    pub(super) async fn process(&self, node: &Node) -> Result<bool, Error> {
         match &node.object {
             object if object.awaits(ORPHAN) => self.orphan_dependents(node).await,
             object if object.awaits(FOREGROUND) => self.await_dependents(node).await,
@@ -27,25 +27,25 @@ impl Collector<'_> {
 
     async fn check_owners(&self, node: &Node) -> Result<bool, Error> {
         let object = &node.object;
-        let is_vouched_for = |owner| self.graph.lock().vouches_for(owner, &object.namespace);
-        if object.owners.iter().all(is_vouched_for) {
+        let is_confirmed = |owner| self.graph.lock().confirms(owner, &object.namespace);
+        if object.owners.iter().all(is_confirmed) {
             return Ok(true);
         }
-        let mut standings = Vec::new();
+        let mut owner_states = Vec::new();
         for owner in &object.owners {
-            standings.push(self.standing(owner, &object.namespace).await?);
+            owner_states.push(self.owner_state(owner, &object.namespace).await?);
         }
         let dependents = self.graph.lock().dependents(&object.uid);
-        let policy = match verdict(object, &standings, !dependents.is_empty()) {
+        let policy = match decide(object, &owner_states, !dependents.is_empty()) {
             // No watch may tell of the end of an owner that the graph lacks.
-            Verdict::Keep => return Ok(false),
-            Verdict::KeepOwners(owners) => {
+            Decision::Keep => return Ok(false),
+            Decision::KeepOwners(owners) => {
                 return self.patch(node, json!({"ownerReferences": owners})).await.map(|()| true);
             }
-            Verdict::Delete(policy) => policy,
+            Decision::Delete(policy) => policy,
         };
         // With an owner and a dependent that both wait, it may close a circle in which each waits for the next.
-        let closes_circle = standings.contains(&Standing::Waiting)
+        let closes_circle = owner_states.contains(&OwnerState::Waiting)
             && dependents.iter().any(|dependent| dependent.object.awaits(FOREGROUND));
         if closes_circle && object.owners.iter().any(Owner::is_blocked) {
             let unblock =
@@ -64,15 +64,15 @@ impl Collector<'_> {
         Ok(true)
     }
 
-    async fn standing(&self, owner: &Owner, namespace: &str) -> Result<Standing, Error> {
+    async fn owner_state(&self, owner: &Owner, namespace: &str) -> Result<OwnerState, Error> {
         let catalog = self.cluster.0.discovery.current().unwrap_or_default();
         let (info, namespace) =
             match catalog.by_kind_at_any_version(&owner.api_version, &owner.kind) {
-                None if self.graph.lock().saw_deletion_of(owner) => return Ok(Standing::Gone),
+                None if self.graph.lock().saw_deletion_of(owner) => return Ok(OwnerState::Gone),
                 Some(info) if !info.namespaced => (info, ""),
                 Some(info) if !namespace.is_empty() => (info, namespace),
                 // A kind may yet come, and a cluster-scoped object cannot say where a namespaced owner is.
-                _ => return Ok(Standing::Alive),
+                _ => return Ok(OwnerState::Alive),
             };
         Ok(
             match self
@@ -80,9 +80,9 @@ impl Collector<'_> {
                 .get(&info.id, &Object::named(namespace, &owner.name, &owner.uid))
                 .await?
             {
-                None => Standing::Gone,
-                Some(found) if found.awaits(FOREGROUND) => Standing::Waiting,
-                Some(_) => Standing::Alive,
+                None => OwnerState::Gone,
+                Some(found) if found.awaits(FOREGROUND) => OwnerState::Waiting,
+                Some(_) => OwnerState::Alive,
             },
         )
     }
@@ -128,11 +128,11 @@ impl Collector<'_> {
         &self,
         node: &Node,
     ) -> Result<(Vec<Arc<Node>>, Option<Error>), Error> {
-        let (served, mut survey) = self.cluster.survey_jointly(&node.object.namespace).await?;
+        let (served, mut inventory) = self.cluster.shared_inventory(&node.object.namespace).await?;
         let known = self.graph.lock().dependents(&node.object.uid);
         let mut dependents: HashMap<_, _> =
             known.into_iter().map(|known| (known.object.uid.clone(), known)).collect();
-        for (info, object) in survey.objects() {
+        for (info, object) in inventory.objects() {
             if is_collected(info) && object.owners.iter().any(|owner| owner.uid == node.object.uid)
             {
                 dependents.insert(
@@ -141,10 +141,13 @@ impl Collector<'_> {
                 );
             }
         }
-        survey.unlisted.retain(|(info, _)| {
+        inventory.unlisted.retain(|(info, _)| {
             is_collected(info) && !served.catalog.failed.contains_key(&info.id.group)
         });
-        Ok((dependents.into_values().collect(), survey.list_failures().next().map(Error::Failed)))
+        Ok((
+            dependents.into_values().collect(),
+            inventory.list_failures().next().map(Error::Failed),
+        ))
     }
 
     async fn release(&self, node: &Node, finalizer: &str) -> Result<bool, Error> {

@@ -6,7 +6,7 @@ pub const FOREGROUND: &str = "foregroundDeletion";
 pub const ORPHAN: &str = "orphan";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum OwnerState {
     /// Or not known to be otherwise.
     Alive,
     /// It is being deleted in the foreground.
@@ -15,7 +15,7 @@ pub enum Standing {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
+pub enum Decision {
     Keep,
     /// It stays, with only these owners.
     KeepOwners(Vec<Owner>),
@@ -23,59 +23,63 @@ pub enum Verdict {
     Delete(&'static str),
 }
 
-/// `standings` has one entry for each of the object's owners.
-pub fn verdict(object: &Object, standings: &[Standing], has_dependents: bool) -> Verdict {
-    let alive =
-        object.owners.iter().zip(standings).filter(|(_, standing)| **standing == Standing::Alive);
+/// `owner_states` has one entry for each of the object's owners.
+pub fn decide(object: &Object, owner_states: &[OwnerState], has_dependents: bool) -> Decision {
+    let alive = object
+        .owners
+        .iter()
+        .zip(owner_states)
+        .filter(|(_, owner_state)| **owner_state == OwnerState::Alive);
     let alive: Vec<_> = alive.map(|(owner, _)| owner.clone()).collect();
     let has = |finalizer| object.finalizers.iter().any(|own| own == finalizer);
     match alive.len() {
-        count if count == object.owners.len() => Verdict::Keep,
-        1.. => Verdict::KeepOwners(alive),
-        0 if has_dependents && standings.contains(&Standing::Waiting) => {
-            Verdict::Delete("Foreground")
+        count if count == object.owners.len() => Decision::Keep,
+        1.. => Decision::KeepOwners(alive),
+        0 if has_dependents && owner_states.contains(&OwnerState::Waiting) => {
+            Decision::Delete("Foreground")
         }
-        0 if has(ORPHAN) => Verdict::Delete("Orphan"),
-        0 if has(FOREGROUND) => Verdict::Delete("Foreground"),
-        0 => Verdict::Delete("Background"),
+        0 if has(ORPHAN) => Decision::Delete("Orphan"),
+        0 if has(FOREGROUND) => Decision::Delete("Foreground"),
+        0 => Decision::Delete("Background"),
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Standing::{Alive, Gone, Waiting};
+    use super::OwnerState::{Alive, Gone, Waiting};
     use super::*;
     use crate::teardown::tests::object;
 
     #[test]
     fn one_living_owner_keeps_a_dependent() {
         let first = || object("x", &[("Secret", "a")]).owners;
-        for (case, standings, finalizer, has_dependents, want) in [
-            ("no owner", &[][..], None, false, Verdict::Keep),
-            ("all alive", &[Alive, Alive], None, false, Verdict::Keep),
-            ("one gone", &[Alive, Gone], None, false, Verdict::KeepOwners(first())),
-            ("one waiting", &[Alive, Waiting], None, true, Verdict::KeepOwners(first())),
-            ("all gone", &[Gone, Gone], None, true, Verdict::Delete("Background")),
-            ("a leaf of a waiting owner", &[Waiting], None, false, Verdict::Delete("Background")),
+        for (case, owner_states, finalizer, has_dependents, want) in [
+            ("no owner", &[][..], None, false, Decision::Keep),
+            ("all alive", &[Alive, Alive], None, false, Decision::Keep),
+            ("one gone", &[Alive, Gone], None, false, Decision::KeepOwners(first())),
+            ("one waiting", &[Alive, Waiting], None, true, Decision::KeepOwners(first())),
+            ("all gone", &[Gone, Gone], None, true, Decision::Delete("Background")),
+            ("a leaf of a waiting owner", &[Waiting], None, false, Decision::Delete("Background")),
             (
                 "a branch of one",
                 &[Gone, Waiting],
                 Some(ORPHAN),
                 true,
-                Verdict::Delete("Foreground"),
+                Decision::Delete("Foreground"),
             ),
-            ("its own wish to orphan", &[Gone], Some(ORPHAN), true, Verdict::Delete("Orphan")),
+            ("its own wish to orphan", &[Gone], Some(ORPHAN), true, Decision::Delete("Orphan")),
             (
                 "its own wish to wait",
                 &[Gone],
                 Some(FOREGROUND),
                 true,
-                Verdict::Delete("Foreground"),
+                Decision::Delete("Foreground"),
             ),
         ] {
-            let mut dependent = object("x", &[("Secret", "a"), ("Secret", "b")][..standings.len()]);
+            let mut dependent =
+                object("x", &[("Secret", "a"), ("Secret", "b")][..owner_states.len()]);
             dependent.finalizers.extend(finalizer.map(String::from));
-            assert_eq!(verdict(&dependent, standings, has_dependents), want, "{case}");
+            assert_eq!(decide(&dependent, owner_states, has_dependents), want, "{case}");
         }
     }
 }

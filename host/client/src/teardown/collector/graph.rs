@@ -37,7 +37,7 @@ impl Graph {
     }
 
     /// Whether it has just the object that the reference names, and that is not waiting for its dependents to go.
-    pub fn vouches_for(&self, owner: &Owner, namespace: &str) -> bool {
+    pub fn confirms(&self, owner: &Owner, namespace: &str) -> bool {
         self.nodes.get(&owner.uid).is_some_and(|node| {
             let Node { info, object } = &**node;
             (info.id.group.as_str(), &info.kind, &object.name)
@@ -79,7 +79,7 @@ impl Graph {
         due
     }
 
-    pub fn witness_deletion(&mut self, uid: &str) -> Vec<String> {
+    pub fn record_deletion(&mut self, uid: &str) -> Vec<String> {
         if let Some(family) = self.families.get_mut(uid) {
             family.is_owner_deleted = true;
         }
@@ -150,7 +150,7 @@ mod tests {
 
         assert_eq!(graph.replace(&info, vec![dependent.clone()]), ["dependent"]);
         assert!(!graph.saw_deletion_of(&dependent.owners[0]));
-        graph.witness_deletion("dependent");
+        graph.record_deletion("dependent");
         assert!(graph.nodes.is_empty() && graph.families.is_empty());
     }
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::names::is_called;
 
 /// Each costs a watch for each resource.
-const MOST_NAMESPACES: usize = 256;
+const MAX_NAMESPACES: usize = 256;
 
 /// As many of a custom resource's versions as Clusterpedia takes when none is named.
 const PREFERRED_VERSIONS: usize = 3;
@@ -133,8 +133,8 @@ impl Narrowing {
     pub(super) fn check(&self) -> Result<()> {
         if let Some(namespaces) = &self.namespaces {
             ensure!(
-                (1..=MOST_NAMESPACES).contains(&namespaces.len()),
-                "`namespaces` must name from 1 to {MOST_NAMESPACES}; leave it out for all"
+                (1..=MAX_NAMESPACES).contains(&namespaces.len()),
+                "`namespaces` must name from 1 to {MAX_NAMESPACES}; leave it out for all"
             );
             for name in namespaces {
                 let is_label =

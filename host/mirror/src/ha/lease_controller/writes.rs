@@ -1,4 +1,4 @@
-//! Writes Leases beside the steward's passes, so that a slow write delays no renewal.
+//! Writes Leases beside the lease controller's passes, so that a slow write delays no renewal.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,13 +12,13 @@ use tokio::time::{Instant, timeout};
 
 use crate::ha::lease::{self, LEAD, Lease};
 
-const MOST_AT_ONCE: usize = 16;
+const MAX_AT_ONCE: usize = 16;
 
 pub struct Writes {
     hub: Hub,
     /// Between renewals.
     period: Duration,
-    turns: Arc<Semaphore>,
+    list_limiter: Arc<Semaphore>,
     running: JoinSet<(String, Instant, Result<(), WriteError>)>,
     /// The version of each Lease that was lately written to, and when. The view has yet to show what came of it.
     recent: HashMap<String, (String, Instant)>,
@@ -28,11 +28,11 @@ pub struct Writes {
 
 impl Writes {
     pub fn new(hub: Hub, period: Duration) -> Self {
-        let (turns, running) = (Arc::new(Semaphore::new(MOST_AT_ONCE)), JoinSet::new());
+        let (list_limiter, running) = (Arc::new(Semaphore::new(MAX_AT_ONCE)), JoinSet::new());
         Self {
             hub,
             period,
-            turns,
+            list_limiter,
             running,
             recent: HashMap::new(),
             lead_renewed: None,
@@ -64,7 +64,7 @@ impl Writes {
         self.start(held.name(), Some(held), now, write);
     }
 
-    /// When the last write of the lead's Lease that succeeded was sent.
+    /// When the last write of the leader's Lease that succeeded was sent.
     pub fn lead_renewed(&self) -> Option<Instant> {
         self.lead_renewed
     }
@@ -116,9 +116,9 @@ impl Writes {
     }
 
     fn in_turn<F: Future>(&self, write: F) -> impl Future<Output = F::Output> + use<F> {
-        let turn = self.turns.clone().acquire_owned();
+        let list_permit = self.list_limiter.clone().acquire_owned();
         async move {
-            let _turn = turn.await;
+            let _permit = list_permit.await;
             write.await
         }
     }
@@ -135,12 +135,13 @@ impl Writes {
         {
             return;
         }
-        let (name, patience) = (name.to_owned(), self.period * 2);
+        let (name, time_limit) = (name.to_owned(), self.period * 2);
         self.recent.insert(name.clone(), (version.to_owned(), now));
         self.running.spawn(async move {
-            let late =
-                |_| Err(WriteError::Failed(format!("the hub did not answer within {patience:?}")));
-            (name, now, timeout(patience, write).await.unwrap_or_else(late))
+            let late = |_| {
+                Err(WriteError::Failed(format!("the hub did not answer within {time_limit:?}")))
+            };
+            (name, now, timeout(time_limit, write).await.unwrap_or_else(late))
         });
     }
 }

@@ -10,7 +10,7 @@ use moorline_core::condition;
 use moorline_core::id::Name;
 use moorline_core::json_text::JsonText;
 use moorline_core::resource::{ResourceInfo, ResourceType, group_and_version, usual_plural};
-use moorline_core::sealing::Vault;
+use moorline_core::sealing::Sealer;
 use moorline_hub::members::Profile;
 use moorline_rules::kinds::Health;
 use moorline_rules::policy::Policy;
@@ -21,11 +21,11 @@ use serde_json::{Value, json};
 
 use crate::bind::Binder;
 use crate::binding::{Binding, Template};
-use crate::capacity::Gauge;
+use crate::capacity::CapacityReader;
 use crate::inventory::Inventory;
-use crate::members::{Declared, Link, Peer, Standing};
-use crate::snapshot::{Shelf, Snapshot};
-use crate::store::Books;
+use crate::members::{Declared, Link, MemberState, Reachability};
+use crate::snapshot::{Snapshot, TypeCache};
+use crate::store::Store;
 use crate::work::{APPLIED, LastApplied, ManifestStatus, Work, WorkExt};
 
 pub const MEMBERS: [&str; 2] = ["east", "west"];
@@ -43,16 +43,16 @@ pub struct World {
     /// Each as `MEMBER NAME`, and `(kept)` if the object was left there.
     pub withdrawn: Vec<String>,
     objects: BTreeMap<(String, Name), Arc<Value>>,
-    members: BTreeMap<String, Peer>,
+    members: BTreeMap<String, MemberState>,
     snapshot: Snapshot,
 }
 
 impl World {
     pub fn new(chain: Arc<Chain>) -> Self {
         let binder = Binder::new(
-            Books::scratch(Vec::new(), Vec::new(), Arc::default()),
+            Store::scratch(Vec::new(), Vec::new(), Arc::default()),
             DeletionGuard::in_memory(State::resume(None, Limits { count: 100, percent: 100 })),
-            Vault::new(&hmac::Key::new(hmac::HMAC_SHA256, b"key")),
+            Sealer::new(&hmac::Key::new(hmac::HMAC_SHA256, b"key")),
             "hub".into(),
             "hub".into(),
         );
@@ -64,9 +64,9 @@ impl World {
         world
     }
 
-    pub fn stand(&mut self, member: &str, standing: Standing) {
+    pub fn stand(&mut self, member: &str, reachability: Reachability) {
         let declared = Arc::new(Declared::new(member, BTreeMap::new(), Profile::default()));
-        self.members.insert(member.into(), Peer { declared, standing, cluster: None });
+        self.members.insert(member.into(), MemberState { declared, reachability, cluster: None });
     }
 
     pub fn put(&mut self, mut object: Value) {
@@ -81,78 +81,82 @@ impl World {
     }
 
     pub fn binding(&self, name: &str) -> Arc<Binding> {
-        let index = self.binder.books.index();
+        let index = self.binder.store.index();
         index.bindings.iter().find(|(id, _)| id.name == name).unwrap().1.clone()
     }
 
     /// What each member has of a template at this JSON pointer; null where it has no Work.
     pub fn released(&self, name: &str, pointer: &str) -> Value {
-        let works = self.binder.books.works.all();
+        let works = self.binder.store.works.all();
         json!(MEMBERS.map(|member| {
             let work =
                 works.iter().find(|work| work.spec.member == member && work.id().name == name)?;
-            work.manifest(&self.binder.vault)?.pointer(pointer).cloned()
+            work.manifest(&self.binder.sealer)?.pointer(pointer).cloned()
         }))
     }
 
     /// Runs until nothing changes any more, whatever time passes.
     pub async fn settle(&mut self) {
         self.take_snapshot();
-        let (books, mut timers) = (&self.binder.books, Vec::new());
+        let (store, mut timers) = (&self.binder.store, Vec::new());
         for _ in 0..20 {
-            let revision = books.index().revision;
-            books.templates().extend(timers.drain(..));
-            while let Some(id) = books.templates().pop() {
-                let outcome = self.binder.pass(&self.snapshot, &id).await;
+            let revision = store.index().revision;
+            store.templates().extend(timers.drain(..));
+            while let Some(id) = store.templates().pop() {
+                let outcome = self.binder.reconcile(&self.snapshot, &id).await;
                 assert!(!outcome.has_failed, "{id}: {:?}", outcome.waiting);
                 timers.extend(outcome.again_in.map(|_| id));
             }
-            self.withdrawn.extend(act_as_members(books).await);
+            self.withdrawn.extend(act_as_members(store).await);
             tokio::time::advance(WHILE).await;
             let now = deletion_guard::now();
             let judge = |time| self.binder.guard.state().judge_unsaved(|_| 0, time);
             let judged = [now, now + WHILE].map(judge).concat();
-            if judged.is_empty() && books.index().revision == revision {
+            if judged.is_empty() && store.index().revision == revision {
                 return;
             }
-            books.templates().extend(judged);
+            store.templates().extend(judged);
         }
         panic!("it does not come to rest");
     }
 
     fn take_snapshot(&mut self) {
         let of_kind = |kind: &str| -> BTreeMap<_, _> {
-            let objects = self.objects.iter().filter(|((own, _), _)| own == kind);
+            let objects =
+                self.objects.iter().filter(|((local_objects, _), _)| local_objects == kind);
             objects.map(|((_, name), object)| (name.clone(), object.clone())).collect()
         };
-        let shelves = KINDS.map(|(api_version, kind)| {
-            let shelf =
-                Shelf { objects: of_kind(kind), plural: usual_plural(kind), ..Shelf::default() };
-            ((api_version.into(), kind.into()), Arc::new(shelf))
+        let type_caches = KINDS.map(|(api_version, kind)| {
+            let type_cache = TypeCache {
+                objects: of_kind(kind),
+                plural: usual_plural(kind),
+                ..TypeCache::default()
+            };
+            ((api_version.into(), kind.into()), Arc::new(type_cache))
         });
         let policies =
             self.snapshot.policies.next(of_kind("PropagationPolicy").iter(), Policy::parse);
         let snapshot = Snapshot {
-            shelves: shelves.into(),
+            type_caches: type_caches.into(),
             policies: Arc::new(policies),
             members: Arc::new(self.members.clone()),
             ..self.snapshot.clone()
         };
-        let (books, earlier) =
-            (&self.binder.books, std::mem::replace(&mut self.snapshot, snapshot));
+        let (store, earlier) =
+            (&self.binder.store, std::mem::replace(&mut self.snapshot, snapshot));
         let is_throughout = self.snapshot.differs_throughout(&earlier);
-        books
+        store
             .templates()
             .extend(self.snapshot.concerned(Some(&earlier).filter(|_| !is_throughout)));
         if is_throughout || self.snapshot.has_other_policy_objects(&earlier) {
-            let all: Vec<_> = books.index().templates().cloned().collect();
-            books.templates().extend(all);
+            let all: Vec<_> = store.index().templates().cloned().collect();
+            store.templates().extend(all);
         }
     }
 }
 
 /// A healthy member with room for this many pods, or that refuses to say.
-pub fn up(room: Option<u32>) -> Standing {
+pub fn up(room: Option<u32>) -> Reachability {
     let (client, _) = serve(move |uri| {
         let Some(pods) = room else { return Reply::new(403, "{}") };
         let status = json!({"allocatable": {"pods": pods.to_string()}, "conditions": [{"type": "Ready", "status": "True"}]});
@@ -167,12 +171,12 @@ pub fn up(room: Option<u32>) -> Standing {
         ResourceInfo::plain(ResourceType::new(group, version, &usual_plural(kind)), kind, true)
     });
     let catalog = Arc::new(Catalog { resources: resources.into(), ..Catalog::default() });
-    Standing::Up(Link { catalog, capacity: Arc::new(Gauge::new(client)) })
+    Reachability::Up(Link { catalog, capacity: Arc::new(CapacityReader::new(client)) })
 }
 
-async fn act_as_members(books: &Books) -> Vec<String> {
+async fn act_as_members(store: &Store) -> Vec<String> {
     let mut withdrawn = Vec::new();
-    for work in books.works.all() {
+    for work in store.works.all() {
         let (spec, id) = (&work.spec, work.id());
         if spec.withdrawing && !spec.suspend_dispatching {
             let is_kept =
@@ -183,7 +187,7 @@ async fn act_as_members(books: &Books) -> Vec<String> {
                 id.name,
                 if is_kept { " (kept)" } else { "" }
             ));
-            books.works.delete(&work).await.unwrap();
+            store.works.delete(&work).await.unwrap();
         } else if !work.is_applied() {
             let mut status = work.status.clone();
             condition::set(&mut status.conditions, APPLIED, Ok("AppliedSuccessful"));
@@ -197,7 +201,7 @@ async fn act_as_members(books: &Books) -> Vec<String> {
                 dependencies: spec.dependencies.clone(),
                 ..LastApplied::default()
             });
-            books.works.update_status(Work { status, ..Work::clone(&work) }).await.unwrap();
+            store.works.update_status(Work { status, ..Work::clone(&work) }).await.unwrap();
         }
     }
     withdrawn

@@ -10,7 +10,7 @@ use super::scripted::Scripted;
 use super::{allow_many_files, mebibytes, size_of_files};
 use crate::cargo::HostChoice;
 
-const LONGEST_SYNC: Duration = Duration::from_secs(3600);
+const SYNC_TIMEOUT: Duration = Duration::from_secs(3600);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -39,7 +39,7 @@ pub fn run(options: &Options) -> Result<()> {
         let mut host = host.quiet();
         for name in &names {
             while let Err(error) = host.check_synced(name, "pods") {
-                ensure!(start.elapsed() < LONGEST_SYNC, "{name} has not synced: {error}");
+                ensure!(start.elapsed() < SYNC_TIMEOUT, "{name} has not synced: {error}");
                 thread::sleep(Duration::from_millis(250));
             }
         }

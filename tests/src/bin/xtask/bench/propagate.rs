@@ -14,7 +14,7 @@ use crate::cargo::HostChoice;
 const NAMESPACE: &str = "bench";
 const MAPS: &str = "/api/v1/namespaces/bench/configmaps";
 const POLICY: &str = "/apis/policy.karmada.io/v1alpha1/namespaces/bench/propagationpolicies/all";
-const PATIENCE: Duration = Duration::from_secs(1800);
+const TIMEOUT: Duration = Duration::from_secs(1800);
 const BETWEEN_EDITS: Duration = Duration::from_millis(500);
 /// How long a host is watched for writes that it should not make.
 const REST: Duration = Duration::from_secs(15);
@@ -193,7 +193,7 @@ fn apply_all(servers: &[&Api], count: u32, connections: usize) -> Result<()> {
 
 /// A watch would cost the member more than counting does, and the plain client has none to bear.
 fn wait_for_all(member: &Cluster, count: u32) -> Result<()> {
-    eventually_within(PATIENCE, "the member has every object", || {
+    eventually_within(TIMEOUT, "the member has every object", || {
         let list = member.api().get(&format!("{MAPS}?limit=1"))?;
         let others = &list["metadata"]["remainingItemCount"];
         ensure!(*others == count - 1, "it has one and {others}");
@@ -203,7 +203,7 @@ fn wait_for_all(member: &Cluster, count: u32) -> Result<()> {
 
 /// Every template and their namespace.
 fn wait_until_settled(host: &Host, count: u32) -> Result<()> {
-    eventually_within(PATIENCE, "every binding is fully applied", || {
+    eventually_within(TIMEOUT, "every binding is fully applied", || {
         let metrics = host.api().raw("/metrics")?.text();
         let mut values =
             metrics.lines().filter_map(|line| line.strip_prefix("moorline_bindings_applied"));

@@ -10,7 +10,7 @@ use crate::cargo::HostChoice;
 
 const NAMESPACES: &str = "/api/v1/namespaces";
 const CLIENTS: usize = 8;
-const LONGEST: Duration = Duration::from_secs(900);
+const MAX_DURATION: Duration = Duration::from_secs(900);
 /// The same two that the host runs.
 const CONTROLLERS: &str = "--controllers=namespace-controller,garbage-collector-controller";
 const LIFTED: [&str; 4] = [
@@ -75,7 +75,11 @@ fn measure(name: &str, cluster: &Cluster, controller: &Process, count: usize) ->
     // The server would end a watch that fell behind such a burst.
     let terminating = format!("{NAMESPACES}?fieldSelector=status.phase%3DTerminating&limit=1");
     while !api.items(&terminating)?.is_empty() {
-        ensure!(start.elapsed() < LONGEST, "{name} has not finished:\n{}", controller.log_tail());
+        ensure!(
+            start.elapsed() < MAX_DURATION,
+            "{name} has not finished:\n{}",
+            controller.log_tail()
+        );
         thread::sleep(Duration::from_millis(100));
     }
     let (time, cpu_after) = (start.elapsed(), cpu()?);

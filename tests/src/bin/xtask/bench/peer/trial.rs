@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use moorline_tests::{Api, Cluster, PATIENCE, events, eventually_within, objects, pods};
+use moorline_tests::{Api, Cluster, TIMEOUT, events, eventually_within, objects, pods};
 use serde_json::{Value, json};
 
 use super::contender::Contender;
@@ -135,7 +135,7 @@ impl<'a> Trial<'a> {
         self.member.api().patch(&path, &json!({"metadata": {"annotations": {MARK: mark}}}))?;
         let answered = Instant::now();
         while fleet.get(&mirrored)?["metadata"]["annotations"][MARK] != mark {
-            ensure!(start.elapsed() < PATIENCE, "the change of {path} never came");
+            ensure!(start.elapsed() < TIMEOUT, "the change of {path} never came");
         }
         Ok((start.elapsed(), answered.elapsed()))
     }
@@ -148,7 +148,7 @@ impl<'a> Trial<'a> {
             let start = Instant::now();
             let names = |pods: Vec<Value>| pods.iter().map(objects::name).eq([name]);
             while !fleet.items(&collection).is_ok_and(names) {
-                ensure!(start.elapsed() < 5 * PATIENCE, "it never showed only the pod `{name}`");
+                ensure!(start.elapsed() < 5 * TIMEOUT, "it never showed only the pod `{name}`");
                 thread::sleep(Duration::from_millis(10).max(start.elapsed() / 50));
             }
             Ok(())

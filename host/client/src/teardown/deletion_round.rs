@@ -1,26 +1,26 @@
-//! One pass over a namespace: deletes what a survey found, stage by stage, and never waits.
+//! One pass over a namespace: deletes what an inventory found, stage by stage, and never waits.
 
 use std::collections::BTreeMap;
 
 use moorline_core::resource::ResourceInfo;
 
-use super::inventory::{Found, Survey};
+use super::inventory::{Found, Inventory};
 use super::namespace::{Namespace, made_by_kubernetes};
 use super::order::Stage;
-use super::remaining::{Remains, name_of};
+use super::remaining::{Remaining, name_of};
 use super::served::{Operation, Served};
 use super::{Cluster, Error, Object, concurrently};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Manner {
+pub enum DeleteMode {
     /// With `deletecollection` where that is served.
     Wholesale,
     ItemByItem,
 }
 
-pub struct Pass {
+pub struct DeletionRound {
     /// What was there when it began, and what failed.
-    pub remains: Remains,
+    pub remaining: Remaining,
     pub has_deleted: bool,
 }
 
@@ -28,7 +28,7 @@ struct Work<'a> {
     cluster: &'a Cluster,
     namespace: &'a Namespace,
     served: &'a Served,
-    manner: Manner,
+    mode: DeleteMode,
 }
 
 /// The objects of one resource that a request would move. With none, the resource could not be listed.
@@ -36,22 +36,22 @@ type Batch<'a> = (&'a ResourceInfo, Vec<&'a Object>);
 
 impl Cluster {
     /// `None` if the namespace has gone meanwhile, or another has its name.
-    pub(super) async fn pass(
+    pub(super) async fn delete_round(
         &self,
         namespace: &Namespace,
         served: &Served,
-        survey: Survey,
-        manner: Manner,
-    ) -> Option<Pass> {
-        let work = Work { cluster: self, namespace, served, manner };
-        let stages = self.0.order.stages(&survey.found);
+        inventory: Inventory,
+        mode: DeleteMode,
+    ) -> Option<DeletionRound> {
+        let work = Work { cluster: self, namespace, served, mode };
+        let stages = self.0.order.stages(&inventory.found);
         let mut staged = BTreeMap::<_, Vec<Batch<'_>>>::new();
-        for batch in work.batches(&survey) {
+        for batch in work.batches(&inventory) {
             staged.entry(stages.of(batch.0)).or_default().push(batch);
         }
         let is_controller = |stage| matches!(stage, Stage::Controllers(_));
         let mut controllers_stand =
-            survey.unlisted.iter().any(|(info, _)| is_controller(stages.of(info)));
+            inventory.unlisted.iter().any(|(info, _)| is_controller(stages.of(info)));
         let (mut failures, mut has_deleted, mut guards_wait) = (Vec::new(), false, false);
         for (stage, batches) in staged {
             // Once a namespace is terminating, admission refuses every new pod.
@@ -78,12 +78,15 @@ impl Cluster {
             controllers_stand |= is_controller(stage) && outcomes.iter().any(Result::is_err);
             failures.extend(outcomes.into_iter().filter_map(Result::err));
         }
-        let guards = survey
+        let guards = inventory
             .found
             .iter()
             .filter(|found| guards_wait && stages.of(&found.info) == Stage::Guards);
         let waiting_guards = guards.map(|found| found.info.id.clone()).collect();
-        Some(Pass { remains: Remains { survey, failures, waiting_guards }, has_deleted })
+        Some(DeletionRound {
+            remaining: Remaining { inventory, failures, waiting_guards },
+            has_deleted,
+        })
     }
 }
 
@@ -92,9 +95,9 @@ impl Work<'_> {
         made_by_kubernetes(info).filter(|_| !self.namespace.object.is_deleting())
     }
 
-    fn batches<'a>(&'a self, survey: &'a Survey) -> Vec<Batch<'a>> {
+    fn batches<'a>(&'a self, inventory: &'a Inventory) -> Vec<Batch<'a>> {
         let mut batches = Vec::new();
-        for Found { info, objects, .. } in &survey.found {
+        for Found { info, objects, .. } in &inventory.found {
             let is_due = |object: &&Object| {
                 object.held_by().is_none() && self.spared(info) != Some(&object.name)
             };
@@ -102,7 +105,7 @@ impl Work<'_> {
             batches.extend((!due.is_empty()).then_some((&**info, due)));
         }
         let refused =
-            survey.unlisted.iter().filter(|(_, error)| matches!(error, Error::Unsupported(_)));
+            inventory.unlisted.iter().filter(|(_, error)| matches!(error, Error::Unsupported(_)));
         let unlistable =
             self.served.namespaced().filter(|info| self.served.lacks(info, Operation::List));
         let unseen =
@@ -112,7 +115,7 @@ impl Work<'_> {
     }
 
     fn is_wholesale(&self, info: &ResourceInfo) -> bool {
-        self.manner == Manner::Wholesale && !self.served.lacks(info, Operation::DeleteCollection)
+        self.mode == DeleteMode::Wholesale && !self.served.lacks(info, Operation::DeleteCollection)
     }
 
     /// A collection has no UID to guard its deletion, so its namespace's is checked just before.

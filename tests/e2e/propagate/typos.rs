@@ -1,4 +1,4 @@
-//! An operator's slips, none of which may cost a member its objects or its protection.
+//! An operator's typos, none of which may cost a member its objects or its protection.
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};

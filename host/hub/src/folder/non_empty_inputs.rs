@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::render::Inputs;
 
-pub struct Filled {
+pub struct NonEmptyInputs {
     path: PathBuf,
     known: Known,
 }
@@ -20,7 +20,7 @@ struct Known {
     files: BTreeSet<String>,
 }
 
-impl Filled {
+impl NonEmptyInputs {
     pub fn open(path: PathBuf) -> Result<Self> {
         Ok(Self { known: data_dir::load(&path)?.unwrap_or_default(), path })
     }

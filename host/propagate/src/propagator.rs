@@ -3,30 +3,30 @@
 use std::sync::Arc;
 
 use moorline_hub::Hub;
-use moorline_store::local_objects::OwnObjects;
+use moorline_store::local_objects::LocalObjects;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::bind::Binder;
-use crate::reconcile_results::Board;
+use crate::reconcile_results::ReconcileResults;
 use crate::setup::Setup;
 use crate::snapshot::Snapshot;
 use crate::template_status::TemplateStatus;
 
 /// What the loops and the appliers have in common.
-pub struct Shared {
+pub struct Propagator {
     pub(super) binder: Binder,
     pub(super) hub: Hub,
-    pub(super) own: OwnObjects,
+    pub(super) local_objects: LocalObjects,
     pub(super) setup: Arc<Setup>,
     pub(super) snapshot: Mutex<Arc<Snapshot>>,
-    pub(super) board: Mutex<Board>,
+    pub(super) results: Mutex<ReconcileResults>,
     pub(super) template_status: TemplateStatus,
     /// Asks for a new snapshot.
     pub(super) wake: Arc<Notify>,
 }
 
-impl Shared {
+impl Propagator {
     pub(super) fn snapshot(&self) -> Arc<Snapshot> {
         self.snapshot.lock().clone()
     }

@@ -13,12 +13,12 @@ pub enum Export {
 
 /// Each has a bit for each export. They count apart, since a predicate often leaves two of its three at their defaults.
 #[derive(Default)]
-pub struct Tally {
+pub struct CallCounts {
     answered: AtomicU8,
     failed: AtomicU8,
 }
 
-impl Tally {
+impl CallCounts {
     pub fn note(&self, export: Export, has_answered: bool) {
         let bits = if has_answered { &self.answered } else { &self.failed };
         if bits.load(Ordering::Relaxed) & export as u8 == 0 {
