@@ -92,7 +92,8 @@ fn path(object: &Value) -> String {
         "" => String::new(),
         namespace => format!("/namespaces/{namespace}"),
     };
-    let (api_version, name) = (text("/apiVersion"), objects::name(object));
+    let api_version = text("/apiVersion");
+    let name = objects::name(object);
     let root = if api_version == "v1" { "api" } else { "apis" };
     format!("/{root}/{api_version}{within}/{plural}/{name}")
 }

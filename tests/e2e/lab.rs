@@ -37,8 +37,8 @@ fn a_cluster_can_lose_its_history_in_three_ways() -> Result<()> {
     pods::create(cluster.api(), 0..20)?;
     let size = cluster.api().raw(&pods::path(0))?.body.len();
     assert!((7_500..8_100).contains(&size), "a generated pod is {size} bytes");
-    let (snapshot, before) =
-        (cluster.snapshot()?, objects::revision(&cluster.api().get("/api/v1/pods")?)?);
+    let snapshot = cluster.snapshot()?;
+    let before = objects::revision(&cluster.api().get("/api/v1/pods")?)?;
 
     pods::create(cluster.api(), 20..30)?;
     cluster.compact()?;

@@ -51,7 +51,8 @@ fn published() -> Result<Files> {
         )?;
     }
     let archive = archive.into_inner()?.finish()?;
-    let (other, sum) = ("0".repeat(64), hex::encode(Sha256::digest(&archive)));
+    let other = "0".repeat(64);
+    let sum = hex::encode(Sha256::digest(&archive));
     let sums =
         format!("{other}  etcd-v3.0.0-linux-arm64.tar.gz\n{sum}  etcd-v3.0.0-linux-amd64.tar.gz\n");
     files.insert("/etcd/v3.0.0/SHA256SUMS".to_owned(), sums.into_bytes());
@@ -62,7 +63,8 @@ fn published() -> Result<Files> {
 /// A machine with nothing installed, whose releases come from a local server of `files`.
 fn bare_machine(files: &Files) -> Result<Sources> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
-    let (url, files) = (format!("http://{}", listener.local_addr()?), files.clone());
+    let url = format!("http://{}", listener.local_addr()?);
+    let files = files.clone();
     thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
             let head: Vec<_> = BufReader::new(&client)
@@ -144,7 +146,8 @@ fn a_download_that_fails_its_checksum_is_refused_and_tried_anew_later() -> Resul
 #[test]
 fn kubebuilder_assets_come_before_the_path_and_the_path_before_an_install() -> Result<()> {
     let mut sources = bare_machine(&Files::default())?;
-    let (on_path, assets) = (folder_with(&ALL)?, folder_with(&ALL)?);
+    let on_path = folder_with(&ALL)?;
+    let assets = folder_with(&ALL)?;
     sources.path = vec![folder_with(&["kubectl"])?, on_path.clone()];
     assert_eq!(sources.kubernetes()?.kubectl, on_path.join("kubectl"));
 

@@ -14,7 +14,8 @@ const MEMORY_OF_A_REFUSAL: u64 = 128 << 20;
 
 fn refusing<T>(host: &Host, what: &str, refusal: impl FnOnce() -> Result<T>) -> Result<T> {
     let peak = || host.process().usage().map(|usage| usage.peak_resident_bytes);
-    let (before, outcome) = (peak()?, refusal().context(what.to_owned())?);
+    let before = peak()?;
+    let outcome = refusal().context(what.to_owned())?;
     let added = peak()?.saturating_sub(before);
     ensure!(added < MEMORY_OF_A_REFUSAL, "refusing {what} took {} MiB", added >> 20);
     Ok(outcome)
@@ -126,7 +127,8 @@ fn wait_said(host: &Host, words: &str) -> Result<()> {
 }
 
 fn try_folder(fill: Fill, limit: usize, far: usize, named: &str) -> Result<()> {
-    let (hub, aside) = (paths::scratch("manifests")?, paths::scratch("aside")?);
+    let hub = paths::scratch("manifests")?;
+    let aside = paths::scratch("aside")?;
     let host = Host::builder().flag("--manifests", &hub).start()?;
     let move_in = |size: usize| {
         let filled = aside.join(size.to_string());

@@ -73,8 +73,8 @@ impl Widgets {
 /// Waits until the host has the member's objects at `path`, field for field, and no others.
 fn wait_equal(host: &Host, cluster: &Cluster, path: &str) -> Result<()> {
     eventually(&format!("the mirror of {path} equals {}", cluster.name()), || {
-        let (mirrored, real) =
-            (contents(&host.cluster(cluster.name()), path)?, contents(cluster.api(), path)?);
+        let mirrored = contents(&host.cluster(cluster.name()), path)?;
+        let real = contents(cluster.api(), path)?;
         let mut names = mirrored.keys().chain(real.keys());
         match names.find(|name| mirrored.get(*name) != real.get(*name)) {
             Some(name) => anyhow::bail!(

@@ -10,7 +10,8 @@ use serde_json::json;
 #[test]
 fn metrics_show_the_hosts_state_to_those_who_may_see_it_and_have_all_that_the_alerts_use()
 -> Result<()> {
-    let ([east, _], namespace) = (shared_pair()?, "measured");
+    let [east, _] = shared_pair()?;
+    let namespace = "measured";
     east.create_namespace(namespace)?;
     let maps = format!("/api/v1/namespaces/{namespace}/configmaps");
     ["a", "b"].iter().try_for_each(|name| {
@@ -84,7 +85,8 @@ fn metrics_show_the_hosts_state_to_those_who_may_see_it_and_have_all_that_the_al
 
 #[test]
 fn a_backup_of_a_running_host_restores_catches_up_and_uses_no_revision_again() -> Result<()> {
-    let ([east, _], namespace) = (shared_pair()?, "backed-up");
+    let [east, _] = shared_pair()?;
+    let namespace = "backed-up";
     east.create_namespace(namespace)?;
     let maps = format!("/api/v1/namespaces/{namespace}/configmaps");
     let create = |name| east.api().create(&maps, &objects::config_map(name, json!({})));
@@ -98,7 +100,8 @@ fn a_backup_of_a_running_host_restores_catches_up_and_uses_no_revision_again() -
     let mut host = builder.start()?;
     let before = wait_for(&host, "before")?;
     let scratch = paths::scratch("backup")?;
-    let (archive, cut) = (scratch.join("backup.tar.gz"), scratch.join("cut.tar.gz"));
+    let archive = scratch.join("backup.tar.gz");
+    let cut = scratch.join("cut.tar.gz");
     let [archive_name, cut_name] = [&archive, &cut].map(|path| path.to_string_lossy().into_owned());
     stdout_of(&mut host.command(&["backup", &archive_name]))?;
     create("after")?;

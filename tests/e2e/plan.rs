@@ -27,7 +27,8 @@ struct Printed {
 
 impl Site {
     fn new(name: &'static str) -> Result<Self> {
-        let (members, dir) = (shared_pair()?, paths::scratch("plan")?);
+        let members = shared_pair()?;
+        let dir = paths::scratch("plan")?;
         let accounts = members.iter().map(|member| account(member, name, "*"));
         let accounts = accounts.collect::<Result<Vec<_>>>()?;
         fs::write(dir.join("members.yaml"), kubeconfig(&accounts))?;

@@ -25,7 +25,8 @@ struct Rig {
 
 impl Rig {
     fn new(name: &str) -> Result<Self> {
-        let ([member, _], group) = (shared_pair()?, format!("{name}.plugins.test"));
+        let [member, _] = shared_pair()?;
+        let group = format!("{name}.plugins.test");
         member.install_crd(&objects::crd(&group, "Thing"))?;
         Ok(Self { member, folder: paths::scratch("plugins")?, group })
     }

@@ -148,7 +148,8 @@ fn compare(api: &Api, listed: &Listed, printer: &Printer) -> Result<Vec<String>>
             .map(|it| json!([it["name"], it["type"], it["format"], it["priority"]]))
             .collect()
     };
-    let (ours, theirs) = (heads(&json!(printer.columns())), heads(&table["columnDefinitions"]));
+    let ours = heads(&json!(printer.columns()));
+    let theirs = heads(&table["columnDefinitions"]);
     if ours != theirs {
         differences.push(format!("{path}\n  ours   {ours}\n  theirs {theirs}"));
     }

@@ -64,8 +64,8 @@ impl Maps {
     /// Waits until the host serves just what the members have.
     fn wait_equal(&self, host: &Host, members: &[(&str, &Cluster)]) -> Result<()> {
         eventually("storage equals the members", || {
-            let (stored, real) =
-                (contents(&host.fleet().items(&self.path)?), self.in_members(members)?);
+            let stored = contents(&host.fleet().items(&self.path)?);
+            let real = self.in_members(members)?;
             ensure!(stored == real, "it has {stored:?}, not {real:?}");
             Ok(())
         })

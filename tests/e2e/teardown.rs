@@ -60,7 +60,8 @@ fn release(cluster: &Cluster, path: &str) -> Result<()> {
 /// Adds a reference to an owner, as the server returned that. It blocks a deletion in the foreground.
 fn owned(mut object: Value, owner: &Value) -> Value {
     let mut owners = object["metadata"]["ownerReferences"].as_array().cloned().unwrap_or_default();
-    let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
+    let name = &owner["metadata"]["name"];
+    let uid = &owner["metadata"]["uid"];
     owners.push(json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid, "blockOwnerDeletion": true}));
     object["metadata"]["ownerReferences"] = owners.into();
     object

@@ -13,8 +13,8 @@ const API_SERVICE: &str = "v1beta1.clusterpedia.io";
 
 /// A cluster whose front proxy has a certificate from `authority`, under the one name that is allowed.
 pub fn aggregating_hub_with(name: &str, authority: &Authority) -> Result<Cluster> {
-    let (dir, proxy) =
-        (paths::scratch("front-proxy")?, authority.client("front-proxy", "proxies")?);
+    let dir = paths::scratch("front-proxy")?;
+    let proxy = authority.client("front-proxy", "proxies")?;
     let mut builder = Cluster::builder(name)
         .flag("--requestheader-allowed-names=front-proxy")
         .flag("--requestheader-username-headers=X-Remote-User")
@@ -37,7 +37,8 @@ pub fn aggregating_hub(name: &str) -> Result<Cluster> {
 
 /// Makes a Service stand for this machine, points the existing APIService at `port`, and waits until it is available.
 pub fn register(hub: &Cluster, namespace: &str, service: &str, port: u16) -> Result<()> {
-    let (api, services) = (hub.api(), format!("/api/v1/namespaces/{namespace}/services"));
+    let api = hub.api();
+    let services = format!("/api/v1/namespaces/{namespace}/services");
     api.send("DELETE", &format!("{services}/{service}"), &[])?;
     api.create(&services, &json!({"metadata": {"name": service}, "spec": {"type": "ExternalName", "externalName": "localhost"}}))?;
     let path = format!("{API_SERVICES}/{API_SERVICE}");

@@ -59,7 +59,8 @@ impl ClusterBuilder {
         let etcd = Etcd::start(&programs.etcd, &dir, self.reports_progress)?;
         let port = Port::reserve()?;
         let authority = Authority::new(&format!("{} authority", self.name))?;
-        let (serving, accounts) = (authority.loopback_server()?, rcgen::KeyPair::generate()?);
+        let serving = authority.loopback_server()?;
+        let accounts = rcgen::KeyPair::generate()?;
         let token = hex::encode(rand::random::<[u8; 16]>());
 
         let mut command = Command::new(&programs.apiserver);
@@ -192,7 +193,8 @@ impl Cluster {
 
     /// Installs what `moorline crds` of this program prints, and waits until it is served.
     pub fn install_hub_crds(&self, program: &Path) -> Result<()> {
-        let (file, kubectl) = (self.dir.join("crds.yaml"), self.kubectl()?);
+        let file = self.dir.join("crds.yaml");
+        let kubectl = self.kubectl()?;
         fs::write(&file, stdout_of(Command::new(program).arg("crds"))?)?;
         stdout_of(kubectl.command(&["create", "-f"]).arg(&file))?;
         stdout_of(kubectl.command(&["wait", "--for=condition=Established", "-f"]).arg(&file))
@@ -201,10 +203,8 @@ impl Cluster {
 
     /// A token for the new service account `kube-system/NAME`, bound to a ClusterRole `NAME` with these RBAC `rules`.
     pub fn token_with_rules(&self, name: &str, rules: Value) -> Result<String> {
-        let (accounts, rbac) = (
-            "/api/v1/namespaces/kube-system/serviceaccounts",
-            "/apis/rbac.authorization.k8s.io/v1",
-        );
+        let accounts = "/api/v1/namespaces/kube-system/serviceaccounts";
+        let rbac = "/apis/rbac.authorization.k8s.io/v1";
         let binding = json!({
             "metadata": {"name": name},
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name},

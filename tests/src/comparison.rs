@@ -20,7 +20,8 @@ const STEP_TIMEOUT: Duration = Duration::from_secs(180);
 /// `folder` has the hub folders `before` and `after`, each with its Bundles in `bundles.yaml`.
 pub fn run(program: &Path, folder: &Path) -> Result<()> {
     let [before, after] = ["before", "after"].map(|name| path::absolute(folder.join(name)));
-    let (before, after) = (before?, after?);
+    let before = before?;
+    let after = after?;
     let empty = paths::scratch("empty")?;
     let members = [Cluster::start("east")?, Cluster::start("west")?];
     let mut reference = Reference::start()?;

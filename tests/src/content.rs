@@ -34,8 +34,8 @@ pub fn sample(kind: &str, name: &str) -> Value {
 /// Creates it, and returns its path and what was stored. `namespace` is empty for a cluster-scoped object.
 pub fn create(cluster: &Cluster, namespace: &str, object: &Value) -> Result<(String, Value)> {
     let text = |key: &str| object[key].as_str().with_context(|| format!("{object} has no {key}"));
-    let (api_version, plural) =
-        (text("apiVersion")?, text("kind")?.replace("Policy", "Policie").to_lowercase());
+    let api_version = text("apiVersion")?;
+    let plural = text("kind")?.replace("Policy", "Policie").to_lowercase();
     let root = if api_version == "v1" { "api" } else { "apis" };
     let within =
         if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };

@@ -30,7 +30,8 @@ pub fn create_family(cluster: &Cluster) -> Result<()> {
         let made = cluster
             .api()
             .create(&format!("/{root}/v1/namespaces/{NAMESPACE}/{plural}"), &object)?;
-        let (name, uid) = (objects::name(&made), &made["metadata"]["uid"]);
+        let name = objects::name(&made);
+        let uid = &made["metadata"]["uid"];
         owner = json!([{"apiVersion": "apps/v1", "kind": made["kind"], "name": name, "uid": uid, "controller": true}]);
     }
     Ok(())

@@ -65,7 +65,8 @@ pub fn answer(host: &Host, path: &str) -> Result<Vec<Value>> {
     }
     // A status, a member's address and a Work's origin tell of the present. A kubeconfig's members are not stored.
     let lasting = |item: &Value| {
-        let (metadata, mut spec) = (&item["metadata"], item["spec"].clone());
+        let metadata = &item["metadata"];
+        let mut spec = item["spec"].clone();
         spec.as_object_mut()
             .into_iter()
             .for_each(|spec| spec.retain(|key, _| key != "apiserver" && key != "origin"));
@@ -84,9 +85,11 @@ pub fn answer(host: &Host, path: &str) -> Result<Vec<Value>> {
 pub fn freeze(program: &Path, name: &str) -> Result<PathBuf> {
     let target = root().join(name);
     ensure!(!target.exists(), "{} exists, and frozen data is never made again", target.display());
-    let (east, west) = (Cluster::start("east")?, Cluster::start("west")?);
+    let east = Cluster::start("east")?;
+    let west = Cluster::start("west")?;
     fill(&east)?;
-    let (out, builder) = (paths::scratch("frozen")?, host(east.member()).program(program));
+    let out = paths::scratch("frozen")?;
+    let builder = host(east.member()).program(program);
     freeze_folder(builder.clone(), &west, &out)?;
     freeze_database(builder, &out)?;
     paths::copy_files(&out, &target).map(|()| target)

@@ -225,10 +225,8 @@ fn root_client(config: &Value) -> Result<Api> {
             .with_context(|| format!("no {name} in {list}"))
     };
     let context = &named("contexts", &"moorline".into())?["context"];
-    let (cluster, user) = (
-        &named("clusters", &context["cluster"])?["cluster"],
-        &named("users", &context["user"])?["user"],
-    );
+    let cluster = &named("clusters", &context["cluster"])?["cluster"];
+    let user = &named("users", &context["user"])?["user"];
     let text = |stanza: &Value, key: &str| {
         stanza[key].as_str().map(str::to_owned).context(format!("no {key}"))
     };

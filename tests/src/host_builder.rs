@@ -106,7 +106,8 @@ impl HostBuilder {
     pub fn refusal(&self) -> Result<String> {
         let Launch { mut command, dir, .. } = self.prepare()?;
         let mut process = Process::spawn(&mut command, &dir.join("host.log"))?;
-        let (status, log) = (process.wait()?, process.log());
+        let status = process.wait()?;
+        let log = process.log();
         ensure!(
             matches!(status.code(), Some(1 | 2)),
             "the host did not refuse; it ended with {status}:\n{log}"

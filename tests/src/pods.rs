@@ -76,9 +76,12 @@ pub fn phase(number: usize) -> Option<&'static str> {
 
 /// The labels `app` (200 values), `team` (10), `tier` (4), `version` and `pod-template-hash` are its ReplicaSet's.
 pub fn pod(number: usize) -> Value {
-    let (mut own, mut set) = (random(0, number), random(1, number / REPLICAS));
+    let mut own = random(0, number);
+    let mut set = random(1, number / REPLICAS);
     let app = format!("{}-{}", pick(&mut set, &SERVICES), set.random_range(0..10));
-    let (team, tier, hash) = (pick(&mut set, &TEAMS), pick(&mut set, &TIERS), suffix(&mut set, 10));
+    let team = pick(&mut set, &TEAMS);
+    let tier = pick(&mut set, &TIERS);
+    let hash = suffix(&mut set, 10);
     let version = format!(
         "{}.{}.{}",
         set.random_range(1..4),

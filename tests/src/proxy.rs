@@ -72,7 +72,8 @@ impl Proxy {
                     return;
                 }
                 state.accepted += 1;
-                let (id, shared) = (state.accepted, shared.clone());
+                let id = state.accepted;
+                let shared = shared.clone();
                 if let (false, Ok(handle)) = (state.refusing, client.try_clone()) {
                     state.open.insert(id, handle);
                     thread::spawn(move || {
@@ -166,7 +167,8 @@ impl Drop for Proxy {
 }
 
 fn accept_connect(mut client: &TcpStream, upstream: u16) -> Result<()> {
-    let (mut head, mut byte) = (Vec::new(), [0]);
+    let mut head = Vec::new();
+    let mut byte = [0];
     while !head.ends_with(b"\r\n\r\n") {
         client.read_exact(&mut byte)?;
         head.extend(byte);

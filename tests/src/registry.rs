@@ -32,7 +32,8 @@ impl Registry {
 
     /// With TLS. It also returns the file of the authority to trust.
     pub fn start_secure() -> Result<(Self, PathBuf)> {
-        let (dir, authority) = (paths::scratch("registry")?, Authority::new("registry")?);
+        let dir = paths::scratch("registry")?;
+        let authority = Authority::new("registry")?;
         let identity = authority.loopback_server()?;
         let [ca, certificate, key] = ["ca.pem", "server.pem", "key.pem"].map(|name| dir.join(name));
         fs::write(&ca, authority.pem())?;

@@ -50,7 +50,8 @@ impl Watch {
     ///
     /// To show that something makes no event, cause a later one and look at what came before it.
     pub fn until(&mut self, mut is_last: impl FnMut(&Event) -> bool) -> Result<Vec<Event>> {
-        let (start, mut events) = (Instant::now(), Vec::new());
+        let start = Instant::now();
+        let mut events = Vec::new();
         let seen = |events: &[Event]| {
             format!("after {:?}", events.iter().map(Event::summary).collect::<Vec<_>>())
         };

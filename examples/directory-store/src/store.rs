@@ -75,7 +75,8 @@ impl Store {
 
     /// The table of a type, if it can be read at this revision.
     pub fn table_at(&mut self, of: ResourceType, revision: u64) -> Result<&Table> {
-        let (head, oldest) = (self.head, self.oldest);
+        let head = self.head;
+        let oldest = self.oldest;
         match self.table(of) {
             _ if revision > head => Err(Error::TooNew),
             table if revision < oldest.max(table.oldest) => Err(Error::Expired),

@@ -252,7 +252,8 @@ mod tests {
 
     #[test]
     fn one_namespace_is_some_of_a_member_but_not_all() {
-        let (ann, east) = (grants("ann", "none"), Place { member: Some("east"), namespace: None });
+        let ann = grants("ann", "none");
+        let east = Place { member: Some("east"), namespace: None };
         assert!(ann.allows_some(Verb::List, "", "pods", east));
         assert!(!ann.allows_all(Verb::List, "", "pods", east));
         assert!(ann.knows_member("east") && !ann.knows_member("west"));

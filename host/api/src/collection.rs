@@ -58,7 +58,8 @@ fn prepare(
 pub fn definitions(call: &Call) -> Result<Response, ApiError> {
     let options = call.options()?;
     let (media, renderer) = prepare(call, &options, definition_layout)?;
-    let (matcher, mut out) = (Matcher::new(&options.filter), Vec::new());
+    let matcher = Matcher::new(&options.filter);
+    let mut out = Vec::new();
     let mut writer = renderer.list(&mut out);
     for definition in &call.state.collections {
         let mut object = head(&definition.name);
@@ -118,7 +119,9 @@ fn parts(call: &Call, patterns: &[Pattern], asked: &Filter) -> Vec<Part> {
 
 /// One type that cannot be listed must not spoil the collection, unless storage lost it and is getting it back.
 fn warnings(call: &Call, parts: &[Part], asked: &Filter) -> Result<Vec<String>, ApiError> {
-    let (fleet, mut warnings, mut any_ready) = (&call.state.fleet, Vec::new(), false);
+    let fleet = &call.state.fleet;
+    let mut warnings = Vec::new();
+    let mut any_ready = false;
     for Part { info, filter } in parts {
         match fleet.coverage(&info.id, |name| filter.admits_member(name)) {
             Ok(coverage) => {
@@ -177,13 +180,14 @@ fn object_layout() -> Layout {
     let cells = |json: &[u8], now| {
         let text =
             |path: &[&str]| Json::new(json).at(path).and_then(Json::as_str).unwrap_or_default();
-        let (api_version, created) =
-            (text(&["apiVersion"]), text(&["metadata", "creationTimestamp"]));
+        let api_version = text(&["apiVersion"]);
+        let created = text(&["metadata", "creationTimestamp"]);
         let (group, version) = group_and_version(&api_version);
         let age = created
             .parse()
             .map_or("<unknown>".into(), |created| moorline_tables::age(created, now));
-        let (namespace, name) = (text(&["metadata", "namespace"]), text(&["metadata", "name"]));
+        let namespace = text(&["metadata", "namespace"]);
+        let name = text(&["metadata", "name"]);
         [group, version, &text(&["kind"]), &namespace, &name, &age].map(Value::from).into()
     };
     let columns = ["Group", "Version", "Kind", "Namespace", "Name", "Age"].map(column).into();

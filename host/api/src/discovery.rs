@@ -20,7 +20,8 @@ const KUBERNETES_MINOR: &str = "34";
 
 /// That of the newest member in view, so that clients judge features and skew by what they will be shown.
 pub fn version(call: &Call, view: &View) -> Result<Response, ApiError> {
-    let (members, in_view) = (call.state.fleet.members(), catalog::in_view(view));
+    let members = call.state.fleet.members();
+    let in_view = catalog::in_view(view);
     let known = members.iter().filter(|(name, _)| in_view(name) && call.grants.knows_member(name));
     let versions = known.filter_map(|(_, member)| member.version.as_ref());
     let newest = versions.max_by_key(|version| catalog::release(Some(version))).cloned();

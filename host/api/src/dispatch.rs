@@ -79,7 +79,8 @@ async fn admit(
     started: Instant,
 ) -> Result<Response, ApiError> {
     peer.on_trial.cancel();
-    let (route, (head, body)) = (route?, request.into_parts());
+    let route = route?;
+    let (head, body) = request.into_parts();
     if head.headers.keys().any(|name| name.as_str().starts_with("impersonate-")) {
         return Err(ApiError::forbidden(
             "impersonation is not supported; use that user's own token",

@@ -138,7 +138,8 @@ async fn callers_connection(
         let decoded = header(name).map(|text| BASE64_STANDARD.decode(text).map(Material::Inline));
         decoded.transpose().map_err(|_| ApiError::bad_request(format!("{name} is not base64")))
     };
-    let (token, authority) = (header(TOKEN).map(Material::Inline), pem(AUTHORITY)?);
+    let token = header(TOKEN).map(Material::Inline);
+    let authority = pem(AUTHORITY)?;
     let identity = match (pem(CERTIFICATE)?, pem(KEY)?) {
         (Some(certificate), Some(key)) => Some((certificate, key)),
         (None, None) if token.is_none() && authority.is_none() => return Ok(None),

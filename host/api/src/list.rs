@@ -52,7 +52,9 @@ impl List {
             }
         };
         let limit = self.options.limit.unwrap_or(u64::MAX);
-        let (mut returned, mut last, mut parts_met) = (0, None, Vec::new());
+        let mut returned = 0;
+        let mut last = None;
+        let mut parts_met = Vec::new();
         loop {
             let mut batch = rows.batch(limit - returned).await?;
             // Before the injection, which could change the object's rank.
@@ -92,7 +94,8 @@ impl List {
         returned: u64,
         last: Option<Row>,
     ) -> Result<Map<String, Value>, ApiError> {
-        let (search, state) = (&self.search, &self.call.state);
+        let search = &self.search;
+        let state = &self.call.state;
         let earlier = search.after.as_ref().map_or(search.offset, |after| after.seen);
         let seen = earlier.saturating_add(returned);
         let is_full = Some(returned) == self.options.limit;
@@ -101,7 +104,8 @@ impl List {
                 ((is_full && *with_continue).then(|| seen.to_string()), is_full)
             }
             (Paging::Cursor(_), Some((part, found))) if is_full && rows.next().await?.is_some() => {
-                let (resource, rank) = (search.parts[part].info.id.clone(), search.rank(&found));
+                let resource = search.parts[part].info.id.clone();
+                let rank = search.rank(&found);
                 let cursor = Cursor { revision: rows.revision, seen, resource, rank };
                 (Some(cursor.seal(&state.signing_key, &self.subject)), true)
             }

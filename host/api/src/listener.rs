@@ -31,7 +31,8 @@ const HEADER_BYTES: u32 = 256 << 10;
 /// Serves until the state's shutdown, then gives the requests under way a moment to end.
 pub async fn serve(listener: TcpListener, tls: Arc<Tls>, state: Arc<State>) {
     let room = Arc::new(Semaphore::new(state.limits.connections));
-    let (connections, hang_up) = (TaskTracker::new(), CancellationToken::new());
+    let connections = TaskTracker::new();
+    let hang_up = CancellationToken::new();
     let accepting = async {
         while let Ok(permit) = room.clone().acquire_owned().await {
             match listener.accept().await {
@@ -77,7 +78,8 @@ async fn connection(
     let certified = chain.first().filter(|_| is_signed).and_then(Certified::read);
     let peer =
         Arc::new(Peer { address, chain, certified, on_trial: CancellationToken::new(), hang_up });
-    let (shutdown, on_trial) = (state.shutdown.clone(), peer.on_trial.clone());
+    let shutdown = state.shutdown.clone();
+    let on_trial = peer.on_trial.clone();
     let service = service_fn(move |request| {
         let answer = dispatch::answer(state.clone(), peer.clone(), request);
         async { Ok::<_, Infallible>(answer.await) }

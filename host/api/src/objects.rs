@@ -101,7 +101,8 @@ async fn get(
             "a get by name takes no selector, continue or resourceVersionMatch; list with names=NAME instead",
         ));
     }
-    let (id, state) = (&target.id, &call.state);
+    let id = &target.id;
+    let state = &call.state;
     let key = Key {
         member: view.member().unwrap_or_default().to_owned(),
         namespace: target.namespace.clone().unwrap_or_default(),

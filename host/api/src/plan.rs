@@ -73,7 +73,8 @@ pub fn of(
     verb: Verb,
     mut filter: Filter,
 ) -> Result<Plan, ApiError> {
-    let (id, namespace) = (&target.id, target.namespace.as_deref());
+    let id = &target.id;
+    let namespace = target.namespace.as_deref();
     let place = Place { member: view.member(), namespace };
     let granted = granted(call, view, verb, id);
     let refusal = || call.grants.refusal(verb, &id.qualified_name(), place);
@@ -152,7 +153,8 @@ fn warnings(call: &Call, id: &ResourceType, filter: &Filter) -> Result<Vec<Strin
             .filter(|other| other.group == id.group && other.plural == id.plural);
         let versions: Vec<_> = same.map(|other| other.version.as_str()).collect();
         if !versions.is_empty() {
-            let (what, versions) = (id.qualified_name(), versions.join(", "));
+            let what = id.qualified_name();
+            let versions = versions.join(", ");
             warnings.push(format!("member {name} is left out: it has {what} only at {versions}"));
         }
     }

@@ -81,7 +81,8 @@ impl Renderer {
         (api_version, kind): (String, &str),
         layout: impl FnOnce() -> Layout,
     ) -> Self {
-        let (include, only_metadata) = (options.include_object, options.only_metadata);
+        let include = options.include_object;
+        let only_metadata = options.only_metadata;
         let form = match media.shape {
             Shape::Table(api_version) => {
                 Form::Rows { api_version, layout: layout(), include, only_metadata }

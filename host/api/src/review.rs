@@ -211,7 +211,8 @@ fn rules(call: &Call, view: &View, namespace: &str) -> Value {
         let granted = Verb::READS
             .into_iter()
             .filter(|&verb| plan::allows(call, view, verb, &served.info, namespace));
-        let (verbs, id) = (granted.map(Verb::name).collect::<Vec<_>>(), &served.info.id);
+        let verbs = granted.map(Verb::name).collect::<Vec<_>>();
+        let id = &served.info.id;
         let rule = json!({"verbs": verbs, "apiGroups": [id.group], "resources": [id.plural]});
         if !verbs.is_empty() && !rules.contains(&rule) {
             rules.push(rule);

@@ -147,7 +147,9 @@ impl Search {
                 Some(after) if self.order.is_empty() && *id > after.resource => None,
                 after => after.as_ref().map(|after| after.rank.clone()),
             };
-            let (resource, filter, order) = (id.clone(), part.filter.clone(), self.order.clone());
+            let resource = id.clone();
+            let filter = part.filter.clone();
+            let order = self.order.clone();
             let limit = self.limit.map(|limit| limit.saturating_add(to_skip));
             waiting.push_back((
                 index,
@@ -220,7 +222,8 @@ impl Rows {
     pub async fn batch(&mut self, most: u64) -> Result<Vec<Row>, ApiError> {
         const ROWS: u64 = 256;
         const BYTES: usize = 256 << 10;
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         while (batch.len() as u64) < most.min(ROWS)
             && bytes < BYTES
             && let Some(row) = self.next().await?

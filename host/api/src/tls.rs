@@ -109,10 +109,8 @@ struct FromFiles {
 impl ResolvesServerCert for Certificates {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let from_files = || {
-            let (name, key) = (
-                ServerName::try_from(hello.server_name()?).ok()?,
-                self.from_files.as_ref()?.lock().current(),
-            );
+            let name = ServerName::try_from(hello.server_name()?).ok()?;
+            let key = self.from_files.as_ref()?.lock().current();
             verify_server_name(&ParsedCertificate::try_from(key.cert.first()?).ok()?, &name)
                 .ok()?;
             Some(key)

@@ -55,7 +55,8 @@ mod tests {
     fn a_token_opens_only_unchanged_and_where_it_was_issued() {
         let key = |secret: &[u8]| hmac::Key::new(hmac::HMAC_SHA256, secret);
         let name = Key { member: "m".into(), namespace: "n".into(), name: "o".into() };
-        let (resource, rank) = (ResourceType::new("", "v1", "pods"), Rank::of(&[], &name, 3, b""));
+        let resource = ResourceType::new("", "v1", "pods");
+        let rank = Rank::of(&[], &name, 3, b"");
         let cursor = Cursor { revision: 7, seen: 2, resource, rank };
         let token = cursor.seal(&key(b"a"), "pods");
         assert_eq!(Cursor::open(&token, &key(b"a"), "pods"), Ok(cursor));

@@ -62,7 +62,8 @@ impl Watch {
     }
 
     fn subscribe(&self, after: Option<u64>) -> Result<Subscription, ApiError> {
-        let (state, id) = (&self.call.state, &self.part.info.id);
+        let state = &self.call.state;
+        let id = &self.part.info.id;
         match self.source {
             Source::Storage => Ok(state.feed.subscribe(id, after.unwrap_or(state.storage.head()))),
             Source::Own => {
@@ -120,7 +121,8 @@ impl Stream<'_> {
         // The first answer comes at once, and says whether the revision can be served.
         self.send_changes(subscription.next().await?).await?;
 
-        let (period, mut gone_at) = (call.state.bookmark_interval, None);
+        let period = call.state.bookmark_interval;
+        let mut gone_at = None;
         let mut ticks = interval_at(Instant::now() + period, period);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {

@@ -54,11 +54,12 @@ impl Host {
         let listener = TcpListener::bind(&config.listen).await.map_err(|error| {
             anyhow!("cannot listen on {}: {error}; pass another --listen, such as 127.0.0.1:0 for any free port", text::printable(&config.listen))
         })?;
-        let (address, mut identity) =
-            (listener.local_addr()?, Arc::new(Identity::load_or_create(&data_dir.identity())?));
+        let address = listener.local_addr()?;
+        let mut identity = Arc::new(Identity::load_or_create(&data_dir.identity())?);
 
-        let (local_objects, fleet, mut background) =
-            (LocalObjects::default(), Fleet::default(), JoinSet::new());
+        let local_objects = LocalObjects::default();
+        let fleet = Fleet::default();
+        let mut background = JoinSet::new();
         let mut known = vec![
             member_state::status::info(),
             members::spec::cluster_sync_resources(),
@@ -89,7 +90,9 @@ impl Host {
             leader_status_type: moorline_propagate::status::info(),
         };
         let hosts = Hosts::join(for_hosts, &config.hosts, &data_dir, &mut identity).await?;
-        let (feed, lead, peers) = (Feed::new(storage.clone()), hosts.lead(), hosts.peers());
+        let feed = Feed::new(storage.clone());
+        let lead = hosts.lead();
+        let peers = hosts.peers();
         let services = moorline_mirror::Services {
             storage: storage.clone(),
             feed: feed.clone(),
@@ -172,7 +175,9 @@ impl Host {
             background.spawn(lead.run(move |stop| moorline_propagate::run(services.clone(), stop)));
         }
         if let Some(hub) = hub {
-            let (reported, members, imported) = (hub.clone(), fleet.clone(), hub.clone());
+            let reported = hub.clone();
+            let members = fleet.clone();
+            let imported = hub.clone();
             background.spawn(lead.run_until_lost(move || {
                 membership::report_to_hub(reported.clone(), members.clone(), taken.clone())
             }));
@@ -207,7 +212,8 @@ impl Host {
     pub async fn run(self, stop: CancellationToken) -> Result<()> {
         let Self { data_dir, mirroring, mirror, hosts, server, mut background, .. } = self;
         let serving = tokio::spawn(server.run(stop.clone()));
-        let (mirroring, sharing) = (mirroring.run(mirror, &stop), hosts.run(stop.clone()));
+        let mirroring = mirroring.run(mirror, &stop);
+        let sharing = hosts.run(stop.clone());
         tokio::select! {
             (served, (), ()) = async { tokio::join!(serving, mirroring, sharing) } => served?,
             // A host without one of its parts would go on looking sound.
@@ -230,7 +236,8 @@ fn write_kubeconfig(
         data_dir::replace(&path, &identity.kubeconfig(address, names))
             .with_context(|| format!("cannot write {}", path.display()))
     };
-    let (mut changes, mut names) = (fleet.changes(), fleet.names());
+    let mut changes = fleet.changes();
+    let mut names = fleet.names();
     write(&names)?;
     Ok(async move {
         while changes.changed().await.is_ok() {

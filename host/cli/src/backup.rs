@@ -36,7 +36,8 @@ pub fn write(root: &Path, out: impl Write) -> Result<()> {
     archive.append_path_with_name(scratch.path().join(STAMP), STAMP)?;
     // They go first, so that the revisions reserved in the state file are above all of theirs.
     for name in names_in(&root.join(DATABASES))?.iter().filter(|name| name.ends_with(".db")) {
-        let (database, copy) = (root.join(DATABASES).join(name), scratch.path().join(name));
+        let database = root.join(DATABASES).join(name);
+        let copy = scratch.path().join(name);
         let snapshot = || open(&database)?.execute("VACUUM INTO ?1", [copy.to_string_lossy()]);
         snapshot().with_context(|| format!("cannot copy {}", database.display()))?;
         archive.append_path_with_name(&copy, Path::new(DATABASES).join(name))?;
@@ -46,7 +47,8 @@ pub fn write(root: &Path, out: impl Write) -> Result<()> {
         let inside = names_in(&root.join(name))?.into_iter().map(|file| Path::new(name).join(file));
         for path in inside.chain([name.into()]).filter(|path| root.join(path).is_file()) {
             // The host replaces files by renaming, or appends to them, so what an open one holds now stays whole.
-            let (file, mut header) = (File::open(root.join(&path))?, tar::Header::new_gnu());
+            let file = File::open(root.join(&path))?;
+            let mut header = tar::Header::new_gnu();
             let metadata = file.metadata()?;
             header.set_metadata(&metadata);
             archive

@@ -334,7 +334,8 @@ mod tests {
     #[test]
     fn a_leading_tilde_is_the_home_folder() {
         let text = "kubeconfig: [~/.kube/config, ~old]\ndataDir: ~/data\nplugins: a/~/b\n";
-        let (config, home) = (load(text, Flags::default()).unwrap(), env::home_dir().unwrap());
+        let config = load(text, Flags::default()).unwrap();
+        let home = env::home_dir().unwrap();
         assert_eq!(
             config.members.kubeconfigs,
             [home.join(".kube/config"), config.api.base.join("~old")]

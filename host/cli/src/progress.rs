@@ -48,7 +48,8 @@ impl Drop for Bar {
 
 /// Without a bar, it only logs the end.
 pub async fn follow(fleet: Fleet, bar: Option<Bar>, kubeconfig: PathBuf) {
-    let (start, mut changes) = (Instant::now(), fleet.changes());
+    let start = Instant::now();
+    let mut changes = fleet.changes();
     if let Some(Bar(bar)) = &bar {
         bar.set_message("Waiting for the hub to declare a member");
     }

@@ -56,7 +56,8 @@ pub struct Contexts {
 pub fn load(paths: &[PathBuf]) -> Result<Contexts> {
     let from_environment = paths.is_empty();
     let paths = if from_environment { default_paths()? } else { paths.to_vec() };
-    let (mut files, mut problems) = (Vec::new(), Vec::new());
+    let mut files = Vec::new();
+    let mut problems = Vec::new();
     for path in &paths {
         match Kubeconfig::read(path) {
             Ok(file) => files.push(file),

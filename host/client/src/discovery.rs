@@ -53,7 +53,8 @@ type Reading = Result<Arc<Catalog>, SourceError>;
 
 impl Discovery {
     pub fn new(client: kube::Client, poll: Duration) -> Self {
-        let (catalog, failure) = (watch::Sender::new(None), watch::Sender::new(None));
+        let catalog = watch::Sender::new(None);
+        let failure = watch::Sender::new(None);
         Self(Arc::new(DiscoveryInner {
             client,
             poll,
@@ -67,7 +68,8 @@ impl Discovery {
 
     /// Keeps the catalog current until the future is dropped. It may be run again; the catalog stays meanwhile.
     pub async fn run(&self) {
-        let (crds, services) = (Notify::new(), Notify::new());
+        let crds = Notify::new();
+        let services = Notify::new();
         let read = async {
             let _ = timeout(WATCH_TIMEOUT, async {
                 tokio::join!(crds.notified(), services.notified())
@@ -132,7 +134,8 @@ impl Discovery {
     async fn keep_reading(&self) {
         let mut retry =
             Backoff::new(Duration::from_millis(500), self.0.poll.max(Duration::from_secs(1)));
-        let (mut announced, mut settling) = (false, [].iter());
+        let mut announced = false;
+        let mut settling = [].iter();
         loop {
             // Boxed, so that an idle member does not pay for the room that a reading needs.
             let outcome = Box::pin(documents::read(&self.0.client)).await;

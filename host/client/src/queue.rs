@@ -151,8 +151,9 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_key_has_one_turn_at_a_time_and_one_more_if_it_is_pushed_meanwhile() {
-        let (queue, turns, start) =
-            (Queue::new(|key| *key == '!'), Mutex::new(Vec::new()), Instant::now());
+        let queue = Queue::new(|key| *key == '!');
+        let turns = Mutex::new(Vec::new());
+        let start = Instant::now();
         queue.extend("aab!".chars());
         let work = async |key| {
             let second = start.elapsed().as_secs();

@@ -80,8 +80,8 @@ impl Server<'_> {
         let request = request.header(ACCEPT, call.accept).header(CONTENT_TYPE, call.content_type);
         let request =
             request.body(call.body.into_bytes().into()).map_err(kube::Error::HttpError)?;
-        let ((head, mut body), mut bytes) =
-            (self.client.send(request).await?.into_parts(), Vec::new());
+        let (head, mut body) = self.client.send(request).await?.into_parts();
+        let mut bytes = Vec::new();
         while bytes.len() < MAX_OBJECT_BYTES
             && let Some(frame) = body.frame().await
         {
@@ -103,7 +103,8 @@ impl Refusal {
 
     /// Only a `Status` is quoted: a gateway's error page may repeat our request's headers.
     fn of(title: &str, code: u16, status: Json<'_>) -> Self {
-        let (words, details) = (status.str("message"), status.get("details"));
+        let words = status.str("message");
+        let details = status.get("details");
         let causes =
             details.and_then(|details| details.get("causes")).into_iter().flat_map(Json::elements);
         Self {

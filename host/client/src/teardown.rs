@@ -96,7 +96,8 @@ impl Cluster {
 
     /// When to try again: after one's own `delay`, and after the retries that others have booked.
     fn retry_at(&self, delay: Duration) -> Instant {
-        let (mut last, now) = (self.0.last_retry.lock(), Instant::now());
+        let mut last = self.0.last_retry.lock();
+        let now = Instant::now();
         *last = now.max(*last + RETRY_SPACING);
         (now + delay).max(*last)
     }

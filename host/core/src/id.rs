@@ -46,8 +46,9 @@ impl Id {
                 format!("it has no `{}`, or that is not a string", pointer[1..].replace('/', "."))
             })
         };
-        let (api_version, kind, name) =
-            (field("/apiVersion")?, field("/kind")?, field("/metadata/name")?);
+        let api_version = field("/apiVersion")?;
+        let kind = field("/kind")?;
+        let name = field("/metadata/name")?;
         let namespace = if object["metadata"]["namespace"].is_null() {
             ""
         } else {

@@ -66,7 +66,8 @@ pub fn api_path(group: &str, version: &str) -> String {
 
 /// The URL path of a resource's objects in one namespace, or with an empty one of all.
 pub fn collection_path(resource: &ResourceType, namespace: &str) -> String {
-    let (api, plural) = (api_path(&resource.group, &resource.version), &resource.plural);
+    let api = api_path(&resource.group, &resource.version);
+    let plural = &resource.plural;
     match namespace {
         "" => format!("{api}/{plural}"),
         _ => format!("{api}/namespaces/{}/{plural}", path_segment(namespace)),

@@ -27,7 +27,8 @@ impl Sealer {
 
     /// One line of base64.
     pub fn seal(&self, content: &str) -> String {
-        let (nonce, mut bytes) = (rand::random::<[u8; NONCE_LEN]>(), content.as_bytes().to_vec());
+        let nonce = rand::random::<[u8; NONCE_LEN]>();
+        let mut bytes = content.as_bytes().to_vec();
         self.sealing
             .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut bytes)
             .expect("it is far below the cipher's limit");

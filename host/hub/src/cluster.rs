@@ -44,7 +44,8 @@ pub fn from_service_account() -> Result<Access> {
             format!("--hub in-cluster needs {name}, which a pod has; elsewhere, pass a kubeconfig")
         })
     };
-    let (host, port) = (variable("KUBERNETES_SERVICE_HOST")?, variable("KUBERNETES_SERVICE_PORT")?);
+    let host = variable("KUBERNETES_SERVICE_HOST")?;
+    let port = variable("KUBERNETES_SERVICE_PORT")?;
     let file = |name| Some(Material::File(Path::new(SERVICE_ACCOUNT).join(name)));
     let server = if host.contains(':') {
         format!("https://[{host}]:{port}")
@@ -70,8 +71,8 @@ impl Cluster {
     }
 
     pub async fn run(&self) {
-        let (mut monitor, mut is_down) =
-            (Monitor::new(self.connection.clone(), self.tuning), false);
+        let mut monitor = Monitor::new(self.connection.clone(), self.tuning);
+        let mut is_down = false;
         loop {
             let cause = match monitor.next().await {
                 Err(cause) => cause,
@@ -109,7 +110,8 @@ impl Cluster {
             backoff.wait().await;
         };
         self.report.send_modify(|report| report.identity = Some(identity));
-        let (mut catalogs, mut failures) = (self.discovery.catalog(), self.discovery.failure());
+        let mut catalogs = self.discovery.catalog();
+        let mut failures = self.discovery.failure();
         let pass_on = async {
             loop {
                 tokio::select! {

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use crate::view::{name_of, uid_of};
 
 pub fn about(object: &Value, is_warning: bool, reason: &str, message: &str) -> Value {
-    let ((namespace, name), now) =
-        (name_of(object), moorline_core::resource::timestamp(jiff::Timestamp::now()));
+    let (namespace, name) = name_of(object);
+    let now = moorline_core::resource::timestamp(jiff::Timestamp::now());
     // Kubernetes keeps the Events of cluster-scoped objects in `default`.
     let home = if namespace.is_empty() { "default" } else { &namespace };
     let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['-', '.']);

@@ -339,7 +339,8 @@ pub fn read_once(
     let store = runner.scratch.clone();
     let mut tree = Sources::open(path.into(), namespace.into(), runner, &store, sealer)?;
     tree.scan(&Writers::default(), None);
-    let (reading, mut objects) = (tree.reading(), Vec::new());
+    let reading = tree.reading();
+    let mut objects = Vec::new();
     let open = reading.open.iter().map(|path| format!("{} is open for writing", path.display()));
     let problems = reading.problems.iter().chain(&reading.operation).cloned().chain(open);
     let problems: Vec<_> = problems.collect();

@@ -66,7 +66,8 @@ pub async fn generations(
     resource: &ResourceType,
 ) -> Result<BTreeMap<Name, (String, u64)>, SourceError> {
     let source = Source::new(cluster.connection.client(), resource).metadata_only();
-    let (mut listing, mut found) = (source.list(ListMode::Paged).await?, BTreeMap::new());
+    let mut listing = source.list(ListMode::Paged).await?;
+    let mut found = BTreeMap::new();
     while let Some(json) = listing.next().await? {
         let object: Value = serde_json::from_slice(&json).unwrap_or_default();
         let generation = object["metadata"]["generation"].as_u64().unwrap_or_default();

@@ -68,7 +68,8 @@ pub async fn run(hub: Hub) {
     };
     let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
     loop {
-        let (started, known) = (Instant::now(), std::mem::take(&mut importer.problems));
+        let started = Instant::now();
+        let known = std::mem::take(&mut importer.problems);
         importer.reconcile().await;
         importer.problems.difference(&known).for_each(|problem| tracing::warn!("{problem}"));
         sleep(started.elapsed().clamp(PAUSE, MAX_PAUSE)).await;

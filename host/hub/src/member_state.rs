@@ -213,7 +213,8 @@ impl Fleet {
 
     /// Every type that is mirrored from one of the admitted members, once, in order.
     pub fn resources(&self, admits: impl Fn(&str) -> bool) -> Vec<Arc<ResourceInfo>> {
-        let (members, mut found) = (self.members(), BTreeMap::new());
+        let members = self.members();
+        let mut found = BTreeMap::new();
         for (id, stream) in
             members.iter().filter(|(name, _)| admits(name)).flat_map(|(_, member)| &member.streams)
         {

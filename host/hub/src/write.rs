@@ -87,7 +87,8 @@ impl Cluster {
         content_type: &'static str,
         body: String,
     ) -> Result<String, WriteError> {
-        let (client, path) = (self.connection.client(), format!("{path}?fieldManager=moorline"));
+        let client = self.connection.client();
+        let path = format!("{path}?fieldManager=moorline");
         let hub = Server { client: &client, title: "the hub", time_limit: TIMEOUT };
         let answer = hub.text(Call { content_type, ..Call::new(method, &path, body) }).await;
         answer.map_err(|Refusal { code, message, fields, .. }| match code {

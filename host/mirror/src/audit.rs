@@ -31,7 +31,8 @@ impl Fingerprint {
         member: &str,
         resource: &ResourceType,
     ) -> Result<Self, StorageError> {
-        let (mut fingerprint, mut cursor) = (Self::default(), None);
+        let mut fingerprint = Self::default();
+        let mut cursor = None;
         loop {
             let page = storage.stamps(member, resource, cursor).await?;
             page.stamps

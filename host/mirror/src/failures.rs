@@ -63,10 +63,8 @@ impl Failures {
     ) where
         F: Future<Output = Result<Write, String>> + Send,
     {
-        let (name, bytes) = (
-            (object.identity().namespace.clone(), object.identity().name.clone()),
-            object.json().len(),
-        );
+        let name = (object.identity().namespace.clone(), object.identity().name.clone());
+        let bytes = object.json().len();
         if self.held.len() >= MAX_OBJECTS
             || self.held.values().map(|held| held.bytes).sum::<usize>() + bytes > MAX_BYTES
         {
@@ -77,7 +75,8 @@ impl Failures {
         if self.held.is_empty() {
             self.retries = JoinSet::new();
         }
-        let (object, list_permit) = (object.detached(), self.list_permit.clone());
+        let object = object.detached();
+        let list_permit = self.list_permit.clone();
         let retry = self.retries.spawn(async move {
             let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
             loop {
@@ -156,8 +155,8 @@ mod tests {
     }
 
     async fn pass(object: Object) -> Result<Write, String> {
-        let (name, stamp) =
-            (object.identity().name.clone(), Some(object.source_version().to_owned()));
+        let name = object.identity().name.clone();
+        let stamp = Some(object.source_version().to_owned());
         Ok(Write { namespace: String::new(), name, action: Action::Keep, stamp })
     }
 

@@ -45,7 +45,8 @@ impl Run<'_> {
         self.erase(&mut background).await?;
         loop {
             let mut watch = Box::pin(self.stream.sources.watch(self.version())).await?;
-            let (opened, mut brought_changes) = (Instant::now(), false);
+            let opened = Instant::now();
+            let mut brought_changes = false;
             if self.stream.watching_since.is_none() {
                 self.stream.watching_since = Some(opened);
                 self.report(&mut background);
@@ -136,8 +137,9 @@ impl Run<'_> {
     /// Reads our side at once, and the member's side beside the watch.
     async fn audit(&mut self, background: &mut BackgroundTasks) -> Result<(), RunError> {
         self.writer.flush().await?;
-        let (session, sources, version) =
-            (self.stream.session.clone(), self.stream.sources.clone(), self.version().to_owned());
+        let session = self.stream.session.clone();
+        let sources = self.stream.sources.clone();
+        let version = self.version().to_owned();
         let stored = Fingerprint::of_stored(
             self.stream.storage(),
             &session.member.name,
@@ -158,9 +160,10 @@ impl Run<'_> {
             return Ok(());
         }
         self.writer.flush().await?;
-        let (services, resource) =
-            (self.stream.session.context.services.clone(), self.stream.info.id.clone());
-        let (through, is_final) = (services.storage.head(), self.failures.is_empty());
+        let services = self.stream.session.context.services.clone();
+        let resource = self.stream.info.id.clone();
+        let through = services.storage.head();
+        let is_final = self.failures.is_empty();
         background.running.spawn(async move {
             timeout(LAST_CALL, services.feed.delivered(&resource, through)).await.ok();
             let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));

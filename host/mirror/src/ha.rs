@@ -139,10 +139,9 @@ impl Hosts {
 
     /// Returns after `stop`, once what this host held is free for the others.
     pub async fn run(self, stop: CancellationToken) {
-        let (tenant, lease_controller) = (
-            self.tenant.map(|tenant| tenant.run(&stop)),
-            self.lease_controller.map(|lease_controller| lease_controller.run(&stop)),
-        );
+        let tenant = self.tenant.map(|tenant| tenant.run(&stop));
+        let lease_controller =
+            self.lease_controller.map(|lease_controller| lease_controller.run(&stop));
         tokio::join!(
             futures::future::OptionFuture::from(tenant),
             futures::future::OptionFuture::from(lease_controller)
@@ -153,7 +152,8 @@ impl Hosts {
 impl Peers {
     /// Commands that go to `local`, and if it accepts them, to every other host. The future never completes.
     pub fn relay(&self, local: Commands) -> (Commands, impl Future<Output = ()> + use<>) {
-        let ((commands, mut received), peers) = (Commands::channel(), self.clone());
+        let (commands, mut received) = Commands::channel();
+        let peers = self.clone();
         let relay = async move {
             while let Some((command, reply)) = received.recv().await {
                 let mut answer = local.send(command.clone()).await;

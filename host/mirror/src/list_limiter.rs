@@ -58,7 +58,8 @@ mod tests {
     async fn lists_wait_for_those_that_storage_slows_but_not_for_those_that_a_member_slows() {
         let step = Duration::from_secs(2);
         for (is_member_slow, last_starts) in [(false, 10 * step), (true, TIMEOUT)] {
-            let (list_limiter, start) = (ListLimiter::default(), Instant::now());
+            let list_limiter = ListLimiter::default();
+            let start = Instant::now();
             let list = async |_| {
                 let mut list_permit = list_limiter.take().await;
                 let started = start.elapsed();

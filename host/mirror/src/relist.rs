@@ -16,7 +16,8 @@ const PROGRESS_EVERY: u64 = 1000;
 
 impl Run<'_> {
     pub async fn relist(&mut self) -> Result<(), RunError> {
-        let (session, info) = (self.stream.session.clone(), self.stream.info.clone());
+        let session = self.stream.session.clone();
+        let info = self.stream.info.clone();
         let member_permit = session.lists.acquire().await;
         let mut list_permit = session.context.list_limiter.take().await;
         let held = self.stream.storage().stamps(&session.member.name, &info.id, None).await?;
@@ -24,8 +25,10 @@ impl Run<'_> {
         drop(held);
 
         // Two keys with one hash could only leave a deleted object in place, until the next audit.
-        let (hasher, mut seen, mut received, mut versions) =
-            (RandomState::new(), HashSet::new(), 0, Vec::new());
+        let hasher = RandomState::new();
+        let mut seen = HashSet::new();
+        let mut received = 0;
+        let mut versions = Vec::new();
         for source in self.stream.sources.0.clone() {
             let mut listing =
                 list_permit.wait_for_member(source.list(session.context.tuning.list)).await?;

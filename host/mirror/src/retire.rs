@@ -27,8 +27,8 @@ pub async fn vanished(session: Arc<Session>, resource: ResourceType, saved: Save
         ..Part::default()
     };
     let source = Source::new(session.client.clone(), &resource).within(&part);
-    let (mut backoff, mut denials) =
-        (Backoff::new(Duration::from_secs(1), Duration::from_secs(120)), 0);
+    let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(120));
+    let mut denials = 0;
     let stop = |message: String| {
         session.update_stream(&resource, |stream| {
             stream.enter(Phase::Stopped { reason: Reason::SynchroRemoved, message })

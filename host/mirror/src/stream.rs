@@ -99,7 +99,8 @@ impl Stream {
     /// Never returns. It may be cancelled at any point.
     pub async fn run(mut self) {
         let mut chain = self.session.context.services.chain.clone();
-        let (member, info) = (self.session.member.clone(), self.info.clone());
+        let member = self.session.member.clone();
+        let info = self.info.clone();
         loop {
             let pipeline = chain.borrow_and_update().inbound(&member, &info);
             let is_replaced = async {
@@ -153,10 +154,8 @@ impl Stream {
     async fn attempt(&mut self, pipeline: Pipeline) -> Result<std::convert::Infallible, RunError> {
         let storage = self.storage().clone();
         let indexed: Vec<_> = storage.indexed_fields().iter().map(ToString::to_string).collect();
-        let (cluster, filters) = (
-            Box::pin(self.session.cluster_uid()).await?,
-            pipeline.digest(&serde_json::json!([indexed, self.parts])),
-        );
+        let cluster = Box::pin(self.session.cluster_uid()).await?;
+        let filters = pipeline.digest(&serde_json::json!([indexed, self.parts]));
         let present = Present { info: self.info.clone(), cluster, filters };
         let saved = self.saved.lock().await.clone();
         let resumed = match &saved {
@@ -253,7 +252,8 @@ impl Stream {
 
     /// Logs a trouble when it begins and when it ends.
     pub fn complain(&mut self, trouble: Option<&str>) {
-        let (member, resource) = (&self.session.member.name, &self.info.id);
+        let member = &self.session.member.name;
+        let resource = &self.info.id;
         match (&self.complaint, trouble) {
             (None, Some(trouble)) => tracing::warn!(%member, %resource, "not in sync: {trouble}"),
             (Some(_), None) => tracing::info!(%member, %resource, "in sync again"),
@@ -279,9 +279,11 @@ impl Run<'_> {
         let write = match filtered(&self.pipeline, self.stream.storage(), object.clone()).await {
             Ok(write) => write,
             Err(cause) => {
-                let (pipeline, storage) = (self.pipeline.clone(), self.stream.storage().clone());
+                let pipeline = self.pipeline.clone();
+                let storage = self.stream.storage().clone();
                 self.failures.hold(&object, cause, move |object| {
-                    let (pipeline, storage) = (pipeline.clone(), storage.clone());
+                    let pipeline = pipeline.clone();
+                    let storage = storage.clone();
                     async move { filtered(&pipeline, &storage, object).await }
                 });
                 self.writer.checkpoint_mut().incomplete = true;

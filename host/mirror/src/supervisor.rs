@@ -108,7 +108,8 @@ impl Supervisor {
 
     /// Returns when another order is to be carried out.
     async fn sync(&mut self, plan: &Plan) {
-        let (member, order) = (&self.member, Order::Sync(plan.clone()));
+        let member = &self.member;
+        let order = Order::Sync(plan.clone());
         member.adopt(plan);
         member.update(|held| {
             held.refusal = None;
@@ -125,10 +126,8 @@ impl Supervisor {
                 () = member.until_healthy(&mut monitor) => {}
                 () = self.refilter() => {}
             }
-            let (session, end) = (
-                Session::new(member.context.clone(), &member.name, plan),
-                CancellationToken::new(),
-            );
+            let session = Session::new(member.context.clone(), &member.name, plan);
+            let end = CancellationToken::new();
             let watch_over = async {
                 let _end = end.clone().drop_guard();
                 tokio::select! {

@@ -23,8 +23,9 @@ impl Session {
         saved: &mut HashMap<ResourceType, SavedCheckpoint>,
         stop: &CancellationToken,
     ) {
-        let (mut catalogs, mut failures, mut tasks) =
-            (self.discovery.catalog(), self.discovery.failure(), Tasks::new());
+        let mut catalogs = self.discovery.catalog();
+        let mut failures = self.discovery.failure();
+        let mut tasks = Tasks::new();
         let follow = async {
             loop {
                 tokio::select! {
@@ -32,8 +33,8 @@ impl Session {
                     _ = catalogs.changed() => {}
                     _ = failures.changed() => {}
                 }
-                let (catalog, failure) =
-                    (catalogs.borrow_and_update().clone(), failures.borrow_and_update().clone());
+                let catalog = catalogs.borrow_and_update().clone();
+                let failure = failures.borrow_and_update().clone();
                 let mut notices = match catalog {
                     Some(catalog) => self.reconcile(&catalog, saved, &mut tasks).await,
                     None => Vec::new(),

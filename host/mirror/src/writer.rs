@@ -43,7 +43,8 @@ impl Writer {
         saved: SavedCheckpoint,
         checkpoint: Checkpoint,
     ) -> Self {
-        let (member, writes) = (member.to_owned(), Vec::new());
+        let member = member.to_owned();
+        let writes = Vec::new();
         Self {
             storage,
             member,
@@ -147,12 +148,10 @@ impl Writer {
     /// The commit is a task of its own, so that it ends, and is recorded, even if the writer is dropped.
     async fn start(&mut self, keep_checkpoint: bool) {
         let mut saved = self.saved.clone().lock_owned().await;
-        let (storage, member, checkpoint, writes) = (
-            self.storage.clone(),
-            self.member.clone(),
-            self.checkpoint.clone(),
-            take(&mut self.writes),
-        );
+        let storage = self.storage.clone();
+        let member = self.member.clone();
+        let checkpoint = self.checkpoint.clone();
+        let writes = take(&mut self.writes);
         (self.bytes, self.is_dirty, self.last_start) = (0, false, Instant::now());
         let first_write = self.first_write.take();
         self.in_flight = Some(tokio::spawn(async move {

@@ -114,7 +114,8 @@ impl Applier {
 
     /// Never returns.
     pub async fn run(self) {
-        let (store, mut catalog) = (&self.shared.binder.store, self.discovery.catalog());
+        let store = &self.shared.binder.store;
+        let mut catalog = self.discovery.catalog();
         store.index().appliers.insert(self.member.clone(), self.queue.clone());
         let look_at_all = async {
             while catalog.changed().await.is_ok() {
@@ -139,10 +140,8 @@ impl Applier {
 
     async fn reconcile_work(&self, id: &Id) -> Option<Duration> {
         let _applying = self.applying.read().await;
-        let (work, snapshot) = (
-            self.shared.binder.store.index().work(id, &self.member).cloned(),
-            self.shared.snapshot(),
-        );
+        let work = self.shared.binder.store.index().work(id, &self.member).cloned();
+        let snapshot = self.shared.snapshot();
         let Some(work) = work.filter(|work| !work.spec.withdrawing) else {
             self.unsaved.lock().remove(id);
             self.watches.forget(id);
@@ -153,10 +152,9 @@ impl Applier {
         if matches!(snapshot.template(id), Presence::Pending) {
             return Some(BRIEF / 10);
         }
-        let (mut live, mut last) = (
-            None,
-            self.unsaved.lock().get(id).cloned().or_else(|| work.status.last_applied.clone()),
-        );
+        let mut live = None;
+        let mut last =
+            self.unsaved.lock().get(id).cloned().or_else(|| work.status.last_applied.clone());
         let (verdict, again) = match self.converge(&work, &snapshot, &mut live, &mut last).await {
             Ok(reason) => (Ok(reason), None),
             Err(ApplyError::Paused(pause))
@@ -201,9 +199,9 @@ impl Applier {
         live: &mut Option<Arc<Live>>,
         last: &mut Option<LastApplied>,
     ) -> Result<&'static str, ApplyError> {
-        let (id, template, waiting) = (work.id(), &work.spec.template, |reason| {
-            move |why| ApplyError::Waiting(Fault::new(reason, why))
-        });
+        let id = work.id();
+        let template = &work.spec.template;
+        let waiting = |reason| move |why| ApplyError::Waiting(Fault::new(reason, why));
         let catalog = self.discovery.current().ok_or_else(|| {
             waiting("Discovering")("the member's resources are not known yet".into())
         })?;
@@ -371,7 +369,8 @@ pub fn status_of(
     live: Option<&Live>,
     last_applied: Option<LastApplied>,
 ) -> WorkStatus {
-    let (earlier, is_applied) = (&work.status, verdict.is_ok());
+    let earlier = &work.status;
+    let is_applied = verdict.is_ok();
     let mut conditions = earlier.conditions.clone();
     condition::set(&mut conditions, APPLIED, verdict);
     let suspended = || Fault::new("SuspendDispatching", "its policy suspends dispatching");

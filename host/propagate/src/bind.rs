@@ -242,7 +242,8 @@ impl Binder {
             Change::Put(work) => *work,
         };
         work.metadata.labels.insert(HUB_LABEL.into(), self.hub_id.clone());
-        let (space, names) = (work.metadata.namespace.clone(), names::of_work(&work.id()));
+        let space = work.metadata.namespace.clone();
+        let names = names::of_work(&work.id());
         match (works.create(work.clone(), names.clone()).await, &self.hub) {
             (Err(WriteError::NoNamespace), Some(hub)) => {
                 hub.create(
@@ -381,7 +382,8 @@ impl<'a> Reconciler<'a> {
         draft: Binding,
         stored: Option<Arc<Binding>>,
     ) -> Result<(Arc<Binding>, Binding), WriteError> {
-        let (records, status) = (self.binder.store.bindings_of(self.id), draft.status.clone());
+        let records = self.binder.store.bindings_of(self.id);
+        let status = draft.status.clone();
         let stored = match stored {
             Some(stored) if (&stored.metadata, &stored.spec) == (&draft.metadata, &draft.spec) => {
                 stored
@@ -462,7 +464,8 @@ impl<'a> Reconciler<'a> {
 
     /// One member's failure does not stop the others.
     async fn write_works(&mut self) {
-        let (binder, mut writes) = (self.binder, Vec::new());
+        let binder = self.binder;
+        let mut writes = Vec::new();
         for change in self.changes.drain(..) {
             let member = match &change {
                 Change::Put(work) => work.spec.member.clone(),

@@ -49,7 +49,8 @@ pub fn without_co_owners(live: &Value) -> Option<Value> {
 }
 
 fn patch_of_entries(live: &Value, entries: &[&Value]) -> Value {
-    let (uid, version) = (&live["metadata"]["uid"], &live["metadata"]["resourceVersion"]);
+    let uid = &live["metadata"]["uid"];
+    let version = &live["metadata"]["resourceVersion"];
     json!({"metadata": {"uid": uid, "resourceVersion": version, "managedFields": entries}})
 }
 
@@ -89,7 +90,8 @@ mod tests {
 
     #[test]
     fn a_label_that_was_only_copied_does_not_make_an_object_ours() {
-        let (ours, theirs) = (entry(MANAGER, json!({})), entry("operator", json!({})));
+        let ours = entry(MANAGER, json!({}));
+        let theirs = entry("operator", json!({}));
         for (case, hub, entries, was_applied, want) in [
             ("written by us", "us", json!([theirs, ours]), false, true),
             ("by another hub", "them", json!([ours]), true, false),

@@ -134,7 +134,8 @@ fn idle_policies(snapshot: &Snapshot, store: &Store) -> Vec<String> {
         .values()
         .filter(|one| one.policy.fault.is_none() && one.policy.bundle.is_none());
     let idle = valid.filter_map(|one| {
-        let ((namespace, name), kind) = (name_of(&one.object), one.object["kind"].as_str()?);
+        let (namespace, name) = name_of(&one.object);
+        let kind = one.object["kind"].as_str()?;
         let title = policies::title(&namespace, &name);
         (!claims.contains(&(namespace.as_str(), name.as_str())))
             .then(|| format!("{kind} {title} places no template"))
@@ -146,7 +147,8 @@ fn invalid_policies(snapshot: &Snapshot) -> impl Iterator<Item = String> {
     let propagations = snapshot.policies.0.values().map(|one| (&one.object, &one.policy.fault));
     let overrides = snapshot.overrides.0.values().map(|one| (&one.object, &one.policy.fault));
     let invalid = propagations.chain(overrides).filter_map(|(object, fault)| {
-        let ((namespace, name), kind) = (name_of(object), object["kind"].as_str()?);
+        let (namespace, name) = name_of(object);
+        let kind = object["kind"].as_str()?;
         Some(format!(
             "{kind} {} is invalid: {}",
             policies::title(&namespace, &name),

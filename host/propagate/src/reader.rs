@@ -208,10 +208,8 @@ impl Reader {
 impl Followed {
     fn cache_type(&mut self, (api_version, kind): &Type, kinds: &[KindPaths]) -> TypeCache {
         let group = group_of(api_version);
-        let (view, crd) = (
-            self.objects.view.borrow_and_update(),
-            self.crd.as_mut().map(|(_, crd)| crd.view.borrow_and_update()),
-        );
+        let view = self.objects.view.borrow_and_update();
+        let crd = self.crd.as_mut().map(|(_, crd)| crd.view.borrow_and_update());
         let configured = kinds.iter().find(|paths| paths.group == group && paths.kind == *kind);
         let definition = crd.as_ref().and_then(|crd| crd.objects.values().next());
         let awaits_crd = !is_built_in_group(group)

@@ -34,10 +34,13 @@ type Matches = BTreeMap<String, BTreeSet<Id>>;
 
 /// Never returns.
 pub async fn run(shared: &Propagator) {
-    let (mut seen, mut retry_at, mut known) = (None, None, Vec::new());
+    let mut seen = None;
+    let mut retry_at = None;
+    let mut known = Vec::new();
     loop {
         tokio::time::sleep(PAUSE).await;
-        let (snapshot, revision) = (shared.snapshot(), shared.binder.store.index().revision);
+        let snapshot = shared.snapshot();
+        let revision = shared.binder.store.index().revision;
         let now = (Arc::downgrade(&snapshot), revision + shared.results.lock().revision);
         let is_same = seen.as_ref().is_some_and(|(was, revision): &(std::sync::Weak<_>, _)| {
             was.ptr_eq(&now.0) && *revision == now.1
@@ -45,7 +48,8 @@ pub async fn run(shared: &Propagator) {
         if is_same && retry_at.is_none_or(|time| Instant::now() < time) {
             continue;
         }
-        let (summary, started) = (summarise(shared, &snapshot), Instant::now());
+        let summary = summarise(shared, &snapshot);
+        let started = Instant::now();
         summary
             .problems
             .iter()
@@ -166,7 +170,8 @@ fn fault_of<'a>(binding: &'a Binding, kind: &str) -> Option<&'a str> {
 
 /// Those that differ from what the hub has.
 fn policy_statuses<'a>(shared: &Propagator, snapshot: &'a Snapshot) -> Vec<(&'a Value, Value)> {
-    let (mut claimed, mut overridden) = (Matches::new(), Matches::new());
+    let mut claimed = Matches::new();
+    let mut overridden = Matches::new();
     {
         let index = shared.binder.store.index();
         for (id, binding) in &index.bindings {

@@ -133,7 +133,8 @@ impl Session {
         let applier = (!declared.is_read_only).then(|| {
             Applier::new(shared.clone(), &declared.traits.name, connection, discovery.clone())
         });
-        let (wake, followed) = (shared.wake.clone(), discovery.clone());
+        let wake = shared.wake.clone();
+        let followed = discovery.clone();
         let cluster = Arc::new(OnceLock::new());
         let identified = cluster.clone();
         let task = tokio::spawn(async move {
@@ -141,7 +142,8 @@ impl Session {
                 identified.set(cluster_uid(&followed).await).ok();
                 wake.notify_one();
             };
-            let (mut catalog, mut failure) = (followed.catalog(), followed.failure());
+            let mut catalog = followed.catalog();
+            let mut failure = followed.failure();
             let pass_on = async {
                 loop {
                     tokio::select! {

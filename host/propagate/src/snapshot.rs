@@ -84,7 +84,9 @@ impl Snapshot {
 
     pub fn template(&self, id: &Id) -> Presence<'_> {
         let name = (id.namespace.clone(), id.name.clone());
-        let (mut found, mut stale_reason, mut is_sure) = (Vec::new(), None, false);
+        let mut found = Vec::new();
+        let mut stale_reason = None;
+        let mut is_sure = false;
         for type_cache in self.type_caches_of(id) {
             if type_cache.is_pending {
                 return Presence::Pending;

@@ -25,7 +25,8 @@ const RETRY_START: Duration = Duration::from_secs(3);
 /// Propagates until `stop`. It starts over whenever the hub turns out to be another one.
 pub async fn run(services: Services, stop: CancellationToken) {
     let propagate = async {
-        let (mut report, mut last_problem) = (services.hub.report(), None);
+        let mut report = services.hub.report();
+        let mut last_problem = None;
         loop {
             let identity = report
                 .wait_for(|report| report.identity.is_some())
@@ -61,7 +62,8 @@ pub async fn run(services: Services, stop: CancellationToken) {
 pub async fn start(services: &Services, identity: String) -> Result<Arc<Propagator>> {
     let Services { hub, local_objects, state_store, sealer, setup, .. } = services.clone();
     check_definitions(&hub).await?;
-    let (hub_id, wake) = (setup.hub_id(&hub, &identity, &sealer), Arc::new(Notify::new()));
+    let hub_id = setup.hub_id(&hub, &identity, &sealer);
+    let wake = Arc::new(Notify::new());
     let store = tokio::task::block_in_place(|| Store::open(&hub, &hub_id, wake.clone()))?;
     let stamp = state_store.load(SNAPSHOT).await?;
     let guard = DeletionGuard::open(state_store, WITHDRAWALS, setup.limits()).await?;

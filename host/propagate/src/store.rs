@@ -237,7 +237,8 @@ impl StoreInner {
             now.into_iter().for_each(|now| self.list(index, now));
         }
         let Some(work) = now.or(was) else { return };
-        let (id, member) = (work.id(), &work.spec.member);
+        let id = work.id();
+        let member = &work.spec.member;
         if let Some(now) = now {
             index.works.entry(member.clone()).or_default().insert(id.clone(), now.clone());
         }
@@ -261,7 +262,8 @@ impl StoreInner {
     }
 
     fn list(&self, index: &mut Index, work: &Work) {
-        let (id, member) = (work.id(), &work.spec.member);
+        let id = work.id();
+        let member = &work.spec.member;
         self.count(index, &work.spec.template, true);
         for need in work.needs() {
             self.count(index, &need, true);
@@ -277,7 +279,8 @@ impl StoreInner {
     }
 
     fn unlist(&self, index: &mut Index, work: &Work) {
-        let (id, member) = (work.id(), &work.spec.member);
+        let id = work.id();
+        let member = &work.spec.member;
         self.count(index, &work.spec.template, false);
         for need in work.needs() {
             self.count(index, &need, false);

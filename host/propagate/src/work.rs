@@ -221,7 +221,8 @@ impl WorkExt for Work {
     }
 
     fn manifest(&self, sealer: &Sealer) -> Option<Value> {
-        let (id, workload) = (self.id(), &self.spec.workload);
+        let id = self.id();
+        let workload = &self.spec.workload;
         let manifest = if id.is_secret() || workload.sealed.is_some() {
             sealer.open(workload.sealed.as_ref()?)?
         } else {

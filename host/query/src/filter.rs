@@ -11,8 +11,8 @@ impl Scope {
 
     /// The part of the fleet that is in both, unless that is nothing.
     fn intersection(&self, other: &Self) -> Option<Self> {
-        let (members, namespaces) =
-            (both(&self.members, &other.members), both(&self.namespaces, &other.namespaces));
+        let members = both(&self.members, &other.members);
+        let namespaces = both(&self.namespaces, &other.namespaces);
         let is_empty = [&members, &namespaces].into_iter().flatten().any(BTreeSet::is_empty);
         (!is_empty).then_some(Self { members, namespaces })
     }

@@ -74,8 +74,8 @@ impl Options {
     pub fn parse(pairs: &[(String, String)]) -> Result<Self, OptionError> {
         let mut parameters = Parameters::new(pairs)?;
         let given = &mut parameters;
-        let (version, matching) =
-            (given.url("resourceVersion")?, given.url("resourceVersionMatch")?);
+        let version = given.url("resourceVersion")?;
+        let matching = given.url("resourceVersionMatch")?;
         let positive = |given: Option<Given>| {
             Ok(given.map(|given| given.number()).transpose()?.filter(|&n: &u64| n > 0))
         };
@@ -155,7 +155,8 @@ fn filter(given: &mut Parameters) -> Result<Filter, OptionError> {
         let time = given.single(name, name)?;
         time.map(|time| parse_time(&time.text).map_err(|problem| time.error(problem))).transpose()
     };
-    let (since, before) = (time("since")?, time("before")?);
+    let since = time("since")?;
+    let before = time("before")?;
     if since.zip(before).is_some_and(|(since, before)| since > before) {
         return Err(OptionError::new("since", "it is later than before; swap them"));
     }
@@ -193,10 +194,10 @@ fn paging(given: &mut Parameters) -> Result<Paging, OptionError> {
 }
 
 fn owner(given: &mut Parameters) -> Result<Option<OwnerSearch>, OptionError> {
-    let (uid, name) =
-        (given.single("ownerUID", "owner-uid")?, given.single("ownerName", "owner-name")?);
-    let (resource, depth) =
-        (given.single("ownerGR", "owner-gr")?, given.single("ownerSeniority", "owner-seniority")?);
+    let uid = given.single("ownerUID", "owner-uid")?;
+    let name = given.single("ownerName", "owner-name")?;
+    let resource = given.single("ownerGR", "owner-gr")?;
+    let depth = given.single("ownerSeniority", "owner-seniority")?;
     let seniority = depth.as_ref().map_or(Ok(0), |depth| {
         let out_of_range = || {
             depth.error(format!("{} is not from 0 to {}", quoted(&depth.text), limits::SENIORITY))

@@ -107,7 +107,8 @@ impl<'a> Parameters<'a> {
         conditions: &mut Vec<Condition>,
     ) -> Result<Option<BTreeSet<String>>, OptionError> {
         let label = format!("{SEARCH}{name}");
-        let (mut included, mut excluded) = (None, Vec::new());
+        let mut included = None;
+        let mut excluded = Vec::new();
         for requirement in self.labels.extract_if(.., |requirement| requirement.subject == label) {
             match requirement.test {
                 Test::In(values) => included = both(&included, &Some(values)),

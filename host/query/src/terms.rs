@@ -45,7 +45,8 @@ pub fn terms(json: &[u8], indexed: &[Path]) -> Vec<(String, String)> {
 }
 
 fn metadata_terms(metadata: Json<'_>, terms: &mut Vec<(String, String)>) {
-    let (mut labels, mut owners) = (None, None);
+    let mut labels = None;
+    let mut owners = None;
     for (key, value) in metadata.entries() {
         if key.is_str("labels") {
             labels.get_or_insert(value);

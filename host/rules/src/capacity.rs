@@ -140,7 +140,8 @@ impl Amounts {
 
 /// The most that a pod asks for at any time of its life.
 fn requests(spec: &Value) -> Amounts {
-    let (mut running, mut starting) = (Amounts::default(), Amounts::default());
+    let mut running = Amounts::default();
+    let mut starting = Amounts::default();
     for container in items(spec, "/initContainers") {
         let mut amounts = Amounts::of_container(container);
         if container["restartPolicy"] == "Always" {

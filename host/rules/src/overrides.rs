@@ -42,7 +42,8 @@ impl Override {
     /// Reads as much as can be read. If that leaves its selectors in doubt, it selects all in its scope.
     pub fn parse(object: &Value) -> Override {
         static SCHEMA: LazyLock<Value> = LazyLock::new(shape::schema::<OverrideSpec>);
-        let (namespace, mut faults) = (selector::scope(object), Faults::default());
+        let namespace = selector::scope(object);
+        let mut faults = Faults::default();
         let mut spec: OverrideSpec = shape::read(object, &SCHEMA, &mut faults);
         // What was left out as unreadable would be reported again as missing.
         if !faults.concern("spec") {

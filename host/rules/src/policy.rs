@@ -36,7 +36,8 @@ impl Policy {
     /// Reads as much as can be read, and reports the rest in `fault`.
     pub fn parse(object: &Value) -> Policy {
         static SCHEMA: LazyLock<Value> = LazyLock::new(shape::schema::<PropagationSpec>);
-        let (namespace, mut faults) = (selector::scope(object), Faults::default());
+        let namespace = selector::scope(object);
+        let mut faults = Faults::default();
         let mut spec: PropagationSpec = shape::read(object, &SCHEMA, &mut faults);
         spec.propagate_deps |= spec.association;
         // What was left out as unreadable would be reported again as missing.

@@ -187,7 +187,8 @@ fn pinned<'a>(
 
 fn run(request: &Request, term: &AffinityTerm, candidates: &[Candidate]) -> Outcome {
     let pinned = pinned(request, term, candidates).unwrap_or_default();
-    let (mut fits, mut ruled_out) = (Vec::new(), BTreeMap::new());
+    let mut fits = Vec::new();
+    let mut ruled_out = BTreeMap::new();
     for candidate in candidates {
         let in_use = pinned.iter().find(|fit| fit.name == candidate.traits.name);
         match in_use.map_or_else(|| filter(request, term, candidate), |fit| Ok(*fit)) {
@@ -263,7 +264,8 @@ fn filter<'a>(
     term: &AffinityTerm,
     candidate: &Candidate<'a>,
 ) -> Result<Fit<'a>, String> {
-    let (placement, traits) = (request.placement, candidate.traits);
+    let placement = request.placement;
+    let traits = candidate.traits;
     let tier = term.tier(traits).ok_or_else(|| match term.affinity_name.as_str() {
         "" => "it does not match the cluster affinity".to_owned(),
         name => format!("it does not match the cluster affinity {name:?}"),

@@ -28,7 +28,8 @@ pub fn divide(total: u32, parties: &[Party], uid: &str) -> Vec<u32> {
             u32::try_from(seats).unwrap_or(u32::MAX).min(party.most).max(party.least)
         })
     };
-    let (mut fits, mut exceeds) = (0, (2 * u128::from(total) + 2) * heaviest);
+    let mut fits = 0;
+    let mut exceeds = (2 * u128::from(total) + 2) * heaviest;
     while exceeds - fits > 1 {
         let level = fits.midpoint(exceeds);
         if seats_at(level).map(u64::from).sum::<u64>() <= total.into() {

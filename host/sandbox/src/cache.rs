@@ -68,7 +68,8 @@ fn load(engine: &Engine, path: &Path) -> Option<Component> {
 
 fn is_intact(mut file: &File) -> Option<bool> {
     let mut artifact = file.take(file.metadata().ok()?.len().checked_sub(CHECKSUM_LENGTH)?);
-    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
+    let mut hasher = Sha256::new();
+    let mut buffer = vec![0; 64 << 10];
     while let length @ 1.. = artifact.read(&mut buffer).ok()? {
         hasher.update(&buffer[..length]);
     }

@@ -112,7 +112,8 @@ impl Compiled {
 }
 
 fn names(component: &Component) -> (Vec<String>, Vec<String>) {
-    let (shape, engine) = (component.component_type(), component.engine());
+    let shape = component.component_type();
+    let engine = component.engine();
     let imports = shape.imports(engine).map(|(name, _)| name.to_owned()).collect();
     (imports, shape.exports(engine).map(|(name, _)| name.to_owned()).collect())
 }

@@ -66,8 +66,8 @@ impl TryFrom<String> for HostPattern {
 
 impl From<HostPattern> for String {
     fn from(HostPattern { origin, subdomains }: HostPattern) -> Self {
-        let (scheme, any) =
-            (if origin.secure { "https" } else { "http" }, if subdomains { "*." } else { "" });
+        let scheme = if origin.secure { "https" } else { "http" };
+        let any = if subdomains { "*." } else { "" };
         format!("{scheme}://{any}{}:{}", origin.host, origin.port)
     }
 }

@@ -119,7 +119,8 @@ mod tests {
                 .inspect(|port| port.set_nonblocking(true).unwrap())
                 .unwrap()
         };
-        let (granted, other) = (bind(), bind());
+        let granted = bind();
+        let other = bind();
         let [granted_url, other_url] =
             [&granted, &other].map(|port| format!("http://{}", port.local_addr().unwrap()));
         let answer =

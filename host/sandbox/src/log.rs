@@ -48,7 +48,8 @@ impl GuestLog {
         {
             return;
         }
-        let (plugin, message) = (&self.plugin, self.printable(message));
+        let plugin = &self.plugin;
+        let message = self.printable(message);
         match level {
             Level::Debug => tracing::debug!(target: "moorline::plugin", %plugin, "{message}"),
             Level::Info => tracing::info!(target: "moorline::plugin", %plugin, "{message}"),
@@ -63,7 +64,8 @@ impl GuestLog {
             (*start, *lines) = (Instant::now(), 0);
         }
         if *lines == self.lines_per_second {
-            let (plugin, limit) = (&self.plugin, self.lines_per_second);
+            let plugin = &self.plugin;
+            let limit = self.lines_per_second;
             tracing::warn!(target: "moorline::plugin", %plugin, "dropping log lines above the limit of {limit} a second");
         }
         *lines = lines.saturating_add(1);

@@ -284,8 +284,8 @@ mod tests {
         let pinned = |manifest: &[u8]| {
             format!("registry.example.com/a@{}", digest(manifest)).parse().unwrap()
         };
-        let (component, image) =
-            (manifest(LAYER_TYPE), manifest("application/vnd.oci.image.layer.v1.tar"));
+        let component = manifest(LAYER_TYPE);
+        let image = manifest("application/vnd.oci.image.layer.v1.tar");
         assert_eq!(layer_in(&component, &pinned(&component)).unwrap(), digest(b"x"));
         assert!(
             layer_in(&component, &pinned(&image))

@@ -79,7 +79,8 @@ impl Postgres {
     ) -> Result<Transaction, Error> {
         let permit =
             self.0.permits.clone().acquire_owned().await.expect("the semaphore is never closed");
-        let (time_limit, idle) = (self.settings()?.time_limit, self.0.idle.lock().pop());
+        let time_limit = self.settings()?.time_limit;
+        let idle = self.0.idle.lock().pop();
         let connection = match idle {
             Some(idle) if idle.begin(access, deadline, time_limit).await.is_ok() => idle,
             broken => {
@@ -126,7 +127,8 @@ impl Postgres {
         {
             return Err(error.clone());
         }
-        let (first, count) = (self.0.preferred.load(Ordering::Relaxed), settings.servers.len());
+        let first = self.0.preferred.load(Ordering::Relaxed);
+        let count = settings.servers.len();
         let mut causes = Vec::new();
         for place in (first..count).chain(0..first) {
             let server = &settings.servers[place];

@@ -9,7 +9,8 @@ use crate::sql::{Transaction, ended};
 use crate::state::State;
 
 fn width_of(parameters: &Rows) -> Result<usize, Error> {
-    let (count, width) = (parameters.cells.len(), parameters.width as usize);
+    let count = parameters.cells.len();
+    let width = parameters.width as usize;
     if count.is_multiple_of(width) {
         return Ok(width.max(1));
     }
@@ -92,8 +93,8 @@ impl HostTransaction for State {
         statement: String,
         parameters: Rows,
     ) -> Result<Rows, Error> {
-        let (largest, runs) =
-            (self.largest_result(), parameters.cells.chunks(width_of(&parameters)?));
+        let largest = self.largest_result();
+        let runs = parameters.cells.chunks(width_of(&parameters)?);
         match self.sql.get(&handle)? {
             Transaction::Sqlite(open) => open.run(&statement, runs, largest),
             Transaction::Postgres(open) => {
@@ -108,7 +109,8 @@ impl HostTransaction for State {
         statement: String,
         parameters: Rows,
     ) -> Result<Rows, Error> {
-        let (largest, width) = (self.largest_result(), width_of(&parameters)?);
+        let largest = self.largest_result();
+        let width = width_of(&parameters)?;
         match self.sql.get(&handle)? {
             Transaction::Sqlite(_) => {
                 Err(Error::Failed("SQLite has no arrays; use `batch`".into()))

@@ -109,7 +109,8 @@ impl Database {
             connection.sqlite.progress_handler(10_000, Some(move || Instant::now() > deadline));
         let transaction =
             Transaction { database: self, connection: Some(connection), turn, deadline };
-        let (database, connection) = (&transaction.database, transaction.connection());
+        let database = &transaction.database;
+        let connection = transaction.connection();
         timed.and_then(|()| connection.control(begin)).map_err(|error| database.explain(error))?;
         Ok(transaction)
     }
@@ -211,7 +212,8 @@ impl Transaction {
         let explain = |error| self.database.explain(error);
         let mut prepared = sqlite.prepare_cached(statement).map_err(explain)?;
         let width = prepared.column_count();
-        let (mut cells, mut size) = (Vec::new(), 0);
+        let mut cells = Vec::new();
+        let mut size = 0;
         for (done, parameters) in runs.enumerate() {
             if done % 256 == 255 && Instant::now() > self.deadline {
                 return Err(out_of_time());

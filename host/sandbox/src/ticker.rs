@@ -21,7 +21,8 @@ impl Ticker {
     /// An OS thread, since guests that spin could occupy every thread of the runtime.
     pub fn start(engine: &Engine) -> std::io::Result<Self> {
         let running = Arc::new(AtomicUsize::new(0));
-        let (watched, engine) = (Arc::downgrade(&running), engine.weak());
+        let watched = Arc::downgrade(&running);
+        let engine = engine.weak();
         let thread = thread::Builder::new().name("epoch".into()).spawn(move || {
             while let Some(count) = watched.upgrade().map(|running| running.load(Ordering::SeqCst))
             {

@@ -62,7 +62,8 @@ impl Feed {
     pub fn subscribe(&self, resource: &ResourceType, after: u64) -> Subscription {
         let mut pumps = self.pumps.lock();
         let pump = pumps.get(resource).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let (storage, resource) = (self.storage.clone(), resource.clone());
+            let storage = self.storage.clone();
+            let resource = resource.clone();
             let topic = Arc::new(Topic::new(storage.head(), Keep::Unread, self.bytes.clone()));
             let task = tokio::spawn(pump(storage.clone(), resource.clone(), topic.clone()));
             let pump = Arc::new(TopicFeeder {

@@ -125,8 +125,8 @@ impl LocalObjects {
         resource: &ResourceType,
         name: (String, String),
     ) -> Option<Result<String, DeleteError>> {
-        let (deleter, (reply, answer)) =
-            (self.0.lock().get(resource)?.deleter.clone()?, oneshot::channel());
+        let deleter = self.0.lock().get(resource)?.deleter.clone()?;
+        let (reply, answer) = oneshot::channel();
         deleter.send((name, reply)).await.ok()?;
         answer.await.ok()
     }
@@ -250,8 +250,8 @@ mod tests {
 
     #[tokio::test]
     async fn only_a_difference_makes_a_revision_and_a_deletion_carries_the_last_object() {
-        let (local_objects, things) =
-            (LocalObjects::default(), ResourceType::new("moorline.io", "v1", "things"));
+        let local_objects = LocalObjects::default();
+        let things = ResourceType::new("moorline.io", "v1", "things");
         local_objects.register(ResourceInfo::plain(things.clone(), "Thing", false));
         let (start, _) = local_objects.list(&things).unwrap();
         for object in [

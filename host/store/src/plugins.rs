@@ -293,8 +293,8 @@ fn announce(name: &str, before: &Slot, after: &Slot) {
         }
         (Some(problem), _) => tracing::warn!(%plugin, "refused {problem}"),
         (None, State::Loaded(loaded)) => {
-            let (world, origin) =
-                (loaded.version.world, text::printable(&loaded.version.origin.to_string()));
+            let world = loaded.version.world;
+            let origin = text::printable(&loaded.version.origin.to_string());
             tracing::info!(%plugin, "loaded {world} plugin {} ({origin})", loaded.manifest.version);
         }
         (None, State::Disabled) => tracing::info!(%plugin, "disabled"),

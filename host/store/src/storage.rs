@@ -244,7 +244,8 @@ impl Storage {
         checkpoint: Option<String>,
     ) -> Result<u64, StorageError> {
         let mut reservation = self.0.reservation.lock().await;
-        let (backend, before) = (self.backend(), self.head());
+        let backend = self.backend();
+        let before = self.head();
         reservation
             .reserve(before + writes.len() as u64)
             .map_err(|error| StorageError::Unavailable(format!("{error:#}")))?;
@@ -276,7 +277,9 @@ impl Storage {
 
     /// Every checkpoint's member, type and text.
     pub async fn checkpoints(&self) -> Result<Vec<(String, ResourceType, String)>, StorageError> {
-        let (backend, mut all, mut cursor) = (self.backend(), Vec::new(), None);
+        let backend = self.backend();
+        let mut all = Vec::new();
+        let mut cursor = None;
         loop {
             let page = backend
                 .checkpoints(cursor, NOTES)
@@ -333,10 +336,12 @@ impl Storage {
             .changes(resource.into(), after, CHANGES)
             .await
             .map_err(|error| explain(&backend, error))?;
-        let (mut changes, mut unpacked) = (Vec::new(), 0);
+        let mut changes = Vec::new();
+        let mut unpacked = 0;
         for store::Change { key, revision, previous, current } in page.changes {
             let unpack = |body: Option<Vec<u8>>| body.map(|it| served(&it, revision)).transpose();
-            let (previous, current) = (unpack(previous)?, unpack(current)?);
+            let previous = unpack(previous)?;
+            let current = unpack(current)?;
             let change = Change { key: request::from_key(key), revision, previous, current };
             unpacked += change.json_bytes();
             changes.push(Arc::new(change));

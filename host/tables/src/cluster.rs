@@ -201,7 +201,8 @@ fn as_go_prints(selector: Field<'_>) -> String {
     let labels =
         selector.pairs("matchLabels").into_iter().map(|(key, value)| format!("{key}: {value},"));
     let expressions = selector.items("matchExpressions").map(|expression| {
-        let (key, operator) = (expression.str("key"), expression.str("operator"));
+        let key = expression.str("key");
+        let operator = expression.str("operator");
         let values = expression.each("values", "").collect::<Vec<_>>().join(" ");
         format!("LabelSelectorRequirement{{Key:{key},Operator:{operator},Values:[{values}],}},")
     });

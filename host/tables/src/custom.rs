@@ -30,7 +30,8 @@ pub fn columns(declared: &[CrdColumn]) -> Vec<Definition> {
 
 fn definition(declared: &CrdColumn) -> Option<Definition> {
     let CrdColumn { name, r#type, format, description, priority, json_path } = declared.clone();
-    let (path, kind) = (JsonPath::parse(&json_path)?, r#type.clone());
+    let path = JsonPath::parse(&json_path)?;
+    let kind = r#type.clone();
     let filled = computed("", move |object| {
         path.first(object.value).and_then(|value| cell(&kind, Field { value, ..object }))
     });

@@ -48,7 +48,8 @@ pub fn selector(selector: Field<'_>) -> String {
         .into_iter()
         .map(|(key, value)| (key, format!("{key}={value}")));
     let expressions = selector.items("matchExpressions").map(|expression| {
-        let (key, values) = (expression.str("key"), commas(sorted(expression.each("values", ""))));
+        let key = expression.str("key");
+        let values = commas(sorted(expression.each("values", "")));
         let text = match expression.str("operator") {
             "In" => format!("{key} in ({values})"),
             "NotIn" => format!("{key} notin ({values})"),
@@ -68,7 +69,8 @@ mod tests {
 
     #[test]
     fn durations_change_unit_at_each_bound() {
-        let (hour, day) = (3600, 86_400);
+        let hour = 3600;
+        let day = 86_400;
         for (seconds, want) in [
             (-2, "<invalid>"),
             (-1, "0s"),

@@ -126,8 +126,8 @@ fn endpoints(endpoints: Field<'_>) -> String {
 fn hosts(ingress: Field<'_>) -> String {
     let named = ingress.each("spec.rules", "host").enumerate().filter(|(_, host)| !host.is_empty());
     let shown: Vec<_> = named.take(3).collect();
-    let (text, rules) =
-        (or(commas(shown.iter().map(|(_, host)| *host)), "*"), ingress.len("spec.rules"));
+    let text = or(commas(shown.iter().map(|(_, host)| *host)), "*");
+    let rules = ingress.len("spec.rules");
     match shown.get(2) {
         Some((third, _)) if third + 1 < rules => format!("{text} + {} more...", rules - 3),
         _ => text,

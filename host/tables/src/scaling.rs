@@ -45,7 +45,8 @@ fn old_targets(scaler: Field<'_>) -> String {
         serde_json::from_str(text.unwrap_or_default()).unwrap_or_default()
     };
     let cpu = |key: &str, percent: &Value| json!({"type": "Resource", "resource": {"name": "cpu", key: percent}});
-    let (mut metrics, mut statuses) = (annotated("metrics"), annotated("current-metrics"));
+    let mut metrics = annotated("metrics");
+    let mut statuses = annotated("current-metrics");
     match scaler.get("spec.targetCPUUtilizationPercentage") {
         Some(percent) => metrics.push(cpu("targetAverageUtilization", percent.value)),
         None if metrics.is_empty() => metrics.push(cpu("targetAverageUtilization", &json!(80))),
@@ -73,7 +74,8 @@ fn target(metric: Field<'_>, status: Option<Field<'_>>) -> String {
         "ContainerResource" => "containerResource",
         _ => return "<unknown type>".into(),
     };
-    let (metric, status) = (metric.at(source), status.map(|status| status.at(source)));
+    let metric = metric.at(source);
+    let status = status.map(|status| status.at(source));
     let any = |field: Field<'_>, paths: &[&str]| paths.iter().find_map(|path| field.text(path));
     let current = |paths: &[&str]| status.and_then(|status| any(status, paths));
     let pair = |current: Option<String>, target: &str| {

@@ -45,8 +45,8 @@ impl Gate {
         write: Option<Question>,
         recheck_seconds: Option<NonZeroU32>,
     ) -> Result<Self> {
-        let (binding, member) =
-            (Binding::from_json(r#"{"metadata":{"name":"a"}}"#), Member::new("a", &[]));
+        let binding = Binding::from_json(r#"{"metadata":{"name":"a"}}"#);
+        let member = Member::new("a", &[]);
         let place = Rule::of("mayPlace", place, &for_place(&binding, &member)?)?;
         if place.as_ref().is_some_and(|rule| rule.expression.uses("now")) {
             return Err(

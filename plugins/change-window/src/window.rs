@@ -61,7 +61,8 @@ impl Window {
         let minute = i16::from(clock.hour()) * 60 + i16::from(clock.minute());
         let opens_on =
             |day| self.days.as_ref().is_none_or(|days| days.iter().any(|own| own.0 == day));
-        let (has_opened, has_closed) = (minute >= self.from.0, minute >= self.to.0);
+        let has_opened = minute >= self.from.0;
+        let has_closed = minute >= self.to.0;
         if self.from.0 < self.to.0 {
             has_opened && !has_closed && opens_on(clock.weekday())
         } else {

@@ -39,7 +39,8 @@ fn in_key_order(
     budget: Budget,
 ) -> (Vec<Row>, Option<Cursor>) {
     let mut scan = table.scan(search.after.as_ref().map(|after| &after.key), revision);
-    let (mut last_scanned, mut to_skip) = (None, search.offset);
+    let mut last_scanned = None;
+    let mut to_skip = search.offset;
     let hits = scan.by_ref().take(MAX_SCANNED).filter(|found| {
         last_scanned = Some(*found);
         if !matches(search, found) {

@@ -127,7 +127,8 @@ pub fn open(database: &Database<'_>, floor: u64) -> Result<Opened> {
             None => begin_history(database, floor)?,
         }
     };
-    let (head, mut floor) = (unsigned(head)?, floor);
+    let head = unsigned(head)?;
+    let mut floor = floor;
     if is_same_server.integer()? == 0 {
         floor = floor.max(unsigned(now)?).max(head + MIN_SKIP);
         mark_opened(database, floor)?;

@@ -50,7 +50,9 @@ impl<'a> Cutter<'a> {
             _ => return self.token().map(|_| false),
         };
         self.at += 1;
-        let (mut index, mut kept, mut unmet) = (0, 0, paths.len());
+        let mut index = 0;
+        let mut kept = 0;
+        let mut unmet = paths.len();
         loop {
             let start = self.at;
             if self.peek()? == close {
@@ -60,7 +62,8 @@ impl<'a> Cutter<'a> {
             if index > 0 {
                 self.expect(b',')?;
             }
-            let (after_comma, earlier_cuts) = (self.at, self.cuts.len());
+            let after_comma = self.at;
+            let earlier_cuts = self.cuts.len();
             if index > 0 && kept == 0 {
                 // Everything before is gone, so this comma goes even if the item stays.
                 self.cuts.push(start..after_comma);

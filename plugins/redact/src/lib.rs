@@ -154,7 +154,8 @@ mod tests {
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {},
                 "data": {"api-key": text, "token-ttl": "60"}, "binaryData": {"private.key": bytes}})
         };
-        let (plain, hidden) = (map("hunter2", "aHVudGVyMg=="), map("REDACTED", HIDDEN));
+        let plain = map("hunter2", "aHVudGVyMg==");
+        let hidden = map("REDACTED", HIDDEN);
         assert_eq!(redact(&plain).unwrap(), hidden);
         assert_eq!(redact(&work(plain, "")).unwrap(), work(hidden, ""));
     }

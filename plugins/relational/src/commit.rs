@@ -112,7 +112,8 @@ fn intern<'a>(
     type_id: i64,
     terms: impl Iterator<Item = &'a Term>,
 ) -> Result<Vec<i64>> {
-    let (mut places, mut distinct) = (HashMap::new(), Vec::new());
+    let mut places = HashMap::new();
+    let mut distinct = Vec::new();
     let place_of = |term| {
         *places.entry(term).or_insert_with(|| {
             distinct.push(term);

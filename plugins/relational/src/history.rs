@@ -117,7 +117,8 @@ fn remove_versions(database: &Database, revisions: &[[Value; 1]]) -> Result<()> 
     let each = || revisions.iter().cloned();
     let mut postings = Vec::new();
     for [revision, terms] in database.rows_for_each(Each::TermsOf, each())? {
-        let (revision, terms) = (revision.integer()?, text(terms)?);
+        let revision = revision.integer()?;
+        let terms = text(terms)?;
         let terms: Vec<i64> = serde_json::from_str(&terms).map_err(|_| damaged())?;
         postings.extend(terms.into_iter().map(|term| [term, revision]));
     }

@@ -60,7 +60,8 @@ pub fn checkpoints(
         &[type_id.into(), member.into(), integer(u64::from(budget.items) + 1)],
     )?;
     let (rows, more) = budget.fill(rows, |_| 0);
-    let (mut checkpoints, mut last_type) = (Vec::new(), 0);
+    let mut checkpoints = Vec::new();
+    let mut last_type = 0;
     for [type_id, member, group, version, plural, saved] in rows {
         let resource_type =
             ResourceType { group: text(group)?, version: text(version)?, plural: text(plural)? };

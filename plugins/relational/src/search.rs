@@ -95,7 +95,8 @@ impl Step<'_> {
         if !sources.is_empty() && !plan::covers_everything(&self.search.scopes) {
             sources.push(Source::Keys);
         }
-        let (mut probed, mut enough) = (Vec::new(), plan::FEW);
+        let mut probed = Vec::new();
+        let mut enough = plan::FEW;
         for source in sources {
             let mut select = self.select();
             let candidates = select.candidates(source);
@@ -121,7 +122,9 @@ impl Step<'_> {
         let members =
             if plan::covers_everything(&self.search.scopes) { Vec::new() } else { self.members()? };
         let after = self.search.after.as_ref().map(|after| &after.key);
-        let (mut hits, mut to_skip, mut allowance) = (Vec::new(), self.search.offset, MAX_SCANNED);
+        let mut hits = Vec::new();
+        let mut to_skip = self.search.offset;
+        let mut allowance = MAX_SCANNED;
         for range in plan::ranges(&self.search.scopes, &members, after) {
             let mut select = self.select();
             // The inner limit bounds the work. With no join around it, the subquery keeps its order.

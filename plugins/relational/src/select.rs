@@ -125,7 +125,8 @@ impl<'a> Select<'a> {
                 SortKey::Created => self.bind(place.created),
                 SortKey::Revision | SortKey::Extension(_) => self.bind(integer(place.revision)),
             };
-            let (column, beyond) = (column(&sort.key), if sort.descending { "<" } else { ">" });
+            let column = column(&sort.key);
+            let beyond = if sort.descending { "<" } else { ">" };
             format!("({column} {beyond} {value} OR {column} = {value} AND {on_a_tie})")
         })
     }
@@ -179,10 +180,8 @@ impl<'a> Select<'a> {
     /// The smallest single scope that holds all the others, in a form that the index can seek by.
     fn envelope(&mut self) -> String {
         let scopes = || self.search.scopes.iter();
-        let (members, namespaces) = (
-            plan::union(scopes().map(|scope| &scope.members)),
-            plan::union(scopes().map(|scope| &scope.namespaces)),
-        );
+        let members = plan::union(scopes().map(|scope| &scope.members));
+        let namespaces = plan::union(scopes().map(|scope| &scope.namespaces));
         let members = match members {
             Some(members) => self.one_of("v.member", members),
             None if namespaces.is_some() => {
@@ -232,7 +231,8 @@ impl<'a> Select<'a> {
     }
 
     fn term_ids(&mut self, test: &TermTest) -> String {
-        let (type_id, name) = (self.bind(self.snapshot.type_id), self.bind(&*test.name));
+        let type_id = self.bind(self.snapshot.type_id);
+        let name = self.bind(&*test.name);
         let values = test
             .values
             .as_ref()

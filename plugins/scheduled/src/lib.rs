@@ -59,7 +59,8 @@ mod tests {
 
     #[test]
     fn only_a_binding_that_a_scheduler_owes_an_answer_is_held() {
-        let (second, placed) = (json!({"generation": 2}), json!({"placement": {}}));
+        let second = json!({"generation": 2});
+        let placed = json!({"placement": {}});
         let seen = |generation| json!({"schedulerObservedGeneration": generation});
         let said = |status| {
             json!({"conditions": [

@@ -67,7 +67,8 @@ macro_rules! __export_world {
 
             impl $crate::export::Lifecycle for Lifecycle {
                 fn describe() -> $crate::export::Manifest {
-                    let (name, version) = (env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
+                    let name = env!("CARGO_PKG_NAME");
+                    let version = env!("CARGO_PKG_VERSION");
                     $crate::export::manifest(name, version, env!("CARGO_PKG_DESCRIPTION"), $matches)
                 }
 

@@ -197,7 +197,8 @@ fn take<'a>(rest: &mut &'a [u8], separator: u8) -> Option<Json<'a>> {
 }
 
 fn container_end(text: &[u8]) -> Option<usize> {
-    let (mut depth, mut at) = (0usize, 0);
+    let mut depth = 0usize;
+    let mut at = 0;
     loop {
         let byte = *text.get(at)?;
         at += 1;

@@ -62,7 +62,8 @@ proptest! {
 
     #[test]
     fn copying_every_entry_gives_the_same_object(value in value().prop_filter("objects", Value::is_object)) {
-        let (text, mut out) = (format!("{value:#}"), Vec::new());
+        let text = format!("{value:#}");
+let mut out = Vec::new();
         let mut writer = ObjectWriter::new(&mut out);
         Json::new(text.as_bytes()).entries().for_each(|(key, value)| writer.copy(key, value));
         writer.end();

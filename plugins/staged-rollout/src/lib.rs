@@ -178,7 +178,8 @@ mod tests {
 
     #[test]
     fn a_member_waits_for_every_placed_member_of_every_earlier_wave() {
-        let (first, go) = ("no wave comes before it", "the earlier waves are healthy");
+        let first = "no wave comes before it";
+        let go = "the earlier waves are healthy";
         let [first, go] = [first, go].map(|reason| Timing::Proceed(reason.into()));
         let hold = |state| Timing::hold(format!("waiting for wave {state}"));
         let soak = |minute, wave, name| {
@@ -186,7 +187,8 @@ mod tests {
                 format!("waiting for wave {wave}: {name} soaks until 1970-01-01T00:{minute}:00Z");
             Timing::hold_until(minute * MINUTE, reason)
         };
-        let (a, b) = (healthy("a", 0), healthy("b", 10));
+        let a = healthy("a", 0);
+        let b = healthy("b", 10);
         let b_is = |health| json!({"clusterName": "b", "upToDate": true, "health": health});
         let old = json!({"clusterName": "b", "applied": true, "health": "Healthy"});
         for (case, name, statuses, want) in [

@@ -13,7 +13,8 @@ use super::{Pods, code_blocks};
 
 /// A plugin folder with an example in Rust, and its configuration if it has one.
 fn folder_with(example: &str) -> Result<Author> {
-    let (author, config) = (Author::new()?, format!("{example}.yaml"));
+    let author = Author::new()?;
+    let config = format!("{example}.yaml");
     let source = paths::workspace().join("examples").join(example);
     author.copy(guest::build(&source)?, &format!("{example}.wasm"))?;
     if source.join(&config).exists() {
@@ -24,7 +25,8 @@ fn folder_with(example: &str) -> Result<Author> {
 
 /// A plugin folder with an example in another language, built as its section of the README says.
 fn folder_with_built(section: &str, folder: &str, file: &str) -> Result<Author> {
-    let (author, examples) = (Author::new()?, paths::workspace().join("examples"));
+    let author = Author::new()?;
+    let examples = paths::workspace().join("examples");
     let script = &code_blocks("examples/README.md", section, "sh")?[0];
     stdout_of(Command::new("sh").args(["-ec", script]).current_dir(&examples))?;
     author.copy(examples.join(folder).join(file), file)?;
@@ -41,7 +43,8 @@ fn data_dir_with_compiled(author: &Author, file: &str) -> Result<std::path::Path
 
 #[test]
 fn mask_env_masks_a_password_and_pass_through_leaves_it_so() -> Result<()> {
-    let (author, pods) = (folder_with("mask-env")?, Pods::in_namespace("mask-env")?);
+    let author = folder_with("mask-env")?;
+    let pods = Pods::in_namespace("mask-env")?;
     author.copy(guest::build("examples/pass-through")?, "pass-through.wasm")?;
     let env = |password| json!([{"name": "DB_PASSWORD", "value": password}, {"name": "LEVEL", "value": "info"}]);
     let mut pod = objects::pod("web");
@@ -81,7 +84,8 @@ fn serve_owners() -> Result<SocketAddr> {
 
 #[test]
 fn namespace_owner_asks_the_granted_server() -> Result<()> {
-    let (author, member) = (folder_with("namespace-owner")?, Pods::in_namespace("owned")?.member);
+    let author = folder_with("namespace-owner")?;
+    let member = Pods::in_namespace("owned")?.member;
     let file = author.home().join("namespace-owner.yaml");
     let config =
         fs::read_to_string(&file)?.replace("https://", "").replace("/namespaces", "/owners");
@@ -98,7 +102,8 @@ fn namespace_owner_asks_the_granted_server() -> Result<()> {
 
 #[test]
 fn directory_store_serves_searches_and_watches_and_survives_a_restart() -> Result<()> {
-    let (author, pods) = (folder_with("directory-store")?, Pods::in_namespace("directory-store")?);
+    let author = folder_with("directory-store")?;
+    let pods = Pods::in_namespace("directory-store")?;
     for (name, app) in [("a", "web"), ("b", "db"), ("c", "web")] {
         pods.create(&objects::labelled(objects::pod(name), json!({"app": app})))?;
     }
@@ -106,8 +111,8 @@ fn directory_store_serves_searches_and_watches_and_survives_a_restart() -> Resul
     let mut host = pods.synced(pods.host(&author).storage("directory-store"))?;
     assert_eq!(pods.names(&host, "labelSelector=app%3Dweb&orderby=name%20desc")?, ["c", "a"]);
 
-    let (kept, listed) =
-        (pods.get(&host, "a")?, objects::revision(&host.fleet().get(&pods.path)?)?);
+    let kept = pods.get(&host, "a")?;
+    let listed = objects::revision(&host.fleet().get(&pods.path)?)?;
     let mut watch = host.fleet().watch(&format!("{}?resourceVersion={listed}", pods.path))?;
     pods.create(&objects::pod("d"))?;
     assert_eq!(objects::name(&watch.event()?.object), "d");
@@ -121,7 +126,8 @@ fn directory_store_serves_searches_and_watches_and_survives_a_restart() -> Resul
 
 #[test]
 fn cel_keeps_by_expression_and_a_new_expression_reaches_stored_objects() -> Result<()> {
-    let (author, pods) = (Author::new()?, Pods::in_namespace("cel")?);
+    let author = Author::new()?;
+    let pods = Pods::in_namespace("cel")?;
     for (name, tier) in [("cache", "cache"), ("web", "front")] {
         pods.create(&objects::labelled(objects::pod(name), json!({"tier": tier})))?;
     }

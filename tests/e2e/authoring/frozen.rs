@@ -13,7 +13,8 @@ fn with_frozen(version: &str) -> Result<Author> {
 
 #[test]
 fn a_filter_and_a_backend_of_wit_1_0_0_mirror_a_member() -> Result<()> {
-    let (author, pods) = (with_frozen("1.0.0")?, Pods::in_namespace("frozen")?);
+    let author = with_frozen("1.0.0")?;
+    let pods = Pods::in_namespace("frozen")?;
     pods.create(&objects::pod("web"))?;
     let host = pods.synced(pods.host(&author).storage("storage"))?;
     assert_eq!(pods.names(&host, "labelSelector=greeting%3Dhello")?, ["web"]);
@@ -27,7 +28,8 @@ fn a_filter_and_a_backend_of_wit_1_0_0_mirror_a_member() -> Result<()> {
 
 #[test]
 fn a_shared_backend_of_wit_1_1_0_mirrors_a_member() -> Result<()> {
-    let (author, pods) = (with_frozen("1.1.0")?, Pods::in_namespace("frozen-shared")?);
+    let author = with_frozen("1.1.0")?;
+    let pods = Pods::in_namespace("frozen-shared")?;
     pods.create(&objects::pod("web"))?;
     let url = moorline_tests::Postgres::shared()?.database()?.url();
     let host = pods.synced(pods.host(&author).storage("storage").flag("--database-url", url))?;

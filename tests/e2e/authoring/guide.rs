@@ -30,7 +30,8 @@ fn follow(author: &Author, heading: &str) -> Result<()> {
 #[test]
 fn a_new_filter_changes_what_kubectl_shows_in_a_running_host() -> Result<()> {
     const SECTION: &str = "Your first filter";
-    let (author, pods) = (installed()?, Pods::in_namespace("guide")?);
+    let author = installed()?;
+    let pods = Pods::in_namespace("guide")?;
     pods.create(&objects::pod("guided"))?;
     follow(&author, SECTION)?;
     assert!(author.script("cd demo; cargo test")?.contains("ok. 1 passed"));

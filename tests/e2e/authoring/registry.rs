@@ -62,8 +62,9 @@ fn as_if_remote(text: &str) -> String {
 
 #[test]
 fn a_remote_registry_needs_a_trusted_certificate_or_the_flag() -> Result<()> {
-    let (author, plain, (secure, authority)) =
-        (Author::new()?, Registry::start()?, Registry::start_secure()?);
+    let author = Author::new()?;
+    let plain = Registry::start()?;
+    let (secure, authority) = Registry::start_secure()?;
     let push = |registry: &Registry| {
         author.write(
             ".docker/config.json",
@@ -98,8 +99,8 @@ fn a_credential_helper_is_asked_for_the_password() -> Result<()> {
 fn a_failed_transfer_says_why_and_leaves_the_file_alone() -> Result<()> {
     let mut registry = Registry::start()?;
     let (author, pinned) = pushed(&registry)?;
-    let (repository, pull) =
-        (format!("{}/team/greeter", registry.address()), format!("pull {pinned}"));
+    let repository = format!("{}/team/greeter", registry.address());
+    let pull = format!("pull {pinned}");
     author.write("greeter.wasm", "the old file")?;
     author.refused(&format!("pull {repository}:9"), &["greeter:9", "does not have it"])?;
     author.refused(&format!("push greeter.wasm {repository}:2"), &["not WebAssembly"])?;
@@ -131,7 +132,8 @@ fn a_failed_transfer_says_why_and_leaves_the_file_alone() -> Result<()> {
 
 #[test]
 fn the_host_runs_a_pinned_source_also_after_the_registry_has_gone() -> Result<()> {
-    let (mut registry, pods) = (Registry::start()?, Pods::in_namespace("pinned-source")?);
+    let mut registry = Registry::start()?;
+    let pods = Pods::in_namespace("pinned-source")?;
     let (author, pinned) = pushed(&registry)?;
     pods.create(&objects::pod("first"))?;
     author.write(

@@ -52,7 +52,8 @@ fn the_chart_passes_lint_and_has_the_hosts_version_and_documented_values() -> Re
         helm(&["lint", "--strict"], &shipped("chart"), &values, None)?;
     }
     let read = |file| anyhow::Ok(serde_saphyr::from_str(&fs::read_to_string(shipped(file))?)?);
-    let (chart, values): (Value, Value) = (read("chart/Chart.yaml")?, read("chart/values.yaml")?);
+    let chart: Value = read("chart/Chart.yaml")?;
+    let values: Value = read("chart/values.yaml")?;
     assert_eq!([&chart["version"], &chart["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
 
     let manual = fs::read_to_string(shipped("../docs/operations.md"))?;
@@ -117,7 +118,8 @@ fn upgrades_keep_the_certificate_and_an_uninstall_keeps_the_data() -> Result<()>
     let own = hub.api().at(&format!("/api/v1/namespaces/{NAMESPACE}"));
     let authority = || anyhow::Ok(hub.api().get(API_SERVICE)?["spec"]["caBundle"].take());
     install(&hub, &json!({"apiService": {"enabled": false}}))?;
-    let (first, certificate) = (admitted_pod(&hub)?, own.get("/secrets/moorline-tls")?);
+    let first = admitted_pod(&hub)?;
+    let certificate = own.get("/secrets/moorline-tls")?;
     assert_eq!(first["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"], true);
     assert_eq!(hub.api().raw(API_SERVICE)?.status, 404);
 

@@ -132,7 +132,8 @@ pub fn check_reads_are_allowed(cluster: &Cluster, namespace: &str) -> Result<()>
 
 #[test]
 fn members_join_are_searched_through_the_hub_rotate_their_credentials_and_leave() -> Result<()> {
-    let ([east, west], hub) = (shared_pair()?, aggregating_hub("hub")?);
+    let [east, west] = shared_pair()?;
+    let hub = aggregating_hub("hub")?;
     for member in [east, west] {
         member.create_namespace(SHOP)?;
         member.create_namespace(PAYROLL)?;
@@ -173,7 +174,8 @@ fn members_join_are_searched_through_the_hub_rotate_their_credentials_and_leave(
         let (certificate, key) = hub.client_certificate(name, "staff")?;
         anyhow::Ok(hub.api().with_certificate(&certificate, &key)?.at(FLEET))
     };
-    let (ann, payroll) = (user("ann")?, format!("/api/v1/namespaces/{PAYROLL}/pods"));
+    let ann = user("ann")?;
+    let payroll = format!("/api/v1/namespaces/{PAYROLL}/pods");
     wait_listed(&ann, "/api/v1/pods", &both)?;
     wait_listed(&ann, "/api/v1/pods?clusters=east&names=web", &["east/web"])?;
     assert_eq!(host.cluster("east").items(&payroll)?.len(), 1);

@@ -22,7 +22,8 @@ static RELEASE_BINARY: Mutex<()> = Mutex::new(());
 /// Runs `cargo xtask TASK` on `LAB_MOORLINE`, or else on a release build, and checks the file's sum.
 fn package(task: &[&str]) -> Result<PathBuf> {
     let _held = RELEASE_BINARY.lock().unwrap_or_else(PoisonError::into_inner);
-    let (dir, mut xtask) = (paths::scratch(task[0])?, Command::new(env!("CARGO_BIN_EXE_xtask")));
+    let dir = paths::scratch(task[0])?;
+    let mut xtask = Command::new(env!("CARGO_BIN_EXE_xtask"));
     xtask.args(task).arg("--output").arg(&dir);
     if env::var_os("LAB_MOORLINE").is_some() {
         xtask.arg("--moorline").arg(paths::moorline()?);
@@ -70,7 +71,8 @@ fn works_in_an_empty_home(program: &Path, namespace: &str) -> Result<()> {
 #[test]
 #[ignore = "slow: needs a release build"]
 fn the_release_archive_holds_a_working_host_and_chart() -> Result<()> {
-    let (archive, dir) = (package(&["dist"])?, paths::scratch("unpacked")?);
+    let archive = package(&["dist"])?;
+    let dir = paths::scratch("unpacked")?;
     stdout_of(
         Command::new("tar").arg("-xzf").arg(archive).arg("--strip-components=1").current_dir(&dir),
     )?;
@@ -83,7 +85,8 @@ fn the_release_archive_holds_a_working_host_and_chart() -> Result<()> {
 #[test]
 #[ignore = "slow: makes a release build"]
 fn cargo_installs_a_working_host_from_git() -> Result<()> {
-    let (dir, mut cargo) = (paths::scratch("install")?, guest::cargo());
+    let dir = paths::scratch("install")?;
+    let mut cargo = guest::cargo();
     let clone = dir.join("clone");
     stdout_of(Command::new("git").args(["clone", "--quiet"]).arg(paths::workspace()).arg(&clone))?;
     guest::ensure_target()?;
@@ -169,14 +172,16 @@ fn the_image_is_small_and_bare_and_mirrors_a_member() -> Result<()> {
         fs::read_to_string(root.join("etc/ssl/certs/ca-certificates.crt"))?
             .contains("BEGIN CERTIFICATE")
     );
-    let (mut bytes, mut programs) = (0, Vec::new());
+    let mut bytes = 0;
+    let mut programs = Vec::new();
     for file in paths::files_under(&root)? {
         // The user owns nothing here and may write nothing, so a read-only root takes nothing from it.
         for path in file.ancestors().take_while(|path| path.starts_with(&root)) {
             let facts = fs::metadata(path)?;
             assert!(facts.uid() != 65532 && facts.mode() & 0o022 == 0, "{}", path.display());
         }
-        let (facts, name) = (fs::metadata(&file)?, file.strip_prefix(&root)?.display().to_string());
+        let facts = fs::metadata(&file)?;
+        let name = file.strip_prefix(&root)?.display().to_string();
         bytes += facts.len();
         programs.extend((facts.mode() & 0o111 != 0 && !name.contains(".so")).then_some(name));
     }
@@ -197,9 +202,11 @@ fn the_image_is_small_and_bare_and_mirrors_a_member() -> Result<()> {
 #[test]
 #[ignore = "slow: needs a release build and buildah"]
 fn the_image_runs_as_the_charts_pod_with_its_service_account() -> Result<()> {
-    let (container, hub) = (Container::new("plain")?, aggregating_hub("hub")?);
+    let container = Container::new("plain")?;
+    let hub = aggregating_hub("hub")?;
     install(&hub, &json!({"config": {"logFormat": "text"}}))?;
-    let (pod, account) = (Pod::installed_on(&hub)?, paths::scratch("account")?);
+    let pod = Pod::installed_on(&hub)?;
+    let account = paths::scratch("account")?;
     let authority = hub.member().cluster["certificate-authority-data"].take();
     fs::write(account.join("ca.crt"), BASE64_STANDARD.decode(text(&authority)?)?)?;
     fs::write(account.join("token"), &pod.token)?;

@@ -32,11 +32,13 @@ impl Pod {
         let fetch = |resource: &str, name: &Value| {
             hub.api().get(&format!("/api/v1/namespaces/{NAMESPACE}/{resource}/{}", text(name)?))
         };
-        let (mut mounts, mut data_mount) = (Vec::new(), None);
+        let mut mounts = Vec::new();
+        let mut data_mount = None;
         for mount in each(&container["volumeMounts"]) {
             let volume = each(&spec["volumes"]).find(|volume| volume["name"] == mount["name"]);
             let volume = volume.with_context(|| format!("no volume for {mount}"))?;
-            let (path, dir) = (text(&mount["mountPath"])?.to_owned(), paths::scratch("volume")?);
+            let path = text(&mount["mountPath"])?.to_owned();
+            let dir = paths::scratch("volume")?;
             let object = if let Some(claim) = volume.get("persistentVolumeClaim") {
                 fetch("persistentvolumeclaims", &claim["claimName"])?;
                 data_mount = Some(path);
@@ -88,7 +90,8 @@ impl Pod {
     pub fn start(&self, hub: &Cluster) -> Result<Host> {
         let account = paths::scratch("account")?.join("kubeconfig");
         fs::write(&account, kubeconfig(&[hub.member().with_token(&self.token)]))?;
-        let (args, mut host) = (self.args()?, Host::builder());
+        let args = self.args()?;
+        let mut host = Host::builder();
         ensure!(args[0] == "run", "{args:?}");
         for arg in &args[1..] {
             match arg.split_once('=') {

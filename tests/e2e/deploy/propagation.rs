@@ -17,7 +17,8 @@ const POLICY: &str =
 
 #[test]
 fn an_application_is_held_until_the_role_is_bound_then_arrives_and_is_withdrawn() -> Result<()> {
-    let (hub, east) = (aggregating_hub("hub")?, Cluster::start("east")?);
+    let hub = aggregating_hub("hub")?;
+    let east = Cluster::start("east")?;
     install(&hub, &json!({"propagate": true, "apiService": {"enabled": false}}))?;
     let _host = Pod::installed_on(&hub)?.start(&hub)?;
     apply(&east, &shipped("member-rbac.yaml"))?;

@@ -12,8 +12,9 @@ use super::{NAMESPACE, RELEASE, install};
 
 #[test]
 fn replicas_share_the_members_and_a_rolling_update_keeps_a_watch_going() -> Result<()> {
-    let (hub, server, [east, _]) =
-        (Cluster::start("replicas")?, Postgres::shared()?, shared_pair()?);
+    let hub = Cluster::start("replicas")?;
+    let server = Postgres::shared()?;
+    let [east, _] = shared_pair()?;
     let own =
         |group: &str, resource: &str| format!("/{group}/v1/namespaces/{NAMESPACE}/{resource}");
     let postgres = json!({"urlSecret": "database", "caSecret": "database"});
@@ -46,7 +47,8 @@ fn replicas_share_the_members_and_a_rolling_update_keeps_a_watch_going() -> Resu
     assert!(admitted_pod(&hub)?["spec"]["containers"][0]["lifecycle"]["preStop"].is_object());
     assert!(hub.api().items(&own("api", "persistentvolumeclaims"))?.is_empty());
 
-    let (pod, maps) = (Pod::installed_on(&hub)?, "/api/v1/namespaces/deploy-replicas/configmaps");
+    let pod = Pod::installed_on(&hub)?;
+    let maps = "/api/v1/namespaces/deploy-replicas/configmaps";
     east.create_namespace("deploy-replicas")?;
     let installation = Installation { hub, host: Host::builder() };
     for name in ["one", "two"] {

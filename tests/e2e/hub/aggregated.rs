@@ -19,9 +19,10 @@ const SERVICE_NAME: &str = "moorline.clusterpedia-system.svc";
 
 #[test]
 fn the_hub_says_who_calls_and_whether_they_may_and_the_rules_say_what_they_see() -> Result<()> {
-    let ([east, west], namespace) = (shared_pair()?, "aggregated");
-    let (proxies, servers) =
-        (Authority::new("front-proxy authority")?, Authority::new("serving authority")?);
+    let [east, west] = shared_pair()?;
+    let namespace = "aggregated";
+    let proxies = Authority::new("front-proxy authority")?;
+    let servers = Authority::new("serving authority")?;
     let mut hub = aggregating_hub_with("hub", &proxies)?;
     prepare(&hub)?;
     for member in [east, west] {
@@ -34,10 +35,8 @@ fn the_hub_says_who_calls_and_whether_they_may_and_the_rules_say_what_they_see()
     }
     let may_search =
         json!([{"apiGroups": ["clusterpedia.io"], "resources": ["*"], "verbs": ["get"]}]);
-    let (reader, unruled) = (
-        hub.token_with_rules("reader", may_search.clone())?,
-        hub.token_with_rules("unruled", may_search)?,
-    );
+    let reader = hub.token_with_rules("reader", may_search.clone())?;
+    let unruled = hub.token_with_rules("unruled", may_search)?;
     let stranger = hub.token_with_rules("stranger", json!([]))?;
 
     let dir = paths::scratch("tls")?;

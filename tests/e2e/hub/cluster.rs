@@ -7,7 +7,9 @@ use super::{API_VERSION, confirm, create_map, pedia_cluster, prepare, wait_maps,
 
 #[test]
 fn a_hub_gets_status_and_removes_nothing_when_it_is_down_restored_or_replaced() -> Result<()> {
-    let ([east, _], mut hub, namespace) = (shared_pair()?, Cluster::start("hub")?, "hub-faults");
+    let [east, _] = shared_pair()?;
+    let mut hub = Cluster::start("hub")?;
+    let namespace = "hub-faults";
     east.create_namespace(namespace)?;
     create_map(east, namespace, "map")?;
     let members = format!("/apis/{API_VERSION}/pediaclusters");

@@ -11,13 +11,15 @@ use super::{API_VERSION, prepare};
 
 #[test]
 fn the_files_in_deploy_are_what_the_command_prints() -> Result<()> {
-    let (fresh, kept) = (paths::scratch("crds")?, paths::workspace().join("deploy/crds"));
+    let fresh = paths::scratch("crds")?;
+    let kept = paths::workspace().join("deploy/crds");
     stdout_of(Command::new(paths::moorline()?).args(["crds", "--output-dir"]).arg(&fresh))?;
     let printed = stdout_of(Command::new(paths::moorline()?).arg("crds"))?;
     let files = paths::files_under(&fresh)?;
     assert_eq!((files.len(), paths::files_under(&kept)?.len()), (11, 11));
     for file in files {
-        let (name, text) = (file.strip_prefix(&fresh)?, fs::read_to_string(&file)?);
+        let name = file.strip_prefix(&fresh)?;
+        let text = fs::read_to_string(&file)?;
         assert!(printed.contains(&text));
         assert!(
             fs::read_to_string(kept.join(name))? == text,
@@ -49,7 +51,8 @@ fn every_field_that_clusterpedia_has_is_kept_and_a_misspelt_one_is_refused() -> 
         "references": [{"key": "k", "group": "", "resource": "secrets", "version": "v1", "nameTemplate": "n", "namespaceTemplate": "s"}],
         "template": "t", "creationCondition": "c",
     });
-    let (policies, list) = ("policy.clusterpedia.io/v1alpha1", json!({"syncResources": entries}));
+    let policies = "policy.clusterpedia.io/v1alpha1";
+    let list = json!({"syncResources": entries});
     for (api_version, kind, plural, spec, columns) in [
         (API_VERSION, "PediaCluster", "pediaclusters", member, "NAME READY VERSION APISERVER"),
         (API_VERSION, "ClusterSyncResources", "clustersyncresources", list, "NAME AGE"),

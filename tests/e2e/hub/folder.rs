@@ -166,7 +166,8 @@ fn a_missing_subfolder_a_mass_removal_and_another_folder_wait_for_confirmation()
 #[test]
 fn a_swapped_link_is_followed_and_a_checkout_in_progress_removes_nothing() -> Result<()> {
     let (east, base) = set_up("swapped")?;
-    let (link, lock) = (base.join("current"), base.join("second/.git/index.lock"));
+    let link = base.join("current");
+    let lock = base.join("second/.git/index.lock");
     let check_out = |revision: &str, names: &[&str]| {
         fs::create_dir_all(base.join(revision).join(".git"))?;
         for name in names {

@@ -115,7 +115,8 @@ fn live_a_life(hub: &Hub, namespace: &str) -> Result<()> {
 #[test]
 fn a_credential_for_two_namespaces_is_enough_and_selectors_are_applied_at_the_member() -> Result<()>
 {
-    let ([east, _], hub) = (shared_pair()?, Hub::folder()?);
+    let [east, _] = shared_pair()?;
+    let hub = Hub::folder()?;
     let (certificate, key) = east.client_certificate("tenant", "tenants")?;
     for namespace in ["tenant-a", "tenant-b", "tenant-other"] {
         east.create_namespace(namespace)?;
@@ -172,7 +173,9 @@ fn a_credential_for_two_namespaces_is_enough_and_selectors_are_applied_at_the_me
 
 #[test]
 fn the_events_of_named_resources_are_recorded_and_no_others() -> Result<()> {
-    let ([east, _], hub, namespace) = (shared_pair()?, Hub::folder()?, "recorded");
+    let [east, _] = shared_pair()?;
+    let hub = Hub::folder()?;
+    let namespace = "recorded";
     east.create_namespace(namespace)?;
     let map = east.api().create(
         &format!("/api/v1/namespaces/{namespace}/configmaps"),
@@ -206,7 +209,8 @@ fn the_events_of_named_resources_are_recorded_and_no_others() -> Result<()> {
 
 #[test]
 fn a_kubeconfig_on_the_hub_runs_no_command_unless_that_is_allowed() -> Result<()> {
-    let ([east, _], hub) = (shared_pair()?, Hub::folder()?);
+    let [east, _] = shared_pair()?;
+    let hub = Hub::folder()?;
     let trace = moorline_tests::paths::scratch("exec")?.join("ran");
     let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": east.token()}});
     let script = format!("touch {}; echo '{credential}'", trace.display());
@@ -222,7 +226,8 @@ fn a_kubeconfig_on_the_hub_runs_no_command_unless_that_is_allowed() -> Result<()
 
 #[test]
 fn a_member_that_left_the_kubeconfig_stays_until_it_is_purged() -> Result<()> {
-    let ([east, west], namespace) = (shared_pair()?, "purged");
+    let [east, west] = shared_pair()?;
+    let namespace = "purged";
     for cluster in [east, west] {
         cluster.create_namespace(namespace)?;
         create_map(cluster, namespace, "map")?;

@@ -27,7 +27,8 @@ fn text(path: &Path) -> &str {
 #[test]
 fn a_missing_or_malformed_kubeconfig_is_named_and_stops_the_host_only_if_it_is_the_only_one()
 -> Result<()> {
-    let ([east, _], dir) = (shared_pair()?, paths::scratch("kubeconfigs")?);
+    let [east, _] = shared_pair()?;
+    let dir = paths::scratch("kubeconfigs")?;
     check_refusal(&Host::builder(), &[".kube/config", "--kubeconfig"])?;
     let mut several = Host::builder().member(east).sync("namespaces");
     let cases = [
@@ -51,7 +52,8 @@ fn a_missing_or_malformed_kubeconfig_is_named_and_stops_the_host_only_if_it_is_t
 #[test]
 fn a_context_that_breaks_clashes_or_goes_missing_keeps_its_objects_and_the_rest_go_on() -> Result<()>
 {
-    let ([east, _], file) = (shared_pair()?, paths::scratch("contexts")?.join("config"));
+    let [east, _] = shared_pair()?;
+    let file = paths::scratch("contexts")?.join("config");
     let named = |name| east.member().named(name);
     let members = ["sound", "broken", "a-b", "absent"];
     fs::write(&file, kubeconfig(&members.map(named)))?;
@@ -84,8 +86,9 @@ fn a_context_that_breaks_clashes_or_goes_missing_keeps_its_objects_and_the_rest_
 #[test]
 fn an_unknown_sync_name_gets_a_suggestion_and_is_waited_for_and_a_typo_loses_nothing() -> Result<()>
 {
-    let ([_, west], data, awaited) =
-        (shared_pair()?, paths::scratch("data")?, Widgets::named("awaited"));
+    let [_, west] = shared_pair()?;
+    let data = paths::scratch("data")?;
+    let awaited = Widgets::named("awaited");
     let host = Host::builder().member(west).data_dir(&data);
     check_refusal(
         &host.clone().sync("apps/v1/deployments"),
@@ -143,7 +146,8 @@ fn a_data_folder_that_is_in_use_damaged_or_newer_is_refused_and_left_as_it_is() 
 
 #[test]
 fn a_read_only_data_folder_is_refused() -> Result<()> {
-    let ([east, _], dir) = (shared_pair()?, tempfile::tempdir()?);
+    let [east, _] = shared_pair()?;
+    let dir = tempfile::tempdir()?;
     let [program, config, data] = ["moorline", "config", "data"].map(|name| dir.path().join(name));
     fs::write(&config, kubeconfig(&[east.member().with_user(json!({}))]))?;
     fs::create_dir(&data)?;
@@ -173,8 +177,10 @@ fn a_read_only_data_folder_is_refused() -> Result<()> {
 
 #[test]
 fn a_busy_port_or_an_unknown_backend_is_refused() -> Result<()> {
-    let ([east, _], busy) = (shared_pair()?, TcpListener::bind("127.0.0.1:0")?);
-    let (host, address) = (Host::builder().member(east), busy.local_addr()?.to_string());
+    let [east, _] = shared_pair()?;
+    let busy = TcpListener::bind("127.0.0.1:0")?;
+    let host = Host::builder().member(east);
+    let address = busy.local_addr()?.to_string();
     check_refusal(&host.clone().flag("--listen", &address), &[&address, "--listen"])?;
     check_refusal(
         &host.clone().flag("--listen", "127.0.0.1:99999"),

@@ -6,7 +6,8 @@ use super::*;
 
 #[test]
 fn kubectl_lists_and_watches_the_pods_of_two_members_and_sees_a_delete() -> Result<()> {
-    let (members, pods) = (shared_pair()?, "/api/v1/namespaces/mirror-basics/pods");
+    let members = shared_pair()?;
+    let pods = "/api/v1/namespaces/mirror-basics/pods";
     let [east, west] = members;
     for cluster in members {
         cluster.create_namespace("mirror-basics")?;
@@ -66,7 +67,8 @@ fn unknown_fields_odd_text_and_64_bit_integers_survive_a_list_and_a_watch() -> R
         wait_equal(host, east, &widgets.path)?;
         for name in ["listed", "watched"] {
             let path = format!("{}/{name}", widgets.path);
-            let (mirrored, real) = (host.cluster("east").get(&path)?, east.api().get(&path)?);
+            let mirrored = host.cluster("east").get(&path)?;
+            let real = east.api().get(&path)?;
             assert!(mirrored["spec"] == spec, "the spec of {name} differs");
             let source_version =
                 &mirrored["metadata"]["annotations"]["moorline.io/source-resource-version"];

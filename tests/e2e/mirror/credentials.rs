@@ -46,14 +46,16 @@ fn certificate_status(cluster: &Cluster, user: &str) -> Result<Value> {
 
 #[test]
 fn each_kind_of_context_syncs_as_its_own_user() -> Result<()> {
-    let ([east, _], dir) = (shared_pair()?, paths::scratch("credentials")?);
+    let [east, _] = shared_pair()?;
+    let dir = paths::scratch("credentials")?;
     let (certificate, key) = east.client_certificate("by-certificate-files", "system:masters")?;
     fs::write(dir.join("client.crt"), certificate)?;
     fs::write(dir.join("client.key"), key)?;
     fs::write(dir.join("token"), token(east, "by-token-file")? + "\n")?;
     let (certificate, key) = east.client_certificate("by-certificate", "system:masters")?;
     let [certificate, key] = [certificate, key].map(|pem| BASE64_STANDARD.encode(pem));
-    let (proxy, socks) = (Proxy::http_connect(east.port())?, Proxy::socks5(east.port())?);
+    let proxy = Proxy::http_connect(east.port())?;
+    let socks = Proxy::socks5(east.port())?;
 
     let reader = |name| as_reader(east, name).map(|member| member.named(name));
     let user = |name, user| east.member().named(name).with_user(user);
@@ -114,7 +116,8 @@ fn each_kind_of_context_syncs_as_its_own_user() -> Result<()> {
 
 #[test]
 fn token_files_and_the_tokens_and_certificates_of_plugins_are_renewed() -> Result<()> {
-    let ([east, _], dir) = (shared_pair()?, paths::scratch("renewal")?);
+    let [east, _] = shared_pair()?;
+    let dir = paths::scratch("renewal")?;
     let [file, plugin_token, plugin_certificate] =
         ["file", "token", "certificate"].map(|name| dir.join(name));
     let provide = |round: &str| {

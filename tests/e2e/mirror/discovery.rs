@@ -6,7 +6,8 @@ use super::*;
 
 #[test]
 fn a_crd_appears_and_goes_with_its_objects() -> Result<()> {
-    let ([east, _], widgets) = (shared_pair()?, Widgets::named("passing"));
+    let [east, _] = shared_pair()?;
+    let widgets = Widgets::named("passing");
     // With a poll this slow, only the watch on CRDs can bring the news.
     let host = Host::builder()
         .member(east)
@@ -49,7 +50,8 @@ fn a_crd_appears_and_goes_with_its_objects() -> Result<()> {
 #[test]
 fn a_forbidden_resource_is_reported_and_retried_ever_more_slowly_while_the_rest_sync() -> Result<()>
 {
-    let ([east, _], widgets) = (shared_pair()?, Widgets::named("limited"));
+    let [east, _] = shared_pair()?;
+    let widgets = Widgets::named("limited");
     let token = east.token_with_rules("limited", json!([read_rule(&widgets.group, "widgets")]))?;
     let host =
         Host::builder().member(east.member().with_token(&token)).tuning("discoveryPoll", "1s");
@@ -87,7 +89,8 @@ fn a_forbidden_resource_is_reported_and_retried_ever_more_slowly_while_the_rest_
 #[test]
 fn a_dead_aggregated_api_spoils_only_its_own_group_and_removes_nothing() -> Result<()> {
     let cluster = Cluster::start("aggregating")?;
-    let (dying, sound) = (Widgets::install("dying", &cluster)?, Widgets::named("sound"));
+    let dying = Widgets::install("dying", &cluster)?;
+    let sound = Widgets::named("sound");
     dying.create_all(&cluster, &["kept"])?;
     // With no right to read CRDs, the host can learn that the group is failing, and not gone, only from discovery.
     let rules = [

@@ -9,7 +9,8 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[test]
 fn secrets_lose_their_values_unless_redact_is_turned_off() -> Result<()> {
-    let ([east, _], secrets) = (shared_pair()?, "/api/v1/namespaces/mirror-redact/secrets");
+    let [east, _] = shared_pair()?;
+    let secrets = "/api/v1/namespaces/mirror-redact/secrets";
     east.create_namespace("mirror-redact")?;
     let encoded = BASE64_STANDARD.encode("correct horse");
     let secret = |name: &str| {
@@ -20,8 +21,8 @@ fn secrets_lose_their_values_unless_redact_is_turned_off() -> Result<()> {
     let host = Host::builder().member(east).sync("secrets");
     for (index, host) in on_both_backends(host.clone())?.iter().enumerate() {
         host.wait_synced("east", "secrets")?;
-        let (mut watch, name) =
-            (watch_from_now(&host.fleet(), secrets)?, format!("watched-{index}"));
+        let mut watch = watch_from_now(&host.fleet(), secrets)?;
+        let name = format!("watched-{index}");
         east.api().create(secrets, &secret(&name))?;
         let added = watch.until(|event| objects::name(&event.object) == name)?;
         east.api().delete(&format!("{secrets}/{name}"))?;
@@ -136,7 +137,8 @@ fn a_lost_memory_instance_is_filled_again_and_never_looks_empty() -> Result<()> 
 #[test]
 fn passwords_in_a_pod_are_hidden_and_a_new_filter_reaches_a_member_that_cannot_be_listed()
 -> Result<()> {
-    let ([east, _], pods) = (shared_pair()?, "/api/v1/namespaces/mirror-refilter/pods");
+    let [east, _] = shared_pair()?;
+    let pods = "/api/v1/namespaces/mirror-refilter/pods";
     east.create_namespace("mirror-refilter")?;
     let env = |password: &str, dsn: &str| {
         json!([

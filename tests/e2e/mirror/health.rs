@@ -23,7 +23,8 @@ fn check_outage(host: &Host, outage: usize, widgets: &Widgets) -> Result<()> {
 
 #[test]
 fn a_stopped_or_frozen_member_is_left_alone_and_recovers_by_itself() -> Result<()> {
-    let ([east, _], mut fragile) = (shared_pair()?, Cluster::start("fragile")?);
+    let [east, _] = shared_pair()?;
+    let mut fragile = Cluster::start("fragile")?;
     Widgets::install("health", east)?;
     let widgets = Widgets::install("health", &fragile)?;
     widgets.create_all(&fragile, &["steady", "doomed"])?;

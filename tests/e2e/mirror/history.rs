@@ -112,8 +112,8 @@ fn a_member_that_is_restored_or_replaced_is_noticed() -> Result<()> {
     )?;
 
     // The new cluster's versions pass the old one's, so only its identity gives it away.
-    let (watches, reached) =
-        (settle(&hosts, &cluster)?, objects::revision(&cluster.api().get(MAPS)?)?);
+    let watches = settle(&hosts, &cluster)?;
+    let reached = objects::revision(&cluster.api().get(MAPS)?)?;
     unseen(&hosts, &proxy, &mut cluster, |cluster| {
         cluster.replace()?;
         create(cluster, &["stranger"])?;
@@ -147,8 +147,8 @@ fn an_audit_finds_what_no_watch_will_ever_tell() -> Result<()> {
     let hosts = on_both_backends(host)?;
 
     // The same cluster, at a later version than the checkpoints: resuming succeeds, and misses the restore.
-    let (watches, reached) =
-        (settle(&hosts, &cluster)?, objects::revision(&cluster.api().get(MAPS)?)?);
+    let watches = settle(&hosts, &cluster)?;
+    let reached = objects::revision(&cluster.api().get(MAPS)?)?;
     unseen(&hosts, &proxy, &mut cluster, |cluster| {
         cluster.restore(&snapshot)?;
         overtake(cluster, reached)

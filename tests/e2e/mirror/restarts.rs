@@ -11,7 +11,8 @@ fn after_a_kill_in_the_middle_of_a_sync_and_changes_meanwhile_the_mirror_equals_
 -> Result<()> {
     const COUNT: usize = 700;
     const SIZE: usize = 8000;
-    let ([east, _], cluster) = (shared_pair()?, Cluster::start("large")?);
+    let [east, _] = shared_pair()?;
+    let cluster = Cluster::start("large")?;
     // With one member listed, the fleet shows how far the other has come.
     Widgets::install("kill", east)?;
     let widgets = Widgets::install("kill", &cluster)?;

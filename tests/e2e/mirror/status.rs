@@ -28,8 +28,8 @@ fn each_member_has_its_conditions_in_the_api_in_kubectl_and_in_moorline_status()
 
     let list: Value =
         serde_json::from_str(&stdout_of(&mut host.command(&["status", "-o", "json"]))?)?;
-    let (status, version) =
-        (&list["items"][0]["status"], &east.api().get("/version")?["gitVersion"]);
+    let status = &list["items"][0]["status"];
+    let version = &east.api().get("/version")?["gitVersion"];
     assert_eq!(
         (&list["kind"], &list["items"][0]["metadata"]["labels"]),
         (&json!("PediaClusterList"), &json!({"region": "eu"}))
@@ -86,7 +86,8 @@ fn on_a_terminal_run_ends_its_progress_with_a_kubectl_line_that_works() -> Resul
     let host = Host::builder().member(east).sync("pods").data_dir(&data).env("TERM", "xterm");
     let _process = host.spawn_on(terminal.slave.into())?;
 
-    let (mut screen, (sender, chunks)) = (File::from(terminal.master), mpsc::channel());
+    let mut screen = File::from(terminal.master);
+    let (sender, chunks) = mpsc::channel();
     thread::spawn(move || {
         let mut buffer = [0; 4096];
         while let Ok(length @ 1..) = screen.read(&mut buffer) {

@@ -87,7 +87,8 @@ fn each_error_is_named_and_hides_nothing_else() -> Result<()> {
     site.members.iter().try_for_each(|member| member.create_namespace(site.name))?;
     site.members[1].api().apply(&site.path("configmaps", "taken"), &site.map("taken", "theirs"))?;
     refuse_secrets(&site)?;
-    let (crd, password) = (objects::crd("plan.example.com", "Gadget"), "correct horse");
+    let crd = objects::crd("plan.example.com", "Gadget");
+    let password = "correct horse";
     let selectors = [
         ("plan.example.com/v1", "Gadget"),
         ("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
@@ -144,7 +145,8 @@ fn members_come_from_the_hub_and_one_that_is_down_counts_only_if_it_is_concerned
     closed.refuse();
     let accounts = [site.accounts[0].clone(), site.accounts[1].clone().via(&closed)];
     let declare = |account: moorline_tests::Member| {
-        let (name, config) = (account.name.clone(), kubeconfig(&[account]));
+        let name = account.name.clone();
+        let config = kubeconfig(&[account]);
         let from = json!({"kubeconfig": {"name": name, "key": "value"}});
         let metadata = json!({"name": name, "labels": {"side": name}});
         [

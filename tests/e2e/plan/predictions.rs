@@ -224,7 +224,8 @@ fn withdrawals_are_foreseen_for_another_checkout_and_with_only_the_hubs_id() -> 
     fs::write(site.dir.join("config.yaml"), config.to_string())?;
     fs::create_dir(site.dir.join("checkout"))?;
     site.write("checkout/all.json", &[&lasting[..], &maps[1..]].concat())?;
-    let (bare, data) = ("--config config.yaml --manifests checkout", host.data_dir().display());
+    let bare = "--config config.yaml --manifests checkout";
+    let data = host.data_dir().display();
     let [map, claim] = ["delete ConfigMap plan-ci/a", "keep PersistentVolumeClaim plan-ci/data"];
     site.plan("--config config.yaml --manifests manifests")?.is(0, &[]);
     site.plan(&format!("{bare} --data-dir {data}"))?

@@ -37,7 +37,8 @@ fn filters_run_in_their_order_on_what_they_match() -> Result<()> {
 
 #[test]
 fn settings_come_from_variables_and_files_follow_them_and_stay_out_of_messages() -> Result<()> {
-    let (rig, token) = (Rig::new("indirect")?, paths::scratch("token")?.join("token"));
+    let rig = Rig::new("indirect")?;
+    let token = paths::scratch("token")?.join("token");
     fs::write(&token, "first\n")?;
     rig.install("a", "settings: {mark: {fromEnv: MARK}}")?;
     rig.install("b", &json!({"settings": {"mark": {"fromFile": token}}}).to_string())?;

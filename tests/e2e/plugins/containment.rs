@@ -88,7 +88,8 @@ fn a_log_flood_is_cut_and_cannot_forge_lines() -> Result<()> {
 
 #[test]
 fn a_spinning_filter_leaves_the_api_and_other_members_alone() -> Result<()> {
-    let (rig, [_, west]) = (Rig::new("spinning")?, moorline_tests::shared_pair()?);
+    let rig = Rig::new("spinning")?;
+    let [_, west] = moorline_tests::shared_pair()?;
     west.install_crd(&moorline_tests::objects::crd(&rig.group, "Thing"))?;
     rig.install("unruly", "limits: {time: 1h}")?;
     // With one thread for everything, only the guest's yielding lets anything else run.

@@ -46,7 +46,8 @@ fn no_event_is_lost_while_filters_change() -> Result<()> {
     let rig = Rig::new("busy")?;
     rig.install("marker", "settings: {mark: '0'}")?;
     let host = rig.start()?;
-    let (mut watch, mut created) = (rig.watch_from_now(&host)?, 0);
+    let mut watch = rig.watch_from_now(&host)?;
+    let mut created = 0;
     let reader = std::thread::spawn(move || watch.until(|event| event.summary() == "ADDED last"));
     for round in 1..=3 {
         rig.write("marker.yaml", format!("settings: {{mark: '{round}'}}"))?;

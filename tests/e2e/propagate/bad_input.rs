@@ -136,7 +136,8 @@ fn an_invalid_policy_or_override_shows_its_field_and_holds_only_its_own_template
 
 fn a_members_refusal_is_shown_and_tried_again_ever_more_rarely(mut rig: Rig) -> Result<()> {
     const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic";
-    let (west, name) = (rig.west.api(), rig.namespace.clone());
+    let west = rig.west.api();
+    let name = rig.namespace.clone();
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["secrets"]});
     let validation = json!({"expression": "false", "messageExpression": "'no Secret may hold ' + string(object.data.key)"});
     let spec = json!({"matchConstraints": {"resourceRules": [rule], "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}}, "validations": [validation]});

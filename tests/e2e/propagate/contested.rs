@@ -52,7 +52,8 @@ fn a_field_that_is_fought_over_is_named_and_can_be_ceded() -> Result<()> {
 #[test]
 fn a_placeholder_does_not_wipe_an_injected_authority() -> Result<()> {
     let mut rig = Rig::on_folder()?;
-    let (api_version, kind) = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+    let api_version = "admissionregistration.k8s.io/v1";
+    let kind = "ValidatingWebhookConfiguration";
     let name = rig.namespace.clone();
     let webhooks = |authority: &str, seconds: u8| {
         let client =

@@ -19,7 +19,8 @@ fn drift_is_repaired_and_what_others_add_stays(mut rig: Rig) -> Result<()> {
     )?;
     rig.start()?;
     rig.wait_settled(2)?;
-    let (east, path) = (rig.east.api(), rig.path("ConfigMap one"));
+    let east = rig.east.api();
+    let path = rig.path("ConfigMap one");
 
     let writes = rig.writes(rig.east)?;
     east.patch(

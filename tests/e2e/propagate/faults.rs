@@ -146,7 +146,8 @@ fn a_change_waits_while_it_is_not_sure_that_the_policies_before_it_have_come() -
     };
     let hub = rig.cluster.as_ref().context("the hub is a cluster")?;
     let token = hub.token_with_rules(&rig.namespace, rules(&["*"]))?;
-    let (as_host, file) = (hub.api().with_token(&token), paths::scratch("hub")?.join("config"));
+    let as_host = hub.api().with_token(&token);
+    let file = paths::scratch("hub")?.join("config");
     fs::write(&file, kubeconfig(&[hub.member().with_token(&token)]))?;
     let role = format!("/apis/rbac.authorization.k8s.io/v1/clusterroles/{}", rig.namespace);
     let allow = |rig: &Rig, verbs: &[&str], status: u16| {

@@ -37,8 +37,8 @@ spec:
 fn a_member_that_joins_later_gets_crds_and_then_their_objects(mut rig: Rig) -> Result<()> {
     for (group, size) in [("a", 2), ("b", 5)] {
         let group = format!("{group}.{}.test", rig.namespace);
-        let (mut crd, mut widget) =
-            (objects::crd(&group, "Widget"), objects::custom(&group, "Widget", "one"));
+        let mut crd = objects::crd(&group, "Widget");
+        let mut widget = objects::custom(&group, "Widget", "one");
         crd["spec"]["versions"][0]["subresources"] = json!({"status": {}, "scale": {"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size"}});
         widget["spec"] = json!({"size": size});
         rig.apply_object(crd)?;

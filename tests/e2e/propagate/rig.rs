@@ -47,7 +47,8 @@ impl Rig {
         let [east, west] =
             pair.as_ref().map_err(|error| anyhow!("starting the members: {error:#}"))?;
         let namespace = format!("rig{}x", RIGS.fetch_add(1, Ordering::Relaxed));
-        let (folder, plugins) = (paths::scratch("manifests")?, paths::scratch("plugins")?);
+        let folder = paths::scratch("manifests")?;
+        let plugins = paths::scratch("plugins")?;
         Ok(Self { east, west, namespace, cluster: None, folder, plugins, host: None })
     }
 

@@ -118,7 +118,8 @@ fn a_kind_or_a_key_that_is_mistyped_in_a_folder_withdraws_nothing() -> Result<()
         config_map("one", version)
             .replace("name: one", &format!("name: one, namespace: {}", rig.namespace))
     };
-    let (first, second) = (map(1), map(2));
+    let first = map(1);
+    let second = map(2);
     rig.apply(&policy("ConfigMap", ""))?;
     std::fs::write(&file, &first)?;
     rig.start()?;

@@ -42,7 +42,8 @@ fn a_member_that_leaves_a_placement_is_emptied_in_order_and_foreign_objects_surv
     rig.apply(&(policy(KINDS, "") + guard + &config_map("one", 1) + &deployment(1, "1")))?;
     rig.start()?;
     rig.wait_settled(4)?;
-    let (west, mut pod) = (rig.west.api(), objects::pod("web-1"));
+    let west = rig.west.api();
+    let mut pod = objects::pod("web-1");
     let uid = west.get(&rig.path("Deployment web"))?["metadata"]["uid"].take();
     pod["metadata"]["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": uid, "controller": true}]);
     west.create(&rig.collection("Pod"), &pod)?;

@@ -15,7 +15,8 @@ fn check_refused(database: &Database, url: &str, words: &[&str]) -> Result<()> {
         let objects = "SELECT (SELECT count(*) FROM pg_class), (SELECT count(*) FROM pg_namespace)";
         Postgres::shared()?.sql(&database.name, objects)
     };
-    let (before, printed) = (state()?, host()?.database(url).refusal()?);
+    let before = state()?;
+    let printed = host()?.database(url).refusal()?;
     assert!(words.iter().all(|word| printed.contains(word)), "wanted {words:?} in: {printed}");
     assert!(
         printed.trim().lines().count() == 1 && !printed.contains(&database.password),
@@ -28,9 +29,11 @@ fn check_refused(database: &Database, url: &str, words: &[&str]) -> Result<()> {
 #[test]
 fn a_wrong_url_password_or_certificate_is_named() -> Result<()> {
     let server = Postgres::shared()?;
-    let (database, stranger) = (server.database()?, paths::scratch("authority")?.join("other.pem"));
+    let database = server.database()?;
+    let stranger = paths::scratch("authority")?.join("other.pem");
     fs::write(&stranger, Authority::new("another authority")?.pem())?;
-    let (url, password) = (database.url(), &database.password);
+    let url = database.url();
+    let password = &database.password;
     let closed = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
     for (url, words) in [
         (url.replace("postgres://", "mysql://"), &["database URL", "postgres://USER"][..]),
@@ -57,7 +60,8 @@ fn a_wrong_url_password_or_certificate_is_named() -> Result<()> {
 #[test]
 fn a_missing_privilege_foreign_tables_and_a_newer_schema_are_named() -> Result<()> {
     let server = Postgres::shared()?;
-    let (database, guest) = (server.database()?, server.database()?);
+    let database = server.database()?;
+    let guest = server.database()?;
     let run = |statements: &str| {
         server.sql(
             &database.name,

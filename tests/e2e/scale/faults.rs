@@ -48,8 +48,8 @@ impl Client {
 
     fn follow(&self, stop: &AtomicBool) {
         for turn in (0..).take_while(|_| !stop.load(Ordering::SeqCst)) {
-            let (hosts, revision) =
-                (self.hosts.lock().unwrap().clone(), self.view.lock().unwrap().revision);
+            let hosts = self.hosts.lock().unwrap().clone();
+            let revision = self.view.lock().unwrap().revision;
             let path = format!(
                 "{}?resourceVersion={revision}&timeoutSeconds=1&allowWatchBookmarks=true",
                 self.maps.path
@@ -115,7 +115,8 @@ impl View {
 fn keep_changing(maps: &Maps, clusters: [&Cluster; 2], stop: &AtomicBool) -> Result<()> {
     let mut random = StdRng::seed_from_u64(8);
     for step in (0..).take_while(|_| !stop.load(Ordering::SeqCst)) {
-        let (cluster, name) = (clusters[step % 2], format!("map-{}", random.random_range(0..30)));
+        let cluster = clusters[step % 2];
+        let name = format!("map-{}", random.random_range(0..30));
         let path = format!("{}/{name}", maps.path);
         match cluster.api().raw(&path)?.status {
             404 => maps.create(cluster, &name)?,
@@ -140,7 +141,8 @@ fn beside(
     }
     let stop = AtomicBool::new(false);
     thread::scope(|scope| {
-        let (background, stop) = (scope.spawn(|| background(&stop)), Stop(&stop));
+        let background = scope.spawn(|| background(&stop));
+        let stop = Stop(&stop);
         let outcome = work();
         drop(stop);
         outcome.and(background.join().expect("it does not panic"))
@@ -150,7 +152,8 @@ fn beside(
 #[test]
 fn a_client_misses_nothing_while_a_host_dies_another_freezes_and_the_database_restarts()
 -> Result<()> {
-    let (mut server, [east, west]) = (Postgres::start()?, shared_pair()?);
+    let mut server = Postgres::start()?;
+    let [east, west] = shared_pair()?;
     let installation = Installation::new(&paths::moorline()?, &server.database()?.url())?;
     let maps = Maps::new("scale-faults", &[east, west])?;
     let members =
@@ -201,15 +204,17 @@ fn a_client_misses_nothing_while_a_host_dies_another_freezes_and_the_database_re
 
 #[test]
 fn a_lagging_replica_that_is_promoted_is_filled_up_and_uses_no_revision_again() -> Result<()> {
-    let (mut primary, [east, west]) = (Postgres::start()?, shared_pair()?);
-    let (database, link) = (primary.database()?, Proxy::to(primary.port())?);
+    let mut primary = Postgres::start()?;
+    let [east, west] = shared_pair()?;
+    let database = primary.database()?;
+    let link = Proxy::to(primary.port())?;
     let replica = primary.replica_through(link.port())?;
     let installation = Installation::new(
         &paths::moorline()?,
         &database.url_at(&[replica.port(), primary.port()]),
     )?;
-    let (maps, members) =
-        (Maps::new("scale-replica", &[east, west])?, [("east", east), ("west", west)]);
+    let maps = Maps::new("scale-replica", &[east, west])?;
+    let members = [("east", east), ("west", west)];
     declare_all(&installation, &members, &maps)?;
     let [a, b] = start_together(&installation.host)?;
     ["kept", "deleted"].into_iter().try_for_each(|name| maps.create(east, name))?;
@@ -254,7 +259,8 @@ fn a_lagging_replica_that_is_promoted_is_filled_up_and_uses_no_revision_again() 
         assert!(host.log().contains("every member will be listed again"));
     }
     // What the replica had is still history, and all that follows it is new.
-    let (mut resumed, mut summaries) = (maps.watch_from(&a.fleet(), replicated)?, Vec::new());
+    let mut resumed = maps.watch_from(&a.fleet(), replicated)?;
+    let mut summaries = Vec::new();
     for _ in 0..4 {
         let event = resumed.event()?;
         assert!(objects::revision(&event.object)? > seen);
@@ -267,16 +273,17 @@ fn a_lagging_replica_that_is_promoted_is_filled_up_and_uses_no_revision_again() 
 
 #[test]
 fn no_host_serves_an_emptied_database_as_if_the_members_were_empty() -> Result<()> {
-    let (server, [east, west]) = (Postgres::shared()?, shared_pair()?);
+    let server = Postgres::shared()?;
+    let [east, west] = shared_pair()?;
     let database = server.database()?;
     let installation = Installation::new(&paths::moorline()?, &database.url())?;
-    let (maps, members) =
-        (Maps::new("scale-emptied", &[east, west])?, [("east", east), ("west", west)]);
+    let maps = Maps::new("scale-emptied", &[east, west])?;
+    let members = [("east", east), ("west", west)];
     members.iter().try_for_each(|(name, cluster)| maps.create(cluster, name))?;
     declare_all(&installation, &members, &maps)?;
     let hosts: [Host; 2] = start_together(&installation.host)?;
-    let (owners, real) =
-        (Installation::wait_spread(&hosts.each_ref(), 2)?, maps.in_members(&members)?);
+    let owners = Installation::wait_spread(&hosts.each_ref(), 2)?;
+    let real = maps.in_members(&members)?;
     let seen = maps.revision(&hosts[0])?;
     let keep_listing = |stop: &AtomicBool| {
         for host in hosts.iter().cycle().take_while(|_| !stop.load(Ordering::SeqCst)) {

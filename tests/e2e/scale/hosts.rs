@@ -35,7 +35,8 @@ fn wait_owner(host: &Host, member: &str, owner: &Host) -> Result<()> {
 
 #[test]
 fn hosts_that_start_together_serve_as_one_and_move_few_members_as_they_come_and_go() -> Result<()> {
-    let ((installation, _), [east, west]) = (installation()?, shared_pair()?);
+    let (installation, _) = installation()?;
+    let [east, west] = shared_pair()?;
     let maps = Maps::new("scale-spread", &[east, west])?;
     ["a", "b"]
         .into_iter()
@@ -55,7 +56,9 @@ fn hosts_that_start_together_serve_as_one_and_move_few_members_as_they_come_and_
             .contains("w3")
     );
 
-    let (before, mut items, mut token) = (maps.in_members(&members)?, Vec::new(), String::new());
+    let before = maps.in_members(&members)?;
+    let mut items = Vec::new();
+    let mut token = String::new();
     for (number, host) in [&a, &b, &c].into_iter().enumerate() {
         let mut page =
             host.fleet().get(&format!("{}?limit=4&continue={}", maps.path, escape(&token)))?;
@@ -92,9 +95,11 @@ fn hosts_that_start_together_serve_as_one_and_move_few_members_as_they_come_and_
 
 #[test]
 fn pins_health_removals_and_confirmations_reach_every_host() -> Result<()> {
-    let ((installation, _), [east, _]) = (installation()?, shared_pair()?);
-    let (maps, proxy, hub) =
-        (Maps::new("scale-pins", &[east])?, Proxy::to(east.port())?, installation.hub.api());
+    let (installation, _) = installation()?;
+    let [east, _] = shared_pair()?;
+    let maps = Maps::new("scale-pins", &[east])?;
+    let proxy = Proxy::to(east.port())?;
+    let hub = installation.hub.api();
     maps.create(east, "a")?;
     declare_all(&installation, &[("m1", east), ("m2", east), ("m3", east)], &maps)?;
     installation.declare("pinned", &east.member().via(&proxy), maps.namespace)?;
@@ -175,8 +180,10 @@ fn pins_health_removals_and_confirmations_reach_every_host() -> Result<()> {
 
 #[test]
 fn a_late_commit_is_not_skipped_and_a_lost_notification_is_made_up_for() -> Result<()> {
-    let ((installation, database), [east, west]) = (installation()?, shared_pair()?);
-    let (maps, server) = (Maps::new("scale-order", &[east, west])?, Postgres::shared()?);
+    let (installation, database) = installation()?;
+    let [east, west] = shared_pair()?;
+    let maps = Maps::new("scale-order", &[east, west])?;
+    let server = Postgres::shared()?;
     let run = |statements: &str| server.sql(&database.name, statements);
     declare_all(&installation, &[("east", east), ("west", west)], &maps)?;
     let [a, b] = start_together(&installation.host)?;
@@ -198,7 +205,8 @@ fn a_late_commit_is_not_skipped_and_a_lost_notification_is_made_up_for() -> Resu
         Ok(())
     })?;
     maps.create(west, "prompt")?;
-    let (first, second) = (watch.event()?, watch.event()?);
+    let first = watch.event()?;
+    let second = watch.event()?;
     assert_eq!([first.summary(), second.summary()], ["ADDED late", "ADDED prompt"]);
     assert!(objects::revision(&first.object)? < objects::revision(&second.object)?);
 
@@ -217,8 +225,10 @@ fn a_late_commit_is_not_skipped_and_a_lost_notification_is_made_up_for() -> Resu
 
 #[test]
 fn a_host_without_the_hub_stops_leading_and_mirrors_on_until_storage_fences_it() -> Result<()> {
-    let ((installation, _), [east, _]) = (installation()?, shared_pair()?);
-    let (maps, proxy) = (Maps::new("scale-fence", &[east])?, Proxy::to(installation.hub.port())?);
+    let (installation, _) = installation()?;
+    let [east, _] = shared_pair()?;
+    let maps = Maps::new("scale-fence", &[east])?;
+    let proxy = Proxy::to(installation.hub.port())?;
     declare_all(&installation, &[("east", east)], &maps)?;
     let host = installation.host.clone().tuning("leaseDuration", "6s");
     // What this host writes can be told by its lack of data.
@@ -269,7 +279,8 @@ fn a_host_without_the_hub_stops_leading_and_mirrors_on_until_storage_fences_it()
 
 #[test]
 fn hosts_that_would_not_know_of_each_other_are_refused() -> Result<()> {
-    let ((installation, database), [east, _]) = (installation()?, shared_pair()?);
+    let (installation, database) = installation()?;
+    let [east, _] = shared_pair()?;
     let refused = |host: moorline_tests::HostBuilder, words: &[&str]| {
         let printed = host.refusal()?;
         ensure!(words.iter().all(|word| printed.contains(word)), "wanted {words:?} in: {printed}");

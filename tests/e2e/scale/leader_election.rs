@@ -8,8 +8,10 @@ use super::{Maps, declare_all, installation, start_together, wait_leader, wait_s
 
 #[test]
 fn the_leader_propagates_to_every_hosts_members_and_another_carries_on_after_it() -> Result<()> {
-    let ((installation, _), [east, west]) = (installation()?, shared_pair()?);
-    let (hub, members) = (&installation.hub, [("east", east), ("west", west)]);
+    let (installation, _) = installation()?;
+    let [east, west] = shared_pair()?;
+    let hub = &installation.hub;
+    let members = [("east", east), ("west", west)];
     let maps = Maps::new("scale-lead", &[hub, east, west])?;
     let wait_placed = |want: &[&str]| {
         eventually(&format!("both members have {want:?}"), || {

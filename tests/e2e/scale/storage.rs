@@ -33,8 +33,10 @@ fn postgres_keeps_the_storage_contract_in_a_schema_that_goes_afterwards() -> Res
 
 #[test]
 fn nul_is_stored_and_searched_over_verified_tls_set_by_variables() -> Result<()> {
-    let (server, [east, _]) = (Postgres::shared()?, shared_pair()?);
-    let (database, maps) = (server.database()?, Maps::new("scale-nul", &[east])?);
+    let server = Postgres::shared()?;
+    let [east, _] = shared_pair()?;
+    let database = server.database()?;
+    let maps = Maps::new("scale-nul", &[east])?;
     east.api().create(&maps.path, &objects::config_map("nul", json!({"value": "a\0b"})))?;
     let host = mirroring(east, &maps)
         .storage("postgres")
@@ -58,8 +60,10 @@ fn nul_is_stored_and_searched_over_verified_tls_set_by_variables() -> Result<()>
 
 #[test]
 fn an_outage_gives_503_and_keeps_a_watch_waiting_until_storage_has_caught_up() -> Result<()> {
-    let (mut server, [east, _]) = (Postgres::start()?, shared_pair()?);
-    let (proxy, maps) = (Proxy::to(server.port())?, Maps::new("scale-outage", &[east])?);
+    let mut server = Postgres::start()?;
+    let [east, _] = shared_pair()?;
+    let proxy = Proxy::to(server.port())?;
+    let maps = Maps::new("scale-outage", &[east])?;
     let url = server.database()?.url_at(&[proxy.port()]) + "?connect_timeout=2";
     let host = mirroring(east, &maps).database(&url).start()?;
     host.wait_synced("east", "configmaps")?;
@@ -97,8 +101,10 @@ fn an_outage_gives_503_and_keeps_a_watch_waiting_until_storage_has_caught_up() -
 
 #[test]
 fn with_a_silent_database_a_search_fails_in_one_line_and_the_host_stops_cleanly() -> Result<()> {
-    let (server, [east, _]) = (Postgres::shared()?, shared_pair()?);
-    let (proxy, maps) = (Proxy::to(server.port())?, Maps::new("scale-silent", &[east])?);
+    let server = Postgres::shared()?;
+    let [east, _] = shared_pair()?;
+    let proxy = Proxy::to(server.port())?;
+    let maps = Maps::new("scale-silent", &[east])?;
     let url = server.database()?.url_at(&[proxy.port()]);
     let mut host = mirroring(east, &maps).database(&url).start()?;
     host.wait_synced("east", "configmaps")?;
@@ -111,7 +117,8 @@ fn with_a_silent_database_a_search_fails_in_one_line_and_the_host_stops_cleanly(
 
 #[test]
 fn a_watch_that_is_catching_up_waits_through_an_outage_too() -> Result<()> {
-    let (mut server, [east, _]) = (Postgres::start()?, shared_pair()?);
+    let mut server = Postgres::start()?;
+    let [east, _] = shared_pair()?;
     let maps = Maps::new("scale-behind", &[east])?;
     let host = mirroring(east, &maps)
         .database(&server.database()?.url())
@@ -119,7 +126,8 @@ fn a_watch_that_is_catching_up_waits_through_an_outage_too() -> Result<()> {
         .config("limits", json!({"slowWatcher": "10m"}))
         .start()?;
     host.wait_synced("east", "configmaps")?;
-    let (start, filler) = (maps.revision(&host)?, json!({"filler": "x".repeat(900 << 10)}));
+    let start = maps.revision(&host)?;
+    let filler = json!({"filler": "x".repeat(900 << 10)});
     // More than the sockets hold, so the host is still reading them from storage when that goes.
     let names: Vec<_> = (10..30).map(|number| format!("large-{number}")).collect();
     for name in &names {
@@ -144,9 +152,11 @@ fn a_watch_that_is_catching_up_waits_through_an_outage_too() -> Result<()> {
 
 #[test]
 fn a_database_that_is_restored_or_emptied_is_filled_again_at_new_revisions() -> Result<()> {
-    let (server, [east, _]) = (Postgres::shared()?, shared_pair()?);
-    let (database, maps, members) =
-        (server.database()?, Maps::new("scale-loss", &[east])?, [("east", east)]);
+    let server = Postgres::shared()?;
+    let [east, _] = shared_pair()?;
+    let database = server.database()?;
+    let maps = Maps::new("scale-loss", &[east])?;
+    let members = [("east", east)];
     ["kept", "restored", "truncated", "dropped"]
         .into_iter()
         .try_for_each(|name| maps.create(east, name))?;
@@ -181,14 +191,16 @@ fn a_database_that_is_restored_or_emptied_is_filled_again_at_new_revisions() -> 
 
 #[test]
 fn another_storage_is_filled_from_the_members_and_the_old_one_is_left_alone() -> Result<()> {
-    let (server, [east, _]) = (Postgres::shared()?, shared_pair()?);
-    let (database, maps, members) =
-        (server.database()?, Maps::new("scale-change", &[east])?, [("east", east)]);
+    let server = Postgres::shared()?;
+    let [east, _] = shared_pair()?;
+    let database = server.database()?;
+    let maps = Maps::new("scale-change", &[east])?;
+    let members = [("east", east)];
     ["a", "b"].into_iter().try_for_each(|name| maps.create(east, name))?;
     let mut first = mirroring(east, &maps).start()?;
     maps.wait_equal(&first, &members)?;
-    let (on_sqlite, same) =
-        (maps.revision(&first)?, mirroring(east, &maps).data_dir(first.data_dir()));
+    let on_sqlite = maps.revision(&first)?;
+    let same = mirroring(east, &maps).data_dir(first.data_dir());
     first.terminate()?;
     let files = || {
         paths::files_under(&first.data_dir().join("sql"))?
@@ -196,7 +208,8 @@ fn another_storage_is_filled_from_the_members_and_the_old_one_is_left_alone() ->
             .map(|file| Ok(fs::read(file)?))
             .collect::<Result<Vec<_>>>()
     };
-    let (old_files, real) = (files()?, maps.in_members(&members)?);
+    let old_files = files()?;
+    let real = maps.in_members(&members)?;
 
     let mut second = same.clone().database(&database.url()).start()?;
     maps.wait_equal(&second, &members)?;
@@ -214,7 +227,8 @@ fn another_storage_is_filled_from_the_members_and_the_old_one_is_left_alone() ->
             "SELECT head, (SELECT count(*) FROM moorline.versions) FROM moorline.moorline_store",
         )
     };
-    let (old_state, third) = (state()?, same.start()?);
+    let old_state = state()?;
+    let third = same.start()?;
     maps.wait_equal(&third, &members)?;
     maps.assert_expired(&third, on_postgres)?;
     assert_eq!(state()?, old_state);

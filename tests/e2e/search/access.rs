@@ -22,7 +22,8 @@ struct Callers {
 }
 
 fn callers(backend: &str) -> Result<Callers> {
-    let (authority, dir) = (Authority::new("callers")?, paths::scratch("access")?);
+    let authority = Authority::new("callers")?;
+    let dir = paths::scratch("access")?;
     fs::write(dir.join("ca.pem"), authority.pem())?;
     fs::write(dir.join("ann.token"), format!("\u{feff}{ANN}\r\n"))?;
     let access = json!({
@@ -36,8 +37,8 @@ fn callers(backend: &str) -> Result<Callers> {
     });
     let host = fixture()?.host(Host::builder().storage(backend).config("access", access))?;
     let bob = authority.client("bob", "operators")?;
-    let (ann, bob) =
-        (host.api().with_token(ANN), host.api().with_certificate(&bob.certificate, &bob.key)?);
+    let ann = host.api().with_token(ANN);
+    let bob = host.api().with_certificate(&bob.certificate, &bob.key)?;
     Ok(Callers { host, ann, bob })
 }
 
@@ -167,14 +168,15 @@ fn owners_and_events_stay_within_the_rules(host: &Host, ann: &Api, bob: &Api) ->
 
 #[test]
 fn a_running_watch_stays_within_the_rules() -> Result<()> {
-    let ([east, west], _) = (pair_with("watch-granted")?, pair_with("watch-denied")?);
+    let [east, west] = pair_with("watch-granted")?;
+    let _ = pair_with("watch-denied")?;
     let rule = json!({"groups": ["team"], "members": ["east"], "namespaces": ["watch-granted"], "resources": ["*"]});
     let access =
         json!({"users": [{"name": "ann", "token": ANN, "groups": ["team"]}], "rules": [rule]});
     let host = synced(Host::builder().config("access", access), &[east, west], "configmaps")?;
     let everything = "/api/v1/configmaps?names=noticed";
-    let (mut all, mut ann) =
-        (host.fleet().watch(everything)?, host.fleet().with_token(ANN).watch(everything)?);
+    let mut all = host.fleet().watch(everything)?;
+    let mut ann = host.fleet().with_token(ANN).watch(everything)?;
     for (member, namespace) in
         [(east, "watch-denied"), (west, "watch-granted"), (east, "watch-granted")]
     {

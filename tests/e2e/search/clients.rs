@@ -68,7 +68,8 @@ fn kubectl_watches_and_waits() -> Result<()> {
         host.kubectl(context)?
             .spawn(&line.split(' ').chain(["-n", "kubectl-wait"]).collect::<Vec<_>>())
     };
-    let (all, one) = (spawn("fleet", "get pods -w")?, spawn("cluster/east", "get pod web -w")?);
+    let all = spawn("fleet", "get pods -w")?;
+    let one = spawn("cluster/east", "get pod web -w")?;
     let mut running =
         spawn("cluster/east", "wait pod/web --for=jsonpath={.status.phase}=Running --timeout=90s")?;
     let mut gone = spawn("cluster/east", "wait pod/web --for=delete --timeout=90s")?;
@@ -96,8 +97,8 @@ fn a_kube_rs_reflector_follows_a_member_in_both_list_modes() -> Result<()> {
     let runtime = tokio::runtime::Runtime::new()?;
     for backend in BACKENDS {
         let namespace = format!("reflector-{backend}");
-        let ([east, _], maps) =
-            (pair_with(&namespace)?, format!("/api/v1/namespaces/{namespace}/configmaps"));
+        let [east, _] = pair_with(&namespace)?;
+        let maps = format!("/api/v1/namespaces/{namespace}/configmaps");
         let create =
             |name| east.api().create(&maps, &objects::config_map(name, json!({}))).map(drop);
         ["a", "b", "c"].into_iter().try_for_each(create)?;
@@ -143,7 +144,8 @@ fn a_kube_rs_reflector_follows_a_member_in_both_list_modes() -> Result<()> {
 #[test]
 #[ignore = "slow: installs Python and its Kubernetes client"]
 fn the_python_client_lists_pages_gets_and_watches() -> Result<()> {
-    let (host, programs) = (host()?, tools::environment(&["python-kubernetes"])?);
+    let host = host()?;
+    let programs = tools::environment(&["python-kubernetes"])?;
     let mut python = Command::new(programs.join("python"));
     python
         .arg(paths::workspace().join("tests/e2e/search/client.py"))
@@ -162,7 +164,8 @@ fn the_python_client_lists_pages_gets_and_watches() -> Result<()> {
 #[test]
 #[ignore = "slow: installs k9s and tmux"]
 fn k9s_browses_a_member_and_the_fleet() -> Result<()> {
-    let (host, programs) = (host()?, tools::environment(&["k9s", "tmux"])?);
+    let host = host()?;
+    let programs = tools::environment(&["k9s", "tmux"])?;
     let home = paths::scratch("k9s")?;
     fs::write(home.join("config.yaml"), "k9s:\n  skipLatestRevCheck: true\n")?;
     fs::copy(host.kubeconfig(), home.join("kubeconfig"))?;

@@ -13,7 +13,8 @@ fn search(host: &Host, line: &str) -> std::process::Command {
 
 #[test]
 fn flags_become_search_options() -> Result<()> {
-    let (host, uid) = (host()?, &fixture()?.uids["m1/ReplicaSet/shop/web-old"]);
+    let host = host()?;
+    let uid = &fixture()?.uids["m1/ReplicaSet/shop/web-old"];
     for (line, want) in [
         ("po web-1 -c m1 -n blog,infra", &["m1/blog/web-1"][..]),
         ("pods -l app=web -l tier -f status.phase=Failed --since 2h", &["m1/shop/web-3"]),

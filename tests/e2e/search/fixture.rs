@@ -48,7 +48,8 @@ impl Fixture {
 
 fn load() -> Result<Fixture> {
     let all: Value = serde_json::from_str(include_str!("../data/search/fixture.json"))?;
-    let (members, mut uids) = ([Cluster::start("m1")?, Cluster::start("m2")?], BTreeMap::new());
+    let members = [Cluster::start("m1")?, Cluster::start("m2")?];
+    let mut uids = BTreeMap::new();
     for member in &members {
         for object in each(&all[member.name()]) {
             create(member, object.clone(), &mut uids)?;
@@ -69,7 +70,8 @@ fn create(member: &Cluster, mut object: Value, uids: &mut BTreeMap<String, Strin
         return member.install_crd(&object);
     }
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let (kind, namespace) = (text(&object["kind"]), text(&object["metadata"]["namespace"]));
+    let kind = text(&object["kind"]);
+    let namespace = text(&object["metadata"]["namespace"]);
     let key = |kind: &str, namespace: &str, name: &str| {
         format!("{}/{kind}/{namespace}/{name}", member.name())
     };

@@ -62,10 +62,8 @@ fn logs_and_forwarded_reads_go_to_callers_who_are_granted_them() -> Result<()> {
     });
     east.api()
         .create("/api/v1/nodes", &json!({"metadata": {"name": "reach"}, "status": status}))?;
-    let (pods, mut pod) = (
-        "/api/v1/namespaces/reach/pods",
-        objects::labelled(objects::pod("web"), json!({"a": "b"})),
-    );
+    let pods = "/api/v1/namespaces/reach/pods";
+    let mut pod = objects::labelled(objects::pod("web"), json!({"a": "b"}));
     pod["spec"]["nodeName"] = "reach".into();
     let live = east.api().create(pods, &pod)?;
     let access = json!({

@@ -74,7 +74,9 @@ fn a_json_path_orders_numbers_as_numbers_and_ties_by_key() -> Result<()> {
 /// Follows the tokens of a list or a collection, and checks each page's count against what then comes.
 fn paged(api: &Api, search: &str, limit: usize) -> Result<Vec<Value>> {
     let first = url(&format!("{search}&limit={limit}&withRemainingCount=true"));
-    let (mut next, mut items, mut totals) = (Some(first.clone()), Vec::new(), Vec::new());
+    let mut next = Some(first.clone());
+    let mut items = Vec::new();
+    let mut totals = Vec::new();
     while let Some(path) = next {
         let page = api.get(&path)?;
         let paging = if page["kind"] == "CollectionResource" { &page } else { &page["metadata"] };
@@ -130,13 +132,15 @@ fn pages_share_one_snapshot_until_it_expires() -> Result<()> {
                 "configmaps",
             )
         });
-        let (host, forgetful) = (host?, forgetful?);
+        let host = host?;
+        let forgetful = forgetful?;
         let second_page = |host: &Host| {
             let first = host.fleet().get(&format!("{maps}?limit=1"))?;
             let token = first["metadata"]["continue"].as_str().context("a token")?;
             anyhow::Ok((objects::revision(&first)?, format!("{maps}?continue={}", escape(token))))
         };
-        let ((revision, rest), (old, stale)) = (second_page(&host)?, second_page(&forgetful)?);
+        let (revision, rest) = second_page(&host)?;
+        let (old, stale) = second_page(&forgetful)?;
 
         east.api().delete(&format!("{maps}/b"))?;
         east.api().patch(&format!("{maps}/d"), &json!({"data": {"v": "new"}}))?;
@@ -214,14 +218,13 @@ fn yaml_and_gzip_hold_what_json_does() -> Result<()> {
 
 #[test]
 fn a_table_is_the_members_own_after_a_cluster_column() -> Result<()> {
-    let ([m1, _], host) = (fixture()?.members(), host()?);
+    let [m1, _] = fixture()?.members();
+    let host = host()?;
     for path in ["/api/v1/nodes", "/api/v1/pods", "/apis/apps/v1/deployments", WIDGETS] {
         // Ages move on between the two requests.
         eventually("both tables agree", || {
-            let (theirs, ours) = (
-                m1.api().accepting(TABLE).get(path)?,
-                host.cluster("m1").accepting(TABLE).get(path)?,
-            );
+            let theirs = m1.api().accepting(TABLE).get(path)?;
+            let ours = host.cluster("m1").accepting(TABLE).get(path)?;
             let cells = |row: &Value| each(&row["cells"]).cloned().collect::<Vec<_>>();
             let want: Vec<_> =
                 each(&theirs["rows"]).map(|row| [vec![json!("m1")], cells(row)].concat()).collect();

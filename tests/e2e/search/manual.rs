@@ -23,7 +23,9 @@ fn words(text: &str) -> Vec<Vec<&str>> {
 
 #[test]
 fn every_example_in_the_search_manual_prints_what_it_says() -> Result<()> {
-    let (host, kubectl, home) = (host()?, tools::kubernetes()?.kubectl, paths::scratch("manual")?);
+    let host = host()?;
+    let kubectl = tools::kubernetes()?.kubectl;
+    let home = paths::scratch("manual")?;
     let programs = [host.program(), &kubectl].map(|program| program.with_file_name(""));
     let path = env::join_paths(
         programs.into_iter().chain(env::split_paths(&env::var_os("PATH").context("PATH")?)),

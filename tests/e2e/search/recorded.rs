@@ -40,8 +40,8 @@ fn every_recorded_answer_is_ours_on_every_backend() -> Result<()> {
 
 /// Our answer, under the keys of a case.
 fn replay(host: &Host, case: &Value) -> Result<Value> {
-    let (path, accept) =
-        (text(&case["path"]), case["accept"].as_str().unwrap_or("application/json"));
+    let path = text(&case["path"]);
+    let accept = case["accept"].as_str().unwrap_or("application/json");
     let answer = host.api().accepting(accept).raw(path)?;
     if answer.status != 200 {
         return Ok(json!({"status": answer.status}));
@@ -81,8 +81,8 @@ fn text(value: &Value) -> &str {
 
 fn item_name(path: &str, object: &Value) -> String {
     let kind = Some(text(&object["kind"])).filter(|kind| *kind != "PartialObjectMetadata");
-    let (kind, namespace) =
-        (kind.unwrap_or_else(|| kind_in(path)), text(&object["metadata"]["namespace"]));
+    let kind = kind.unwrap_or_else(|| kind_in(path));
+    let namespace = text(&object["metadata"]["namespace"]);
     format!("{}/{kind}/{namespace}/{}", objects::member(object), objects::name(object))
 }
 

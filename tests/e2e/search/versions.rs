@@ -27,7 +27,8 @@ fn a_crd_at_different_versions_is_one_list_and_a_narrower_version_warns() -> Res
 #[test]
 #[ignore = "slow: installs an older Kubernetes"]
 fn an_older_member_beside_a_current_one_gives_one_list() -> Result<()> {
-    let (old, [east, _]) = (Cluster::builder("old").version("1.25.3").start()?, shared_pair()?);
+    let old = Cluster::builder("old").version("1.25.3").start()?;
+    let [east, _] = shared_pair()?;
     let scaler = json!({
         "metadata": {"name": "web"},
         "spec": {"maxReplicas": 3, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}},

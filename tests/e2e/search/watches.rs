@@ -89,8 +89,9 @@ fn a_deletion_arrives_whole_at_a_new_revision_in_every_form() -> Result<()> {
             assert!(objects::revision(&event.object)? > listed);
             anyhow::Ok(event.object)
         };
-        let (whole, partial, table) =
-            (deletion("application/json")?, deletion(METADATA)?, deletion(TABLE)?);
+        let whole = deletion("application/json")?;
+        let partial = deletion(METADATA)?;
+        let table = deletion(TABLE)?;
         assert_eq!(whole["data"]["size"], "3");
         let metadata = &whole["metadata"];
         assert_eq!(
@@ -204,7 +205,8 @@ fn a_watcher_that_does_not_read_is_closed_and_holds_up_nobody() -> Result<()> {
     let maps = "/api/v1/namespaces/watch-slow/configmaps";
     let limits = json!({"slowWatcher": "2s", "watchesPerCaller": 2});
     let host = synced(Host::builder().config("limits", limits), &[east], "configmaps")?;
-    let (mut slow, mut keen) = (host.fleet().watch(maps)?, host.fleet().watch(maps)?);
+    let mut slow = host.fleet().watch(maps)?;
+    let mut keen = host.fleet().watch(maps)?;
     assert_refused(host.fleet().raw(&format!("{maps}?watch=true")), 429, "watchesPerCaller");
 
     // Until the sockets between the two are full, the host cannot tell.

@@ -47,7 +47,8 @@ impl Toys {
             self.objects.retain(|object| !object.starts_with(key));
         }
         let item = |object: &String| {
-            let (namespace, name) = (object.split('/').next(), object.rsplit('/').next());
+            let namespace = object.split('/').next();
+            let name = object.rsplit('/').next();
             json!({"metadata": {"namespace": namespace, "name": name, "uid": object}})
         };
         let items: Value =
@@ -65,7 +66,8 @@ fn serve(toys: &Mutex<Toys>, tls: Arc<ServerConfig>, client: TcpStream) -> Resul
     let mut words = head.first().context("no request")?.split([' ', '?']);
     let (method, path) = words.next().zip(words.next()).context("no path")?;
     let (status, body) = toys.lock().unwrap().answer(method, path);
-    let (body, headers) = (body.to_string(), "connection: close\r\ncontent-type: application/json");
+    let body = body.to_string();
+    let headers = "connection: close\r\ncontent-type: application/json";
     write!(
         stream.get_mut(),
         "HTTP/1.1 {status} \r\n{headers}\r\ncontent-length: {}\r\n\r\n{body}",
@@ -83,14 +85,16 @@ pub fn register(hub: &Cluster) -> Result<Arc<Mutex<Toys>>> {
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?)?;
-    let (listener, tls, toys) =
-        (TcpListener::bind("127.0.0.1:0")?, Arc::new(tls), Arc::<Mutex<Toys>>::default());
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let tls = Arc::new(tls);
+    let toys = Arc::<Mutex<Toys>>::default();
     let service =
         json!({"namespace": "default", "name": "toys", "port": listener.local_addr()?.port()});
     let served = toys.clone();
     thread::spawn(move || {
         for client in listener.incoming().flatten() {
-            let (toys, tls) = (served.clone(), tls.clone());
+            let toys = served.clone();
+            let tls = tls.clone();
             thread::spawn(move || serve(&toys, tls, client));
         }
     });

@@ -12,7 +12,8 @@ use super::{
 #[test]
 fn finalizers_and_grace_periods_are_waited_for_without_an_error_and_guards_outlive_pods()
 -> Result<()> {
-    let ((hub, host), name) = (shared_bare_hub()?, "patient");
+    let (hub, host) = shared_bare_hub()?;
+    let name = "patient";
     let finalizers = json!(["kubernetes", "example.com/theirs"]);
     hub.api().create(
         "/api/v1/namespaces",

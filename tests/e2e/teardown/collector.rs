@@ -71,7 +71,8 @@ fn each_kind_of_deletion_ends_as_under_kube_controller_manager() -> Result<()> {
             let namespace = &policy.to_lowercase();
             cluster.create_namespace(namespace)?;
             let add = |object| create(cluster, namespace, &object);
-            let ((path, owner), (_, other)) = (add(map("owner"))?, add(map("other"))?);
+            let (path, owner) = add(map("owner"))?;
+            let (_, other) = add(map("other"))?;
             let (_, child) = add(owned(map("child"), &owner))?;
             let (leaf, _) = add(held(owned(map("leaf"), &child)))?;
             add(owned(owned(map("shared"), &owner), &other))?;
@@ -116,7 +117,8 @@ fn odd_ownerships_end_as_under_kube_controller_manager() -> Result<()> {
 
 #[test]
 fn kinds_come_and_go_and_each_owner_is_asked_for_before_its_dependent_is_deleted() -> Result<()> {
-    let ((hub, host), group) = (shared_bare_hub()?, "kinds.example.com");
+    let (hub, host) = shared_bare_hub()?;
+    let group = "kinds.example.com";
     hub.create_namespace("kinds")?;
     let add = |object| create(hub, "kinds", &object);
     let widget = |name| objects::custom(group, "Widget", name);

@@ -17,8 +17,8 @@ use super::{
 };
 
 fn teardown(members: &[Member], args: &str) -> Result<Command> {
-    let (file, mut command) =
-        (paths::scratch("teardown")?.join("fleet.yaml"), Command::new(paths::moorline()?));
+    let file = paths::scratch("teardown")?.join("fleet.yaml");
+    let mut command = Command::new(paths::moorline()?);
     fs::write(&file, kubeconfig(members))?;
     command
         .env_clear()
@@ -50,7 +50,8 @@ fn is_gone(cluster: &Cluster, namespace: &str) -> Result<bool> {
 #[test]
 fn beside_all_default_controllers_the_requests_come_in_order_and_no_pod_is_respawned() -> Result<()>
 {
-    let (cluster, name) = (shared_managed_cluster()?, "ordered");
+    let cluster = shared_managed_cluster()?;
+    let name = "ordered";
     content::fill(cluster, name)?;
     add(cluster, name, "StatefulSet", "db")?;
     add(cluster, name, "PersistentVolumeClaim", "data")?;
@@ -197,7 +198,8 @@ fn a_namespace_that_may_not_be_deleted_is_not_emptied() -> Result<()> {
 
 #[test]
 fn after_a_timeout_it_says_what_remains_and_goes_on_when_it_is_run_again() -> Result<()> {
-    let ([east, _], name) = (shared_pair()?, "resumed");
+    let [east, _] = shared_pair()?;
+    let name = "resumed";
     east.create_namespace(name)?;
     let (pod, _) = content::create(east, name, &held(sample("Pod", "slow")))?;
     let (map, _) = content::create(east, name, &held(sample("ConfigMap", "kept")))?;
@@ -229,15 +231,16 @@ fn after_a_timeout_it_says_what_remains_and_goes_on_when_it_is_run_again() -> Re
 
 #[test]
 fn on_a_terminal_it_asks_and_a_namespace_made_anew_meanwhile_is_left_alone() -> Result<()> {
-    let ([east, _], name) = (shared_pair()?, "reborn");
+    let [east, _] = shared_pair()?;
+    let name = "reborn";
     east.create_namespace(name)?;
     let answer = |reply: &str, meanwhile: &dyn Fn() -> Result<()>| {
-        let (terminal, mut command) =
-            (openpty(None, None)?, teardown(&[east.member()], "reborn --all-clusters")?);
+        let terminal = openpty(None, None)?;
+        let mut command = teardown(&[east.member()], "reborn --all-clusters")?;
         let mut child =
             command.stdin(terminal.slave).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-        let (mut output, mut printed) =
-            (BufReader::new(child.stdout.take().context("no output")?), String::new());
+        let mut output = BufReader::new(child.stdout.take().context("no output")?);
+        let mut printed = String::new();
         output.read_line(&mut printed)?;
         meanwhile()?;
         let mut keyboard = File::from(terminal.master);

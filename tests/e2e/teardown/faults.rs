@@ -56,7 +56,8 @@ fn a_dead_api_service_holds_the_namespace_cheaply_until_it_is_back() -> Result<(
 #[ignore = "slow: counts requests for a minute"]
 fn a_missing_conversion_webhook_holds_only_its_namespace_cheaply_until_it_is_mended() -> Result<()>
 {
-    let (hub, mut crd) = (Cluster::start("no-webhook")?, objects::crd("example.com", "Widget"));
+    let hub = Cluster::start("no-webhook")?;
+    let mut crd = objects::crd("example.com", "Widget");
     let mut newer = crd["spec"]["versions"][0].clone();
     (newer["name"], newer["storage"]) = ("v2".into(), false.into());
     crd["spec"]["versions"] = json!([crd["spec"]["versions"][0], newer]);

@@ -8,7 +8,8 @@ use moorline_query::{
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some(end) = input.iter().position(|&byte| byte == b'\n') else { return };
-    let (selector, json) = (String::from_utf8_lossy(&input[..end]), &input[end + 1..]);
+    let selector = String::from_utf8_lossy(&input[..end]);
+    let json = &input[end + 1..];
     let key = Key { member: "m".into(), namespace: "n".into(), name: "o".into() };
     for condition in parse_field_selector(&selector).unwrap_or_default() {
         let Condition::Field(path, _) = &condition else {
@@ -16,7 +17,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         };
         Rank::of(&[Sort { key: SortKey::Field(path.clone()), descending: false }], &key, 1, json);
         let indexed = [path.clone()];
-        let (terms, test) = (terms(json, &indexed), condition.term_test(&indexed));
+        let terms = terms(json, &indexed);
+        let test = condition.term_test(&indexed);
         let matches = Matcher::new(&Filter { conditions: vec![condition], ..Filter::everything() })
             .matches(&key, json);
         if let Some(test) = test

@@ -73,7 +73,8 @@ impl World {
 
     /// Makes one check, once.
     pub fn check(&self, check: Check) -> Result<()> {
-        let (mut watchers, mut members) = (self.watchers.iter(), self.members.iter());
+        let mut watchers = self.watchers.iter();
+        let mut members = self.members.iter();
         match check {
             Check::Conduct => {
                 self.check_host().and_then(|()| watchers.try_for_each(Watcher::check_events))
@@ -102,7 +103,8 @@ impl World {
     }
 
     fn check_storage(&self, member: &Site) -> Result<()> {
-        let (mirror, mark) = (self.host().cluster(member.name), locked(&self.plugins).mark());
+        let mirror = self.host().cluster(member.name);
+        let mark = locked(&self.plugins).mark();
         for kind in Kind::ALL {
             let mut real = served(&member.api, &kind.everywhere())?;
             real.iter_mut().for_each(|object| filter(kind, object, &mark));

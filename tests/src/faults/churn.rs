@@ -116,7 +116,8 @@ impl Writer {
 
     /// Changes or deletes something that the host has put in the member.
     fn drift(&mut self) -> Result<()> {
-        let (pick, deletes) = (self.random.random::<u16>(), self.random.random_bool(0.5));
+        let pick = self.random.random::<u16>();
+        let deletes = self.random.random_bool(0.5);
         let mut ours =
             served(&self.api, &format!("{}?{OURS}", Kind::ConfigMap.within(PROPAGATED)))?;
         ours.retain(|object| objects::name(object) != PINNED);

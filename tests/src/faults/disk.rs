@@ -22,7 +22,8 @@ pub fn check(files: &[PathBuf]) -> Result<()> {
         |bytes: &[u8]| forms.iter().any(|form| memmem::find(bytes, form.as_bytes()).is_some());
     let redacted = BASE64_STANDARD.encode("REDACTED");
     let mut decompressor = Decompressor::with_dictionary(DICTIONARY)?;
-    let (mut object, mut has_seen_a_secret) = (Vec::with_capacity(MAX_OBJECT_BYTES), false);
+    let mut object = Vec::with_capacity(MAX_OBJECT_BYTES);
+    let mut has_seen_a_secret = false;
     for file in files {
         let bytes = match fs::read(file) {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,

@@ -68,7 +68,8 @@ impl World {
                 site.proxy.resume();
             }
             Harm::Cut(target, bytes) => {
-                let (proxy, start) = (&self.site(target).proxy, Instant::now());
+                let proxy = &self.site(target).proxy;
+                let start = Instant::now();
                 while start.elapsed() < lasts {
                     proxy.stall_after(bytes);
                     sleep(BETWEEN_CUTS);

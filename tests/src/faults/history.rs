@@ -41,7 +41,8 @@ impl History {
     }
 
     pub fn take_in(&mut self, Event { kind, object }: &Event) -> Result<()> {
-        let (revision, position) = (objects::revision(object)?, self.position.unwrap_or_default());
+        let revision = objects::revision(object)?;
+        let position = self.position.unwrap_or_default();
         let is_bookmark = kind == "BOOKMARK";
         ensure!(
             revision > position || (revision == position && is_bookmark),

@@ -172,6 +172,7 @@ fn overridden(template: &Value, member: &Site) -> Value {
 
 /// What a copy must have in common with its template.
 fn essence(object: &Value) -> Value {
-    let (labels, annotations) = (&object["metadata"]["labels"], &object["metadata"]["annotations"]);
+    let labels = &object["metadata"]["labels"];
+    let annotations = &object["metadata"]["annotations"];
     json!([annotations["version"], labels["policy"], labels["lit"], labels["site"], object["data"]])
 }

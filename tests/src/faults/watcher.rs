@@ -79,7 +79,8 @@ impl Watcher {
 
     /// A later change hides a missed one from the end state, so the round's events are asked for again and compared.
     pub fn check_history(&self, has_restored: bool) -> Result<()> {
-        let (Shared { path, kind, is_selective, .. }, mut again) = (&*self.0, Vec::new());
+        let Shared { path, kind, is_selective, .. } = &*self.0;
+        let mut again = Vec::new();
         let round = locked(&self.0.history).round.clone();
         // An object that is created while its CRD is being deleted comes back with that.
         if let Some(key) = &round.went_back

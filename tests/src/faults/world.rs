@@ -53,7 +53,8 @@ impl Site {
     fn start(name: &'static str, adjust: fn(ClusterBuilder) -> ClusterBuilder) -> Result<Self> {
         let cluster = adjust(Cluster::builder(name)).start()?;
         cluster.create_namespace(PROPAGATED)?;
-        let (api, proxy) = (cluster.api().clone(), Proxy::to(cluster.port())?);
+        let api = cluster.api().clone();
+        let proxy = Proxy::to(cluster.port())?;
         Ok(Self { name, api, proxy, cluster: cluster.into() })
     }
 
@@ -102,7 +103,8 @@ impl World {
             ]
             .map(joined)
         });
-        let (members, hub) = ([east?, west?], hub?);
+        let members = [east?, west?];
+        let hub = hub?;
         let [east, west] = &members;
         let bystanders = [Bystanders::create(&east.api)?, Bystanders::create(&west.api)?];
         let mut writers = [(east, Role::Member, 1), (west, Role::Member, 2), (&hub, Role::Hub, 3)]

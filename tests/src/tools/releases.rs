@@ -58,10 +58,8 @@ impl Releases {
             save_program(program.as_slice(), &dir.join(name))?;
         }
 
-        let (release, stem) = (
-            format!("{etcd_url}/v{etcd_version}"),
-            format!("etcd-v{etcd_version}-linux-{architecture}"),
-        );
+        let release = format!("{etcd_url}/v{etcd_version}");
+        let stem = format!("etcd-v{etcd_version}-linux-{architecture}");
         let sums = String::from_utf8(fetch(&format!("{release}/SHA256SUMS"))?)?;
         let sum =
             sums.lines().find_map(|line| line.trim_end().strip_suffix(&format!("{stem}.tar.gz")));

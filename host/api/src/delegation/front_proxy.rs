@@ -70,8 +70,8 @@ impl FrontProxy {
     }
 
     fn settings(&self) -> Option<Arc<Settings>> {
-        let (source, mut parsed) =
-            (self.following.view.borrow().get(NAMESPACE, NAME)?.clone(), self.parsed.lock());
+        let source = self.following.view.borrow().get(NAMESPACE, NAME)?.clone();
+        let mut parsed = self.parsed.lock();
         parsed.take_if(|settings| !Arc::ptr_eq(&settings.source, &source));
         Some(parsed.get_or_insert_with(|| Arc::new(Settings::parse(source))).clone())
     }

@@ -71,7 +71,8 @@ impl Reviews {
     }
 
     fn remember(&self, key: [u8; 32], status: Value) -> Arc<Value> {
-        let (mut answers, status) = (self.answers.lock(), Arc::new(status));
+        let mut answers = self.answers.lock();
+        let status = Arc::new(status);
         if answers.len() >= MAX_REMEMBERED {
             answers.clear();
         }

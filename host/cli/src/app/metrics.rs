@@ -63,7 +63,8 @@ impl Metrics {
     }
 
     async fn count_objects(&self) -> Vec<(Labels, f64)> {
-        let (mut counted, head) = (self.counted.lock().await, self.storage.head());
+        let mut counted = self.counted.lock().await;
+        let head = self.storage.head();
         if let Some(counted) = counted
             .as_ref()
             .filter(|counted| counted.head == head || counted.at.elapsed() < COUNT_EVERY)

@@ -43,8 +43,8 @@ impl Mirroring {
     pub async fn run(mut self, mut running: Running, stop: &CancellationToken) {
         let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(60));
         loop {
-            let (started, Running { mut mirror, exchange }) =
-                (tokio::time::Instant::now(), running);
+            let started = tokio::time::Instant::now();
+            let Running { mut mirror, exchange } = running;
             let lost = tokio::select! {
                 lost = stop.run_until_cancelled(self.services.storage.lost()) => lost,
                 () = self.membership.run(&mut mirror) => None,

@@ -132,7 +132,8 @@ async fn gate(
 ) -> Result<(Duration, Vec<Times>)> {
     let (gate, load) = trial.time_cached_start(Gate::start).await?;
     let bindings: Vec<_> = objects.iter().map(input::binding).collect();
-    let (inputs, placed) = (bindings.iter().cycle(), std::slice::from_ref(member));
+    let inputs = bindings.iter().cycle();
+    let placed = std::slice::from_ref(member);
     let now = jiff::Timestamp::now().as_millisecond().try_into()?;
     let times = vec![
         measure("may-sync", inputs.clone(), |binding| gate.may_sync(binding, now)).await?,
@@ -181,8 +182,8 @@ async fn backend(
         writes: (start..start + BATCH).map(write).collect(),
         checkpoint: Some("1".into()),
     });
-    let (search, budget) =
-        (Arc::new(everything(&of(), None)), Budget { items: BATCH as u32, bytes: 4 << 20 });
+    let search = Arc::new(everything(&of(), None));
+    let budget = Budget { items: BATCH as u32, bytes: 4 << 20 };
     let times = vec![
         measure(&format!("commit {BATCH}"), batches, |batch| backend.commit(batch)).await?,
         measure("get", (0..BATCH).cycle(), |number| backend.get(of(), key(number))).await?,
@@ -198,7 +199,8 @@ async fn measure<I, T, E: std::error::Error + Send + Sync + 'static>(
     inputs: impl Iterator<Item = I>,
     call: impl AsyncFn(I) -> Result<T, E>,
 ) -> Result<Times> {
-    let (mut samples, end) = (Vec::new(), Instant::now() + DURATION);
+    let mut samples = Vec::new();
+    let end = Instant::now() + DURATION;
     for input in inputs.take(MAX_CALLS) {
         let start = Instant::now();
         call(input).await.with_context(|| format!("`{function}` failed"))?;
@@ -212,7 +214,8 @@ async fn measure<I, T, E: std::error::Error + Send + Sync + 'static>(
 
 fn summarize(function: &str, mut samples: Vec<Duration>) -> Times {
     samples.sort_unstable();
-    let (calls, micros) = (samples.len(), |time: Duration| time.as_nanos() as f64 / 1e3);
+    let calls = samples.len();
+    let micros = |time: Duration| time.as_nanos() as f64 / 1e3;
     let percentile = |percent: usize| micros(samples[(calls * percent).div_ceil(100) - 1]);
     let mean_micros = micros(samples.iter().sum()) / calls as f64;
     Times {

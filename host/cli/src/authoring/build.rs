@@ -50,7 +50,8 @@ pub async fn run(args: Args) -> Result<()> {
         project.join(format!("{}.wasm", package.strip_prefix(PACKAGE_PREFIX).unwrap_or(&package)));
     save(&file, &plugin.wasm)?;
     let shown = file.strip_prefix(path::absolute(".")?).unwrap_or(&file).display();
-    let (world, size) = (plugin.compiled.world(), plugin.wasm.len().div_ceil(1024));
+    let world = plugin.compiled.world();
+    let size = plugin.wasm.len().div_ceil(1024);
     say!("Built {shown}: {world} plugin, version {}, {size} KiB", manifest.version)
 }
 

@@ -140,7 +140,8 @@ mod tests {
     fn documents_series_and_lists_give_the_same_objects() {
         let pod =
             |name| format!(r#"{{"apiVersion":"v1","kind":"Pod","metadata":{{"name":"{name}"}}}}"#);
-        let (a, b) = (pod("a"), pod("b"));
+        let a = pod("a");
+        let b = pod("b");
         for text in [
             format!("{a}\n{b}"),
             format!("---\n{a}\n---\n# nothing\n---\n{b}\n"),

@@ -21,7 +21,8 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let plugin = Loaded::open(&args.plugin, Cache::Users).await?;
-    let (manifest, compiled) = (plugin.describe().await?, &plugin.compiled);
+    let manifest = plugin.describe().await?;
+    let compiled = &plugin.compiled;
     let matches = manifest.matches.iter().map(|wanted| match wanted.group.as_str() {
         "" => text::printable(&wanted.kind),
         group => text::printable(&format!("{}.{group}", wanted.kind)),

@@ -155,7 +155,8 @@ impl Trial {
         &self,
         start: impl AsyncFn(Compiled, Setup) -> Result<T, LoadError>,
     ) -> Result<(T, Duration)> {
-        let (Loaded { sandbox, wasm, .. }, began) = (&self.plugin, Instant::now());
+        let Loaded { sandbox, wasm, .. } = &self.plugin;
+        let began = Instant::now();
         let started = self
             .start(async |_, setup| {
                 start(sandbox.compile_as(wasm.clone(), Some(self.world())).await?, setup).await

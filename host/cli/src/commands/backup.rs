@@ -50,8 +50,8 @@ pub fn backup(BackupArgs { file, location }: BackupArgs) -> Result<ExitCode> {
         file.display()
     );
     // An earlier backup under this name stays until the new one is whole.
-    let (file, unwritable) =
-        (std::path::absolute(&file)?, || format!("cannot write {}", file.display()));
+    let unwritable = || format!("cannot write {}", file.display());
+    let file = std::path::absolute(&file)?;
     let mut partial =
         tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file)).with_context(unwritable)?;
     backup::write(&root, BufWriter::new(&mut partial))?;

@@ -18,8 +18,8 @@ pub async fn run(flags: Flags) -> Result<ExitCode> {
         config.log_format,
         if is_interactive { "warn,moorline::plugin=info" } else { logging::USUAL },
     );
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     // Unhandled, it would end the host at a limit on file size. Now the write fails, as on a full disk.
     let _past_file_size = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
     let mut signalled = async || {

@@ -72,7 +72,8 @@ pub async fn run(mut args: Args) -> Result<ExitCode> {
     args.namespaces.sort();
     args.namespaces.dedup();
 
-    let (mut targets, mut problems) = (Vec::new(), Vec::new());
+    let mut targets = Vec::new();
+    let mut problems = Vec::new();
     let looks = members.iter().map(|member| look(member, &order, &args.namespaces));
     for (Definition { name, .. }, seen) in members.iter().zip(join_all(looks).await) {
         match seen {
@@ -112,8 +113,8 @@ async fn look(
     order: &Order,
     names: &[String],
 ) -> Result<(Cluster, Vec<Option<Preview>>)> {
-    let (connection, tuning) =
-        (member.connection.clone().map_err(anyhow::Error::msg)?, Tuning::default());
+    let connection = member.connection.clone().map_err(anyhow::Error::msg)?;
+    let tuning = Tuning::default();
     connection
         .probe(tuning.probe_timeout)
         .await
@@ -168,7 +169,9 @@ impl Target {
     async fn remove_all(&self, limit: Duration) -> Vec<String> {
         let remove = async |namespace| (namespace, self.remove(namespace, limit).await);
         let mut removals: FuturesUnordered<_> = self.namespaces.iter().map(remove).collect();
-        let (mut problems, mut done, total) = (Vec::new(), 0, removals.len());
+        let mut problems = Vec::new();
+        let mut done = 0;
+        let total = removals.len();
         while let Some((namespace, outcome)) = removals.next().await {
             let place = self.place(namespace);
             match outcome {
@@ -189,7 +192,9 @@ impl Target {
         namespace: &Namespace,
         limit: Duration,
     ) -> Result<&'static str, Vec<String>> {
-        let (name, uid, mut causes) = (&namespace.object.name, &namespace.object.uid, Vec::new());
+        let name = &namespace.object.name;
+        let uid = &namespace.object.uid;
+        let mut causes = Vec::new();
         let report = |now: &[String]| {
             let new = now.iter().filter(|cause| !causes.contains(*cause));
             new.for_each(|cause| say(&format!("{}: {cause}", self.place(namespace))));

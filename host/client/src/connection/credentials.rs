@@ -67,7 +67,8 @@ impl Credentials {
 
     pub async fn current(self: &Arc<Self>) -> Result<Arc<Credential>, String> {
         let renewal = {
-            let (mut state, now) = (self.state.lock(), Instant::now());
+            let mut state = self.state.lock();
+            let now = Instant::now();
             if state.renewal.is_none() && state.renew_at.is_some_and(|due| due <= now) {
                 state.renewal = Some(tokio::spawn(self.clone().renew()).map(drop).boxed().shared());
             }
@@ -94,7 +95,8 @@ impl Credentials {
 
     async fn renew(self: Arc<Self>) {
         let outcome = self.clone().obtain().await;
-        let (mut state, now) = (self.state.lock(), Instant::now());
+        let mut state = self.state.lock();
+        let now = Instant::now();
         state.renewal = None;
         state.obtained = now;
         match outcome {

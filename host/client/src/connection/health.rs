@@ -96,7 +96,9 @@ mod tests {
     #[test]
     fn a_stopped_member_is_probed_seldom_whatever_the_interval() {
         for interval in [1, 200, 2000, 60_000].map(Duration::from_millis) {
-            let (mut health, mut elapsed, mut probes) = (Health::Healthy, Duration::ZERO, 0);
+            let mut health = Health::Healthy;
+            let mut elapsed = Duration::ZERO;
+            let mut probes = 0;
             while elapsed <= Duration::from_secs(15) {
                 health = health.after(false);
                 elapsed += health.next_probe(interval);

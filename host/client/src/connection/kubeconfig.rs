@@ -38,7 +38,8 @@ impl Kubeconfig {
 
     /// `origin` names it in messages, and its paths are relative to `folder`.
     pub fn parse(text: &str, origin: &str, folder: &Path) -> Result<Self> {
-        let (mut current_context, mut entries) = (None, Vec::new());
+        let mut current_context = None;
+        let mut entries = Vec::new();
         for value in &yaml::documents::<Value>(text).context("it is not valid YAML or JSON")? {
             ensure!(
                 value.is_object(),
@@ -118,7 +119,8 @@ impl Kubeconfig {
                 found.all(|other| other.value == *value),
                 "{kind} `{name}` is defined twice; remove or rename one"
             );
-            let (entry, folder) = (Section { value, folder: &file.folder }, &file.folder);
+            let entry = Section { value, folder: &file.folder };
+            let folder = &file.folder;
             return Ok(entry.child(kind)?.unwrap_or(Section { value: &Value::Null, folder }));
         }
         match text::nearest(name, self.names(kind)) {

@@ -93,7 +93,8 @@ impl Discovery {
         if let Err(SourceError::Forbidden(_) | SourceError::NotFound) = listing {
             *self.0.crds.lock() = Crds::default();
         }
-        let (mut listing, mut crds) = (listing?, Crds::default());
+        let mut listing = listing?;
+        let mut crds = Crds::default();
         while let Some(crd) = listing.next().await? {
             crds.put(&crd);
         }

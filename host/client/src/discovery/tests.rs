@@ -21,7 +21,8 @@ impl Server {
     fn new() -> Self {
         let documents = Arc::new(Mutex::new(HashMap::<String, Value>::new()));
         let crd_watch = Arc::new(Mutex::new(None));
-        let (served, watching) = (documents.clone(), crd_watch.clone());
+        let served = documents.clone();
+        let watching = crd_watch.clone();
         let (client, requests) =
             serve(move |uri| match served.lock().get(uri.split('?').next().unwrap()) {
                 None => Reply::new(403, ""),

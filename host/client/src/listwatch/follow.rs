@@ -55,7 +55,8 @@ impl Source {
         parse: impl Fn(&[u8]) -> Result<T, SourceError>,
         on: &mut impl FnMut(Change<T>),
     ) -> Result<Infallible, SourceError> {
-        let (mut listing, mut objects) = (self.list(ListMode::Paged).await?, Vec::new());
+        let mut listing = self.list(ListMode::Paged).await?;
+        let mut objects = Vec::new();
         while let Some(json) = listing.next().await? {
             objects.push(parse(&json)?);
             if objects.len() > most {
@@ -65,7 +66,8 @@ impl Source {
         let mut version = listing.version().to_owned();
         on(Change::Listed(objects, version.clone()));
         loop {
-            let (mut watch, opened) = (self.watch(&version).await?, Instant::now());
+            let mut watch = self.watch(&version).await?;
+            let opened = Instant::now();
             let mut last_change = None;
             while let Some(event) = watch.next().await? {
                 let (json, change): (_, fn(_) -> _) = match event {

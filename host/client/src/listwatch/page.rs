@@ -69,7 +69,8 @@ impl Page {
             return Err(not_a_list());
         }
         self.reader.buffer.advance(1);
-        let (key, opening) = (Json::new(&key), self.peek().await?);
+        let key = Json::new(&key);
+        let opening = self.peek().await?;
         if key.is_str("items") && opening == b'[' {
             self.has_items = true;
             return Ok(self.skip(Place::Items));

@@ -15,7 +15,8 @@ fn source(
 }
 
 async fn list(source: &Source, mode: ListMode) -> Result<(Vec<String>, String), SourceError> {
-    let (mut listing, mut items) = (source.list(mode).await?, Vec::new());
+    let mut listing = source.list(mode).await?;
+    let mut items = Vec::new();
     while let Some(item) = listing.next().await? {
         items.push(String::from_utf8(item.into()).unwrap());
     }

@@ -89,7 +89,8 @@ impl Watch {
 }
 
 fn parse(line: &Bytes) -> Result<Notice, SourceError> {
-    let (mut kind, mut object) = (None, None);
+    let mut kind = None;
+    let mut object = None;
     for (key, value) in Json::new(line).entries() {
         if key.is_str("type") {
             kind = value.as_str();

@@ -57,9 +57,10 @@ pub async fn run(cluster: &Cluster) {
         queue: Mutex::default(),
         wake: Notify::new(),
     };
-    let (mut catalogs, mut followed) =
-        (cluster.0.discovery.catalog(), HashMap::<ResourceType, AbortHandle>::new());
-    let (mut followers, mut workers) = (FuturesUnordered::new(), FuturesUnordered::new());
+    let mut catalogs = cluster.0.discovery.catalog();
+    let mut followed = HashMap::<ResourceType, AbortHandle>::new();
+    let mut followers = FuturesUnordered::new();
+    let mut workers = FuturesUnordered::new();
     catalogs.mark_changed();
     loop {
         while workers.len() < WORKERS {
@@ -111,7 +112,8 @@ impl Collector<'_> {
     }
 
     fn enqueue(&self, uids: Vec<String>, delay: Duration) {
-        let (mut queue, at) = (self.queue.lock(), Instant::now() + delay);
+        let mut queue = self.queue.lock();
+        let at = Instant::now() + delay;
         uids.into_iter().for_each(|uid| queue.add(uid, at));
         self.wake.notify_one();
     }
@@ -126,7 +128,8 @@ impl Collector<'_> {
                 self.queue.lock().retry(uid, |delay| Instant::now() + delay)
             }
             Err(error) => {
-                let (name, namespace) = (name_of(&node.info, &node.object), &node.object.namespace);
+                let name = name_of(&node.info, &node.object);
+                let namespace = &node.object.namespace;
                 tracing::warn!(
                     namespace,
                     "the garbage collector cannot attend to {}: {error}",

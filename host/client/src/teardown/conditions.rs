@@ -11,7 +11,8 @@ pub const CONTENT_FAILURE: &str = "NamespaceDeletionContentFailure";
 
 /// `previous` with these five brought up to date. The same remains give the same conditions.
 pub fn updated(previous: &Value, remaining: &Remaining, now: &str) -> Value {
-    let (mut resources, mut finalizers) = (BTreeMap::new(), BTreeMap::new());
+    let mut resources = BTreeMap::new();
+    let mut finalizers = BTreeMap::new();
     for (info, object) in remaining.inventory.objects() {
         *resources.entry(info.id.qualified_name()).or_insert(0) += 1;
         for finalizer in &object.finalizers {

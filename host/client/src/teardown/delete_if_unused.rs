@@ -143,7 +143,8 @@ fn obstacle(
         inventory.objects().filter(|(info, object)| is_core(info, "Service") && is_foreign(object));
     let foreign_services: HashSet<_> = services.map(|(_, service)| &service.name).collect();
 
-    let (mut foreign, mut ours) = (Vec::new(), Vec::new());
+    let mut foreign = Vec::new();
+    let mut ours = Vec::new();
     for (info, object) in inventory.objects().filter(|(info, _)| at_stake(info)) {
         // These have their Service's labels, ours among them.
         let service = match (info.id.group.as_str(), info.kind.as_str()) {
@@ -182,7 +183,8 @@ mod tests {
             object.labels.hub = Some(hub.into());
             object
         };
-        let (ours, plain) = (|name| of_hub("us", name), |name| object(name, &[]));
+        let ours = |name| of_hub("us", name);
+        let plain = |name| object(name, &[]);
         let mut slice = ours("web-1");
         slice.labels.service = Some("web".into());
         let occupied = |names: &str| Some(DeleteOutcome::Occupied(names.into()));

@@ -52,7 +52,9 @@ impl Cluster {
         let is_controller = |stage| matches!(stage, Stage::Controllers(_));
         let mut controllers_stand =
             inventory.unlisted.iter().any(|(info, _)| is_controller(stages.of(info)));
-        let (mut failures, mut has_deleted, mut guards_wait) = (Vec::new(), false, false);
+        let mut failures = Vec::new();
+        let mut has_deleted = false;
+        let mut guards_wait = false;
         for (stage, batches) in staged {
             // Once a namespace is terminating, admission refuses every new pod.
             let pods_return = controllers_stand && !namespace.object.is_deleting();

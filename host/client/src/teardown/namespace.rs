@@ -111,8 +111,8 @@ impl Cluster {
         namespace: &Namespace,
         remaining: &Remaining,
     ) -> Result<Option<Namespace>, Error> {
-        let (mut whole, previous) =
-            (namespace.whole.clone(), &namespace.whole["status"]["conditions"]);
+        let mut whole = namespace.whole.clone();
+        let previous = &namespace.whole["status"]["conditions"];
         let conditions = conditions::updated(previous, remaining, &timestamp(Timestamp::now()));
         if conditions == *previous {
             return Ok(None);
@@ -151,7 +151,8 @@ impl Cluster {
             .headers()
             .get(DATE)
             .and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
-        let (object, now) = (Object::parse(answer.body())?, date.unwrap_or_else(Timestamp::now));
+        let object = Object::parse(answer.body())?;
+        let now = date.unwrap_or_else(Timestamp::now);
         let terminating_for = object
             .deletion_timestamp
             .map(|since| now.duration_since(since).try_into().unwrap_or_default());

@@ -65,7 +65,8 @@ impl Cluster {
             refused: BTreeSet::new(),
             first_pods: None,
         };
-        let (mut backoff, mut reported) = (Backoff::new(MIN_PAUSE, MAX_BACKOFF), Vec::new());
+        let mut backoff = Backoff::new(MIN_PAUSE, MAX_BACKOFF);
+        let mut reported = Vec::new();
         loop {
             let (namespace, next) = match self.namespace_with_uid(name, uid).await {
                 Ok(None) => return,

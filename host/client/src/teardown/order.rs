@@ -119,7 +119,8 @@ impl Order {
     }
 
     pub(super) fn stages<'a>(&'a self, found: &[Found]) -> Stages<'a> {
-        let (mut heights, mut ownerships) = (BTreeMap::new(), BTreeSet::new());
+        let mut heights = BTreeMap::new();
+        let mut ownerships = BTreeSet::new();
         for Found { info, objects, .. } in found {
             let kind = (info.id.group.as_str(), info.kind.as_str());
             heights.extend(self.known_height(info).map(|height| (kind, height)));
@@ -178,7 +179,8 @@ mod tests {
         let owned =
             |owner: &Option<&str>| object("x", &Vec::from_iter(owner.map(|kind| (kind, "y"))));
         let all: Vec<_> = kinds.iter().map(|(kind, owner)| found(kind, [owned(owner)])).collect();
-        let (stages, mut sorted) = (order.stages(&all), BTreeMap::<_, Vec<_>>::new());
+        let stages = order.stages(&all);
+        let mut sorted = BTreeMap::<_, Vec<_>>::new();
         for Found { info, .. } in &all {
             sorted.entry(stages.of(info)).or_default().push(info.kind.as_str());
         }
@@ -187,7 +189,8 @@ mod tests {
 
     #[test]
     fn what_makes_pods_goes_first_and_guards_go_last() {
-        let (policy, deployment) = ("NetworkPolicy.networking.k8s.io", "Deployment.apps");
+        let policy = "NetworkPolicy.networking.k8s.io";
+        let deployment = "Deployment.apps";
         for (case, settings, kinds, want) in [
             (
                 "built-in kinds",

@@ -16,7 +16,8 @@ pub fn going(
 ) -> HashSet<&str> {
     let listed = inventory.objects().map(|(_, object)| &object.uid);
     let present: HashSet<_> = listed.chain(&inventory.unknown_owners).map(String::as_str).collect();
-    let (mut dependents, mut live_owners) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
+    let mut dependents = HashMap::<_, Vec<_>>::new();
+    let mut live_owners = HashMap::new();
     let mut pending = Vec::new();
     for (info, object) in inventory.objects() {
         let owners = object.owners.iter().map(|owner| owner.uid.as_str());
@@ -53,8 +54,9 @@ impl Cluster {
         let mut listed: HashSet<_> =
             inventory.found.iter().map(|found| name(&found.info)).collect();
         loop {
-            let (mut wanted, mut unserved, mut failures) =
-                (Vec::new(), BTreeSet::new(), BTreeSet::new());
+            let mut wanted = Vec::new();
+            let mut unserved = BTreeSet::new();
+            let mut failures = BTreeSet::new();
             for owner in inventory.objects().flat_map(|(_, object)| &object.owners) {
                 match served.resolve(&owner.api_version, &owner.kind) {
                     Ok(Some(info)) if listed.insert(name(info)) => {

@@ -17,7 +17,8 @@ impl Cluster {
     pub async fn preview(&self, name: &str) -> Result<Option<Preview>, Error> {
         let Some(namespace) = self.namespace(name).await? else { return Ok(None) };
         let (_, inventory) = self.shared_inventory(name).await?;
-        let (stages, mut content) = (self.0.order.stages(&inventory.found), Vec::new());
+        let stages = self.0.order.stages(&inventory.found);
+        let mut content = Vec::new();
         for found in &inventory.found {
             let names: Vec<_> = found.objects.iter().map(|object| object.name.clone()).collect();
             content

@@ -42,7 +42,8 @@ impl Served {
     fn new(catalog: Arc<Catalog>) -> Self {
         // The Events of this group are those of the core group again.
         let mut seen = HashSet::from([("events.k8s.io", "events")]);
-        let (mut deletable, mut lacking) = (Vec::new(), HashSet::new());
+        let mut deletable = Vec::new();
+        let mut lacking = HashSet::new();
         for info in catalog.resources.iter().filter(|info| info.supports("delete")) {
             if seen.insert((&info.id.group, &info.id.plural)) {
                 deletable.push(Arc::new(info.clone()));

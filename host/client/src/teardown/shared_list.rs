@@ -72,7 +72,8 @@ impl Cluster {
             .as_ref()
             .map_err(Error::clone)?;
         let complete = || async {
-            let (mut inventory, mut rest) = (Inventory::of_discovery(served), Vec::new());
+            let mut inventory = Inventory::of_discovery(served);
+            let mut rest = Vec::new();
             for info in served.listable(namespace) {
                 match lists.iter().find(|all| all.info.id == info.id) {
                     Some(all) => inventory.found.extend(all.within(namespace)),
@@ -89,9 +90,10 @@ impl Cluster {
 
     async fn read_common(&self, round: &Arc<Round>) -> Result<Common, Error> {
         self.0.rounds.gather(round).await;
-        let (served, count) = (self.served_now().await?, round.inventories.lock().len());
-        let (most, deadline) =
-            (MAX_OBJECTS.min(count * OBJECTS_PER_NAMESPACE), Instant::now() + SHORT_TIMEOUT);
+        let served = self.served_now().await?;
+        let count = round.inventories.lock().len();
+        let most = MAX_OBJECTS.min(count * OBJECTS_PER_NAMESPACE);
+        let deadline = Instant::now() + SHORT_TIMEOUT;
         let mut lists = Vec::new();
         if count >= MIN_NAMESPACES {
             for info in served.listable("").filter(|info| info.namespaced) {

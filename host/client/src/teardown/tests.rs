@@ -72,7 +72,8 @@ impl Server {
         let answers = Arc::new(Mutex::new(HashMap::<String, Answers>::new()));
         let scripted = answers.clone();
         let (client, requests) = serve(move |uri| {
-            let (path, mut answers) = (uri.split('?').next().unwrap(), scripted.lock());
+            let path = uri.split('?').next().unwrap();
+            let mut answers = scripted.lock();
             let (status, body) = match answers.iter_mut().find(|(end, _)| path.ends_with(*end)) {
                 Some((_, answers)) if answers.len() > 1 => answers.remove(0),
                 Some((_, answers)) => answers[0].clone(),
@@ -185,7 +186,8 @@ async fn an_item_is_gone_only_if_the_server_says_so() {
 
 #[tokio::test]
 async fn an_item_of_a_missing_kind_is_gone_unless_its_group_has_failed() {
-    let (server, items) = (Server::new(), [item("Note.x.io", "a")]);
+    let server = Server::new();
+    let items = [item("Note.x.io", "a")];
     server.serve_kinds(&["Pod"]);
     assert_eq!(server.cluster.withdraw("shop", &items).await.gone.len(), 1);
 
@@ -223,7 +225,8 @@ async fn an_owner_of_a_kind_that_is_not_served_does_not_count_as_gone() {
 async fn a_namespace_or_crd_with_another_uid_counts_as_gone() {
     let server = Server::new();
     server.answer("/shop", [(200, json!({"metadata": {"uid": "new"}}))]);
-    let (cluster, gone) = (server.cluster.clone(), Ok(DeleteOutcome::Gone));
+    let cluster = server.cluster.clone();
+    let gone = Ok(DeleteOutcome::Gone);
     let both = tokio::spawn(async move {
         cluster.withdraw("shop", &[]).await;
         let namespace = cluster.delete_namespace_if_unused("shop", "old", "us").await;
@@ -308,7 +311,8 @@ async fn many_namespaces_share_each_list_that_succeeds() {
 
 #[tokio::test(start_paused = true)]
 async fn retries_are_spaced_and_work_that_hangs_makes_room() {
-    let (cluster, start) = (Server::new().cluster, Instant::now());
+    let cluster = Server::new().cluster;
+    let start = Instant::now();
     let last = (0..100).map(|_| cluster.retry_at(Duration::ZERO)).max();
     assert_eq!(last, Some(start + Duration::from_secs(10)));
 

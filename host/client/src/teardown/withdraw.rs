@@ -46,7 +46,8 @@ impl Cluster {
     ///
     /// An item counts as gone too if its name now has another UID, or its kind is no longer served.
     pub async fn withdraw(&self, namespace: &str, items: &[Item]) -> Withdrawal {
-        let (mut withdrawal, mut known) = (Withdrawal::default(), Vec::new());
+        let mut withdrawal = Withdrawal::default();
+        let mut known = Vec::new();
         let mut kinds = BTreeMap::<_, Vec<_>>::new();
         for item in items {
             kinds.entry((&item.api_version, &item.kind)).or_default().push(item);
@@ -69,13 +70,14 @@ impl Cluster {
             // What cannot be listed costs only the better order: guards have a check of their own.
             workloads = self.with_owners(namespace, makes_pods).await.unwrap_or_default();
         }
-        let (stages, mut staged) =
-            (self.0.order.stages(&workloads.found), BTreeMap::<_, Vec<_>>::new());
+        let stages = self.0.order.stages(&workloads.found);
+        let mut staged = BTreeMap::<_, Vec<_>>::new();
         for (info, item) in known {
             staged.entry(stages.of(&info)).or_default().push((info, item));
         }
 
-        let (mut refused, mut still_there) = (Vec::new(), Vec::new());
+        let mut refused = Vec::new();
+        let mut still_there = Vec::new();
         for (stage, items) in staged {
             let hold = match stage {
                 Stage::Controllers(_) | Stage::Content => Ok(Vec::new()),
@@ -147,7 +149,8 @@ impl Cluster {
         namespace: &str,
         wanted: impl Fn(&ResourceInfo) -> bool,
     ) -> Result<Inventory, Error> {
-        let (served, mut inventory) = (self.served_now().await?, Inventory::default());
+        let served = self.served_now().await?;
+        let mut inventory = Inventory::default();
         inventory.undiscovered.extend(served.catalog.failed.get("").cloned());
         let resources = served.namespaced().filter(|info| wanted(info)).cloned().collect();
         self.extend(&mut inventory, &served, namespace, resources).await;

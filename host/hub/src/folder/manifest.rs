@@ -311,7 +311,8 @@ mod tests {
         let bomb = (1..30).fold("a0: &a0 [x, x]\n".to_owned(), |text, level| {
             format!("{text}a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1)
         });
-        let (open, close) = ("[".repeat(80), "]".repeat(80));
+        let open = "[".repeat(80);
+        let close = "]".repeat(80);
         let deep_by_alias = format!("a: &a {open}x{close}\nb: {open}*a{close}\n");
         for (text, named) in [
             ("a: b\n  c: [", "line 2"),

@@ -130,7 +130,8 @@ impl Publisher {
         self.short_names.clear();
         let defined = crds.filter_map(|crd| {
             let text = |pointer| Some(crd.pointer(pointer)?.as_str()?.to_owned());
-            let (group, kind) = (text("/spec/group")?, text("/spec/names/kind")?);
+            let group = text("/spec/group")?;
+            let kind = text("/spec/names/kind")?;
             self.short_names.insert((group.clone(), kind.clone()), short_names_of(crd));
             Some((group, kind, text("/spec/names/plural")?))
         });

@@ -174,7 +174,8 @@ impl Walk {
                 )];
                 break;
             }
-            let (folder, path) = (path, path.join(&name));
+            let folder = path;
+            let path = path.join(&name);
             // Asking the open folder is twice as fast as resolving a path, but follows no link.
             let metadata = match entry.metadata() {
                 Ok(metadata) if !metadata.is_symlink() => Some(metadata),
@@ -232,7 +233,8 @@ impl Walk {
 
     fn file(&mut self, path: Arc<Path>, metadata: Option<&fs::Metadata>) {
         let real = self.real_root.join(&path);
-        let (stamp, last) = (Stamp::from(metadata), self.last.files.get(&path));
+        let stamp = Stamp::from(metadata);
+        let last = self.last.files.get(&path);
         self.bytes += metadata.map_or(0, |file| file.len().min(yaml::MAX_FILE_BYTES));
         let unchanged = last.filter(|last| last.stamp == stamp);
         let may_be_open =

@@ -91,7 +91,8 @@ mod tests {
             ("a apps Deploymnet shop other 6", false),
             ("b apps Deploymnet shop web 6", false),
         ] {
-            let (absent, other) = (entry("a apps Deployment shop web 5"), entry(present));
+            let absent = entry("a apps Deployment shop web 5");
+            let other = entry(present);
             let gone = absent.0.clone();
             let declared = [(&other.0, other.1.file.as_deref().unwrap())].into();
             let found = suspects(&[absent, other.clone()].into(), &declared);

@@ -60,8 +60,9 @@ fn fill(
     names: &Publisher,
 ) {
     let Some(object_table) = object_table else { return };
-    let (mut objects, mut stale_reason, mut version) =
-        (BTreeMap::new(), None, selector.versions.first().cloned());
+    let mut objects = BTreeMap::new();
+    let mut stale_reason = None;
+    let mut version = selector.versions.first().cloned();
     let kind = kind_of(selector, names).unwrap_or_default();
     let first = Id { group: selector.group.clone(), kind: kind.into(), ..Id::default() };
     let of_kind = object_table

@@ -104,7 +104,8 @@ fn replace(args: &[Value]) -> Outcome {
 fn trunc(args: &[Value]) -> Outcome {
     let [count, text] = exactly(args)?;
     let count = to_json(count).as_i64().ok_or_else(|| fault("count must be a whole number"))?;
-    let (text, kept) = (string(text)?, usize::try_from(count.unsigned_abs()).unwrap_or(usize::MAX));
+    let text = string(text)?;
+    let kept = usize::try_from(count.unsigned_abs()).unwrap_or(usize::MAX);
     let skipped = if count < 0 { text.chars().count().saturating_sub(kept) } else { 0 };
     Ok(text.chars().skip(skipped).take(kept).collect::<String>().into())
 }

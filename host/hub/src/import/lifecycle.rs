@@ -79,7 +79,8 @@ impl Importer {
         let wanted = output
             .and_then(|output| member::decode(&output, lifecycle))
             .map_err(fault(UNDECODABLE))?;
-        let (name, patch) = (title(&wanted), held.map(|held| (held, member::patch(held, &wanted))));
+        let name = title(&wanted);
+        let patch = held.map(|held| (held, member::patch(held, &wanted)));
         let (outcome, done, failure) = match patch {
             None => (self.hub.create(wanted).await, "made", "CreationFailure"),
             Some((held, Some(patch))) => {

@@ -55,7 +55,9 @@ pub fn decode(output: &str, lifecycle: &Value) -> Result<Value, String> {
 
 /// What makes `held` reach its cluster as `wanted` does. The rest of it is the operator's to edit.
 pub fn patch(held: &Value, wanted: &Value) -> Option<Value> {
-    let (held, wanted, mut spec) = (&held["spec"], &wanted["spec"], Map::new());
+    let held = &held["spec"];
+    let wanted = &wanted["spec"];
+    let mut spec = Map::new();
     for field in CREDENTIAL_FIELDS.into_iter().chain(["apiserver"]) {
         if set(held, field) != set(wanted, field) {
             spec.insert(field.into(), set(wanted, field).cloned().unwrap_or_default());

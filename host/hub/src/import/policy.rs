@@ -67,8 +67,8 @@ impl Importer {
         ] {
             self.reader.template(field, text).map_err(fault(reason))?;
         }
-        let (declared, mut keys) =
-            (spec.references.as_deref().unwrap_or_default(), BTreeSet::new());
+        let declared = spec.references.as_deref().unwrap_or_default();
+        let mut keys = BTreeSet::new();
         if declared.len() > MAX_REFERENCES {
             return Err(invalid(format!(
                 "it has more than the limit of {MAX_REFERENCES} references"

@@ -24,7 +24,8 @@ pub async fn report<S: Serialize>(
 ) -> Result<(), WriteError> {
     let earlier =
         Vec::<Condition>::deserialize(&object["status"]["conditions"]).unwrap_or_default();
-    let (mut conditions, mut news) = (Vec::new(), Vec::new());
+    let mut conditions = Vec::new();
+    let mut news = Vec::new();
     for (kind, verdict) in verdicts {
         let was = earlier.iter().find(|was| was.r#type == kind);
         let now = condition(kind, verdict, was);

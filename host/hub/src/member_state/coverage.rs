@@ -32,9 +32,13 @@ pub fn of<'a>(
     resource: &ResourceType,
     members: impl Iterator<Item = (&'a String, &'a Member)>,
 ) -> Result<Coverage, Missing> {
-    let (mut info, mut mirrored, mut warnings) = (None, Vec::new(), Vec::new());
-    let (mut any_listed, mut any_discovered, mut any_coming, mut first_gap) =
-        (false, false, false, None);
+    let mut info = None;
+    let mut mirrored = Vec::new();
+    let mut warnings = Vec::new();
+    let mut any_listed = false;
+    let mut any_discovered = false;
+    let mut any_coming = false;
+    let mut first_gap = None;
     for (name, member) in members {
         let stream = member.streams.get(resource);
         let is_known = member.discovered || !member.streams.is_empty();
@@ -130,7 +134,8 @@ mod tests {
 
     #[test]
     fn a_member_has_refilled_once_its_last_list_is_in() {
-        let (mut lost, nodes) = (member("lost listing"), ResourceType::new("", "v1", "nodes"));
+        let mut lost = member("lost listing");
+        let nodes = ResourceType::new("", "v1", "nodes");
         lost.streams.insert(nodes.clone(), lost.streams[&pods()].clone());
         lost.note_listed(&pods());
         assert!(lost.refilling);

@@ -142,8 +142,8 @@ fn conditions(member: &Member) -> Vec<Condition> {
     let trouble =
         member.trouble.as_ref().map(|trouble| ("False", trouble.reason, trouble.message.as_str()));
     let refusal = member.refusal.as_deref().map(|refusal| ("False", "InvalidConfig", refusal));
-    let (valid, running) =
-        (trouble.or(refusal).unwrap_or(("True", "Validated", &notices)), ("True", "Running", ""));
+    let valid = trouble.or(refusal).unwrap_or(("True", "Validated", &notices));
+    let running = ("True", "Running", "");
     let unwatched = ("Unknown", "MonitorStop", "");
     let [validated, synchro, healthy] = match &member.state {
         State::Stale => [("False", "Stale", STALE), ("False", "Stale", STALE), unwatched],

@@ -163,8 +163,8 @@ mod tests {
 
     #[test]
     fn the_first_source_of_credentials_wins_whole() {
-        let (inline, from) =
-            (BASE64_STANDARD.encode("inline"), json!({"token": {"name": "s", "key": "secret"}}));
+        let inline = BASE64_STANDARD.encode("inline");
+        let from = json!({"token": {"name": "s", "key": "secret"}});
         for (spec, server, token, has_authority) in [
             (
                 json!({"kubeconfig": kubeconfig(json!({"token": "own"})), "apiserver": "a", "tokenData": inline}),

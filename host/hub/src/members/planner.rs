@@ -132,7 +132,8 @@ impl Planner {
     }
 
     fn selection(&self, spec: PediaClusterSpec) -> Result<Selection> {
-        let (mut entries, mut keep_reason) = (spec.sync_resources, None);
+        let mut entries = spec.sync_resources;
+        let mut keep_reason = None;
         if let Some(name) = spec.sync_resources_ref_name.filter(|name| !name.is_empty()) {
             match self.lists.view.borrow().get("", &name) {
                 Some(list) => {

@@ -90,7 +90,8 @@ impl Selection {
     }
 
     pub fn choose<'a>(&self, served: &'a [ResourceInfo]) -> Choice<'a> {
-        let (mut choice, mut with_events) = (Choice::default(), BTreeSet::new());
+        let mut choice = Choice::default();
+        let mut with_events = BTreeSet::new();
         for rule in &self.rules {
             let all = |keep: fn(&&ResourceInfo) -> bool| {
                 ("*".to_owned(), served.iter().filter(keep).collect())

@@ -102,7 +102,8 @@ fn read<T: DeserializeOwned>(path: &Path, sealer: &Sealer) -> Result<BTreeMap<Na
             "it has format {newer}, and this version of Moorline reads format {FORMAT}; upgrade Moorline"
         ),
     }
-    let (mut entries, mut unreadable) = (BTreeMap::new(), 0);
+    let mut entries = BTreeMap::new();
+    let mut unreadable = 0;
     for line in lines {
         match sealer.open::<(Name, Option<T>)>(line?) {
             None => unreadable += 1,
@@ -170,7 +171,8 @@ mod tests {
     #[test]
     fn it_does_not_grow_with_the_number_of_changes() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, name) = (folder.path().join("works"), (String::new(), "a".to_owned()));
+        let path = folder.path().join("works");
+        let name = (String::new(), "a".to_owned());
         let (mut journal, _) = Journal::open::<usize>(path.clone(), sealer("ours")).unwrap();
         for count in 1..SLACK + 10 {
             journal.append(&name, Some(&count), || vec![(name.clone(), count - 1)]).unwrap();

@@ -38,7 +38,8 @@ impl Local {
     ) -> Result<Self> {
         let path = record_storage.folder.join(&info.id.plural);
         let (journal, records) = Journal::open::<Record<S>>(path, record_storage.sealer.clone())?;
-        let (local_objects, resource) = (record_storage.local_objects.clone(), info.id.clone());
+        let local_objects = record_storage.local_objects.clone();
+        let resource = info.id.clone();
         local_objects.register(ResourceInfo {
             verbs: [info.verbs.clone(), vec!["delete".into()]].concat(),
             ..info

@@ -73,7 +73,8 @@ impl Remote {
 
     /// The record stays in the cache until the watch has seen it go.
     pub async fn delete<S: Spec>(&self, record: &Record<S>) -> Result<(), WriteError> {
-        let (uid, version) = (&record.metadata.uid, &record.metadata.resource_version);
+        let uid = &record.metadata.uid;
+        let version = &record.metadata.resource_version;
         let options = json!({"preconditions": {"uid": uid, "resourceVersion": version}, "propagationPolicy": "Background"});
         self.cluster
             .send(Method::DELETE, self.path(record), JSON, options.to_string())

@@ -87,7 +87,8 @@ impl Runner {
     }
 
     fn wait(&self, child: &mut Child, outputs: &[File]) -> Result<()> {
-        let (started, timeout) = (Instant::now(), self.settings.timeout);
+        let started = Instant::now();
+        let timeout = self.settings.timeout;
         loop {
             let has_ended = child.try_wait()?.is_some();
             for output in outputs {

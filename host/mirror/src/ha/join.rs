@@ -67,8 +67,8 @@ impl Record {
         data_dir: &DataDir,
         identity: &mut Arc<Identity>,
     ) -> Result<String> {
-        let (mut backoff, mut has_warned) =
-            (Backoff::new(Duration::from_millis(250), Duration::from_secs(5)), false);
+        let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
+        let mut has_warned = false;
         loop {
             let asked = timeout(tuning.probe_timeout, ask(hub, tuning, identity)).await;
             match (

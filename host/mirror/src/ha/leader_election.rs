@@ -39,7 +39,8 @@ impl LeaderElection {
         async move {
             loop {
                 lead.gained().await;
-                let (stop, _running) = (CancellationToken::new(), lead.running.token());
+                let stop = CancellationToken::new();
+                let _running = lead.running.token();
                 let _stop = stop.clone().drop_guard();
                 let mut job = std::pin::pin!(job(stop.clone()));
                 tokio::select! {
@@ -100,9 +101,11 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_job_runs_only_within_a_term_and_one_that_lingers_is_dropped() {
-        let ((term, terms), start, log) =
-            (watch::channel(None), Instant::now(), Arc::new(Mutex::new(Vec::new())));
-        let (lead, job_log) = (LeaderElection::during(terms), log.clone());
+        let (term, terms) = watch::channel(None);
+        let start = Instant::now();
+        let log = Arc::new(Mutex::new(Vec::new()));
+        let lead = LeaderElection::during(terms);
+        let job_log = log.clone();
         tokio::spawn(lead.run(move |stop| {
             let log = job_log.clone();
             async move {

@@ -66,8 +66,9 @@ impl LeaseController {
         settings: &Settings,
         identity: &Identity,
     ) -> Self {
-        let (wake, duration, (term, terms)) =
-            (Arc::new(Notify::new()), settings.tuning.lease_duration, watch::channel(None));
+        let wake = Arc::new(Notify::new());
+        let duration = settings.tuning.lease_duration;
+        let (term, terms) = watch::channel(None);
         let selector =
             Selector { namespace: Some(hub.namespace().into()), ..Selector::all(&lease::leases()) };
         let profile = Profile {
@@ -121,9 +122,10 @@ impl LeaseController {
     }
 
     pub async fn run(mut self, stop: &CancellationToken) {
-        let (mut members, mut refused) =
-            (self.services.fleet.changes(), self.services.storage.refused_fences());
-        let (view, mut report) = (self.leases.view.clone(), self.hub.report());
+        let mut members = self.services.fleet.changes();
+        let mut refused = self.services.storage.refused_fences();
+        let view = self.leases.view.clone();
+        let mut report = self.hub.report();
         let mut groups = self.services.approvals.groups();
         while !stop.is_cancelled() {
             let fences = refused.borrow_and_update().clone();
@@ -149,8 +151,8 @@ impl LeaseController {
         if is_due {
             self.renew(self.find(view, &lease::of_host(&self.name)), now);
         }
-        let (local_objects, lead) =
-            (self.find(view, &lease::of_host(&self.name)), self.find(view, LEAD));
+        let local_objects = self.find(view, &lease::of_host(&self.name));
+        let lead = self.find(view, LEAD);
         let renewed = all()
             .filter(|lease| lease.member().is_none())
             .map(|lease| (lease.name(), lease.version()));

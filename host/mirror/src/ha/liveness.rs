@@ -74,7 +74,8 @@ mod tests {
 
     /// The first second at which a Lease that never changes has run out, given when renewals are sent and come back.
     fn runs_out_at(renewals: impl IntoIterator<Item = (u64, u64)>) -> Option<u64> {
-        let (start, duration) = (Instant::now(), Duration::from_secs(10));
+        let start = Instant::now();
+        let duration = Duration::from_secs(10);
         let mut liveness = Liveness::new(duration);
         renewals.into_iter().find_map(|(sent, back)| {
             let mark = sent.to_string();

@@ -76,11 +76,12 @@ impl Placement {
                 .filter(|holder| hosts.contains_key(holder)),
         };
         let members: Vec<_> = names.into_iter().map(candidate).collect();
-        let (placed, waiting_since) =
-            (spread(hosts, &members), std::mem::take(&mut self.waiting_since));
+        let placed = spread(hosts, &members);
+        let waiting_since = std::mem::take(&mut self.waiting_since);
         let mut outcome = Outcome::default();
         for member in &members {
-            let (name, lease) = (member.name, leases.get(member.name));
+            let name = member.name;
+            let lease = leases.get(member.name);
             let is_refused = lease.is_some_and(|lease| refused.get(name) >= Some(&lease.fence()));
             if let Some(lease) = lease.filter(|_| member.holder == Some(me) && !is_refused) {
                 outcome.owned_members.insert(name.to_owned(), lease.fence());
@@ -118,8 +119,8 @@ mod tests {
 
     #[test]
     fn a_lease_is_taken_only_from_the_dead_and_handed_over_only_by_its_holder() {
-        let (any, pinned) =
-            (Some(Rule::Shard(String::new())), |name: &str| Some(Rule::Shard(name.into())));
+        let any = Some(Rule::Shard(String::new()));
+        let pinned = |name: &str| Some(Rule::Shard(name.into()));
         let eu = Profile { sharding_name: "eu".into(), ..Profile::default() };
         let hosts =
             Hosts::from([("another", Profile::default()), ("eu", eu), ("me", Profile::default())]);
@@ -151,7 +152,8 @@ mod tests {
                 rules: &[("m".into(), rule)].into(),
                 refused: &[("m".into(), refused)].into(),
             };
-            let (mut placement, start) = (Placement::new(Duration::from_secs(5)), Instant::now());
+            let mut placement = Placement::new(Duration::from_secs(5));
+            let start = Instant::now();
             placement.decide(&situation, start);
             let mut outcome = placement.decide(&situation, start + Duration::from_secs(waited));
             assert_eq!(

@@ -119,24 +119,26 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
-        #[test]
-        fn shares_are_even_and_only_the_excess_moves(count in 1..=5usize, held in prop::collection::vec(0..5usize, 0..40)) {
-            let hosts: Hosts<'_> = HOSTS[..count].iter().map(|&host| (host, Profile::default())).collect();
-            let (names, rule) = ((0..held.len()).map(|n| format!("{n:02}")).collect::<Vec<_>>(), Rule::Shard(String::new()));
-            let members: Vec<_> = names.iter().zip(&held)
-                .map(|(name, &host)| Candidate { name, rule: &rule, holder: HOSTS[..count].get(host).copied() })
-                .collect();
-            let placed = spread(&hosts, &members);
-            let (least, spare) = (held.len() / count, held.len() % count);
-            prop_assert_eq!(placed.len(), held.len());
-            for host in hosts.keys() {
-                prop_assert!((least..=least + 1).contains(&placed.values().filter(|to| *to == host).count()));
+            #[test]
+            fn shares_are_even_and_only_the_excess_moves(count in 1..=5usize, held in prop::collection::vec(0..5usize, 0..40)) {
+                let hosts: Hosts<'_> = HOSTS[..count].iter().map(|&host| (host, Profile::default())).collect();
+                let names = (0..held.len()).map(|n| format!("{n:02}")).collect::<Vec<_>>();
+    let rule = Rule::Shard(String::new());
+                let members: Vec<_> = names.iter().zip(&held)
+                    .map(|(name, &host)| Candidate { name, rule: &rule, holder: HOSTS[..count].get(host).copied() })
+                    .collect();
+                let placed = spread(&hosts, &members);
+                let least = held.len() / count;
+    let spare = held.len() % count;
+                prop_assert_eq!(placed.len(), held.len());
+                for host in hosts.keys() {
+                    prop_assert!((least..=least + 1).contains(&placed.values().filter(|to| *to == host).count()));
+                }
+                let loads = || (0..count).map(|host| held.iter().filter(|&&holder| holder == host).count());
+                let may_stay = loads().map(|load| load.min(least)).sum::<usize>() + loads().filter(|&load| load > least).count().min(spare);
+                prop_assert_eq!(members.iter().filter(|member| member.holder == Some(placed[member.name])).count(), may_stay);
             }
-            let loads = || (0..count).map(|host| held.iter().filter(|&&holder| holder == host).count());
-            let may_stay = loads().map(|load| load.min(least)).sum::<usize>() + loads().filter(|&load| load > least).count().min(spare);
-            prop_assert_eq!(members.iter().filter(|member| member.holder == Some(placed[member.name])).count(), may_stay);
         }
-    }
 }

@@ -54,8 +54,9 @@ impl StateExchange {
     /// Never returns.
     pub async fn run(mut self) {
         let Peers { storage, fleet, mut unassigned, .. } = self.peers.clone();
-        let (mut shared_state, mut members, mut generation) =
-            (storage.shared_state(), fleet.changes(), 0);
+        let mut shared_state = storage.shared_state();
+        let mut members = fleet.changes();
+        let mut generation = 0;
         loop {
             let now = *shared_state.borrow_and_update();
             if std::mem::replace(&mut generation, now.generation) != generation {
@@ -168,7 +169,8 @@ impl StateExchange {
     /// Brings the members that this host does not mirror in line with what it has heard.
     fn show(&mut self) {
         let Peers { fleet, unassigned, .. } = &self.peers;
-        let (unassigned, departed) = (unassigned.borrow().clone(), fleet.departures());
+        let unassigned = unassigned.borrow().clone();
+        let departed = fleet.departures();
         for name in self
             .heard
             .keys()

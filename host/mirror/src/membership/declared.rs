@@ -94,7 +94,8 @@ impl Declared {
 
     /// Returns whether something will change with time alone.
     pub fn reconcile(&mut self, mirror: &mut Mirror) -> bool {
-        let (clusters, report) = (self.clusters.view.clone(), self.hub_report().borrow().clone());
+        let clusters = self.clusters.view.clone();
+        let report = self.hub_report().borrow().clone();
         let view = clusters.borrow();
         let identity = report.identity.as_deref().filter(|_| view.is_read);
         self.enrol(&view, identity);
@@ -142,10 +143,8 @@ impl Declared {
         );
         let groups = self.setting.approvals.groups();
         let awaiting_confirmation = groups.borrow().iter().map(|it| it.summary.clone()).collect();
-        let (identity, ready) = (
-            report.identity.unwrap_or_default(),
-            view.stale_reason.is_none() && problems.is_empty(),
-        );
+        let identity = report.identity.unwrap_or_default();
+        let ready = view.stale_reason.is_none() && problems.is_empty();
         self.publish(
             moorline_hub::status::Status { identity, ready, problems, awaiting_confirmation },
             view.stale_reason.as_deref().filter(|_| !view.is_pending()),

@@ -26,10 +26,10 @@ const MAX_AT_ONCE: usize = 8;
 /// `taken` are the names of the kubeconfigs' members. Never returns.
 pub async fn report_to_hub(hub: Hub, fleet: Fleet, taken: BTreeSet<String>) {
     let wake = Arc::new(Notify::new());
-    let (clusters, mut changes) =
-        (hub.follow(Selector::all(&pediaclusters()), &wake), fleet.changes());
-    let (mut backoff, mut is_failing) =
-        (Backoff::new(Duration::from_secs(1), Duration::from_secs(60)), false);
+    let clusters = hub.follow(Selector::all(&pediaclusters()), &wake);
+    let mut changes = fleet.changes();
+    let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
+    let mut is_failing = false;
     loop {
         let objects: Vec<_> = {
             let view = clusters.view.borrow();
@@ -70,8 +70,8 @@ async fn report(
     object: &Value,
     is_taken: bool,
 ) -> Result<(), WriteError> {
-    let (name, earlier) =
-        (name_of(object).1, Status::deserialize(&object["status"]).unwrap_or_default());
+    let name = name_of(object).1;
+    let earlier = Status::deserialize(&object["status"]).unwrap_or_default();
     let clash =
         is_taken.then(|| Member { state: State::Invalid(NAME_TAKEN.into()), ..Member::default() });
     let status = clash

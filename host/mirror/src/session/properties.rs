@@ -41,8 +41,8 @@ struct Member {
 
 impl Member {
     fn change(&mut self, name: &str, is_put: bool) {
-        let (mut objects, version) =
-            (self.states.last().cloned().unwrap_or_default(), self.states.len());
+        let mut objects = self.states.last().cloned().unwrap_or_default();
+        let version = self.states.len();
         let was_there = objects.remove(name).is_some();
         objects.extend(is_put.then(|| (name.into(), version)));
         if is_put || was_there {
@@ -53,7 +53,8 @@ impl Member {
     }
 
     fn event(&self, version: usize) -> String {
-        let (now, none) = (&self.states[version], Objects::new());
+        let now = &self.states[version];
+        let none = Objects::new();
         let before = version.checked_sub(1).map_or(&none, |earlier| &self.states[earlier]);
         let name = now
             .keys()
@@ -134,10 +135,12 @@ async fn stored(storage: &Storage, resource: &ResourceType) -> Objects {
 async fn storage_ends_equal_to_the_member_and_never_loses_what_the_member_kept() {
     let (storage, _folder) = fixture::storage(moorline_built_in::EMBEDDED).await;
     for seed in 0..24 {
-        let (mut random, first) = (StdRng::seed_from_u64(seed), storage.head());
+        let mut random = StdRng::seed_from_u64(seed);
+        let first = storage.head();
         let resource = ResourceType::new("", "v1", &format!("things{seed}"));
         let info = Arc::new(ResourceInfo::plain(resource.clone(), "Thing", false));
-        let (member, saved) = (Arc::new(Mutex::new(Member::default())), SavedCheckpoint::default());
+        let member = Arc::new(Mutex::new(Member::default()));
+        let saved = SavedCheckpoint::default();
         member.lock().change(KEEPER, true);
         let (session, _chain) = session(&storage, member.clone());
         let start = || {
@@ -147,7 +150,8 @@ async fn storage_ends_equal_to_the_member_and_never_loses_what_the_member_kept()
         };
         let mut stream = start();
         for _ in 0..60 {
-            let (name, step) = (random.random_range(0..6).to_string(), random.random_range(0..20));
+            let name = random.random_range(0..6).to_string();
+            let step = random.random_range(0..20);
             let pause = Duration::from_millis(1 << random.random_range(0..15));
             if step == 0 {
                 stream.abort();

@@ -156,7 +156,9 @@ impl Watches {
         info: &ResourceInfo,
         interpreter: Arc<Interpreter>,
     ) -> (Watch, AbortOnDropHandle<()>) {
-        let (queue, group, kind) = (self.queue.clone(), info.id.group.clone(), info.kind.clone());
+        let queue = self.queue.clone();
+        let group = info.id.group.clone();
+        let kind = info.kind.clone();
         let gone_jobs = self.gone_jobs.clone();
         let on_change = move |name: &Name, was: Option<&Arc<Live>>, now: Option<&Arc<Live>>| {
             let (namespace, name) = name.clone();
@@ -173,8 +175,8 @@ impl Watches {
             info: Arc::new(info.clone()),
             interpreter,
         };
-        let (source, own) =
-            (Source::new(self.client.clone(), &info.id).within(&self.part), watch.clone());
+        let source = Source::new(self.client.clone(), &info.id).within(&self.part);
+        let own = watch.clone();
         let task =
             tokio::spawn(
                 async move { own.cache.follow(&source, |json| Ok(own.summarise(json))).await },

@@ -94,7 +94,9 @@ mod tests {
 
     #[test]
     fn one_version_is_written_ever_more_rarely_and_a_new_one_at_once() {
-        let (mut rate_limiter, id, start) = (RateLimiter::default(), Id::default(), Instant::now());
+        let mut rate_limiter = RateLimiter::default();
+        let id = Id::default();
+        let start = Instant::now();
         let mut work = Work::new(&work::info(), "", WorkSpec::default());
         let ticks = (0..3000).map(|tick| start + Duration::from_millis(100) * tick);
         let seconds: Vec<_> = ticks

@@ -85,7 +85,8 @@ impl Applier {
 
     /// A Work may be from before a restart, or before the hub changed its mind, until its template has had a pass.
     fn is_decided(&self, mut ids: impl Iterator<Item = Id>) -> bool {
-        let (snapshot, templates) = (self.shared.snapshot(), self.shared.binder.store.templates());
+        let snapshot = self.shared.snapshot();
+        let templates = self.shared.binder.store.templates();
         let is_up = snapshot
             .members
             .get(&self.member)
@@ -154,7 +155,8 @@ impl Applier {
 
     /// `others_stay` is whether something in the namespace is to leave too, but is held.
     async fn step(&self, work: &Work, catalog: &Catalog, others_stay: bool) -> Step {
-        let (id, spec) = (work.id(), &work.spec);
+        let id = work.id();
+        let spec = &work.spec;
         let wait = |why: String| Step::Wait(Some(why), SLOW_POLL);
         if spec.suspend_dispatching {
             return wait("dispatching is suspended".into());
@@ -172,7 +174,8 @@ impl Applier {
             Ok(_) => return Step::Done,
             Err(refusal) => return wait(refusal.message),
         };
-        let (uid, is_container) = (uid_of(&live), is_namespace(&id) || is_crd(&id));
+        let uid = uid_of(&live);
+        let is_container = is_namespace(&id) || is_crd(&id);
         let version = live["metadata"]["resourceVersion"].as_str().unwrap_or_default();
         if let Err(why) = self.check_inventory(work, revision_of(&live)) {
             return Step::Wait(Some(why), POLL);

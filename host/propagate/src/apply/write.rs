@@ -48,7 +48,8 @@ impl Applier {
         is_there: bool,
         snapshot: &Snapshot,
     ) -> Result<Option<Written>, Fault> {
-        let (id, objects) = (work.id(), Objects { client: &self.client, info });
+        let id = work.id();
+        let objects = Objects { client: &self.client, info };
         let failed = |refusal: Refusal| {
             Fault::new("AppliedFailed", concealed(&refusal.message, work, &manifest, None))
         };
@@ -113,7 +114,8 @@ pub fn prepare(
     live: Option<&Value>,
     interpreter: &Interpreter,
 ) -> Result<Prepared, Fault> {
-    let (id, metadata) = (work.id(), &manifest["metadata"]);
+    let id = work.id();
+    let metadata = &manifest["metadata"];
     let can_be_marked = metadata["labels"][HUB_LABEL].is_string()
         && (metadata["annotations"].is_object() || metadata["annotations"].is_null());
     if !can_be_marked {

@@ -32,8 +32,8 @@ impl Reconciler<'_> {
     ) -> (Binding, Option<Fault>) {
         let mut draft =
             stored.cloned().unwrap_or_else(|| self.new_binding(self.recovered(subject)));
-        let (resource, digest) =
-            (Template::of(&subject.template), self.binder.digest(pruned, self.id.is_secret()));
+        let resource = Template::of(&subject.template);
+        let digest = self.binder.digest(pruned, self.id.is_secret());
         let is_edited = draft.spec.template_digest != digest || draft.spec.placement.is_none();
         if draft.spec.template_digest != digest {
             draft.metadata.annotations.insert(REVISION.into(), self.revision.to_string());
@@ -210,7 +210,8 @@ impl Reconciler<'_> {
 
 /// An invalid policy can suspend, but cannot lift a suspension. `scheduling` is set on the binding itself.
 pub fn suspension(policy: &Policy, held: Option<Suspension>) -> Option<Suspension> {
-    let (asked, held) = (policy.spec.suspension.clone(), held.unwrap_or_default());
+    let asked = policy.spec.suspension.clone();
+    let held = held.unwrap_or_default();
     let suspension = match asked {
         None if policy.fault.is_some() => held,
         asked => Suspension { scheduling: held.scheduling, ..asked.unwrap_or_default() },

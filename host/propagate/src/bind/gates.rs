@@ -145,7 +145,8 @@ impl Gates {
         };
         let reasons: Vec<_> = verdicts.iter().filter_map(describe).collect();
         let any = |answer| verdicts.iter().any(|verdict| verdict.answer == answer);
-        let (has_failed, evicts) = (any(Answer::Failed), any(Answer::Refuse { evicts: true }));
+        let has_failed = any(Answer::Failed);
+        let evicts = any(Answer::Refuse { evicts: true });
         let member = member.map(|member| member.name.clone());
         self.asked.extend(verdicts.into_iter().map(|verdict| Asked {
             question,

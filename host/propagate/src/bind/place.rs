@@ -67,7 +67,8 @@ impl<'a> Reconciler<'a> {
     }
 
     async fn schedule(&mut self, draft: &mut Binding, placement: &Placement) -> Scheduling {
-        let (spec, now) = (&draft.spec, Timestamp::now());
+        let spec = &draft.spec;
+        let now = Timestamp::now();
         let time = |text: &Option<String>| {
             text.as_deref()?.parse::<Timestamp>().ok().map(Timestamp::as_second)
         };
@@ -119,8 +120,8 @@ impl<'a> Reconciler<'a> {
                 Err(_) => self.outcome.again_in = Some(CAPACITY_POLL),
             }
         }
-        let (is_news, Outcome { result, ruled_out }) =
-            (request.is_fresh || !stays(&outcome), outcome);
+        let is_news = request.is_fresh || !stays(&outcome);
+        let Outcome { result, ruled_out } = outcome;
         let is_of_interest =
             |name: &String| {
                 result.is_err()
@@ -160,9 +161,11 @@ impl<'a> Reconciler<'a> {
         draft: &Binding,
         placement: &Placement,
     ) -> Result<Vec<MemberFacts<'a>>, Fault> {
-        let (shown, mut all_facts) = (self.gates.show(draft), Vec::new());
+        let shown = self.gates.show(draft);
+        let mut all_facts = Vec::new();
         let crd = self.binder.store.index().bindings.get(&self.snapshot.crd_of(self.id)).cloned();
-        let (api_version, kind) = (&draft.spec.resource.api_version, &draft.spec.resource.kind);
+        let api_version = &draft.spec.resource.api_version;
+        let kind = &draft.spec.resource.kind;
         for (name, member_state) in self.snapshot.members.iter() {
             let mut facts = MemberFacts {
                 member_state,

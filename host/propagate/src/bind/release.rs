@@ -93,7 +93,8 @@ impl Reconciler<'_> {
         members: impl Iterator<Item = &String>,
         hold: Option<String>,
     ) -> Role {
-        let (shown, members) = (self.gates.show(binding), self.shown_members(members));
+        let shown = self.gates.show(binding);
+        let members = self.shown_members(members);
         let hold = match hold {
             None => self.gates.may_sync(&shown).await.map(|objection| objection.message),
             hold => hold,
@@ -161,7 +162,8 @@ impl Reconciler<'_> {
         member_state: &MemberState,
         role: &Role,
     ) {
-        let (member, spec) = (&member_state.declared.traits.name, &work.spec);
+        let member = &member_state.declared.traits.name;
+        let spec = &work.spec;
         let on_conflict = self.on_conflict(subject, binding, member);
         let is_new_version = spec.workload.digest != rendered.digest;
         let has_other_terms =
@@ -288,7 +290,8 @@ impl Reconciler<'_> {
         member_state: &MemberState,
         role: &Role,
     ) -> Option<String> {
-        let (member, is_first) = (&member_state.declared.shown, work.metadata.uid.is_empty());
+        let member = &member_state.declared.shown;
+        let is_first = work.metadata.uid.is_empty();
         let is_needed_namespace =
             is_namespace(self.id) && self.needed_by.contains_key(&member.name);
         let bundled =

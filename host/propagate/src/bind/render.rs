@@ -87,7 +87,8 @@ impl Reconciler<'_> {
         targets: &[Target],
         member: &Declared,
     ) -> Result<Rendered, String> {
-        let (interpreter, name) = (self.snapshot.interpreter(self.id), &member.traits.name);
+        let interpreter = self.snapshot.interpreter(self.id);
+        let name = &member.traits.name;
         let spec = &binding.spec;
         let mut manifest = prune(template, self.snapshot.source);
         let completions = Division::of(binding).and_then(|it| it.completions.get(name).copied());

@@ -25,7 +25,8 @@ const WAITING_FOR_SCHEDULER: &str = "WaitingForScheduler";
 const MAX_STATUS_BYTES: usize = 512 << 10;
 
 pub fn note_scheduling(binding: &mut Binding, scheduling: Option<&Scheduling>) {
-    let (status, generation) = (&mut binding.status, binding.metadata.generation);
+    let status = &mut binding.status;
+    let generation = binding.metadata.generation;
     let held = condition::find(&status.conditions, SCHEDULED);
     // Another scheduler's own word stays.
     let is_theirs =

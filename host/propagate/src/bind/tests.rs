@@ -161,7 +161,8 @@ async fn a_lost_binding_moves_nothing_but_a_reschedule_does() {
     world.put(deployment("web", 3, ""));
     world.settle().await;
     world.stand("east", up(Some(10)));
-    let (lost, id) = (world.binding("web"), world.binding("web").spec.resource.id());
+    let lost = world.binding("web");
+    let id = world.binding("web").spec.resource.id();
     world.binder.store.bindings_of(&id).delete(&lost).await.unwrap();
     world.settle().await;
     assert_eq!(world.released("web", REPLICAS), json!([null, 3]));
@@ -206,8 +207,10 @@ async fn a_lazy_policy_waits_for_an_edit_and_any_policy_for_the_overrides_that_i
 #[tokio::test(start_paused = true)]
 async fn a_record_outside_the_namespace_that_guards_it_counts_for_nothing() {
     let world = started([policy("web", "Deployment", json!({})), deployment("web", 1, "")]).await;
-    let (store, real) = (&world.binder.store, world.binding("web"));
-    let (id, names) = (real.spec.resource.id(), || ["a", "b"].map(String::from));
+    let store = &world.binder.store;
+    let real = world.binding("web");
+    let id = real.spec.resource.id();
+    let names = || ["a", "b"].map(String::from);
     let spec = WorkSpec {
         member: "north".into(),
         template: real.spec.resource.clone(),
@@ -237,10 +240,12 @@ struct Model {
 async fn a_member_gets_the_present_version_exactly_when_no_gate_holds_it() {
     let chain = fixture::chain(moorline_built_in::EMBEDDED, &[]).await;
     for seed in 0..24 {
-        let (mut random, mut world) = (StdRng::seed_from_u64(seed), World::new(chain.clone()));
+        let mut random = StdRng::seed_from_u64(seed);
+        let mut world = World::new(chain.clone());
         let mut model = Model::default();
         for step in 0..30 {
-            let (member, choice) = (random.random_range(0..2), random.random_range(0..7));
+            let member = random.random_range(0..2);
+            let choice = random.random_range(0..7);
             match if step == 0 { 0 } else { choice } {
                 0 | 1 => (model.version, model.is_behind) = (model.version + 1, true),
                 2 => {

@@ -56,7 +56,8 @@ pub async fn member(
 impl Comparer<'_> {
     async fn apply(&self, intent: &Intent) -> Result<Option<Change>, String> {
         let work = &*intent.work;
-        let (id, template) = (work.id(), &work.spec.template);
+        let id = work.id();
+        let template = &work.spec.template;
         let Some(manifest) = work.manifest(&self.binder.sealer) else { return Ok(None) };
         let creation =
             |remark| Ok(Some(self.change(intent, Action::Create, None, Some(&manifest), remark)));

@@ -76,7 +76,8 @@ impl DryRun {
     pub async fn run(&mut self, hub: &Hub, plan: &mut Plan) -> Result<Vec<Intent>> {
         let before = self.works();
         self.settle().await?;
-        let (released, findings) = (self.works(), std::mem::take(&mut self.findings));
+        let released = self.works();
+        let findings = std::mem::take(&mut self.findings);
         findings.iter().for_each(|(id, finding)| self.report(id, finding, plan));
 
         let unconfirmed = hub.report().borrow().absent.clone();
@@ -96,7 +97,8 @@ impl DryRun {
                 .unwrap_or_else(|| "it follows another change that is held".into())
         };
         let terms = |work: &Work| (work.spec.workload.digest.clone(), work.spec.on_conflict);
-        let (staying, mut intents) = (self.works(), Vec::new());
+        let staying = self.works();
+        let mut intents = Vec::new();
         for (place, work) in &staying {
             let is_held = released.get(place).is_none_or(|now| terms(now) != terms(work));
             let held = is_held.then(|| why_held(place));
@@ -205,7 +207,8 @@ impl DryRun {
 
     /// Returns whether that changed any Work. Nothing becomes healthy, so a later wave stays held.
     async fn act_as_members(&mut self) -> Result<bool> {
-        let (works, revision) = (&self.binder.store.works, self.binder.store.index().revision);
+        let works = &self.binder.store.works;
+        let revision = self.binder.store.index().revision;
         for (place, work) in self.works() {
             let finding = self.findings.get(&place.1).filter(|_| self.binder.ignores_holds);
             if work.spec.withdrawing || finding.is_some_and(|it| it.last.leaving.contains(&place.0))

@@ -77,7 +77,8 @@ impl GateAnswer {
             Answer::Refuse { evicts: true } => "evict",
             Answer::Failed => "fail",
         };
-        let (predicate, reason) = (verdict.plugin, verdict.reason);
+        let predicate = verdict.plugin;
+        let reason = verdict.reason;
         Self { object: id.clone(), predicate, question, member, answer, reason }
     }
 }

@@ -39,7 +39,8 @@ impl Source {
     pub async fn open(settings: &Settings<'_>, files: &[PathBuf]) -> Result<Self> {
         let scratch = tempfile::Builder::new().prefix("moorline-").tempdir();
         let scratch = scratch.context("cannot make a scratch folder; set TMPDIR")?;
-        let (real, copy) = (settings.data_dir, DataDir::open(&scratch.path().join("data"))?);
+        let real = settings.data_dir;
+        let copy = DataDir::open(&scratch.path().join("data"))?;
         let mut has_records = !matches!(settings.hub.location, Location::Folder(_));
         let identity = match data_dir::load(&real.join(data_dir::IDENTITY))? {
             Some(identity) if has_records => identity,

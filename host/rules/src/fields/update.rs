@@ -18,7 +18,8 @@ struct Place<'a> {
 /// `refused` are fields as the server names them, such as `spec.ports[1].name`.
 pub fn updated(live: &Value, manifest: &Value, refused: &[String]) -> Value {
     let refused: Vec<_> = refused.iter().map(|field| surroundings(field)).collect();
-    let (ours, others) = (FieldSet::ours(live), FieldSet::others(live));
+    let ours = FieldSet::ours(live);
+    let others = FieldSet::others(live);
     merge(live, manifest, &Place { path: Vec::new(), ours, others, refused: &refused })
 }
 

@@ -201,7 +201,8 @@ pub fn retain(manifest: &mut Value, live: &Value) {
 
 /// The list has one owner as a whole, so an annotation tells the member's entries from those that we have sent before.
 fn retain_pull_secrets(manifest: &mut Value, live: &Value) {
-    let (key, pointer) = ("imagePullSecrets", "/imagePullSecrets");
+    let key = "imagePullSecrets";
+    let pointer = "/imagePullSecrets";
     let noted = live["metadata"]["annotations"][ADDED_PULL_SECRETS].as_str();
     let is_added = |entry: &&Value| match noted.filter(|_| FieldSet::ours(live).key(key).is_leaf())
     {

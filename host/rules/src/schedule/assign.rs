@@ -57,7 +57,8 @@ fn by_capacity(request: &Request, total: u32, chosen: &[Fit]) -> Result<Vec<u32>
         let mut members: Vec<_> =
             chosen.iter().zip(&mut shares).filter(|(fit, _)| fit.tier == tier).collect();
         members.sort_by_key(|(fit, _)| (Reverse((adds && fit.kept > 0, room(fit))), fit.name));
-        let (mut parties, mut tier_room) = (Vec::new(), 0u32);
+        let mut parties = Vec::new();
+        let mut tier_room = 0u32;
         for (fit, _) in &members {
             if aggregates && tier_room >= left {
                 break;

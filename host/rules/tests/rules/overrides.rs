@@ -213,8 +213,8 @@ fn an_error_names_its_field_and_quotes_no_value() {
 
 #[test]
 fn a_faulty_policy_stops_all_that_it_may_select() {
-    let (secret, elsewhere) =
-        (object("v1/Secret", ""), object("v1/Secret", "metadata: {namespace: other}"));
+    let secret = object("v1/Secret", "");
+    let elsewhere = object("v1/Secret", "metadata: {namespace: other}");
     for selectors in ["Pod", "[{kind: Pod}]", "[{apiVersion: v1, kind: Pod, nme: a}]"] {
         let policy = policy("p", &format!("resourceSelectors: {selectors}"));
         assert!(!policy.selects(&elsewhere));

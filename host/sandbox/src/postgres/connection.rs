@@ -48,8 +48,8 @@ impl Connection {
                 .await
                 .map(|both| drive(both, listener.clone())),
         };
-        let ((client, task), schema) =
-            (connected.map_err(refusal)?, format!("\"{}\"", settings.schema));
+        let (client, task) = connected.map_err(refusal)?;
+        let schema = format!("\"{}\"", settings.schema);
         let listen = listener.map(|_| format!("LISTEN {schema}")).unwrap_or_default();
         client
             .batch_execute(&format!("{SESSION}; SET search_path = {schema}; {listen}"))

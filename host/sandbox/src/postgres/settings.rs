@@ -217,7 +217,8 @@ fn parse(url: &str) -> Result<Parameters> {
             None => (address.trim_matches(['[', ']']), ""),
         })
         .unzip();
-    let (hosts, ports) = (hosts.join(","), ports.join(","));
+    let hosts = hosts.join(",");
+    let ports = ports.join(",");
     let mut pairs = vec![
         ("user", user),
         ("password", password),

@@ -24,7 +24,8 @@ impl Database {
             return;
         }
         let commits = self.commits.get_or_init(|| {
-            let (database, (sender, commits)) = (Arc::downgrade(self), mpsc::sync_channel(1));
+            let database = Arc::downgrade(self);
+            let (sender, commits) = mpsc::sync_channel(1);
             let thread = std::thread::Builder::new().name("sqlite-log".into());
             if let Err(error) = thread.spawn(move || tend_log(&database, &commits)) {
                 tracing::warn!(%error, "commits will have to empty the database's log themselves");

@@ -95,7 +95,8 @@ fn stored_bytes(transaction: &mut Transaction) -> u64 {
 #[tokio::test]
 async fn a_long_log_starts_over_while_commits_keep_coming_and_loses_no_row() {
     let (_folder, databases) = with_table().await;
-    let (database, mut written) = (databases.get("test"), log::LONG_LOG_BYTES);
+    let database = databases.get("test");
+    let mut written = log::LONG_LOG_BYTES;
     insert(&databases, written).await;
     while database.log_bytes() > log::LONG_LOG_BYTES {
         // Much later, SQLite would do it by itself.
@@ -110,7 +111,8 @@ async fn a_long_log_starts_over_while_commits_keep_coming_and_loses_no_row() {
 #[tokio::test]
 async fn the_log_is_cut_once_commits_pause_and_its_readers_have_ended() {
     let (folder, databases) = with_table().await;
-    let (database, written) = (databases.get("test"), log::SHORT_LOG_BYTES);
+    let database = databases.get("test");
+    let written = log::SHORT_LOG_BYTES;
     let until = async |condition: &dyn Fn() -> bool| {
         let deadline = Instant::now() + Duration::from_secs(60);
         while !condition() {

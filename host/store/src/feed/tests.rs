@@ -23,8 +23,10 @@ struct Run {
 impl Run {
     /// A few large objects overflow what the feed keeps in memory.
     async fn change(&mut self, random: &mut StdRng) {
-        let (number, is_large) = (random.random_range(0..4), random.random_ratio(1, 8));
-        let (was_there, name) = (self.is_there[number], number.to_string());
+        let number = random.random_range(0..4);
+        let is_large = random.random_ratio(1, 8);
+        let was_there = self.is_there[number];
+        let name = number.to_string();
         let is_put = !was_there || random.random_ratio(3, 4);
         let object = json!({
             "apiVersion": "v1", "kind": "Thing", "metadata": {"name": name, "uid": name},
@@ -67,9 +69,11 @@ impl Run {
 #[tokio::test(start_paused = true)]
 async fn every_subscription_gets_every_change_once_and_in_order_until_history_is_compacted() {
     let (storage, _folder) = fixture::storage(moorline_built_in::EMBEDDED).await;
-    let (feed, mut endings) = (Feed::new(storage.clone()), [0, 0]);
+    let feed = Feed::new(storage.clone());
+    let mut endings = [0, 0];
     for seed in 0..12 {
-        let (random, start) = (&mut StdRng::seed_from_u64(seed), storage.head());
+        let random = &mut StdRng::seed_from_u64(seed);
+        let start = storage.head();
         let resource = ResourceType::new("", "v1", &format!("things{seed}"));
         let mut run = Run {
             storage: storage.clone(),

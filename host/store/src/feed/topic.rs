@@ -180,7 +180,8 @@ mod tests {
         let topic = Topic::new(10, Keep::Recent, Arc::default());
         let _slow_reader = topic.add_reader(10);
         append(&topic, 11..=700, 1);
-        let (mut after, mut seen) = (10, Vec::new());
+        let mut after = 10;
+        let mut seen = Vec::new();
         while after < 700 {
             let changes = topic.read(after).unwrap();
             seen.extend(changes.changes.iter().map(|change| change.revision));

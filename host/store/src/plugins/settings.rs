@@ -12,7 +12,8 @@ pub fn resolve(
     settings: &Map<String, Value>,
     base: &Path,
 ) -> Result<(Map<String, Value>, Vec<String>)> {
-    let (mut settings, mut secrets) = (settings.clone(), Vec::new());
+    let mut settings = settings.clone();
+    let mut secrets = Vec::new();
     for value in settings.values_mut().flat_map(references) {
         let text = if let Some(name) = value["fromEnv"].as_str() {
             let unset = || {

@@ -314,8 +314,10 @@ impl Plugins {
         configured: Configured,
     ) -> Result<Arc<Loaded>> {
         let chosen = attempt.world.filter(|_| origin == Origin::BuiltIn);
-        let (name, compiled) = (attempt.name, self.sandbox.compile_as(wasm, chosen).await?);
-        let (found, digest) = (compiled.world(), compiled.digest().to_owned());
+        let name = attempt.name;
+        let compiled = self.sandbox.compile_as(wasm, chosen).await?;
+        let found = compiled.world();
+        let digest = compiled.digest().to_owned();
         let wanted = *attempt.world.get_or_insert(found);
         anyhow::ensure!(found == wanted, LoadError::WrongWorld { found, wanted });
         let mut setup = Setup {
@@ -348,7 +350,8 @@ impl Plugins {
             }
             World::Predicate => {
                 let gate = Gate::start(compiled, setup).await.map_err(judge)?;
-                let (manifest, in_use) = (gate.manifest().clone(), self.purpose != Purpose::Mirror);
+                let manifest = gate.manifest().clone();
+                let in_use = self.purpose != Purpose::Mirror;
                 links.gate =
                     in_use.then(|| Link::new(name, spec, needs(&manifest), inputs, Ok(gate)));
                 (manifest, in_use)

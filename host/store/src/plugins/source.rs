@@ -211,7 +211,8 @@ impl std::fmt::Display for Origin {
 /// Refuses an oversized file without reading it.
 pub fn read_component(path: &Path) -> Result<Bytes> {
     require_regular(path)?;
-    let (file, mut wasm) = (File::open(path).context("it cannot be read")?, Vec::new());
+    let file = File::open(path).context("it cannot be read")?;
+    let mut wasm = Vec::new();
     ensure!(file.metadata()?.len() <= MAX_COMPONENT_BYTES as u64, LoadError::TooLarge);
     file.take(MAX_COMPONENT_BYTES as u64 + 1).read_to_end(&mut wasm)?;
     Ok(wasm.into())

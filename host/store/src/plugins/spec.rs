@@ -169,7 +169,8 @@ impl Spec {
         if let Some(directory) = &mut grants.directory {
             directory.path = locate(base, &directory.path);
         }
-        let (asked, default) = (&self.limits, Limits::of(world));
+        let asked = &self.limits;
+        let default = Limits::of(world);
         let mut limits = Limits {
             memory: asked.memory.unwrap_or(default.memory),
             time: asked.time.map_or(default.time, |time| time.0),

@@ -56,9 +56,11 @@ async fn predicates_answer_in_order_for_what_they_match() {
         ("c.yaml", b"{builtIn: scheduled, match: {kinds: [Secret]}}"),
     ])
     .await;
-    let (binding, east) = (binding(), frozen("east"));
+    let binding = binding();
+    let east = frozen("east");
     let predicates = chain.predicates(&deployments(), "shop");
-    let (go, hold) = (|| Answer::Proceed, || Answer::Hold { ask_again_at: None });
+    let go = || Answer::Proceed;
+    let hold = || Answer::Hold { ask_again_at: None };
     let refuse = |evicts| Answer::Refuse { evicts };
     for (verdicts, [b, scheduled, a]) in [
         (predicates.may_sync(&binding, 0).await, [go(), hold(), go()]),
@@ -90,7 +92,8 @@ async fn only_a_filter_that_says_outbound_sees_what_is_sent() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn settings_under_nearly_a_built_in_name_point_to_it() {
-    let (chain, binding) = (load(&[UNSCHEDULED, ("staged-rolout.yaml", b"{}")]).await, binding());
+    let chain = load(&[UNSCHEDULED, ("staged-rolout.yaml", b"{}")]).await;
+    let binding = binding();
     let verdicts = chain.predicates(&deployments(), "shop").may_sync(&binding, 0).await;
     let reason = &verdicts[0].reason;
     assert!(reason.contains("did you mean the built-in `staged-rollout`?"), "{reason}");
@@ -118,7 +121,8 @@ async fn what_cannot_run_holds_wherever_it_might_have_run() {
         ("change-window.yaml", &office_hours("Deploymnet"), true, false),
         ("cel.yaml", "settings: {mayWrit: 'true'}", true, false),
     ] {
-        let (chain, binding) = (load(&[UNSCHEDULED, (file, content.as_bytes())]).await, binding());
+        let chain = load(&[UNSCHEDULED, (file, content.as_bytes())]).await;
+        let binding = binding();
         let verdicts = chain.predicates(&deployments(), "shop").may_sync(&binding, 0).await;
         let failed =
             verdicts.iter().any(|it| it.answer == Answer::Failed && it.reason.contains(file));

@@ -70,7 +70,8 @@ impl Scan {
     }
 
     pub(super) fn start_step(&mut self, cursor: Option<store::Cursor>) {
-        let (storage, search) = (self.storage.clone(), self.search.clone());
+        let storage = self.storage.clone();
+        let search = self.search.clone();
         self.ahead = Some(AbortOnDropHandle::new(tokio::spawn(async move {
             storage.step(search, cursor, STEP).await
         })));

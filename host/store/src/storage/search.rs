@@ -22,8 +22,9 @@ pub struct Results {
 impl Storage {
     pub async fn search(&self, query: Query) -> Result<Results, StorageError> {
         let request = Request::of(&query, self.indexed_fields());
-        let (withheld, sorted, wanted) =
-            (request.withheld, request.sorted, query.limit.unwrap_or(u64::MAX));
+        let withheld = request.withheld;
+        let sorted = request.sorted;
+        let wanted = query.limit.unwrap_or(u64::MAX);
         let items = if withheld == Undone::Nothing {
             wanted.clamp(1, STEP.items.into()) as u32
         } else {
@@ -57,7 +58,8 @@ impl Storage {
             revision: query.revision,
             ..Query::new(query.resource.clone(), query.filter.clone())
         };
-        let (request, backend) = (Request::of(&query, self.indexed_fields()), self.backend());
+        let request = Request::of(&query, self.indexed_fields());
+        let backend = self.backend();
         if request.withheld == Undone::Nothing
             && let Some(count) = backend
                 .count(request.search.into())
@@ -66,7 +68,8 @@ impl Storage {
         {
             return Ok(count);
         }
-        let (mut scan, mut count) = (self.search(query).await?.scan, 0);
+        let mut scan = self.search(query).await?.scan;
+        let mut count = 0;
         while scan.next(true).await?.is_some() {
             count += 1;
         }

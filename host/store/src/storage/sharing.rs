@@ -46,7 +46,8 @@ impl Storage {
 
     /// Keeps up with what others do to a shared store, and to the database beneath it. Never returns.
     pub async fn follow(self) {
-        let (first, wake) = (self.backend(), Arc::new(Notify::new()));
+        let first = self.backend();
+        let wake = Arc::new(Notify::new());
         let ask = async {
             let mut since = self.head();
             loop {

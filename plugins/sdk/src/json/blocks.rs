@@ -41,7 +41,8 @@ impl Scan {
         self.in_string = (strings >> 63).wrapping_neg();
 
         // A bracket differs from its brace in one bit.
-        let (opening, closing) = (mask(block, 0x20, b'{'), mask(block, 0x20, b'}'));
+        let opening = mask(block, 0x20, b'{');
+        let closing = mask(block, 0x20, b'}');
         let mut brackets = (opening | closing) & !strings;
         while brackets != 0 {
             let place = brackets.trailing_zeros() as usize;

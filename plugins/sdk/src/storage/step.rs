@@ -33,7 +33,8 @@ impl Budget {
         items: impl IntoIterator<Item = T>,
         bytes_of: impl Fn(&T) -> usize,
     ) -> (Vec<T>, bool) {
-        let (mut taken, mut bytes) = (Vec::new(), 0);
+        let mut taken = Vec::new();
+        let mut bytes = 0;
         for item in items {
             if taken.len() == self.most_items() || (bytes >= u64::from(self.bytes.max(1))) {
                 return (taken, true);

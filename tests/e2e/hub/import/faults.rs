@@ -24,11 +24,13 @@ fn policy(member: &Cluster) -> Value {
 
 #[test]
 fn a_faulty_policy_says_why_shows_no_credential_and_removes_nothing() -> Result<()> {
-    let ([east, _], hub) = (shared_pair()?, Hub::folder()?);
+    let [east, _] = shared_pair()?;
+    let hub = Hub::folder()?;
     hub.apply(&secret("join-a", json!({"token": east.token()})))?;
     hub.apply(&policy(east))?;
     let host = hub.host().start()?;
-    let (api, encoded) = (host.api(), BASE64_STANDARD.encode(east.token()));
+    let api = host.api();
+    let encoded = BASE64_STANDARD.encode(east.token());
     host.wait_condition("a", "Ready", "True")?;
     let uid = || {
         anyhow::Ok(
@@ -95,9 +97,11 @@ fn a_faulty_policy_says_why_shows_no_credential_and_removes_nothing() -> Result<
 
 #[test]
 fn what_was_there_before_or_came_back_from_a_backup_is_not_deleted() -> Result<()> {
-    let ([east, _], hub) = (shared_pair()?, Hub::Cluster(Cluster::start("hub")?.into()));
+    let [east, _] = shared_pair()?;
+    let hub = Hub::Cluster(Cluster::start("hub")?.into());
     let Hub::Cluster(cluster) = &hub else { unreachable!() };
-    let (api, members) = (cluster.api(), format!("/apis/{API_VERSION}/pediaclusters"));
+    let api = cluster.api();
+    let members = format!("/apis/{API_VERSION}/pediaclusters");
     let mut host = hub.host().start()?;
     wait_status(&host, &["hub:", "install its CRD"])?;
     assert!(!host.log().contains("policy.clusterpedia.io"), "{}", host.log());

@@ -124,7 +124,8 @@ impl Store {
 /// A cluster named `bench` that holds generated pods `0..count`.
 fn cluster_with_pods(count: usize) -> Result<Cluster> {
     const STEP: usize = 5000;
-    let (cluster, start) = (Cluster::start("bench")?, Instant::now());
+    let cluster = Cluster::start("bench")?;
+    let start = Instant::now();
     for first in (0..count).step_by(STEP) {
         let end = count.min(first + STEP);
         pods::create(cluster.api(), first..end)?;

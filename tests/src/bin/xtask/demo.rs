@@ -33,7 +33,8 @@ pub fn run(options: &Options) -> Result<()> {
 
     eprintln!("Starting {}", program.display());
     let dir = paths::scratch("demo")?;
-    let (manifests, members) = (dir.join("manifests"), dir.join("members.yaml"));
+    let manifests = dir.join("manifests");
+    let members = dir.join("members.yaml");
     paths::copy_files(&paths::workspace().join("examples/storefront"), &manifests)?;
     paths::copy_files(
         &paths::workspace().join("examples/status-page"),

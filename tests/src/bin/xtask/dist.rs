@@ -37,7 +37,8 @@ fn release_name() -> String {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let (program, path) = (options.host.resolve()?, options.file("tar.gz")?);
+    let program = options.host.resolve()?;
+    let path = options.file("tar.gz")?;
     let file = File::create(&path).with_context(|| format!("creating {}", path.display()))?;
     let mut archive = tar::Builder::new(GzEncoder::new(file, Compression::default()));
     archive.mode(tar::HeaderMode::Deterministic);
@@ -55,7 +56,8 @@ pub fn run(options: &Options) -> Result<()> {
 
 /// Puts a checksum beside `file`, as `sha256sum --check` reads it, and prints the file's path.
 pub fn publish(file: &Path) -> Result<()> {
-    let (sum, name) = (Sha256::digest(fs::read(file)?), file.file_name().unwrap_or_default());
+    let sum = Sha256::digest(fs::read(file)?);
+    let name = file.file_name().unwrap_or_default();
     let line = format!("{}  {}\n", hex::encode(sum), name.display());
     fs::write(file.with_added_extension("sha256"), line)?;
     println!("{}", file.display());

@@ -57,7 +57,8 @@ const GAUGES: [Gauge; 6] = [
 
 pub fn run(options: &Options) -> Result<()> {
     let world = World::start(&options.host.resolve()?, options.seed)?;
-    let (start, length) = (Instant::now(), Duration::from_secs(options.minutes * 60));
+    let start = Instant::now();
+    let length = Duration::from_secs(options.minutes * 60);
     let mut samples = GAUGES.map(|_| Vec::new());
     eprintln!("Sampling for {} minutes", options.minutes);
     let changes = world.churn_while(PAUSE, || {

@@ -126,7 +126,8 @@ impl Generator {
 
     /// One of the many objects of the large case.
     pub fn numbered(&mut self, member: &str, number: u32) -> Write {
-        let (namespace, name) = (self.pick(&NAMESPACES), format!("pod-{number}"));
+        let namespace = self.pick(&NAMESPACES);
+        let name = format!("pod-{number}");
         let mut content = self.content(namespace, &name);
         if !self.one_in(10) {
             content["metadata"]["labels"]["app"] = "web".into();

@@ -95,7 +95,8 @@ impl Model {
             None => self.checkpoints.remove(&place),
         };
         let table = self.table(&batch.resource_type);
-        let (mut changes, mut written) = (Vec::new(), BTreeMap::new());
+        let mut changes = Vec::new();
+        let mut written = BTreeMap::new();
         for write in &batch.writes {
             let key = Key {
                 member: batch.member.clone(),

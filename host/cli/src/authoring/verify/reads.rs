@@ -34,8 +34,8 @@ impl Suite {
     async fn check_get(&mut self, of: &ResourceType, key: &Key) -> Result<()> {
         let got = self.backend.get(of.clone(), key.clone()).await.context("get")?;
         let want = self.model.table(of).live.get(&key_of(key));
-        let (revision, wanted_revision) =
-            (got.as_ref().map(|row| row.revision), want.map(|version| version.revision));
+        let revision = got.as_ref().map(|row| row.revision);
+        let wanted_revision = want.map(|version| version.revision);
         ensure!(
             revision == wanted_revision,
             "get of {key:?} gave revision {revision:?}, not {wanted_revision:?}"
@@ -47,7 +47,8 @@ impl Suite {
     }
 
     pub async fn check_some_changes(&mut self) -> Result<()> {
-        let (of, after) = (self.random.any_type(), self.some_revision());
+        let of = self.random.any_type();
+        let after = self.some_revision();
         self.check_changes(&of, after).await
     }
 
@@ -74,8 +75,10 @@ impl Suite {
         start: u64,
         expected: usize,
     ) -> Result<Result<Vec<Change>, Error>> {
-        let (budget, head) = (self.random.budget(expected), self.model.head);
-        let (mut changes, mut after) = (Vec::new(), start);
+        let budget = self.random.budget(expected);
+        let head = self.model.head;
+        let mut changes = Vec::new();
+        let mut after = start;
         loop {
             let page = match self.backend.changes(of.clone(), after, budget).await {
                 Err(error) if after == start => return Ok(Err(error)),
@@ -121,7 +124,9 @@ impl Suite {
 
     pub async fn check_checkpoints(&mut self) -> Result<()> {
         let want: Vec<_> = self.model.checkpoints.clone().into_iter().collect();
-        let (budget, mut got, mut cursor) = (self.random.budget(want.len()), Vec::new(), None);
+        let budget = self.random.budget(want.len());
+        let mut got = Vec::new();
+        let mut cursor = None;
         for _ in 0..want.len() + MAX_IDLE_STEPS {
             let page = self.backend.checkpoints(cursor, budget).await.context("checkpoints")?;
             check_budget(page.checkpoints.iter().map(|_| 0), budget).context("checkpoints")?;
@@ -150,7 +155,9 @@ impl Suite {
         let want: Vec<_> = own
             .map(|(key, stamp)| [key.namespace.clone(), key.name.clone(), stamp.clone()])
             .collect();
-        let (budget, mut got, mut cursor) = (self.random.budget(want.len()), Vec::new(), None);
+        let budget = self.random.budget(want.len());
+        let mut got = Vec::new();
+        let mut cursor = None;
         for _ in 0..want.len() + MAX_IDLE_STEPS {
             let page = self
                 .backend

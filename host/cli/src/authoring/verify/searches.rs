@@ -22,7 +22,8 @@ impl Suite {
 
     /// With `disturb`, a commit comes between two steps, which the search must not notice.
     pub async fn check_search(&mut self, search: Search, disturb: bool) -> Result<()> {
-        let (search, head) = (Arc::new(search), self.model.head);
+        let search = Arc::new(search);
+        let head = self.model.head;
         let budget = self.random.budget(self.model.table(&search.resource_type).live.len());
         let described =
             || format!("with the head at {head}, {:.600} and {budget:?}", format!("{search:?}"));
@@ -35,11 +36,10 @@ impl Suite {
     }
 
     pub async fn check_read_during_commit(&mut self) -> Result<()> {
-        let (batch, before) = (self.batch(MEMBERS[0]), self.model.head);
-        let (search, budget) = (
-            Arc::new(everything(&batch.resource_type, None)),
-            Budget { items: 500, bytes: 1 << 20 },
-        );
+        let batch = self.batch(MEMBERS[0]);
+        let before = self.model.head;
+        let search = Arc::new(everything(&batch.resource_type, None));
+        let budget = Budget { items: 500, bytes: 1 << 20 };
         let (answer, first) = tokio::join!(
             self.backend.commit(batch.clone()),
             self.backend.query(search.clone(), None, budget)
@@ -56,7 +56,8 @@ impl Suite {
     }
 
     async fn check_count(&mut self, search: &Arc<Search>) -> Result<()> {
-        let (of, revision) = (&search.resource_type, search.revision.unwrap_or(self.model.head));
+        let of = &search.resource_type;
+        let revision = search.revision.unwrap_or(self.model.head);
         let Some(answer) = self.backend.count(search.clone()).await.transpose() else {
             return Ok(());
         };
@@ -90,8 +91,8 @@ impl Suite {
             return Ok(());
         };
         let snapshot = self.model.table(&search.resource_type).snapshot(revision);
-        let (pinned, undone) =
-            (Arc::new(Search { revision: Some(revision), ..search.clone() }), page.undone);
+        let pinned = Arc::new(Search { revision: Some(revision), ..search.clone() });
+        let undone = page.undone;
         let mut rows = Vec::new();
         for step in 0..snapshot.len() + MAX_IDLE_STEPS {
             ensure!(

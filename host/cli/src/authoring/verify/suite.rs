@@ -74,7 +74,8 @@ impl Suite {
         for _ in 0..self.steps.div_ceil(8) {
             self.commit_something().await?;
             self.check_checkpoints().await?;
-            let (member, of) = (self.random.pick(&MEMBERS), self.random.any_type());
+            let member = self.random.pick(&MEMBERS);
+            let of = self.random.any_type();
             let prune = self.random.one_in(3);
             self.check_stamps(member, &of, prune).await?;
         }
@@ -84,7 +85,8 @@ impl Suite {
     async fn fences(&mut self) -> Result<()> {
         // The last uses the top bit, which a signed column gets wrong.
         for (member, fence) in MEMBERS.into_iter().zip([1 << 40, 1000, 1 << 63]) {
-            let (claim, stale) = (self.batch(member), self.batch(member));
+            let claim = self.batch(member);
+            let stale = self.batch(member);
             self.commit(Batch { fence, writes: Vec::new(), ..claim }).await?;
             self.commit(Batch { fence: fence - 1, ..stale }).await?;
         }
@@ -231,7 +233,8 @@ pub fn everything(of: &ResourceType, revision: Option<u64>) -> Search {
 fn check_erased(folder: &Path, traces: &[Vec<u8>]) -> Result<()> {
     for entry in std::fs::read_dir(folder)? {
         let entry = entry?;
-        let (path, kind) = (entry.path(), entry.file_type()?);
+        let path = entry.path();
+        let kind = entry.file_type()?;
         if kind.is_dir() {
             check_erased(&path, traces)?;
         // Closing any descriptor of SQLite's shared-memory file would drop this process's locks on it.

@@ -78,7 +78,8 @@ impl Suite {
                 format!("a commit with fence {} after one with {highest}", batch.fence)
             })?,
         };
-        let (of, before) = (&batch.resource_type, self.model.head);
+        let of = &batch.resource_type;
+        let before = self.model.head;
         let mut want = self.model.begin(batch);
         ensure!(
             head >= before && (head > before) != want.is_empty(),
@@ -95,11 +96,9 @@ impl Suite {
     }
 
     pub async fn compact_something(&mut self) -> Result<()> {
-        let (of, through, erase) = (
-            self.random.any_type(),
-            self.random.pick(&self.model.revisions),
-            self.random.one_in(4),
-        );
+        let of = self.random.any_type();
+        let through = self.random.pick(&self.model.revisions);
+        let erase = self.random.one_in(4);
         self.compact(&of, through, erase).await
     }
 

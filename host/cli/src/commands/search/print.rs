@@ -59,7 +59,8 @@ impl Printer {
 
     /// Runs until it fails: a watch that the host ends is taken up again where it was.
     pub async fn watch(&self, url: &str) -> Result<()> {
-        let (mut revision, mut grid) = (None::<String>, None);
+        let mut revision = None::<String>;
+        let mut grid = None;
         loop {
             let start = revision.as_ref().map_or_else(
                 || "sendInitialEvents=true&resourceVersionMatch=NotOlderThan".to_owned(),

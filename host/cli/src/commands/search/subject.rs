@@ -92,8 +92,8 @@ fn discovered(discovery: &Value) -> Vec<Type> {
     for group in each(&discovery["items"]) {
         for version in each(&group["versions"]) {
             types.extend(each(&version["resources"]).map(|resource| {
-                let (group, version) =
-                    (text(&group["metadata"]["name"]), text(&version["version"]));
+                let group = text(&group["metadata"]["name"]);
+                let version = text(&version["version"]);
                 let names = [&resource["resource"], &resource["singularResource"]].into_iter();
                 Type {
                     id: ResourceType { group, version, plural: text(&resource["resource"]) },

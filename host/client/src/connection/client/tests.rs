@@ -146,7 +146,8 @@ async fn answers_that_nobody_reads_starve_neither_requests_nor_probes() {
     let connection = server.connect(|_| {});
     let _stalled = try_join_all((0..16).map(|_| open(&connection, "/flood"))).await.unwrap();
     // By the time this much has come, the others have filled their windows.
-    let (mut flood, mut read) = (open(&connection, "/flood").await.unwrap(), 0);
+    let mut flood = open(&connection, "/flood").await.unwrap();
+    let mut read = 0;
     while read < 4 << 20 {
         let frame = tokio::time::timeout(TIMEOUT, flood.frame()).await.expect("it is not starved");
         read += frame.unwrap().unwrap().into_data().unwrap().len();
@@ -171,7 +172,8 @@ async fn a_disconnect_fails_open_streams_and_the_next_request_dials_anew() {
 
 #[tokio::test]
 async fn an_untrusted_server_is_dialled_once_for_many_requests() {
-    let (server, stranger) = (Server::start(Some(100)).await, Server::start(None).await);
+    let server = Server::start(Some(100)).await;
+    let stranger = Server::start(None).await;
     let connection = server.connect(|access| access.authority = stranger.access.authority);
     for outcome in join_all((0..50).map(|_| open(&connection, "/echo"))).await {
         assert!(outcome.unwrap_err().to_string().contains("check `certificate-authority`"));
@@ -184,7 +186,8 @@ async fn an_untrusted_server_is_dialled_once_for_many_requests() {
 
 #[tokio::test]
 async fn a_rejected_token_file_is_read_again() {
-    let (server, file) = (Server::start(Some(100)).await, tempfile::NamedTempFile::new().unwrap());
+    let server = Server::start(Some(100)).await;
+    let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "stale").unwrap();
     let connection =
         server.connect(|access| access.token = Some(Material::File(file.path().into())));
@@ -195,7 +198,8 @@ async fn a_rejected_token_file_is_read_again() {
 
 #[tokio::test]
 async fn a_plugin_runs_once_for_many_requests_and_again_when_its_token_ends() {
-    let (server, runs) = (Server::start(Some(100)).await, tempfile::NamedTempFile::new().unwrap());
+    let server = Server::start(Some(100)).await;
+    let runs = tempfile::NamedTempFile::new().unwrap();
     let script = r#"printf x >> "$0"; printf '{"status": {"token": "%s", "expirationTimestamp": "%s"}}' "$(cat "$0")" "$1""#;
     let plugin = |end: &str| Exec {
         command: "sh".into(),

@@ -53,8 +53,8 @@ impl Graph {
 
     pub fn put(&mut self, info: &Arc<ResourceInfo>, object: Object) -> Vec<String> {
         let node = Arc::new(Node { info: info.clone(), object });
-        let (object, old) =
-            (&node.object, self.nodes.insert(node.object.uid.clone(), node.clone()));
+        let object = &node.object;
+        let old = self.nodes.insert(node.object.uid.clone(), node.clone());
         let state =
             |object: &Object| [FOREGROUND, ORPHAN].map(|finalizer| object.awaits(finalizer));
         if old.as_ref().is_some_and(|old| {
@@ -140,7 +140,8 @@ mod tests {
 
     #[test]
     fn an_owner_that_a_list_lacks_brings_up_its_dependents_and_nothing_is_kept_of_what_went() {
-        let (mut graph, info) = (Graph::default(), found("Secret", []).info);
+        let mut graph = Graph::default();
+        let info = found("Secret", []).info;
         let dependent = object("dependent", &[("Secret", "owner")]);
         assert_eq!(
             graph.replace(&info, vec![object("owner", &[]), dependent.clone()]),

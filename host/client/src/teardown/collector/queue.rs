@@ -74,7 +74,8 @@ mod tests {
 
     #[test]
     fn what_changes_while_it_is_worked_on_is_given_out_again_afterwards() {
-        let (mut queue, now) = (Queue::default(), Instant::now());
+        let mut queue = Queue::default();
+        let now = Instant::now();
         queue.add("a".into(), now + Duration::from_secs(1));
         queue.add("a".into(), now);
         assert_eq!(queue.take_due(now).as_deref(), Some("a"));
@@ -88,7 +89,8 @@ mod tests {
 
     #[test]
     fn failures_back_off_up_to_a_minute_until_they_are_hurried() {
-        let (mut queue, now) = (Queue::default(), Instant::now());
+        let mut queue = Queue::default();
+        let now = Instant::now();
         for _ in 0..12 {
             queue.take_due(now + Duration::from_secs(60));
             queue.retry("a".into(), |delay| now + delay);

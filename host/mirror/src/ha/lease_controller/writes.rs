@@ -28,7 +28,8 @@ pub struct Writes {
 
 impl Writes {
     pub fn new(hub: Hub, period: Duration) -> Self {
-        let (list_limiter, running) = (Arc::new(Semaphore::new(MAX_AT_ONCE)), JoinSet::new());
+        let list_limiter = Arc::new(Semaphore::new(MAX_AT_ONCE));
+        let running = JoinSet::new();
         Self {
             hub,
             period,
@@ -59,7 +60,8 @@ impl Writes {
     }
 
     pub fn delete(&mut self, held: Lease<'_>, now: Instant) {
-        let (hub, object) = (self.hub.clone(), held.0.clone());
+        let hub = self.hub.clone();
+        let object = held.0.clone();
         let write = self.in_turn(async move { hub.delete(&object).await });
         self.start(held.name(), Some(held), now, write);
     }
@@ -105,8 +107,9 @@ impl Writes {
         held: Option<Lease<'_>>,
         content: Value,
     ) -> impl Future<Output = Result<(), WriteError>> + use<> {
-        let (hub, name, held) =
-            (self.hub.clone(), name.to_owned(), held.map(|held| held.0.clone()));
+        let hub = self.hub.clone();
+        let name = name.to_owned();
+        let held = held.map(|held| held.0.clone());
         async move {
             match held {
                 Some(held) => hub.patch(&held, content).await,
@@ -135,7 +138,8 @@ impl Writes {
         {
             return;
         }
-        let (name, time_limit) = (name.to_owned(), self.period * 2);
+        let name = name.to_owned();
+        let time_limit = self.period * 2;
         self.recent.insert(name.clone(), (version.to_owned(), now));
         self.running.spawn(async move {
             let late = |_| {

@@ -98,7 +98,8 @@ impl World {
     /// Runs until nothing changes any more, whatever time passes.
     pub async fn settle(&mut self) {
         self.take_snapshot();
-        let (store, mut timers) = (&self.binder.store, Vec::new());
+        let store = &self.binder.store;
+        let mut timers = Vec::new();
         for _ in 0..20 {
             let revision = store.index().revision;
             store.templates().extend(timers.drain(..));
@@ -142,8 +143,8 @@ impl World {
             members: Arc::new(self.members.clone()),
             ..self.snapshot.clone()
         };
-        let (store, earlier) =
-            (&self.binder.store, std::mem::replace(&mut self.snapshot, snapshot));
+        let store = &self.binder.store;
+        let earlier = std::mem::replace(&mut self.snapshot, snapshot);
         let is_throughout = self.snapshot.differs_throughout(&earlier);
         store
             .templates()
@@ -177,7 +178,8 @@ pub fn up(room: Option<u32>) -> Reachability {
 async fn act_as_members(store: &Store) -> Vec<String> {
     let mut withdrawn = Vec::new();
     for work in store.works.all() {
-        let (spec, id) = (&work.spec, work.id());
+        let spec = &work.spec;
+        let id = work.id();
         if spec.withdrawing && !spec.suspend_dispatching {
             let is_kept =
                 spec.preserve_resources_on_deletion || crate::apply::why_kept(&work).is_some();

@@ -25,10 +25,11 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let (program, pods) = (options.host.resolve()?, options.pods as usize);
+    let program = options.host.resolve()?;
+    let pods = options.pods as usize;
     allow_many_files()?;
-    let (server, builder) =
-        (Scripted::start(pods)?, Host::builder().program(&program).sync("pods"));
+    let server = Scripted::start(pods)?;
+    let builder = Host::builder().program(&program).sync("pods");
     builder.clone().member(server.member("warm")).start()?.quiet().wait_synced("warm", "pods")?;
     println!("| Scripted members | Pods | Time | Host CPU | Peak memory | Database |");
     println!("|---|---|---|---|---|---|");
@@ -43,7 +44,9 @@ pub fn run(options: &Options) -> Result<()> {
                 thread::sleep(Duration::from_millis(250));
             }
         }
-        let (time, usage, all) = (start.elapsed(), host.process().usage()?, count * pods);
+        let time = start.elapsed();
+        let usage = host.process().usage()?;
+        let all = count * pods;
         let list = host.fleet().get("/api/v1/pods?limit=1&withRemainingCount=true")?;
         let others = &list["metadata"]["remainingItemCount"];
         ensure!(*others == all - 1, "the host holds one and {others} of {all} pods");

@@ -31,23 +31,27 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let (program, server, cluster) =
-        (options.host.resolve()?, Postgres::start_durable()?, Cluster::start("bench")?);
-    let (installation, members) =
-        (Installation::new(&program, &server.database()?.url())?, options.members as usize);
+    let program = options.host.resolve()?;
+    let server = Postgres::start_durable()?;
+    let cluster = Cluster::start("bench")?;
+    let installation = Installation::new(&program, &server.database()?.url())?;
+    let members = options.members as usize;
     cluster.create_namespace("bench")?;
     cluster.api().create(MAPS, &objects::config_map("probe", json!({})))?;
     (0..members).try_for_each(|number| {
         installation.declare(&format!("m{number}"), &cluster.member(), "bench")
     })?;
     let start = || anyhow::Ok(installation.host.start()?.quiet());
-    let (observer, bystander, mut third) = (start()?, start()?, start()?);
-    let (owners, own) =
-        (Installation::wait_spread(&[&observer, &bystander, &third], members)?, observer.name()?);
+    let observer = start()?;
+    let bystander = start()?;
+    let mut third = start()?;
+    let owners = Installation::wait_spread(&[&observer, &bystander, &third], members)?;
+    let own = observer.name()?;
     let others: BTreeSet<_> =
         owners.into_iter().filter(|(_, owner)| *owner != own).map(|(member, _)| member).collect();
 
-    let (mut watch, mut delays) = (watch_from_now(&observer.fleet())?, Vec::new());
+    let mut watch = watch_from_now(&observer.fleet())?;
+    let mut delays = Vec::new();
     for _ in 0..options.changes {
         let arrivals = change_and_wait(&cluster, &mut watch, members)?;
         delays.extend(
@@ -68,7 +72,8 @@ pub fn run(options: &Options) -> Result<()> {
     for (what, is_clean) in [("`kill -9`", false), ("SIGTERM", true)] {
         let mut times = Vec::new();
         for _ in 0..options.runs {
-            let (mut watch, ended) = (watch_from_now(&observer.fleet())?, Instant::now());
+            let mut watch = watch_from_now(&observer.fleet())?;
+            let ended = Instant::now();
             end(&mut third, is_clean)?;
             change_and_wait(&cluster, &mut watch, members)?;
             times.push(format!("{:.2?}", ended.elapsed()));
@@ -103,7 +108,8 @@ fn change_and_wait(
     watch: &mut Watch,
     members: usize,
 ) -> Result<Vec<(String, Duration)>> {
-    let (data, sent) = (json!({"value": rand::random::<u64>().to_string()}), Instant::now());
+    let data = json!({"value": rand::random::<u64>().to_string()});
+    let sent = Instant::now();
     cluster.api().patch(&format!("{MAPS}/probe"), &json!({"data": data}))?;
     let arrival = |_| {
         let event = watch.event()?;

@@ -46,7 +46,8 @@ pub fn run(options: &Options) -> Result<()> {
     // Compiling the plugins is paid once per installation, not per sync.
     host.clone().sync("namespaces").start()?.quiet().wait_synced(member.name(), "namespaces")?;
 
-    let (trial, mut report) = (Trial::new(&member, options.pods as usize), Report::default());
+    let trial = Trial::new(&member, options.pods as usize);
+    let mut report = Report::default();
     for run in 1..=options.runs {
         eprintln!("Run {run}: Moorline");
         let ours = trial.run(&mut Moorline::new(&host))?;

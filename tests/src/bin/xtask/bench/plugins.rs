@@ -71,7 +71,9 @@ impl Bench {
                 .collect::<Option<Vec<_>>>();
             let mut values = values.with_context(|| format!("a report lacks {pointer}"))?;
             values.sort_by(f64::total_cmp);
-            let (least, median, most) = (values[0], values[RUNS / 2], values[RUNS - 1]);
+            let least = values[0];
+            let median = values[RUNS / 2];
+            let most = values[RUNS - 1];
             println!("| {measure} | {median:.1} {unit} ({least:.1} to {most:.1} in {RUNS} runs) |");
         }
         Ok(())

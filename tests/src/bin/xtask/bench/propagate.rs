@@ -49,7 +49,8 @@ enum Hub {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let (program, count) = (options.host.resolve()?, options.templates);
+    let program = options.host.resolve()?;
+    let count = options.templates;
     let rate = |time: Duration| f64::from(count) * 2.0 / time.as_secs_f64();
     println!("| A plain client, {count} objects to two members | Time | Objects a second |");
     println!("|---|---|---|");
@@ -60,7 +61,8 @@ pub fn run(options: &Options) -> Result<()> {
         best = best.max(rate(time));
     }
     for kind in &options.hubs {
-        let (hub, members) = (Hub::start(*kind, &program)?, start_members()?);
+        let hub = Hub::start(*kind, &program)?;
+        let members = start_members()?;
         let builder = Host::builder().program(&program).members(&members).sync("namespaces");
         let builder = match &hub {
             Hub::Folder(folder) => builder.flag("--manifests", folder),
@@ -72,7 +74,8 @@ pub fn run(options: &Options) -> Result<()> {
         let start = hub.fill(count)?;
         let cpu_before = host.process().usage()?.cpu;
         members.iter().try_for_each(|member| wait_for_all(member, count))?;
-        let (time, cpu) = (start.elapsed(), host.process().usage()?.cpu - cpu_before);
+        let time = start.elapsed();
+        let cpu = host.process().usage()?.cpu - cpu_before;
         wait_until_settled(&host, count)?;
         println!("\n| {kind:?} hub | |\n|---|---|");
         println!("| Until both members have all | {time:.1?} |");
@@ -236,7 +239,8 @@ fn writes_during(
     host: &mut Host,
     action: impl FnOnce(&mut Host) -> Result<()>,
 ) -> Result<String> {
-    let (start, data_dir) = (jiff::Timestamp::now(), host.data_dir().to_owned());
+    let start = jiff::Timestamp::now();
+    let data_dir = host.data_dir().to_owned();
     action(host)?;
     thread::sleep(REST);
     let requests = |cluster: &Cluster| {

@@ -44,7 +44,8 @@ type Body = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
 impl Scripted {
     pub fn start(pods: usize) -> Result<Self> {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        let (authority, script) = (Authority::new("scripted")?, Arc::new(Script::new(pods)));
+        let authority = Authority::new("scripted")?;
+        let script = Arc::new(Script::new(pods));
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0"))?;
         let cluster = json!({
             "server": format!("https://{}", listener.local_addr()?),
@@ -89,7 +90,8 @@ impl Script {
             let head = r#""kind":"PodList","apiVersion":"v1""#;
             format!(r#"{{{head},"metadata":{metadata},"items":{}}}"#, json!(items)).into()
         });
-        let (pages, events) = (pages.collect(), broadcast::Sender::new(1 << 14));
+        let pages = pages.collect();
+        let events = broadcast::Sender::new(1 << 14);
         Self { pods, pages, version: AtomicU64::new(1), events }
     }
 
@@ -158,8 +160,9 @@ fn acceptor(authority: &Authority) -> Result<TlsAcceptor> {
 
 async fn serve(listener: TcpListener, acceptor: TlsAcceptor, script: Arc<Script>) -> Result<()> {
     loop {
-        let (socket, acceptor, script) =
-            (listener.accept().await?.0, acceptor.clone(), script.clone());
+        let socket = listener.accept().await?.0;
+        let acceptor = acceptor.clone();
+        let script = script.clone();
         socket.set_nodelay(true)?;
         tokio::spawn(async move {
             let stream = TokioIo::new(acceptor.accept(socket).await?);

@@ -36,7 +36,8 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let (program, count) = (options.host.resolve()?, options.pods as usize);
+    let program = options.host.resolve()?;
+    let count = options.pods as usize;
     let cluster = cluster_with_pods(count)?;
     events::create_family(&cluster)?;
     events::create(&cluster, options.events)?;

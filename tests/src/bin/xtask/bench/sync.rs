@@ -83,17 +83,20 @@ fn cost_of_a_cached_list(cluster: &Cluster) -> Result<Duration> {
 }
 
 fn measure(host: &HostBuilder, cluster: &Cluster, options: &Options) -> Result<Measurement> {
-    let (store, pods) = (Store::new(options.storage)?, options.pods);
+    let store = Store::new(options.storage)?;
+    let pods = options.pods;
     store.settle()?;
     wait_until_idle(cluster)?;
-    let (start, member_before, database_before) =
-        (Instant::now(), cluster.usage()?.cpu, store.cpu()?);
+    let start = Instant::now();
+    let member_before = cluster.usage()?.cpu;
+    let database_before = store.cpu()?;
     let mut host = store.under(host.clone()).start()?.quiet();
     eventually_within(Duration::from_secs(1800), "the pods are synced", || {
         host.check_synced(cluster.name(), "pods")
     })?;
-    let (wall, usage, member_cpu) =
-        (start.elapsed(), host.process().usage()?, cluster.usage()?.cpu - member_before);
+    let wall = start.elapsed();
+    let usage = host.process().usage()?;
+    let member_cpu = cluster.usage()?.cpu - member_before;
     store.settle()?;
     let database_cpu = store.cpu()? - database_before;
 

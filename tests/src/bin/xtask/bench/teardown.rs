@@ -33,7 +33,8 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let (program, count) = (options.host.resolve()?, options.namespaces);
+    let program = options.host.resolve()?;
+    let count = options.namespaces;
     println!(
         "| {count} namespaces of 20 objects | Time | Requests | Its CPU | The API server's CPU |"
     );
@@ -70,7 +71,9 @@ fn measure(name: &str, cluster: &Cluster, controller: &Process, count: usize) ->
     content::wait_gone(cluster, &format!("{NAMESPACES}/first"))?;
 
     let cpu = || anyhow::Ok([controller.usage()?.cpu, cluster.usage()?.cpu]);
-    let (requests_before, cpu_before, start) = (cluster.audit_log()?.len(), cpu()?, Instant::now());
+    let requests_before = cluster.audit_log()?.len();
+    let cpu_before = cpu()?;
+    let start = Instant::now();
     for_each_namespace(count, |name| api.delete(&format!("{NAMESPACES}/{name}")).map(drop))?;
     // The server would end a watch that fell behind such a burst.
     let terminating = format!("{NAMESPACES}?fieldSelector=status.phase%3DTerminating&limit=1");
@@ -82,7 +85,8 @@ fn measure(name: &str, cluster: &Cluster, controller: &Process, count: usize) ->
         );
         thread::sleep(Duration::from_millis(100));
     }
-    let (time, cpu_after) = (start.elapsed(), cpu()?);
+    let time = start.elapsed();
+    let cpu_after = cpu()?;
 
     for left in [
         "/api/v1/pods",

@@ -34,13 +34,15 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let (program, namespaces) = (options.host.resolve()?, options.namespaces as usize);
+    let program = options.host.resolve()?;
+    let namespaces = options.namespaces as usize;
     allow_many_files()?;
     let server = Scripted::start(PODS)?;
     let host = Host::builder().program(&program).member(server.member("bench")).sync("pods");
     let host = host.start()?.quiet();
     host.wait_synced("bench", "pods")?;
-    let (fleet, each) = (host.fleet(), (options.rate * options.seconds) as usize / namespaces);
+    let fleet = host.fleet();
+    let each = (options.rate * options.seconds) as usize / namespaces;
     let revision = objects::revision(&fleet.get("/api/v1/pods?limit=1")?)?;
     let watches = (0..options.watchers as usize).map(|watcher| {
         let namespace = pods::namespace(watcher % namespaces * pods::REPLICAS);
@@ -53,8 +55,8 @@ pub fn run(options: &Options) -> Result<()> {
     let watches = watches.collect::<Result<Vec<_>>>()?;
 
     // Late enough for every reader to have started.
-    let (start, cpu_before) =
-        (Instant::now() + Duration::from_secs(2), host.process().usage()?.cpu);
+    let start = Instant::now() + Duration::from_secs(2);
+    let cpu_before = host.process().usage()?.cpu;
     let mut delays = thread::scope(|scope| {
         let readers: Vec<_> = watches
             .into_iter()
@@ -86,7 +88,8 @@ pub fn run(options: &Options) -> Result<()> {
 
 /// Events are searched and not parsed, which would take the processor from the host.
 fn delays(watch: impl Read, count: usize, start: Instant) -> Result<Vec<Duration>> {
-    let (key, mut last) = (format!("\"{DUE}\":\""), None);
+    let key = format!("\"{DUE}\":\"");
+    let mut last = None;
     let delays = BufReader::new(watch).lines().take(count).map(|line| {
         let line = line?;
         let due = line.split_once(&key).and_then(|(_, rest)| rest.split_once('"')?.0.parse().ok());

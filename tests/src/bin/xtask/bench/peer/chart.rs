@@ -24,13 +24,17 @@ pub fn draw(pods: u32, ratios: &[Ratio]) -> String {
         r#"<text x="16" y="46" fill="dimgray">Longer is better. A black mark is the goal; orange misses it.</text>"#.into(),
     ];
     for tick in [1.0, 10.0, 100.0] {
-        let (x, below) = (x(tick), bottom + 18.0);
+        let x = x(tick);
+        let below = bottom + 18.0;
         parts.push(format!(r#"<path d="M{x} {TOP}V{bottom}" stroke="lightgray"/>"#));
         parts.push(format!(r#"<text x="{x}" y="{below}" text-anchor="middle">{tick}×</text>"#));
     }
     for (row, Ratio { name, value, goal }) in ratios.iter().enumerate() {
-        let (middle, end, mark) = (TOP + ROW * (row as f64 + 0.5), x(*value), x(*goal));
-        let (line, label) = (middle + 5.0, end.max(mark) + 8.0);
+        let middle = TOP + ROW * (row as f64 + 0.5);
+        let end = x(*value);
+        let mark = x(*goal);
+        let line = middle + 5.0;
+        let label = end.max(mark) + 8.0;
         let colour = if value >= goal { "steelblue" } else { "darkorange" };
         parts.extend([
             format!(r#"<text x="16" y="{line}">{name}</text>"#),

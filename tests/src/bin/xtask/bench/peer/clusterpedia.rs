@@ -60,8 +60,10 @@ impl Programs {
 impl<'a> Clusterpedia<'a> {
     /// It starts here, so its start does not count towards the first sync.
     pub fn new(programs: &Programs, listing: Listing, member: &'a Cluster) -> Result<Self> {
-        let (hub, dir) = (start_hub()?, paths::scratch("clusterpedia")?);
-        let (authority, ports) = (Authority::new("peer")?, [Port::reserve()?, Port::reserve()?]);
+        let hub = start_hub()?;
+        let dir = paths::scratch("clusterpedia")?;
+        let authority = Authority::new("peer")?;
+        let ports = [Port::reserve()?, Port::reserve()?];
         let identity = authority.loopback_server()?;
         fs::create_dir(dir.join("sql"))?;
         let dsn = format!("file:{}/sql/peer.db?_journal_mode=WAL", dir.display());

@@ -61,7 +61,8 @@ impl<'a> Trial<'a> {
         contender.join()?;
         let fleet = contender.fleet()?;
         self.wait_for_all(&fleet)?;
-        let (sync_time, synced) = (start.elapsed(), contender.usage()?);
+        let sync_time = start.elapsed();
+        let synced = contender.usage()?;
         let member_cpu = self.member.usage()?.cpu - before.1;
 
         wait_until_idle(self.member)?;
@@ -129,7 +130,8 @@ impl<'a> Trial<'a> {
     /// Until a get shows a change: from sending it, and from the member's answer. The peer has no watch on SQL storage.
     fn time_change(&self, fleet: &Api, number: usize) -> Result<(Duration, Duration)> {
         let path = pods::path(number);
-        let (mark, mirrored) = (rand::random::<u64>().to_string(), self.in_member(&path));
+        let mark = rand::random::<u64>().to_string();
+        let mirrored = self.in_member(&path);
         thread::sleep(Duration::from_millis(20));
         let start = Instant::now();
         self.member.api().patch(&path, &json!({"metadata": {"annotations": {MARK: mark}}}))?;
@@ -142,8 +144,8 @@ impl<'a> Trial<'a> {
 
     /// From its start until it shows that one pod was deleted and another made while it was stopped.
     fn time_restart(&self, contender: &mut dyn Contender) -> Result<Duration> {
-        let (api, collection) =
-            (self.member.api(), format!("/api/v1/namespaces/{LAST_NAMESPACE}/pods"));
+        let api = self.member.api();
+        let collection = format!("/api/v1/namespaces/{LAST_NAMESPACE}/pods");
         let shows_only = |fleet: Api, name: &str| {
             let start = Instant::now();
             let names = |pods: Vec<Value>| pods.iter().map(objects::name).eq([name]);
