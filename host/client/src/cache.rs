@@ -15,7 +15,8 @@ use moorline_sdk::json::Json;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use crate::listwatch::{Change, Source, SourceError};
+use crate::error::RequestError;
+use crate::listwatch::{Change, Source};
 
 const MAX_OBJECTS: usize = 1_000_000;
 
@@ -104,7 +105,7 @@ impl<T: Clone + PartialEq> Cache<T> {
             Change::Deleted((identity, _)) => watched(identity, None),
         };
         let failed =
-            |error: SourceError, _| self.set_sync_state(SyncState::Stale(error.to_string()));
+            |error: RequestError, _| self.set_sync_state(SyncState::Stale(error.to_string()));
         source.follow(MAX_OBJECTS, backoff, parse, on, failed).await;
     }
 

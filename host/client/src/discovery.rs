@@ -25,7 +25,8 @@ use tokio::time::{Instant, sleep, timeout};
 pub use self::catalog::{Catalog, Catalogs};
 use self::crds::Crds;
 use self::follow::Followed;
-use crate::listwatch::{JSON, SourceError, fetch};
+use crate::error::RequestError;
+use crate::listwatch::{JSON, fetch};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// Lets a burst of changes, such as a chart's CRDs, share one reading.
@@ -49,7 +50,7 @@ struct DiscoveryInner {
     demanded: tokio::sync::Mutex<Option<(Instant, Reading)>>,
 }
 
-type Reading = Result<Arc<Catalog>, SourceError>;
+type Reading = Result<Arc<Catalog>, RequestError>;
 
 impl Discovery {
     pub fn new(client: kube::Client, poll: Duration) -> Self {
@@ -115,13 +116,13 @@ impl Discovery {
     }
 
     /// The UID of `kube-system`, which tells one cluster from another; `None` if it is absent or we may not read it.
-    pub async fn cluster_uid(&self) -> Result<Option<String>, SourceError> {
+    pub async fn cluster_uid(&self) -> Result<Option<String>, RequestError> {
         match fetch(&self.0.client, "/api/v1/namespaces/kube-system", JSON, REQUEST_TIMEOUT).await {
             Ok(namespace) => Ok(Json::new(&namespace)
                 .at(&["metadata", "uid"])
                 .and_then(Json::as_str)
                 .map(String::from)),
-            Err(SourceError::Forbidden(_) | SourceError::NotFound) => Ok(None),
+            Err(RequestError::Forbidden(_) | RequestError::NotFound { .. }) => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -165,8 +166,8 @@ impl Discovery {
         is_whole
     }
 
-    fn report(&self, error: Option<&SourceError>) {
-        let failure = error.map(|error| format!("cannot discover the member's resources: {error}"));
+    fn report(&self, error: Option<&RequestError>) {
+        let failure = error.map(|error| format!("cannot discover the server's resources: {error}"));
         self.0
             .failure
             .send_if_modified(|known| std::mem::replace(known, failure.clone()) != failure);

@@ -11,6 +11,7 @@
 pub mod cache;
 pub mod connection;
 pub mod discovery;
+pub mod error;
 pub mod listwatch;
 pub mod queue;
 pub mod request;

@@ -9,7 +9,6 @@
 //! - Memory is bounded by the largest object, not by a page. What is not asked for is not read.
 //! - Every wait has a deadline.
 
-mod error;
 #[cfg(any(test, feature = "testing"))]
 pub mod fake;
 mod follow;
@@ -26,13 +25,13 @@ use moorline_core::backoff::jittered;
 use moorline_core::resource::{ResourceType, api_path, path_segment};
 use moorline_core::tuning::ListMode;
 
-pub use self::error::SourceError;
 pub use self::follow::Change;
 pub use self::listing::Listing;
 use self::page::Page;
 use self::request::Reader;
 pub use self::request::{JSON, fetch};
 pub use self::watch::{Event, Watch};
+use crate::error::RequestError;
 
 const PAGE_SIZE: &str = "500";
 /// With its jitter, it stays below the four minutes after which some load balancers drop a quiet connection.
@@ -97,14 +96,14 @@ impl Source {
     }
 
     /// Lists the present state. A streaming list gives way to pages if the server refuses it.
-    pub async fn list(&self, mode: ListMode) -> Result<Listing, SourceError> {
+    pub async fn list(&self, mode: ListMode) -> Result<Listing, RequestError> {
         if mode == ListMode::Streaming && !self.must_page.load(Ordering::Relaxed) {
             match Listing::streamed(self).await {
                 Err(
-                    SourceError::Refused(..)
-                    | SourceError::Other(_)
-                    | SourceError::Expired
-                    | SourceError::TooNew,
+                    RequestError::Refused { .. }
+                    | RequestError::Failed(_)
+                    | RequestError::Expired
+                    | RequestError::TooNew,
                 ) => self.stop_streaming(),
                 outcome => return outcome,
             }
@@ -113,20 +112,20 @@ impl Source {
     }
 
     /// Lists the state at exactly this version.
-    pub async fn list_at(&self, version: &str) -> Result<Listing, SourceError> {
+    pub async fn list_at(&self, version: &str) -> Result<Listing, RequestError> {
         Listing::paged(self, &[("resourceVersion", version), ("resourceVersionMatch", "Exact")])
             .await
     }
 
     /// The version that a list would have now.
-    pub async fn current_version(&self) -> Result<String, SourceError> {
+    pub async fn current_version(&self) -> Result<String, RequestError> {
         let mut page = Page::new(self.open(&[("limit", "1")], METADATA_LIST).await?);
         while page.next().await?.is_some() {}
         Ok(page.into_metadata().resource_version)
     }
 
     /// Watches for the changes after `version`, for a few minutes.
-    pub async fn watch(&self, version: &str) -> Result<Watch, SourceError> {
+    pub async fn watch(&self, version: &str) -> Result<Watch, RequestError> {
         let life = jittered(WATCH_LIFE);
         let seconds = life.as_secs().to_string();
         Ok(Watch::new(
@@ -139,14 +138,14 @@ impl Source {
         self.must_page.store(true, Ordering::Relaxed);
     }
 
-    async fn open_page(&self, position: &[(&str, &str)]) -> Result<Page, SourceError> {
+    async fn open_page(&self, position: &[(&str, &str)]) -> Result<Page, RequestError> {
         let query = [&[("limit", PAGE_SIZE)], position].concat();
         Ok(Page::new(
             self.open(&query, if self.metadata_only { METADATA_LIST } else { JSON }).await?,
         ))
     }
 
-    async fn open_watch(&self, options: &[(&str, &str)]) -> Result<Reader, SourceError> {
+    async fn open_watch(&self, options: &[(&str, &str)]) -> Result<Reader, RequestError> {
         let query = [&[("watch", "true"), ("allowWatchBookmarks", "true")], options].concat();
         self.open(&query, if self.metadata_only { METADATA } else { JSON }).await
     }
@@ -155,7 +154,7 @@ impl Source {
         &self,
         query: &[(&str, &str)],
         accept: &'static str,
-    ) -> Result<Reader, SourceError> {
+    ) -> Result<Reader, RequestError> {
         let selectors =
             [("labelSelector", &self.part.labels), ("fieldSelector", &self.part.fields)];
         let selectors = selectors.into_iter().filter(|(_, selector)| !selector.is_empty());

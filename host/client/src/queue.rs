@@ -57,6 +57,16 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         self.changed.notify_one();
     }
 
+    /// A key that is due sooner stays so.
+    pub fn extend_after(&self, keys: impl IntoIterator<Item = K>, delay: Duration) {
+        if delay.is_zero() {
+            return self.extend(keys);
+        }
+        let mut state = self.state.lock();
+        keys.into_iter().for_each(|key| state.schedule(key, delay));
+        self.changed.notify_one();
+    }
+
     /// Whether a key is waiting for its turn, or having it.
     pub fn is_busy_with(&self, key: &K) -> bool {
         let state = self.state.lock();
@@ -138,10 +148,20 @@ impl<K: Clone + Ord + Hash> State<K> {
         self.running.remove(&key);
         if self.wanted.contains(&key) {
             self.line_up(key);
-        } else if let Some(time) = again.and_then(|again| Instant::now().checked_add(again)) {
-            self.due.insert(key.clone(), time);
-            self.timers.insert((time, key));
+        } else if let Some(delay) = again {
+            self.schedule(key, delay);
         }
+    }
+
+    fn schedule(&mut self, key: K, delay: Duration) {
+        let Some(time) = Instant::now().checked_add(delay) else { return };
+        if self.due.get(&key).is_some_and(|due| *due <= time) {
+            return;
+        }
+        if let Some(later) = self.due.insert(key.clone(), time) {
+            self.timers.remove(&(later, key.clone()));
+        }
+        self.timers.insert((time, key));
     }
 }
 
@@ -166,5 +186,23 @@ mod tests {
         };
         tokio::time::timeout(Duration::from_secs(60), queue.drive(8, &work)).await.ok();
         assert_eq!(*turns.lock(), ["!0", "a0", "b0", "a1", "b6"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_key_that_is_due_at_two_times_has_one_turn_at_the_earlier() {
+        let queue = Queue::new(|_| false);
+        let turns = Mutex::new(Vec::new());
+        let start = Instant::now();
+        for (key, seconds) in [('a', 9), ('a', 2), ('b', 3), ('b', 8)] {
+            queue.extend_after([key], Duration::from_secs(seconds));
+        }
+        let work = async |key| {
+            turns.lock().push(format!("{key}{}", start.elapsed().as_secs()));
+            None
+        };
+        tokio::time::timeout(Duration::from_secs(60), queue.drive(8, &work)).await.ok();
+        assert_eq!(*turns.lock(), ["a2", "b3"]);
+        let state = queue.state.lock();
+        assert!(state.due.is_empty() && state.timers.is_empty());
     }
 }

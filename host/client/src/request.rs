@@ -10,7 +10,8 @@ use http_body_util::BodyExt;
 use moorline_core::object::MAX_OBJECT_BYTES;
 use moorline_sdk::json::Json;
 
-use crate::listwatch::{JSON, SourceError};
+use crate::error::RequestError;
+use crate::listwatch::JSON;
 
 pub const MERGE_PATCH: &str = "application/merge-patch+json";
 
@@ -29,19 +30,6 @@ pub struct Call<'a> {
     pub body: String,
 }
 
-#[derive(Debug, Default, thiserror::Error)]
-#[error("{message}")]
-pub struct Refusal {
-    /// None if the server did not answer.
-    pub code: Option<u16>,
-    /// With the server's own words, as they came.
-    pub message: String,
-    /// The server has the resource, and says that it has no such object. A proxy's 404 says no such thing.
-    pub is_absent: bool,
-    /// Those that the server finds invalid.
-    pub fields: Vec<String>,
-}
-
 impl<'a> Call<'a> {
     /// With JSON both ways. An empty body is none.
     pub fn new(method: Method, path: &'a str, body: String) -> Self {
@@ -51,15 +39,15 @@ impl<'a> Call<'a> {
 
 impl Server<'_> {
     /// The answer is cut at the size of the largest object; only that of a collection can be longer.
-    pub async fn send(&self, call: Call<'_>) -> Result<Response<Vec<u8>>, Refusal> {
+    pub async fn send(&self, call: Call<'_>) -> Result<Response<Vec<u8>>, RequestError> {
         let Self { title, time_limit, .. } = self;
         let answer = match tokio::time::timeout(*time_limit, Box::pin(self.exchange(call))).await {
             Ok(Ok(answer)) => answer,
             Ok(Err(error)) => {
-                return Err(Refusal::unanswered(SourceError::from(error).to_string()));
+                return Err(error.into());
             }
             Err(_) => {
-                return Err(Refusal::unanswered(format!(
+                return Err(RequestError::Failed(format!(
                     "{title} did not answer within {time_limit:?}"
                 )));
             }
@@ -67,12 +55,12 @@ impl Server<'_> {
         if answer.status().is_success() {
             return Ok(answer);
         }
-        Err(Refusal::of(title, answer.status().as_u16(), Json::new(answer.body())))
+        Err(RequestError::from_status(title, answer.status().as_u16(), Json::new(answer.body())))
     }
 
-    pub async fn text(&self, call: Call<'_>) -> Result<String, Refusal> {
+    pub async fn text(&self, call: Call<'_>) -> Result<String, RequestError> {
         String::from_utf8(self.send(call).await?.into_body())
-            .map_err(|_| Refusal::unanswered(format!("the answer of {} is not text", self.title)))
+            .map_err(|_| RequestError::Failed(format!("the answer of {} is not text", self.title)))
     }
 
     async fn exchange(&self, call: Call<'_>) -> kube::Result<Response<Vec<u8>>> {
@@ -88,34 +76,6 @@ impl Server<'_> {
             bytes.extend_from_slice(&frame?.into_data().unwrap_or_default());
         }
         Ok(Response::from_parts(head, bytes))
-    }
-}
-
-impl Refusal {
-    pub fn unanswered(message: String) -> Self {
-        Self { message, ..Self::default() }
-    }
-
-    /// The server has judged the object itself, and not the request or its sender.
-    pub fn is_invalid(&self) -> bool {
-        self.code == Some(422)
-    }
-
-    /// Only a `Status` is quoted: a gateway's error page may repeat our request's headers.
-    fn of(title: &str, code: u16, status: Json<'_>) -> Self {
-        let words = status.str("message");
-        let details = status.get("details");
-        let causes =
-            details.and_then(|details| details.get("causes")).into_iter().flat_map(Json::elements);
-        Self {
-            code: Some(code),
-            message: match words {
-                Some(words) => format!("{title} answered {code}: {words}"),
-                None => format!("{title} answered {code}"),
-            },
-            is_absent: code == 404 && details.is_some_and(|details| details.get("name").is_some()),
-            fields: causes.filter_map(|cause| Some(cause.str("field")?.into_owned())).collect(),
-        }
     }
 }
 
@@ -143,7 +103,11 @@ mod tests {
                 Server { client: &client, title: "the hub", time_limit: Duration::from_secs(5) };
             let refusal =
                 server.send(Call::new(Method::GET, "/a", String::new())).await.unwrap_err();
-            assert_eq!((refusal.message.as_str(), refusal.is_absent), (message, is_absent));
+            assert_eq!(refusal.to_string(), message);
+            assert_eq!(
+                matches!(refusal, RequestError::NotFound { is_object: true, .. }),
+                is_absent
+            );
         }
     }
 }

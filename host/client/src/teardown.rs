@@ -15,7 +15,7 @@ mod collector;
 mod conditions;
 mod delete_if_unused;
 mod deletion_round;
-mod error;
+
 mod inventory;
 pub mod metrics;
 mod namespace;
@@ -39,7 +39,6 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 pub use self::delete_if_unused::DeleteOutcome;
-pub use self::error::Error;
 pub use self::namespace::Namespace;
 pub use self::namespace_deleter::Role;
 pub use self::object::Object;

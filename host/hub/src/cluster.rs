@@ -117,7 +117,7 @@ impl Cluster {
                 tokio::select! {
                     _ = catalogs.changed() => catalogs.borrow().iter().for_each(|catalog| self.set_availability(Ok(catalog.clone()))),
                     _ = failures.changed() => if self.availability.borrow().is_err() {
-                        failures.borrow().iter().for_each(|failure| self.set_availability(Err(failure.replace("member", "hub"))));
+                        failures.borrow().iter().for_each(|failure| self.set_availability(Err(format!("the hub is not ready: {failure}"))));
                     },
                 }
             }

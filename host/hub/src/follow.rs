@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moorline_client::discovery::Catalog;
-use moorline_client::listwatch::{Change, Part, Source, SourceError};
+use moorline_client::error::RequestError;
+use moorline_client::listwatch::{Change, Part, Source};
 use moorline_core::backoff::Backoff;
 use moorline_core::id::Name;
 use moorline_core::resource::{ResourceInfo, ResourceType};
@@ -64,7 +65,7 @@ pub fn served(selector: &Selector, catalog: &Catalog) -> Result<ResourceInfo, St
 pub async fn generations(
     cluster: &Cluster,
     resource: &ResourceType,
-) -> Result<BTreeMap<Name, (String, u64)>, SourceError> {
+) -> Result<BTreeMap<Name, (String, u64)>, RequestError> {
     let source = Source::new(cluster.connection.client(), resource).metadata_only();
     let mut listing = source.list(ListMode::Paged).await?;
     let mut found = BTreeMap::new();
@@ -76,8 +77,8 @@ pub async fn generations(
     Ok(found)
 }
 
-pub fn unreadable(resource: &str, error: &SourceError) -> String {
-    format!("cannot read {resource}: {}", error.to_string().replace("the member", "the hub"))
+pub fn unreadable(resource: &str, error: &RequestError) -> String {
+    format!("cannot read {resource} on the hub: {error}")
 }
 
 async fn keep_reading(
@@ -114,8 +115,8 @@ async fn keep_reading(
             true
         }),
     };
-    let failed = |error: SourceError, _| {
-        if error == SourceError::NotFound {
+    let failed = |error: RequestError, _| {
+        if matches!(error, RequestError::NotFound { .. }) {
             cluster.discovery.refresh();
         }
         writer.set_stale_reason(Some(unreadable(&selector.qualified_name(), &error)));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::Method;
 use moorline_client::listwatch::JSON;
-use moorline_client::request::{Call, MERGE_PATCH, Refusal, Server};
+use moorline_client::request::{Call, MERGE_PATCH, Server};
 use moorline_core::resource::{ResourceInfo, path_segment};
 use moorline_core::text;
 use serde_json::{Value, json};
@@ -91,15 +91,15 @@ impl Cluster {
         let path = format!("{path}?fieldManager=moorline");
         let hub = Server { client: &client, title: "the hub", time_limit: TIMEOUT };
         let answer = hub.text(Call { content_type, ..Call::new(method, &path, body) }).await;
-        answer.map_err(|Refusal { code, message, fields, .. }| match code {
+        answer.map_err(|error| match error.code() {
             Some(404 | 409) => WriteError::Conflict,
-            _ if message.contains("metadata.uid") => WriteError::Conflict,
+            _ if error.to_string().contains("metadata.uid") => WriteError::Conflict,
             // The server's message quotes the values that it finds invalid, and those may be credentials.
             Some(400 | 422) => WriteError::Failed(text::printable(&format!(
                 "the hub finds it invalid: {}",
-                fields.join(", ")
+                error.invalid_fields().join(", ")
             ))),
-            _ => WriteError::Failed(text::printable(&message)),
+            _ => WriteError::Failed(error.printable().to_string()),
         })
     }
 }

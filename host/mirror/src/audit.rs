@@ -5,7 +5,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use moorline_client::listwatch::SourceError;
+use moorline_client::error::RequestError;
 use moorline_core::object::{self, Identity};
 use moorline_core::resource::ResourceType;
 use moorline_store::storage::{Storage, StorageError};
@@ -50,7 +50,7 @@ impl Fingerprint {
         &self,
         sources: &Sources,
         version: &str,
-    ) -> Result<Option<bool>, SourceError> {
+    ) -> Result<Option<bool>, RequestError> {
         let mut listed = Self { hasher: self.hasher.clone(), sum: 0 };
         for (source, version) in sources.at(version) {
             let mut listing = source.clone().metadata_only().list_at(version).await?;

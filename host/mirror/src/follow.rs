@@ -3,7 +3,8 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use moorline_client::listwatch::{Event, FULL_WATCH, SourceError};
+use moorline_client::error::RequestError;
+use moorline_client::listwatch::{Event, FULL_WATCH};
 use moorline_core::backoff::{Backoff, jittered};
 use moorline_core::object::{self, Object};
 use moorline_hub::member_state::Phase;
@@ -22,7 +23,7 @@ const LAST_CALL: Duration = Duration::from_secs(5);
 const AUDIT_RETRY: Duration = Duration::from_secs(120);
 
 enum Done {
-    Audit(Result<Option<bool>, SourceError>),
+    Audit(Result<Option<bool>, RequestError>),
     /// Whether it was erased with no failed object left, which still has a version from the earlier filters.
     Erase {
         is_final: bool,
@@ -184,7 +185,7 @@ impl Run<'_> {
                 ));
             }
             Done::Audit(Ok(_)) => {}
-            Done::Audit(Err(SourceError::TooNew)) => return Err(SourceError::TooNew.into()),
+            Done::Audit(Err(RequestError::TooNew)) => return Err(RequestError::TooNew.into()),
             Done::Audit(Err(error)) => {
                 tracing::debug!(member = %self.stream.session.member.name, resource = %self.stream.info.id, "cannot audit: {error}");
                 self.stream.next_audit =

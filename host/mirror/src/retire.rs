@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use moorline_client::listwatch::{Part, Source, SourceError};
+use moorline_client::error::RequestError;
+use moorline_client::listwatch::{Part, Source};
 use moorline_core::backoff::Backoff;
 use moorline_core::resource::ResourceType;
 use moorline_hub::member_state::{Phase, Reason};
@@ -37,7 +38,7 @@ pub async fn vanished(session: Arc<Session>, resource: ResourceType, saved: Save
     stop("the member no longer lists it".into());
     while denials < CONFIRMATIONS {
         match source.current_version().await {
-            Err(SourceError::NotFound) => {
+            Err(RequestError::NotFound { .. }) => {
                 denials += 1;
                 tokio::time::sleep(BETWEEN_CONFIRMATIONS).await;
                 continue;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moorline_client::discovery::Discovery;
-use moorline_client::listwatch::SourceError;
+use moorline_client::error::RequestError;
 use moorline_core::resource::ResourceType;
 use moorline_hub::member_state;
 use moorline_hub::members::Plan;
@@ -21,7 +21,7 @@ const MAX_LISTS: usize = 4;
 /// Streams that reconnect together share one reading of the cluster's UID.
 const UID_FRESHNESS: Duration = Duration::from_secs(1);
 
-type UidReading = (Instant, Result<Option<String>, SourceError>);
+type UidReading = (Instant, Result<Option<String>, RequestError>);
 
 pub struct Session {
     pub context: Arc<Context>,
@@ -52,7 +52,7 @@ impl Session {
         })
     }
 
-    pub async fn cluster_uid(&self) -> Result<Option<String>, SourceError> {
+    pub async fn cluster_uid(&self) -> Result<Option<String>, RequestError> {
         let mut last = self.uid.lock().await;
         if let Some((_, uid)) = last.as_ref().filter(|(read, _)| read.elapsed() < UID_FRESHNESS) {
             return uid.clone();

@@ -1,7 +1,8 @@
 //! A type that is read in several parts, such as one for each namespace. Its version is the parts' versions in a row.
 
 use futures::future::select_all;
-use moorline_client::listwatch::{Event, Part, Source, SourceError, Watch};
+use moorline_client::error::RequestError;
+use moorline_client::listwatch::{Event, Part, Source, Watch};
 use moorline_core::resource::ResourceType;
 
 use crate::checkpoint::is_behind;
@@ -24,13 +25,13 @@ impl Sources {
     }
 
     /// All parts count in the one store, so the member need only be asked once.
-    pub async fn has_gone_back(&self, version: &str) -> Result<bool, SourceError> {
+    pub async fn has_gone_back(&self, version: &str) -> Result<bool, RequestError> {
         let Some(source) = self.0.first() else { return Ok(false) };
         let current = source.current_version().await?;
         Ok(version.split(SEPARATOR).any(|saved| is_behind(&current, saved)))
     }
 
-    pub async fn watch(&self, version: &str) -> Result<Watches, SourceError> {
+    pub async fn watch(&self, version: &str) -> Result<Watches, RequestError> {
         let mut watches = Vec::new();
         for (source, version) in self.at(version) {
             watches.push((watches.len(), source.watch(version).await?));
@@ -41,7 +42,7 @@ impl Sources {
 
 impl Watches {
     /// The next event of any part, with that part's number; none once a watch has ended. Cancel-safe.
-    pub async fn next(&mut self) -> Result<Option<(usize, Event)>, SourceError> {
+    pub async fn next(&mut self) -> Result<Option<(usize, Event)>, RequestError> {
         let (event, place, _) =
             select_all(self.0.iter_mut().map(|(_, watch)| Box::pin(watch.next()))).await;
         let part = self.0[place].0;

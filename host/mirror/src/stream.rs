@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use moorline_client::listwatch::{Part, SourceError};
+use moorline_client::error::RequestError;
+use moorline_client::listwatch::Part;
 use moorline_core::backoff::{Backoff, jittered};
 use moorline_core::object::{Object, ObjectError};
 use moorline_core::resource::ResourceInfo;
@@ -65,7 +66,7 @@ pub enum RunError {
     #[error("{0}")]
     Relist(&'static str),
     #[error(transparent)]
-    Source(#[from] SourceError),
+    Source(#[from] RequestError),
     #[error(transparent)]
     Storage(#[from] StorageError),
     #[error("the member sent an object that cannot be used: {0}")]
@@ -223,24 +224,24 @@ impl Stream {
         let (reason, is_news) = match &cause {
             RunError::Reconnect { .. } => return,
             RunError::Relist(cause) => return self.untrusted_reason = Some(cause),
-            RunError::Source(SourceError::Expired) => {
+            RunError::Source(RequestError::Expired) => {
                 return self.untrusted_reason =
                     Some("the member no longer has the history since our checkpoint");
             }
-            RunError::Source(SourceError::TooNew) => {
+            RunError::Source(RequestError::TooNew) => {
                 return self.untrusted_reason =
                     Some("the member has gone back, as after a restore from backup");
             }
-            RunError::Source(SourceError::NotFound) => {
+            RunError::Source(RequestError::NotFound { .. }) => {
                 self.session.discovery.refresh();
                 (Reason::ResourceWatchFailed, is_lasting)
             }
-            RunError::Source(SourceError::Refused(..) | SourceError::Other(_)) => {
+            RunError::Source(RequestError::Refused { .. } | RequestError::Failed(_)) => {
                 (Reason::ResourceWatchFailed, is_lasting)
             }
-            RunError::Source(SourceError::Forbidden(_)) | RunError::Object(_) | RunError::Panic => {
-                (Reason::ResourceWatchFailed, true)
-            }
+            RunError::Source(RequestError::Forbidden(_))
+            | RunError::Object(_)
+            | RunError::Panic => (Reason::ResourceWatchFailed, true),
             RunError::Storage(_) => (Reason::StorageFailed, true),
         };
         let message = cause.to_string();

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use moorline_client::listwatch::{Part, Source, SourceError};
+use moorline_client::error::RequestError;
+use moorline_client::listwatch::{Part, Source};
 use moorline_core::resource::ResourceType;
 use moorline_core::tuning::ListMode;
 use moorline_rules::capacity::{Capacity, ReplicaRequirements};
@@ -30,7 +31,8 @@ impl CapacityReader {
         let fresh = match reading.take().filter(|(taken, _)| taken.elapsed() < FRESH) {
             Some(fresh) => fresh,
             None => {
-                let late = |_| Err(SourceError::Other(format!("it took longer than {TIMEOUT:?}")));
+                let late =
+                    |_| Err(RequestError::Failed(format!("it took longer than {TIMEOUT:?}")));
                 let capacity =
                     tokio::time::timeout(TIMEOUT, self.read()).await.unwrap_or_else(late);
                 (
@@ -53,7 +55,7 @@ impl CapacityReader {
         }
     }
 
-    async fn read(&self) -> Result<Capacity, SourceError> {
+    async fn read(&self) -> Result<Capacity, RequestError> {
         let mut capacity = Capacity::default();
         self.each("nodes", "", |node| capacity.add_node(node)).await?;
         self.each("pods", "status.phase!=Succeeded,status.phase!=Failed", |pod| {
@@ -68,7 +70,7 @@ impl CapacityReader {
         plural: &str,
         fields: &str,
         mut add: impl FnMut(&Value),
-    ) -> Result<(), SourceError> {
+    ) -> Result<(), RequestError> {
         let part = Part { fields: fields.into(), ..Part::default() };
         let source =
             Source::new(self.client.clone(), &ResourceType::new("", "v1", plural)).within(&part);

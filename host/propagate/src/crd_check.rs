@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use moorline_client::error::RequestError;
 use moorline_client::listwatch::{JSON, fetch};
 use moorline_hub::Hub;
 
@@ -22,13 +23,10 @@ pub async fn check_definitions(hub: &Hub) -> Result<()> {
         match fetch(&connection.client(), &path, JSON, Duration::from_secs(15)).await {
             Ok(crd) if memchr::memmem::find(&crd, field.as_bytes()).is_some() => {}
             Ok(_) => bail!("the hub's CRD {name} is not Moorline's; stop Karmada, and {fix}"),
-            Err(moorline_client::listwatch::SourceError::NotFound) => {
+            Err(RequestError::NotFound { .. }) => {
                 bail!("the hub lacks the CRD {name}; {fix}")
             }
-            Err(error) => bail!(
-                "cannot read the hub's CRD {name}: {}",
-                error.to_string().replace("the member", "the hub")
-            ),
+            Err(error) => bail!("cannot read the hub's CRD {name}: {error}"),
         }
     }
     Ok(())

@@ -9,7 +9,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
 use super::{Catalog, REQUEST_TIMEOUT};
-use crate::listwatch::{JSON, SourceError, fetch};
+use crate::error::RequestError;
+use crate::listwatch::{JSON, fetch};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                           application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
@@ -109,7 +110,7 @@ struct Entry {
 }
 
 /// One reading, with nothing carried over from an earlier one.
-pub async fn read(client: &kube::Client) -> Result<Catalog, SourceError> {
+pub async fn read(client: &kube::Client) -> Result<Catalog, RequestError> {
     let (version, core, groups) = tokio::join!(
         get::<serde_json::Value>(client, "/version", JSON, REQUEST_TIMEOUT),
         get::<Root>(client, "/api", AGGREGATED, REQUEST_TIMEOUT),
@@ -137,9 +138,9 @@ pub async fn read(client: &kube::Client) -> Result<Catalog, SourceError> {
 }
 
 /// In order of preference.
-fn entries(root: Root) -> Result<Vec<Entry>, SourceError> {
+fn entries(root: Root) -> Result<Vec<Entry>, RequestError> {
     if !["APIGroupDiscoveryList", "APIVersions", "APIGroupList"].contains(&root.kind.as_str()) {
-        return Err(SourceError::Other(
+        return Err(RequestError::Failed(
             "the server does not answer as a Kubernetes API does".into(),
         ));
     }
@@ -166,7 +167,7 @@ fn add(
     catalog: &mut Catalog,
     group: &str,
     version: &str,
-    resources: Result<Vec<Resource>, SourceError>,
+    resources: Result<Vec<Resource>, RequestError>,
 ) {
     match resources {
         Ok(resources) => catalog
@@ -210,9 +211,9 @@ async fn get<T: DeserializeOwned>(
     path: &str,
     accept: &'static str,
     limit: Duration,
-) -> Result<T, SourceError> {
+) -> Result<T, RequestError> {
     let body = fetch(client, path, accept, limit).await?;
     serde_json::from_slice(&body).map_err(|error| {
-        SourceError::Other(printable(&format!("{path} is not a discovery document: {error}")))
+        RequestError::Failed(printable(&format!("{path} is not a discovery document: {error}")))
     })
 }

@@ -12,7 +12,8 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Discovery;
 use super::crds::Crds;
-use crate::listwatch::{Event, Source, SourceError};
+use crate::error::RequestError;
+use crate::listwatch::{Event, Source};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const MAX_RETRY: Duration = Duration::from_secs(300);
@@ -44,7 +45,7 @@ impl Discovery {
             let Err(error) = self.follow_from(&mut position, followed, &source, tried).await;
             tracing::debug!("discovery polls while it cannot watch {followed:?}: {error}");
             // Other failures keep their place, since a list of CRDs can be very large.
-            if !matches!(error, SourceError::Refused(..) | SourceError::Other(_)) {
+            if !matches!(error, RequestError::Refused { .. } | RequestError::Failed(_)) {
                 position = None;
             }
             if started.elapsed() > STEADY {
@@ -60,7 +61,7 @@ impl Discovery {
         followed: Followed,
         source: &Source,
         tried: &Notify,
-    ) -> Result<Infallible, SourceError> {
+    ) -> Result<Infallible, RequestError> {
         let version = match position {
             Some(version) => version,
             None => {
@@ -85,12 +86,12 @@ impl Discovery {
     }
 
     /// Returns the version to watch from.
-    async fn start(&self, followed: Followed, source: &Source) -> Result<String, SourceError> {
+    async fn start(&self, followed: Followed, source: &Source) -> Result<String, RequestError> {
         if followed == Followed::ApiServices {
             return source.current_version().await;
         }
         let listing = source.list(ListMode::Paged).await;
-        if let Err(SourceError::Forbidden(_) | SourceError::NotFound) = listing {
+        if let Err(RequestError::Forbidden(_) | RequestError::NotFound { .. }) = listing {
             *self.0.crds.lock() = Crds::default();
         }
         let mut listing = listing?;

@@ -8,7 +8,8 @@ use moorline_core::tuning::ListMode;
 use moorline_sdk::json::Json;
 use tokio::time::Instant;
 
-use super::{Event, FULL_WATCH, Source, SourceError};
+use super::{Event, FULL_WATCH, Source};
+use crate::error::RequestError;
 
 /// A watch that held for this long shows that the earlier failures are over.
 const STEADY: Duration = Duration::from_secs(30);
@@ -32,9 +33,9 @@ impl Source {
         mut backoff: Backoff,
         parse: impl Fn(&[u8]) -> Result<T, String>,
         mut on: impl FnMut(Change<T>),
-        failed: impl Fn(SourceError, Duration),
+        failed: impl Fn(RequestError, Duration),
     ) {
-        let parse = |json: &[u8]| parse(json).map_err(SourceError::Other);
+        let parse = |json: &[u8]| parse(json).map_err(RequestError::Failed);
         loop {
             let started = Instant::now();
             let Err(error) = self.list_and_watch(most, parse, &mut on).await;
@@ -52,15 +53,17 @@ impl Source {
     async fn list_and_watch<T>(
         &self,
         most: usize,
-        parse: impl Fn(&[u8]) -> Result<T, SourceError>,
+        parse: impl Fn(&[u8]) -> Result<T, RequestError>,
         on: &mut impl FnMut(Change<T>),
-    ) -> Result<Infallible, SourceError> {
+    ) -> Result<Infallible, RequestError> {
         let mut listing = self.list(ListMode::Paged).await?;
         let mut objects = Vec::new();
         while let Some(json) = listing.next().await? {
             objects.push(parse(&json)?);
             if objects.len() > most {
-                return Err(SourceError::Other(format!("there are more than the limit of {most}")));
+                return Err(RequestError::Failed(format!(
+                    "there are more than the limit of {most}"
+                )));
             }
         }
         let mut version = listing.version().to_owned();
@@ -84,7 +87,7 @@ impl Source {
                 version = reached.and_then(Json::as_str).unwrap_or_default().into_owned();
             }
             if opened.elapsed() < FULL_WATCH && last_change.is_none_or(|at| at.elapsed() > BUSY) {
-                return Err(SourceError::Other("its watch ended early".into()));
+                return Err(RequestError::Failed("its watch ended early".into()));
             }
         }
     }

@@ -6,10 +6,11 @@ use bytes::Bytes;
 use moorline_core::backoff::Backoff;
 use moorline_sdk::json::Json;
 
+use super::Source;
 use super::page::Page;
 use super::request::within;
 use super::watch::{Notice, Watch};
-use super::{Source, SourceError};
+use crate::error::RequestError;
 
 /// A server that ignores `sendInitialEvents` never marks their end.
 const MAX_PAUSE: Duration = Duration::from_secs(30);
@@ -41,13 +42,13 @@ impl Listing {
     pub(super) async fn paged(
         source: &Source,
         position: &[(&str, &str)],
-    ) -> Result<Self, SourceError> {
+    ) -> Result<Self, RequestError> {
         let state = State::Paging { page: source.open_page(position).await?, token: String::new() };
         Ok(Self { source: source.clone(), state, version: String::new() })
     }
 
     /// Waits for the first event too, since that is where some servers refuse.
-    pub(super) async fn streamed(source: &Source) -> Result<Self, SourceError> {
+    pub(super) async fn streamed(source: &Source) -> Result<Self, RequestError> {
         let options = [("sendInitialEvents", "true"), ("resourceVersionMatch", "NotOlderThan")];
         let mut watch = Watch::new(source.open_watch(&options).await?, MAX_PAUSE);
         let mut version = String::new();
@@ -59,7 +60,7 @@ impl Listing {
     }
 
     /// The next object, or `None` after a complete list. After an error or a cancelled call, list anew.
-    pub async fn next(&mut self) -> Result<Option<Bytes>, SourceError> {
+    pub async fn next(&mut self) -> Result<Option<Bytes>, RequestError> {
         loop {
             let (state, item) = match std::mem::replace(&mut self.state, State::Broken) {
                 State::Paging { mut page, token } => match page.next().await? {
@@ -77,7 +78,9 @@ impl Listing {
                     }
                 }
                 State::Complete => (State::Complete, None),
-                State::Broken => return Err(SourceError::Other("the list was interrupted".into())),
+                State::Broken => {
+                    return Err(RequestError::Failed("the list was interrupted".into()));
+                }
             };
             self.state = state;
             if item.is_some() || matches!(self.state, State::Complete) {
@@ -91,26 +94,26 @@ impl Listing {
         &self.version
     }
 
-    async fn turn(&mut self, page: Page, token: &str) -> Result<State, SourceError> {
+    async fn turn(&mut self, page: Page, token: &str) -> Result<State, RequestError> {
         let metadata = page.into_metadata();
         if self.version.is_empty() {
             self.version = metadata.resource_version;
         }
         match metadata.next {
             next if next.is_empty() => Ok(State::Complete),
-            next if next == token => Err(SourceError::malformed("repeats its `continue` token")),
+            next if next == token => Err(RequestError::malformed("repeats its `continue` token")),
             next => Ok(State::Paging { page: later_page(&self.source, &next).await?, token: next }),
         }
     }
 }
 
 /// A member that sheds load would never see a long list through if each 429 began it again.
-async fn later_page(source: &Source, token: &str) -> Result<Page, SourceError> {
+async fn later_page(source: &Source, token: &str) -> Result<Page, RequestError> {
     let position = [("continue", token)];
     let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(20));
     for _ in 1..TRIES_FOR_A_PAGE {
         match source.open_page(&position).await {
-            Err(SourceError::Refused(429, _)) => backoff.wait().await,
+            Err(RequestError::Refused { code: 429, .. }) => backoff.wait().await,
             answer => return answer,
         }
     }
@@ -121,14 +124,14 @@ async fn later_page(source: &Source, token: &str) -> Result<Page, SourceError> {
 async fn initial_event(
     watch: &mut Watch,
     version: &mut String,
-) -> Result<Option<Bytes>, SourceError> {
+) -> Result<Option<Bytes>, RequestError> {
     within(MAX_PAUSE, async {
         loop {
             let bookmark = match watch.notice().await? {
                 Some(Notice::Added(object)) => return Ok(Some(object)),
                 Some(Notice::Bookmark(bookmark)) => bookmark,
                 _ => {
-                    return Err(SourceError::malformed(
+                    return Err(RequestError::malformed(
                         "does not mark the end of a streaming list",
                     ));
                 }

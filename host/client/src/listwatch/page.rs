@@ -4,8 +4,8 @@ use bytes::{Buf, Bytes};
 use moorline_core::object::MAX_OBJECT_BYTES;
 use moorline_sdk::json::{Json, value_len};
 
-use super::SourceError;
 use super::request::Reader;
+use crate::error::RequestError;
 
 /// A value that the buffer cuts off is scanned again, so the buffer is filled with many at a time.
 const READ_AHEAD: usize = 96 << 10;
@@ -38,7 +38,7 @@ impl Page {
     }
 
     /// The next item, or `None` once the closing brace has been read.
-    pub async fn next(&mut self) -> Result<Option<Bytes>, SourceError> {
+    pub async fn next(&mut self) -> Result<Option<Bytes>, RequestError> {
         loop {
             if let Place::End = self.place {
                 return Ok(None);
@@ -63,7 +63,7 @@ impl Page {
         self.metadata
     }
 
-    async fn entry(&mut self) -> Result<Place, SourceError> {
+    async fn entry(&mut self) -> Result<Place, RequestError> {
         let key = self.value().await?;
         if self.peek().await? != b':' {
             return Err(not_a_list());
@@ -92,7 +92,7 @@ impl Page {
     }
 
     /// The next byte that is not white space, which stays in the buffer.
-    async fn peek(&mut self) -> Result<u8, SourceError> {
+    async fn peek(&mut self) -> Result<u8, RequestError> {
         loop {
             let buffer = &mut self.reader.buffer;
             buffer.advance(buffer.len() - buffer.trim_ascii_start().len());
@@ -103,7 +103,7 @@ impl Page {
         }
     }
 
-    async fn value(&mut self) -> Result<Bytes, SourceError> {
+    async fn value(&mut self) -> Result<Bytes, RequestError> {
         loop {
             match value_len(&self.reader.buffer) {
                 Some(length) => return Ok(self.reader.buffer.split_to(length).freeze()),
@@ -112,18 +112,18 @@ impl Page {
         }
     }
 
-    async fn read_more(&mut self) -> Result<(), SourceError> {
+    async fn read_more(&mut self) -> Result<(), RequestError> {
         let held = self.reader.buffer.len();
         // Doubling keeps the scans of a large object linear.
         let wanted = (held * 2).clamp(READ_AHEAD, MAX_OBJECT_BYTES).max(held + 1);
         if self.reader.fill(wanted).await? {
             Ok(())
         } else {
-            Err(SourceError::malformed("ended in the middle of a list"))
+            Err(RequestError::malformed("ended in the middle of a list"))
         }
     }
 }
 
-fn not_a_list() -> SourceError {
-    SourceError::malformed("is not a JSON list of objects")
+fn not_a_list() -> RequestError {
+    RequestError::malformed("is not a JSON list of objects")
 }

@@ -11,7 +11,7 @@ use moorline_core::object::MAX_OBJECT_BYTES;
 use moorline_sdk::json::Json;
 use tokio::time::timeout;
 
-use super::SourceError;
+use crate::error::RequestError;
 
 pub const JSON: &str = "application/json";
 
@@ -31,7 +31,7 @@ pub async fn fetch(
     path: &str,
     accept: &'static str,
     limit: Duration,
-) -> Result<Bytes, SourceError> {
+) -> Result<Bytes, RequestError> {
     within(limit, async {
         let mut reader = open(client, path, accept).await?;
         while reader.read().await? {}
@@ -44,7 +44,7 @@ pub async fn open(
     client: &kube::Client,
     path: &str,
     accept: &'static str,
-) -> Result<Reader, SourceError> {
+) -> Result<Reader, RequestError> {
     let request = Request::get(path)
         .header(ACCEPT, accept)
         .body(Body::empty())
@@ -59,23 +59,23 @@ pub async fn open(
     }
     // The code is enough if the rest does not arrive.
     let _ = reader.fill(MAX_STATUS_BYTES).await;
-    Err(SourceError::from_status(status.as_u16(), Json::new(&reader.buffer)))
+    Err(RequestError::from_read_status(status.as_u16(), Json::new(&reader.buffer)))
 }
 
 pub async fn within<T>(
     limit: Duration,
-    work: impl Future<Output = Result<T, SourceError>>,
-) -> Result<T, SourceError> {
+    work: impl Future<Output = Result<T, RequestError>>,
+) -> Result<T, RequestError> {
     timeout(limit, work)
         .await
-        .unwrap_or_else(|_| Err(SourceError::Other(format!("no answer within {limit:?}"))))
+        .unwrap_or_else(|_| Err(RequestError::Failed(format!("no answer within {limit:?}"))))
 }
 
 impl Reader {
     /// Adds to the buffer, or returns false at the body's end. It is cancel-safe and has no deadline.
-    pub async fn read(&mut self) -> Result<bool, SourceError> {
+    pub async fn read(&mut self) -> Result<bool, RequestError> {
         if self.buffer.len() > MAX_OBJECT_BYTES {
-            return Err(SourceError::malformed(&format!(
+            return Err(RequestError::malformed(&format!(
                 "has a part above the limit of {} MiB",
                 MAX_OBJECT_BYTES >> 20
             )));
@@ -94,7 +94,7 @@ impl Reader {
     }
 
     /// Reads until the buffer holds `wanted` bytes or the body ends, and returns whether it grew.
-    pub async fn fill(&mut self, wanted: usize) -> Result<bool, SourceError> {
+    pub async fn fill(&mut self, wanted: usize) -> Result<bool, RequestError> {
         let before = self.buffer.len();
         within(READ_TIMEOUT, async {
             while self.buffer.len() < wanted && self.read().await? {}

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::fake::{Reply, Requests, serve};
 use super::*;
+use crate::error::RequestError;
 
 fn source(
     replies: impl IntoIterator<Item = Reply, IntoIter: Send + 'static>,
@@ -14,7 +15,7 @@ fn source(
     (Source::new(client, &ResourceType::new("", "v1", "pods")), requests)
 }
 
-async fn list(source: &Source, mode: ListMode) -> Result<(Vec<String>, String), SourceError> {
+async fn list(source: &Source, mode: ListMode) -> Result<(Vec<String>, String), RequestError> {
     let mut listing = source.list(mode).await?;
     let mut items = Vec::new();
     while let Some(item) = listing.next().await? {
@@ -88,7 +89,7 @@ async fn a_list_that_is_cut_anywhere_or_is_no_list_never_counts_as_complete() {
         let (source, _) = source([Reply::in_chunks(body, 10)]);
         let outcome = list(&source, ListMode::Paged).await;
         assert!(
-            matches!(outcome, Err(SourceError::Other(_))),
+            matches!(outcome, Err(RequestError::Failed(_))),
             "{}: {outcome:?}",
             body.escape_ascii()
         );
@@ -120,7 +121,7 @@ async fn a_list_stays_failed_once_a_page_has_failed() {
     for (second, expired) in [(Reply::new(410, ""), true), (page("", "same"), false)] {
         let (source, _) = source([page("", "same"), second]);
         let mut listing = source.list(ListMode::Paged).await.unwrap();
-        assert_eq!(listing.next().await.unwrap_err() == SourceError::Expired, expired);
+        assert_eq!(listing.next().await.unwrap_err() == RequestError::Expired, expired);
         assert!(listing.next().await.is_err());
     }
 }
@@ -235,14 +236,27 @@ async fn a_status_means_the_same_as_an_answer_and_as_an_event() {
     let too_large =
         json!({"code": 504, "details": {"causes": [{"reason": "ResourceVersionTooLarge"}]}});
     for (status, error) in [
-        (json!({"code": 410}), SourceError::Expired),
-        (json!({"code": 404}), SourceError::NotFound),
-        (too_large, SourceError::TooNew),
+        (json!({"code": 410}), RequestError::Expired),
+        (
+            json!({"code": 404}),
+            RequestError::NotFound {
+                is_object: false,
+                message: "the server does not serve it".into(),
+            },
+        ),
+        (too_large, RequestError::TooNew),
         (
             json!({"code": 403, "message": "no\npods"}),
-            SourceError::Forbidden("the member answered 403: no pods".into()),
+            RequestError::Forbidden("the server answered 403: no pods".into()),
         ),
-        (json!({"code": 429}), SourceError::Refused(429, "the member answered 429".into())),
+        (
+            json!({"code": 429}),
+            RequestError::Refused {
+                code: 429,
+                message: "the server answered 429".into(),
+                fields: Vec::new(),
+            },
+        ),
     ] {
         let code = serde_json::from_value(status["code"].clone()).unwrap();
         let (source, _) = source([Reply::new(code, &status), Reply::ok(event("ERROR", status))]);

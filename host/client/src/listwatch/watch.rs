@@ -6,8 +6,8 @@ use bytes::{Bytes, BytesMut};
 use moorline_sdk::json::Json;
 use tokio::time::{Instant, timeout_at};
 
-use super::SourceError;
 use super::request::Reader;
+use crate::error::RequestError;
 
 /// How long past its time a watch may stay silent before its connection counts as dead.
 const GRACE: Duration = Duration::from_secs(30);
@@ -43,7 +43,7 @@ impl Watch {
     }
 
     /// The next event, or `None` when the server ends the watch, as it does every few minutes. It is cancel-safe.
-    pub async fn next(&mut self) -> Result<Option<Event>, SourceError> {
+    pub async fn next(&mut self) -> Result<Option<Event>, RequestError> {
         Ok(match self.notice().await? {
             Some(Notice::Added(object) | Notice::Modified(object)) => Some(Event::Put(object)),
             Some(Notice::Deleted(object)) => Some(Event::Delete(object)),
@@ -52,7 +52,7 @@ impl Watch {
         })
     }
 
-    pub(super) async fn notice(&mut self) -> Result<Option<Notice>, SourceError> {
+    pub(super) async fn notice(&mut self) -> Result<Option<Notice>, RequestError> {
         while let Some(line) = self.line().await? {
             if !line.trim_ascii().is_empty() {
                 return parse(&line).map(Some);
@@ -61,14 +61,14 @@ impl Watch {
         Ok(None)
     }
 
-    async fn line(&mut self) -> Result<Option<Bytes>, SourceError> {
+    async fn line(&mut self) -> Result<Option<Bytes>, RequestError> {
         loop {
             if let Some(at) = memchr::memchr(b'\n', &self.reader.buffer[self.searched..]) {
                 return Ok(Some(self.take(self.searched + at + 1)));
             }
             self.searched = self.reader.buffer.len();
             let silent =
-                |_| SourceError::Other("the watch fell silent and outlived its timeout".into());
+                |_| RequestError::Failed("the watch fell silent and outlived its timeout".into());
             if !timeout_at(self.deadline, self.reader.read()).await.map_err(silent)?? {
                 return Ok(Some(self.take(self.searched)).filter(|rest| !rest.is_empty()));
             }
@@ -88,7 +88,7 @@ impl Watch {
     }
 }
 
-fn parse(line: &Bytes) -> Result<Notice, SourceError> {
+fn parse(line: &Bytes) -> Result<Notice, RequestError> {
     let mut kind = None;
     let mut object = None;
     for (key, value) in Json::new(line).entries() {
@@ -98,7 +98,7 @@ fn parse(line: &Bytes) -> Result<Notice, SourceError> {
             object = Some(value);
         }
     }
-    let not_an_event = || SourceError::malformed("is cut off, or is not a watch event");
+    let not_an_event = || RequestError::malformed("is cut off, or is not a watch event");
     let (kind, object) = kind.zip(object).ok_or_else(not_an_event)?;
     let bytes = line.slice_ref(object.bytes());
     match kind.as_ref() {
@@ -109,14 +109,14 @@ fn parse(line: &Bytes) -> Result<Notice, SourceError> {
         "ERROR" => {
             let code =
                 object.get("code").and_then(|code| serde_json::from_slice(code.bytes()).ok());
-            Err(SourceError::from_status(code.unwrap_or(500), object))
+            Err(RequestError::from_read_status(code.unwrap_or(500), object))
         }
         _ => Err(not_an_event()),
     }
 }
 
-pub(super) fn bookmarked_version(bookmark: &[u8]) -> Result<String, SourceError> {
+pub(super) fn bookmarked_version(bookmark: &[u8]) -> Result<String, RequestError> {
     let version = Json::new(bookmark).at(&["metadata", "resourceVersion"]).and_then(Json::as_str);
     let version = version.filter(|version| !version.is_empty()).map(String::from);
-    version.ok_or_else(|| SourceError::malformed("has a bookmark without a version"))
+    version.ok_or_else(|| RequestError::malformed("has a bookmark without a version"))
 }

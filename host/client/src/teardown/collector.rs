@@ -11,7 +11,6 @@
 mod actions;
 mod decision;
 mod graph;
-mod queue;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,17 +18,18 @@ use std::time::Duration;
 
 use futures::future::{AbortHandle, abortable};
 use futures::stream::{FuturesUnordered, StreamExt};
+use moorline_core::backoff::Backoff;
 use moorline_core::resource::{ResourceInfo, ResourceType};
 use moorline_core::text::printable;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use self::graph::Graph;
-use self::queue::Queue;
+use super::Cluster;
 use super::remaining::name_of;
-use super::{Cluster, Error};
+use crate::error::RequestError;
 use crate::listwatch::Change;
+use crate::queue::Queue;
 
 const WORKERS: usize = 32;
 /// Lets the lists of the owners' kinds arrive, so that a start does not ask after every owner.
@@ -38,8 +38,9 @@ const AFTER_A_LIST: Duration = Duration::from_secs(1);
 struct Collector<'a> {
     cluster: &'a Cluster,
     graph: Mutex<Graph>,
-    queue: Mutex<Queue>,
-    wake: Notify,
+    queue: Queue<String>,
+    /// Of the objects whose last turn failed, by UID.
+    backoffs: Mutex<HashMap<String, Backoff>>,
 }
 
 /// Events are many, and neither own nor are owned.
@@ -54,89 +55,87 @@ pub async fn run(cluster: &Cluster) {
     let collector = Collector {
         cluster,
         graph: Mutex::default(),
-        queue: Mutex::default(),
-        wake: Notify::new(),
+        queue: Queue::new(|_| false),
+        backoffs: Mutex::default(),
     };
-    let mut catalogs = cluster.0.discovery.catalog();
-    let mut followed = HashMap::<ResourceType, AbortHandle>::new();
-    let mut followers = FuturesUnordered::new();
-    let mut workers = FuturesUnordered::new();
-    catalogs.mark_changed();
-    loop {
-        while workers.len() < WORKERS {
-            let Some(uid) = collector.queue.lock().take_due(Instant::now()) else { break };
-            workers.push(collector.work(uid));
-        }
-        let next = collector.queue.lock().next_due().filter(|_| workers.len() < WORKERS);
-        tokio::select! {
-            Ok(()) = catalogs.changed() => {
-                let served = cluster.0.served.of(catalogs.borrow_and_update().clone().unwrap_or_default());
-                let wanted: Vec<_> = served.deletable.iter().filter(|info| is_collected(info)).collect();
-                for (id, follower) in followed.extract_if(|id, _| wanted.iter().all(|info| info.id != *id)) {
-                    follower.abort();
-                    let due = collector.graph.lock().forget(&id);
-                    collector.enqueue(due, AFTER_A_LIST);
-                }
-                for info in wanted {
-                    followed.entry(info.id.clone()).or_insert_with(|| {
-                        let (follower, handle) = abortable(collector.follow(info.clone()));
-                        followers.push(follower);
-                        handle
-                    });
-                }
-                collector.queue.lock().hurry(Instant::now() + AFTER_A_LIST);
-            }
-            Some(_) = followers.next() => {}
-            Some(()) = workers.next() => {}
-            () = collector.wake.notified() => {}
-            () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => {}
-        }
-    }
+    tokio::join!(collector.follow_all(), collector.queue.drive(WORKERS, |uid| collector.work(uid)));
 }
 
 impl Collector<'_> {
+    /// Keeps a watch on each resource that is served. Never returns.
+    async fn follow_all(&self) {
+        let mut catalogs = self.cluster.0.discovery.catalog();
+        let mut followed = HashMap::<ResourceType, AbortHandle>::new();
+        let mut followers = FuturesUnordered::new();
+        catalogs.mark_changed();
+        loop {
+            tokio::select! {
+                Some(_) = followers.next() => continue,
+                Ok(()) = catalogs.changed() => {}
+                else => return std::future::pending().await,
+            }
+            let served =
+                self.cluster.0.served.of(catalogs.borrow_and_update().clone().unwrap_or_default());
+            let wanted: Vec<_> =
+                served.deletable.iter().filter(|info| is_collected(info)).collect();
+            for (id, follower) in
+                followed.extract_if(|id, _| wanted.iter().all(|info| info.id != *id))
+            {
+                follower.abort();
+                let due = self.graph.lock().forget(&id);
+                self.queue.extend_after(due, AFTER_A_LIST);
+            }
+            for info in wanted {
+                followed.entry(info.id.clone()).or_insert_with(|| {
+                    let (follower, handle) = abortable(self.follow(info.clone()));
+                    followers.push(follower);
+                    handle
+                });
+            }
+            // What has failed may have waited for this very type.
+            let failed: Vec<_> = self.backoffs.lock().keys().cloned().collect();
+            self.queue.extend_after(failed, AFTER_A_LIST);
+        }
+    }
+
     async fn follow(&self, info: Arc<ResourceInfo>) {
         let on = |change| {
             let mut graph = self.graph.lock();
             match change {
                 Change::Listed(objects, _) => {
-                    self.enqueue(graph.replace(&info, objects), AFTER_A_LIST)
+                    self.queue.extend_after(graph.replace(&info, objects), AFTER_A_LIST)
                 }
-                Change::Put(object) => self.enqueue(graph.put(&info, object), Duration::ZERO),
+                Change::Put(object) => {
+                    self.queue.extend_after(graph.put(&info, object), Duration::ZERO)
+                }
                 Change::Deleted(object) => {
-                    self.enqueue(graph.record_deletion(&object.uid), Duration::ZERO)
+                    self.queue.extend_after(graph.record_deletion(&object.uid), Duration::ZERO)
                 }
             }
         };
         self.cluster.follow(&info.id, on).await;
     }
 
-    fn enqueue(&self, uids: Vec<String>, delay: Duration) {
-        let mut queue = self.queue.lock();
-        let at = Instant::now() + delay;
-        uids.into_iter().for_each(|uid| queue.add(uid, at));
-        self.wake.notify_one();
-    }
-
-    async fn work(&self, uid: String) {
-        let node = self.graph.lock().get(&uid);
-        let Some(node) = node else { return self.queue.lock().settle(&uid) };
-        match self.process(&node).await {
-            Ok(true) => self.queue.lock().settle(&uid),
+    /// Returns after how long to try again.
+    async fn work(&self, uid: String) -> Option<Duration> {
+        let backoff = self.backoffs.lock().remove(&uid);
+        let node = self.graph.lock().get(&uid)?;
+        let mut backoff = backoff
+            .unwrap_or_else(|| Backoff::new(Duration::from_millis(250), Duration::from_secs(60)));
+        let delay = match self.process(&node).await {
+            Ok(true) => return None,
             // The graph is behind, and nothing has failed.
-            Ok(false) | Err(Error::Conflict(_)) => {
-                self.queue.lock().retry(uid, |delay| Instant::now() + delay)
-            }
+            Ok(false) | Err(RequestError::Refused { code: 409, .. }) => backoff.next_delay(),
             Err(error) => {
-                let name = name_of(&node.info, &node.object);
-                let namespace = &node.object.namespace;
+                let name = printable(&name_of(&node.info, &node.object));
                 tracing::warn!(
-                    namespace,
-                    "the garbage collector cannot attend to {}: {error}",
-                    printable(&name)
+                    namespace = node.object.namespace,
+                    "the garbage collector cannot process {name}: {error}"
                 );
-                self.queue.lock().retry(uid, |delay| self.cluster.retry_at(delay));
+                self.cluster.retry_at(backoff.next_delay()) - Instant::now()
             }
-        }
+        };
+        self.backoffs.lock().insert(uid, backoff);
+        Some(delay)
     }
 }

@@ -12,7 +12,8 @@ use super::inventory::Inventory;
 use super::namespace::{CONTROLLER_TIMEOUT, made_by_kubernetes};
 use super::owner_graph::going;
 use super::remaining::{name_of, some_of};
-use super::{Cluster, Error, Object};
+use super::{Cluster, Object};
+use crate::error::RequestError;
 use crate::listwatch::JSON;
 
 /// To delete what is left, to delete the guards, and to see that nothing remains.
@@ -34,7 +35,7 @@ impl Cluster {
         name: &str,
         uid: &str,
         hub_id: &str,
-    ) -> Result<DeleteOutcome, Error> {
+    ) -> Result<DeleteOutcome, RequestError> {
         let mut waiting = String::new();
         for _ in 0..PASSES_TO_FINISH {
             let Some(namespace) = self.namespace_with_uid(name, uid).await? else {
@@ -61,7 +62,7 @@ impl Cluster {
             };
             waiting = round.remaining.lines().join("; ");
             if round.remaining.has_failed() {
-                return Err(Error::Failed(waiting));
+                return Err(RequestError::Failed(waiting));
             }
             if round.remaining.is_empty() {
                 return Ok(self
@@ -82,10 +83,10 @@ impl Cluster {
         name: &str,
         uid: &str,
         hub_id: &str,
-    ) -> Result<DeleteOutcome, Error> {
+    ) -> Result<DeleteOutcome, RequestError> {
         let crds = ResourceType::new("apiextensions.k8s.io", "v1", "customresourcedefinitions");
         let whole = match self.send(Method::GET, &object_path(&crds, "", name), JSON, None).await {
-            Err(Error::Absent) => return Ok(DeleteOutcome::Gone),
+            Err(RequestError::NotFound { is_object: true, .. }) => return Ok(DeleteOutcome::Gone),
             answer => answer?.into_body(),
         };
         let crd = Object::parse(&whole)?;
@@ -97,7 +98,7 @@ impl Cluster {
             let mut inventory = Inventory::of_discovery(&served).whole()?;
             let (plural, group) = name.split_once('.').unwrap_or_default();
             let Some(info) = served.catalog.by_resource(group, plural) else {
-                return Err(Error::Failed(format!(
+                return Err(RequestError::Failed(format!(
                     "{name} is not served, so its objects cannot be checked"
                 )));
             };

@@ -9,7 +9,8 @@ use super::namespace::{Namespace, made_by_kubernetes};
 use super::order::Stage;
 use super::remaining::{Remaining, name_of};
 use super::served::{Operation, Served};
-use super::{Cluster, Error, Object, concurrently};
+use super::{Cluster, Object, concurrently};
+use crate::error::RequestError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DeleteMode {
@@ -69,7 +70,7 @@ impl Cluster {
                 Ok(concurrently(batches.iter().map(|batch| work.delete(batch)).collect()).await)
             };
             let outcomes = match self.in_turn(attempt).await {
-                Err(Error::Absent) => return None,
+                Err(RequestError::NotFound { is_object: true, .. }) => return None,
                 Err(error) => {
                     guards_wait |= stage == Stage::Guards;
                     vec![Err(error.to_string())]
@@ -106,8 +107,7 @@ impl Work<'_> {
             let due: Vec<_> = objects.iter().filter(is_due).collect();
             batches.extend((!due.is_empty()).then_some((&**info, due)));
         }
-        let refused =
-            inventory.unlisted.iter().filter(|(_, error)| matches!(error, Error::Unsupported(_)));
+        let refused = inventory.unlisted.iter().filter(|(_, error)| error.is_unsupported());
         let unlistable =
             self.served.namespaced().filter(|info| self.served.lacks(info, Operation::List));
         let unseen =
@@ -121,17 +121,19 @@ impl Work<'_> {
     }
 
     /// A collection has no UID to guard its deletion, so its namespace's is checked just before.
-    async fn check_namespace(&self) -> Result<(), Error> {
+    async fn check_namespace(&self) -> Result<(), RequestError> {
         let Object { name, uid, .. } = &self.namespace.object;
         let found = self
             .cluster
             .namespace_with_uid(name, uid)
             .await
             .map_err(|error| error.during("read the namespace"))?;
-        found.map(drop).ok_or(Error::Absent)
+        let gone =
+            || RequestError::NotFound { is_object: true, message: "it does not exist".into() };
+        found.map(drop).ok_or_else(gone)
     }
 
-    async fn has_pods(&self) -> Result<bool, Error> {
+    async fn has_pods(&self) -> Result<bool, RequestError> {
         let Some(pods) = self.served.resolve("v1", "Pod")? else { return Ok(false) };
         let found = self.cluster.list(&pods.clone().into(), &self.namespace.object.name, 1).await;
         Ok(!found.map_err(|error| error.during("list pods"))?.objects.is_empty())
@@ -146,7 +148,7 @@ impl Work<'_> {
                 .await
             {
                 Ok(()) => return Ok(!objects.is_empty()),
-                Err(Error::Unsupported(_) | Error::Absent) => {}
+                Err(error) if matches!(error.code(), Some(404 | 405)) => {}
                 Err(error) => {
                     return Err(format!("cannot delete {}: {error}", info.id.qualified_name()));
                 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 use moorline_core::resource::{ResourceInfo, ResourceType};
 use moorline_core::tuning::ListMode;
 
-use super::error::of_any_server;
 use super::request::within;
 use super::served::Served;
-use super::{Cluster, Error, Object, concurrently};
+use super::{Cluster, Object, concurrently};
+use crate::error::RequestError;
 use crate::listwatch::{Part, Source};
 
 /// Of one resource, in one inventory. More take several passes.
@@ -33,14 +33,14 @@ pub struct Inventory {
     pub found: Vec<Found>,
     /// Why each group, or all, could not be discovered.
     pub undiscovered: Vec<String>,
-    pub unlisted: Vec<(Arc<ResourceInfo>, Error)>,
+    pub unlisted: Vec<(Arc<ResourceInfo>, RequestError)>,
     /// The UIDs of owners whose kinds are not served. No garbage collector takes them for gone, so neither do we.
     pub unknown_owners: BTreeSet<String>,
 }
 
 impl Inventory {
     pub fn of_discovery(served: &Served) -> Self {
-        let causes = served.catalog.failed.values().map(|cause| of_any_server(cause));
+        let causes = served.catalog.failed.values().cloned();
         Self { undiscovered: causes.collect(), ..Self::default() }
     }
 
@@ -69,8 +69,7 @@ impl Inventory {
         &mut self,
         before: &BTreeSet<ResourceType>,
     ) -> BTreeSet<ResourceType> {
-        let refused =
-            self.unlisted.iter().filter(|(_, error)| matches!(error, Error::Unsupported(_)));
+        let refused = self.unlisted.iter().filter(|(_, error)| error.is_unsupported());
         let refused: BTreeSet<_> = refused.map(|(info, _)| info.id.clone()).collect();
         self.unlisted
             .retain(|(info, _)| !(refused.contains(&info.id) && before.contains(&info.id)));
@@ -78,7 +77,7 @@ impl Inventory {
     }
 
     /// Fails unless it shows everything that was asked for.
-    pub fn whole(self) -> Result<Self, Error> {
+    pub fn whole(self) -> Result<Self, RequestError> {
         let cut = self.found.iter().filter(|found| found.version.is_none()).map(|found| {
             format!(
                 "there are more {} than the limit of {MAX_OBJECTS}",
@@ -87,7 +86,7 @@ impl Inventory {
         });
         let gaps: Vec<_> =
             self.undiscovered.iter().cloned().chain(self.list_failures()).chain(cut).collect();
-        if gaps.is_empty() { Ok(self) } else { Err(Error::Failed(gaps.join("; "))) }
+        if gaps.is_empty() { Ok(self) } else { Err(RequestError::Failed(gaps.join("; "))) }
     }
 }
 
@@ -107,7 +106,7 @@ impl Cluster {
         info: &Arc<ResourceInfo>,
         namespace: &str,
         most: usize,
-    ) -> Result<Found, Error> {
+    ) -> Result<Found, RequestError> {
         let source =
             self.source(&info.id, if info.namespaced { namespace } else { "" }, String::new());
         let mut listing = source.list(ListMode::Paged).await?;

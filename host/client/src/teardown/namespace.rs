@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use super::conditions::{self, CONTENT_FAILURE};
 use super::remaining::Remaining;
-use super::{Cluster, Error, Object};
+use super::{Cluster, Object};
+use crate::error::RequestError;
 use crate::listwatch::JSON;
 
 /// The entry of `spec.finalizers` that belongs to whoever empties the namespace.
@@ -76,7 +77,7 @@ impl Namespace {
 }
 
 impl Cluster {
-    pub async fn namespace(&self, name: &str) -> Result<Option<Namespace>, Error> {
+    pub async fn namespace(&self, name: &str) -> Result<Option<Namespace>, RequestError> {
         self.ask_namespace(Method::GET, name, "", None).await
     }
 
@@ -84,23 +85,23 @@ impl Cluster {
         &self,
         name: &str,
         uid: &str,
-    ) -> Result<Option<Namespace>, Error> {
+    ) -> Result<Option<Namespace>, RequestError> {
         Ok(self.namespace(name).await?.filter(|found| found.object.uid == uid))
     }
 
-    pub(super) async fn delete_namespace(&self, namespace: &Namespace) -> Result<(), Error> {
+    pub(super) async fn delete_namespace(&self, namespace: &Namespace) -> Result<(), RequestError> {
         self.delete(&namespaces(), &namespace.object).await.map(drop)
     }
 
     /// Asks authorization and admission, and changes nothing.
-    pub async fn dry_run_deletion(&self, namespace: &Namespace) -> Result<(), Error> {
+    pub async fn dry_run_deletion(&self, namespace: &Namespace) -> Result<(), RequestError> {
         if namespace.object.is_deleting() {
             return Ok(());
         }
         // The body's options count. The query is for readers of the audit log.
         let path = object_path(&namespaces(), "", &namespace.object.name) + "?dryRun=All";
         match self.send(Method::DELETE, &path, JSON, Some(json!({"dryRun": ["All"]}))).await {
-            Ok(_) | Err(Error::Absent) => Ok(()),
+            Ok(_) | Err(RequestError::NotFound { is_object: true, .. }) => Ok(()),
             Err(error) => Err(error),
         }
     }
@@ -110,7 +111,7 @@ impl Cluster {
         &self,
         namespace: &Namespace,
         remaining: &Remaining,
-    ) -> Result<Option<Namespace>, Error> {
+    ) -> Result<Option<Namespace>, RequestError> {
         let mut whole = namespace.whole.clone();
         let previous = &namespace.whole["status"]["conditions"];
         let conditions = conditions::updated(previous, remaining, &timestamp(Timestamp::now()));
@@ -122,7 +123,10 @@ impl Cluster {
     }
 
     /// Removes our finalizer, if the namespace is still as it was read. Returns what else it waits for.
-    pub(super) async fn finalize(&self, namespace: &Namespace) -> Result<Option<String>, Error> {
+    pub(super) async fn finalize(
+        &self,
+        namespace: &Namespace,
+    ) -> Result<Option<String>, RequestError> {
         if namespace.awaits_emptying() {
             let mut whole = namespace.whole.clone();
             whole["spec"]["finalizers"] =
@@ -139,12 +143,12 @@ impl Cluster {
         name: &str,
         subresource: &str,
         body: Option<Value>,
-    ) -> Result<Option<Namespace>, Error> {
+    ) -> Result<Option<Namespace>, RequestError> {
         let answer = match self
             .send(method, &(object_path(&namespaces(), "", name) + subresource), JSON, body)
             .await
         {
-            Err(Error::Absent) => return Ok(None),
+            Err(RequestError::NotFound { is_object: true, .. }) => return Ok(None),
             answer => answer?,
         };
         let date = answer

@@ -11,7 +11,8 @@ use super::deletion_round::{DeleteMode, DeletionRound};
 use super::namespace::{CONTROLLER_TIMEOUT, Namespace};
 use super::order::is_pod;
 use super::remaining::Remaining;
-use super::{Cluster, Error, metrics};
+use super::{Cluster, metrics};
+use crate::error::RequestError;
 
 /// Time for every API server to start refusing new content, and for the last that one let in to show.
 const SETTLING: Duration = Duration::from_secs(3);
@@ -106,7 +107,7 @@ impl Cluster {
 }
 
 impl NamespaceDeleter<'_> {
-    async fn step(&mut self, namespace: &Namespace) -> Result<Next, Error> {
+    async fn step(&mut self, namespace: &Namespace) -> Result<Next, RequestError> {
         match (namespace.terminating_for, self.role) {
             (None, Role::Client) => self.empty_live(namespace).await,
             (Some(_), Role::Client) if !namespace.awaits_emptying() => {
@@ -122,7 +123,7 @@ impl NamespaceDeleter<'_> {
     }
 
     /// The namespace is deleted only when no guard is at stake, since its own controller may take those first.
-    async fn empty_live(&mut self, namespace: &Namespace) -> Result<Next, Error> {
+    async fn empty_live(&mut self, namespace: &Namespace) -> Result<Next, RequestError> {
         let Some(DeletionRound { remaining, has_deleted }) = self.delete_round(namespace).await?
         else {
             return Ok(Next::Done);
@@ -152,7 +153,7 @@ impl NamespaceDeleter<'_> {
         &mut self,
         namespace: &Namespace,
         terminating_for: Duration,
-    ) -> Result<Next, Error> {
+    ) -> Result<Next, RequestError> {
         let Some(DeletionRound { mut remaining, has_deleted }) =
             self.delete_round(namespace).await?
         else {
@@ -175,7 +176,10 @@ impl NamespaceDeleter<'_> {
         Ok(if held.is_some() { Next::Now } else { Next::Done })
     }
 
-    async fn delete_round(&self, namespace: &Namespace) -> Result<Option<DeletionRound>, Error> {
+    async fn delete_round(
+        &self,
+        namespace: &Namespace,
+    ) -> Result<Option<DeletionRound>, RequestError> {
         match self.cluster.shared_inventory(&namespace.object.name).await {
             Ok((served, inventory)) => Ok(self
                 .cluster
@@ -204,7 +208,7 @@ impl NamespaceDeleter<'_> {
         &self,
         namespace: &Namespace,
         remaining: &Remaining,
-    ) -> Result<Option<Namespace>, Error> {
+    ) -> Result<Option<Namespace>, RequestError> {
         if self.role == Role::Client {
             return Ok(None);
         }

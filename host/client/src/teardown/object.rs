@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use moorline_core::text::printable;
 use serde::{Deserialize, Serialize};
 
-use super::Error;
+use crate::error::RequestError;
 
 /// An object's metadata.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -57,7 +57,7 @@ impl Object {
         Self { namespace: namespace.into(), name: name.into(), uid: uid.into(), ..Self::default() }
     }
 
-    pub fn parse(json: &[u8]) -> Result<Self, Error> {
+    pub fn parse(json: &[u8]) -> Result<Self, RequestError> {
         #[derive(Deserialize)]
         struct Whole {
             metadata: Object,

@@ -2,7 +2,8 @@
 
 use super::namespace::Namespace;
 use super::remaining::{Remaining, some_of};
-use super::{Cluster, Error, Stage};
+use super::{Cluster, Stage};
+use crate::error::RequestError;
 
 pub struct Preview {
     pub namespace: Namespace,
@@ -14,7 +15,7 @@ pub struct Preview {
 
 impl Cluster {
     /// `None` if there is no such namespace.
-    pub async fn preview(&self, name: &str) -> Result<Option<Preview>, Error> {
+    pub async fn preview(&self, name: &str) -> Result<Option<Preview>, RequestError> {
         let Some(namespace) = self.namespace(name).await? else { return Ok(None) };
         let (_, inventory) = self.shared_inventory(name).await?;
         let stages = self.0.order.stages(&inventory.found);

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use moorline_core::resource::{ResourceInfo, ResourceType};
 use moorline_core::text::printable;
 
+use super::Object;
 use super::inventory::{Found, Inventory};
-use super::{Error, Object};
+use crate::error::RequestError;
 
 /// Of any one list in a message.
 const MAX_NAMES: usize = 5;
@@ -35,7 +36,7 @@ impl Remaining {
         Self { inventory, ..Self::default() }
     }
 
-    pub fn of_failure(error: &Error) -> Self {
+    pub fn of_failure(error: &RequestError) -> Self {
         Self { failures: vec![error.to_string()], ..Self::default() }
     }
 

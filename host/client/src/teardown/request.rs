@@ -6,8 +6,8 @@ use http::{Method, Response};
 use moorline_core::resource::{ResourceInfo, ResourceType, collection_path, object_path};
 use serde_json::{Value, json};
 
-use super::error::Error;
 use super::{Cluster, Object, metrics};
+use crate::error::RequestError;
 use crate::listwatch::{JSON, METADATA, METADATA_LIST};
 use crate::request::{Call, MERGE_PATCH, Server};
 
@@ -20,13 +20,13 @@ impl Cluster {
         &self,
         id: &ResourceType,
         wanted: &Object,
-    ) -> Result<Option<Object>, Error> {
+    ) -> Result<Option<Object>, RequestError> {
         let path = object_path(id, &wanted.namespace, &wanted.name);
         match self.send(Method::GET, &path, METADATA, None).await {
             Ok(answer) => {
                 Ok(Some(Object::parse(answer.body())?).filter(|found| found.uid == wanted.uid))
             }
-            Err(Error::Absent) => Ok(None),
+            Err(RequestError::NotFound { is_object: true, .. }) => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -36,7 +36,7 @@ impl Cluster {
         &self,
         id: &ResourceType,
         object: &Object,
-    ) -> Result<Option<String>, Error> {
+    ) -> Result<Option<String>, RequestError> {
         self.delete_at(id, object, "").await
     }
 
@@ -46,7 +46,7 @@ impl Cluster {
         id: &ResourceType,
         object: &Object,
         version: &str,
-    ) -> Result<Option<String>, Error> {
+    ) -> Result<Option<String>, RequestError> {
         let mut options =
             json!({"propagationPolicy": "Background", "preconditions": {"uid": object.uid}});
         if !version.is_empty() {
@@ -56,9 +56,13 @@ impl Cluster {
         match self.send(Method::DELETE, &path, METADATA, Some(options)).await {
             // A `Status` reads as an object that nothing holds.
             Ok(answer) => Ok(Object::parse(answer.body())?.held_by()),
-            Err(Error::Absent) => Ok(None),
+            Err(RequestError::NotFound { is_object: true, .. }) => Ok(None),
             // A webhook may answer 409 as well.
-            Err(Error::Conflict(_)) if self.get(id, object).await?.is_none() => Ok(None),
+            Err(RequestError::Refused { code: 409, .. })
+                if self.get(id, object).await?.is_none() =>
+            {
+                Ok(None)
+            }
             Err(error) => Err(error),
         }
     }
@@ -68,7 +72,7 @@ impl Cluster {
         info: &ResourceInfo,
         namespace: &str,
         except: Option<&str>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), RequestError> {
         let query = except.map(|name| format!("?fieldSelector=metadata.name%21%3D{name}"));
         let path = collection_path(&info.id, namespace) + &query.unwrap_or_default();
         let options = json!({"propagationPolicy": "Background"});
@@ -81,7 +85,7 @@ impl Cluster {
         path: &str,
         accept: &'static str,
         body: Option<Value>,
-    ) -> Result<Response<Vec<u8>>, Error> {
+    ) -> Result<Response<Vec<u8>>, RequestError> {
         let content_type = if method == Method::PATCH { MERGE_PATCH } else { JSON };
         let body = body.map(|body| body.to_string()).unwrap_or_default();
         let server =
@@ -89,16 +93,16 @@ impl Cluster {
         let answer = server.send(Call { method, path, accept, content_type, body }).await;
         let code = answer
             .as_ref()
-            .map_or_else(|refusal| refusal.code, |answer| Some(answer.status().as_u16()));
+            .map_or_else(RequestError::code, |answer| Some(answer.status().as_u16()));
         code.into_iter().for_each(metrics::teardown_answered);
-        Ok(answer?)
+        answer.map_err(RequestError::printable)
     }
 }
 
 pub async fn within<T>(
     limit: Duration,
-    work: impl Future<Output = Result<T, Error>>,
-) -> Result<T, Error> {
-    let late = |_| Error::Failed(format!("no answer within {limit:?}"));
+    work: impl Future<Output = Result<T, RequestError>>,
+) -> Result<T, RequestError> {
+    let late = |_| RequestError::Failed(format!("no answer within {limit:?}"));
     tokio::time::timeout(limit, work).await.map_err(late)?
 }

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use moorline_core::resource::{ResourceInfo, ResourceType, group_of};
 use parking_lot::Mutex;
 
-use super::{Cluster, Error};
+use super::Cluster;
 use crate::discovery::Catalog;
+use crate::error::RequestError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operation {
@@ -71,18 +72,22 @@ impl Served {
     }
 
     /// `None` if the kind is certainly not served.
-    pub fn resolve(&self, api_version: &str, kind: &str) -> Result<Option<&ResourceInfo>, Error> {
+    pub fn resolve(
+        &self,
+        api_version: &str,
+        kind: &str,
+    ) -> Result<Option<&ResourceInfo>, RequestError> {
         let found = self.catalog.by_kind_at_any_version(api_version, kind);
         match self.catalog.failed.get(group_of(api_version)) {
-            Some(cause) if found.is_none() => Err(Error::Failed(cause.clone())),
+            Some(cause) if found.is_none() => Err(RequestError::Failed(cause.clone())),
             _ => Ok(found),
         }
     }
 }
 
 impl Cluster {
-    pub(super) async fn served_now(&self) -> Result<Arc<Served>, Error> {
-        let failed = |error| Error::from(error).during("discover the resources");
+    pub(super) async fn served_now(&self) -> Result<Arc<Served>, RequestError> {
+        let failed = |error| RequestError::from(error).during("discover the resources");
         Ok(self.0.served.of(self.0.discovery.read_afresh().await.map_err(failed)?))
     }
 
@@ -91,7 +96,7 @@ impl Cluster {
         &self,
         api_version: &str,
         kind: &str,
-    ) -> Result<Option<ResourceInfo>, Error> {
+    ) -> Result<Option<ResourceInfo>, RequestError> {
         let known = self.0.discovery.current();
         match known.as_ref().and_then(|catalog| catalog.by_kind_at_any_version(api_version, kind)) {
             Some(info) => Ok(Some(info.clone())),

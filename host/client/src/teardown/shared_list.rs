@@ -13,7 +13,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::inventory::{Found, Inventory, MAX_OBJECTS, SHORT_TIMEOUT};
 use super::served::Served;
-use super::{Cluster, Error, concurrently};
+use super::{Cluster, concurrently};
+use crate::error::RequestError;
 
 /// A round stays open until nobody has joined for this long, and ten times as long at most.
 const LULL: Duration = Duration::from_millis(100);
@@ -29,7 +30,7 @@ pub struct Rounds(Mutex<Arc<Round>>);
 #[derive(Default)]
 struct Round {
     inventories: Mutex<HashMap<String, Arc<OnceCell<Inventory>>>>,
-    common: OnceCell<Result<Common, Error>>,
+    common: OnceCell<Result<Common, RequestError>>,
 }
 
 struct Common {
@@ -60,7 +61,7 @@ impl Cluster {
     pub(super) async fn shared_inventory(
         &self,
         namespace: &str,
-    ) -> Result<(Arc<Served>, Inventory), Error> {
+    ) -> Result<(Arc<Served>, Inventory), RequestError> {
         let (round, inventory) = {
             let open = self.0.rounds.0.lock();
             (open.clone(), open.inventories.lock().entry(namespace.to_owned()).or_default().clone())
@@ -70,7 +71,7 @@ impl Cluster {
             .get_or_init(|| self.read_common(&round))
             .await
             .as_ref()
-            .map_err(Error::clone)?;
+            .map_err(RequestError::clone)?;
         let complete = || async {
             let mut inventory = Inventory::of_discovery(served);
             let mut rest = Vec::new();
@@ -88,7 +89,7 @@ impl Cluster {
         Ok((served.clone(), inventory.get_or_init(complete).await.clone()))
     }
 
-    async fn read_common(&self, round: &Arc<Round>) -> Result<Common, Error> {
+    async fn read_common(&self, round: &Arc<Round>) -> Result<Common, RequestError> {
         self.0.rounds.gather(round).await;
         let served = self.served_now().await?;
         let count = round.inventories.lock().len();

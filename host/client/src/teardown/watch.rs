@@ -9,7 +9,8 @@ use moorline_core::resource::ResourceType;
 
 use super::namespace::{Namespace, namespaces};
 use super::remaining::Remaining;
-use super::{Cluster, Error, Object};
+use super::{Cluster, Object};
+use crate::error::RequestError;
 use crate::listwatch::{Change, Event, Source};
 
 /// For one namespace. What they miss is seen at the next look.
@@ -64,7 +65,7 @@ impl Cluster {
                 tracing::warn!(
                     "cannot follow the hub's {}: {}",
                     id.qualified_name(),
-                    Error::from(error)
+                    RequestError::from(error)
                 );
             }
         };
@@ -72,7 +73,7 @@ impl Cluster {
     }
 }
 
-async fn sees_deletion(source: Source, version: String) -> Result<bool, Error> {
+async fn sees_deletion(source: Source, version: String) -> Result<bool, RequestError> {
     let mut watch = source.watch(&version).await?;
     while let Some(event) = watch.next().await? {
         if let Event::Delete(_) = event {

@@ -9,7 +9,8 @@ use super::inventory::Inventory;
 use super::order::{Stage, is_pod};
 use super::owner_graph::going;
 use super::remaining::some_of;
-use super::{Cluster, Error, Object, concurrently};
+use super::{Cluster, Object, concurrently};
+use crate::error::RequestError;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Item {
@@ -32,7 +33,7 @@ pub struct Withdrawal {
 }
 
 impl Withdrawal {
-    fn record(&mut self, item: &Item, outcome: Result<Option<String>, Error>) {
+    fn record(&mut self, item: &Item, outcome: Result<Option<String>, RequestError>) {
         self.failed |= outcome.is_err();
         match outcome.unwrap_or_else(|error| Some(error.to_string())) {
             None => _ = self.gone.insert(item.uid.clone()),
@@ -115,18 +116,18 @@ impl Cluster {
         namespace: &str,
         info: &ResourceInfo,
         item: &Item,
-    ) -> Result<Option<String>, Error> {
+    ) -> Result<Option<String>, RequestError> {
         let namespace = if info.namespaced { namespace } else { "" };
         let object = Object::named(namespace, &item.name, &item.uid);
         let outcome = match self.delete_at(&info.id, &object, &item.version).await {
-            Err(Error::Unsupported(cause)) => {
+            Err(error) if error.is_unsupported() => {
                 self.0.discovery.refresh();
                 match self.served_now().await?.resolve(&item.api_version, &item.kind)? {
-                    Some(_) => Err(Error::Unsupported(cause)),
+                    Some(_) => Err(error),
                     None => Ok(None),
                 }
             }
-            Err(Error::Conflict(_)) if !item.version.is_empty() => {
+            Err(RequestError::Refused { code: 409, .. }) if !item.version.is_empty() => {
                 Ok(Some("another try, since it changed meanwhile".into()))
             }
             outcome => outcome,
@@ -135,7 +136,7 @@ impl Cluster {
     }
 
     /// The pods that are on their way out. Whose they were cannot be told once their owners are gone, so all count.
-    async fn leaving_pods(&self, namespace: &str) -> Result<Vec<String>, Error> {
+    async fn leaving_pods(&self, namespace: &str) -> Result<Vec<String>, RequestError> {
         let inventory = self.with_owners(namespace, is_pod).await?.whole()?;
         let going = going(&inventory, |_, object| object.is_deleting());
         let pods = inventory
@@ -148,7 +149,7 @@ impl Cluster {
         &self,
         namespace: &str,
         wanted: impl Fn(&ResourceInfo) -> bool,
-    ) -> Result<Inventory, Error> {
+    ) -> Result<Inventory, RequestError> {
         let served = self.served_now().await?;
         let mut inventory = Inventory::default();
         inventory.undiscovered.extend(served.catalog.failed.get("").cloned());

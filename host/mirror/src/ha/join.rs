@@ -7,7 +7,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Method;
 use moorline_client::discovery::Discovery;
-use moorline_client::request::{Call, Refusal, Server};
+use moorline_client::error::RequestError;
+use moorline_client::request::{Call, Server};
 use moorline_core::backoff::Backoff;
 use moorline_core::data_dir::{self, DataDir};
 use moorline_core::identity::Identity;
@@ -103,17 +104,17 @@ async fn ask(hub: &Hub, tuning: Tuning, own: &Identity) -> Result<(String, Ident
     let path = format!("{secrets}/{IDENTITY_SECRET}");
     let fetch = || server.text(Call::new(Method::GET, &path, String::new()));
     let secret = match fetch().await {
-        Err(Refusal { code: Some(404), .. }) => {
+        Err(RequestError::NotFound { .. }) => {
             let data = json!({SECRET_KEY: BASE64_STANDARD.encode(json!(own).to_string())});
             let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": IDENTITY_SECRET}, "data": data});
             match server.text(Call::new(Method::POST, &secrets, secret.to_string())).await {
-                Err(Refusal { code: Some(409), .. }) => fetch().await,
+                Err(RequestError::Refused { code: 409, .. }) => fetch().await,
                 created => created,
             }
         }
         found => found,
     };
-    let secret = secret.map_err(|Refusal { code, message, .. }| match (code, text::printable(&message)) {
+    let secret = secret.map_err(|error| match (error.code(), error.printable().to_string()) {
         (Some(401 | 403 | 404), message) => Failure::Refused(anyhow!(
             "cannot share the serving identity through the hub: {message}; let this host get and create Secrets in the \
              namespace `{namespace}`, which must exist, or pass another --hub-namespace"

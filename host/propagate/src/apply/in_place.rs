@@ -1,6 +1,6 @@
 //! Gets a valid change into a member without deleting anything, also where server-side apply refuses it.
 
-use moorline_client::request::Refusal;
+use moorline_client::error::RequestError;
 use moorline_core::id::Id;
 use moorline_rules::fields::updated;
 use serde_json::Value;
@@ -19,15 +19,15 @@ impl Objects<'_> {
         body: &Value,
         live: Option<&Value>,
         is_dry_run: bool,
-    ) -> Result<String, Refusal> {
+    ) -> Result<String, RequestError> {
         let refusal = match self.apply(id, body, is_dry_run).await {
             Err(refusal) => refusal,
             applied => return applied,
         };
-        let is_unmergeable = refusal.message.contains(REPEATED_KEY);
+        let is_unmergeable = refusal.to_string().contains(REPEATED_KEY);
         let answer = match live {
             Some(live) if is_unmergeable || refusal.is_invalid() => {
-                let mut updated = updated(live, body, &refusal.fields);
+                let mut updated = updated(live, body, refusal.invalid_fields());
                 if is_dry_run {
                     updated["metadata"].as_object_mut().map(|it| it.remove("resourceVersion"));
                 }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use moorline_client::listwatch::{Part, Source, SourceError};
+use moorline_client::error::RequestError;
+use moorline_client::listwatch::{Part, Source};
 use moorline_core::resource::ResourceInfo;
 use moorline_core::tuning::ListMode;
 use moorline_hub::records::HUB_LABEL;
@@ -76,7 +77,7 @@ pub async fn list_copies(
     info: &ResourceInfo,
     hub_id: &str,
     interpreter: &Interpreter,
-) -> Result<Vec<Copy>, SourceError> {
+) -> Result<Vec<Copy>, RequestError> {
     let part = Part { labels: format!("{HUB_LABEL}={hub_id}"), ..Part::default() };
     let source = Source::new(client.clone(), &info.id).within(&part);
     let mut listing = source.list(ListMode::Paged).await?;

@@ -2,7 +2,7 @@
 //!
 //! A change that is invalid for the object that is there, but valid for a new one, touches an immutable field.
 
-use moorline_client::request::Refusal;
+use moorline_client::error::RequestError;
 use moorline_core::condition::Fault;
 use moorline_core::id::Id;
 use moorline_rules::kinds::{Interpreter, JobEnd};
@@ -24,7 +24,7 @@ impl Objects<'_> {
         work: &Work,
         manifest: &Value,
         live: &Value,
-        refusal: &Refusal,
+        refusal: &RequestError,
     ) -> Result<(), Fault> {
         let id = work.id();
         let failed = |reason, message: &str| {
@@ -32,14 +32,14 @@ impl Objects<'_> {
         };
         let new = prepare(work, manifest.clone(), None, &Interpreter::default())?;
         let (Prepared::Apply(new), true) = (new, refusal.is_invalid()) else {
-            return failed("AppliedFailed", &refusal.message);
+            return failed("AppliedFailed", &refusal.to_string());
         };
         // A name is found to be taken only after the object has passed validation and admission.
-        let objection = self.create(&id, &new, true).await.err().filter(|it| it.code != Some(409));
+        let objection = self.create(&id, &new, true).await.err().filter(|it| !it.is_conflict());
         match (objection, obstacle(&id, manifest, live)) {
             (None, None) => Ok(()),
             (None, Some(fix)) => {
-                let mut fields = refusal.fields.clone();
+                let mut fields = refusal.invalid_fields().to_vec();
                 fields.dedup();
                 let fields = if fields.is_empty() { "a field".into() } else { fields.join(", ") };
                 failed("Immutable", &format!("{fields} is immutable; {fix}; {refusal}"))
@@ -49,7 +49,7 @@ impl Objects<'_> {
                     format!("it is not replaced, since a new one is refused too: {objection}");
                 failed("AppliedFailed", &why)
             }
-            (Some(_), Some(_)) => failed("AppliedFailed", &refusal.message),
+            (Some(_), Some(_)) => failed("AppliedFailed", &refusal.to_string()),
         }
     }
 }

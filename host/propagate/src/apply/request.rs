@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use http::Method;
+use moorline_client::error::RequestError;
 use moorline_client::listwatch::JSON;
-use moorline_client::request::{Call, MERGE_PATCH, Refusal, Server};
+use moorline_client::request::{Call, MERGE_PATCH, Server};
 use moorline_core::id::Id;
 use moorline_core::resource::{ResourceInfo, collection_path, object_path};
 use moorline_rules::fields::MANAGER;
@@ -19,9 +20,9 @@ pub struct Objects<'a> {
 }
 
 impl Objects<'_> {
-    pub async fn get(&self, id: &Id) -> Result<Option<Value>, Refusal> {
+    pub async fn get(&self, id: &Id) -> Result<Option<Value>, RequestError> {
         match self.send(Method::GET, id, "", JSON, String::new()).await {
-            Err(Refusal { is_absent: true, .. }) => Ok(None),
+            Err(RequestError::NotFound { is_object: true, .. }) => Ok(None),
             answer => object(&answer?).map(Some),
         }
     }
@@ -32,7 +33,7 @@ impl Objects<'_> {
         id: &Id,
         manifest: &Value,
         is_dry_run: bool,
-    ) -> Result<String, Refusal> {
+    ) -> Result<String, RequestError> {
         let query = write_query(is_dry_run) + "&force=true";
         // The server reads it as YAML.
         let body = moorline_core::yaml::from_json(&manifest.to_string()).into_owned();
@@ -46,7 +47,7 @@ impl Objects<'_> {
         live: &Value,
         updated: &Value,
         is_dry_run: bool,
-    ) -> Result<String, Refusal> {
+    ) -> Result<String, RequestError> {
         let parts = |object: &Value| object.as_object().cloned().unwrap_or_default().into_iter();
         let path = |key: &str| format!("/{}", key.replace('~', "~0").replace('/', "~1"));
         let dropped = parts(live).filter(|(key, _)| updated.get(key).is_none());
@@ -64,7 +65,7 @@ impl Objects<'_> {
         id: &Id,
         object: &Value,
         is_dry_run: bool,
-    ) -> Result<String, Refusal> {
+    ) -> Result<String, RequestError> {
         let mut object = object.clone();
         object["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
         let path = collection_path(&self.info.id, &id.namespace) + &write_query(is_dry_run);
@@ -72,14 +73,14 @@ impl Objects<'_> {
     }
 
     /// Only this very version. What it owns follows it, as a Job's pods otherwise would not.
-    pub async fn delete(&self, id: &Id, live: &Value) -> Result<(), Refusal> {
+    pub async fn delete(&self, id: &Id, live: &Value) -> Result<(), RequestError> {
         let metadata = &live["metadata"];
         let guard = json!({"uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"]});
         let options = json!({"preconditions": guard, "propagationPolicy": "Background"});
         self.send(Method::DELETE, id, "", JSON, options.to_string()).await.map(drop)
     }
 
-    pub async fn merge(&self, id: &Id, patch: &Value) -> Result<Value, Refusal> {
+    pub async fn merge(&self, id: &Id, patch: &Value) -> Result<Value, RequestError> {
         let query = format!("?fieldManager={MANAGER}");
         object(&self.send(Method::PATCH, id, &query, MERGE_PATCH, patch.to_string()).await?)
     }
@@ -91,7 +92,7 @@ impl Objects<'_> {
         query: &str,
         content_type: &'static str,
         body: String,
-    ) -> Result<String, Refusal> {
+    ) -> Result<String, RequestError> {
         let path = object_path(&self.info.id, &id.namespace, &id.name) + query;
         self.server().text(Call { content_type, ..Call::new(method, &path, body) }).await
     }
@@ -106,8 +107,8 @@ fn write_query(is_dry_run: bool) -> String {
     format!("?fieldManager={MANAGER}&fieldValidation=Strict{dry_run}")
 }
 
-fn object(answer: &str) -> Result<Value, Refusal> {
+fn object(answer: &str) -> Result<Value, RequestError> {
     serde_json::from_str(answer)
         .map(Value::Object)
-        .map_err(|_| Refusal::unanswered("the member's answer is not an object".into()))
+        .map_err(|_| RequestError::Failed("the member's answer is not an object".into()))
 }

@@ -172,7 +172,7 @@ impl Applier {
             _ if info.namespaced == id.namespace.is_empty() => return Step::Done,
             Ok(Some(live)) if is_ours(&live, work, &self.shared.binder.hub_id) => live,
             Ok(_) => return Step::Done,
-            Err(refusal) => return wait(refusal.message),
+            Err(refusal) => return wait(refusal.to_string()),
         };
         let uid = uid_of(&live);
         let is_container = is_namespace(&id) || is_crd(&id);
@@ -192,8 +192,8 @@ impl Applier {
             }});
             return match objects.merge(&id, &unmarked).await {
                 Ok(_) => self.leave(&id, why),
-                Err(refusal) if refusal.code == Some(409) => Step::Wait(None, SOON),
-                Err(refusal) => wait(refusal.message),
+                Err(refusal) if refusal.is_conflict() => Step::Wait(None, SOON),
+                Err(refusal) => wait(refusal.to_string()),
             };
         }
         if is_container {

@@ -1,6 +1,6 @@
 //! Writes one object, guarded so that server-side apply never adopts one that is not ours.
 
-use moorline_client::request::Refusal;
+use moorline_client::error::RequestError;
 use moorline_core::condition::Fault;
 use moorline_core::resource::ResourceInfo;
 use moorline_core::text;
@@ -50,8 +50,8 @@ impl Applier {
     ) -> Result<Option<Written>, Fault> {
         let id = work.id();
         let objects = Objects { client: &self.client, info };
-        let failed = |refusal: Refusal| {
-            Fault::new("AppliedFailed", concealed(&refusal.message, work, &manifest, None))
+        let failed = |refusal: RequestError| {
+            Fault::new("AppliedFailed", concealed(&refusal.to_string(), work, &manifest, None))
         };
         // Most first attempts find nothing there, and the guard makes it safe not to look.
         let mut must_look = is_there || is_namespace(&id) || !work.status.conditions.is_empty();
@@ -64,7 +64,7 @@ impl Applier {
             let patch = ours.and_then(with_updates_as_applied);
             if let Some(patch) = patch.or_else(|| without_co_owners(ours.filter(|_| overwrites)?)) {
                 live = match objects.merge(&id, &patch).await {
-                    Err(Refusal { code: Some(409), .. }) => continue,
+                    Err(RequestError::Refused { code: 409, .. }) => continue,
                     answer => Some(answer.map_err(failed)?),
                 };
             }
@@ -74,11 +74,13 @@ impl Applier {
                 return Ok(None);
             };
             match (objects.write(&id, &body, live.as_ref(), false).await, &live) {
-                (Err(Refusal { code: Some(409), .. }), _) => must_look = true,
+                (Err(RequestError::Refused { code: 409, .. }), _) => must_look = true,
                 (Err(refusal), Some(live)) => {
                     objects.check_replacement(work, &manifest, live, &refusal).await?;
                     match objects.delete(&id, live).await {
-                        Err(Refusal { code: Some(404 | 409), .. }) => continue,
+                        Err(
+                            RequestError::NotFound { .. } | RequestError::Refused { code: 409, .. },
+                        ) => continue,
                         deleted => deleted.map_err(failed)?,
                     }
                     let id = text::printable(&id.to_string());
@@ -86,7 +88,7 @@ impl Applier {
                 }
                 (Err(refusal), None) => {
                     // A namespace that is not ours is not watched, so this is how its deletion shows.
-                    if refusal.code == Some(404) {
+                    if refusal.code() == Some(404) {
                         self.queue.extend(work.needs().map(|need| Task::Apply(need.id())));
                     }
                     return Err(failed(refusal));

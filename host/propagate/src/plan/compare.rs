@@ -72,7 +72,7 @@ impl Comparer<'_> {
             return Err("its kind has another scope in the member; fix `metadata.namespace`".into());
         }
         let objects = Objects { client: self.client, info };
-        let live = objects.get(&id).await.map_err(|refusal| refusal.message)?;
+        let live = objects.get(&id).await.map_err(|refusal| refusal.to_string())?;
         if live.is_none() && work.job_end().is_some() {
             return Ok(None);
         }
@@ -92,7 +92,7 @@ impl Comparer<'_> {
         }
         match (objects.write(&id, &body, live.as_ref(), true).await, &live) {
             (Ok(_), None) => creation(None),
-            (Err(refusal), None) if refusal.code == Some(404) => {
+            (Err(refusal), None) if refusal.code() == Some(404) => {
                 creation(Some("the member cannot check it until what it needs is there"))
             }
             (Ok(answer), Some(live)) => {
@@ -101,7 +101,7 @@ impl Comparer<'_> {
                 let update = self.change(intent, Action::Update, Some(live), Some(&after), None);
                 Ok(Some(update).filter(|update| !update.diff.is_empty()))
             }
-            (Err(refusal), None) => Err(concealed(&refusal.message, work, &manifest, None)),
+            (Err(refusal), None) => Err(concealed(&refusal.to_string(), work, &manifest, None)),
             (Err(refusal), Some(live)) => {
                 let checked = objects.check_replacement(work, &manifest, live, &refusal).await;
                 checked.map_err(|fault| fault.message)?;
@@ -120,7 +120,7 @@ impl Comparer<'_> {
         };
         let live = Objects { client: self.client, info }.get(&id).await;
         let is_ours = |live: &Value| is_ours(live, work, &self.binder.hub_id);
-        let live = live.map_err(|refusal| refusal.message)?;
+        let live = live.map_err(|refusal| refusal.to_string())?;
         let Some(live) = live.filter(|live| is_ours(live) && !is_deleting(live)) else {
             return Ok(None);
         };

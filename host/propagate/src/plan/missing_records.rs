@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::StreamExt;
-use moorline_client::listwatch::SourceError;
+use moorline_client::error::RequestError;
 use moorline_core::resource::ResourceInfo;
 use moorline_core::text::some_of;
 
@@ -66,7 +66,7 @@ async fn adopt_all(
     member: &str,
     client: &kube::Client,
     info: &ResourceInfo,
-) -> Result<(), SourceError> {
+) -> Result<(), RequestError> {
     let api_version = info.id.api_version();
     let example = Template { api_version, kind: info.kind.clone(), ..Template::default() };
     let interpreter = snapshot.interpreter(&example.id());
@@ -80,7 +80,7 @@ async fn adopt_all(
         // Scheduling starts from the Works that some policy has placed, so that nothing moves.
         binding::set_claim(&mut work.metadata, Some(("", "")));
         let made = binder.store.works.create(work, names::of_work(&id)).await;
-        made.map_err(|error| SourceError::Other(error.to_string()))?;
+        made.map_err(|error| RequestError::Failed(error.to_string()))?;
     }
     Ok(())
 }

@@ -10,13 +10,14 @@ use serde_json::{Value, json};
 use super::decision::{Decision, FOREGROUND, ORPHAN, OwnerState, decide};
 use super::graph::Node;
 use super::{Collector, is_collected};
+use crate::error::RequestError;
 use crate::listwatch::METADATA;
 use crate::teardown::object::{Object, Owner};
-use crate::teardown::{Error, concurrently, metrics};
+use crate::teardown::{concurrently, metrics};
 
 impl Collector<'_> {
     /// Returns whether the watches will say when it next needs a look.
-    pub(super) async fn process(&self, node: &Node) -> Result<bool, Error> {
+    pub(super) async fn process(&self, node: &Node) -> Result<bool, RequestError> {
         match &node.object {
             object if object.awaits(ORPHAN) => self.orphan_dependents(node).await,
             object if object.awaits(FOREGROUND) => self.await_dependents(node).await,
@@ -25,7 +26,7 @@ impl Collector<'_> {
         }
     }
 
-    async fn check_owners(&self, node: &Node) -> Result<bool, Error> {
+    async fn check_owners(&self, node: &Node) -> Result<bool, RequestError> {
         let object = &node.object;
         let is_confirmed = |owner| self.graph.lock().confirms(owner, &object.namespace);
         if object.owners.iter().all(is_confirmed) {
@@ -64,7 +65,11 @@ impl Collector<'_> {
         Ok(true)
     }
 
-    async fn owner_state(&self, owner: &Owner, namespace: &str) -> Result<OwnerState, Error> {
+    async fn owner_state(
+        &self,
+        owner: &Owner,
+        namespace: &str,
+    ) -> Result<OwnerState, RequestError> {
         let catalog = self.cluster.0.discovery.current().unwrap_or_default();
         let (info, namespace) =
             match catalog.by_kind_at_any_version(&owner.api_version, &owner.kind) {
@@ -87,7 +92,7 @@ impl Collector<'_> {
         )
     }
 
-    async fn orphan_dependents(&self, node: &Node) -> Result<bool, Error> {
+    async fn orphan_dependents(&self, node: &Node) -> Result<bool, RequestError> {
         let (dependents, failure) = self.search_dependents(node).await?;
         let mut patches = Vec::new();
         for dependent in &dependents {
@@ -105,7 +110,7 @@ impl Collector<'_> {
         self.release(node, ORPHAN).await
     }
 
-    async fn await_dependents(&self, node: &Node) -> Result<bool, Error> {
+    async fn await_dependents(&self, node: &Node) -> Result<bool, RequestError> {
         let blocks = |dependent: &Arc<Node>| {
             dependent
                 .object
@@ -127,7 +132,7 @@ impl Collector<'_> {
     async fn search_dependents(
         &self,
         node: &Node,
-    ) -> Result<(Vec<Arc<Node>>, Option<Error>), Error> {
+    ) -> Result<(Vec<Arc<Node>>, Option<RequestError>), RequestError> {
         let (served, mut inventory) = self.cluster.shared_inventory(&node.object.namespace).await?;
         let known = self.graph.lock().dependents(&node.object.uid);
         let mut dependents: HashMap<_, _> =
@@ -146,11 +151,11 @@ impl Collector<'_> {
         });
         Ok((
             dependents.into_values().collect(),
-            inventory.list_failures().next().map(Error::Failed),
+            inventory.list_failures().next().map(RequestError::Failed),
         ))
     }
 
-    async fn release(&self, node: &Node, finalizer: &str) -> Result<bool, Error> {
+    async fn release(&self, node: &Node, finalizer: &str) -> Result<bool, RequestError> {
         // It may have changed during the search.
         let Some(node) = self.graph.lock().get(&node.object.uid) else { return Ok(true) };
         let others: Vec<_> =
@@ -158,7 +163,7 @@ impl Collector<'_> {
         self.patch(&node, json!({"finalizers": others})).await.map(|()| true)
     }
 
-    async fn patch(&self, node: &Node, mut metadata: Value) -> Result<(), Error> {
+    async fn patch(&self, node: &Node, mut metadata: Value) -> Result<(), RequestError> {
         metadata["uid"] = node.object.uid.as_str().into();
         metadata["resourceVersion"] = node.object.resource_version.as_str().into();
         self.write(Method::PATCH, node, json!({"metadata": metadata})).await
@@ -169,10 +174,10 @@ impl Collector<'_> {
         method: Method,
         Node { info, object }: &Node,
         body: Value,
-    ) -> Result<(), Error> {
+    ) -> Result<(), RequestError> {
         let path = object_path(&info.id, &object.namespace, &object.name);
         match self.cluster.send(method, &path, METADATA, Some(body)).await {
-            Ok(_) | Err(Error::Absent) => Ok(()),
+            Ok(_) | Err(RequestError::NotFound { is_object: true, .. }) => Ok(()),
             Err(error) => Err(error),
         }
     }
