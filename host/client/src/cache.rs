@@ -25,16 +25,22 @@ pub type OnChange<T> = Box<dyn Fn(&Name, Option<&T>, Option<&T>) + Send + Sync>;
 
 pub struct Cache<T> {
     state: Mutex<State<T>>,
-    sync_state: watch::Sender<SyncState>,
+    stale_reason: watch::Sender<Option<StaleReason>>,
     on_change: OnChange<T>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum SyncState {
+/// Why a copy of a server's objects may be out of date. While there is such a reason, an absence means nothing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StaleReason {
+    /// The first list is under way, and nothing has gone wrong so far.
+    #[error("the hub has not been read yet")]
     Unread,
-    Current,
-    /// It may be out of date, for this reason.
-    Stale(String),
+    /// A list or a watch has failed.
+    #[error("{0}")]
+    ReadFailed(String),
+    /// There is nothing whole to read now, as when a server is down or a file is half-written.
+    #[error("{0}")]
+    Unavailable(String),
 }
 
 struct State<T> {
@@ -47,7 +53,7 @@ struct State<T> {
 impl<T: Clone + PartialEq> Cache<T> {
     pub fn new(on_change: OnChange<T>) -> Self {
         let state = Mutex::new(State { entries: BTreeMap::new(), through: 0, lists: 0 });
-        Self { state, sync_state: watch::Sender::new(SyncState::Unread), on_change }
+        Self { state, stale_reason: watch::Sender::new(Some(StaleReason::Unread)), on_change }
     }
 
     pub fn get(&self, name: &Name) -> Option<T> {
@@ -63,12 +69,12 @@ impl<T: Clone + PartialEq> Cache<T> {
         self.state.lock().lists
     }
 
-    pub fn sync_state(&self) -> watch::Receiver<SyncState> {
-        self.sync_state.subscribe()
+    pub fn stale_reason(&self) -> watch::Receiver<Option<StaleReason>> {
+        self.stale_reason.subscribe()
     }
 
-    pub fn set_sync_state(&self, sync_state: SyncState) {
-        self.sync_state.send_if_modified(|held| std::mem::replace(held, sync_state) != *held);
+    pub fn set_stale_reason(&self, stale_reason: Option<StaleReason>) {
+        self.stale_reason.send_if_modified(|held| std::mem::replace(held, stale_reason) != *held);
     }
 
     /// Takes in the server's answer to a request, unless the watch has passed it.
@@ -99,13 +105,14 @@ impl<T: Clone + PartialEq> Cache<T> {
                 let entries =
                     entries.into_iter().map(|((name, version), entry)| (name, (version, entry)));
                 self.replace(entries.collect(), version.parse().unwrap_or_default());
-                self.set_sync_state(SyncState::Current);
+                self.set_stale_reason(None);
             }
             Change::Put((identity, entry)) => watched(identity, Some(entry)),
             Change::Deleted((identity, _)) => watched(identity, None),
         };
-        let failed =
-            |error: RequestError, _| self.set_sync_state(SyncState::Stale(error.to_string()));
+        let failed = |error: RequestError, _| {
+            self.set_stale_reason(Some(StaleReason::ReadFailed(error.to_string())))
+        };
         source.follow(MAX_OBJECTS, backoff, parse, on, failed).await;
     }
 

@@ -1,5 +1,6 @@
 //! A hub that is a Kubernetes API server: its connection, and its health and discovery, which are a member's.
 
+use moorline_client::cache::StaleReason;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +21,7 @@ pub struct Cluster {
     pub connection: Connection,
     pub discovery: Discovery,
     /// What it serves, or why it is not to be touched now.
-    pub availability: watch::Sender<Result<Arc<Catalog>, String>>,
+    pub availability: watch::Sender<Result<Arc<Catalog>, StaleReason>>,
     server: String,
     tuning: Tuning,
     report: watch::Sender<Report>,
@@ -66,7 +67,7 @@ impl Cluster {
         let connect = || anyhow::Ok((access.url()?.to_string(), Connection::new(access)?));
         let (server, connection) = connect().context("cannot use the hub")?;
         let discovery = Discovery::new(connection.client(), tuning.discovery_poll);
-        let availability = watch::Sender::new(Err(crate::view::UNREAD.into()));
+        let availability = watch::Sender::new(Err(StaleReason::Unread));
         Ok(Arc::new(Self { connection, discovery, availability, server, tuning, report }))
     }
 
@@ -130,6 +131,7 @@ impl Cluster {
         self.report.send_if_modified(|report| {
             std::mem::replace(&mut report.problems, problems) != report.problems
         });
-        self.availability.send_modify(|held| *held = availability);
+        self.availability
+            .send_modify(|held| *held = availability.map_err(StaleReason::Unavailable));
     }
 }

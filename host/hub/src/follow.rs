@@ -1,5 +1,6 @@
 //! Fills a view from a hub that is an API server, while that is healthy and serves the type.
 
+use moorline_client::cache::StaleReason;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,8 +23,10 @@ const MAX_OBJECTS: usize = 50_000;
 
 pub async fn follow(cluster: Arc<Cluster>, selector: Selector, writer: Writer) {
     let mut availability = cluster.availability.subscribe();
-    let find =
-        |availability: &Result<Arc<Catalog>, String>| served(&selector, availability.as_ref()?);
+    let find = |availability: &Result<Arc<Catalog>, StaleReason>| {
+        served(&selector, availability.as_ref().map_err(Clone::clone)?)
+            .map_err(StaleReason::Unavailable)
+    };
     loop {
         let found = find(&availability.borrow_and_update());
         let work = async {
@@ -77,8 +80,8 @@ pub async fn generations(
     Ok(found)
 }
 
-pub fn unreadable(resource: &str, error: &RequestError) -> String {
-    format!("cannot read {resource} on the hub: {error}")
+pub fn unreadable(resource: &str, error: &RequestError) -> StaleReason {
+    StaleReason::ReadFailed(format!("cannot read {resource} on the hub: {error}"))
 }
 
 async fn keep_reading(

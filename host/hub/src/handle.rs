@@ -1,5 +1,6 @@
 //! One interface to either kind of hub.
 
+use moorline_client::cache::StaleReason;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -166,7 +167,8 @@ impl Hub {
     pub fn version(&self, selector: &Selector) -> Result<String, String> {
         match &self.kind {
             Kind::Cluster(cluster) => {
-                let catalog = cluster.availability.borrow().clone()?;
+                let catalog =
+                    cluster.availability.borrow().clone().map_err(|why| why.to_string())?;
                 Ok(follow::served(selector, &catalog)?.id.version)
             }
             Kind::Folder(_) => Ok(selector.versions.first().cloned().unwrap_or_default()),
@@ -212,7 +214,7 @@ impl Hub {
     pub async fn generations(
         &self,
         resource: &ResourceType,
-    ) -> Result<BTreeMap<Name, (String, u64)>, String> {
+    ) -> Result<BTreeMap<Name, (String, u64)>, StaleReason> {
         match &self.kind {
             Kind::Cluster(cluster) => follow::generations(cluster, resource)
                 .await

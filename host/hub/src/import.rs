@@ -20,6 +20,7 @@ mod report;
 pub mod spec;
 mod template;
 
+use moorline_client::cache::StaleReason;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -110,16 +111,12 @@ impl Importer {
     fn snapshot(&mut self, selectors: [&Selector; 3]) -> Option<Snapshot> {
         let mut read = |selector: &Selector| match self.reader.all(selector) {
             Ok(objects) => Some(objects),
-            Err(stale_reason) => {
-                // A hub without the CRDs has no use for imports, and one that is down says so itself.
-                let is_served = self.hub.version(selector).is_ok();
-                let stale_reason = stale_reason
-                    .filter(|stale_reason| is_served && stale_reason.starts_with("cannot read"));
-                self.problems.extend(
-                    stale_reason.map(|stale_reason| format!("imports wait: {stale_reason}")),
-                );
+            Err(StaleReason::ReadFailed(why)) if self.hub.version(selector).is_ok() => {
+                self.problems.extend([format!("imports wait: {why}")]);
                 None
             }
+            // A hub without the CRDs has no use for imports, and one that is down says so itself.
+            Err(_) => None,
         };
         let [policies, lifecycles, members] = selectors;
         Some(Snapshot {

@@ -37,7 +37,7 @@ pub use self::error::WriteError;
 pub use self::handle::{Following, Hub};
 pub use self::report::{Progress, Report};
 pub use self::settings::{Location, Settings};
-pub use self::view::{Selector, UNREAD, View, filled_in, is_deleting, labels_of, name_of, uid_of};
+pub use self::view::{Selector, View, filled_in, is_deleting, labels_of, name_of, uid_of};
 
 #[cfg(any(test, feature = "testing"))]
 pub use self::folder::in_memory;

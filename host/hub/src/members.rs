@@ -14,7 +14,7 @@ pub mod spec;
 pub use self::credentials::spec_of;
 pub use self::kubeconfigs::from_kubeconfigs;
 pub use self::order::{Order, Plan};
-pub use self::planner::Planner;
+pub use self::planner::{NoPlan, Planner};
 pub use self::plugin_targets::PluginTargets;
 pub use self::selection::{LabelSelector, Narrowing, Selection, SyncResources};
 pub use self::settings::{MemberConfig, Profile, Settings};

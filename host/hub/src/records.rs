@@ -7,12 +7,13 @@ mod journal;
 mod local;
 mod remote;
 
+use moorline_client::cache::StaleReason;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use anyhow::Result;
-use moorline_client::cache::{Cache, OnChange, SyncState};
+use moorline_client::cache::{Cache, OnChange};
 use moorline_core::id::Name;
 use moorline_core::resource::ResourceInfo;
 use serde::de::DeserializeOwned;
@@ -140,7 +141,7 @@ impl<S: Spec> Records<S> {
     pub fn scratch(records: Vec<Arc<Record<S>>>, on_change: OnChange<Arc<Record<S>>>) -> Self {
         let cache = Cache::new(on_change);
         records.into_iter().for_each(|record| cache.set(record.name(), Some(record)));
-        cache.set_sync_state(SyncState::Current);
+        cache.set_stale_reason(None);
         Self { cache, home: Backend::Local(Box::default()) }
     }
 
@@ -154,8 +155,8 @@ impl<S: Spec> Records<S> {
         }
     }
 
-    pub fn sync_state(&self) -> watch::Receiver<SyncState> {
-        self.cache.sync_state()
+    pub fn stale_reason(&self) -> watch::Receiver<Option<StaleReason>> {
+        self.cache.stale_reason()
     }
 
     pub fn lists(&self) -> u64 {

@@ -1,5 +1,6 @@
 //! What a controller knows of some of the hub's objects.
 
+use moorline_client::cache::StaleReason;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
@@ -7,7 +8,6 @@ use moorline_core::id::Name;
 use moorline_core::resource::{ResourceType, group_and_version, usual_plural};
 use serde_json::Value;
 
-pub const UNREAD: &str = "the hub has not been read yet";
 /// In an object's metadata, this stands for all that is needed of `managedFields`.
 pub(super) const FILLED_IN: &str = "filledIn";
 const MAX_OBSERVED_DELETIONS: usize = 4096;
@@ -33,7 +33,7 @@ pub struct View {
     /// Whether the objects have ever been read in full.
     pub is_read: bool,
     /// Why the objects may be out of date. While there is such a reason, no absence means anything.
-    pub stale_reason: Option<String>,
+    pub stale_reason: Option<StaleReason>,
     pub(super) deletions: Deletions,
 }
 
@@ -84,12 +84,17 @@ impl Selector {
 
 impl View {
     pub(super) fn unread() -> Self {
-        Self { stale_reason: Some(UNREAD.into()), ..Self::default() }
+        Self { stale_reason: Some(StaleReason::Unread), ..Self::default() }
     }
 
     /// Whether it is unread, with nothing gone wrong so far.
     pub fn is_pending(&self) -> bool {
-        self.stale_reason.as_deref() == Some(UNREAD)
+        self.stale_reason == Some(StaleReason::Unread)
+    }
+
+    /// Why it may be out of date, unless it is only waiting for its first list.
+    pub fn problem(&self) -> Option<String> {
+        self.stale_reason.as_ref().filter(|_| !self.is_pending()).map(StaleReason::to_string)
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<&Arc<Value>> {

@@ -1,5 +1,6 @@
 //! The side of a view that the hub fills.
 
+use moorline_client::cache::StaleReason;
 use std::sync::Arc;
 
 use tokio::sync::{Notify, watch};
@@ -34,7 +35,7 @@ impl Writer {
         !self.view.is_closed()
     }
 
-    pub fn set_stale_reason(&self, stale_reason: Option<String>) {
+    pub fn set_stale_reason(&self, stale_reason: Option<StaleReason>) {
         self.update(|view| {
             std::mem::replace(&mut view.stale_reason, stale_reason) != view.stale_reason
         });

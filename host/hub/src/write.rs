@@ -63,7 +63,11 @@ impl Cluster {
     }
 
     fn collection(&self, object: &Value) -> Result<String, WriteError> {
-        let catalog = self.availability.borrow().clone().map_err(WriteError::Failed)?;
+        let catalog = self
+            .availability
+            .borrow()
+            .clone()
+            .map_err(|why| WriteError::Failed(why.to_string()))?;
         let [api_version, kind] =
             ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap_or_default());
         let unknown = || {

@@ -105,14 +105,14 @@ impl Session {
             .iter()
             .map(|(group, cause)| format!("its API group `{group}` cannot be discovered: {cause}"));
         // Whether a group that cannot be read serves a resource is not known.
-        let is_known = |unmet: &String| {
-            !catalog.failed.keys().any(|group| unmet.contains(&format!(".{group}`")))
+        let is_known = |(name, _): &(String, String)| {
+            !catalog.failed.keys().any(|group| name.ends_with(&format!(".{group}")))
         };
         self.selection
             .keep_reason
             .iter()
             .cloned()
-            .chain(choice.unmet.into_iter().filter(is_known))
+            .chain(choice.unmet.into_iter().filter(is_known).map(|(_, message)| message))
             .chain(failed)
             .collect()
     }

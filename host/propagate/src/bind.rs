@@ -270,7 +270,7 @@ impl<'a> Reconciler<'a> {
             Presence::Present(versions) => versions,
             Presence::Absent => Vec::new(),
             Presence::Pending => return self.stand_still(""),
-            Presence::Unknown(why) => return self.stand_still(why),
+            Presence::Unknown(why) => return self.stand_still(&why.to_string()),
         };
         let subject = self.subject(&versions, stored.as_deref());
         let placement = subject.as_ref().and_then(|subject| Some(&subject.policy?.spec.placement));

@@ -22,7 +22,7 @@ impl Rollout {
                 rollout.is_incomplete |= snapshot.may_be_followed(&key);
                 continue;
             };
-            rollout.fault = rollout.fault.take().or_else(|| type_cache.stale_reason.clone());
+            rollout.fault = rollout.fault.take().or_else(|| type_cache.problem());
             for object in type_cache.objects.values().filter(|object| policy.selects(object)) {
                 let id = Template::of(object).id();
                 if !snapshot.may_be_template(&id) || !snapshot.has(&id) {

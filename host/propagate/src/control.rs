@@ -1,5 +1,6 @@
 //! The loops of a running propagation: making snapshots, passing over templates, and judging withdrawals.
 
+use moorline_client::cache::StaleReason;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -80,7 +81,7 @@ async fn keep_snapshot(
         }
         let types = store.index().types.keys().cloned().collect();
         let mut snapshot = publisher.latest().clone();
-        let mut member_list = Err(String::new());
+        let mut member_list = Err(StaleReason::Unread);
         let mut progress = Progress::Changing;
         let mut commit = None;
         let read_the_rest = || {
@@ -100,7 +101,7 @@ async fn keep_snapshot(
         }
         snapshot.stale_reason =
             (snapshot.stale_reason.or(store_stale_reason).or_else(|| store.stale_reason()))
-                .or_else(|| services.freshness.delay());
+                .or_else(|| services.freshness.delay().map(StaleReason::Unavailable));
         snapshot.chain = chain.borrow_and_update().clone();
 
         let is_changing = progress == Progress::Changing;

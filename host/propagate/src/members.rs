@@ -1,5 +1,6 @@
 //! The members as propagation sees them: what their declarations say, and whether each can be written to now.
 
+use moorline_client::cache::StaleReason;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -125,7 +126,7 @@ pub fn member_list(
     fixed: &BTreeMap<String, Arc<Declared>>,
     clusters: &View,
     fleet: &BTreeMap<String, member_state::Member>,
-) -> Result<MemberList, String> {
+) -> Result<MemberList, StaleReason> {
     let is_from_hub = |(name, member): (&String, &member_state::Member)| {
         !fixed.contains_key(name) && !matches!(member.state, State::Stale | State::Purging)
     };

@@ -157,5 +157,5 @@ fn invalid_policies(snapshot: &Snapshot) -> impl Iterator<Item = String> {
     });
     // A type that only the files have is not served until they are applied.
     let unread = snapshot.type_caches.values().filter(|type_cache| type_cache.objects.is_empty());
-    invalid.chain(unread.filter_map(|type_cache| type_cache.stale_reason.clone()))
+    invalid.chain(unread.filter_map(|type_cache| type_cache.problem()))
 }

@@ -5,6 +5,7 @@
 //! - Edits that follow each other within a moment come out in one snapshot, which has a number of its own.
 //! - Until then the previous one stands, with the members' present health.
 
+use moorline_client::cache::StaleReason;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use std::time::Duration;
 use moorline_core::id::Id;
 use moorline_core::resource::timestamp;
 use moorline_core::text::{printable, some_of};
-use moorline_hub::{Progress, UNREAD};
+use moorline_hub::Progress;
 use moorline_rules::typos::Typo;
 use moorline_sdk::fits_pattern;
 use moorline_store::plugins::UNMATCHED_FIX;
@@ -69,10 +70,14 @@ impl Publisher {
     ) -> (Snapshot, Option<Instant>) {
         self.has_read_files |= progress == Progress::Current;
         snapshot.stale_reason = match &progress {
-            Progress::Blocked(problems) => Some(some_of(problems.iter(), 5)),
-            _ if !self.has_read_files => Some(UNREAD.into()),
-            _ => (snapshot.stale_reason.take().or_else(|| unmatched_plugin(&snapshot)))
-                .or_else(|| mistyped_namespace(&snapshot)),
+            Progress::Blocked(problems) => {
+                Some(StaleReason::Unavailable(some_of(problems.iter(), 5)))
+            }
+            _ if !self.has_read_files => Some(StaleReason::Unread),
+            _ => snapshot.stale_reason.take().or_else(|| {
+                let mistake = unmatched_plugin(&snapshot).or_else(|| mistyped_namespace(&snapshot));
+                mistake.map(StaleReason::Unavailable)
+            }),
         };
         let has_other_commit = published.stamp.as_ref().is_some_and(|it| it.commit != commit);
         if has_other_commit || snapshot.is_edit_of(&self.latest, |id| store.index().names(id)) {

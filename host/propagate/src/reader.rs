@@ -1,12 +1,13 @@
 //! Follows the policies, and whichever types they and the store name, and makes snapshots of them.
 
+use moorline_client::cache::StaleReason;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use moorline_core::resource::{ResourceType, group_of, is_built_in_group, short_names_of};
-use moorline_hub::{Following, Hub, Selector, UNREAD, View, uid_of};
+use moorline_hub::{Following, Hub, Selector, View, uid_of};
 use moorline_rules::bundle::{self, Bundle};
 use moorline_rules::kinds::{Interpreter, KindPaths};
 use moorline_rules::overrides::Override;
@@ -134,7 +135,7 @@ impl Reader {
         snapshot.stale_reason = snapshot.stale_reason.take().or(stale_reason);
         match self.unsupported.read(&self.kinds) {
             Some(refusals) => snapshot.refusals = refusals,
-            None => _ = snapshot.stale_reason.get_or_insert_with(|| UNREAD.into()),
+            None => _ = snapshot.stale_reason.get_or_insert(StaleReason::Unread),
         }
         let objects =
             |range: std::ops::Range<usize>| views[range].iter().flat_map(|view| &view.objects);
@@ -179,7 +180,7 @@ impl Reader {
     /// Waits until the views have every policy that the hub has now, or says why that is not sure.
     ///
     /// Each type has its own watch, so a template could overtake the suspension or override that was written before it.
-    async fn catch_up(&self) -> Result<(), String> {
+    async fn catch_up(&self) -> Result<(), StaleReason> {
         let bundles = self.has_bundles().then(|| (policies::bundles(), &self.bundles));
         let waits = policies::infos().into_iter().zip(&self.policies).chain(bundles).map(
             async |(info, following)| {
@@ -200,7 +201,9 @@ impl Reader {
         );
         match timeout(MAX_CATCH_UP, try_join_all(waits)).await {
             Ok(outcome) => outcome.map(drop),
-            Err(_) => Err(format!("the hub's policies have not come within {MAX_CATCH_UP:?}")),
+            Err(_) => Err(StaleReason::Unavailable(format!(
+                "the hub's policies have not come within {MAX_CATCH_UP:?}"
+            ))),
         }
     }
 }

@@ -94,7 +94,7 @@ fn summarise(shared: &Propagator, snapshot: &Snapshot) -> Status {
         .filter(|type_cache| !type_cache.is_pending && snapshot.stale_reason.is_none());
     let delay = |why: &str| printable(&format!("the next snapshot waits: {why}"));
     let next_snapshot = match &snapshot.stale_reason {
-        Some(stale_reason) => Some(delay(stale_reason)),
+        Some(stale_reason) => Some(delay(&stale_reason.to_string())),
         None => shared.results.lock().is_settling().then(|| delay("the hub is still changing")),
     };
     let is_blocked = snapshot.stale_reason.is_some() && !snapshot.is_starting();
@@ -107,7 +107,7 @@ fn summarise(shared: &Propagator, snapshot: &Snapshot) -> Status {
             invalid("override", &policy.namespace, &policy.name, &policy.fault)
         }))
         .chain(snapshot.objections())
-        .chain(unread.filter_map(|type_cache| type_cache.stale_reason.clone()));
+        .chain(unread.filter_map(|type_cache| type_cache.problem()));
     let (waiting, reasons) = {
         let results = shared.results.lock();
         let lines = results.waiting.iter().flat_map(|(id, lines)| {
@@ -195,7 +195,7 @@ fn policy_statuses<'a>(shared: &Propagator, snapshot: &'a Snapshot) -> Vec<(&'a 
                 .stale_reason
                 .clone()
                 .filter(|_| !type_cache.is_pending)
-                .map(|why| Fault::new("Unreadable", why))
+                .map(|why| Fault::new("Unreadable", why.to_string()))
         })
     };
     let invalid = |fault: &Option<String>| fault.clone().map(|why| Fault::new("Invalid", why));

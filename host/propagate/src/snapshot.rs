@@ -1,5 +1,6 @@
 //! All that decisions rest on, as it was at one moment, and which templates a newer snapshot concerns. It does no I/O.
 
+use moorline_client::cache::StaleReason;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use moorline_core::id::{Id, Name};
 use moorline_core::resource::{
     ResourceInfo, group_and_version, group_of, pediaclusters, usual_plural,
 };
-use moorline_hub::{UNREAD, is_deleting};
+use moorline_hub::is_deleting;
 use moorline_rules::kinds::{Interpreter, Source};
 use moorline_rules::policy::Policy;
 use moorline_store::plugins::Chain;
@@ -27,7 +28,7 @@ pub const MAX_TYPES: usize = 1000;
 #[derive(Clone, Default)]
 pub struct Snapshot {
     /// Why nothing can be decided now.
-    pub stale_reason: Option<String>,
+    pub stale_reason: Option<StaleReason>,
     /// Of the last whole one.
     pub stamp: Option<Stamp>,
     pub type_caches: BTreeMap<Type, Arc<TypeCache>>,
@@ -52,7 +53,7 @@ pub struct TypeCache {
     pub objects: BTreeMap<Name, Arc<Value>>,
     pub is_pending: bool,
     /// Why they may be out of date.
-    pub stale_reason: Option<String>,
+    pub stale_reason: Option<StaleReason>,
     pub plural: String,
     /// Those that its CRD gives.
     pub short_names: Vec<String>,
@@ -65,16 +66,16 @@ pub enum Presence<'a> {
     Absent,
     /// It will be known in a moment.
     Pending,
-    Unknown(&'a str),
+    Unknown(&'a StaleReason),
 }
 
 impl Snapshot {
     pub fn starting() -> Self {
-        Self { stale_reason: Some(UNREAD.into()), ..Self::default() }
+        Self { stale_reason: Some(StaleReason::Unread), ..Self::default() }
     }
 
     pub fn is_starting(&self) -> bool {
-        self.stale_reason.as_deref() == Some(UNREAD)
+        self.stale_reason == Some(StaleReason::Unread)
     }
 
     /// Whether any policy is another object than in `earlier`, if only by its status.
@@ -91,10 +92,8 @@ impl Snapshot {
             if type_cache.is_pending {
                 return Presence::Pending;
             }
-            (stale_reason, is_sure) = (
-                stale_reason.or(type_cache.stale_reason.as_deref()),
-                is_sure || type_cache.stale_reason.is_none(),
-            );
+            stale_reason = stale_reason.or(type_cache.stale_reason.as_ref());
+            is_sure |= type_cache.stale_reason.is_none();
             found.extend(
                 type_cache
                     .objects
@@ -334,6 +333,10 @@ impl Snapshot {
 }
 
 impl TypeCache {
+    pub fn problem(&self) -> Option<String> {
+        self.stale_reason.as_ref().map(StaleReason::to_string)
+    }
+
     fn edited_since<'a>(
         &'a self,
         earlier: &'a Self,

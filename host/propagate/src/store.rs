@@ -1,10 +1,11 @@
 //! The bindings and Works, indexed by template, and who must look again when one changes.
 
+use moorline_client::cache::StaleReason;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
-use moorline_client::cache::{OnChange, SyncState};
+use moorline_client::cache::OnChange;
 use moorline_client::queue::Queue;
 use moorline_core::id::Id;
 use moorline_hub::Hub;
@@ -78,8 +79,8 @@ impl Store {
 
     /// Keeps the records current, and wakes whoever reads [`Self::stale_reason`]. Never returns.
     pub async fn follow(&self) {
-        let pass_on = self.sync_states().map(async |mut sync_state| {
-            while sync_state.changed().await.is_ok() {
+        let pass_on = self.stale_reasons().map(async |mut stale_reason| {
+            while stale_reason.changed().await.is_ok() {
                 self.shared.wake.notify_one();
             }
         });
@@ -92,19 +93,21 @@ impl Store {
     }
 
     /// Why the store may be incomplete or out of date.
-    pub fn stale_reason(&self) -> Option<String> {
-        self.sync_states().iter().find_map(|sync_state| match &*sync_state.borrow() {
-            SyncState::Current => None,
-            SyncState::Unread => Some(moorline_hub::UNREAD.into()),
-            SyncState::Stale(why) => Some(format!(
-                "cannot read the bindings and Works: {}",
-                why.replace("the member", "the hub")
-            )),
-        })
+    pub fn stale_reason(&self) -> Option<StaleReason> {
+        match self.stale_reasons().iter().find_map(|reason| reason.borrow().clone())? {
+            StaleReason::Unread => Some(StaleReason::Unread),
+            why => Some(StaleReason::ReadFailed(format!(
+                "cannot read the hub's bindings and Works: {why}"
+            ))),
+        }
     }
 
-    fn sync_states(&self) -> [tokio::sync::watch::Receiver<SyncState>; 3] {
-        [self.bindings[0].sync_state(), self.bindings[1].sync_state(), self.works.sync_state()]
+    fn stale_reasons(&self) -> [tokio::sync::watch::Receiver<Option<StaleReason>>; 3] {
+        [
+            self.bindings[0].stale_reason(),
+            self.bindings[1].stale_reason(),
+            self.works.stale_reason(),
+        ]
     }
 
     pub fn bindings_of(&self, template: &Id) -> &Records<BindingSpec> {

@@ -87,7 +87,7 @@ impl Served {
 
 impl Cluster {
     pub(super) async fn served_now(&self) -> Result<Arc<Served>, RequestError> {
-        let failed = |error| RequestError::from(error).during("discover the resources");
+        let failed = |error: RequestError| error.during("discover the resources");
         Ok(self.0.served.of(self.0.discovery.read_afresh().await.map_err(failed)?))
     }
 

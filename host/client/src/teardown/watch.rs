@@ -62,11 +62,7 @@ impl Cluster {
         let failed = |error, delay| {
             // A restart of the server, or a resource that is just going, is not worth a warning.
             if delay > Duration::from_secs(4) {
-                tracing::warn!(
-                    "cannot follow the hub's {}: {}",
-                    id.qualified_name(),
-                    RequestError::from(error)
-                );
+                tracing::warn!("cannot follow the hub's {}: {}", id.qualified_name(), error);
             }
         };
         self.source(id, "", String::new()).follow(usize::MAX, backoff, parse, on, failed).await;

@@ -1,5 +1,6 @@
 //! The views of a folder. All are filled in one step, so that they never show a mixture of two readings.
 
+use moorline_client::cache::StaleReason;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -81,9 +82,9 @@ fn fill(
                 objects.insert((id.namespace.clone(), id.name.clone()), object.clone());
             }
             None => {
-                stale_reason = Some(format!(
+                stale_reason = Some(StaleReason::Unavailable(format!(
                     "{id} is held, since its file is gone or cannot be read, and its content is not kept"
-                ))
+                )))
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Makes a lifecycle's `PediaCluster`, and keeps its address and credentials up to date.
 
+use moorline_client::cache::StaleReason;
 use std::sync::Arc;
 
 use moorline_core::resource::ResourceType;
@@ -16,8 +17,18 @@ use crate::view::{Selector, is_deleting, name_of};
 const FINALIZER: &str = "clusterpedia.io/pediacluster-lifecycle-controller";
 const UNDECODABLE: &str = "FailedResolveAndDecodePediaCluster";
 
-/// Why the work stops short; none while a view catches up, which is not worth a status.
-type Interruption = Option<Fault>;
+/// Why the work on a lifecycle stops short.
+enum Interruption {
+    /// A view is catching up, which is not worth a status.
+    Pending,
+    Fault(Fault),
+}
+
+impl From<Fault> for Interruption {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
 
 impl Importer {
     pub(super) async fn reconcile_lifecycle(
@@ -38,8 +49,8 @@ impl Importer {
         let verdict: ConditionResult =
             match self.keep_member(lifecycle, policy, held, &mut references).await {
                 Ok(()) => Ok("PediaClusterUpdated"),
-                Err(Some(fault)) => Err(fault),
-                Err(None) => return Ok(()),
+                Err(Interruption::Fault(fault)) => Err(fault),
+                Err(Interruption::Pending) => return Ok(()),
             };
         let verdicts = match held.filter(|held| !is_deleting(held)) {
             Some(held) if is_owned_by(held, lifecycle) => {
@@ -66,13 +77,13 @@ impl Importer {
         let data = self.gather(&spec, policy, found)?;
         if held.is_some_and(is_deleting) {
             let why = "the earlier PediaCluster is still being deleted; see `moorline status`";
-            return Err(Some(fault("WaitDeletion")(why.into())));
+            return Err(Interruption::Fault(fault("WaitDeletion")(why.into())));
         }
         if held.is_none() {
             let is_due = self.reader.is_true("creationCondition", &spec.creation_condition, &data);
             if !is_due.map_err(fault("CreationFailure"))? {
                 let why = "`creationCondition` does not give `true` yet";
-                return Err(Some(fault("WaitCreationCondition")(why.into())));
+                return Err(Interruption::Fault(fault("WaitCreationCondition")(why.into())));
             }
         }
         let output = self.reader.render("template", &spec.template, &data);
@@ -90,8 +101,8 @@ impl Importer {
         };
         self.needs_retry |= outcome.is_err();
         outcome.map_err(|error| match error {
-            WriteError::Conflict => None,
-            error => Some(fault(failure)(error.to_string())),
+            WriteError::Conflict => Interruption::Pending,
+            error => Interruption::Fault(fault(failure)(error.to_string())),
         })?;
         tracing::info!(
             "{done} {name} from {}",
@@ -150,9 +161,13 @@ impl Importer {
     ) -> Result<Arc<Value>, Interruption> {
         let found =
             self.reader.read(selector, |view| view.get(&address.namespace, &address.name).cloned());
-        let found =
-            found.map_err(|stale_reason| stale_reason.map(fault("WaitDependentResourceSynced")))?;
-        found.ok_or_else(|| Some(fault(if_missing)(format!("the hub has no {address}"))))
+        let found = found.map_err(|why| match why {
+            StaleReason::Unread => Interruption::Pending,
+            why => Fault::new("WaitDependentResourceSynced", why.to_string()).into(),
+        })?;
+        found.ok_or_else(|| {
+            Interruption::Fault(fault(if_missing)(format!("the hub has no {address}")))
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use moorline_client::cache::StaleReason;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -40,10 +41,8 @@ impl Importer {
             Err(invalid) => vec![("Validated", Err(invalid))],
             Ok((spec, references)) => {
                 let reconciling = match self.reader.all(&spec.source.selector()) {
-                    Err(None) => return Ok(()),
-                    Err(Some(stale_reason)) => {
-                        Err(fault("FailedListSourceResources")(stale_reason))
-                    }
+                    Err(StaleReason::Unread) => return Ok(()),
+                    Err(why) => Err(Fault::new("FailedListSourceResources", why.to_string())),
                     Ok(sources) => {
                         self.carry_out(policy, &spec, &references, &sources, snapshot).await
                     }

@@ -1,5 +1,6 @@
 //! The views and parsed templates that a pass needs. Each is kept for as long as every pass uses it.
 
+use moorline_client::cache::StaleReason;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -12,9 +13,6 @@ use crate::handle::{Following, Hub};
 use crate::view::{Selector, View};
 
 pub type Objects = BTreeMap<Name, Arc<Value>>;
-
-/// Why a view cannot be relied on; none while its first reading is under way.
-pub type Doubt = Option<String>;
 
 pub struct Reader {
     hub: Hub,
@@ -33,7 +31,7 @@ impl Reader {
         Self { hub, wake, views: Kept::new(), templates: Kept::new() }
     }
 
-    pub fn all(&mut self, selector: &Selector) -> Result<Objects, Doubt> {
+    pub fn all(&mut self, selector: &Selector) -> Result<Objects, StaleReason> {
         self.read(selector, |view| view.objects.clone())
     }
 
@@ -41,14 +39,13 @@ impl Reader {
         &mut self,
         selector: &Selector,
         take: impl FnOnce(&View) -> T,
-    ) -> Result<T, Doubt> {
+    ) -> Result<T, StaleReason> {
         let following =
             self.views.get(selector.clone(), || self.hub.follow(selector.clone(), &self.wake));
         let view = following.view.borrow();
         match &view.stale_reason {
             None => Ok(take(&view)),
-            Some(_) if view.is_pending() => Err(None),
-            stale_reason => Err(stale_reason.clone()),
+            Some(stale_reason) => Err(stale_reason.clone()),
         }
     }
 

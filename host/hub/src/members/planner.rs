@@ -29,6 +29,14 @@ pub struct Planner {
     earlier: Kept,
 }
 
+/// Why a declaration gives no plan now.
+#[derive(Clone)]
+pub enum NoPlan {
+    /// Something that it names is still being read.
+    Pending,
+    Invalid(DeclarationError),
+}
+
 #[derive(Default)]
 struct Kept {
     /// Each by its name, so that no other Secret is ever read.
@@ -58,14 +66,9 @@ impl Planner {
         self.earlier = Kept::default();
     }
 
-    /// The error is none while something that it names is still being read.
-    pub fn plan(
-        &mut self,
-        object: &Value,
-        untrusted_reason: Option<&str>,
-    ) -> Result<Plan, Option<DeclarationError>> {
+    pub fn plan(&mut self, object: &Value, untrusted_reason: Option<&str>) -> Result<Plan, NoPlan> {
         let invalid = |reason, error: anyhow::Error| {
-            Some(DeclarationError::new(reason, &format!("{error:#}")))
+            NoPlan::Invalid(DeclarationError::new(reason, &format!("{error:#}")))
         };
         let spec = credentials::spec_of(object).map_err(|error| invalid("InvalidConfig", error))?;
         if !self.has_peers && spec.sharding_name.as_ref().is_some_and(|name| !name.is_empty()) {
@@ -80,7 +83,7 @@ impl Planner {
             self.secret(reference, &mut is_pending)
         });
         if is_pending {
-            return Err(None);
+            return Err(NoPlan::Pending);
         }
         let (server, connection) = access
             .and_then(|access| self.connect(name_of(object).1, access))

@@ -39,8 +39,8 @@ enum Rule {
 #[derive(Debug, Default)]
 pub struct Choice<'a> {
     pub resources: BTreeMap<&'a ResourceType, (&'a ResourceInfo, Vec<Part>)>,
-    /// A message for each name that leads to nothing.
-    pub unmet: Vec<String>,
+    /// Each name that leads to nothing, with a message.
+    pub unmet: Vec<(String, String)>,
     /// What those names may be typos for.
     pub meant: Vec<&'a ResourceInfo>,
 }
@@ -159,17 +159,18 @@ impl<'a> Choice<'a> {
             return;
         }
         if !found.is_empty() {
-            return self.unmet.push(format!(
-                "`{name}` cannot be listed and watched; remove it from what to sync"
-            ));
+            let message =
+                format!("`{name}` cannot be listed and watched; remove it from what to sync");
+            return self.unmet.push((name, message));
         }
         let nearest = names::nearest(&name, served).filter(|nearest| *nearest != name);
         self.meant.extend(nearest.iter().flat_map(|nearest| names::find(nearest, served)));
         let hint = nearest
             .map(|nearest| format!(" (did you mean `{}`?)", text::printable(&nearest)))
             .unwrap_or_default();
-        self.unmet
-            .push(format!("it does not serve `{name}`{hint}; that will be synced if it appears"));
+        let message =
+            format!("it does not serve `{name}`{hint}; that will be synced if it appears");
+        self.unmet.push((name, message));
     }
 }
 
@@ -205,7 +206,10 @@ mod tests {
             format!("{id}({})", parts.iter().map(part).collect::<Vec<_>>().join("|"))
                 .replace("()", "")
         });
-        (chosen.collect::<Vec<_>>().join(" "), choice.unmet)
+        (
+            chosen.collect::<Vec<_>>().join(" "),
+            choice.unmet.into_iter().map(|(_, message)| message).collect(),
+        )
     }
 
     fn names(list: &str) -> Selection {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bytes::Bytes;
-use moorline_client::cache::{Cache, SyncState};
+use moorline_client::cache::Cache;
 use moorline_core::id::{self, Name};
 use moorline_core::resource::{ResourceInfo, ResourceType, timestamp};
 use moorline_store::local_objects::{DeleteError, LazyJson, LocalObjects};
@@ -49,7 +49,7 @@ impl Local {
             local_objects.publish_lazy(&resource, &name.0, &name.1, Some(record.clone()));
             cache.set(name, Some(record));
         }
-        cache.set_sync_state(SyncState::Current);
+        cache.set_stale_reason(None);
         Ok(Self(Mutex::new(Some(Persistence { journal, local_objects, resource }))))
     }
 

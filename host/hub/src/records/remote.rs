@@ -1,9 +1,10 @@
 //! Records as objects of a hub that is an API server.
 
+use moorline_client::cache::StaleReason;
 use std::sync::Arc;
 
 use http::Method;
-use moorline_client::cache::{Cache, SyncState};
+use moorline_client::cache::Cache;
 use moorline_client::listwatch::{JSON, Part, Source};
 use moorline_core::resource::{ResourceInfo, path_segment};
 use serde_json::json;
@@ -29,12 +30,12 @@ impl Remote {
     pub async fn follow<S: Spec>(&self, cache: &RecordCache<S>) {
         let part = Part { labels: format!("{HUB_LABEL}={}", self.hub_id), ..Part::default() };
         let source = Source::new(self.cluster.connection.client(), &self.info.id).within(&part);
-        let mut sync_state = self.cluster.availability.subscribe();
+        let mut availability = self.cluster.availability.subscribe();
         loop {
-            sync_state.wait_for(Result::is_ok).await.ok();
-            let down = async { sync_state.wait_for(Result::is_err).await.ok()?.clone().err() };
+            availability.wait_for(Result::is_ok).await.ok();
+            let down = async { availability.wait_for(Result::is_err).await.ok()?.clone().err() };
             tokio::select! {
-                why = down => cache.set_sync_state(SyncState::Stale(why.unwrap_or_default())),
+                why = down => cache.set_stale_reason(why.or(Some(StaleReason::Unread))),
                 () = cache.follow(&source, |json| self.parse(json)) => {}
             }
         }

@@ -173,8 +173,7 @@ impl LeaseController {
         if view.is_read {
             self.place(&hosts, &members, refused, is_current, now);
         }
-        let trouble =
-            view.stale_reason.clone().filter(|_| !view.is_pending()).or(self.writes.failure());
+        let trouble = view.problem().or(self.writes.failure());
         self.status_publisher.publish(&hosts, &members, lead.and_then(Lease::holder), trouble);
     }
 

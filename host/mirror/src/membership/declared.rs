@@ -1,5 +1,6 @@
 //! The members that the hub declares as `PediaCluster` objects: their coming, changing and going.
 
+use moorline_hub::members::NoPlan;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
@@ -113,42 +114,49 @@ impl Declared {
             let object = view.get("", name);
             let wanted = match (verdicts.get(name), object) {
                 _ if listed_member.leaving && unsaved.is_none() => Ok(Order::Purge),
-                (Some(GuardDecision::Waiting(why)), _) => Err(Some(DeclarationError::new(
-                    "AwaitingConfirmation",
-                    &format!("it has left the hub, but {why}; `moorline confirm` purges it"),
-                ))),
+                (Some(GuardDecision::Waiting(why)), _) => {
+                    Err(NoPlan::Invalid(DeclarationError::new(
+                        "AwaitingConfirmation",
+                        &format!("it has left the hub, but {why}; `moorline confirm` purges it"),
+                    )))
+                }
                 (None, Some(object)) if !is_deleting(object) && !listed_member.leaving => {
                     self.planner.plan(object, untrusted_reason).map(Order::Sync)
                 }
-                _ => Err(view
-                    .stale_reason
-                    .as_ref()
-                    .filter(|_| !view.is_pending() && !mirror.is_syncing(name))
-                    .map(|stale_reason| DeclarationError::new("HubUnavailable", stale_reason))),
+                _ => match view.problem().filter(|_| !mirror.is_syncing(name)) {
+                    Some(why) => {
+                        Err(NoPlan::Invalid(DeclarationError::new("HubUnavailable", &why)))
+                    }
+                    None => Err(NoPlan::Pending),
+                },
             };
             self.pass_on(mirror, name, wanted, object.map(|object| &**object));
         }
         self.planner.end_pass();
 
         let mut problems = report.problems;
-        problems.extend(
-            view.stale_reason
-                .clone()
-                .filter(|stale_reason| !view.is_pending() && !problems.contains(stale_reason))
-                .into_iter()
-                .chain(unsaved),
-        );
-        problems.extend(
-            view.objects.keys().filter_map(|(namespace, name)| self.fault_in_name(namespace, name)),
-        );
+        // The hub logs its own problems, and those found here are logged once each.
+        let stale = view.problem().filter(|why| !problems.contains(why));
+        let misnamed: Vec<_> = view
+            .objects
+            .keys()
+            .filter_map(|(namespace, name)| self.fault_in_name(namespace, name))
+            .collect();
+        for problem in stale.iter().chain(&misnamed).filter(|it| !self.status.problems.contains(it))
+        {
+            tracing::warn!("{problem}");
+        }
+        problems.extend(stale.into_iter().chain(unsaved).chain(misnamed));
         let groups = self.setting.approvals.groups();
         let awaiting_confirmation = groups.borrow().iter().map(|it| it.summary.clone()).collect();
         let identity = report.identity.unwrap_or_default();
         let ready = view.stale_reason.is_none() && problems.is_empty();
-        self.publish(
-            moorline_hub::status::Status { identity, ready, problems, awaiting_confirmation },
-            view.stale_reason.as_deref().filter(|_| !view.is_pending()),
-        );
+        self.publish(moorline_hub::status::Status {
+            identity,
+            ready,
+            problems,
+            awaiting_confirmation,
+        });
         self.member_list.members.values().any(|listed_member| listed_member.leaving)
     }
 
@@ -238,17 +246,18 @@ impl Declared {
         &self,
         mirror: &mut Mirror,
         name: &str,
-        wanted: Result<Order, Option<DeclarationError>>,
+        wanted: Result<Order, NoPlan>,
         object: Option<&Value>,
     ) {
-        let trouble = wanted.as_ref().err().cloned().flatten();
+        let trouble = match &wanted {
+            Err(NoPlan::Invalid(trouble)) => Some(trouble.clone()),
+            _ => None,
+        };
         match wanted {
             Ok(order) => mirror.order(name, order),
             Err(_) if mirror.is_syncing(name) => {}
-            Err(trouble) => mirror.order(
-                name,
-                Order::Keep(if trouble.is_some() { State::Held } else { State::Connecting }),
-            ),
+            Err(NoPlan::Invalid(_)) => mirror.order(name, Order::Keep(State::Held)),
+            Err(NoPlan::Pending) => mirror.order(name, Order::Keep(State::Connecting)),
         }
         let declaration = object.map(without_credentials);
         let is_news = |member: &moorline_hub::member_state::Member| {
@@ -272,21 +281,7 @@ impl Declared {
         }
     }
 
-    fn publish(&mut self, status: moorline_hub::status::Status, stale_reason: Option<&str>) {
-        // The hub logs its own problems.
-        let is_ours = |problem: &&String| {
-            problem.starts_with("cannot use PediaCluster")
-                || (Some(problem.as_str()) == stale_reason
-                    && !self.hub_report().borrow().problems.contains(problem))
-        };
-        for problem in status
-            .problems
-            .iter()
-            .filter(is_ours)
-            .filter(|problem| !self.status.problems.contains(problem))
-        {
-            tracing::warn!("{problem}");
-        }
+    fn publish(&mut self, status: moorline_hub::status::Status) {
         self.setting.local_objects.publish(
             &moorline_hub::status::hubs(),
             "",

@@ -1,9 +1,10 @@
 //! Watches our own objects in one member, and keeps of each only what tells drift and health.
 
+use moorline_client::cache::StaleReason;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use moorline_client::cache::{Cache, SyncState};
+use moorline_client::cache::Cache;
 use moorline_client::listwatch::{Part, Source};
 use moorline_client::queue::Queue;
 use moorline_core::id::{Id, Name};
@@ -127,16 +128,15 @@ impl Watches {
                 .0
                 .clone()
         };
-        let mut sync_state = watch.cache.sync_state();
-        let has_listed = sync_state.wait_for(|sync_state| *sync_state != SyncState::Unread);
+        let mut stale_reason = watch.cache.stale_reason();
+        let has_listed =
+            stale_reason.wait_for(|stale_reason| *stale_reason != Some(StaleReason::Unread));
         match tokio::time::timeout(super::BRIEF, has_listed)
             .await
-            .map(|sync_state| sync_state.map(|sync_state| sync_state.clone()))
+            .map(|stale_reason| stale_reason.map(|stale_reason| stale_reason.clone()))
         {
-            Ok(Ok(SyncState::Current)) => Ok(watch),
-            Ok(Ok(SyncState::Stale(why))) => {
-                Err(format!("cannot watch {}: {why}", info.id.qualified_name()))
-            }
+            Ok(Ok(None)) => Ok(watch),
+            Ok(Ok(Some(why))) => Err(format!("cannot watch {}: {why}", info.id.qualified_name())),
             _ => Err(format!("the member is slow to list {}", info.id.qualified_name())),
         }
     }

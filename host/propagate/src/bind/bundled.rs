@@ -32,6 +32,15 @@ pub struct Membership<'a> {
     pub waiting_in: BTreeSet<String>,
 }
 
+/// What a Bundle says about writing the present version of one of its objects to a member.
+#[derive(PartialEq)]
+pub(super) enum BundleRelease {
+    /// The template or the member is not a Bundle's.
+    NotBundled,
+    Held(String),
+    Released,
+}
+
 impl Membership<'_> {
     pub fn is_placed(&self) -> bool {
         self.members.is_some()
@@ -93,13 +102,15 @@ impl<'a> Reconciler<'a> {
         })
     }
 
-    /// Why the Bundle keeps the present version from a member. None for a template or a member that is not the Bundle's.
-    pub(super) fn bundle_delay(&mut self, member: &str) -> Option<Option<String>> {
-        let membership = self.membership.as_mut().filter(|it| it.roles.contains_key(member))?;
+    pub(super) fn bundle_release(&mut self, member: &str) -> BundleRelease {
+        let Some(membership) = self.membership.as_mut().filter(|it| it.roles.contains_key(member))
+        else {
+            return BundleRelease::NotBundled;
+        };
         let step = membership.step(member).filter(|_| !self.binder.ignores_order);
         let delay = membership.rollout.delay(member, step);
         membership.waiting_in.extend(delay.is_some().then(|| member.into()));
-        Some(delay)
+        delay.map_or(BundleRelease::Released, BundleRelease::Held)
     }
 
     /// Tells the Bundle how the template stands. `statuses` are none until the Bundle has been scheduled.

@@ -25,6 +25,13 @@ const NEIGHBOUR_POLL: Duration = Duration::from_secs(1);
 /// The gates of a whole Bundle cost more to ask.
 const GATE_POLL: Duration = Duration::from_secs(10);
 
+/// Why a template stays in a member that is no longer to have it.
+enum Delay {
+    /// Its absence is too recent to act on or to report.
+    Settling,
+    Held(String),
+}
+
 impl Reconciler<'_> {
     /// Sees to the Works of the members that are not `staying`.
     pub(super) async fn leave_all(&mut self, binding: &Binding, staying: &Renderings) {
@@ -53,8 +60,8 @@ impl Reconciler<'_> {
             } else if !work.spec.withdrawing {
                 match self.may_leave(&work, binding, member_state, staying).await {
                     Ok(()) => work.spec.withdrawing = true,
-                    Err(None) => {}
-                    Err(Some(why)) => {
+                    Err(Delay::Settling) => {}
+                    Err(Delay::Held(why)) => {
                         self.held.insert(name.clone(), format!("it is to be withdrawn, but {why}"));
                     }
                 }
@@ -110,17 +117,18 @@ impl Reconciler<'_> {
         ))
     }
 
-    /// The error is none while its absence settles.
     async fn may_leave(
         &mut self,
         work: &Work,
         binding: &Binding,
         member_state: &MemberState,
         staying: &Renderings,
-    ) -> Result<(), Option<String>> {
+    ) -> Result<(), Delay> {
         if let Some(needer) = self.lagging_needer(&work.spec.member) {
             self.look_again_in(NEIGHBOUR_POLL);
-            return Err(Some(format!("{needer} needs it in the version that is held there")));
+            return Err(Delay::Held(format!(
+                "{needer} needs it in the version that is held there"
+            )));
         }
         let scope = Scope::Withdrawal(work.spec.member.clone());
         let request = Request {
@@ -141,7 +149,7 @@ impl Reconciler<'_> {
             false => of_bundle,
         };
         let why = match (verdict, member_state.obstacle(), handover) {
-            (GuardDecision::Settling, ..) => return Err(None),
+            (GuardDecision::Settling, ..) => return Err(Delay::Settling),
             (GuardDecision::Waiting(why), ..) => {
                 format!("{why}, so it waits for `moorline confirm`")
             }
@@ -164,10 +172,10 @@ impl Reconciler<'_> {
                 if of_bundle.is_some() && objection.is_some() {
                     self.look_again_in(GATE_POLL);
                 }
-                return objection.map_or(Ok(()), |objection| Err(Some(objection.message)));
+                return objection.map_or(Ok(()), |objection| Err(Delay::Held(objection.message)));
             }
         };
-        Err(Some(why))
+        Err(Delay::Held(why))
     }
 
     /// Why this withdrawal may not be meant.

@@ -1,5 +1,6 @@
 //! Decides which members get the present version now. One that does not keeps its Work's last released manifest.
 
+use super::bundled::BundleRelease;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -294,9 +295,12 @@ impl Reconciler<'_> {
         let is_first = work.metadata.uid.is_empty();
         let is_needed_namespace =
             is_namespace(self.id) && self.needed_by.contains_key(&member.name);
-        let bundled =
-            if is_first && is_needed_namespace { None } else { self.bundle_delay(&member.name) };
-        if let Some(Some(why)) = bundled {
+        let bundled = if is_first && is_needed_namespace {
+            BundleRelease::NotBundled
+        } else {
+            self.bundle_release(&member.name)
+        };
+        if let BundleRelease::Held(why) = bundled {
             return Some(why);
         }
         if work.spec.suspend_dispatching {
@@ -315,7 +319,7 @@ impl Reconciler<'_> {
                 "the file of {id} is gone; put it back, or run `moorline confirm`"
             ));
         }
-        if bundled.is_some() {
+        if bundled == BundleRelease::Released {
             return None;
         }
         let was_asked = is_placed(binding, &member.name) && binding.spec.has_own_scheduler();

@@ -1,5 +1,6 @@
 //! Finds the members of the kubeconfigs and of the hub, and looks at each once.
 
+use moorline_hub::members::NoPlan;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -83,8 +84,8 @@ async fn declared_on(
         let connection = loop {
             match planner.plan(object, None) {
                 Ok(plan) => break Ok(plan.connection),
-                Err(Some(trouble)) => break Err(trouble.message),
-                Err(None) => wake.notified().await,
+                Err(NoPlan::Invalid(trouble)) => break Err(trouble.message),
+                Err(NoPlan::Pending) => wake.notified().await,
             }
         };
         connections.insert(name.clone(), connection);

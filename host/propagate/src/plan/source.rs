@@ -1,5 +1,6 @@
 //! Opens the hub and its records without changing either. Of a data folder, only a copy is opened.
 
+use moorline_client::cache::StaleReason;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
@@ -9,7 +10,7 @@ use moorline_core::data_dir::{self, DataDir};
 use moorline_core::identity::Identity;
 use moorline_core::sealing::Sealer;
 use moorline_hub::members::spec::cluster_sync_resources;
-use moorline_hub::{Hub, Location, UNREAD, member_state};
+use moorline_hub::{Hub, Location, member_state};
 use moorline_store::deletion_guard::{DeletionGuard, Limits, State};
 use moorline_store::local_objects::LocalObjects;
 use moorline_store::state_store::StateStore;
@@ -96,7 +97,7 @@ impl Source {
         let wake = Arc::new(Notify::new());
         let store = tokio::task::block_in_place(|| Store::open(&self.hub, hub_id, wake.clone()))?;
         let read = async {
-            while store.stale_reason().as_deref() == Some(UNREAD) {
+            while store.stale_reason() == Some(StaleReason::Unread) {
                 wake.notified().await;
             }
         };

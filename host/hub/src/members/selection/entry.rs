@@ -1,5 +1,6 @@
 //! An entry of `syncResources`, as Clusterpedia has it, with our namespaces and label selector.
 
+use kube::core::{Expression, Selector};
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
@@ -190,20 +191,17 @@ impl LabelSelector {
     }
 
     fn to_query(&self) -> String {
+        let equalities =
+            self.match_labels.clone().into_iter().map(|(key, value)| Expression::Equal(key, value));
         let tests =
-            self.match_expressions.iter().map(
-                |Requirement { key, operator, values }| match operator {
-                    Operator::In => format!("{key} in ({})", values.join(",")),
-                    Operator::NotIn => format!("{key} notin ({})", values.join(",")),
-                    Operator::Exists => key.clone(),
-                    Operator::DoesNotExist => format!("!{key}"),
-                },
-            );
-        self.match_labels
-            .iter()
-            .map(|(key, value)| format!("{key}={value}"))
-            .chain(tests)
-            .collect::<Vec<_>>()
-            .join(",")
+            self.match_expressions.iter().cloned().map(|Requirement { key, operator, values }| {
+                match operator {
+                    Operator::In => Expression::In(key, values.into_iter().collect()),
+                    Operator::NotIn => Expression::NotIn(key, values.into_iter().collect()),
+                    Operator::Exists => Expression::Exists(key),
+                    Operator::DoesNotExist => Expression::DoesNotExist(key),
+                }
+            });
+        Selector::from_iter(equalities.chain(tests)).to_string()
     }
 }
