@@ -16,7 +16,8 @@ fn the_files_in_deploy_are_what_the_command_prints() -> Result<()> {
     stdout_of(Command::new(paths::moorline()?).args(["crds", "--output-dir"]).arg(&fresh))?;
     let printed = stdout_of(Command::new(paths::moorline()?).arg("crds"))?;
     let files = paths::files_under(&fresh)?;
-    assert_eq!((files.len(), paths::files_under(&kept)?.len()), (11, 11));
+    assert!(!files.is_empty());
+    assert_eq!(files.len(), paths::files_under(&kept)?.len());
     for file in files {
         let name = file.strip_prefix(&fresh)?;
         let text = fs::read_to_string(&file)?;
