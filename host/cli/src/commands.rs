@@ -31,7 +31,7 @@ const MAX_BLOCKING_THREADS: usize = 64;
 /// How long the end waits for other threads. A silent database, or a plugin that is compiling, is not worth more.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// Mirrors many Kubernetes clusters into one searchable, watchable API
+/// Search many Kubernetes clusters as one, and deploy to them
 #[derive(Parser)]
 #[command(name = "moorline", version)]
 struct Cli {
@@ -41,29 +41,29 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Mirror the members, and serve them
+    /// Start a host: mirror the member clusters, serve the mirror, and with --propagate deploy to them
     Run(Flags),
-    /// Show how each member and its resources are doing
+    /// Show the health of each member, and the progress of mirroring and propagation
     Status(status::Args),
     /// Find objects across the members, or watch them
     Search(Box<search::Args>),
-    /// Show what propagation would change in which member, and write nothing
+    /// Preview what propagation would change in each member, without changing anything
     Plan(Box<plan::Args>),
-    /// Show why a template or Bundle is where it is, and what it waits for
+    /// Show which members a template or Bundle is placed on, why, and what it is waiting for
     Explain(explain::Args),
-    /// Return once a Bundle, or a commit, is healthy in every member
+    /// Wait until a Bundle, or everything at a commit, is healthy in every member
     Wait(wait::Args),
-    /// Let the removals go ahead that the host has held back
+    /// Approve removals that the host is holding back because they may be a mistake
     Confirm(removal::ConfirmArgs),
-    /// Empty and remove namespaces in many clusters, with no running host
+    /// Delete namespaces and their content in many clusters; this needs no running host
     Teardown(teardown::Args),
-    /// Delete the stored objects of a stale member
+    /// Delete the mirrored objects of a member that is no longer configured
     Purge(removal::PurgeArgs),
-    /// Copy the data folder into one archive, also while the host runs
+    /// Back up the data folder to one archive; the host may keep running
     Backup(backup::BackupArgs),
-    /// Fill a data folder from such an archive
+    /// Restore a data folder from a backup
     Restore(backup::RestoreArgs),
-    /// Print the script that completes these commands in a shell
+    /// Print a shell completion script
     Completions { shell: clap_complete::Shell },
     /// Print the CustomResourceDefinitions that a hub needs
     Crds(crds::Args),

@@ -15,6 +15,7 @@ mod collector;
 mod conditions;
 mod delete_if_unused;
 mod deletion_round;
+mod throttle;
 
 mod inventory;
 pub mod metrics;
@@ -32,11 +33,8 @@ mod watch;
 mod withdraw;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, timeout};
 
 pub use self::delete_if_unused::DeleteOutcome;
 pub use self::namespace::Namespace;
@@ -44,61 +42,40 @@ pub use self::namespace_deleter::Role;
 pub use self::object::Object;
 pub use self::order::{Order, Stage};
 pub use self::preview::Preview;
+pub use self::request::Requests;
+use self::served::Resources;
+use self::throttle::Throttle;
 pub use self::withdraw::{Item, Withdrawal};
 use crate::discovery::Discovery;
 
 /// Requests at once for one namespace.
 const CONCURRENT_REQUESTS: usize = 8;
-/// Namespaces that make requests at once.
-const CONCURRENT_NAMESPACES: usize = 16;
-const MAX_TURN: Duration = Duration::from_secs(3);
-/// Between any two retries in one cluster, however many things fail.
-const RETRY_SPACING: Duration = Duration::from_millis(100);
 
 /// The engine for one cluster. Clones share what it has learnt, and its limits.
 #[derive(Clone)]
 pub struct Cluster(Arc<ClusterInner>);
 
 struct ClusterInner {
-    client: kube::Client,
-    discovery: Discovery,
-    order: Order,
-    served: served::Cache,
+    requests: Requests,
+    resources: Resources,
+    throttle: Throttle,
     rounds: shared_list::Rounds,
-    turns: Semaphore,
-    last_retry: Mutex<Instant>,
+    order: Order,
 }
 
 impl Cluster {
     pub fn new(client: kube::Client, discovery: Discovery, order: Order) -> Self {
         Self(Arc::new(ClusterInner {
-            client,
-            discovery,
-            order,
-            served: served::Cache::default(),
+            requests: Requests::new(client),
+            resources: Resources::new(discovery),
+            throttle: Throttle::default(),
             rounds: shared_list::Rounds::default(),
-            turns: Semaphore::new(CONCURRENT_NAMESPACES),
-            last_retry: Mutex::new(Instant::now()),
+            order,
         }))
     }
 
-    /// Runs `work` once it is its turn. Work that hangs, as on a dead webhook, goes on but makes room for the next.
-    async fn in_turn<T>(&self, work: impl Future<Output = T>) -> T {
-        let turn = self.0.turns.acquire().await;
-        let mut work = std::pin::pin!(work);
-        if let Ok(done) = timeout(MAX_TURN, &mut work).await {
-            return done;
-        }
-        drop(turn);
-        work.await
-    }
-
-    /// When to try again: after one's own `delay`, and after the retries that others have booked.
-    fn retry_at(&self, delay: Duration) -> Instant {
-        let mut last = self.0.last_retry.lock();
-        let now = Instant::now();
-        *last = now.max(*last + RETRY_SPACING);
-        (now + delay).max(*last)
+    pub fn requests(&self) -> &Requests {
+        &self.0.requests
     }
 }
 

@@ -45,7 +45,7 @@ pub struct ExplainQuery {
 #[derive(Debug, thiserror::Error)]
 pub enum ExplainError {
     #[error(
-        "this host does not propagate; start it with --propagate, or among several ask the one that leads"
+        "this host does not propagate; start it with --propagate, or, if several hosts run, ask the leader"
     )]
     NotRunning,
     #[error("the hub has no {0} that propagation knows of{1}")]

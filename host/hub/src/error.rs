@@ -5,7 +5,7 @@ use anyhow::Result;
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum WriteError {
     /// The view is behind. It will wake its controller when it has caught up.
-    #[error("the object has changed, come or gone meanwhile")]
+    #[error("the object was changed, created or deleted in the meantime")]
     Conflict,
     #[error("its namespace is not on the hub")]
     NoNamespace,

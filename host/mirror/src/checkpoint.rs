@@ -82,7 +82,7 @@ impl Checkpoint {
                 Err("the member has been replaced by another cluster")
             }
             _ if self.filters != present.filters => {
-                Err("its filters have changed, or which of its objects are asked for")
+                Err("its filters or its selectors have changed")
             }
             _ if self.incomplete => Err("some of its objects failed a filter"),
             None => Err("its last list was not completed, or storage has lost changes"),

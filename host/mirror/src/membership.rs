@@ -180,7 +180,9 @@ impl Membership {
             ));
         }
         if let Some(host) = self.host_of(&name).filter(|_| self.is_stale(&name)) {
-            return Err(format!("`{shown}` is a member of host {host}; give the command there"));
+            return Err(format!(
+                "`{shown}` is a member of host {host}; run the command on that host"
+            ));
         }
         self.purging.insert(name);
         Ok(vec![format!("purging {shown}")])

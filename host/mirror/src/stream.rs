@@ -204,7 +204,7 @@ impl Stream {
         let cause = match self.untrusted_reason.map_or_else(|| saved.resume_point(present), Err) {
             // A watch from a version that the member has yet to reach would just stay silent.
             Ok(version) if self.sources.has_gone_back(version).await? => {
-                "the member has gone back, as after a restore from backup"
+                "the member's resource versions have gone back, as after a restore from backup"
             }
             Ok(_) => {
                 let mut resumed = saved.clone();
@@ -229,8 +229,9 @@ impl Stream {
                     Some("the member no longer has the history since our checkpoint");
             }
             RunError::Source(RequestError::TooNew) => {
-                return self.untrusted_reason =
-                    Some("the member has gone back, as after a restore from backup");
+                return self.untrusted_reason = Some(
+                    "the member's resource versions have gone back, as after a restore from backup",
+                );
             }
             RunError::Source(RequestError::NotFound { .. }) => {
                 self.session.discovery.refresh();

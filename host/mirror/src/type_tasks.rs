@@ -182,7 +182,8 @@ fn plan(
             Some(cause) => Job::Hold(format!("its API group cannot be discovered: {cause}")),
             None if !is_served() => Job::RemoveIfGone,
             None if keep_reason.is_some() => Job::Hold(
-                "it is no longer selected, but is kept while the selection is in doubt".into(),
+                "it is no longer selected, but is kept because the selection may be incomplete"
+                    .into(),
             ),
             None if choice.meant.iter().any(|info| info.id == resource) => Job::Hold(
                 "it is no longer selected, but is kept while a name may be a typo for it".into(),

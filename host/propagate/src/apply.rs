@@ -243,7 +243,7 @@ impl Applier {
         }
         if live.as_ref().is_some_and(|live| live.is_deleting) {
             return Err(waiting("Terminating")(
-                "it is being deleted in the member, and is made anew once it has gone".into(),
+                "it is being deleted in the member, and is created again after that".into(),
             ));
         }
         if work.is_adopted() && live.as_ref().is_some_and(|live| live.digest == *digest) {
@@ -268,7 +268,7 @@ impl Applier {
                 .map_err(waiting("WaitingForDependency"))?;
         }
         let unreadable = || {
-            "its content is not at hand until its template can be read and released again"
+            "its content is not available until its template can be read and released again"
                 .to_owned()
         };
         let manifest = work
@@ -312,7 +312,7 @@ impl Applier {
         let finished = seen.or_else(|| Live::of_finished_job(work).map(Arc::new));
         let cleans_up = || work.shown()["spec"]["ttlSecondsAfterFinished"].is_number();
         if finished.is_none() && has_started && cleans_up() {
-            let why = "it has gone before its end was seen, and may have run; to run it again, delete its Work";
+            let why = "it was deleted before it was seen to finish, and may have run; to run it again, delete its Work";
             return Err(ApplyError::Waiting(Fault::new("EndUnknown", why)));
         }
         Ok(finished)

@@ -1,6 +1,6 @@
-//! One pass over one template: from its policy to its binding, and from that to its Works.
+//! Reconciles one template: from its policy to its binding, and from that to its Works.
 //!
-//! A pass reads a snapshot and writes only to the store. It keeps nothing for the next one, so every question is asked
+//! Each pass reads a snapshot and writes only to the store. It keeps nothing for the next, so every question is asked
 //! afresh whenever anything has changed.
 
 mod adopt;
@@ -21,7 +21,7 @@ pub(super) mod tests;
 mod typos;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -30,21 +30,22 @@ use moorline_core::id::Id;
 use moorline_core::sealing::Sealer;
 use moorline_hub::records::HUB_LABEL;
 use moorline_hub::{Hub, WriteError};
-use moorline_rules::bundle::named_by;
-use moorline_rules::kinds::Source;
 use moorline_rules::policy::{Placement, Policy, choose};
 use moorline_store::deletion_guard::{self, DeletionGuard, GuardDecision, Scope};
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use self::bundled::Membership;
+use self::draft::Drafter;
 use self::gates::Gates;
 pub use self::gates::{Asked, Question};
-use self::handover::Readiness;
+use self::handover::{Copies, Handover};
+use self::place::{Scheduler, Scheduling};
 pub use self::release::SUSPENDED;
+use self::render::Renderer;
 use self::rendered::Renderings;
 pub use self::status::{FULLY_APPLIED, HEALTHY, SCHEDULED};
-use crate::binding::{self, Binding, BindingSpec};
+use crate::binding::{self, Binding};
 use crate::inventory::{Copy, Inventory};
 use crate::kinds::{is_job, is_namespace};
 use crate::members::Reachability;
@@ -60,7 +61,7 @@ const SKIP_COPYING: &str = "namespace.karmada.io/skip-auto-propagation";
 pub struct Binder {
     pub store: Store,
     pub guard: Arc<DeletionGuard>,
-    /// Locked before the store' index.
+    /// Locked before the store's index.
     pub inventory: Mutex<Inventory>,
     pub unverified: Unverified,
     /// The time since the Unix epoch.
@@ -98,12 +99,23 @@ pub struct Outcome {
     pub template_status: Option<(Arc<Value>, Value)>,
 }
 
-struct Reconciler<'a> {
+/// What every step of reconciling one template may read.
+struct Context<'a> {
     binder: &'a Binder,
     snapshot: &'a Snapshot,
     id: &'a Id,
+    /// By member.
     works: BTreeMap<String, Arc<Work>>,
+    /// The Works of other templates that need this one, by member.
     needed_by: BTreeMap<String, Vec<Arc<Work>>>,
+    /// For the Works that get a new version.
+    revision: u64,
+}
+
+/// Takes one template through the steps, and decides what becomes of its Works. The steps that only compute something
+/// are [`Drafter`], [`Scheduler`], [`Renderer`] and [`Handover`].
+struct Reconciler<'a> {
+    cx: Context<'a>,
     gates: Gates,
     membership: Option<Membership<'a>>,
     /// For a Bundle: what keeps it from being healthy in each member.
@@ -115,9 +127,7 @@ struct Reconciler<'a> {
     leaving: Vec<String>,
     /// Where the guard has been asked about it.
     requested: Vec<Scope>,
-    readiness: OnceLock<Readiness>,
-    /// For the Works that get a new version.
-    revision: u64,
+    handover: Handover,
     outcome: Outcome,
 }
 
@@ -200,15 +210,11 @@ impl Binder {
         self.unverified.begin(&self.guard, &self.store);
         let TemplateRecords { binding, works, needed_by } = self.store.index().known(id);
         let latest = works.values().map(|work| work.revision()).max();
+        let revision = revision_after(latest.unwrap_or_default(), (self.clock)());
         let mut reconciler = Reconciler {
-            revision: revision_after(latest.unwrap_or_default(), (self.clock)()),
+            cx: Context { binder: self, snapshot, id, works, needed_by, revision },
             requested: Vec::new(),
-            readiness: OnceLock::new(),
-            binder: self,
-            snapshot,
-            id,
-            works,
-            needed_by,
+            handover: Handover::default(),
             gates: Gates::default(),
             membership: None,
             problems: BTreeMap::new(),
@@ -260,17 +266,17 @@ impl Binder {
 
 impl<'a> Reconciler<'a> {
     async fn run(&mut self, stored: Option<Arc<Binding>>) -> Result<(), WriteError> {
-        if self.id.is_bundle() {
+        if self.cx.id.is_bundle() {
             return self.run_bundle(stored).await;
         }
-        let versions = match self.snapshot.template(self.id) {
-            _ if !self.snapshot.may_be_template(self.id) => {
-                return self.stand_still("it can no longer be a template");
+        let versions = match self.cx.snapshot.template(self.cx.id) {
+            _ if !self.cx.snapshot.may_be_template(self.cx.id) => {
+                return self.leave_unchanged("it can no longer be a template");
             }
             Presence::Present(versions) => versions,
             Presence::Absent => Vec::new(),
-            Presence::Pending => return self.stand_still(""),
-            Presence::Unknown(why) => return self.stand_still(&why.to_string()),
+            Presence::Pending => return self.leave_unchanged(""),
+            Presence::Unknown(why) => return self.leave_unchanged(&why.to_string()),
         };
         let subject = self.subject(&versions, stored.as_deref());
         let placement = subject.as_ref().and_then(|subject| Some(&subject.policy?.spec.placement));
@@ -288,21 +294,22 @@ impl<'a> Reconciler<'a> {
 
     fn awaits_member(&self, placement: Option<&Placement>) -> bool {
         let mut pending = self
+            .cx
             .snapshot
             .members
             .iter()
             .filter(|(_, member_state)| member_state.reachability == Reachability::Pending);
         pending.any(|(name, member_state)| {
-            self.works.contains_key(name)
+            self.cx.works.contains_key(name)
                 || placement
                     .is_some_and(|placement| placement.may_choose(&member_state.declared.traits))
         })
     }
 
     /// An absence that looks like a mistake must settle anew.
-    fn stand_still(&mut self, why: &str) -> Result<(), WriteError> {
+    fn leave_unchanged(&mut self, why: &str) -> Result<(), WriteError> {
         self.cancel_requests(&BTreeSet::new());
-        if !why.is_empty() && (!self.works.is_empty() || !self.needed_by.is_empty()) {
+        if !why.is_empty() && (!self.cx.works.is_empty() || !self.cx.needed_by.is_empty()) {
             self.outcome.waiting.push(format!("it stays as it is: {why}"));
         }
         Ok(())
@@ -313,11 +320,11 @@ impl<'a> Reconciler<'a> {
     fn cancel_requests(&self, staying: &BTreeSet<&String>) {
         let is_due = |member: &String| {
             !staying.contains(member)
-                && self.works.get(member).is_some_and(|work| !work.spec.withdrawing)
+                && self.cx.works.get(member).is_some_and(|work| !work.spec.withdrawing)
         };
-        self.binder.unverified.retain(&self.binder.guard, self.id, is_due);
-        self.binder.guard.state().retain_for(self.id, |scope, verdict| match scope {
-            _ if self.requested.contains(scope) => true,
+        self.cx.binder.unverified.retain(&self.cx.binder.guard, self.cx.id, is_due);
+        self.cx.binder.guard.state().retain_for(self.cx.id, |scope, verdict| match scope {
+            _ if self.requested.contains(scope) || self.handover.has_requested(scope) => true,
             Scope::Withdrawal(member) => *verdict != GuardDecision::Settling && is_due(member),
             _ => false,
         });
@@ -325,12 +332,12 @@ impl<'a> Reconciler<'a> {
 
     /// None if the template is to be nowhere.
     fn subject(&self, versions: &[&Arc<Value>], stored: Option<&Binding>) -> Option<Subject<'a>> {
-        let mut required: BTreeSet<_> = self.needed_by.keys().cloned().collect();
+        let mut required: BTreeSet<_> = self.cx.needed_by.keys().cloned().collect();
         if versions.is_empty() {
             let template = Arc::new(
-                json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.id.name}}),
+                json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.cx.id.name}}),
             );
-            return (is_namespace(self.id) && !required.is_empty()).then_some(Subject {
+            return (is_namespace(self.cx.id) && !required.is_empty()).then_some(Subject {
                 template,
                 is_implied: true,
                 policy: None,
@@ -339,25 +346,31 @@ impl<'a> Reconciler<'a> {
         }
         let claim = stored.and_then(|stored| binding::claim(&stored.metadata));
         let chosen = versions.iter().map(|&template| {
-            (template, choose(template, claim, self.snapshot.policies.over(&self.id.namespace)))
+            (
+                template,
+                choose(template, claim, self.cx.snapshot.policies.over(&self.cx.id.namespace)),
+            )
         });
         let (template, policy) = chosen.max_by_key(|(template, policy)| {
             let is_as_before = stored
                 .is_some_and(|stored| template["apiVersion"] == stored.spec.resource.api_version);
             (policy.is_some(), is_as_before)
         })?;
-        if is_namespace(self.id) && self.binder.copies_namespaces && self.id.name != "default" {
+        if is_namespace(self.cx.id)
+            && self.cx.binder.copies_namespaces
+            && self.cx.id.name != "default"
+        {
             let is_skipped = template["metadata"]["labels"][SKIP_COPYING] == "true";
-            let members = self.snapshot.members.iter();
+            let members = self.cx.snapshot.members.iter();
             let copied_to = members.filter(|(name, member_state)| {
-                self.works.contains_key(*name)
+                self.cx.works.contains_key(*name)
                     || !(is_skipped || member_state.declared.is_read_only)
             });
             required.extend(copied_to.map(|(name, _)| name.clone()));
         }
         // What a policy has let go of stays, until the operator deletes its binding.
-        let is_left_in_place = !self.works.is_empty()
-            && !self.has_left_its_bundle(claim)
+        let is_left_in_place = !self.cx.works.is_empty()
+            && !self.drafter().has_left_its_bundle(claim)
             && stored.is_some_and(|stored| {
                 stored.spec.placement.is_some() && stored.metadata.deletion_timestamp.is_none()
             });
@@ -369,27 +382,20 @@ impl<'a> Reconciler<'a> {
         })
     }
 
-    /// A folder's Bundle takes its objects along, once its own removal is certain.
-    fn has_left_its_bundle(&self, claim: Option<(&str, &str)>) -> bool {
-        let bundle = claim.and_then(|(_, name)| named_by(name)).map(Id::of_bundle);
-        self.snapshot.source == Source::Folder
-            && bundle.is_some_and(|bundle| !self.snapshot.absent.contains_key(&bundle))
-    }
-
     /// Returns the binding as it is stored, and with the draft's status.
     async fn store(
         &self,
         draft: Binding,
         stored: Option<Arc<Binding>>,
     ) -> Result<(Arc<Binding>, Binding), WriteError> {
-        let records = self.binder.store.bindings_of(self.id);
+        let records = self.cx.binder.store.bindings_of(self.cx.id);
         let status = draft.status.clone();
         let stored = match stored {
             Some(stored) if (&stored.metadata, &stored.spec) == (&draft.metadata, &draft.spec) => {
                 stored
             }
             Some(_) => records.update(draft).await?,
-            None => records.create(draft, names::of_binding(self.id)).await?,
+            None => records.create(draft, names::of_binding(self.cx.id)).await?,
         };
         Ok((stored.clone(), Binding { status, ..Binding::clone(&stored) }))
     }
@@ -399,24 +405,23 @@ impl<'a> Reconciler<'a> {
         subject: Subject<'a>,
         stored: Option<Arc<Binding>>,
     ) -> Result<(), WriteError> {
-        let pruned = render::prune(&subject.template, self.snapshot.source);
-        let (mut draft, fault) = self.draft(&subject, &pruned, stored.as_deref());
+        let pruned = render::prune(&subject.template, self.cx.snapshot.source);
+        let (mut draft, fault) = self.drafter().draft(&subject, &pruned, stored.as_deref());
         self.membership = self.membership(&subject);
         if self.membership.as_ref().is_some_and(|membership| !membership.is_placed()) {
             self.report_to_bundle(&draft, None);
             return Ok(());
         }
-        self.gates = Gates::new(self.snapshot, &draft.spec.resource);
+        self.gates = Gates::new(self.cx.snapshot, &draft.spec.resource);
         let mut hold = fault.as_ref().map(|fault| fault.message.clone());
         let scheduling = match fault {
             Some(fault) => Some(Err(fault)),
-            None if is_job(self.id) => self.place_job(&mut draft, &pruned).await,
-            None => self.place(&mut draft).await,
+            None => self.place(&mut draft, &pruned).await,
         };
         if let Some(Err(Fault { reason: jobs::INDIVISIBLE, message })) = &scheduling {
             hold = Some(message.clone());
         }
-        self.note_takers(&mut draft);
+        Copies { cx: &self.cx }.note_takers(&mut draft);
         let (stored, mut binding) = self.store(draft, stored).await?;
         status::note_scheduling(&mut binding, scheduling.as_ref());
 
@@ -430,41 +435,66 @@ impl<'a> Reconciler<'a> {
         self.cancel_requests(&staying);
         self.write_works().await;
         self.note_unreachable().await;
-        self.vouch(&binding, &staying);
+        self.confirm_copies(&binding, &staying);
         binding.status.aggregated_status = self.member_statuses(&renderings);
         self.report_to_bundle(&binding, Some(&binding.status.aggregated_status));
         self.outcome.template_status = self.template_status(&subject, &binding);
         self.conclude(binding, Some(&stored), scheduling.and_then(Result::err), hold).await
     }
 
+    fn drafter(&self) -> Drafter<'_> {
+        Drafter { cx: &self.cx }
+    }
+
+    /// None if it is for another scheduler to do.
+    async fn place(&mut self, draft: &mut Binding, pruned: &Value) -> Option<Scheduling> {
+        let mut scheduler = Scheduler {
+            cx: &self.cx,
+            membership: self.membership.as_ref(),
+            gates: &mut self.gates,
+            again_in: None,
+        };
+        let scheduling = match is_job(self.cx.id) {
+            true => scheduler.place_job(draft, pruned).await,
+            false => scheduler.place(draft).await,
+        };
+        if let Some(delay) = scheduler.again_in {
+            self.look_again_in(delay);
+        }
+        scheduling
+    }
+
+    async fn render_all(&mut self, subject: &Subject<'_>, binding: &Binding) -> Renderings {
+        let mut renderer = Renderer::new(&self.cx, self.membership.as_ref());
+        let renderings = renderer.render_all(subject, binding, &mut self.handover).await;
+        self.held.extend(renderer.held);
+        self.outcome.override_faults.extend(renderer.override_faults);
+        self.outcome.has_failed |= renderer.has_failed;
+        renderings
+    }
+
     async fn unbind(&mut self, stored: Option<Arc<Binding>>) -> Result<(), WriteError> {
-        let Some(work) = self.works.values().next() else {
-            self.stand_still("")?;
+        let Some(work) = self.cx.works.values().next() else {
+            self.leave_unchanged("")?;
             return match stored.filter(|stored| stored.metadata.deletion_timestamp.is_none()) {
-                Some(stored) => self.binder.store.bindings_of(self.id).delete(&stored).await,
+                Some(stored) => self.cx.binder.store.bindings_of(self.cx.id).delete(&stored).await,
                 None => Ok(()),
             };
         };
-        let mut binding = stored.as_deref().cloned().unwrap_or_else(|| self.binding_like(work));
+        let mut binding =
+            stored.as_deref().cloned().unwrap_or_else(|| self.drafter().binding_like(work));
         binding.status.aggregated_status = Vec::new();
-        let ending = self.ending(&binding);
-        self.gates = Gates::new(self.snapshot, &binding.spec.resource);
+        let ending = self.drafter().ending(&binding);
+        self.gates = Gates::new(self.cx.snapshot, &binding.spec.resource);
         self.leave_all(&ending, &Renderings::new()).await;
         self.cancel_requests(&BTreeSet::new());
         self.write_works().await;
         self.conclude(binding, stored.as_deref(), None, None).await
     }
 
-    fn new_binding(&self, spec: BindingSpec) -> Binding {
-        let mut binding =
-            Binding::new(&binding::info(!self.id.namespace.is_empty()), &self.id.namespace, spec);
-        [binding.metadata.name, _] = names::of_binding(self.id);
-        binding
-    }
-
     /// One member's failure does not stop the others.
     async fn write_works(&mut self) {
-        let binder = self.binder;
+        let binder = self.cx.binder;
         let mut writes = Vec::new();
         for change in self.changes.drain(..) {
             let member = match &change {
@@ -477,8 +507,8 @@ impl<'a> Reconciler<'a> {
             futures::stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect().await;
         for (member, outcome) in written {
             match outcome {
-                Ok(Some(work)) => _ = self.works.insert(member, work),
-                Ok(None) => _ = self.works.remove(&member),
+                Ok(Some(work)) => _ = self.cx.works.insert(member, work),
+                Ok(None) => _ = self.cx.works.remove(&member),
                 Err(error) => self.note_failure(Some(member), &error),
             }
         }

@@ -192,7 +192,7 @@ impl<'a> Explanation<'a> {
         match (ruled_out.find(|it| it.cluster_name == member), &binding.spec.placement) {
             (Some(found), _) => &found.reason,
             _ if self.bundle.as_ref().is_some_and(is_bundles) => {
-                "its Bundle has no use for it there now"
+                "its Bundle does not need it in this member now"
             }
             (_, None) => "nothing needs it there",
             (_, Some(placement)) if !placement.may_choose(traits) => {

@@ -151,7 +151,7 @@ pub fn member_list(
             .map(Arc::new)
             .map_err(|why| format!("its PediaCluster is invalid: {why}")),
         (None, None) => Err(format!(
-            "it is no longer declared; bring it back, or let it go with `moorline purge {name}`"
+            "it is no longer declared; bring it back, or remove it with `moorline purge {name}`"
         )),
     };
     Ok(names.into_iter().map(|name| (name.clone(), describe(name))).collect())

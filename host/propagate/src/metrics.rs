@@ -36,12 +36,12 @@ pub fn add_to(scrape: &mut Scrape, local_objects: &LocalObjects) {
     scrape.gauge("bindings", "Templates that are bound", each(|status| status.bindings));
     scrape.gauge(
         "bindings_applied",
-        "Those whose present version is in all their members",
+        "Bindings whose present version is in all their members",
         each(|status| status.fully_applied),
     );
     scrape.gauge(
         "bindings_healthy",
-        "Those that are also healthy there",
+        "Bindings whose present version is healthy in all their members",
         each(|status| status.healthy),
     );
     scrape.gauge(
@@ -61,7 +61,7 @@ pub fn add_to(scrape: &mut Scrape, local_objects: &LocalObjects) {
     );
     scrape.gauge(
         "propagation_problems",
-        "Invalid policies, and whatever else concerns no single template",
+        "Problems that concern no single template, such as invalid policies",
         each(|status| status.problems.len()),
     );
     scrape.register("member_writes", "Objects that were applied to members", MEMBER_WRITES.clone());

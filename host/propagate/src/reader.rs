@@ -202,7 +202,7 @@ impl Reader {
         match timeout(MAX_CATCH_UP, try_join_all(waits)).await {
             Ok(outcome) => outcome.map(drop),
             Err(_) => Err(StaleReason::Unavailable(format!(
-                "the hub's policies have not come within {MAX_CATCH_UP:?}"
+                "the hub's latest policies were not received within {MAX_CATCH_UP:?}"
             ))),
         }
     }

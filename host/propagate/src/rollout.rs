@@ -160,7 +160,7 @@ impl Rollout {
     pub fn delay(&self, member: &str, step: Option<&Step>) -> Option<String> {
         let verdicts = self.state.lock().verdicts.clone();
         let Some(verdict) = verdicts.get(member).filter(|verdict| verdict.is_asked) else {
-            return Some("its Bundle is being looked at".into());
+            return Some("its Bundle is still being reconciled".into());
         };
         let earlier =
             verdict.next.as_ref().filter(|(next, _)| step.is_some_and(|step| next < step));
@@ -173,7 +173,7 @@ impl Rollout {
         let is_decided = self.is_decided();
         let state = self.state.lock();
         match (is_decided, state.verdicts.get(member)) {
-            (false, _) => Some("its Bundle is being looked at".into()),
+            (false, _) => Some("its Bundle is still being reconciled".into()),
             (_, Some(verdict)) => verdict.hold.clone().or_else(|| {
                 verdict.next.as_ref().map(|(_, id)| format!("its Bundle still waits for {id}"))
             }),

@@ -72,7 +72,9 @@ impl TemplateStatus {
             Some(json) => serde_json::from_slice(&json).unwrap_or_default(),
             None if self.hub.connection().is_none() => Value::Null,
             None => {
-                return Err(WriteError::Failed("the hub does not say who else writes it".into()));
+                return Err(WriteError::Failed(
+                    "cannot tell whether another controller writes it".into(),
+                ));
             }
         };
         let entries = present["metadata"]["managedFields"].as_array().into_iter().flatten();

@@ -64,8 +64,8 @@ fn a_hub_gets_status_and_removes_nothing_when_it_is_down_restored_or_replaced() 
     let mut emptied = pedia_cluster("a", east, namespace);
     emptied["spec"]["syncResources"] = serde_json::json!([]);
     hub.api().create(&members, &emptied)?;
-    wait_status(&host, &["moorline confirm", "trusting this hub", "another one"])?;
-    wait_status(&host, &["a: configmaps", "in doubt"])?;
+    wait_status(&host, &["moorline confirm", "trusting this hub", "replaced by a different one"])?;
+    wait_status(&host, &["a: configmaps", "may be incomplete"])?;
     wait_maps(&host, &all)?;
     assert!(confirm(&host)?.contains("trusting this hub"));
     eventually("nothing is left", || {

@@ -170,7 +170,7 @@ fn foresees_a_life(site: &Site, hub: Option<&Cluster>) -> Result<()> {
     fs::remove_file(app)?;
     let last = plan("")?;
     last.is(2, &[&of("delete", &web), &of("delete", &login), &of("delete", &space)]);
-    last.says(&["east: delete Namespace", "only once it holds nothing"]);
+    last.says(&["east: delete Namespace", "only once it contains no objects"]);
     match hub {
         Some(_) => last.lacks(&["# held"]),
         None => last.says(&[

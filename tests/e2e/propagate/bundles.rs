@@ -115,7 +115,7 @@ fn hooks_run_in_their_order_and_on_their_occasion() -> Result<()> {
     roll_out(&rig, rig.east, true)?;
     rig.command(&["wait", "--timeout", "1m"])?;
     assert!(!rig.has(east, "Job later")?);
-    assert!(rig.command(&["explain", "job/later"])?.contains("no use for it"));
+    assert!(rig.command(&["explain", "job/later"])?.contains("does not need it"));
 
     rig.save("bundle.yaml", &release(2))?;
     rig.wait(east, "Job each", IMAGE, "a:2")?;
@@ -170,7 +170,7 @@ fn a_broken_bundle_gets_one_message_and_deletes_nothing() -> Result<()> {
     rig.wait_settled(2)?;
     for (text, words) in [
         (bundle("path: app, values: {broken: true}"), "no such mode"),
-        (bundle("path: app, values: {off_: true}"), "gives no object"),
+        (bundle("path: app, values: {off_: true}"), "has no objects"),
         (bundle("path: gone"), "`gone` cannot be found"),
         (bundle("path: .."), "leads out of the hub's folder"),
         (bundle("path: app, valuesFiles: [.link]"), "`.link` leads out of the hub's folder"),

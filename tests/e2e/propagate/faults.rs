@@ -191,7 +191,11 @@ fn an_unreadable_file_removes_nothing_and_holds_its_secret_across_a_restart() ->
     rig.host_mut().restart()?;
     rig.wait_status(&["the next snapshot waits", "all.yaml"])?;
     rig.until("the Secret's Work says why it is not repaired", || {
-        json!(rig.works("east")?).to_string().contains("not at hand").then_some(()).context("no")
+        json!(rig.works("east")?)
+            .to_string()
+            .contains("content is not available")
+            .then_some(())
+            .context("no")
     })?;
     assert_eq!(
         (rig.east.api().get(&rig.path("Secret keys"))?["data"]["a"].take(), rig.deletes()?),

@@ -36,6 +36,7 @@ fn a_kustomization_is_built_and_a_choice_of_overlays_is_not_guessed() -> Result<
         "secretGenerator: [{name: a, literals: [pin=hunter2, user]}]",
     )?;
     rig.wait_status(&["the next snapshot waits", "literal"])?;
+    rig.host().process().wait_for_line(&["literal"])?;
     assert!(!(rig.command(&["status"])? + &rig.host().log()).contains("hunter2"));
     rig.save("base/web.yaml", "")?;
     rig.save("base/kustomization.yaml", &kustomization("web.yaml", 1))?;
@@ -45,7 +46,7 @@ fn a_kustomization_is_built_and_a_choice_of_overlays_is_not_guessed() -> Result<
     rig.save("base/kustomization.yaml", &kustomization("web.yaml", 1))?;
     rig.save("trial/kustomization.yaml", &kustomization("../base", 3))?;
     rig.wait_status(&["share a base", "live; trial", "add a Bundle"])?;
-    rig.wait_group(&["no longer taken for objects"])?;
+    rig.wait_group(&["no longer read as a manifest"])?;
     rig.wait_in_both("Deployment web", IMAGE, "registry.example.com/web:2")?;
     assert_eq!(rig.deletes()?, [""; 0]);
     Ok(())

@@ -21,7 +21,7 @@ use super::trial::{Cache, PluginArgs, Trial};
 pub struct Args {
     #[command(flatten)]
     plugin: PluginArgs,
-    /// Decides the history and the queries; the same seed repeats a run [default: a random one]
+    /// The seed of the random writes and queries; the same seed repeats a run [default: a random one]
     #[arg(long)]
     seed: Option<u64>,
     /// How many random steps each case takes

@@ -24,7 +24,7 @@ pub struct RestoreArgs {
     /// An archive from `moorline backup`, or - for standard input
     file: PathBuf,
 
-    /// Move the data that the folder holds aside, to before-restore/
+    /// Restore even if the folder has data, which is moved to before-restore/
     #[arg(long)]
     force: bool,
 

@@ -19,7 +19,7 @@ pub struct Args {
     #[arg(long, short)]
     namespace: Option<String>,
 
-    /// Only about this member
+    /// Show only this member
     #[arg(long, short)]
     member: Option<String>,
 

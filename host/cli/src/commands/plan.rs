@@ -31,7 +31,7 @@ const IN_HELP: [&str; 10] = [
     mut_args = |arg| { let is_shown = IN_HELP.contains(&arg.get_id().as_str()); arg.hide(!is_shown) },
 )]
 pub struct Args {
-    /// A file or folder of manifests to lay over the hub, as if it had been applied; may be repeated
+    /// Plan as if this file or folder of manifests had been applied to the hub; may be repeated
     #[arg(long, short, value_name = "FILE|DIR")]
     filename: Vec<PathBuf>,
 

@@ -18,7 +18,7 @@ pub enum Command {
     Run(run::Args),
     /// Measure a plugin's time per call and its memory
     Bench(bench::Args),
-    /// Check a storage plugin against the contract
+    /// Run the conformance tests on a storage backend
     Verify(verify::Args),
     /// Upload a plugin to an OCI registry
     Push(share::PushArgs),

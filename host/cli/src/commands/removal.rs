@@ -16,7 +16,7 @@ use crate::{client, output};
 
 #[derive(clap::Args)]
 pub struct ConfirmArgs {
-    /// The groups to approve, as --dry-run or `moorline status` shows them
+    /// The ids of the waiting groups to approve; --dry-run and `moorline status` show them
     #[arg(value_name = "ID", conflicts_with_all = ["all", "dry_run"])]
     ids: Vec<String>,
 
@@ -24,7 +24,7 @@ pub struct ConfirmArgs {
     #[arg(long, conflicts_with = "dry_run")]
     all: bool,
 
-    /// Only show what waits
+    /// List the waiting groups, and approve nothing
     #[arg(long)]
     dry_run: bool,
 

@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
 
-    /// Only objects created before that
+    /// Only objects created before this time, written as for --since
     #[arg(long, value_name = "TIME")]
     before: Option<String>,
 
@@ -60,7 +60,7 @@ pub struct Args {
     #[arg(long, value_name = "TYPE", requires = "owner")]
     owner_type: Option<String>,
 
-    /// The generations between the owner and the objects: 1 for a Deployment's pods
+    /// How many levels of owners lie between the owner and the objects: 1 for a Deployment's pods
     #[arg(long, value_name = "COUNT", requires = "root")]
     seniority: Option<u8>,
 

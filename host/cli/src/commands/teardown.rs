@@ -29,23 +29,23 @@ pub struct Args {
     #[arg(required = true, value_name = "NAMESPACE", value_parser = choice::namespace)]
     namespaces: Vec<String>,
 
-    /// A kubeconfig, each of whose contexts is a cluster; may be repeated
+    /// A kubeconfig whose contexts are the clusters to choose from; may be repeated
     #[arg(long, env = "MOORLINE_KUBECONFIG", value_name = "FILE", value_delimiter = ',')]
     kubeconfig: Vec<PathBuf>,
 
-    /// The clusters to remove them from
+    /// The clusters to delete the namespaces from
     #[arg(long, group = "where", value_name = "A,B", value_delimiter = ',')]
     clusters: Vec<String>,
 
-    /// Remove them from every cluster of the kubeconfig
+    /// Delete the namespaces from every cluster in the kubeconfig
     #[arg(long, group = "where")]
     all_clusters: bool,
 
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
 
-    /// Only show what would go, and what holds a namespace that is terminating
+    /// Only show what would be deleted, and what blocks a terminating namespace
     #[arg(long)]
     dry_run: bool,
 
@@ -202,12 +202,12 @@ impl Target {
         };
         let removal = async {
             // Whatever protects the namespace protects its content too.
-            let allowed = self.cluster.dry_run_deletion(namespace).await;
+            let allowed = self.cluster.requests().dry_run_deletion(namespace).await;
             allowed.map_err(|error| {
                 vec![format!("it may not be deleted, so its content is left too: {error}")]
             })?;
             self.cluster.tear_down(name, uid, Role::Client, report).await;
-            Ok(match self.cluster.namespace(name).await {
+            Ok(match self.cluster.requests().namespace(name).await {
                 Ok(Some(new)) if new.object.uid != *uid => {
                     "is gone, and a new one of that name is left alone"
                 }

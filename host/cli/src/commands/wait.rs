@@ -18,11 +18,11 @@ const STEADY: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The Bundles, as NAME or bundle/NAME; by default, all that is propagated
+    /// The Bundles to wait for, as NAME or bundle/NAME; by default, everything that is propagated
     #[arg(value_name = "BUNDLE")]
     bundles: Vec<String>,
 
-    /// Wait also until the folder's snapshot is of this commit
+    /// Also wait until the host has read this git commit of the hub's folder
     #[arg(long, value_name = "HASH", value_parser = parse_commit)]
     commit: Option<String>,
 

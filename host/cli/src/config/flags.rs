@@ -8,7 +8,7 @@ use super::LogFormat;
 
 #[derive(Debug, Default, clap::Args)]
 pub struct Flags {
-    /// A kubeconfig, each of whose contexts is a member; may be repeated [default: $KUBECONFIG, or ~/.kube/config, unless there is a hub]
+    /// A kubeconfig whose contexts all become members; may be repeated [default: $KUBECONFIG, or ~/.kube/config, unless there is a hub]
     #[arg(long, env = "MOORLINE_KUBECONFIG", value_name = "FILE", value_delimiter = ',')]
     pub(super) kubeconfig: Vec<PathBuf>,
 
@@ -24,15 +24,15 @@ pub struct Flags {
     #[arg(long, env = "MOORLINE_DATABASE_URL", value_name = "URL", hide_env_values = true)]
     pub(super) database_url: Option<DatabaseUrl>,
 
-    /// A folder of NAME.wasm files, each with an optional NAME.yaml; changes take effect at once
+    /// A folder of plugins: NAME.wasm files, each with an optional NAME.yaml; edits take effect without a restart
     #[arg(long, env = "MOORLINE_PLUGINS", value_name = "DIR")]
     pub(super) plugins: Option<PathBuf>,
 
-    /// A hub that is a folder tree of manifests, such as PediaClusters; changes take effect at once
+    /// Use this folder of manifests as the hub; edits take effect without a restart
     #[arg(long, env = "MOORLINE_MANIFESTS", value_name = "DIR", conflicts_with = "hub")]
     pub(super) manifests: Option<PathBuf>,
 
-    /// A hub that is a Kubernetes API server: a kubeconfig, whose current context is used, or in-cluster
+    /// Use a cluster as the hub: the current context of this kubeconfig, or in-cluster
     #[arg(long, env = "MOORLINE_HUB", value_name = "KUBECONFIG|in-cluster")]
     pub(super) hub: Option<PathBuf>,
 
@@ -40,15 +40,15 @@ pub struct Flags {
     #[arg(long, env = "MOORLINE_HUB_NAMESPACE", value_name = "NAME")]
     pub(super) hub_namespace: Option<String>,
 
-    /// Write to members what the hub's policies say; without it, members are only read
+    /// Deploy the hub's objects to the members; without this flag, members are only read
     #[arg(long, env = "MOORLINE_PROPAGATE")]
     pub(super) propagate: bool,
 
-    /// Be the namespace controller and garbage collector of a --hub that has no controller manager
+    /// Run a namespace controller and a garbage collector for a --hub that has no controller manager
     #[arg(long, env = "MOORLINE_BARE_HUB")]
     pub(super) bare_hub: bool,
 
-    /// Among several hosts, mirror the members whose PediaCluster has this shardingName
+    /// When several hosts run, mirror the members whose PediaCluster has this shardingName
     #[arg(long, env = "MOORLINE_SHARDING_NAME", value_name = "NAME")]
     pub(super) sharding_name: Option<String>,
 
@@ -56,19 +56,19 @@ pub struct Flags {
     #[arg(long, env = "MOORLINE_LISTEN", value_name = "ADDR")]
     pub(super) listen: Option<String>,
 
-    /// Serve as an aggregated API of the --hub, which then says who callers are and whether they may ask
+    /// Serve as an aggregated API of the --hub, which then authenticates and authorizes callers
     #[arg(long, env = "MOORLINE_AGGREGATED")]
     pub(super) aggregated: bool,
 
-    /// A certificate, as PEM, for clients that ask for one of its names; it is read again when it changes
+    /// A PEM serving certificate, used for the host names that it lists; it is reloaded when it changes
     #[arg(long, env = "MOORLINE_TLS_CERT_FILE", value_name = "FILE")]
     pub(super) tls_cert_file: Option<PathBuf>,
 
-    /// That certificate's key
+    /// The private key of --tls-cert-file
     #[arg(long, env = "MOORLINE_TLS_KEY_FILE", value_name = "FILE")]
     pub(super) tls_key_file: Option<PathBuf>,
 
-    /// How to log [default: text]
+    /// The log format [default: text]
     #[arg(long, env = "MOORLINE_LOG_FORMAT", value_name = "FORMAT")]
     pub(super) log_format: Option<LogFormat>,
 
@@ -83,7 +83,7 @@ pub struct Location {
     #[arg(long, env = "MOORLINE_DATA_DIR", value_name = "DIR")]
     pub(super) data_dir: Option<PathBuf>,
 
-    /// A YAML file with a key for each flag, and more
+    /// The YAML config file; it can set every flag, and settings that have no flag
     #[arg(long, env = "MOORLINE_CONFIG", value_name = "FILE")]
     pub(super) config: Option<PathBuf>,
 }

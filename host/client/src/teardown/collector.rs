@@ -64,7 +64,7 @@ pub async fn run(cluster: &Cluster) {
 impl Collector<'_> {
     /// Keeps a watch on each resource that is served. Never returns.
     async fn follow_all(&self) {
-        let mut catalogs = self.cluster.0.discovery.catalog();
+        let mut catalogs = self.cluster.0.resources.discovery.catalog();
         let mut followed = HashMap::<ResourceType, AbortHandle>::new();
         let mut followers = FuturesUnordered::new();
         catalogs.mark_changed();
@@ -74,8 +74,11 @@ impl Collector<'_> {
                 Ok(()) = catalogs.changed() => {}
                 else => return std::future::pending().await,
             }
-            let served =
-                self.cluster.0.served.of(catalogs.borrow_and_update().clone().unwrap_or_default());
+            let served = self
+                .cluster
+                .0
+                .resources
+                .of(catalogs.borrow_and_update().clone().unwrap_or_default());
             let wanted: Vec<_> =
                 served.deletable.iter().filter(|info| is_collected(info)).collect();
             for (id, follower) in
@@ -132,7 +135,7 @@ impl Collector<'_> {
                     namespace = node.object.namespace,
                     "the garbage collector cannot process {name}: {error}"
                 );
-                self.cluster.retry_at(backoff.next_delay()) - Instant::now()
+                self.cluster.0.throttle.retry_at(backoff.next_delay()) - Instant::now()
             }
         };
         self.backoffs.lock().insert(uid, backoff);

@@ -38,7 +38,7 @@ impl Cluster {
     ) -> Result<DeleteOutcome, RequestError> {
         let mut waiting = String::new();
         for _ in 0..PASSES_TO_FINISH {
-            let Some(namespace) = self.namespace_with_uid(name, uid).await? else {
+            let Some(namespace) = self.requests().namespace_with_uid(name, uid).await? else {
                 return Ok(DeleteOutcome::Gone);
             };
             if namespace.terminating_for.is_some_and(|time| time < CONTROLLER_TIMEOUT) {
@@ -51,7 +51,7 @@ impl Cluster {
                 return Ok(obstacle);
             }
             if namespace.terminating_for.is_none() {
-                self.delete_namespace(&namespace).await?;
+                self.requests().delete_namespace(&namespace).await?;
                 continue;
             }
             inventory.found.retain(|found| found.info.namespaced);
@@ -66,6 +66,7 @@ impl Cluster {
             }
             if round.remaining.is_empty() {
                 return Ok(self
+                    .requests()
                     .finalize(&namespace)
                     .await?
                     .map_or(DeleteOutcome::Gone, DeleteOutcome::Waiting));
@@ -85,7 +86,11 @@ impl Cluster {
         hub_id: &str,
     ) -> Result<DeleteOutcome, RequestError> {
         let crds = ResourceType::new("apiextensions.k8s.io", "v1", "customresourcedefinitions");
-        let whole = match self.send(Method::GET, &object_path(&crds, "", name), JSON, None).await {
+        let whole = match self
+            .requests()
+            .send(Method::GET, &object_path(&crds, "", name), JSON, None)
+            .await
+        {
             Err(RequestError::NotFound { is_object: true, .. }) => return Ok(DeleteOutcome::Gone),
             answer => answer?.into_body(),
         };
@@ -94,7 +99,7 @@ impl Cluster {
             return Ok(DeleteOutcome::Gone);
         }
         if !crd.is_deleting() && is_established(Json::new(&whole)) {
-            let served = self.served_now().await?;
+            let served = self.0.resources.served_now().await?;
             let mut inventory = Inventory::of_discovery(&served).whole()?;
             let (plural, group) = name.split_once('.').unwrap_or_default();
             let Some(info) = served.catalog.by_resource(group, plural) else {
@@ -102,7 +107,7 @@ impl Cluster {
                     "{name} is not served, so its objects cannot be checked"
                 )));
             };
-            self.extend(&mut inventory, &served, "", vec![Arc::new(info.clone())]).await;
+            self.requests().extend(&mut inventory, &served, "", vec![Arc::new(info.clone())]).await;
             self.add_owners(&mut inventory, &served, "").await;
             if let Some(obstacle) =
                 obstacle(&inventory.whole()?, |other| other.id == info.id, hub_id)
@@ -110,7 +115,7 @@ impl Cluster {
                 return Ok(obstacle);
             }
         }
-        let held = self.delete(&crds, &crd).await?;
+        let held = self.requests().delete(&crds, &crd).await?;
         Ok(held.map_or(DeleteOutcome::Gone, |cause| {
             DeleteOutcome::Waiting(format!("waits for {cause}"))
         }))

@@ -69,7 +69,7 @@ impl Cluster {
                 work.check_namespace().await?;
                 Ok(concurrently(batches.iter().map(|batch| work.delete(batch)).collect()).await)
             };
-            let outcomes = match self.in_turn(attempt).await {
+            let outcomes = match self.0.throttle.in_turn(attempt).await {
                 Err(RequestError::NotFound { is_object: true, .. }) => return None,
                 Err(error) => {
                     guards_wait |= stage == Stage::Guards;
@@ -125,6 +125,7 @@ impl Work<'_> {
         let Object { name, uid, .. } = &self.namespace.object;
         let found = self
             .cluster
+            .requests()
             .namespace_with_uid(name, uid)
             .await
             .map_err(|error| error.during("read the namespace"))?;
@@ -135,7 +136,11 @@ impl Work<'_> {
 
     async fn has_pods(&self) -> Result<bool, RequestError> {
         let Some(pods) = self.served.resolve("v1", "Pod")? else { return Ok(false) };
-        let found = self.cluster.list(&pods.clone().into(), &self.namespace.object.name, 1).await;
+        let found = self
+            .cluster
+            .requests()
+            .list(&pods.clone().into(), &self.namespace.object.name, 1)
+            .await;
         Ok(!found.map_err(|error| error.during("list pods"))?.objects.is_empty())
     }
 
@@ -144,6 +149,7 @@ impl Work<'_> {
         if self.is_wholesale(info) {
             match self
                 .cluster
+                .requests()
                 .delete_collection(info, &self.namespace.object.name, self.spared(info))
                 .await
             {
@@ -158,7 +164,7 @@ impl Work<'_> {
         let mut failures = Vec::new();
         for round in objects.chunks(super::CONCURRENT_REQUESTS) {
             let before = failures.len();
-            let each = round.iter().map(|object| self.cluster.delete(&info.id, object));
+            let each = round.iter().map(|object| self.cluster.requests().delete(&info.id, object));
             for (object, outcome) in round.iter().zip(concurrently(each.collect()).await) {
                 failures.extend(
                     outcome

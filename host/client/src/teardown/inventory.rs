@@ -7,9 +7,9 @@ use std::time::Duration;
 use moorline_core::resource::{ResourceInfo, ResourceType};
 use moorline_core::tuning::ListMode;
 
-use super::request::within;
+use super::request::{Requests, within};
 use super::served::Served;
-use super::{Cluster, Object, concurrently};
+use super::{Object, concurrently};
 use crate::error::RequestError;
 use crate::listwatch::{Part, Source};
 
@@ -90,11 +90,11 @@ impl Inventory {
     }
 }
 
-impl Cluster {
+impl Requests {
     /// `namespace` is empty for all.
     pub(super) fn source(&self, id: &ResourceType, namespace: &str, fields: String) -> Source {
         let namespace = (!namespace.is_empty()).then(|| namespace.to_owned());
-        Source::new(self.0.client.clone(), id).metadata_only().within(&Part {
+        Source::new(self.client.clone(), id).metadata_only().within(&Part {
             namespace,
             fields,
             ..Part::default()

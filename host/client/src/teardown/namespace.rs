@@ -10,9 +10,10 @@ use moorline_core::resource::{ResourceInfo, ResourceType, object_path, timestamp
 use moorline_core::text::printable;
 use serde_json::{Value, json};
 
+use super::Object;
 use super::conditions::{self, CONTENT_FAILURE};
 use super::remaining::Remaining;
-use super::{Cluster, Object};
+use super::request::Requests;
 use crate::error::RequestError;
 use crate::listwatch::JSON;
 
@@ -76,7 +77,7 @@ impl Namespace {
     }
 }
 
-impl Cluster {
+impl Requests {
     pub async fn namespace(&self, name: &str) -> Result<Option<Namespace>, RequestError> {
         self.ask_namespace(Method::GET, name, "", None).await
     }

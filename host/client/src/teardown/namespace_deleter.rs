@@ -69,7 +69,7 @@ impl Cluster {
         let mut backoff = Backoff::new(MIN_PAUSE, MAX_BACKOFF);
         let mut reported = Vec::new();
         loop {
-            let (namespace, next) = match self.namespace_with_uid(name, uid).await {
+            let (namespace, next) = match self.requests().namespace_with_uid(name, uid).await {
                 Ok(None) => return,
                 Ok(Some(namespace)) => {
                     let next = Box::pin(deleter.step(&namespace)).await;
@@ -86,7 +86,9 @@ impl Cluster {
                     backoff.reset();
                     (remaining, Instant::now() + longest)
                 }
-                Next::Retry(remaining) => (remaining, self.retry_at(backoff.next_delay())),
+                Next::Retry(remaining) => {
+                    (remaining, self.0.throttle.retry_at(backoff.next_delay()))
+                }
             };
             let lines: Vec<_> = remaining
                 .lines()
@@ -142,6 +144,7 @@ impl NamespaceDeleter<'_> {
             return Ok(self.after(remaining, has_deleted));
         }
         self.cluster
+            .requests()
             .delete_namespace(namespace)
             .await
             .map_err(|error| error.during("delete the namespace"))?;
@@ -171,7 +174,8 @@ impl NamespaceDeleter<'_> {
             return Ok(Next::Wait(remaining, SETTLING - terminating_for));
         }
         let published = self.publish(namespace, &remaining).await?;
-        let finalized = self.cluster.finalize(published.as_ref().unwrap_or(namespace)).await;
+        let finalized =
+            self.cluster.requests().finalize(published.as_ref().unwrap_or(namespace)).await;
         let held = finalized.map_err(|error| error.during("finalize the namespace"))?;
         Ok(if held.is_some() { Next::Now } else { Next::Done })
     }
@@ -212,7 +216,7 @@ impl NamespaceDeleter<'_> {
         if self.role == Role::Client {
             return Ok(None);
         }
-        let written = self.cluster.set_conditions(namespace, remaining).await;
+        let written = self.cluster.requests().set_conditions(namespace, remaining).await;
         written.map_err(|error| error.during("write the namespace's conditions"))
     }
 }

@@ -71,7 +71,7 @@ impl Cluster {
                 inventory.unknown_owners = unserved;
                 return inventory.undiscovered.extend(failures);
             }
-            self.extend(inventory, served, namespace, wanted).await;
+            self.requests().extend(inventory, served, namespace, wanted).await;
         }
     }
 }

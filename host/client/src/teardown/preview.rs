@@ -16,7 +16,7 @@ pub struct Preview {
 impl Cluster {
     /// `None` if there is no such namespace.
     pub async fn preview(&self, name: &str) -> Result<Option<Preview>, RequestError> {
-        let Some(namespace) = self.namespace(name).await? else { return Ok(None) };
+        let Some(namespace) = self.requests().namespace(name).await? else { return Ok(None) };
         let (_, inventory) = self.shared_inventory(name).await?;
         let stages = self.0.order.stages(&inventory.found);
         let mut content = Vec::new();

@@ -6,7 +6,7 @@ use http::{Method, Response};
 use moorline_core::resource::{ResourceInfo, ResourceType, collection_path, object_path};
 use serde_json::{Value, json};
 
-use super::{Cluster, Object, metrics};
+use super::{Object, metrics};
 use crate::error::RequestError;
 use crate::listwatch::{JSON, METADATA, METADATA_LIST};
 use crate::request::{Call, MERGE_PATCH, Server};
@@ -14,7 +14,16 @@ use crate::request::{Call, MERGE_PATCH, Server};
 /// An API server gives up after a minute, and its answer then says more than ours would.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
 
-impl Cluster {
+/// Makes teardown's requests to one API server.
+pub struct Requests {
+    pub(super) client: kube::Client,
+}
+
+impl Requests {
+    pub(super) fn new(client: kube::Client) -> Self {
+        Self { client }
+    }
+
     /// The object of this name, if it has this UID.
     pub(super) async fn get(
         &self,
@@ -89,7 +98,7 @@ impl Cluster {
         let content_type = if method == Method::PATCH { MERGE_PATCH } else { JSON };
         let body = body.map(|body| body.to_string()).unwrap_or_default();
         let server =
-            Server { client: &self.0.client, title: "the server", time_limit: REQUEST_TIMEOUT };
+            Server { client: &self.client, title: "the server", time_limit: REQUEST_TIMEOUT };
         let answer = server.send(Call { method, path, accept, content_type, body }).await;
         let code = answer
             .as_ref()

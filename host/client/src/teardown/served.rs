@@ -8,8 +8,7 @@ use std::sync::Arc;
 use moorline_core::resource::{ResourceInfo, ResourceType, group_of};
 use parking_lot::Mutex;
 
-use super::Cluster;
-use crate::discovery::Catalog;
+use crate::discovery::{Catalog, Discovery};
 use crate::error::RequestError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,8 +17,11 @@ pub enum Operation {
     DeleteCollection,
 }
 
-#[derive(Default)]
-pub struct Cache(Mutex<Arc<Served>>);
+/// One cluster's discovery, and what follows from its latest catalog.
+pub struct Resources {
+    pub discovery: Discovery,
+    cached: Mutex<Arc<Served>>,
+}
 
 #[derive(Default)]
 pub struct Served {
@@ -29,9 +31,31 @@ pub struct Served {
     lacking: HashSet<(ResourceType, Operation)>,
 }
 
-impl Cache {
+impl Resources {
+    pub fn new(discovery: Discovery) -> Self {
+        Self { discovery, cached: Mutex::default() }
+    }
+
+    pub(super) async fn served_now(&self) -> Result<Arc<Served>, RequestError> {
+        let failed = |error: RequestError| error.during("discover the resources");
+        Ok(self.of(self.discovery.read_afresh().await.map_err(failed)?))
+    }
+
+    /// Costs no request if the kind is known. `None` if a fresh discovery shows that it is not served.
+    pub(super) async fn resolve(
+        &self,
+        api_version: &str,
+        kind: &str,
+    ) -> Result<Option<ResourceInfo>, RequestError> {
+        let known = self.discovery.current();
+        match known.as_ref().and_then(|catalog| catalog.by_kind_at_any_version(api_version, kind)) {
+            Some(info) => Ok(Some(info.clone())),
+            None => Ok(self.served_now().await?.resolve(api_version, kind)?.cloned()),
+        }
+    }
+
     pub fn of(&self, catalog: Arc<Catalog>) -> Arc<Served> {
-        let mut cached = self.0.lock();
+        let mut cached = self.cached.lock();
         if cached.catalog != catalog {
             *cached = Arc::new(Served::new(catalog));
         }
@@ -81,26 +105,6 @@ impl Served {
         match self.catalog.failed.get(group_of(api_version)) {
             Some(cause) if found.is_none() => Err(RequestError::Failed(cause.clone())),
             _ => Ok(found),
-        }
-    }
-}
-
-impl Cluster {
-    pub(super) async fn served_now(&self) -> Result<Arc<Served>, RequestError> {
-        let failed = |error: RequestError| error.during("discover the resources");
-        Ok(self.0.served.of(self.0.discovery.read_afresh().await.map_err(failed)?))
-    }
-
-    /// Costs no request if the kind is known. `None` if a fresh discovery shows that it is not served.
-    pub(super) async fn resolve(
-        &self,
-        api_version: &str,
-        kind: &str,
-    ) -> Result<Option<ResourceInfo>, RequestError> {
-        let known = self.0.discovery.current();
-        match known.as_ref().and_then(|catalog| catalog.by_kind_at_any_version(api_version, kind)) {
-            Some(info) => Ok(Some(info.clone())),
-            None => Ok(self.served_now().await?.resolve(api_version, kind)?.cloned()),
         }
     }
 }

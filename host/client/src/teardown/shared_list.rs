@@ -17,8 +17,8 @@ use super::{Cluster, concurrently};
 use crate::error::RequestError;
 
 /// A round stays open until nobody has joined for this long, and ten times as long at most.
-const LULL: Duration = Duration::from_millis(100);
-const MAX_LULLS: usize = 10;
+const QUIET_PERIOD: Duration = Duration::from_millis(100);
+const MAX_QUIET_PERIODS: usize = 10;
 const MIN_NAMESPACES: usize = 5;
 /// Reading this many objects of other namespaces costs about as much as one more request.
 const OBJECTS_PER_NAMESPACE: usize = 100;
@@ -42,9 +42,9 @@ struct Common {
 impl Rounds {
     /// Returns once `round` is closed.
     async fn gather(&self, round: &Arc<Round>) {
-        for _ in 0..MAX_LULLS {
+        for _ in 0..MAX_QUIET_PERIODS {
             let joined = round.inventories.lock().len();
-            sleep(LULL).await;
+            sleep(QUIET_PERIOD).await;
             if round.inventories.lock().len() == joined {
                 break;
             }
@@ -82,7 +82,10 @@ impl Cluster {
                 }
             }
             if !rest.is_empty() {
-                self.in_turn(self.extend(&mut inventory, served, namespace, rest)).await;
+                self.0
+                    .throttle
+                    .in_turn(self.requests().extend(&mut inventory, served, namespace, rest))
+                    .await;
             }
             inventory
         };
@@ -91,14 +94,14 @@ impl Cluster {
 
     async fn read_common(&self, round: &Arc<Round>) -> Result<Common, RequestError> {
         self.0.rounds.gather(round).await;
-        let served = self.served_now().await?;
+        let served = self.0.resources.served_now().await?;
         let count = round.inventories.lock().len();
         let most = MAX_OBJECTS.min(count * OBJECTS_PER_NAMESPACE);
         let deadline = Instant::now() + SHORT_TIMEOUT;
         let mut lists = Vec::new();
         if count >= MIN_NAMESPACES {
             for info in served.listable("").filter(|info| info.namespaced) {
-                lists.push(timeout_at(deadline, self.list(info, "", most)));
+                lists.push(timeout_at(deadline, self.requests().list(info, "", most)));
             }
         }
         let lists = concurrently(lists).await.into_iter().flatten().flatten();

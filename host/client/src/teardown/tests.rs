@@ -6,6 +6,7 @@ use std::time::Duration;
 use moorline_core::resource::{ResourceInfo, ResourceType, api_version, usual_plural};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::inventory::Found;
 use super::object::Owner;
@@ -307,19 +308,4 @@ async fn many_namespaces_share_each_list_that_succeeds() {
         .map(|inventory| inventory.unwrap().1.whole().unwrap().objects().count());
     assert_eq!(counts.collect::<Vec<_>>(), [1, 0, 0, 0, 0]);
     assert_eq!(server.asked(), ["notes?"]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn retries_are_spaced_and_work_that_hangs_makes_room() {
-    let cluster = Server::new().cluster;
-    let start = Instant::now();
-    let last = (0..100).map(|_| cluster.retry_at(Duration::ZERO)).max();
-    assert_eq!(last, Some(start + Duration::from_secs(10)));
-
-    let hanging = (0..CONCURRENT_NAMESPACES).map(|_| cluster.in_turn(std::future::pending::<()>()));
-    tokio::select! {
-        biased;
-        _ = futures::future::join_all(hanging) => unreachable!(),
-        () = cluster.in_turn(async {}) => assert_eq!(start.elapsed(), MAX_TURN),
-    }
 }

@@ -25,11 +25,13 @@ impl Cluster {
     ) {
         let mut watches = FuturesUnordered::new();
         for found in remaining.inventory.clone().held().found.into_iter().take(MAX_WATCHES) {
-            let source = self.source(&found.info.id, &found.objects[0].namespace, String::new());
+            let source =
+                self.requests().source(&found.info.id, &found.objects[0].namespace, String::new());
             watches.extend(found.version.map(|version| sees_deletion(source, version)));
         }
         if let Some(Namespace { object, .. }) = namespace {
-            let source = self.source(&namespaces(), "", format!("metadata.name={}", object.name));
+            let source =
+                self.requests().source(&namespaces(), "", format!("metadata.name={}", object.name));
             watches.push(sees_deletion(source, object.resource_version.clone()));
         }
         let deletion = async {
@@ -40,7 +42,7 @@ impl Cluster {
             }
             pending().await
         };
-        let mut catalogs = self.0.discovery.catalog();
+        let mut catalogs = self.0.resources.discovery.catalog();
         let recovery = async {
             while !remaining.inventory.undiscovered.is_empty() && catalogs.changed().await.is_ok() {
                 if catalogs.borrow().as_ref().is_some_and(|catalog| catalog.failed.is_empty()) {
@@ -65,7 +67,10 @@ impl Cluster {
                 tracing::warn!("cannot follow the hub's {}: {}", id.qualified_name(), error);
             }
         };
-        self.source(id, "", String::new()).follow(usize::MAX, backoff, parse, on, failed).await;
+        self.requests()
+            .source(id, "", String::new())
+            .follow(usize::MAX, backoff, parse, on, failed)
+            .await;
     }
 }
 

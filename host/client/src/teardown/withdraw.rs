@@ -54,7 +54,8 @@ impl Cluster {
             kinds.entry((&item.api_version, &item.kind)).or_default().push(item);
         }
         for ((api_version, kind), items) in &kinds {
-            let resolved = self.resolve(api_version, kind).await.map(|info| info.map(Arc::new));
+            let resolved =
+                self.0.resources.resolve(api_version, kind).await.map(|info| info.map(Arc::new));
             for item in items {
                 match resolved.clone() {
                     Ok(Some(info)) => known.push((info, *item)),
@@ -119,10 +120,10 @@ impl Cluster {
     ) -> Result<Option<String>, RequestError> {
         let namespace = if info.namespaced { namespace } else { "" };
         let object = Object::named(namespace, &item.name, &item.uid);
-        let outcome = match self.delete_at(&info.id, &object, &item.version).await {
+        let outcome = match self.requests().delete_at(&info.id, &object, &item.version).await {
             Err(error) if error.is_unsupported() => {
-                self.0.discovery.refresh();
-                match self.served_now().await?.resolve(&item.api_version, &item.kind)? {
+                self.0.resources.discovery.refresh();
+                match self.0.resources.served_now().await?.resolve(&item.api_version, &item.kind)? {
                     Some(_) => Err(error),
                     None => Ok(None),
                 }
@@ -150,11 +151,11 @@ impl Cluster {
         namespace: &str,
         wanted: impl Fn(&ResourceInfo) -> bool,
     ) -> Result<Inventory, RequestError> {
-        let served = self.served_now().await?;
+        let served = self.0.resources.served_now().await?;
         let mut inventory = Inventory::default();
         inventory.undiscovered.extend(served.catalog.failed.get("").cloned());
         let resources = served.namespaced().filter(|info| wanted(info)).cloned().collect();
-        self.extend(&mut inventory, &served, namespace, resources).await;
+        self.requests().extend(&mut inventory, &served, namespace, resources).await;
         self.add_owners(&mut inventory, &served, namespace).await;
         Ok(inventory)
     }

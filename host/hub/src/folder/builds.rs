@@ -319,7 +319,7 @@ fn owned(bundle: &Bundle, parts: Parts, chart: Option<Chart>) -> Result<Built> {
     }
     ensure!(
         !built.contents.types.is_empty() || built.awaits_members(),
-        "its path gives no object; correct that, or remove the Bundle to withdraw its objects"
+        "its path has no objects; correct that, or remove the Bundle to withdraw its objects"
     );
     Ok(built)
 }

@@ -111,7 +111,7 @@ impl<'a> Declarations<'a> {
             }
             _ if self.places.is_empty() => Some("the folder held no object at all"),
             _ if file.ancestors().any(|path| reading.passed_over.contains_key(path)) => {
-                Some("its file is still there, but is no longer taken for objects")
+                Some("its file is still there, but is no longer read as a manifest")
             }
             _ if reading.rescoped.contains(id) => None,
             Some(folder) if !folders.contains(folder) => {

@@ -288,7 +288,7 @@ fn unused_policies(files: &Reading, reading: &Reading) -> Vec<String> {
     let unused = hidden
         .filter_map(|(path, file)| Some((path, local_objects(file).find(|id| !is_taken(id))?)));
     let notes = unused.map(|(path, id)| {
-        printable(&format!("{id} does not count, since {} lies in a chart or kustomization that does not give it; move it out", path.display()))
+        printable(&format!("{id} is ignored, because {} is inside a chart or kustomization that does not output it; move the file out", path.display()))
     });
     notes.collect()
 }

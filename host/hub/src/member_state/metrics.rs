@@ -17,7 +17,7 @@ pub fn add_to(scrape: &mut Scrape, fleet: &Fleet) {
     );
     scrape.gauge(
         "member_lag_seconds",
-        "How long the member's most outdated resource has been out of step",
+        "How long the member's most outdated resource has been out of sync",
         each(|member| {
             let since = member.streams.values().filter_map(|stream| stream.behind_since).min();
             since.map_or(0.0, |since| Timestamp::now().duration_since(since).as_secs_f64().max(0.0))
@@ -30,7 +30,7 @@ pub fn add_to(scrape: &mut Scrape, fleet: &Fleet) {
     );
     scrape.gauge(
         "member_resources_failing",
-        "Those that have failed, have stopped or hold objects back",
+        "Mirrored resources that have failed, have stopped or hold objects back",
         each(|member| {
             let is_failing = |phase: &Phase| {
                 matches!(phase, Phase::Failed { .. } | Phase::Stopped { .. } | Phase::Filtering(_))

@@ -114,7 +114,7 @@ impl Planner {
         let view = following.view.borrow();
         *is_pending |= view.is_pending();
         let secret = view.get(namespace, name).ok_or_else(|| match &view.stale_reason {
-            Some(stale_reason) => anyhow!("the Secret `{name}` is not at hand: {stale_reason}"),
+            Some(stale_reason) => anyhow!("the Secret `{name}` cannot be read: {stale_reason}"),
             None => anyhow!("there is no Secret `{name}` in the namespace `{namespace}`; create it there, or pass another --hub-namespace"),
         })?;
         secret["data"][key]

@@ -85,7 +85,7 @@ impl Journal {
 
 fn read<T: DeserializeOwned>(path: &Path, sealer: &Sealer) -> Result<BTreeMap<Name, T>> {
     const DAMAGED: &str = "it is damaged, or belongs with another identity.json; restore both from a backup, or remove its \
-                           folder to have that made anew";
+                           folder to start it again from nothing";
     let file = match fs::File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeMap::new()),
         file => file?,

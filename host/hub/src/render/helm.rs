@@ -151,7 +151,7 @@ impl Release<'_> {
                 documents.retain(|document| !document.is_null());
                 ensure!(
                     documents.iter().all(Value::is_object),
-                    "it is no map of values; make it one"
+                    "it is not a YAML map; write the values as `key: value`"
                 );
                 Ok(documents)
             };

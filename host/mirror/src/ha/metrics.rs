@@ -12,7 +12,7 @@ pub fn add_to(scrape: &mut Scrape, local_objects: &LocalObjects) {
     };
     scrape.gauge(
         "host_leads",
-        "Whether the host runs the jobs that have one owner",
+        "Whether the host is the leader",
         each(|status| status.leads.into()),
     );
     scrape.gauge(
@@ -22,7 +22,7 @@ pub fn add_to(scrape: &mut Scrape, local_objects: &LocalObjects) {
     );
     scrape.gauge(
         "host_problems",
-        "Ways in which the host is at odds with this one, or with the hub",
+        "Problems of the host, such as settings that differ from this host's",
         each(|status| status.problems.len() as f64),
     );
 }

@@ -105,12 +105,12 @@ fn differences(theirs: &Profile, mine: &Profile, me: &str) -> Vec<String> {
         (
             theirs.jobs != mine.jobs,
             "--propagate or --bare-hub differs",
-            "give both the same, or what is done depends on who leads",
+            "give both the same, or the behaviour depends on which host is the leader",
         ),
         (
             theirs.filters != mine.filters,
             "filters or indexed fields differ",
-            "give both the same plugins and settings, or what is stored depends on who has a member",
+            "give both the same plugins and settings, or what is stored depends on which host mirrors a member",
         ),
         (
             theirs.store != mine.store,

@@ -33,7 +33,7 @@ impl MemberList {
     /// Why nothing is to be removed on this hub's word.
     pub fn untrusted_reason(&self, identity: &str) -> Option<&'static str> {
         if self.hub.as_ref().is_some_and(|recorded| recorded != identity) {
-            return Some("the hub is another one than before");
+            return Some("the hub has been replaced by a different one");
         }
         self.restored
             .then_some("the hub has gone back to an earlier state, as after a restore from backup")

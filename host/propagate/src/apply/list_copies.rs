@@ -35,7 +35,7 @@ impl Applier {
                 self.shared.binder.note_copies(
                     &self.member,
                     &id,
-                    Err("it is slow to list them".into()),
+                    Err("the member did not list them in time".into()),
                 );
                 list.await
             }

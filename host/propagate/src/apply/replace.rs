@@ -72,7 +72,7 @@ fn obstacle(id: &Id, manifest: &Value, live: &Value) -> Option<String> {
         let waits = format!("it is replaced once it has finished, or at once if you {annotate}");
         JobEnd::of(&live["status"]).is_none().then_some(waits)
     } else {
-        Some(format!("to have it deleted and created anew, {annotate}"))
+        Some(format!("to have it deleted and created again, {annotate}"))
     }
 }
 

@@ -205,7 +205,7 @@ impl Applier {
         if others_stay && self.shared.setup.order.is_guard(info) {
             return Step::Wait(
                 Some(
-                    "it guards pods, and other withdrawals from its namespace have not begun"
+                    "it protects pods, so it waits for the other withdrawals from its namespace"
                         .into(),
                 ),
                 POLL,
@@ -253,7 +253,7 @@ impl Applier {
 
     fn deleted(&self, id: &Id) -> Step {
         let id = text::printable(&id.to_string());
-        tracing::info!(member = %self.member, "deleted {id}, which is no longer to be there");
+        tracing::info!(member = %self.member, "deleted {id}, which has been withdrawn");
         Step::Done
     }
 

@@ -123,7 +123,7 @@ pub fn prepare(
     if !can_be_marked {
         return Err(Fault::new(
             "Unreadable",
-            "its Work has been edited; delete the Work to have it made anew",
+            "its Work has been edited; delete the Work to have it created again",
         ));
     }
     let hub_label = metadata["labels"][HUB_LABEL].clone();
@@ -162,7 +162,7 @@ pub fn prepare(
         _ if is_deleting(live) => {
             return Err(Fault::new(
                 "Terminating",
-                "it is being deleted in the member, and is made anew once it has gone",
+                "it is being deleted in the member, and is created again after that",
             ));
         }
         _ if is_ours => {}

@@ -22,17 +22,19 @@ const NEEDER_POLL: Duration = Duration::from_secs(1);
 impl Reconciler<'_> {
     /// Has the members that can be written list the template's type, unless they have. It gets another pass then.
     pub(super) fn are_members_read(&self, subject: Option<&Subject>) -> bool {
-        let of_work = || self.works.values().next().map(|work| work.spec.template.clone());
+        let of_work = || self.cx.works.values().next().map(|work| work.spec.template.clone());
         let Some(template) = subject.map(|it| Template::of(&it.template)).or_else(of_work) else {
             return true;
         };
         let writable = self
+            .cx
             .snapshot
             .members
             .iter()
             .filter(|(_, member_state)| member_state.obstacle().is_none());
-        let unread = self.binder.inventory().await_members(self.id, writable.map(|(name, _)| name));
-        let index = self.binder.store.index();
+        let unread =
+            self.cx.binder.inventory().await_members(self.cx.id, writable.map(|(name, _)| name));
+        let index = self.cx.binder.store.index();
         for applier in unread.iter().filter_map(|member| index.appliers.get(member)) {
             applier.push(Task::ListCopies((template.api_version.clone(), template.kind.clone())));
         }
@@ -45,23 +47,23 @@ impl Reconciler<'_> {
         subject: Option<&Subject<'_>>,
         stored: Option<&Binding>,
     ) -> Result<bool, WriteError> {
-        let differences = self.binder.inventory().differences(self.id);
-        let latest = self.works.values().map(|work| work.revision()).max().unwrap_or_default();
+        let differences = self.cx.binder.inventory().differences(self.cx.id);
+        let latest = self.cx.works.values().map(|work| work.revision()).max().unwrap_or_default();
         let mut adopted = BTreeMap::new();
         let mut is_behind = false;
-        let mut objects: BTreeSet<_> = self.works.values().filter_map(object_uid).collect();
-        let is_absent = matches!(self.snapshot.template(self.id), Presence::Absent);
+        let mut objects: BTreeSet<_> = self.cx.works.values().filter_map(object_uid).collect();
+        let is_absent = matches!(self.cx.snapshot.template(self.cx.id), Presence::Absent);
         for (member, difference) in &differences {
             let copy = match difference {
                 Difference::Unrecorded(copy) => copy,
-                Difference::Missing if self.works.contains_key(member) => continue,
+                Difference::Missing if self.cx.works.contains_key(member) => continue,
                 Difference::Missing => {
-                    self.binder.inventory().settle(member, self.id);
+                    self.cx.binder.inventory().settle(member, self.cx.id);
                     continue;
                 }
             };
             let is_wanted = match subject {
-                _ if self.works.contains_key(member) => true,
+                _ if self.cx.works.contains_key(member) => true,
                 None if is_absent => false,
                 // What needs it may have yet to be adopted.
                 None => continue,
@@ -72,14 +74,14 @@ impl Reconciler<'_> {
                 is_behind |= copy.revision > latest;
                 adopted.insert(member, self.adopted(member, copy, subject, stored));
             } else {
-                self.binder.inventory().settle(member, self.id);
+                self.cx.binder.inventory().settle(member, self.cx.id);
             }
         }
         if adopted.is_empty() {
             return Ok(false);
         }
         if let (true, Some(subject), Some(stored)) = (is_behind, subject, stored) {
-            let present = self.works.iter().filter(|(name, _)| !differences.contains_key(*name));
+            let present = self.cx.works.iter().filter(|(name, _)| !differences.contains_key(*name));
             let works = present.map(|(_, work)| &**work).chain(adopted.values());
             self.adopt_placement(subject, stored, works.collect()).await?;
         }
@@ -87,34 +89,34 @@ impl Reconciler<'_> {
         self.changes.extend(adopted.into_values().map(|work| Change::Put(Box::new(work))));
         self.write_works().await;
         if !self.outcome.has_failed {
-            members.iter().for_each(|member| self.binder.inventory().settle(member, self.id));
+            members.iter().for_each(|member| self.cx.binder.inventory().settle(member, self.cx.id));
         }
         Ok(true)
     }
 
     /// Lets the appliers create what the members lack, now that this snapshot is known to ask for it.
-    pub(super) fn vouch(&mut self, binding: &Binding, staying: &BTreeSet<&String>) {
-        let differences = self.binder.inventory().differences(self.id);
+    pub(super) fn confirm_copies(&mut self, binding: &Binding, staying: &BTreeSet<&String>) {
+        let differences = self.cx.binder.inventory().differences(self.cx.id);
         let missing = differences.iter().filter(|(member, difference)| {
             **difference == Difference::Missing && staying.contains(member)
         });
-        for (member, _) in missing.filter(|_| !self.snapshot.absent.contains_key(self.id)) {
+        for (member, _) in missing.filter(|_| !self.cx.snapshot.absent.contains_key(self.cx.id)) {
             let rollback = Scope::Rollback(member.clone());
-            let verdict = self.binder.guard.state().verdict(&rollback, self.id);
+            let verdict = self.cx.binder.guard.state().verdict(&rollback, self.cx.id);
             if verdict.is_some_and(|verdict| !matches!(verdict, GuardDecision::Approved(_))) {
                 continue;
             }
-            let mut inventory = self.binder.inventory();
+            let mut inventory = self.cx.binder.inventory();
             let is_asked_for = binding.spec.clusters.iter().any(|target| target.name == *member)
-                || self.needed_by.get(member).is_none_or(|needers| {
+                || self.cx.needed_by.get(member).is_none_or(|needers| {
                     needers.iter().any(|needer| inventory.is_settled(member, &needer.id()))
                 });
             if !is_asked_for {
                 self.look_again_in(NEEDER_POLL);
             } else if !self.outcome.has_failed {
-                inventory.settle(member, self.id);
-                if let Some(applier) = self.binder.store.index().appliers.get(member) {
-                    applier.push(Task::Apply(self.id.clone()));
+                inventory.settle(member, self.cx.id);
+                if let Some(applier) = self.cx.binder.store.index().appliers.get(member) {
+                    applier.push(Task::Apply(self.cx.id.clone()));
                 }
             }
         }
@@ -123,9 +125,9 @@ impl Reconciler<'_> {
     /// Whether a copy's Work was lost, rather than deleted to leave the object where it is.
     fn is_lost(&self, copy: &Copy, latest: u64, stored: Option<&Binding>) -> bool {
         let written = Duration::from_millis(copy.revision);
-        let is_from_before = copy.revision > 0 && !self.binder.guard.state().dates_from(written);
-        (stored.is_none() && self.works.values().all(|work| work.is_adopted()))
-            || (!is_volume(self.id) && (copy.revision > latest || is_from_before))
+        let is_from_before = copy.revision > 0 && !self.cx.binder.guard.state().dates_from(written);
+        (stored.is_none() && self.cx.works.values().all(|work| work.is_adopted()))
+            || (!is_volume(self.cx.id) && (copy.revision > latest || is_from_before))
     }
 
     fn adopted(
@@ -136,14 +138,15 @@ impl Reconciler<'_> {
         stored: Option<&Binding>,
     ) -> Work {
         let policy = subject.and_then(|subject| subject.policy);
-        let mut work = self.works.get(member).map(|work| Work::clone(work)).unwrap_or_else(|| {
-            let mut work =
-                Work::blank(member, Template { uid: String::new(), ..copy.object.clone() });
-            work.spec.origin.clone_from(&self.binder.origin);
-            let claim = policy.map(|policy| (&*policy.namespace, &*policy.name));
-            binding::set_claim(&mut work.metadata, claim);
-            work
-        });
+        let mut work =
+            self.cx.works.get(member).map(|work| Work::clone(work)).unwrap_or_else(|| {
+                let mut work =
+                    Work::blank(member, Template { uid: String::new(), ..copy.object.clone() });
+                work.spec.origin.clone_from(&self.cx.binder.origin);
+                let claim = policy.map(|policy| (&*policy.namespace, &*policy.name));
+                binding::set_claim(&mut work.metadata, claim);
+                work
+            });
         work.set_revision(copy.revision);
         work.spec.withdrawing = false;
         if work.spec.workload.digest != copy.digest {
@@ -176,8 +179,8 @@ impl Reconciler<'_> {
         let mut binding = stored.clone();
         binding.spec.clusters = works.iter().map(|work| work.target()).collect();
         binding.metadata.annotations.remove(APPLIED_PLACEMENT);
-        self.resume_scheduling(&mut binding, &policy.spec.placement);
-        let records = self.binder.store.bindings_of(self.id);
+        self.drafter().resume_scheduling(&mut binding, &policy.spec.placement);
+        let records = self.cx.binder.store.bindings_of(self.cx.id);
         let status = binding.status.clone();
         let written = records.update(binding).await?;
         if written.status != status {

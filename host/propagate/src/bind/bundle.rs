@@ -25,9 +25,9 @@ impl Reconciler<'_> {
         &mut self,
         stored: Option<Arc<Binding>>,
     ) -> Result<(), WriteError> {
-        let snapshot = self.snapshot;
-        let parsed = snapshot.policies.get("", &policy_name(&self.id.name));
-        let Some((parsed, rollout)) = parsed.zip(snapshot.rollouts.get(&self.id.name)) else {
+        let snapshot = self.cx.snapshot;
+        let parsed = snapshot.policies.get("", &policy_name(&self.cx.id.name));
+        let Some((parsed, rollout)) = parsed.zip(snapshot.rollouts.get(&self.cx.id.name)) else {
             return self.unbind(stored).await;
         };
         let policy = &parsed.policy;
@@ -41,7 +41,7 @@ impl Reconciler<'_> {
             required: BTreeSet::new(),
         };
         let pruned = render::prune(&subject.template, snapshot.source);
-        let (mut draft, fault) = self.draft(&subject, &pruned, stored.as_deref());
+        let (mut draft, fault) = self.drafter().draft(&subject, &pruned, stored.as_deref());
         if draft.spec.clusters.is_empty() {
             self.resume_bundle(&mut draft, rollout, policy);
         }
@@ -53,14 +53,14 @@ impl Reconciler<'_> {
         let hold = fault.as_ref().map(|fault| fault.message.clone());
         let scheduling = match fault {
             Some(fault) => Some(Err(fault)),
-            None => self.place(&mut draft).await,
+            None => self.place(&mut draft, &pruned).await,
         };
         let chart = policy.bundle.as_ref().and_then(|bundle| bundle.contents.chart.as_ref());
         let members = note_installs(&mut draft, chart, rollout);
         let (stored, mut binding) = self.store(draft, stored).await?;
         status::note_scheduling(&mut binding, scheduling.as_ref());
         if rollout.place(members) {
-            self.binder.store.templates().extend(rollout.objects.keys().cloned());
+            self.cx.binder.store.templates().extend(rollout.objects.keys().cloned());
         }
         let Some(bundle_states) = rollout.bundle_states() else { return Ok(()) };
         let hold = self.judge(&mut binding, bundle_states, hold, chart, rollout).await;
@@ -69,7 +69,7 @@ impl Reconciler<'_> {
 
     /// A new binding starts from where the objects are, so that nothing moves and nothing is installed again.
     fn resume_bundle(&self, draft: &mut Binding, rollout: &Rollout, policy: &Policy) {
-        let index = self.binder.store.index();
+        let index = self.cx.binder.store.index();
         let works = rollout.objects.keys().flat_map(|id| index.known(id).works);
         let names: BTreeSet<_> =
             works.filter(|(_, work)| work.is_placed()).map(|(name, _)| name).collect();
@@ -77,7 +77,7 @@ impl Reconciler<'_> {
         draft.metadata.annotations.insert(INSTALLED.into(), json!(upgraded).to_string());
         draft.spec.clusters =
             names.into_iter().map(|name| Target { name, replicas: None }).collect();
-        self.resume_scheduling(draft, &policy.spec.placement);
+        self.drafter().resume_scheduling(draft, &policy.spec.placement);
     }
 
     /// Says how far each member may go. Returns why the Bundle as a whole is held.
@@ -105,7 +105,7 @@ impl Reconciler<'_> {
             hold = self.gates.may_sync(&shown).await.map(|objection| objection.message);
             let placed = self.shown_members(bundle_states.keys());
             for member in behind.iter().filter(|_| hold.is_none()) {
-                let objection = match self.snapshot.members[&member.name].obstacle() {
+                let objection = match self.cx.snapshot.members[&member.name].obstacle() {
                     Some(obstacle) => Some(obstacle.into()),
                     None if self.is_suspended(binding, &member.name) => {
                         Some(super::SUSPENDED.into())
@@ -126,8 +126,12 @@ impl Reconciler<'_> {
             let own = self.held.get(&name).cloned();
             status.held_message = own.clone().unwrap_or_default();
             let is_healthy = bundle_state.problem.is_none();
-            let obstacle =
-                self.snapshot.members.get(&name).and_then(|member_state| member_state.obstacle());
+            let obstacle = self
+                .cx
+                .snapshot
+                .members
+                .get(&name)
+                .and_then(|member_state| member_state.obstacle());
             let cause = obstacle.map(|why| format!("the member cannot be used, since {why}"));
             let cause = cause.or_else(|| {
                 own.clone()
@@ -147,7 +151,7 @@ impl Reconciler<'_> {
                 },
             );
         }
-        self.binder.store.templates().extend(rollout.decide(verdicts));
+        self.cx.binder.store.templates().extend(rollout.decide(verdicts));
         hold
     }
 }

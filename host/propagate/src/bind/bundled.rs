@@ -79,7 +79,7 @@ impl<'a> Reconciler<'a> {
     pub(super) fn membership(&self, subject: &Subject<'a>) -> Option<Membership<'a>> {
         let name = &subject.policy?.bundle.as_ref()?.name;
         let rollout =
-            self.snapshot.rollouts.get(name).filter(|it| it.objects.contains_key(self.id))?;
+            self.cx.snapshot.rollouts.get(name).filter(|it| it.objects.contains_key(self.cx.id))?;
         let members = rollout.members();
         let roles =
             members.iter().flat_map(|it| it.iter()).filter_map(
@@ -88,7 +88,7 @@ impl<'a> Reconciler<'a> {
                     *is_install,
                 ) {
                     Role::Skipped => None,
-                    Role::Spent if !self.works.contains_key(member) => None,
+                    Role::Spent if !self.cx.works.contains_key(member) => None,
                     role => Some((member.clone(), role)),
                 },
             );
@@ -107,7 +107,7 @@ impl<'a> Reconciler<'a> {
         else {
             return BundleRelease::NotBundled;
         };
-        let step = membership.step(member).filter(|_| !self.binder.ignores_order);
+        let step = membership.step(member).filter(|_| !self.cx.binder.ignores_order);
         let delay = membership.rollout.delay(member, step);
         membership.waiting_in.extend(delay.is_some().then(|| member.into()));
         delay.map_or(BundleRelease::Released, BundleRelease::Held)
@@ -135,13 +135,13 @@ impl<'a> Reconciler<'a> {
             });
             (members, each.collect())
         });
-        if membership.rollout.report(self.id, binding.clone(), progress) {
-            self.binder.store.templates().push(membership.bundle.clone());
+        if membership.rollout.report(self.cx.id, binding.clone(), progress) {
+            self.cx.binder.store.templates().push(membership.bundle.clone());
         }
     }
 
     fn progress(&self, step: &Step, status: &MemberStatus) -> Progress {
-        let work = self.works.get(&status.cluster_name);
+        let work = self.cx.works.get(&status.cluster_name);
         let has_run = |work: &Arc<Work>| {
             let phase = status.status.as_ref().map(|it| it.parse()["phase"].take());
             work.job_end() == Some(JobEnd::Complete) || phase.is_some_and(|it| it == "Succeeded")
@@ -159,10 +159,10 @@ impl<'a> Reconciler<'a> {
                 .is_some_and(|it| it.digest == work.spec.workload.digest)
         };
         let is_up_to_date =
-            status.up_to_date || (self.binder.ignores_order && work.is_some_and(was_applied));
+            status.up_to_date || (self.cx.binder.ignores_order && work.is_some_and(was_applied));
         let is_done = match is_up_to_date {
             true if step.must_complete() => work.is_some_and(has_run),
-            true => !is_crd(self.id) || status.health == Health::Healthy,
+            true => !is_crd(self.cx.id) || status.health == Health::Healthy,
             false => is_conflict && !step.must_complete(),
         };
         Progress {
@@ -176,17 +176,17 @@ impl<'a> Reconciler<'a> {
 
     /// Why the Bundle that has put this Work in its member does not let it go yet.
     pub(super) fn bundle_removal_delay(&self, work: &Work) -> Option<String> {
-        let rollout = self.snapshot.rollouts.get(bundle_of(work)?);
-        rollout.filter(|_| !self.binder.ignores_order)?.removal_delay(&work.spec.member)
+        let rollout = self.cx.snapshot.rollouts.get(bundle_of(work)?);
+        rollout.filter(|_| !self.cx.binder.ignores_order)?.removal_delay(&work.spec.member)
     }
 
     /// A gate for one object of a Bundle also holds the withdrawal of the others. None if the Work is no Bundle's.
     pub(super) fn gates_of_bundle(&self, work: &Work, binding: &Binding) -> Option<Gates> {
-        let bundle = bundle_of(work).filter(|_| self.snapshot.chain.has_predicates())?;
-        let index = self.binder.store.index();
+        let bundle = bundle_of(work).filter(|_| self.cx.snapshot.chain.has_predicates())?;
+        let index = self.cx.binder.store.index();
         let works = index.works.get(&work.spec.member)?.iter();
         let siblings =
-            works.filter(|(id, other)| *id != self.id && bundle_of(other) == Some(bundle));
+            works.filter(|(id, other)| *id != self.cx.id && bundle_of(other) == Some(bundle));
         let ids = siblings.map(|(id, _)| id.clone()).chain([Id::of_bundle(bundle)]);
         let mut others: Vec<_> = ids.filter_map(|id| index.bindings.get(&id).cloned()).collect();
         if others.len() > MAX_ASKED_SIBLINGS {
@@ -195,7 +195,7 @@ impl<'a> Reconciler<'a> {
                 seen.insert((it.spec.resource.kind.clone(), it.metadata.labels.clone()))
             });
         }
-        Some(Gates::of_all(self.snapshot, &binding.spec.resource, others))
+        Some(Gates::of_all(self.cx.snapshot, &binding.spec.resource, others))
     }
 }
 

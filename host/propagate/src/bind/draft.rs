@@ -4,25 +4,32 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use moorline_core::condition::Fault;
+use moorline_core::id::Id;
+use moorline_core::resource::timestamp;
 use moorline_hub::labels_of;
 use moorline_hub::records::HUB_LABEL;
 use moorline_rules::bundle::{is_hook, named_by};
-use moorline_rules::policy::{Placement, Policy, Suspension};
+use moorline_rules::kinds::Source;
+use moorline_rules::policy::{Placement, Policy, SuspendedMembers, Suspension};
 use moorline_rules::schedule::Target;
 use serde_json::{Value, json};
 
 use super::bundled::is_kept_by_helm;
-use super::{Reconciler, Subject};
+use super::{Context, Subject};
 use crate::annotations::REVISION;
 use crate::binding::{self, APPLIED_PLACEMENT, Binding, BindingSpec, Requirer, Template};
 use crate::kinds::is_namespace;
 use crate::names;
 use crate::policies::{self, Parsed};
-use crate::work::WorkExt;
+use crate::work::{Work, WorkExt};
 
 const MAX_REQUIRERS: usize = 20;
 
-impl Reconciler<'_> {
+pub(super) struct Drafter<'a> {
+    pub cx: &'a Context<'a>,
+}
+
+impl Drafter<'_> {
     /// The fault says why what is placed must stay as it is.
     pub(super) fn draft(
         &self,
@@ -33,14 +40,14 @@ impl Reconciler<'_> {
         let mut draft =
             stored.cloned().unwrap_or_else(|| self.new_binding(self.recovered(subject)));
         let resource = Template::of(&subject.template);
-        let digest = self.binder.digest(pruned, self.id.is_secret());
+        let digest = self.cx.binder.digest(pruned, self.cx.id.is_secret());
         let is_edited = draft.spec.template_digest != digest || draft.spec.placement.is_none();
         if draft.spec.template_digest != digest {
-            draft.metadata.annotations.insert(REVISION.into(), self.revision.to_string());
+            draft.metadata.annotations.insert(REVISION.into(), self.cx.revision.to_string());
         }
         let claim = stored.and_then(|stored| binding::claim(&stored.metadata));
         draft.metadata.labels = labels_of(pruned);
-        draft.metadata.labels.insert(HUB_LABEL.into(), self.binder.hub_id.clone());
+        draft.metadata.labels.insert(HUB_LABEL.into(), self.cx.binder.hub_id.clone());
         draft.metadata.owner_references =
             (!resource.uid.is_empty()).then(|| owner(&resource)).into_iter().collect();
         binding::set_claim(
@@ -50,7 +57,7 @@ impl Reconciler<'_> {
 
         let spec = &mut draft.spec;
         let (replicas, requirements) =
-            self.snapshot.interpreter(self.id).replicas(&subject.template).unzip();
+            self.cx.snapshot.interpreter(self.cx.id).replicas(&subject.template).unzip();
         // With no count, every member would get the whole of what is now divided.
         let lacks_count = replicas.is_none()
             && spec.replicas.is_some()
@@ -70,7 +77,7 @@ impl Reconciler<'_> {
             );
             let keeps_placement = !subject.is_implied
                 && !self.has_left_its_bundle(claim)
-                && spec.clusters.iter().any(|target| self.works.contains_key(&target.name));
+                && spec.clusters.iter().any(|target| self.cx.works.contains_key(&target.name));
             if !keeps_placement {
                 (spec.placement, spec.clusters, spec.suspension) = Default::default();
             }
@@ -108,12 +115,13 @@ impl Reconciler<'_> {
                 (from.propagate_deps, from.conflict_resolution);
             spec.preserve_resources_on_deletion = from.preserve_resources_on_deletion;
             spec.delete_volumes = self
+                .cx
                 .snapshot
                 .policies
                 .get(&policy.namespace, &policy.name)
                 .is_some_and(Parsed::deletes_volumes);
         }
-        if let Some(bundle) = policy.bundle.as_ref().filter(|_| !self.id.is_bundle()) {
+        if let Some(bundle) = policy.bundle.as_ref().filter(|_| !self.cx.id.is_bundle()) {
             spec.scheduler_name = None;
             spec.preserve_resources_on_deletion |=
                 bundle.contents.chart.is_some() && is_kept_by_helm(pruned);
@@ -129,8 +137,11 @@ impl Reconciler<'_> {
 
     /// Has the scheduler go on from a recovered placement, and not take it for that of another policy.
     pub(super) fn resume_scheduling(&self, draft: &mut Binding, placement: &Placement) {
-        let member_states =
-            draft.spec.clusters.iter().filter_map(|target| self.snapshot.members.get(&target.name));
+        let member_states = draft
+            .spec
+            .clusters
+            .iter()
+            .filter_map(|target| self.cx.snapshot.members.get(&target.name));
         let members: Vec<_> =
             member_states.map(|member_state| &member_state.declared.traits).collect();
         if let Some(name) = placement.affinity_for(&members).filter(|_| !members.is_empty()) {
@@ -146,11 +157,67 @@ impl Reconciler<'_> {
     /// A binding that was lost starts from where its Works are, so that nothing moves.
     fn recovered(&self, subject: &Subject) -> BindingSpec {
         let placed =
-            self.works.values().filter(|work| subject.policy.is_some() && work.is_placed());
+            self.cx.works.values().filter(|work| subject.policy.is_some() && work.is_placed());
         BindingSpec {
             clusters: placed.map(|work| work.target()).collect(),
             ..BindingSpec::default()
         }
+    }
+
+    /// A folder's Bundle takes its objects along, once its own removal is certain.
+    pub(super) fn has_left_its_bundle(&self, claim: Option<(&str, &str)>) -> bool {
+        let bundle = claim.and_then(|(_, name)| named_by(name)).map(Id::of_bundle);
+        self.cx.snapshot.source == Source::Folder
+            && bundle.is_some_and(|bundle| !self.cx.snapshot.absent.contains_key(&bundle))
+    }
+
+    pub(super) fn new_binding(&self, spec: BindingSpec) -> Binding {
+        let mut binding = Binding::new(
+            &binding::info(!self.cx.id.namespace.is_empty()),
+            &self.cx.id.namespace,
+            spec,
+        );
+        [binding.metadata.name, _] = names::of_binding(self.cx.id);
+        binding
+    }
+
+    /// Stands in for a binding that has gone before its Works.
+    pub(super) fn binding_like(&self, work: &Work) -> Binding {
+        let suspended = self
+            .cx
+            .works
+            .values()
+            .filter(|work| work.spec.suspend_dispatching)
+            .map(|work| work.spec.member.clone());
+        let dispatching_on_clusters = Some(SuspendedMembers { cluster_names: suspended.collect() });
+        let suspension = Some(Suspension { dispatching_on_clusters, ..Suspension::default() });
+        let mut binding = self.new_binding(BindingSpec {
+            resource: work.spec.template.clone(),
+            suspension,
+            delete_volumes: self.cx.works.values().any(|work| work.spec.delete_volumes),
+            ..BindingSpec::default()
+        });
+        binding::set_claim(
+            &mut binding.metadata,
+            self.cx.works.values().find_map(|work| binding::claim(&work.metadata)),
+        );
+        binding.metadata.labels = labels_of(&work.shown());
+        binding
+    }
+
+    /// The binding of a template that is to be nowhere. Its policy, while that lasts, still suspends and preserves.
+    pub(super) fn ending(&self, binding: &Binding) -> Binding {
+        let mut ending = binding.clone();
+        ending.metadata.deletion_timestamp.get_or_insert_with(|| timestamp(jiff::Timestamp::now()));
+        if let Some(parsed) = binding::claim(&binding.metadata)
+            .and_then(|(namespace, name)| self.cx.snapshot.policies.get(namespace, name))
+        {
+            ending.spec.suspension = suspension(&parsed.policy, ending.spec.suspension.take());
+            ending.spec.preserve_resources_on_deletion |=
+                parsed.policy.spec.preserve_resources_on_deletion;
+            ending.spec.delete_volumes &= parsed.deletes_volumes();
+        }
+        ending
     }
 
     fn fault_of(&self, policy: &Policy) -> Option<Fault> {
@@ -161,14 +228,15 @@ impl Reconciler<'_> {
                 format!("its policy {} is invalid: {fault}", title()),
             ));
         }
-        if let Some(refusal) = self.snapshot.refusals.iter().find(|refusal| refusal.holds(self.id))
+        if let Some(refusal) =
+            self.cx.snapshot.refusals.iter().find(|refusal| refusal.holds(self.cx.id))
         {
             return Some(Fault::new("Unsupported", &refusal.message));
         }
         let exists = |name: &&String| {
-            ["", &self.id.namespace]
+            ["", &self.cx.id.namespace]
                 .iter()
-                .any(|namespace| self.snapshot.overrides.get(namespace, name).is_some())
+                .any(|namespace| self.cx.snapshot.overrides.get(namespace, name).is_some())
         };
         let missing = policy.spec.dependent_overrides.iter().find(|name| !exists(name))?;
         Some(Fault::new(
@@ -182,21 +250,21 @@ impl Reconciler<'_> {
 
     fn requirers(&self, subject: &Subject) -> Vec<Requirer> {
         let target = |member: &String| Target { name: member.clone(), replicas: None };
-        if is_namespace(self.id) {
+        if is_namespace(self.cx.id) {
             let content = Requirer {
-                namespace: self.id.name.clone(),
+                namespace: self.cx.id.name.clone(),
                 name: "*".into(),
                 clusters: subject.required.iter().map(target).collect(),
             };
             return (!content.clusters.is_empty()).then_some(content).into_iter().collect();
         }
         let mut requirers = BTreeMap::<_, Vec<_>>::new();
-        for (member, works) in &self.needed_by {
+        for (member, works) in &self.cx.needed_by {
             works
                 .iter()
                 .for_each(|work| requirers.entry(work.id()).or_default().push(target(member)));
         }
-        let index = self.binder.store.index();
+        let index = self.cx.binder.store.index();
         let describe = |(id, clusters)| {
             let name = index.bindings.get(&id).map_or_else(
                 || names::of_binding(&id)[0].clone(),
@@ -209,7 +277,7 @@ impl Reconciler<'_> {
 }
 
 /// An invalid policy can suspend, but cannot lift a suspension. `scheduling` is set on the binding itself.
-pub fn suspension(policy: &Policy, held: Option<Suspension>) -> Option<Suspension> {
+fn suspension(policy: &Policy, held: Option<Suspension>) -> Option<Suspension> {
     let asked = policy.spec.suspension.clone();
     let held = held.unwrap_or_default();
     let suspension = match asked {

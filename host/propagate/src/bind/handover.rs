@@ -11,7 +11,7 @@ use moorline_rules::schedule::Target;
 use moorline_store::deletion_guard::{GuardDecision, Request, Scope};
 use serde_json::{Value, json};
 
-use super::Reconciler;
+use super::Context;
 use super::rendered::Renderings;
 use crate::binding::{Binding, BindingSpec};
 use crate::members::Reachability;
@@ -22,7 +22,7 @@ use crate::work::{Work, WorkExt};
 const TAKERS: &str = "moorline.io/taking-over";
 
 /// How far the members of the placement are. It is the same for every member that is to lose something.
-pub struct Readiness {
+struct Readiness {
     not_taken_over: Option<String>,
     /// Whether any that can be reached has a copy.
     is_anywhere: bool,
@@ -30,7 +30,54 @@ pub struct Readiness {
     lacking: Vec<String>,
 }
 
-impl Reconciler<'_> {
+/// What one pass has found out about a move.
+#[derive(Default)]
+pub(super) struct Handover {
+    readiness: Option<Readiness>,
+    /// Where the guard has been asked to let the operator force the move.
+    requested: Vec<Scope>,
+}
+
+/// Judges the copies that the members have of one template.
+pub(super) struct Copies<'a> {
+    pub cx: &'a Context<'a>,
+}
+
+impl Handover {
+    /// Why this Work's member may not lose what the binding takes from it yet. The operator can overrule that.
+    pub(super) fn delay(
+        &mut self,
+        cx: &Context,
+        work: &Work,
+        binding: &Binding,
+        renderings: &Renderings,
+        of_bundle: Option<String>,
+    ) -> Option<String> {
+        let copies = Copies { cx };
+        let readiness = self.readiness.get_or_insert_with(|| copies.assess(binding, renderings));
+        let why = copies.unready(work, binding, readiness).or(of_bundle);
+        let why = why.filter(|_| !cx.binder.ignores_holds)?;
+        let scope = Scope::Move(work.spec.member.clone());
+        let request = Request {
+            uid: names::short_hash(&json!(binding.spec.clusters).to_string()),
+            hold_reason: Some("the other members do not run it yet".into()),
+            version: work.revision(),
+            needs: Vec::new(),
+        };
+        let verdict = cx.binder.guard.state().request(&scope, cx.id, request);
+        self.requested.push(scope);
+        match verdict {
+            GuardDecision::Approved(_) => None,
+            _ => Some(format!("{why}; `moorline confirm` forces the move")),
+        }
+    }
+
+    pub(super) fn has_requested(&self, scope: &Scope) -> bool {
+        self.requested.contains(scope)
+    }
+}
+
+impl Copies<'_> {
     pub(super) fn note_takers(&self, draft: &mut Binding) {
         let spec = &draft.spec;
         let loses = |work: &Work| match target_of(spec, &work.spec.member) {
@@ -39,13 +86,13 @@ impl Reconciler<'_> {
         };
         let earlier = takers(draft);
         let takes = |target: &&Target| {
-            let work = self.works.get(&target.name).filter(|work| !work.spec.withdrawing);
+            let work = self.cx.works.get(&target.name).filter(|work| !work.spec.withdrawing);
             // An adopted member may have been taking over when the records were lost.
             earlier.contains(&target.name)
                 || work.is_none_or(|work| work.is_adopted() || work.spec.replicas < target.replicas)
         };
         let takers: Vec<_> = spec.clusters.iter().filter(takes).map(|it| &it.name).collect();
-        if !takers.is_empty() && self.works.values().any(|work| loses(work)) {
+        if !takers.is_empty() && self.cx.works.values().any(|work| loses(work)) {
             let takers = json!(takers).to_string();
             draft.metadata.annotations.insert(TAKERS.into(), takers);
         } else {
@@ -55,35 +102,10 @@ impl Reconciler<'_> {
 
     /// Whether the member has a larger share of divided replicas than it is to have.
     pub(super) fn shrinks(&self, spec: &BindingSpec, target: &Target) -> bool {
-        let work = self.works.get(&target.name).filter(|work| work.is_placed());
+        let work = self.cx.works.get(&target.name).filter(|work| work.is_placed());
         spec.placement.as_ref().is_some_and(|placement| placement.divides())
             && target.replicas.is_some()
             && work.is_some_and(|work| work.spec.replicas > target.replicas)
-    }
-
-    /// Why this Work's member may not lose what the binding takes from it yet. The operator can overrule that.
-    pub(super) fn handover_delay(
-        &mut self,
-        work: &Work,
-        binding: &Binding,
-        renderings: &Renderings,
-        of_bundle: Option<String>,
-    ) -> Option<String> {
-        let why = self.unready(work, binding, renderings).or(of_bundle);
-        let why = why.filter(|_| !self.binder.ignores_holds)?;
-        let scope = Scope::Move(work.spec.member.clone());
-        let request = Request {
-            uid: names::short_hash(&json!(binding.spec.clusters).to_string()),
-            hold_reason: Some("the other members do not run it yet".into()),
-            version: work.revision(),
-            needs: Vec::new(),
-        };
-        let verdict = self.binder.guard.state().request(&scope, self.id, request);
-        self.requested.push(scope);
-        match verdict {
-            GuardDecision::Approved(_) => None,
-            _ => Some(format!("{why}; `moorline confirm` forces the move")),
-        }
     }
 
     /// A workload of the same namespace that is still moving out of the member. It may need what is no workload, such as
@@ -94,19 +116,19 @@ impl Reconciler<'_> {
             return None;
         }
         let moving: Vec<_> = {
-            let guard = self.binder.guard.state();
+            let guard = self.cx.binder.guard.state();
             let scope = Scope::Move(member.clone());
             let waiting = guard.verdicts(&scope).filter(|(id, verdict)| {
-                id.namespace == self.id.namespace && !matches!(verdict, GuardDecision::Approved(_))
+                id.namespace == self.cx.id.namespace
+                    && !matches!(verdict, GuardDecision::Approved(_))
             });
             waiting.map(|(id, _)| id.clone()).collect()
         };
-        let index = self.binder.store.index();
+        let index = self.cx.binder.store.index();
         moving.into_iter().find(|id| index.work(id, member).is_some_and(|work| is_workload(work)))
     }
 
-    fn unready(&self, work: &Work, binding: &Binding, renderings: &Renderings) -> Option<String> {
-        let readiness = self.readiness.get_or_init(|| self.assess(binding, renderings));
+    fn unready(&self, work: &Work, binding: &Binding, readiness: &Readiness) -> Option<String> {
         let member = &work.spec.member;
         let own = target_of(&binding.spec, member);
         if let Some(why) = &readiness.not_taken_over {
@@ -119,7 +141,7 @@ impl Reconciler<'_> {
         let lacking = readiness.lacking.iter().find(|name| *name != member)?;
         let unreported = if self.is_reported(work) { 0 } else { work.spec.replicas.unwrap_or(1) };
         (self.serving(work).max(unreported.into()) > u64::from(share))
-            .then(|| format!("{lacking} does not serve its own share"))
+            .then(|| format!("{lacking} does not have its own share of replicas available"))
     }
 
     fn assess(&self, binding: &Binding, renderings: &Renderings) -> Readiness {
@@ -128,7 +150,7 @@ impl Reconciler<'_> {
         let mut taking =
             spec.clusters.iter().filter(|it| takers.contains(&it.name) && !self.shrinks(spec, it));
         let has_it = |target: &Target| {
-            let work = self.works.get(&target.name).filter(|_| self.is_up(&target.name));
+            let work = self.cx.works.get(&target.name).filter(|_| self.is_up(&target.name));
             work.is_some_and(|work| !work.status.manifest_statuses.is_empty())
         };
         let lacking = spec.clusters.iter().filter(|target| !self.serves_its_share(target));
@@ -147,7 +169,7 @@ impl Reconciler<'_> {
         let is_present = |work: &&std::sync::Arc<Work>| {
             work.is_applied() && rendered.is_some_and(|it| it.digest == work.spec.workload.digest)
         };
-        match self.works.get(member).filter(is_present) {
+        match self.cx.works.get(member).filter(is_present) {
             _ if !self.is_up(member) => Some("cannot be reached"),
             None => Some("does not have the present version yet"),
             Some(work) => (!self.is_healthy(work)).then_some("is not healthy at its new share yet"),
@@ -155,7 +177,7 @@ impl Reconciler<'_> {
     }
 
     fn serves_its_share(&self, target: &Target) -> bool {
-        let work = self.works.get(&target.name).filter(|work| !work.spec.withdrawing);
+        let work = self.cx.works.get(&target.name).filter(|work| !work.spec.withdrawing);
         let work = work.filter(|work| work.spec.replicas >= target.replicas);
         let work = work.filter(|work| self.is_reported(work));
         let counts_enough =
@@ -169,7 +191,7 @@ impl Reconciler<'_> {
         let template = &work.spec.template;
         let kind = json!({"apiVersion": template.api_version, "kind": template.kind});
         let counted =
-            self.snapshot.interpreter(self.id).available_replicas(&kind, &status_of(work));
+            self.cx.snapshot.interpreter(self.cx.id).available_replicas(&kind, &status_of(work));
         counted.unwrap_or_else(|| {
             u64::from(was_healthy(work)) * u64::from(work.spec.replicas.unwrap_or(1))
         })
@@ -179,17 +201,22 @@ impl Reconciler<'_> {
         work.is_applied()
             && self.is_reported(work)
             && was_healthy(work)
-            && self.snapshot.interpreter(self.id).has_all_replicas(&work.shown(), &status_of(work))
+            && self
+                .cx
+                .snapshot
+                .interpreter(self.cx.id)
+                .has_all_replicas(&work.shown(), &status_of(work))
     }
 
     /// A member that is down cannot report on the present version, so its last report counts.
     fn is_reported(&self, work: &Work) -> bool {
         let is_current = work.status.observed_generation == work.metadata.generation;
-        self.binder.inventory().is_reported(work) && (is_current || !self.is_up(&work.spec.member))
+        self.cx.binder.inventory().is_reported(work)
+            && (is_current || !self.is_up(&work.spec.member))
     }
 
     fn is_up(&self, member: &str) -> bool {
-        let member_state = self.snapshot.members.get(member);
+        let member_state = self.cx.snapshot.members.get(member);
         member_state
             .is_some_and(|member_state| matches!(member_state.reachability, Reachability::Up(_)))
     }

@@ -8,9 +8,9 @@ use moorline_rules::kinds::{JobEnd, divide_parallelism, job_run};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Reconciler;
+use super::Context;
 use super::adopt::last_edit;
-use super::place::Scheduling;
+use super::place::{Scheduler, Scheduling};
 use super::rendered::Rendered;
 use crate::binding::Binding;
 use crate::work::{Work, WorkExt};
@@ -37,16 +37,16 @@ impl Division {
     }
 }
 
-impl Reconciler<'_> {
+impl Scheduler<'_> {
     /// As [`Self::place`], except that a divided Job stays where its run has begun.
     pub(super) async fn place_job(
         &mut self,
         draft: &mut Binding,
         job: &Value,
     ) -> Option<Scheduling> {
-        let run = self.binder.digest(&job_run(job), false);
+        let run = self.cx.binder.digest(&job_run(job), false);
         let parallelism = draft.spec.replicas.unwrap_or_default();
-        let begun = Division::of(draft).filter(|it| it.run == run && !self.works.is_empty());
+        let begun = Division::of(draft).filter(|it| it.run == run && !self.cx.works.is_empty());
         if let Some(division) = begun {
             if division.parallelism != parallelism {
                 let uid = &draft.spec.resource.uid;
@@ -68,7 +68,7 @@ impl Reconciler<'_> {
                        place it on one member, or duplicate it";
             return Some(Err(Fault::new(INDIVISIBLE, why)));
         }
-        let interpreter = self.snapshot.interpreter(self.id);
+        let interpreter = self.cx.snapshot.interpreter(self.cx.id);
         let shares = spec.clusters.iter().map(|target| {
             let mut share = job.clone();
             interpreter.revise(&mut share, &target.name, &spec.clusters, true, &spec.resource.uid);
@@ -81,32 +81,31 @@ impl Reconciler<'_> {
         }
         scheduling
     }
+}
 
-    /// How the run that `rendered` asks for has ended already. `work` is as it was before.
-    pub(super) fn earlier_end(
-        &self,
-        work: &Work,
-        rendered: &Rendered,
-        binding: &Binding,
-    ) -> Option<JobEnd> {
-        let is_same_run = |other: &Work| {
-            let manifest = other.manifest(&self.binder.sealer);
-            manifest.is_some_and(|it| job_run(&it) == job_run(&rendered.manifest))
-        };
-        if !work.spec.workload.digest.is_empty() {
-            return work.job_end().filter(|_| is_same_run(work));
-        }
-        // A hook prepares its own member.
-        if is_hook(&rendered.manifest) {
-            return None;
-        }
-        let has_left = |other: &&std::sync::Arc<Work>| {
-            binding.spec.clusters.iter().all(|target| target.name != other.spec.member)
-        };
-        let mut leaving = self.works.values().filter(has_left);
-        // Overrides may make one version differ between members.
-        let is_present =
-            |other: &Work| other.revision() >= last_edit(binding) || is_same_run(other);
-        leaving.find_map(|other| other.job_end().filter(|_| is_present(other)))
+/// How the run that `rendered` asks for has ended already. `work` is as it was before.
+pub(super) fn earlier_end(
+    cx: &Context,
+    work: &Work,
+    rendered: &Rendered,
+    binding: &Binding,
+) -> Option<JobEnd> {
+    let is_same_run = |other: &Work| {
+        let manifest = other.manifest(&cx.binder.sealer);
+        manifest.is_some_and(|it| job_run(&it) == job_run(&rendered.manifest))
+    };
+    if !work.spec.workload.digest.is_empty() {
+        return work.job_end().filter(|_| is_same_run(work));
     }
+    // A hook prepares its own member.
+    if is_hook(&rendered.manifest) {
+        return None;
+    }
+    let has_left = |other: &&std::sync::Arc<Work>| {
+        binding.spec.clusters.iter().all(|target| target.name != other.spec.member)
+    };
+    let mut leaving = cx.works.values().filter(has_left);
+    // Overrides may make one version differ between members.
+    let is_present = |other: &Work| other.revision() >= last_edit(binding) || is_same_run(other);
+    leaving.find_map(|other| other.job_end().filter(|_| is_present(other)))
 }

@@ -4,17 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moorline_core::id::Id;
-use moorline_core::resource::timestamp;
-use moorline_hub::{is_deleting, labels_of};
-use moorline_rules::policy::{SuspendedMembers, Suspension};
+use moorline_hub::is_deleting;
 use moorline_store::deletion_guard::{GuardDecision, Request, Scope};
 
+use super::handover::Copies;
 use super::release::SUSPENDED;
 use super::rendered::Renderings;
 use super::typos::Typos;
-use super::{Change, Reconciler, draft};
+use super::{Change, Reconciler};
 use crate::annotations::{PROTECTED, is_protected, is_protection};
-use crate::binding::{self, Binding, BindingSpec};
+use crate::binding::{self, Binding};
 use crate::members::MemberState;
 use crate::snapshot::Presence;
 use crate::typo_hints;
@@ -36,15 +35,15 @@ impl Reconciler<'_> {
     /// Sees to the Works of the members that are not `staying`.
     pub(super) async fn leave_all(&mut self, binding: &Binding, staying: &Renderings) {
         for (name, stored) in
-            self.works.clone().into_iter().filter(|(name, _)| !staying.contains_key(name))
+            self.cx.works.clone().into_iter().filter(|(name, _)| !staying.contains_key(name))
         {
-            let Some(member_state) = self.snapshot.members.get(&name) else {
+            let Some(member_state) = self.cx.snapshot.members.get(&name) else {
                 self.changes.push(Change::Forget(stored));
                 continue;
             };
             if let Some(alias) = self.alias_among(member_state, staying) {
                 self.changes
-                    .extend(self.works.contains_key(alias).then_some(Change::Forget(stored)));
+                    .extend(self.cx.works.contains_key(alias).then_some(Change::Forget(stored)));
                 continue;
             }
             let mut work = Work::clone(&stored);
@@ -79,13 +78,17 @@ impl Reconciler<'_> {
     ) -> Option<&'r String> {
         let cluster = member_state.cluster.as_ref()?;
         staying.keys().find(|name| {
-            self.snapshot.members.get(*name).is_some_and(|it| it.cluster.as_ref() == Some(cluster))
+            self.cx
+                .snapshot
+                .members
+                .get(*name)
+                .is_some_and(|it| it.cluster.as_ref() == Some(cluster))
         })
     }
 
     /// Why no confirmation lets it go. A template that has gone is as it was last seen.
     fn protection(&self, work: &Work, binding: &Binding) -> Option<String> {
-        let whose = match self.snapshot.template(self.id) {
+        let whose = match self.cx.snapshot.template(self.cx.id) {
             Presence::Present(versions) => {
                 versions.iter().any(|template| is_protected(template)).then_some("its template")?
             }
@@ -99,11 +102,11 @@ impl Reconciler<'_> {
                 "its template"
             }
             _ => {
-                let is_covered = match self.snapshot.namespace(&self.id.namespace) {
+                let is_covered = match self.cx.snapshot.namespace(&self.cx.id.namespace) {
                     Some(namespace) => is_deleting(namespace) && is_protected(namespace),
                     None => {
-                        let id = Id::named("Namespace", &self.id.namespace);
-                        let index = self.binder.store.index();
+                        let id = Id::named("Namespace", &self.cx.id.namespace);
+                        let index = self.cx.binder.store.index();
                         index
                             .work(&id, &work.spec.member)
                             .is_some_and(|it| is_protected(&it.shown()))
@@ -137,7 +140,7 @@ impl Reconciler<'_> {
             version: work.revision(),
             needs: work.needs().map(|need| need.id()).collect(),
         };
-        let verdict = self.binder.guard.state().request(&scope, self.id, request);
+        let verdict = self.cx.binder.guard.state().request(&scope, self.cx.id, request);
         self.requested.push(scope);
         let is_move = !staying.is_empty() && !binding.spec.clusters.is_empty() && work.is_placed();
         let of_bundle = self.bundle_removal_delay(work);
@@ -145,9 +148,10 @@ impl Reconciler<'_> {
             self.look_again_in(NEIGHBOUR_POLL);
         }
         let handover = match is_move {
-            true => self.handover_delay(work, binding, staying, of_bundle),
+            true => self.handover.delay(&self.cx, work, binding, staying, of_bundle),
             false => of_bundle,
         };
+        let copies = Copies { cx: &self.cx };
         let why = match (verdict, member_state.obstacle(), handover) {
             (GuardDecision::Settling, ..) => return Err(Delay::Settling),
             (GuardDecision::Waiting(why), ..) => {
@@ -156,7 +160,7 @@ impl Reconciler<'_> {
             _ if work.spec.suspend_dispatching => SUSPENDED.into(),
             (_, Some(obstacle), _) => obstacle.into(),
             (.., Some(delay)) => delay,
-            _ if is_move && let Some(neighbour) = self.moving_neighbour(work) => {
+            _ if is_move && let Some(neighbour) = copies.moving_neighbour(work) => {
                 self.look_again_in(NEIGHBOUR_POLL);
                 format!("{neighbour} has yet to move, and may need it")
             }
@@ -185,8 +189,8 @@ impl Reconciler<'_> {
         binding: &Binding,
         member_state: &MemberState,
     ) -> Option<String> {
-        if work.spec.origin != self.binder.origin {
-            return Some("the hub is another one than before".into());
+        if work.spec.origin != self.cx.binder.origin {
+            return Some("the hub has been replaced by a different one".into());
         }
         if work.is_adopted() {
             return Some("the member has a version that the hub has no record of".into());
@@ -196,23 +200,23 @@ impl Reconciler<'_> {
         let member = &work.spec.member;
         let typed = placement.and_then(|placement| {
             let [admitted, _, weighed] = placement.member_names();
-            typo_hints::for_member(member, &[admitted, weighed], &self.snapshot.members)
+            typo_hints::for_member(member, &[admitted, weighed], &self.cx.snapshot.members)
         });
         if let Some(typed) = typed {
             return Some(format!("its policy names `{typed}`, which may be a typo for {member}"));
         }
-        let typos = Typos::new(self.snapshot, &member_state.declared.traits);
+        let typos = Typos::new(self.cx.snapshot, &member_state.declared.traits);
         if let Some(typo) = typos.against_withdrawal(&binding.spec, placement.is_some()) {
             return Some(format!("its policy has {typo}"));
         }
-        let may_have_waited = self.binder.unverified.contains(self.id, member);
+        let may_have_waited = self.cx.binder.unverified.contains(self.cx.id, member);
         may_have_waited.then(|| "it may have been waiting before a restore or an upgrade".into())
     }
 
     /// A template that needs this one in a member, and is not at its present version there. A change often points a
     /// workload at a new ConfigMap and deletes the old one, which a member that is held still runs with.
     fn lagging_needer(&self, member: &str) -> Option<Id> {
-        let store = &self.binder.store;
+        let store = &self.cx.binder.store;
         let is_current = |work: &&Arc<Work>| {
             let binding = store.index().bindings.get(&work.id()).cloned();
             let mut statuses = binding.iter().flat_map(|binding| &binding.status.aggregated_status);
@@ -220,45 +224,6 @@ impl Reconciler<'_> {
                 && !store.templates().is_busy_with(&work.id())
                 && statuses.any(|status| status.cluster_name == member && status.up_to_date)
         };
-        self.needed_by.get(member)?.iter().find(|work| !is_current(work)).map(|work| work.id())
-    }
-
-    /// Stands in for a binding that has gone before its Works.
-    pub(super) fn binding_like(&self, work: &Work) -> Binding {
-        let suspended = self
-            .works
-            .values()
-            .filter(|work| work.spec.suspend_dispatching)
-            .map(|work| work.spec.member.clone());
-        let dispatching_on_clusters = Some(SuspendedMembers { cluster_names: suspended.collect() });
-        let suspension = Some(Suspension { dispatching_on_clusters, ..Suspension::default() });
-        let mut binding = self.new_binding(BindingSpec {
-            resource: work.spec.template.clone(),
-            suspension,
-            delete_volumes: self.works.values().any(|work| work.spec.delete_volumes),
-            ..BindingSpec::default()
-        });
-        binding::set_claim(
-            &mut binding.metadata,
-            self.works.values().find_map(|work| binding::claim(&work.metadata)),
-        );
-        binding.metadata.labels = labels_of(&work.shown());
-        binding
-    }
-
-    /// The binding of a template that is to be nowhere. Its policy, while that lasts, still suspends and preserves.
-    pub(super) fn ending(&self, binding: &Binding) -> Binding {
-        let mut ending = binding.clone();
-        ending.metadata.deletion_timestamp.get_or_insert_with(|| timestamp(jiff::Timestamp::now()));
-        if let Some(parsed) = binding::claim(&binding.metadata)
-            .and_then(|(namespace, name)| self.snapshot.policies.get(namespace, name))
-        {
-            ending.spec.suspension =
-                draft::suspension(&parsed.policy, ending.spec.suspension.take());
-            ending.spec.preserve_resources_on_deletion |=
-                parsed.policy.spec.preserve_resources_on_deletion;
-            ending.spec.delete_volumes &= parsed.deletes_volumes();
-        }
-        ending
+        self.cx.needed_by.get(member)?.iter().find(|work| !is_current(work)).map(|work| work.id())
     }
 }

@@ -12,7 +12,9 @@ use moorline_rules::policy::Placement;
 use moorline_rules::schedule::{Candidate, Outcome, Request, Scheduled, Target, schedule};
 use serde_json::json;
 
-use super::Reconciler;
+use super::Context;
+use super::bundled::Membership;
+use super::gates::Gates;
 use crate::binding::{APPLIED_PLACEMENT, Binding, BindingSpec, RuledOut};
 use crate::members::{MemberState, Reachability};
 
@@ -35,7 +37,15 @@ struct MemberFacts<'a> {
     free: Option<u32>,
 }
 
-impl<'a> Reconciler<'a> {
+pub(super) struct Scheduler<'a> {
+    pub cx: &'a Context<'a>,
+    pub membership: Option<&'a Membership<'a>>,
+    pub gates: &'a mut Gates,
+    /// Set if the choice may change with time alone.
+    pub again_in: Option<Duration>,
+}
+
+impl<'a> Scheduler<'a> {
     /// None if it is not for this scheduler to do. A failure leaves `spec.clusters` as it is.
     pub(super) async fn place(&mut self, draft: &mut Binding) -> Option<Scheduling> {
         let placement = draft.spec.placement.clone()?;
@@ -53,7 +63,7 @@ impl<'a> Reconciler<'a> {
                 "its binding has `suspension.scheduling`; remove that",
             )));
         }
-        let Some(membership) = &self.membership else {
+        let Some(membership) = self.membership else {
             return Some(self.schedule(draft, &placement).await);
         };
         let replicas = draft.spec.replicas;
@@ -74,8 +84,7 @@ impl<'a> Reconciler<'a> {
         };
         let trigger = time(&spec.reschedule_triggered_at)
             .filter(|trigger| Some(*trigger) > time(&draft.status.last_scheduled_time));
-        self.outcome.again_in =
-            trigger.filter(|trigger| *trigger > now.as_second()).map(|_| CAPACITY_POLL);
+        self.again_in = trigger.filter(|trigger| *trigger > now.as_second()).map(|_| CAPACITY_POLL);
         let applied = json!(placement).to_string();
         let request = Request {
             placement,
@@ -110,14 +119,15 @@ impl<'a> Reconciler<'a> {
             .await;
             outcome = run(&request, &all_facts, 0);
             if let Some(name) = lost_for_want_of_a_reading(&request, &all_facts, &outcome) {
-                self.outcome.again_in = Some(CAPACITY_POLL);
-                let why =
-                    format!("it would leave {name} only because the room there cannot be read");
+                self.again_in = Some(CAPACITY_POLL);
+                let why = format!(
+                    "it would leave {name} only because the free capacity there cannot be read"
+                );
                 return Err(Fault::new("UnknownCapacity", why));
             }
             match &outcome.result {
                 Ok(scheduled) => assume(spec, scheduled, &all_facts).await,
-                Err(_) => self.outcome.again_in = Some(CAPACITY_POLL),
+                Err(_) => self.again_in = Some(CAPACITY_POLL),
             }
         }
         let is_news = request.is_fresh || !stays(&outcome);
@@ -125,7 +135,7 @@ impl<'a> Reconciler<'a> {
         let is_of_interest =
             |name: &String| {
                 result.is_err()
-                    || self.snapshot.members.get(name).is_some_and(|member_state| {
+                    || self.cx.snapshot.members.get(name).is_some_and(|member_state| {
                         placement.may_choose(&member_state.declared.traits)
                     })
             };
@@ -146,7 +156,7 @@ impl<'a> Reconciler<'a> {
 
     fn unknown_member(&self, spec: &BindingSpec) -> Option<Fault> {
         spec.clusters.iter().find_map(|target| {
-            match &self.snapshot.members.get(&target.name)?.reachability {
+            match &self.cx.snapshot.members.get(&target.name)?.reachability {
                 Reachability::Unknown(why) => Some(Fault::new(
                     "UnknownMember",
                     format!("it is placed on {}, and {why}", target.name),
@@ -163,10 +173,17 @@ impl<'a> Reconciler<'a> {
     ) -> Result<Vec<MemberFacts<'a>>, Fault> {
         let shown = self.gates.show(draft);
         let mut all_facts = Vec::new();
-        let crd = self.binder.store.index().bindings.get(&self.snapshot.crd_of(self.id)).cloned();
+        let crd = self
+            .cx
+            .binder
+            .store
+            .index()
+            .bindings
+            .get(&self.cx.snapshot.crd_of(self.cx.id))
+            .cloned();
         let api_version = &draft.spec.resource.api_version;
         let kind = &draft.spec.resource.kind;
-        for (name, member_state) in self.snapshot.members.iter() {
+        for (name, member_state) in self.cx.snapshot.members.iter() {
             let mut facts = MemberFacts {
                 member_state,
                 traits: member_state.declared.traits.clone(),
@@ -183,7 +200,7 @@ impl<'a> Reconciler<'a> {
                     facts.bar = Some("it is read-only".into())
                 }
                 Reachability::Unknown(why) => facts.bar = Some(why.clone()),
-                Reachability::Up(_) if self.id.is_bundle() || self.membership.is_some() => {}
+                Reachability::Up(_) if self.cx.id.is_bundle() || self.membership.is_some() => {}
                 Reachability::Up(link)
                     if link.catalog.by_kind(api_version, kind).is_none() && !gets_crd() =>
                 {

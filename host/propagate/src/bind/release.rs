@@ -1,6 +1,7 @@
 //! Decides which members get the present version now. One that does not keeps its Work's last released manifest.
 
 use super::bundled::BundleRelease;
+use super::jobs::earlier_end;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -59,11 +60,11 @@ impl Reconciler<'_> {
                 .as_ref()
                 .filter(|_| subject.required.contains(name) && takes_own_role(name))
                 .unwrap_or(&whole);
-            let Some(member_state) = self.snapshot.members.get(name) else {
+            let Some(member_state) = self.cx.snapshot.members.get(name) else {
                 self.held.insert(name.clone(), "there is no such member".into());
                 continue;
             };
-            let stored = self.works.get(name).cloned();
+            let stored = self.cx.works.get(name).cloned();
             let mut work = self.on_present_terms(subject, binding, name, stored.as_deref());
             match rendering {
                 _ if subject.is_implied && stored.is_some() => {}
@@ -108,7 +109,7 @@ impl Reconciler<'_> {
         names: impl Iterator<Item = &'n String>,
     ) -> Vec<wit::Member> {
         names
-            .filter_map(|name| self.snapshot.members.get(name))
+            .filter_map(|name| self.cx.snapshot.members.get(name))
             .map(|member_state| wit::Member::clone(&member_state.declared.shown))
             .collect()
     }
@@ -125,10 +126,10 @@ impl Reconciler<'_> {
             stored.cloned().unwrap_or_else(|| Work::blank(member, binding.spec.resource.clone()));
         if work.spec.withdrawing {
             // A deletion may be on its way, and only a write makes that fail.
-            work.set_revision(self.revision);
+            work.set_revision(self.cx.revision);
         }
         let is_placed = is_placed(binding, member);
-        let needers = self.needed_by.get(member).into_iter().flatten();
+        let needers = self.cx.needed_by.get(member).into_iter().flatten();
         let own = is_placed
             .then_some((binding.spec.preserve_resources_on_deletion, binding.spec.delete_volumes));
         let terms = needers
@@ -137,15 +138,16 @@ impl Reconciler<'_> {
         let spec = &mut work.spec;
         // What needed it may have been left running in the member, with no Work to show for that.
         let stays_preserved =
-            spec.preserve_resources_on_deletion && !is_placed && !is_namespace(self.id);
+            spec.preserve_resources_on_deletion && !is_placed && !is_namespace(self.cx.id);
         spec.preserve_resources_on_deletion =
             stays_preserved || terms.clone().any(|(preserves, _)| preserves);
-        spec.delete_volumes = !is_namespace(self.id) && terms.clone().all(|(_, deletes)| deletes);
+        spec.delete_volumes =
+            !is_namespace(self.cx.id) && terms.clone().all(|(_, deletes)| deletes);
         spec.suspend_dispatching = self.is_suspended(binding, member);
         spec.withdrawing = false;
         if !subject.is_implied || stored.is_none() {
             (spec.origin, spec.template.uid) =
-                (self.binder.origin.clone(), binding.spec.resource.uid.clone());
+                (self.cx.binder.origin.clone(), binding.spec.resource.uid.clone());
         }
         binding::set_claim(
             &mut work.metadata,
@@ -169,8 +171,8 @@ impl Reconciler<'_> {
         let is_new_version = spec.workload.digest != rendered.digest;
         let has_other_terms =
             spec.on_conflict != on_conflict || spec.dependencies != rendered.dependencies;
-        let is_lacking =
-            work.metadata.uid.is_empty() || self.binder.inventory().is_missing(member, self.id);
+        let is_lacking = work.metadata.uid.is_empty()
+            || self.cx.binder.inventory().is_missing(member, self.cx.id);
         if (is_new_version || is_lacking)
             && let Some(why) = self.rollback_delay(work, binding, is_lacking)
         {
@@ -178,8 +180,8 @@ impl Reconciler<'_> {
             return;
         }
         if is_new_version
-            && !self.binder.ignores_holds
-            && let Some(why) = Typos::new(self.snapshot, &member_state.declared.traits)
+            && !self.cx.binder.ignores_holds
+            && let Some(why) = Typos::new(self.cx.snapshot, &member_state.declared.traits)
                 .against_release(subject, &binding.spec, work, rendered)
         {
             self.look_again_in(TYPO_POLL);
@@ -189,7 +191,7 @@ impl Reconciler<'_> {
         if is_new_version || (has_other_terms && !work.is_adopted()) {
             match self.objection(work, subject, binding, member_state, role).await {
                 None => {}
-                Some(_) if self.binder.ignores_holds => {}
+                Some(_) if self.cx.binder.ignores_holds => {}
                 // The binding's own condition says that.
                 Some(why) if Some(&why) == role.hold.as_ref() => return,
                 Some(why) => {
@@ -198,31 +200,31 @@ impl Reconciler<'_> {
                 }
             }
         }
-        if is_new_version && is_job(self.id) {
-            match self.earlier_end(work, rendered, binding) {
+        if is_new_version && is_job(self.cx.id) {
+            match earlier_end(&self.cx, work, rendered, binding) {
                 Some(end) => work.metadata.annotations.insert(FINISHED.into(), end.name().into()),
                 None => work.metadata.annotations.remove(FINISHED),
             };
         }
         // A folder keeps no Secret's values, and a Work may have been tampered with.
-        let may_be_unsealable = self.id.is_secret() || work.is_adopted() || !work.is_applied();
+        let may_be_unsealable = self.cx.id.is_secret() || work.is_adopted() || !work.is_applied();
         let is_exposed = || {
             work.spec.workload.sealed.is_none() && credentials::hidden(&rendered.manifest).is_some()
         };
         if is_new_version
-            || (may_be_unsealable && work.manifest(&self.binder.sealer).is_none())
+            || (may_be_unsealable && work.manifest(&self.cx.binder.sealer).is_none())
             || is_exposed()
         {
             work.spec.workload = Workload::new(
-                self.id,
+                self.cx.id,
                 &rendered.manifest,
                 rendered.unfiltered.as_ref(),
                 rendered.digest.clone(),
-                &self.binder.sealer,
+                &self.cx.binder.sealer,
             );
         }
         if is_new_version {
-            work.set_revision(self.revision);
+            work.set_revision(self.cx.revision);
         }
         let annotations = &mut work.metadata.annotations;
         annotations.retain(|key, _| key != ADOPTED && key != INPUTS);
@@ -244,14 +246,14 @@ impl Reconciler<'_> {
         binding: &Binding,
         is_lacking: bool,
     ) -> Option<String> {
-        if self.binder.ignores_holds {
+        if self.cx.binder.ignores_holds {
             return None;
         }
         let digest = &binding.spec.template_digest;
         let is_ahead = |work: &Work| work.metadata.annotations.get(ADOPTED) == Some(digest);
         let whose = if is_ahead(work) {
             "the member"
-        } else if is_lacking && self.works.values().any(|other| is_ahead(other)) {
+        } else if is_lacking && self.cx.works.values().any(|other| is_ahead(other)) {
             "another member"
         } else {
             return None;
@@ -259,7 +261,7 @@ impl Reconciler<'_> {
         let scope = Scope::Rollback(work.spec.member.clone());
         let why =
             &format!("{whose} has a later version than the hub, which may have been restored");
-        let verdict = self.binder.guard.state().hold(&scope, self.id, digest, why);
+        let verdict = self.cx.binder.guard.state().hold(&scope, self.cx.id, digest, why);
         self.requested.push(scope);
         (!matches!(verdict, GuardDecision::Approved(_)))
             .then(|| format!("{why}; update the template, or go back with `moorline confirm`"))
@@ -274,11 +276,11 @@ impl Reconciler<'_> {
         let is_suspended = |needer: &Arc<Work>| {
             let claim = binding::claim(&needer.metadata);
             let policy =
-                claim.and_then(|(namespace, name)| self.snapshot.policies.get(namespace, name));
+                claim.and_then(|(namespace, name)| self.cx.snapshot.policies.get(namespace, name));
             needer.spec.suspend_dispatching
                 || policy.is_some_and(|parsed| covers(&parsed.policy.spec.suspension))
         };
-        let needers = self.needed_by.get(member).filter(|_| !is_placed(binding, member));
+        let needers = self.cx.needed_by.get(member).filter(|_| !is_placed(binding, member));
         covers(&binding.spec.suspension) || needers.is_some_and(|all| all.iter().all(is_suspended))
     }
 
@@ -294,7 +296,7 @@ impl Reconciler<'_> {
         let member = &member_state.declared.shown;
         let is_first = work.metadata.uid.is_empty();
         let is_needed_namespace =
-            is_namespace(self.id) && self.needed_by.contains_key(&member.name);
+            is_namespace(self.cx.id) && self.cx.needed_by.contains_key(&member.name);
         let bundled = if is_first && is_needed_namespace {
             BundleRelease::NotBundled
         } else {
@@ -313,7 +315,7 @@ impl Reconciler<'_> {
         if let Some(why) = role.hold.as_deref().or(member_state.obstacle()) {
             return Some(why.into());
         }
-        let absent = self.snapshot.absent_input(&subject.template, subject.policy, &member.name);
+        let absent = self.cx.snapshot.absent_input(&subject.template, subject.policy, &member.name);
         if let Some(id) = absent {
             return Some(format!(
                 "the file of {id} is gone; put it back, or run `moorline confirm`"
@@ -338,11 +340,16 @@ impl Reconciler<'_> {
     /// A namespace is never taken over just because something is placed in it.
     fn on_conflict(&self, subject: &Subject, binding: &Binding, member: &str) -> OnConflict {
         let is_placed = is_placed(binding, member);
-        let mut needers =
-            self.needed_by.get(member).into_iter().flatten().filter(|_| !is_namespace(self.id));
+        let mut needers = self
+            .cx
+            .needed_by
+            .get(member)
+            .into_iter()
+            .flatten()
+            .filter(|_| !is_namespace(self.cx.id));
         match subject.template["metadata"]["annotations"][CONFLICT_RESOLUTION].as_str() {
             Some("overwrite") => OnConflict::Overwrite,
-            _ if is_namespace(self.id) && !is_placed => OnConflict::Accept,
+            _ if is_namespace(self.cx.id) && !is_placed => OnConflict::Accept,
             Some(_) => OnConflict::Abort,
             None if is_placed
                 && binding.spec.conflict_resolution == ConflictResolution::Overwrite =>

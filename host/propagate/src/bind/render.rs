@@ -1,5 +1,7 @@
 //! From a template to what one member is to have: its share of replicas, its overrides, and the outbound filters.
 
+use std::collections::BTreeMap;
+
 use moorline_core::object::Object;
 use moorline_hub::filled_in;
 use moorline_hub::records::HUB_LABEL;
@@ -10,9 +12,11 @@ use moorline_rules::{bundle, overrides};
 use moorline_store::plugins::Pipeline;
 use serde_json::Value;
 
+use super::bundled::Membership;
+use super::handover::{Copies, Handover};
 use super::jobs::Division;
 use super::rendered::{Rendered, Renderings};
-use super::{Reconciler, Subject};
+use super::{Context, Subject};
 use crate::annotations::{CREATED, DIGEST, REVISION};
 use crate::binding::Binding;
 use crate::members::{Declared, Reachability};
@@ -32,15 +36,38 @@ pub fn prune(template: &Value, source: Source) -> Value {
     pruned
 }
 
-impl Reconciler<'_> {
+pub(super) struct Renderer<'a> {
+    cx: &'a Context<'a>,
+    membership: Option<&'a Membership<'a>>,
+    /// Why each of these members keeps more replicas than its share.
+    pub held: BTreeMap<String, String>,
+    /// The override policies that have failed, each by its title and with its message.
+    pub override_faults: Vec<(String, String)>,
+    /// A filter has failed, and may work when it is tried again.
+    pub has_failed: bool,
+}
+
+impl<'a> Renderer<'a> {
+    pub(super) fn new(cx: &'a Context<'a>, membership: Option<&'a Membership<'a>>) -> Self {
+        Self {
+            cx,
+            membership,
+            held: BTreeMap::new(),
+            override_faults: Vec::new(),
+            has_failed: false,
+        }
+    }
+
     pub(super) async fn render_all(
         &mut self,
         subject: &Subject<'_>,
         binding: &Binding,
+        handover: &mut Handover,
     ) -> Renderings {
+        let copies = Copies { cx: self.cx };
         let spec = &binding.spec;
         let (shrinking, others): (Vec<_>, Vec<_>) =
-            spec.clusters.iter().partition(|target| self.shrinks(spec, target));
+            spec.clusters.iter().partition(|target| copies.shrinks(spec, target));
         let mut renderings = Renderings::new();
         let required = subject.required.iter().filter(|name| !has(&spec.clusters, name));
         for name in others.iter().map(|target| &target.name).chain(required) {
@@ -49,9 +76,9 @@ impl Reconciler<'_> {
         }
         // Such a member gets the present version like any other, but at the share that it has.
         for Target { name, .. } in shrinking {
-            let work = self.works[name].clone();
+            let work = self.cx.works[name].clone();
             let mut targets = spec.clusters.clone();
-            if let Some(why) = self.handover_delay(&work, binding, &renderings, None) {
+            if let Some(why) = handover.delay(self.cx, &work, binding, &renderings, None) {
                 let own = targets.iter_mut().filter(|target| target.name == *name);
                 own.for_each(|target| target.replicas = work.spec.replicas);
                 self.held.insert(name.clone(), format!("it keeps its replicas, since {why}"));
@@ -69,13 +96,11 @@ impl Reconciler<'_> {
         binding: &Binding,
         targets: &[Target],
     ) -> Result<Rendered, String> {
-        let member_state = self.snapshot.members.get(name).ok_or("there is no such member")?;
+        let member_state = self.cx.snapshot.members.get(name).ok_or("there is no such member")?;
         let template = bundle::variant(template, name).unwrap_or(template);
         match &member_state.reachability {
             Reachability::Unknown(why) => Err(why.clone()),
-            _ if self.membership.as_ref().is_some_and(|it| it.is_spent(name)) => {
-                self.as_released(name)
-            }
+            _ if self.membership.is_some_and(|it| it.is_spent(name)) => self.as_released(name),
             _ => self.render(template, binding, targets, &member_state.declared).await,
         }
     }
@@ -87,10 +112,10 @@ impl Reconciler<'_> {
         targets: &[Target],
         member: &Declared,
     ) -> Result<Rendered, String> {
-        let interpreter = self.snapshot.interpreter(self.id);
+        let interpreter = self.cx.snapshot.interpreter(self.cx.id);
         let name = &member.traits.name;
         let spec = &binding.spec;
-        let mut manifest = prune(template, self.snapshot.source);
+        let mut manifest = prune(template, self.cx.snapshot.source);
         let completions = Division::of(binding).and_then(|it| it.completions.get(name).copied());
         let divides =
             completions.is_some() || spec.placement.as_ref().is_some_and(|it| it.divides());
@@ -99,13 +124,12 @@ impl Reconciler<'_> {
         let applied = overrides::apply(
             &mut manifest,
             &member.traits,
-            self.snapshot.overrides.over(&self.id.namespace),
+            self.cx.snapshot.overrides.over(&self.cx.id.namespace),
         )
         .map_err(|fault| {
             let title = policies::title(&fault.namespace, &fault.name);
-            self.outcome
-                .override_faults
-                .push((title.clone(), format!("on {} for {name}: {}", self.id, fault.message)));
+            self.override_faults
+                .push((title.clone(), format!("on {} for {name}: {}", self.cx.id, fault.message)));
             format!("the override policy {title} fails: {}", fault.message)
         })?;
         // Only now, so that an override can name a field below one of these.
@@ -119,9 +143,10 @@ impl Reconciler<'_> {
         let overrides =
             applied.iter().map(|policy| policies::title(&policy.namespace, &policy.name)).collect();
         let pipeline =
-            self.snapshot.chain.outbound(&member.shown, &self.snapshot.info(&spec.resource));
+            self.cx.snapshot.chain.outbound(&member.shown, &self.cx.snapshot.info(&spec.resource));
         let unfiltered = (!pipeline.is_empty()).then(|| manifest.clone());
-        let inputs = unfiltered.as_ref().map(|it| self.binder.sealer.digest(&pipeline.digest(it)));
+        let inputs =
+            unfiltered.as_ref().map(|it| self.cx.binder.sealer.digest(&pipeline.digest(it)));
         if let Some(inputs) = &inputs {
             manifest = match self.filtered_before(name, inputs, &manifest) {
                 Some(filtered) => filtered,
@@ -145,15 +170,15 @@ impl Reconciler<'_> {
                 "`metadata.{part}` is not a map; fix the template or its overrides"
             ));
         }
-        metadata["labels"][HUB_LABEL] = self.binder.hub_id.clone().into();
+        metadata["labels"][HUB_LABEL] = self.cx.binder.hub_id.clone().into();
         let references = if spec.propagate_deps && spec.placement.is_some() {
             interpreter.dependencies(&manifest)
         } else {
             Vec::new()
         };
-        let has_secrets = secrets::has_secrets(self.id, &manifest, unfiltered.as_ref());
+        let has_secrets = secrets::has_secrets(self.cx.id, &manifest, unfiltered.as_ref());
         Ok(Rendered {
-            digest: self.binder.digest(&manifest, has_secrets),
+            digest: self.cx.binder.digest(&manifest, has_secrets),
             share: targets.iter().find(|target| target.name == *name).and_then(|it| it.replicas),
             dependencies: references.into_iter().map(Dependency::from).collect(),
             overrides,
@@ -164,10 +189,10 @@ impl Reconciler<'_> {
     }
 
     fn as_released(&self, member: &str) -> Result<Rendered, String> {
-        let work = self.works.get(member).ok_or("it has no Work")?;
+        let work = self.cx.works.get(member).ok_or("it has no Work")?;
         Ok(Rendered {
             manifest: work
-                .manifest(&self.binder.sealer)
+                .manifest(&self.cx.binder.sealer)
                 .ok_or("it ran at the install, and stays as it is")?,
             unfiltered: None,
             inputs: work.metadata.annotations.get(INPUTS).cloned(),
@@ -180,24 +205,19 @@ impl Reconciler<'_> {
 
     /// A filter may give another result each time, and each would be a new version.
     fn filtered_before(&self, member: &str, inputs: &String, unfiltered: &Value) -> Option<Value> {
-        let work = self.works.get(member)?;
+        let work = self.cx.works.get(member)?;
         let is_same = work.metadata.annotations.get(INPUTS) == Some(inputs);
-        let manifest = is_same.then(|| work.manifest(&self.binder.sealer))??;
+        let manifest = is_same.then(|| work.manifest(&self.cx.binder.sealer))??;
         // A Work that someone has edited must not pass for a result.
-        let has_secrets = secrets::has_secrets(self.id, &manifest, Some(unfiltered));
-        let digest = self.binder.digest(&manifest, has_secrets);
+        let has_secrets = secrets::has_secrets(self.cx.id, &manifest, Some(unfiltered));
+        let digest = self.cx.binder.digest(&manifest, has_secrets);
         (digest == work.spec.workload.digest).then_some(manifest)
     }
 
     async fn filter(&mut self, manifest: &Value, pipeline: &Pipeline) -> Result<Value, String> {
         let mut object = Object::parse(manifest.to_string().into())
             .map_err(|error| format!("it cannot be filtered: {error}"))?;
-        if pipeline
-            .apply(&mut object)
-            .await
-            .inspect_err(|_| self.outcome.has_failed = true)?
-            .is_break()
-        {
+        if pipeline.apply(&mut object).await.inspect_err(|_| self.has_failed = true)?.is_break() {
             return Err("an outbound filter drops it".into());
         }
         serde_json::from_slice(object.json())

@@ -71,8 +71,8 @@ impl Reconciler<'_> {
                     held_message,
                     ..MemberStatus::default()
                 };
-                let Some(work) = self.works.get(name) else { return blank };
-                let is_up = self.snapshot.members.get(name).is_some_and(|member_state| {
+                let Some(work) = self.cx.works.get(name) else { return blank };
+                let is_up = self.cx.snapshot.members.get(name).is_some_and(|member_state| {
                     matches!(member_state.reachability, Reachability::Up(_))
                 });
                 let reported = work.status.manifest_statuses.first();
@@ -101,9 +101,9 @@ impl Reconciler<'_> {
 
     /// No applier runs for a member that is down, so its Works would go on showing their last health.
     pub(super) async fn note_unreachable(&mut self) {
-        for (member, work) in &mut self.works {
+        for (member, work) in &mut self.cx.works {
             let reachability =
-                self.snapshot.members.get(member).map(|member_state| &member_state.reachability);
+                self.cx.snapshot.members.get(member).map(|member_state| &member_state.reachability);
             let is_known = |reported: &ManifestStatus| reported.health != Health::Unknown;
             if !matches!(reachability, Some(Reachability::Down(_) | Reachability::Unknown(_)))
                 || !work.status.manifest_statuses.iter().any(is_known)
@@ -112,7 +112,7 @@ impl Reconciler<'_> {
             }
             let mut unknown = Work::clone(work);
             unknown.status.manifest_statuses.iter_mut().for_each(|it| it.health = Health::Unknown);
-            match self.binder.store.works.update_status(unknown).await {
+            match self.cx.binder.store.works.update_status(unknown).await {
                 Ok(written) => *work = written,
                 Err(_) => self.outcome.has_failed = true,
             }
@@ -140,8 +140,9 @@ impl Reconciler<'_> {
             is_current: member.up_to_date && is_scheduled,
         });
         let status = self
+            .cx
             .snapshot
-            .interpreter(self.id)
+            .interpreter(self.cx.id)
             .aggregate(&subject.template, &reports.collect::<Vec<_>>())?;
         Some((subject.template.clone(), status))
     }
@@ -217,6 +218,7 @@ impl Reconciler<'_> {
         let held = self.held.iter().filter(|(member, _)| is_own(member));
         let held = held.map(|(member, why)| format!("{member}: {why}"));
         let troubles = self
+            .cx
             .works
             .iter()
             .filter_map(|(member, work)| Some(format!("{member}: {}", trouble_of(work)?)));
@@ -247,7 +249,7 @@ impl Reconciler<'_> {
         };
         let before = complaints(stored);
         let is_news = complaints(&binding).iter().any(|complaint| !before.contains(complaint));
-        let written = self.binder.store.bindings_of(self.id).update_status(binding).await?;
+        let written = self.cx.binder.store.bindings_of(self.cx.id).update_status(binding).await?;
         if is_news && !self.outcome.waiting.is_empty() {
             self.outcome.event = Some((
                 written.to_value(),

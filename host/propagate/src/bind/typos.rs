@@ -117,7 +117,9 @@ impl<'a> Typos<'a> {
         } else {
             format!("spec.resourceSelectors[{}]", selectors.iter().position(is_unmatched)?)
         };
-        Some(format!("the override policy {name} no longer applies, and its {part} fits nothing"))
+        Some(format!(
+            "the override policy {name} no longer applies, and its {part} matches nothing"
+        ))
     }
 
     fn selects_any(&self, policy: &Override, selector: &ResourceSelector) -> bool {

@@ -105,7 +105,7 @@ impl Comparer<'_> {
             (Err(refusal), Some(live)) => {
                 let checked = objects.check_replacement(work, &manifest, live, &refusal).await;
                 checked.map_err(|fault| fault.message)?;
-                let remark = Some("it is deleted, and created anew");
+                let remark = Some("it is deleted and created again");
                 Ok(Some(self.change(intent, Action::Replace, None, Some(&manifest), remark)))
             }
         }
@@ -129,7 +129,7 @@ impl Comparer<'_> {
             (None, why @ Some(_)) => self.change(intent, Action::Keep, None, None, why),
             (None, None) => {
                 let remark = (is_namespace(&id) || is_crd(&id))
-                    .then_some("it goes only once it holds nothing of anyone else's");
+                    .then_some("it is deleted only once it contains no objects from others");
                 self.change(intent, Action::Delete, Some(&live), None, remark)
             }
         }))

@@ -159,7 +159,7 @@ impl DryRun {
                 }
             }
         };
-        timeout(TIMEOUT, read).await.context("the hub is slow to give its objects")?;
+        timeout(TIMEOUT, read).await.context("the hub did not list its objects in time")?;
         if let Some(stale_reason) = &self.snapshot.stale_reason {
             bail!("{stale_reason}");
         }
@@ -195,7 +195,7 @@ impl DryRun {
         finding.passes += 1;
         ensure!(
             finding.passes <= MAX_PASSES,
-            "{id} does not come to rest; check that its predicates give steady answers"
+            "{id} keeps changing while it is planned; check that its predicates give steady answers"
         );
         for asked in std::mem::take(&mut outcome.asked) {
             let key = (asked.question, asked.member.clone(), asked.verdict.plugin.clone());

@@ -36,7 +36,7 @@ pub async fn reach(
 ) -> Result<Reached> {
     let declared = timeout(TIMEOUT, declared_on(hub, settings, setup)).await;
     let (member_list, mut connections) =
-        declared.context("the hub is slow to give its members")??;
+        declared.context("the hub did not list its members in time")??;
     for (name, order) in fixed {
         match order {
             Order::Sync(plan) => connections.insert(name, Ok(plan.connection)),

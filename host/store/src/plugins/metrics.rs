@@ -11,7 +11,11 @@ pub fn add_to(scrape: &mut Scrape, local_objects: &LocalObjects) {
         plugins.iter().map(move |(name, status)| (label("plugin", name), value(status)))
     };
     scrape.counter("plugin_calls", "Calls to the plugin", each(|status| status.calls as f64));
-    scrape.counter("plugin_call_seconds", "Time spent in them", each(|status| status.call_seconds));
+    scrape.counter(
+        "plugin_call_seconds",
+        "Time spent in calls to the plugin",
+        each(|status| status.call_seconds),
+    );
     scrape.counter(
         "plugin_failures",
         "Calls that failed in any way",

@@ -70,7 +70,7 @@ impl Collector<'_> {
         owner: &Owner,
         namespace: &str,
     ) -> Result<OwnerState, RequestError> {
-        let catalog = self.cluster.0.discovery.current().unwrap_or_default();
+        let catalog = self.cluster.0.resources.discovery.current().unwrap_or_default();
         let (info, namespace) =
             match catalog.by_kind_at_any_version(&owner.api_version, &owner.kind) {
                 None if self.graph.lock().saw_deletion_of(owner) => return Ok(OwnerState::Gone),
@@ -82,6 +82,7 @@ impl Collector<'_> {
         Ok(
             match self
                 .cluster
+                .requests()
                 .get(&info.id, &Object::named(namespace, &owner.name, &owner.uid))
                 .await?
             {
@@ -176,7 +177,7 @@ impl Collector<'_> {
         body: Value,
     ) -> Result<(), RequestError> {
         let path = object_path(&info.id, &object.namespace, &object.name);
-        match self.cluster.send(method, &path, METADATA, Some(body)).await {
+        match self.cluster.requests().send(method, &path, METADATA, Some(body)).await {
             Ok(_) | Err(RequestError::NotFound { is_object: true, .. }) => Ok(()),
             Err(error) => Err(error),
         }
