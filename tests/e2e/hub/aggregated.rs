@@ -132,6 +132,7 @@ fn the_hub_says_who_calls_and_whether_they_may_and_the_rules_say_what_they_see()
         Ok(())
     })?;
     assert_eq!(members(host.api())?, ["east", "west"]);
+    host.process().wait_for_line(&["configmaps", "503"])?;
     assert!(!host.log().contains(&reader));
     Ok(())
 }

@@ -106,6 +106,8 @@ fn a_broken_file_keeps_its_objects_across_a_restart_and_no_absence_counts_meanwh
     fs::write(folder.join("a.yaml"), "kind: PediaCluster\nspec: [\n  tokenData: hunter2\n")?;
     fs::remove_file(folder.join("b.yaml"))?;
     wait_status(&host, &["a.yaml", "line"])?;
+    host.process().wait_for_line(&["a.yaml", "line"])?;
+    assert!(!host.log().contains("hunter2"));
     host.restart()?;
     create_map(east, "broken", "new")?;
     wait_maps(&host, &["a/map", "a/new", "b/map", "b/new"])?;

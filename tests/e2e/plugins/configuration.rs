@@ -51,6 +51,7 @@ fn settings_come_from_variables_and_files_follow_them_and_stay_out_of_messages()
     rig.wait_field(&host, "thing", "marks", "variable-second")?;
     wait_plugin(&host, "leaky", "Blocking", &["`reject` is \"[hidden]\""])?;
     wait_plugin(&host, "unset", "Blocking", &["`NOT_SET`", "not set"])?;
+    host.process().wait_for_line(&["leaky", "[hidden]"])?;
     assert!(!host.log().contains("hunter"));
     Ok(())
 }

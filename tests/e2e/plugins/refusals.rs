@@ -50,7 +50,7 @@ fn a_stray_file_is_refused_by_name_and_blocks_nothing() -> Result<()> {
     for (name, _, [cause, fix]) in cases {
         let words = [&format!("{name}.wasm"), cause, fix];
         wait_plugin(&host, name, "Refused", &words)?;
-        host.process().wait_for_line(&words)?;
+        host.process().wait_for_line(&[&words[..], &["refused"]].concat())?;
     }
     rig.still_syncs(&host, "afterwards")?;
     assert!(!host.log().contains("notes") && !host.log().contains("hidden"));

@@ -68,6 +68,7 @@ fn without_credentials_only_the_probes_answer() -> Result<()> {
             assert_refused(api.raw(path), 401, "token");
         }
     }
+    host.process().wait_for_line(&["/nothing", "401"])?;
     assert!(!host.log().contains("not-the-generated-token"));
     Ok(())
 }

@@ -104,6 +104,7 @@ fn what_was_there_before_or_came_back_from_a_backup_is_not_deleted() -> Result<(
     let members = format!("/apis/{API_VERSION}/pediaclusters");
     let mut host = hub.host().start()?;
     wait_status(&host, &["hub:", "install its CRD"])?;
+    host.process().wait_for_line(&["cluster.clusterpedia.io", "install its CRD"])?;
     assert!(!host.log().contains("policy.clusterpedia.io"), "{}", host.log());
     prepare(cluster)?;
 

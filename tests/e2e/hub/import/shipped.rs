@@ -153,6 +153,7 @@ fn import_all(hub: &Hub, builder: &HostBuilder, namespace: &str) -> Result<()> {
     confirm(&host)?;
     wait_gone(&host, MEMBERS[2])?;
     wait_names(api_of(hub, &host), LIFECYCLES, &[])?;
+    host.process().wait_for_line(&["deleted PediaCluster"])?;
     wait_names(api_of(hub, &host), POLICIES, &POLICY_NAMES[..2])?;
 
     // A policy's deletion is no way around the rule on many removals.
