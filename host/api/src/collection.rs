@@ -12,7 +12,6 @@ use crate::access::Verb;
 use crate::call::Call;
 use crate::catalog::{self, Served};
 use crate::collection_definition::{ANY, Pattern};
-pub use crate::collection_definition::{Collection, Definition};
 use crate::error::ApiError;
 use crate::events::Injector;
 use crate::list::{Envelope, KIND, List, head};

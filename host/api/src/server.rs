@@ -14,7 +14,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::authentication::Authenticator;
-use crate::collection::Definition;
+use crate::collection_definition::Definition;
 use crate::delegation::Delegation;
 use crate::listener;
 use crate::quota::Quotas;

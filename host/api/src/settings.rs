@@ -7,7 +7,7 @@ use moorline_core::units;
 use serde::Deserialize;
 
 use crate::access::Rule;
-pub use crate::collection::Collection;
+pub use crate::collection_definition::Collection;
 
 #[derive(Debug, Default)]
 pub struct Settings {

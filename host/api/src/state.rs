@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::access::Rule;
 use crate::authentication::Authenticator;
-use crate::collection::Definition;
+use crate::collection_definition::Definition;
 use crate::quota::Quotas;
 use crate::settings::{Forwarding, Limits};
 

@@ -72,4 +72,4 @@ impl Session {
 }
 
 #[cfg(test)]
-mod properties;
+mod tests;

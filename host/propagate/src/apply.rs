@@ -46,7 +46,6 @@ use self::write::Written;
 pub use self::write::{Prepared, prepare};
 use crate::binding::Template;
 use crate::kinds::{is_crd, is_job, is_namespace};
-pub use crate::ownership::{is_ours, our_entry};
 use crate::propagator::Propagator;
 use crate::snapshot::{Presence, Snapshot};
 use crate::task::Task;

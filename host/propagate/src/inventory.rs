@@ -12,8 +12,8 @@ use moorline_rules::kinds::Interpreter;
 use serde_json::Value;
 
 use crate::annotations::{DIGEST, revision_of};
-use crate::apply::our_entry;
 use crate::binding::Template;
+use crate::ownership::our_entry;
 use crate::work::{Dependency, OnConflict, Work, WorkExt};
 
 /// A group and a kind.
