@@ -10,7 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::etcd::Etcd;
+use crate::etcd::{Etcd, GO_SETTINGS};
 use crate::pki::Authority;
 use crate::port::Port;
 use crate::{
@@ -64,6 +64,7 @@ impl ClusterBuilder {
         let token = hex::encode(rand::random::<[u8; 16]>());
 
         let mut command = Command::new(&programs.apiserver);
+        command.envs(GO_SETTINGS);
         for (flag, content) in [
             ("tls-cert-file", serving.certificate),
             ("tls-private-key-file", serving.key),

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 
 use self::objects::Objects;
 use self::reference::Reference;
-use crate::{Cluster, Host, controllers, eventually_within, paths, stdout_of, tools};
+use crate::{Cluster, Host, controllers, eventually, eventually_within, paths, stdout_of, tools};
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(180);
 
@@ -36,7 +36,10 @@ pub fn run(program: &Path, folder: &Path) -> Result<()> {
         [("install", &before), ("upgrade", &after), ("roll back", &before), ("withdraw", &empty)]
     {
         reference.apply(tree).with_context(|| format!("with kubectl, to {step}"))?;
-        let wanted = Objects::of(reference.cluster())?.without(&built_in);
+        // Discovery may still name a CRD that has just gone.
+        let wanted =
+            eventually("kubectl's cluster is listed", || Objects::of(reference.cluster()))?
+                .without(&built_in);
         let started = Instant::now();
         // As git-sync does.
         symlink(tree, link.with_extension("next"))?;

@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 use crate::port::Port;
 use crate::{Process, TIMEOUT, paths};
 
+/// For etcd and kube-apiserver, which otherwise spend much of their start in collecting garbage.
+pub(crate) const GO_SETTINGS: [(&str, &str); 1] = [("GOGC", "200")];
+
 pub(crate) struct Etcd {
     process: Process,
     command: Command,
@@ -35,7 +38,9 @@ impl Etcd {
         let mut command = Command::new(program);
         command.arg("--data-dir").arg(dir.join("etcd"));
         command.args(["--unsafe-no-fsync", "--quota-backend-bytes=8000000000"]);
-        command.args(["--heartbeat-interval=20", "--election-timeout=100"]);
+        // A lone server elects itself after one beat. Each later beat only costs CPU.
+        command.args(["--heartbeat-interval=200", "--election-timeout=1000"]);
+        command.envs(GO_SETTINGS);
         command.args(["--listen-client-urls", &url, "--advertise-client-urls", &url]);
         command.args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer]);
         command.arg(format!("--initial-cluster=default={peer}"));

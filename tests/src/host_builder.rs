@@ -94,12 +94,7 @@ impl HostBuilder {
 
     /// Starts the host and waits until it serves, which is before it has synced.
     pub fn start(&self) -> Result<Host> {
-        let launch = self.prepare()?;
-        let host = Host::start(launch)?;
-        if self.data_dir.is_none() && !self.has_flag("--plugins") {
-            plugin_cache::collect(host.program(), host.data_dir())?;
-        }
-        Ok(host)
+        Host::start(self.prepare()?)
     }
 
     /// Runs a host that must refuse to start, and returns what it printed.
@@ -130,7 +125,7 @@ impl HostBuilder {
         let dir = paths::scratch("host")?;
         let data_dir = self.data_dir.clone().unwrap_or_else(|| dir.join("data"));
         if self.data_dir.is_none() && !self.cold {
-            plugin_cache::seed(&program, &data_dir)?;
+            plugin_cache::link(&data_dir)?;
         }
 
         let mut command = isolated(&program, &dir);

@@ -67,14 +67,14 @@ pub fn scratch(label: &str) -> Result<PathBuf> {
     Ok(tempfile::Builder::new().prefix(&format!("{label}-")).tempdir_in(root)?.keep())
 }
 
-/// Every file below `dir`, in order.
+/// Every file below `dir`, in order. A link to a folder is left out.
 pub fn files_under(dir: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(dir).with_context(|| format!("reading {}", dir.display()))? {
         let entry = entry?;
         if entry.file_type()?.is_dir() {
             files.extend(files_under(&entry.path())?);
-        } else {
+        } else if !entry.path().is_dir() {
             files.push(entry.path());
         }
     }

@@ -36,14 +36,7 @@ impl Rig {
         static PAIR: OnceLock<Result<[Cluster; 2]>> = OnceLock::new();
         static RIGS: AtomicUsize = AtomicUsize::new(0);
         // Not the lab's shared pair, whose tests do not expect CRDs, nodes and namespaces to come and go.
-        let pair = PAIR.get_or_init(|| {
-            // The lab keeps compiled plugins only from a host without a plugin folder.
-            Host::builder()
-                .arg("--propagate")
-                .flag("--manifests", paths::scratch("empty")?)
-                .start()?;
-            Ok([Cluster::start("east")?, Cluster::start("west")?])
-        });
+        let pair = PAIR.get_or_init(|| Ok([Cluster::start("east")?, Cluster::start("west")?]));
         let [east, west] =
             pair.as_ref().map_err(|error| anyhow!("starting the members: {error:#}"))?;
         let namespace = format!("rig{}x", RIGS.fetch_add(1, Ordering::Relaxed));
