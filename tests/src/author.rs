@@ -68,12 +68,18 @@ impl Author {
 
     /// Runs a shell script with `moorline` and kubectl on PATH, and returns standard output.
     pub fn script(&self, script: &str) -> Result<String> {
+        stdout_of(&mut self.shell(script)?)
+    }
+
+    /// The command that [`Self::script`] runs.
+    pub fn shell(&self, script: &str) -> Result<Command> {
         let kubectl = crate::tools::kubernetes()?.kubectl;
         let ours = [&self.program, &kubectl].map(|program| program.with_file_name(""));
         let path = env::var_os("PATH").unwrap_or_default();
         let mut shell = self.at_home("sh".as_ref())?;
         shell.env("PATH", env::join_paths(ours.into_iter().chain(env::split_paths(&path)))?);
-        stdout_of(shell.args(["-ec", script]))
+        shell.args(["-ec", script]);
+        Ok(shell)
     }
 
     fn at_home(&self, program: &Path) -> Result<Command> {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use crate::Api;
+use crate::{Api, objects};
 
 pub fn finish_job(api: &Api, path: &str) -> Result<()> {
     let time = "2030-01-01T00:00:00Z";
@@ -20,4 +20,29 @@ pub fn finish_all_jobs(api: &Api) -> Result<()> {
             ["namespace", "name"].map(|key| job["metadata"][key].as_str().unwrap_or_default());
         finish_job(api, &format!("/apis/batch/v1/namespaces/{namespace}/jobs/{name}"))
     })
+}
+
+pub fn run_pod(api: &Api, path: &str) -> Result<()> {
+    let container = json!({"name": "app", "ready": true, "state": {"running": {}}});
+    let ready = json!({"type": "Ready", "status": "True"});
+    let status =
+        json!({"phase": "Running", "conditions": [ready], "containerStatuses": [container]});
+    api.patch(&format!("{path}/status"), &json!({"status": status})).map(drop)
+}
+
+pub fn roll_out_all(api: &Api) -> Result<()> {
+    for deployment in api.items("/apis/apps/v1/deployments")? {
+        let metadata = &deployment["metadata"];
+        if deployment["status"]["observedGeneration"] != metadata["generation"] {
+            let [generation, replicas] = [&metadata["generation"], &deployment["spec"]["replicas"]]
+                .map(|number| number.as_u64().unwrap_or_default());
+            let namespace = metadata["namespace"].as_str().unwrap_or_default();
+            let path = format!(
+                "/apis/apps/v1/namespaces/{namespace}/deployments/{}/status",
+                objects::name(&deployment)
+            );
+            api.patch(&path, &json!({"status": objects::rolled_out(generation, replicas)}))?;
+        }
+    }
+    Ok(())
 }

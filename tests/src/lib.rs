@@ -41,6 +41,7 @@ mod plugin_cache;
 pub mod pods;
 mod port;
 mod postgres;
+pub mod practice;
 mod process;
 mod proxy;
 mod registry;

@@ -7,8 +7,10 @@ use std::{env, thread};
 use anyhow::{Context, Result, ensure};
 use moorline_tests::{guest, paths, tools};
 
-/// Each test thread may run control planes of its own, at 300 MB each.
-const MAX_TEST_THREADS: usize = 4;
+/// Most tests spend most of their time waiting for a server.
+const TEST_THREADS_PER_CORE: usize = 3;
+/// Each test thread may run control planes of its own, at 400 MB each.
+const MAX_TEST_THREADS: usize = 8;
 
 /// Which host to run.
 #[derive(clap::Args)]
@@ -42,12 +44,24 @@ pub fn test(full: bool, harness: &[String]) -> Result<()> {
         test.arg("--include-ignored");
     }
     if env::var_os("RUST_TEST_THREADS").is_none() {
-        test.env(
-            "RUST_TEST_THREADS",
-            thread::available_parallelism()?.get().min(MAX_TEST_THREADS).to_string(),
-        );
+        let threads = thread::available_parallelism()?.get() * TEST_THREADS_PER_CORE;
+        test.env("RUST_TEST_THREADS", threads.min(MAX_TEST_THREADS).to_string());
     }
     run(&mut test)
+}
+
+pub fn unit(name: &str, harness: &[String]) -> Result<()> {
+    guest::ensure_target()?;
+    run(guest::cargo()
+        .args(["test", "--locked", "--package", &format!("moorline-{name}"), "--"])
+        .args(harness))
+}
+
+pub fn deny() -> Result<()> {
+    let mut deny = Command::new(tools::program("cargo-deny", "cargo-deny")?);
+    run(deny
+        .current_dir(paths::workspace())
+        .args(["--locked", "check", "licenses", "sources", "bans"]))
 }
 
 fn run(cargo: &mut Command) -> Result<()> {

@@ -44,7 +44,7 @@ pub fn run(options: &Options) -> Result<()> {
     archive.mode(tar::HeaderMode::Deterministic);
     let top = PathBuf::from(release_name());
     archive.append_path_with_name(program, top.join("moorline"))?;
-    for file in ["LICENSE", "README.md"] {
+    for file in ["LICENSE", "README.md", "CHANGELOG.md"] {
         archive.append_path_with_name(paths::workspace().join(file), top.join(file))?;
     }
     for dir in ["deploy", "docs"] {

@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod clusters;
 mod demo;
 mod dist;
 mod faults;
@@ -19,6 +20,8 @@ use moorline_tests::comparison;
 enum Task {
     /// Mirror two real control planes with changing workloads and propagate to them, until Ctrl-C
     Demo(demo::Options),
+    /// Run two control planes to follow the tutorial on, until Ctrl-C
+    Clusters,
     /// Build the workspace and run its tests, end-to-end ones included
     Test {
         /// Add the slow tests
@@ -28,6 +31,16 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         harness: Vec<String>,
     },
+    /// Run the unit tests of one of the host's crates, such as propagate
+    Unit {
+        #[arg(value_name = "CRATE")]
+        name: String,
+        /// Passed to the test harness, such as a name to filter by
+        #[arg(allow_hyphen_values = true)]
+        harness: Vec<String>,
+    },
+    /// Check the licences, sources and duplicate versions of the dependencies
+    Deny,
     /// Measure a release build: beside Clusterpedia, or by the benchmark that is named
     Bench(bench::Choice),
     /// Check that nothing is lost through rounds of faults, while real clusters keep changing
@@ -58,7 +71,10 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo(options) => demo::run(&options),
+        Task::Clusters => clusters::run(),
         Task::Test { full, harness } => cargo::test(full, &harness),
+        Task::Unit { name, harness } => cargo::unit(&name, &harness),
+        Task::Deny => cargo::deny(),
         Task::Faults(options) => faults::run(&options),
         Task::Soak(options) => soak::run(&options),
         Task::Bench(benchmark) => benchmark.run(),

@@ -1,7 +1,7 @@
 //! A small shop in each member. With no controllers or kubelets running, this module plays their part.
 
 use anyhow::Result;
-use moorline_tests::{Api, Cluster, objects};
+use moorline_tests::{Api, Cluster, controllers, objects};
 use serde_json::{Value, json};
 
 /// What the suggested commands need to have been synced.
@@ -64,10 +64,7 @@ impl Shop {
     }
 
     fn run_newest_pod(&self) -> Result<()> {
-        let container = json!({"name": "app", "ready": true, "state": {"running": {}}});
-        let ready = json!({"type": "Ready", "status": "True"});
-        let status = json!({"status": {"phase": "Running", "conditions": [ready], "containerStatuses": [container]}});
-        self.api.patch(&format!("{PODS}/{}/status", pod_name(self.next - 1)), &status).map(drop)
+        controllers::run_pod(&self.api, &format!("{PODS}/{}", pod_name(self.next - 1)))
     }
 }
 
