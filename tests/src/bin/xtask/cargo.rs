@@ -52,9 +52,13 @@ pub fn test(full: bool, harness: &[String]) -> Result<()> {
 
 pub fn unit(name: &str, harness: &[String]) -> Result<()> {
     guest::ensure_target()?;
-    run(guest::cargo()
-        .args(["test", "--locked", "--package", &format!("moorline-{name}"), "--"])
-        .args(harness))
+    let mut test = guest::cargo();
+    test.args(["test", "--locked", "--package", &format!("moorline-{name}"), "--"]).args(harness);
+    if harness.is_empty() {
+        // It takes longer than all other unit tests together.
+        test.args(["--skip", "simulation::"]);
+    }
+    run(&mut test)
 }
 
 pub fn deny() -> Result<()> {
