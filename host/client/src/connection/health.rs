@@ -15,7 +15,7 @@ pub enum Health {
     Suspect,
     /// Only the probe touches the member.
     Unhealthy {
-        /// Probes lost in this state, the one that led to it included.
+        /// Probes lost in this state, the one that led to it included. It only sets the backoff.
         failures: u32,
     },
 }

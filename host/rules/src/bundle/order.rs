@@ -40,7 +40,8 @@ enum Phase {
 enum Rank {
     Configuration,
     Workload,
-    /// They come once their backends are there, not once those are healthy: many a backend needs its webhook to start.
+    /// Webhooks, admission policies and APIServices. They come once their backends exist, not once those are healthy,
+    /// because many a backend needs its webhook to start.
     Extension,
     /// Its kind may be served, or checked, by all of the above.
     Custom,

@@ -16,7 +16,7 @@ use super::request::{Request, Scope};
 pub const SETTLE: Duration = Duration::from_millis(1500);
 /// Steady deleting does not put off the judgement for longer than this.
 const MAX_SETTLE: Duration = Duration::from_secs(15);
-/// Removals that come one by one count together for this long. What an approval lets follow must do so within it.
+/// How long a removal counts toward the limits, and how long an approval is remembered.
 const WINDOW: Duration = Duration::from_secs(600);
 
 /// More removals than `count` wait, if they are also more than `percent` of their scope.
@@ -367,7 +367,11 @@ impl Removals {
         // What is approved but still there is among the recent ones already.
         let approved = self.pending.len() - open.count();
         let of = population.saturating_sub(approved) + self.recent.len();
-        let when = if self.recent.is_empty() { "" } else { ", with those of the last 10 minutes" };
+        let when = if self.recent.is_empty() {
+            ""
+        } else {
+            &format!(", with those of the last {} minutes", WINDOW.as_secs() / 60)
+        };
         (count > limits.count && count * 100 > of * limits.percent).then(|| match scope {
             Scope::Members => format!("{count} of {of} members are being removed{when}"),
             _ => format!("{count} of its {of} objects are leaving{when}"),
