@@ -75,9 +75,11 @@ impl Drafter<'_> {
                 &mut draft.metadata,
                 bundle.filter(|_| !self.has_left_its_bundle(claim)),
             );
-            let keeps_placement = !subject.is_implied
-                && !self.has_left_its_bundle(claim)
-                && spec.clusters.iter().any(|target| self.cx.works.contains_key(&target.name));
+            // During a move, the only copy may be in a member that the placement no longer has.
+            let has_placed_copy = self.cx.works.values().any(|work| work.is_placed())
+                || spec.clusters.iter().any(|target| self.cx.works.contains_key(&target.name));
+            let keeps_placement =
+                !subject.is_implied && !self.has_left_its_bundle(claim) && has_placed_copy;
             if !keeps_placement {
                 (spec.placement, spec.clusters, spec.suspension) = Default::default();
             }

@@ -78,6 +78,25 @@ async fn a_held_member_keeps_the_dependency_that_its_version_names() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn deleting_a_policy_during_a_move_leaves_the_only_copy() {
+    let placed_on = |member: &str| {
+        let placement = json!({"clusterAffinity": {"clusterNames": [member]}});
+        let spec = json!({"propagateDeps": true, "placement": placement, "suspension": suspension(&["east"])});
+        policy("web", "Deployment", spec)
+    };
+    let mut world =
+        started([placed_on("west"), deployment("web", 1, "cfg"), plain("ConfigMap", "cfg")]).await;
+    world.put(placed_on("east"));
+    world.settle().await;
+    world.delete("web-policy");
+    world.settle().await;
+    assert_eq!(world.withdrawn, NONE);
+    world.delete("web");
+    world.settle().await;
+    assert_eq!(world.withdrawn, ["west web", "west cfg"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_mistyped_reference_keeps_the_version_and_the_dependency_that_work() {
     let with_dependencies = policy("web", "Deployment", json!({"propagateDeps": true}));
     let mut world =
