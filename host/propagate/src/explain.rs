@@ -226,7 +226,7 @@ impl<'a> Explanation<'a> {
         lines.extend(
             bundle_state
                 .and_then(|bundle_state| bundle_state.problem)
-                .map(|it| format!("Not healthy: {it}")),
+                .map(|it| format!("Not finished: {it}")),
         );
         lines
     }

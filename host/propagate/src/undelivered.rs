@@ -1,6 +1,6 @@
 //! Finds what stands on the hub, and has no effect on any member.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use moorline_core::id::Id;
 use moorline_core::text::some_of;
@@ -9,7 +9,7 @@ use moorline_rules::policy::{is_own_group, is_system_namespace};
 
 use crate::kinds::is_namespace;
 use crate::policies::title;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Presence, Snapshot};
 use crate::store::Store;
 
 const MAX_NAMED: usize = 10;
@@ -50,15 +50,23 @@ pub fn notes(ids: &[Id], snapshot: &Snapshot) -> Vec<String> {
     lines.collect()
 }
 
-/// The valid override policies that have shaped no Work.
+/// The valid override policies that have shaped no Work, and select no template that has yet to reach a member.
 pub fn idle_overrides(snapshot: &Snapshot, store: &Store) -> Option<String> {
     let valid = snapshot.overrides.0.iter().filter(|(_, parsed)| parsed.policy.fault.is_none());
-    let mut idle: BTreeSet<_> =
-        valid.map(|((namespace, name), _)| title(namespace, name)).collect();
+    let mut idle: BTreeMap<_, _> =
+        valid.map(|((namespace, name), parsed)| (title(namespace, name), &parsed.policy)).collect();
     let index = store.index();
     let used = index.works.values().flatten().flat_map(|(_, work)| &work.spec.overrides);
     used.for_each(|title| _ = idle.remove(title));
+    for (id, binding) in &index.bindings {
+        if !idle.is_empty()
+            && binding.status.aggregated_status.iter().any(|member| !member.up_to_date)
+            && let Presence::Present(versions) = snapshot.template(id)
+        {
+            idle.retain(|_, policy| !versions.iter().any(|template| policy.selects(template)));
+        }
+    }
     (!idle.is_empty()).then(|| {
-        format!("these override policies match nothing: {}", some_of(idle.iter(), MAX_NAMED))
+        format!("these override policies match nothing: {}", some_of(idle.keys(), MAX_NAMED))
     })
 }
