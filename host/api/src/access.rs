@@ -111,9 +111,8 @@ impl Rule {
 
     fn covers(&self, group: &str, resource: &str) -> bool {
         self.resources.iter().any(|pattern| {
-            let (local_objects, own_group) = pattern.split_once('.').unwrap_or((pattern, ""));
-            pattern == "*"
-                || own_group == group && (local_objects == "*" || local_objects == resource)
+            let (own, own_group) = pattern.split_once('.').unwrap_or((pattern, ""));
+            pattern == "*" || own_group == group && (own == "*" || own == resource)
         })
     }
 }

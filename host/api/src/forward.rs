@@ -67,7 +67,7 @@ pub async fn answer(call: Arc<Call>, view: View, endpoint: Endpoint) -> Result<R
     };
     let host = relay::connection(&call, member)?;
     let connection = match callers_connection(&call, &host).await? {
-        Some(local_objects) => local_objects,
+        Some(own) => own,
         None if call.state.forwarding.host_credentials => host,
         None => {
             return Err(ApiError::forbidden(format!(

@@ -109,7 +109,7 @@ async fn get(
         name: target.name.clone().unwrap_or_default(),
     };
     let (head, found) = match state.local_objects.get(id, &key).filter(|_| *view == View::Own) {
-        Some(local_objects) => local_objects,
+        Some(own) => own,
         None => {
             let found = state.storage.get(id, &key).await?;
             let is_ahead = options.resource_version > Some(state.storage.head());

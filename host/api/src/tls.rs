@@ -85,8 +85,8 @@ impl Authorities {
 
     /// Whether the chain is valid for a client now.
     pub fn have_signed(&self, chain: &[CertificateDer<'_>]) -> bool {
-        chain.split_first().is_some_and(|(local_objects, above)| {
-            self.0.verify_client_cert(local_objects, above, UnixTime::now()).is_ok()
+        chain.split_first().is_some_and(|(own, above)| {
+            self.0.verify_client_cert(own, above, UnixTime::now()).is_ok()
         })
     }
 }

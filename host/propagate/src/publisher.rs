@@ -190,11 +190,11 @@ mod tests {
         /// The number of the snapshot that stands after this reading, and what `app` has in it.
         fn read(&mut self, millisecond: u64, app: Value, other: u64) -> (u64, Value) {
             let name = |name: &str| ("default".to_owned(), name.to_owned());
-            let map = |local_objects: &str, mut content: Value| {
+            let map = |own: &str, mut content: Value| {
                 content["apiVersion"] = "v1".into();
                 content["kind"] = "ConfigMap".into();
-                content["metadata"] = json!({"name": local_objects, "namespace": "default"});
-                (name(local_objects), Arc::new(content))
+                content["metadata"] = json!({"name": own, "namespace": "default"});
+                (name(own), Arc::new(content))
             };
             let objects = [map("app", app), map("other", json!({"data": other}))].into();
             let selector = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "app"});

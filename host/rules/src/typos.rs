@@ -79,21 +79,24 @@ fn respellings(
         respelt
     };
     for (key, values) in affinity.label_selector.iter().flat_map(|selector| selector.terms()) {
-        let Some(local_objects) = member.labels.get(key) else {
-            let near = member.labels.iter().filter_map(|(local_objects, value)| {
-                Some((Typo::between(key, local_objects)?, with_label(key, value)))
+        let Some(own) = member.labels.get(key) else {
+            let near = member.labels.iter().filter_map(|(own, value)| {
+                Some((Typo::between(key, own)?, with_label(key, value)))
             });
             found.extend(near);
             continue;
         };
         // Swapped letters are a typo on the member's side too, where others have the selector's spelling.
         let is_suspect = |value: &&String| {
-            letters(value) == letters(local_objects)
+            letters(value) == letters(own)
                 || fleet.iter().all(|other| other.labels.get(key) != Some(value))
         };
-        found.extend(values.iter().filter(is_suspect).filter_map(|value| {
-            Some((Typo::between(value, local_objects)?, with_label(key, value)))
-        }));
+        found.extend(
+            values
+                .iter()
+                .filter(is_suspect)
+                .filter_map(|value| Some((Typo::between(value, own)?, with_label(key, value)))),
+        );
     }
     found
 }

@@ -233,8 +233,8 @@ fn take(
             ));
         }
         Outcome::Done(Ok(built)) => {
-            for (local_objects, objects) in &built.objects {
-                add(reading, local_objects.as_ref().unwrap_or(file), objects);
+            for (own, objects) in &built.objects {
+                add(reading, own.as_ref().unwrap_or(file), objects);
             }
             if built.awaits_members() {
                 reading.passed_over.insert(file.clone(), None);
@@ -269,7 +269,7 @@ fn keep_unchanged(file: &mut File, earlier: Option<&File>) {
 
 /// A policy or a member that lies beside a kustomization counts only if that lists it.
 fn unused_policies(files: &Reading, reading: &Reading) -> Vec<String> {
-    fn local_objects(file: &File) -> impl Iterator<Item = &Id> {
+    fn own(file: &File) -> impl Iterator<Item = &Id> {
         file.objects
             .iter()
             .flat_map(|it| &**it)
@@ -281,12 +281,12 @@ fn unused_policies(files: &Reading, reading: &Reading) -> Vec<String> {
         reading
             .files
             .values()
-            .flat_map(local_objects)
+            .flat_map(own)
             .any(|it| it.kind == id.kind && it.name.contains(&id.name))
     };
     let hidden = reading.passed_over.keys().filter_map(|path| Some((path, files.files.get(path)?)));
-    let unused = hidden
-        .filter_map(|(path, file)| Some((path, local_objects(file).find(|id| !is_taken(id))?)));
+    let unused =
+        hidden.filter_map(|(path, file)| Some((path, own(file).find(|id| !is_taken(id))?)));
     let notes = unused.map(|(path, id)| {
         printable(&format!("{id} is ignored, because {} is inside a chart or kustomization that does not output it; move the file out", path.display()))
     });

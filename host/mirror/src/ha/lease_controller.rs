@@ -151,12 +151,12 @@ impl LeaseController {
         if is_due {
             self.renew(self.find(view, &lease::of_host(&self.name)), now);
         }
-        let local_objects = self.find(view, &lease::of_host(&self.name));
+        let own = self.find(view, &lease::of_host(&self.name));
         let lead = self.find(view, LEAD);
         let renewed = all()
             .filter(|lease| lease.member().is_none())
             .map(|lease| (lease.name(), lease.version()));
-        self.liveness.observe(local_objects.map(Lease::renewed), renewed, now);
+        self.liveness.observe(own.map(Lease::renewed), renewed, now);
         let is_current = self.liveness.is_current(now);
 
         let mut hosts = Hosts::new();
@@ -282,8 +282,8 @@ impl LeaseController {
         self.writes.abandon().await;
         self.term.send_replace(None);
         let read = |name: &str| self.leases.view.borrow().get(self.hub.namespace(), name).cloned();
-        if let Some(local_objects) = read(&lease::of_host(&self.name)) {
-            self.hub.delete(&local_objects).await.ok();
+        if let Some(own) = read(&lease::of_host(&self.name)) {
+            self.hub.delete(&own).await.ok();
         }
         self.lead.idle().await;
         while let Some(lead) = read(LEAD).filter(|lead| Lease(lead).holder() == Some(&self.name))

@@ -142,7 +142,7 @@ impl Plugins {
                 && slot.world != Some(World::Storage)
         });
         guards.any(|(name, slot)| {
-            let now = listing.iter().find(|(local_objects, _)| local_objects == name);
+            let now = listing.iter().find(|(own, _)| own == name);
             now.map_or(!self.missing.contains(name), |(_, now)| {
                 slot.stamps.iter().zip(now).any(|(was, now)| was.is_some() && now.is_none())
             })

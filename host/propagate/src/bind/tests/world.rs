@@ -123,8 +123,7 @@ impl World {
 
     fn take_snapshot(&mut self) {
         let of_kind = |kind: &str| -> BTreeMap<_, _> {
-            let objects =
-                self.objects.iter().filter(|((local_objects, _), _)| local_objects == kind);
+            let objects = self.objects.iter().filter(|((own, _), _)| own == kind);
             objects.map(|((_, name), object)| (name.clone(), object.clone())).collect()
         };
         let type_caches = KINDS.map(|(api_version, kind)| {
