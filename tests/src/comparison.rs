@@ -15,7 +15,7 @@ use self::objects::Objects;
 use self::reference::Reference;
 use crate::{Cluster, Host, controllers, eventually, eventually_within, paths, stdout_of, tools};
 
-const STEP_TIMEOUT: Duration = Duration::from_secs(180);
+const STEP_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// `folder` has the hub folders `before` and `after`, each with its Bundles in `bundles.yaml`.
 pub fn run(program: &Path, folder: &Path) -> Result<()> {

@@ -17,6 +17,8 @@ pub struct Reference {
     kubectl: Kubectl,
     /// What the last step has applied, and the next may have to delete.
     applied: BTreeMap<String, Value>,
+    /// The hooks that run only at an install, as they were rendered then.
+    install_hooks: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
@@ -41,7 +43,7 @@ impl Reference {
         let kubeconfig = paths::scratch("reference")?.join("kubeconfig");
         fs::copy(cluster.kubeconfig(), &kubeconfig)?;
         let kubectl = Kubectl::new(&kubeconfig, cluster.name())?;
-        Ok(Self { cluster, kubectl, applied: BTreeMap::new() })
+        Ok(Self { cluster, kubectl, applied: BTreeMap::new(), install_hooks: BTreeMap::new() })
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -100,7 +102,7 @@ impl Reference {
         if is_chart {
             let rendered = self.render(tree, bundle, namespace)?;
             (source, flag) = (paths::scratch("rendered")?.join("all.yaml"), "--filename");
-            fs::write(&source, rendered)?;
+            fs::write(&source, self.with_first_install_hooks(&rendered))?;
         }
         let mut apply = self.kubectl.command(&["apply", "--server-side", "--output=json", flag]);
         apply.arg(source).args((flag == "--filename").then_some("--recursive"));
@@ -117,6 +119,21 @@ impl Reference {
             }
         }
         Ok(())
+    }
+
+    /// Helm does not touch those at an upgrade.
+    fn with_first_install_hooks(&mut self, rendered: &str) -> String {
+        let documents = rendered.split("\n---\n").map(|text| {
+            let object: Value = serde_saphyr::from_str(text).unwrap_or_default();
+            let metadata = &object["metadata"];
+            let events = metadata["annotations"]["helm.sh/hook"].as_str().unwrap_or_default();
+            if !events.contains("-install") || events.contains("-upgrade") {
+                return text.to_owned();
+            }
+            let key = json!([object["kind"], metadata["namespace"], metadata["name"]]).to_string();
+            self.install_hooks.entry(key).or_insert_with(|| text.into()).clone()
+        });
+        documents.collect::<Vec<_>>().join("\n---\n")
     }
 
     fn render(
