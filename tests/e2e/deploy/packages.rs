@@ -101,7 +101,7 @@ fn cargo_installs_a_working_host_from_git() -> Result<()> {
     cargo.arg("--root").arg(&dir).arg("--target-dir").arg(paths::target_dir()?).current_dir(&dir);
     let held = RELEASE_BINARY.lock().unwrap_or_else(PoisonError::into_inner);
     // Cargo takes a git checkout for unchanged, and would install whichever host was last built here.
-    stdout_of(guest::cargo().args(["clean", "--release", "--package", "moorline"]))?;
+    stdout_of(guest::cargo().args(["clean", "--release", "--workspace"]))?;
     stdout_of(&mut cargo)?;
     drop(held);
     fs::remove_dir_all(clone)?;

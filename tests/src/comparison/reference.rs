@@ -121,13 +121,14 @@ impl Reference {
         Ok(())
     }
 
-    /// Helm does not touch those at an upgrade.
+    /// Helm does not run those again at an upgrade.
     fn with_first_install_hooks(&mut self, rendered: &str) -> String {
         let documents = rendered.split("\n---\n").map(|text| {
             let object: Value = serde_saphyr::from_str(text).unwrap_or_default();
             let metadata = &object["metadata"];
             let events = metadata["annotations"]["helm.sh/hook"].as_str().unwrap_or_default();
-            if !events.contains("-install") || events.contains("-upgrade") {
+            let runs = object["kind"] == "Job" || object["kind"] == "Pod";
+            if !runs || !events.contains("-install") || events.contains("-upgrade") {
                 return text.to_owned();
             }
             let key = json!([object["kind"], metadata["namespace"], metadata["name"]]).to_string();
