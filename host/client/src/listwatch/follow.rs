@@ -17,6 +17,9 @@ const STEADY: Duration = Duration::from_secs(30);
 /// A server drops a watch that falls behind a burst of changes, right after the last event that it had queued.
 const BUSY: Duration = Duration::from_secs(1);
 
+/// A server answers 429 until it has filled its cache of a type, which it begins when first asked for a new CRD.
+const QUIET_ATTEMPTS: usize = 4;
+
 pub enum Change<T> {
     /// All that there are at this version.
     Listed(Vec<T>, String),
@@ -36,14 +39,16 @@ impl Source {
         failed: impl Fn(RequestError, Duration),
     ) {
         let parse = |json: &[u8]| parse(json).map_err(RequestError::Failed);
-        loop {
+        for attempt in 1_usize.. {
             let started = Instant::now();
             let Err(error) = self.list_and_watch(most, parse, &mut on).await;
             if started.elapsed() > STEADY {
                 backoff.reset();
             }
             let delay = backoff.next_delay();
-            failed(error, delay);
+            if attempt > QUIET_ATTEMPTS || error.code() != Some(429) {
+                failed(error, delay);
+            }
             tokio::time::sleep(delay).await;
         }
     }

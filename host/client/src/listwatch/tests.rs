@@ -282,3 +282,24 @@ async fn a_watch_that_ends_early_is_resumed_only_if_it_was_bringing_changes() {
     let requests: Vec<_> = requests.lock().iter().map(watched_from).collect();
     assert_eq!(requests, [None, Some('7'), Some('8'), None, Some('7')]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_is_still_filling_its_cache_is_reported_only_if_that_lasts() {
+    for (refusals, reported) in [(2, 0), (5, 1)] {
+        let busy = (0..refusals).map(|_| Reply::new(429, ""));
+        let (source, _) = source(busy.chain([page("", ""), Reply::ok("").then_hang()]));
+        let backoff =
+            moorline_core::backoff::Backoff::new(Duration::from_millis(10), Duration::from_secs(1));
+        let failures = std::cell::Cell::new(0);
+        let mut lists = 0;
+        let follow = source.follow(
+            9,
+            backoff,
+            |_| Ok(()),
+            |_| lists += 1,
+            |_, _| failures.update(|count| count + 1),
+        );
+        tokio::time::timeout(Duration::from_secs(20), follow).await.ok();
+        assert_eq!((lists, failures.get()), (1, reported));
+    }
+}
