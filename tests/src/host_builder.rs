@@ -82,7 +82,7 @@ impl HostBuilder {
         Self { data_dir: Some(dir.to_owned()), ..self }
     }
 
-    /// Starts with no compiled plugins in the new data folder.
+    /// Starts with no compiled plugins, and keeps its own apart from the lab's.
     pub fn cold(self) -> Self {
         Self { cold: true, ..self }
     }

@@ -110,7 +110,8 @@ fn an_unknown_sync_name_gets_a_suggestion_and_is_waited_for_and_a_typo_loses_not
 fn a_data_folder_that_is_in_use_damaged_or_newer_is_refused_and_left_as_it_is() -> Result<()> {
     let [east, _] = shared_pair()?;
     let host = Host::builder().member(as_reader(east, "folder")?).sync("namespaces");
-    let mut first = host.start()?;
+    // Its compiled plugins are damaged below, so it must not share them.
+    let mut first = host.clone().cold().start()?;
     first.wait_synced("east", "namespaces")?;
     let data = first.data_dir().to_owned();
     let second = host.data_dir(&data);

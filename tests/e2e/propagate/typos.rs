@@ -82,9 +82,9 @@ spec:
         (whole.replace("[west]", "[wset]"), "`wset`"),
         (whole.replace("ConfigMap", "ConfigMpa"), "`ConfigMpa`"),
         (whole.replace("name: one", "name: oen"), "`oen`"),
-        (whole.replace("name: one", "name: other"), "spec.resourceSelectors[0] fits nothing"),
-        (whole.replace("[west]", "[staging]"), "spec.overrideRules[0] fits nothing"),
-        (head.into(), "spec.overrideRules fits nothing"),
+        (whole.replace("name: one", "name: other"), "spec.resourceSelectors[0] matches nothing"),
+        (whole.replace("[west]", "[staging]"), "spec.overrideRules[0] matches nothing"),
+        (head.into(), "spec.overrideRules matches nothing"),
     ] {
         rig.apply(&spoilt)?;
         rig.wait_status(&["one", "west: the override policy", words])?;

@@ -18,7 +18,7 @@ use crate::view_writer::Writer;
 pub struct Views(Vec<(Selector, Writer)>);
 
 impl Views {
-    /// Views stay unread until there is a object table.
+    /// Views stay unread until there is an object table.
     pub fn add(
         &mut self,
         selector: Selector,
