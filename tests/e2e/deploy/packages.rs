@@ -101,8 +101,11 @@ fn cargo_installs_a_working_host_from_git() -> Result<()> {
     cargo.arg("--root").arg(&dir).arg("--target-dir").arg(paths::target_dir()?).current_dir(&dir);
     let held = RELEASE_BINARY.lock().unwrap_or_else(PoisonError::into_inner);
     // Cargo takes a git checkout for unchanged, and would install whichever host was last built here.
-    stdout_of(guest::cargo().args(["clean", "--release", "--workspace"]))?;
+    let clean = || stdout_of(guest::cargo().args(["clean", "--release", "--workspace"]));
+    clean()?;
     stdout_of(&mut cargo)?;
+    // Nor may the next release build take the clone's crates for those of the working tree.
+    clean()?;
     drop(held);
     fs::remove_dir_all(clone)?;
     works_in_an_empty_home(&dir.join("bin/moorline"), "deploy-install")
