@@ -159,7 +159,7 @@ impl Index {
         works.filter(|(_, work)| !work.spec.withdrawing).count()
     }
 
-    /// Every template that the store name, some more than once.
+    /// Every template that the store names, some more than once.
     pub fn templates(&self) -> impl Iterator<Item = &Id> {
         self.bindings.keys().chain(self.spread.keys()).chain(self.needed.keys())
     }

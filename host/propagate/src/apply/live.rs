@@ -129,12 +129,9 @@ impl Watches {
                 .clone()
         };
         let mut stale_reason = watch.cache.stale_reason();
-        let has_listed =
-            stale_reason.wait_for(|stale_reason| *stale_reason != Some(StaleReason::Unread));
-        match tokio::time::timeout(super::BRIEF, has_listed)
-            .await
-            .map(|stale_reason| stale_reason.map(|stale_reason| stale_reason.clone()))
-        {
+        let has_listed = stale_reason.wait_for(|why| *why != Some(StaleReason::Unread));
+        let listed = tokio::time::timeout(super::BRIEF, has_listed).await;
+        match listed.map(|seen| seen.map(|why| why.clone())) {
             Ok(Ok(None)) => Ok(watch),
             Ok(Ok(Some(why))) => Err(format!("cannot watch {}: {why}", info.id.qualified_name())),
             _ => Err(format!("the member is slow to list {}", info.id.qualified_name())),

@@ -138,7 +138,7 @@ impl DryRun {
         works.map(|work| ((work.spec.member.clone(), work.id()), work.clone())).collect()
     }
 
-    /// Until the policies have been read, and so has every type that they or the store name.
+    /// Until the policies have been read, and so has every type that they or the store names.
     async fn read(&mut self) -> Result<()> {
         let read = async {
             let mut earlier = None;
