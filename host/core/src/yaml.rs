@@ -1,5 +1,7 @@
 //! Reads YAML and JSON files as people really save them: with a BOM, CRLF, UTF-16, comments or empty documents.
 
+mod manifest;
+
 use std::borrow::Cow;
 use std::io::Read;
 use std::path::Path;
@@ -10,6 +12,8 @@ use serde_json::Value;
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 use serde_saphyr::options::DuplicateKeyPolicy;
+
+use self::manifest::Manifest;
 
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_DOCUMENTS: usize = 20_000;
@@ -73,15 +77,14 @@ fn as_kubectl(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<Valu
     let text = if is_json { from_json(text) } else { text.into() };
     let options =
         serde_saphyr::options! { legacy_octal_numbers: true, duplicate_keys: duplicate_keys };
-    let mut documents =
+    let documents: Vec<Manifest> =
         parse(&text, options.clone()).or_else(|error| match error.downcast_ref() {
             Some(serde_saphyr::Error::NonFiniteFloat { .. }) => {
                 parse(&quote_overflows(&text), options)
             }
             _ => Err(error),
         })?;
-    documents.iter_mut().for_each(make_whole);
-    Ok(documents)
+    Ok(documents.into_iter().map(|Manifest(value)| value).collect())
 }
 
 /// A commit such as `12e4567` looks like a number, but is too large for one.
@@ -98,20 +101,6 @@ fn quote_overflows(text: &str) -> String {
         }
     }
     quoted + &text[copied..]
-}
-
-/// Helm prints a million as `1e+06`.
-fn make_whole(value: &mut Value) {
-    const MAX_EXACT: f64 = (1_u64 << 53) as f64;
-    match value {
-        Value::Object(map) => map.values_mut().for_each(make_whole),
-        Value::Array(list) => list.iter_mut().for_each(make_whole),
-        Value::Number(number) if number.is_f64() => {
-            let whole = number.as_f64().filter(|it| it.fract() == 0.0 && it.abs() < MAX_EXACT);
-            whole.into_iter().for_each(|whole| *number = (whole as i64).into());
-        }
-        _ => {}
-    }
 }
 
 fn parse<T: DeserializeOwned>(text: &str, mut options: serde_saphyr::Options) -> Result<Vec<T>> {
@@ -234,6 +223,14 @@ mod tests {
     fn a_manifest_is_read_as_kubectl_reads_it() {
         let text = r#"[yes, No, on, OFF, y, "yes", 12e4567, 1e3, 1.0, 1_000, 017, 0x1F, 1:30, 2001-01-01, inf, ~]"#;
         let want = r#"[true,false,true,false,true,"yes","12e4567",1000,1,1000,15,31,"1:30","2001-01-01","inf",null]"#;
+        assert_eq!(manifests(text).unwrap()[0].to_string(), want);
+    }
+
+    #[test]
+    fn a_key_is_read_as_kubectl_reads_it() {
+        let text =
+            r#"{on: a, "no": b, N: c, 0x1F: d, 017: e, 1.50: f, 80: g, 12e4567: h, <<: {x: i}}"#;
+        let want = r#"{"1.5":"f","12e4567":"h","15":"e","31":"d","80":"g","false":"c","no":"b","true":"a","x":"i"}"#;
         assert_eq!(manifests(text).unwrap()[0].to_string(), want);
     }
 
