@@ -20,6 +20,7 @@ mod record;
 mod scopes;
 mod sources;
 mod tree;
+mod truncation;
 mod typos;
 mod views;
 

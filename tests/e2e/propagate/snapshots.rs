@@ -34,6 +34,27 @@ fn a_template_and_the_policy_that_follows_it_at_once_are_taken_together(
 }
 
 #[test]
+fn a_file_that_is_cut_off_changes_nothing_although_it_parses() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    let map = |name| {
+        format!(
+            "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}, namespace: $NS}}\ndata:\n  host: db.internal\n"
+        )
+    };
+    rig.apply(&policy("ConfigMap", ""))?;
+    rig.save("maps.yaml", &(map("one") + &map("two")))?;
+    rig.start()?;
+    rig.wait_settled(3)?;
+    let cut = map("one").replace(".internal\n", "");
+    rig.save("maps.yaml", &cut)?;
+    rig.wait_status(&["the next snapshot waits", "maps.yaml", "looks cut off"])?;
+    rig.wait_in_both("ConfigMap one", "/data/host", "db.internal")?;
+    assert_eq!(rig.deletes()?, [""; 0]);
+    rig.save("maps.yaml", &(cut + "\n"))?;
+    rig.wait_in_both("ConfigMap one", "/data/host", "db").map(drop)
+}
+
+#[test]
 fn nothing_new_goes_out_while_an_override_is_not_all_there_but_drift_is_repaired() -> Result<()> {
     let mut rig = Rig::on_folder()?;
     let folder = rig.folder.clone();

@@ -48,7 +48,7 @@ impl MemoryFolder {
     pub fn write(&mut self, path: &str, objects: Result<Vec<Value>, String>) {
         let identified = |object: Value| (Id::of(&object).unwrap(), object);
         let objects = objects.map(|objects| as_text(objects.into_iter().map(identified).collect()));
-        let file = File { stamp: Stamp::from(None), objects };
+        let file = File { stamp: Stamp::from(None), objects, ends_with_line_break: false };
         self.change(|reading| _ = reading.files.insert(Path::new(path).into(), file));
     }
 

@@ -249,7 +249,11 @@ fn add(reading: &mut Reading, path: &Arc<Path>, more: &[(Id, JsonText)]) {
     if more.iter().any(|(id, _)| !id.is_bundle()) {
         reading.passed_over.remove(path);
     }
-    let blank = || File { stamp: Stamp::from(None), objects: Ok(Objects::default()) };
+    let blank = || File {
+        stamp: Stamp::from(None),
+        objects: Ok(Objects::default()),
+        ends_with_line_break: false,
+    };
     if let Ok(objects) = &mut reading.files.entry(path.clone()).or_insert_with(blank).objects {
         *objects = objects.iter().chain(more).cloned().collect();
     }

@@ -1,5 +1,7 @@
 //! Reads the manifests under a folder, parsing only the files that have changed.
 
+use super::truncation::{CUT_OFF, is_cut_off};
+use anyhow::ensure;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -61,6 +63,7 @@ impl Reading {
 pub struct File {
     pub stamp: Stamp,
     pub objects: Result<Objects, String>,
+    pub ends_with_line_break: bool,
 }
 
 pub type Objects = Arc<[(Id, JsonText)]>;
@@ -245,15 +248,22 @@ impl Walk {
         } else if let Some(last) = unchanged {
             Some(last.clone())
         } else {
-            let objects = require_regular(&real).and_then(|()| {
-                manifest::parse(&yaml::read(&real)?, Namespaces::of_hub(&self.namespace))
-            });
-            Some(File {
-                stamp,
-                objects: objects.map(as_text).map_err(|error| format!("{error:#}")),
-            })
+            Some(self.read(&real, stamp, last))
         };
         self.reading.files.extend(file.map(|file| (path, file)));
+    }
+
+    fn read(&self, real: &Path, stamp: Stamp, last: Option<&File>) -> File {
+        let text = require_regular(real).and_then(|()| yaml::read(real));
+        let ends_with_line_break = text.as_ref().is_ok_and(|text| text.ends_with('\n'));
+        let earlier = last.filter(|last| last.ends_with_line_break && !ends_with_line_break);
+        let earlier = earlier.and_then(|last| last.objects.as_ref().ok());
+        let objects = text.and_then(|text| {
+            let objects = as_text(manifest::parse(&text, Namespaces::of_hub(&self.namespace))?);
+            ensure!(!earlier.is_some_and(|earlier| is_cut_off(&objects, earlier)), CUT_OFF);
+            Ok(objects)
+        });
+        File { stamp, objects: objects.map_err(|error| format!("{error:#}")), ends_with_line_break }
     }
 }
 
