@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::Result;
-use moorline_tests::{Cluster, paths, stdout_of};
+use moorline_tests::{Cluster, objects, paths, stdout_of};
 use serde_json::{Value, json};
 
 use super::{API_VERSION, prepare};
@@ -29,6 +29,23 @@ fn the_files_in_deploy_are_what_the_command_prints() -> Result<()> {
         );
     }
     Ok(())
+}
+
+#[test]
+fn installing_as_the_manual_says_leaves_another_systems_crds_alone() -> Result<()> {
+    let hub = Cluster::start("hub")?;
+    let theirs = objects::crd("work.karmada.io", "Work");
+    hub.install_crd(&theirs)?;
+    let manual = fs::read_to_string(paths::workspace().join("docs/hub.md"))?;
+    let command = manual.lines().find_map(|line| line.strip_prefix("moorline crds | kubectl "));
+    let folder = paths::workspace().join("deploy/crds").display().to_string();
+    let args = command.unwrap().split(' ').map(|word| if word == "-" { &folder } else { word });
+    assert!(hub.kubectl()?.run(&args.collect::<Vec<_>>()).is_err());
+    let read = |name| {
+        hub.api().get(&format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}"))
+    };
+    assert_eq!(read("works.work.karmada.io")?["metadata"]["generation"], 1);
+    read("pediaclusters.cluster.clusterpedia.io").map(drop)
 }
 
 #[test]
