@@ -10,6 +10,7 @@ mod generated;
 mod helm;
 mod inputs;
 mod kustomize;
+mod passwords;
 mod program;
 
 use std::time::Duration;

@@ -6,3 +6,5 @@ pub const OWNER: &str = "moorline.io/bundle";
 pub const CONTENTS: &str = "moorline.io/contents";
 /// The key under which a folder gives an object's other forms, by member. Null is for a member that does not get it.
 pub const VARIANTS: &str = "moorline.io/variants";
+/// The annotation in which a folder lists the keys of a Secret that hold a password that its chart has generated.
+pub const GENERATED: &str = "moorline.io/generated";

@@ -3,10 +3,18 @@
 //! A value is generated if two renders of the same inputs differ in it. Each argument is a list of documents.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use moorline_rules::annotations::GENERATED;
 use serde_json::Value;
 
-/// A shorter word would turn up elsewhere by chance.
-const MIN_PASSWORD_LEN: usize = 8;
+use super::passwords::{self, Password};
+
+const CERTIFICATE: &str = "-----BEGIN CERTIFICATE";
+
+/// A key of a Secret that holds a generated password.
+pub struct Key {
+    document: usize,
+    name: String,
+}
 
 /// For a release that is unchanged.
 pub fn keep_all(documents: &mut Value, again: &Value, earlier: &Value) {
@@ -20,26 +28,63 @@ pub fn keep_all(documents: &mut Value, again: &Value, earlier: &Value) {
     }
 }
 
-/// For a new release, in which a generated value may also hold an edit. Only the single words in Secrets stay, wherever they are
+/// For a new release, in which a generated value may also hold an edit. Only the passwords in Secrets stay, wherever they are
 /// used. Under Helm, a chart keeps those by looking them up in the cluster.
 pub fn keep_passwords(documents: &mut Value, again: &Value, earlier: &Value) {
-    let mut replacements = Vec::new();
-    for (index, secret) in documents.as_array().into_iter().flatten().enumerate() {
-        let Some(earlier) = namesake(secret, earlier).filter(|it| it["kind"] == "Secret") else {
-            continue;
-        };
-        for (part, read) in
-            [("data", decoded as fn(&str) -> Option<String>), ("stringData", |it| Some(it.into()))]
+    let mut found = Vec::new();
+    for Key { document, name } in password_keys(documents, again) {
+        let secret = &documents[document];
+        let earlier = namesake(secret, earlier).unwrap_or(&Value::Null);
+        if let [Some(new), Some(twin), Some(old)] =
+            [secret, &again[document], earlier].map(|secret| text_of(secret, &name))
         {
-            let word = |value: &Value| read(value.as_str()?).filter(|text| is_word(text));
-            let entries = secret[part].as_object().into_iter().flatten();
-            let generated = entries.filter(|(key, value)| again[index][part][key] != **value);
-            replacements
-                .extend(generated.filter_map(|(key, it)| word(it).zip(word(&earlier[part][key]))));
+            found.extend(passwords::find(&new, &twin, &old));
         }
     }
-    for (new, old) in replacements {
-        replace_within(documents, &new, &old);
+    replace_within(documents, again, &passwords::without_stale_hashes(found));
+}
+
+/// A certificate must follow the names in it and be renewed, so it is no password. Nor is a key that it may be for.
+pub fn password_keys(documents: &Value, again: &Value) -> Vec<Key> {
+    let has_certificate = generates_certificate(documents, again);
+    let mut keys = Vec::new();
+    for (document, secret) in documents.as_array().into_iter().flatten().enumerate() {
+        let parts = ["data", "stringData"].into_iter().filter(|_| secret["kind"] == "Secret");
+        for name in parts.filter_map(|part| secret[part].as_object()).flat_map(|it| it.keys()) {
+            let is_password = text_of(secret, name).is_some_and(|text| {
+                Some(&text) != text_of(&again[document], name).as_ref()
+                    && !(has_certificate && text.contains(passwords::PEM))
+            });
+            keys.extend(is_password.then(|| Key { document, name: name.clone() }));
+        }
+    }
+    keys
+}
+
+/// Lets an applier tell which of a member's values it must not replace.
+pub fn mark(documents: &mut Value, keys: &[Key]) {
+    let pointer = format!("/metadata/annotations/{}", GENERATED.replace('/', "~1"));
+    for keys in keys.chunk_by(|one, other| one.document == other.document) {
+        let names: Vec<_> = keys.iter().map(|key| key.name.as_str()).collect();
+        let secret = &mut documents[keys[0].document];
+        moorline_rules::json::set(secret, &pointer, names.join(",").into());
+    }
+}
+
+fn text_of(secret: &Value, key: &str) -> Option<String> {
+    let plain = secret["stringData"][key].as_str().map(String::from);
+    plain.or_else(|| decoded(secret["data"][key].as_str()?))
+}
+
+fn generates_certificate(value: &Value, again: &Value) -> bool {
+    match value {
+        _ if value == again => false,
+        Value::Object(map) => map.iter().any(|(key, it)| generates_certificate(it, &again[key])),
+        Value::Array(list) => {
+            list.iter().enumerate().any(|(index, it)| generates_certificate(it, &again[index]))
+        }
+        Value::String(text) => decoded(text).as_ref().unwrap_or(text).contains(CERTIFICATE),
+        _ => false,
     }
 }
 
@@ -65,14 +110,25 @@ fn keep_within(value: &mut Value, again: &Value, earlier: &Value) {
     }
 }
 
-fn replace_within(value: &mut Value, new: &str, old: &str) {
+fn replace_within(value: &mut Value, again: &Value, passwords: &[Password]) {
     match value {
-        Value::Object(map) => map.values_mut().for_each(|it| replace_within(it, new, old)),
-        Value::Array(list) => list.iter_mut().for_each(|it| replace_within(it, new, old)),
-        Value::String(text) => match decoded(text).filter(|plain| plain.contains(new)) {
-            Some(plain) => *text = BASE64_STANDARD.encode(plain.replace(new, old)),
-            None => *text = text.replace(new, old),
-        },
+        _ if value == again => {}
+        Value::Object(map) => {
+            map.iter_mut().for_each(|(key, it)| replace_within(it, &again[key], passwords));
+        }
+        Value::Array(list) => {
+            let items = list.iter_mut().enumerate();
+            items.for_each(|(index, it)| replace_within(it, &again[index], passwords));
+        }
+        Value::String(text) => {
+            let twin = again.as_str().unwrap_or_default();
+            let encoded = decoded(text).zip(decoded(twin)).and_then(|(plain, twin)| {
+                Some(BASE64_STANDARD.encode(passwords::restored(&plain, &twin, passwords)?))
+            });
+            if let Some(restored) = encoded.or_else(|| passwords::restored(text, twin, passwords)) {
+                *text = restored;
+            }
+        }
         _ => {}
     }
 }
@@ -81,16 +137,15 @@ fn decoded(text: &str) -> Option<String> {
     String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok()
 }
 
-/// Not an address, a file or a certificate.
-fn is_word(text: &str) -> bool {
-    text.len() >= MIN_PASSWORD_LEN && !text.contains(char::is_whitespace) && !text.contains("://")
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
+
+    fn certificate(number: u8) -> String {
+        format!("{CERTIFICATE}-----\nserial{number}\n")
+    }
 
     fn render(host: &str, password: &str, certificate: &str) -> Value {
         let data = [password, &format!("db://{password}@{host}"), certificate]
@@ -101,22 +156,35 @@ mod tests {
 
     #[test]
     fn an_unchanged_release_keeps_all_that_it_has_generated() {
-        let earlier = render("a", "first-word", "one\n");
-        let mut documents = render("a", "second-word", "two\n");
-        keep_all(&mut documents, &render("a", "third-word", "three\n"), &earlier);
+        let earlier = render("a", "first-word", &certificate(1));
+        let mut documents = render("a", "second-word", &certificate(2));
+        keep_all(&mut documents, &render("a", "third-word", &certificate(3)), &earlier);
         assert_eq!(documents, earlier);
     }
 
     #[test]
     fn a_new_release_keeps_its_generated_passwords_and_takes_every_edit() {
-        let earlier = render("a", "first-word", "one\n");
-        let mut documents = render("b", "second-word", "two\n");
-        keep_passwords(&mut documents, &render("b", "third-word", "three\n"), &earlier);
-        assert_eq!(documents, render("b", "first-word", "two\n"));
+        let earlier = render("a", "first-word", &certificate(1));
+        let mut documents = render("b", "second-word", &certificate(2));
+        keep_passwords(&mut documents, &render("b", "third-word", &certificate(3)), &earlier);
+        assert_eq!(documents, render("b", "first-word", &certificate(2)));
 
-        let chosen = render("a", "chosen-word", "one\n");
+        let chosen = render("a", "chosen-word", &certificate(1));
         let mut documents = chosen.clone();
         keep_passwords(&mut documents, &chosen, &earlier);
         assert_eq!(documents, chosen);
+    }
+
+    #[test]
+    fn a_private_key_stays_unless_the_chart_generates_a_certificate() {
+        let key = |number: u8| format!("-----BEGIN PRIVATE KEY-----\nbytes{number}\n");
+        for (has_certificate, want) in [(false, 1), (true, 2)] {
+            let render = |number| {
+                render("a", &key(number), &certificate(if has_certificate { number } else { 0 }))
+            };
+            let mut documents = render(2);
+            keep_passwords(&mut documents, &render(3), &render(1));
+            assert_eq!(text_of(&documents[0], "password"), Some(key(want)));
+        }
     }
 }

@@ -107,12 +107,21 @@ impl Release<'_> {
     ) -> Result<JsonText> {
         let mut documents = Value::from(self.template(capabilities, runner)?);
         let earlier = earlier.map(|(earlier, is_same_release)| (earlier.parse(), is_same_release));
-        if let Some((earlier, is_same_release)) = earlier.filter(|(it, _)| *it != documents) {
+        let may_be_generated = match &earlier {
+            Some((earlier, _)) => *earlier != documents,
+            None => documents.as_array().into_iter().flatten().any(|it| it["kind"] == "Secret"),
+        };
+        if may_be_generated {
             let again = Value::from(self.template(capabilities, runner)?);
-            match is_same_release {
-                true => generated::keep_all(&mut documents, &again, &earlier),
-                false => generated::keep_passwords(&mut documents, &again, &earlier),
+            let keys = generated::password_keys(&documents, &again);
+            match earlier {
+                Some((earlier, true)) => generated::keep_all(&mut documents, &again, &earlier),
+                Some((earlier, false)) => {
+                    generated::keep_passwords(&mut documents, &again, &earlier);
+                }
+                None => {}
             }
+            generated::mark(&mut documents, &keys);
         }
         Ok(JsonText::of(&documents))
     }

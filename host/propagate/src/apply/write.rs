@@ -6,6 +6,7 @@ use moorline_core::resource::ResourceInfo;
 use moorline_core::text;
 use moorline_hub::records::HUB_LABEL;
 use moorline_hub::{is_deleting, uid_of};
+use moorline_rules::annotations::GENERATED;
 use moorline_rules::fields::{cede, drift};
 use moorline_rules::kinds::{Interpreter, retain};
 use serde_json::Value;
@@ -134,6 +135,8 @@ pub fn prepare(
         let of_pods = manifest["spec"]["template"]["metadata"]["labels"].as_object().cloned();
         manifest["metadata"]["labels"] = of_pods.unwrap_or_default().into();
     }
+    let annotations = manifest["metadata"].get_mut("annotations").and_then(Value::as_object_mut);
+    let generated = annotations.and_then(|annotations| annotations.remove(GENERATED));
     if let Some(live) = live {
         let keeps_replicas = manifest["metadata"]["labels"][RETAIN_REPLICAS] == "true";
         let replicas = interpreter.replicas_pointer(&manifest).filter(|_| keeps_replicas);
@@ -176,10 +179,28 @@ pub fn prepare(
         OnConflict::Overwrite => {}
         OnConflict::Abort => return Err(Fault::new(CONFLICT, conflict(live))),
     }
+    if work.status.last_applied.is_none() {
+        generated.iter().try_for_each(|keys| check_generated(keys, &manifest, live))?;
+    }
     // So a write that arrives late, as a former leader's may, fails.
     manifest["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
     manifest["metadata"]["uid"] = uid_of(live).into();
     Ok(Prepared::Apply(manifest))
+}
+
+/// A password that we did not generate, or have no record of, may be the only key to a database.
+fn check_generated(keys: &Value, secret: &Value, live: &Value) -> Result<(), Fault> {
+    let differs = |key: &&str| live["data"].get(key).is_some_and(|it| *it != secret["data"][key]);
+    let Some(key) = keys.as_str().unwrap_or_default().split(',').find(differs) else {
+        return Ok(());
+    };
+    Err(Fault::new(
+        "PasswordInUse",
+        format!(
+            "the member has another value for `{key}` than the one that the chart has generated; \
+             set the member's in the chart's values, or delete the Secret there"
+        ),
+    ))
 }
 
 fn conflict(live: &Value) -> String {
