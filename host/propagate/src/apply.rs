@@ -7,9 +7,11 @@
 //! - An object is written only after what it needs is in place.
 //! - Nothing is written before the member has been listed, or over a later revision than the Work's.
 //! - An object is deleted to be changed only if a new one is valid, and it asks for that or is a finished Job.
+//! - An object that a delayed request creates after its withdrawal is withdrawn again.
 //! - Writes of one version of one object back off, be they failures or repairs.
 
 mod in_place;
+mod late_create;
 mod list_copies;
 mod live;
 mod rate_limit;
@@ -127,6 +129,8 @@ impl Applier {
                         .flatten()
                         .map(|(id, _)| Task::Apply(id.clone())),
                 );
+                let expected = self.expected_creates();
+                self.queue.extend(expected.iter().map(|it| Task::Apply(it.id())));
             }
         };
         let work = async |task| match task {
@@ -141,12 +145,14 @@ impl Applier {
         let _applying = self.applying.read().await;
         let work = self.shared.binder.store.index().work(id, &self.member).cloned();
         let snapshot = self.shared.snapshot();
+        let has_work = work.is_some();
         let Some(work) = work.filter(|work| !work.spec.withdrawing) else {
             self.unsaved.lock().remove(id);
             self.watches.forget(id);
             self.queue.push(Task::Sweep(id.namespace.clone()));
-            return None;
+            return if has_work { None } else { self.undo_late_create(id, &snapshot).await };
         };
+        self.shared.late_creates.lock().forget(&self.member, id);
         // Only the snapshot can say how healthy an object of a custom kind is.
         if matches!(snapshot.template(id), Presence::Pending) {
             return Some(BRIEF / 10);

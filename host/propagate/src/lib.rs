@@ -29,6 +29,7 @@ mod crd_check;
 pub mod explain;
 mod inventory;
 mod kinds;
+mod late_creates;
 mod members;
 pub mod metrics;
 mod names;

@@ -1,5 +1,6 @@
 //! What the loops and the appliers of one running propagation share.
 
+use crate::late_creates::LateCreates;
 use std::sync::Arc;
 
 use moorline_hub::Hub;
@@ -21,6 +22,7 @@ pub struct Propagator {
     pub(super) setup: Arc<Setup>,
     pub(super) snapshot: Mutex<Arc<Snapshot>>,
     pub(super) results: Mutex<ReconcileResults>,
+    pub(super) late_creates: Mutex<LateCreates>,
     pub(super) template_status: TemplateStatus,
     /// Asks for a new snapshot.
     pub(super) wake: Arc<Notify>,

@@ -1,7 +1,9 @@
 //! Starts propagation, and starts it again if the hub is replaced.
 
+use crate::late_creates::LateCreates;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::time::Instant;
 
 use anyhow::Result;
 use moorline_store::deletion_guard::DeletionGuard;
@@ -80,6 +82,7 @@ pub async fn start(services: &Services, identity: String) -> Result<Arc<Propagat
         setup,
         snapshot,
         results: Mutex::default(),
+        late_creates: Mutex::new(LateCreates::new(Instant::now())),
         template_status,
         wake,
     }))

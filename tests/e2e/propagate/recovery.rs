@@ -148,6 +148,33 @@ fn the_late_write_of_a_host_that_has_been_replaced_fails() -> Result<()> {
 }
 
 #[test]
+fn the_late_create_of_a_host_that_has_been_replaced_is_undone() -> Result<()> {
+    let mut rig = Rig::on_cluster()?;
+    let proxy = Proxy::to(rig.east.port())?;
+    let kinds = policy("ConfigMap ServiceAccount", &only_in("east"));
+    rig.apply(&(kinds + "---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: stays}}"))?;
+    let former =
+        rig.builder().members([rig.east.member().via(&proxy), rig.west.member()]).start()?;
+    moorline_tests::eventually("the namespace is there", || {
+        rig.east.api().get(&rig.path("ServiceAccount stays"))
+    })?;
+    let request = proxy.hold_request_over(4000);
+    let padded = format!("version: '1', padding: {}", "x".repeat(8000));
+    rig.apply(&config_map("one", 1).replace("version: '1'", &padded))?;
+    request.wait_until_held()?;
+    former.freeze()?;
+
+    rig.delete("ConfigMap one")?;
+    rig.start()?;
+    rig.confirm(&["withdrawing ConfigMap"])?;
+    rig.wait_gone(rig.hub(), "ResourceBinding one-configmap")?;
+    drop(request);
+    rig.host().process().wait_for_line(&["a delayed request has created", "one"])?;
+    rig.wait_gone(rig.east.api(), "ConfigMap one")?;
+    rig.wait_settled(2)
+}
+
+#[test]
 fn a_member_whose_kubeconfig_cannot_be_read_keeps_its_share_where_storage_forgets() -> Result<()> {
     let mut rig = Rig::on_folder()?;
     let file = paths::scratch("west")?.join("kubeconfig");

@@ -37,6 +37,8 @@ const SLOW_POLL: Duration = Duration::from_secs(15);
 enum Step {
     /// Nothing of ours is to be done there any more.
     Done,
+    /// The member lacks the object. It holds the UID of the one that was deleted, if any was.
+    Gone(String),
     Delete(Item),
     /// Why it is still there, unless that is as its Work says already, and when to look again.
     Wait(Option<String>, Duration),
@@ -127,7 +129,7 @@ impl Applier {
         for (work, step) in works.iter().zip(steps) {
             let step = match step {
                 Step::Delete(item) if withdrawal.gone.contains(&item.uid) => {
-                    self.deleted(&work.id())
+                    self.deleted(&work.id(), &item.uid)
                 }
                 Step::Delete(item) => Step::Wait(
                     withdrawal.waiting.remove(&item.uid),
@@ -144,9 +146,10 @@ impl Applier {
 
     /// Also ends the watches that no Work needs any more.
     fn withdrawn_in(&self, namespace: &str) -> Vec<Arc<Work>> {
+        let expected = self.expected_creates();
         let index = self.shared.binder.store.index();
         let works = index.works.get(&self.member).into_iter().flatten();
-        self.watches.keep(works.clone().map(|(_, work)| &work.spec.template));
+        self.watches.keep(works.clone().map(|(_, work)| &work.spec.template).chain(&expected));
         works
             .filter(|(id, work)| work.spec.withdrawing && id.namespace == namespace)
             .map(|(_, work)| work.clone())
@@ -171,7 +174,8 @@ impl Applier {
         let live = match objects.get(&id).await {
             _ if info.namespaced == id.namespace.is_empty() => return Step::Done,
             Ok(Some(live)) if is_ours(&live, work, &self.shared.binder.hub_id) => live,
-            Ok(_) => return Step::Done,
+            Ok(Some(_)) => return Step::Done,
+            Ok(None) => return Step::Gone(String::new()),
             Err(refusal) => return wait(refusal.to_string()),
         };
         let uid = uid_of(&live);
@@ -241,7 +245,7 @@ impl Applier {
             false => self.engine.remove_crd_if_unused(&id.name, uid, hub_id).await,
         };
         let why = match outcome {
-            Ok(DeleteOutcome::Gone) => return self.deleted(id),
+            Ok(DeleteOutcome::Gone) => return self.deleted(id, uid),
             Ok(DeleteOutcome::Waiting(why)) => why,
             Ok(DeleteOutcome::Occupied(names)) => format!(
                 "it still holds {names}; remove that, or delete this Work to leave it there"
@@ -251,10 +255,10 @@ impl Applier {
         Step::Wait(Some(why), POLL)
     }
 
-    fn deleted(&self, id: &Id) -> Step {
+    fn deleted(&self, id: &Id, uid: &str) -> Step {
         let id = text::printable(&id.to_string());
         tracing::info!(member = %self.member, "deleted {id}, which has been withdrawn");
-        Step::Done
+        Step::Gone(uid.into())
     }
 
     fn leave(&self, id: &Id, why: &str) -> Step {
@@ -264,6 +268,9 @@ impl Applier {
 
     /// Deletes the Work, or says in its status what it waits for. Returns when to look again.
     async fn end(&self, work: &Work, step: Step) -> Option<Duration> {
+        if let Step::Gone(uid) = &step {
+            self.shared.late_creates.lock().note_gone(work, uid, Instant::now());
+        }
         let Step::Wait(why, again) = step else {
             tracing::debug!(member = %self.member, "withdrew {}", text::printable(&work.id().to_string()));
             return self.shared.binder.store.works.delete(work).await.is_err().then_some(POLL);
