@@ -3,7 +3,8 @@
 use std::fs;
 
 use anyhow::Result;
-use moorline_tests::{comparison, paths};
+use moorline_tests::{comparison, objects, paths};
+use serde_json::json;
 
 use super::rig::Rig;
 use super::samples::{
@@ -92,6 +93,47 @@ fn a_bundle_moves_whole_and_leaves_only_once_it_is_healthy_elsewhere() -> Result
 }
 
 #[test]
+fn a_workload_does_not_start_on_the_members_own_settings() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    rig.east.create_namespace(&rig.namespace)?;
+    let theirs = objects::config_map("settings", json!({"version": "theirs"}));
+    rig.east.api().create(&rig.collection("ConfigMap"), &theirs)?;
+    rig.save("app/all.yaml", &(config_map("settings", 1) + &deployment(1, "1")))?;
+    rig.save("bundle.yaml", &bundle("path: app"))?;
+    rig.start()?;
+    rig.wait_status(&["settings", "east", "of its own"])?;
+    rig.wait(rig.west.api(), "Deployment web", "/spec/replicas", 1)?;
+    rig.wait_status(&["Bundle app", "east", "waits for ConfigMap"])?;
+    assert!(!rig.has(rig.east.api(), "Deployment web")?);
+    rig.save("bundle.yaml", &bundle("path: app, conflictResolution: Overwrite"))?;
+    rig.wait(rig.east.api(), "Deployment web", "/spec/replicas", 1).map(drop)
+}
+
+#[test]
+fn a_generated_password_does_not_replace_the_one_that_a_member_has() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    rig.east.create_namespace(&rig.namespace)?;
+    let theirs = json!({"metadata": {"name": "db"}, "stringData": {"password": "in-use"}});
+    let theirs = rig.east.api().create(&rig.collection("Secret"), &theirs)?;
+    rig.save("app/Chart.yaml", CHART)?;
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\n\
+                  stringData: {user: app, password: '{{ .Values.password | default (randAlphaNum 6) }}'}";
+    rig.save("app/templates/secret.yaml", secret)?;
+    rig.save("bundle.yaml", &bundle("path: app, conflictResolution: Overwrite"))?;
+    rig.start_rendering()?;
+    rig.wait_status(&["db", "east", "another value for `password`", "chart's values"])?;
+    assert_eq!(rig.east.api().get(&rig.path("Secret db"))?, theirs);
+    let fresh = rig.wait(rig.west.api(), "Secret db", "/data/user", "YXBw")?;
+    assert!(fresh["metadata"]["annotations"]["moorline.io/generated"].is_null(), "{fresh}");
+
+    let chosen = "path: app, conflictResolution: Overwrite, values: {password: in-use}";
+    rig.save("bundle.yaml", &bundle(chosen))?;
+    let taken = rig.wait(rig.east.api(), "Secret db", "/data/user", "YXBw")?;
+    assert_eq!(taken["data"]["password"], theirs["data"]["password"]);
+    Ok(())
+}
+
+#[test]
 fn hooks_run_in_their_order_and_on_their_occasion() -> Result<()> {
     let mut rig = Rig::on_folder()?;
     let hooks = [
@@ -130,7 +172,7 @@ fn hooks_run_in_their_order_and_on_their_occasion() -> Result<()> {
 fn a_chart_sees_each_members_apis_and_keeps_what_it_has_generated() -> Result<()> {
     let mut rig = Rig::on_folder()?;
     let group = format!("only.{}.test", rig.namespace);
-    rig.east.install_crd(&moorline_tests::objects::crd(&group, "Probe"))?;
+    rig.east.install_crd(&objects::crd(&group, "Probe"))?;
     rig.save("app/Chart.yaml", CHART)?;
     let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: db, labels: {tag: '{{ .Values.tag }}'}}\n\
                   data: {password: {{ randAlphaNum 20 | b64enc }} }";

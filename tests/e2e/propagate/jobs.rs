@@ -1,11 +1,12 @@
 //! A Job runs once for each version.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use moorline_tests::Cluster;
 use serde_json::json;
 
+use super::kinds::pedia_cluster;
 use super::rig::Rig;
-use super::samples::{IMAGE, config_map, finish_job, only_in, policy};
+use super::samples::{IMAGE, bundle, config_map, finish_job, only_in, policy};
 
 fn job(tag: u8, more: &str) -> String {
     let pod =
@@ -41,6 +42,27 @@ fn a_finished_job_is_not_started_again_until_there_is_a_new_version() -> Result<
 
     rig.apply(&job(2, ttl))?;
     rig.wait(rig.west.api(), "Job once", IMAGE, "a:2").map(drop)
+}
+
+#[test]
+fn a_bundles_finished_job_does_not_run_again_when_its_member_is_replaced() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    rig.save("app/all.yaml", &(config_map("settings", 1) + &job(1, "")))?;
+    rig.save("bundle.yaml", &bundle("path: app"))?;
+    rig.save("member.yaml", &pedia_cluster(rig.east, json!({})).to_string())?;
+    rig.start_with(rig.builder().config("members", json!({})))?;
+    rig.wait_settled(3)?;
+    finish_job(&rig, rig.east, "once")?;
+    rig.command(&["wait", "--timeout", "1m"])?;
+    rig.save("member.yaml", &pedia_cluster(rig.west, json!({})).to_string())?;
+    rig.until("the Job's only Work is west's", || {
+        rig.command(&["confirm", "--all"])?;
+        ensure!(rig.works("east")?.is_empty() && rig.works("west")?.len() == 3, "not yet");
+        Ok(())
+    })?;
+    rig.command(&["wait", "--timeout", "1m"])?;
+    assert!(!rig.has(rig.west.api(), "Job once")?);
+    Ok(())
 }
 
 #[test]

@@ -13,7 +13,7 @@ on_both_hubs!(
     taints_and_read_only_bar_a_member_and_removing_it_deletes_nothing
 );
 
-fn pedia_cluster(member: &Cluster, more: Value) -> Value {
+pub fn pedia_cluster(member: &Cluster, more: Value) -> Value {
     let mut spec = more;
     (spec["apiserver"], spec["tokenData"]) =
         (member.api().url().into(), BASE64_STANDARD.encode(member.token()).into());

@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::gates::Gates;
 use super::{Reconciler, SCHEDULED, Subject};
 use crate::binding::{self, Binding, MemberStatus};
-use crate::kinds::is_crd;
+use crate::kinds::{is_crd, is_namespace};
 use crate::rollout::{Members, Progress, Rollout};
 use crate::work::{CONFLICT, Work, WorkExt};
 
@@ -146,9 +146,9 @@ impl<'a> Reconciler<'a> {
             let phase = status.status.as_ref().map(|it| it.parse()["phase"].take());
             work.job_end() == Some(JobEnd::Complete) || phase.is_some_and(|it| it == "Succeeded")
         };
-        // The member has such an object of its own, which will do for what comes after.
-        let is_conflict =
-            work.and_then(|work| work.outcome()).is_some_and(|it| it.reason == CONFLICT);
+        // Applications share these, so the member's own will do. With any other, a workload would run on foreign settings.
+        let is_shared = (is_crd(self.cx.id) || is_namespace(self.cx.id))
+            && work.and_then(|work| work.outcome()).is_some_and(|it| it.reason == CONFLICT);
         let is_waiting =
             self.membership.iter().any(|it| it.waiting_in.contains(&status.cluster_name));
         // A plan seals each Secret's Work anew, and no member confirms that.
@@ -163,7 +163,7 @@ impl<'a> Reconciler<'a> {
         let is_done = match is_up_to_date {
             true if step.must_complete() => work.is_some_and(has_run),
             true => !is_crd(self.cx.id) || status.health == Health::Healthy,
-            false => is_conflict && !step.must_complete(),
+            false => is_shared,
         };
         Progress {
             step: step.clone(),

@@ -38,7 +38,13 @@ impl Reconciler<'_> {
             self.cx.works.clone().into_iter().filter(|(name, _)| !staying.contains_key(name))
         {
             let Some(member_state) = self.cx.snapshot.members.get(&name) else {
-                self.changes.push(Change::Forget(stored));
+                // Only this Work tells the members that take over a Job that it has run.
+                let is_taken_over = !staying.is_empty()
+                    && staying.keys().all(|name| self.cx.works.contains_key(name));
+                let is_ending = binding.metadata.deletion_timestamp.is_some();
+                if stored.job_end().is_none() || is_taken_over || is_ending {
+                    self.changes.push(Change::Forget(stored));
+                }
                 continue;
             };
             if let Some(alias) = self.alias_among(member_state, staying) {
