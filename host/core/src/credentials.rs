@@ -8,6 +8,10 @@ use serde_json::Value;
 
 static LITERALS: LazyLock<Literals> = LazyLock::new(|| Literals::new(Names::default(), true));
 
+pub fn has_any(object: &Value) -> bool {
+    !find(object).1.is_empty()
+}
+
 /// None if it has none.
 pub fn hidden(object: &Value) -> Option<Value> {
     let (text, edits) = find(object);

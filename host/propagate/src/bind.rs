@@ -20,6 +20,7 @@ mod status;
 pub(super) mod tests;
 mod typos;
 
+use moorline_core::credentials;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -231,11 +232,12 @@ impl Binder {
         Outcome { held, leaving, ..outcome }
     }
 
-    /// The digest of what `is_secret` is keyed, since it is shown in places that its values are not.
+    /// It is keyed if `content` has anything to hide, since it is shown in places where that is not.
     fn digest(&self, content: &Value, is_secret: bool) -> String {
-        use sha2::{Digest, Sha256};
-        let text = content.to_string();
-        if is_secret { self.sealer.digest(&text) } else { hex::encode(&Sha256::digest(text)[..16]) }
+        match is_secret || credentials::has_any(content) {
+            true => self.sealer.digest(&content.to_string()),
+            false => names::plain_digest(content),
+        }
     }
 
     async fn carry_out(&self, change: Change) -> Result<Option<Arc<Work>>, WriteError> {

@@ -15,6 +15,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::annotations::REVISION;
+
 pub type Binding = Record<BindingSpec>;
 
 const POLICY_NAMESPACE: &str = "propagationpolicy.karmada.io/namespace";
@@ -180,6 +182,12 @@ pub fn set_claim(metadata: &mut Metadata, claim: Option<(&str, &str)>) {
         Some((namespace, name)) => vec![(POLICY_NAMESPACE, namespace), (POLICY_NAME, name)],
     };
     metadata.annotations.extend(pairs.into_iter().map(|(key, value)| (key.into(), value.into())));
+}
+
+/// The revision at which the binding took in its template's present version.
+pub fn last_edit(binding: &Binding) -> u64 {
+    let revision = binding.metadata.annotations.get(REVISION);
+    revision.and_then(|text| text.parse().ok()).unwrap_or_default()
 }
 
 /// The type of the bindings of namespaced templates, or of the others.

@@ -65,6 +65,11 @@ fn stem(name: &str, room: usize) -> String {
     if labels.is_empty() { "x".into() } else { labels.join(".") }
 }
 
+/// Anyone can test a guess at `content` against it.
+pub fn plain_digest(content: &serde_json::Value) -> String {
+    hex::encode(&Sha256::digest(content.to_string())[..16])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

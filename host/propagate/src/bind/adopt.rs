@@ -7,9 +7,9 @@ use std::time::Duration;
 use moorline_hub::WriteError;
 use moorline_store::deletion_guard::{GuardDecision, Scope};
 
-use super::{Change, Reconciler, Subject};
-use crate::annotations::REVISION;
-use crate::binding::{self, APPLIED_PLACEMENT, Binding, Template};
+use super::{Change, Reconciler, Subject, render};
+
+use crate::binding::{self, APPLIED_PLACEMENT, Binding, Template, last_edit};
 use crate::inventory::{Copy, Difference};
 use crate::kinds::is_volume;
 use crate::snapshot::Presence;
@@ -152,7 +152,7 @@ impl Reconciler<'_> {
         if work.spec.workload.digest != copy.digest {
             // A member that answers late may find that the binding has gone on to a newer template meanwhile.
             let behind = stored.filter(|stored| last_edit(stored) <= copy.revision);
-            let behind = behind.map(|stored| stored.spec.template_digest.clone());
+            let behind = behind.map(|stored| self.recorded_digest(stored, subject));
             work.metadata.annotations.insert(ADOPTED.into(), behind.unwrap_or_default());
             work.metadata.annotations.remove(INPUTS);
             work.spec.workload = Workload { digest: copy.digest.clone(), ..Workload::default() };
@@ -162,6 +162,15 @@ impl Reconciler<'_> {
             }
         }
         work
+    }
+
+    /// The digest that the binding has after this pass, unless the template has been edited.
+    fn recorded_digest(&self, stored: &Binding, subject: Option<&Subject>) -> String {
+        let pruned = subject.map(|it| render::prune(&it.template, self.cx.snapshot.source));
+        match pruned.map(|pruned| self.drafter().version(stored, &pruned)) {
+            Some((digest, false)) => digest,
+            _ => stored.spec.template_digest.clone(),
+        }
     }
 
     /// Has the scheduler go on from where the copies are.
@@ -188,12 +197,6 @@ impl Reconciler<'_> {
         }
         Ok(())
     }
-}
-
-/// The revision at which the binding took in its template's present version.
-pub(super) fn last_edit(binding: &Binding) -> u64 {
-    let revision = binding.metadata.annotations.get(REVISION);
-    revision.and_then(|text| text.parse().ok()).unwrap_or_default()
 }
 
 fn object_uid(work: &Arc<Work>) -> Option<&String> {

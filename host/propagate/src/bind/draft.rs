@@ -40,9 +40,9 @@ impl Drafter<'_> {
         let mut draft =
             stored.cloned().unwrap_or_else(|| self.new_binding(self.recovered(subject)));
         let resource = Template::of(&subject.template);
-        let digest = self.cx.binder.digest(pruned, self.cx.id.is_secret());
-        let is_edited = draft.spec.template_digest != digest || draft.spec.placement.is_none();
-        if draft.spec.template_digest != digest {
+        let (digest, is_new_version) = self.version(&draft, pruned);
+        let is_edited = is_new_version || draft.spec.placement.is_none();
+        if is_new_version {
             draft.metadata.annotations.insert(REVISION.into(), self.cx.revision.to_string());
         }
         let claim = stored.and_then(|stored| binding::claim(&stored.metadata));
@@ -135,6 +135,15 @@ impl Drafter<'_> {
             self.resume_scheduling(&mut draft, &policy.spec.placement);
         }
         (draft, fault)
+    }
+
+    /// The template's digest, and whether it is another version than the binding's. A binding of format 1 may have the
+    /// plain digest of a template whose digest is keyed.
+    pub(super) fn version(&self, binding: &Binding, pruned: &Value) -> (String, bool) {
+        let digest = self.cx.binder.digest(pruned, self.cx.id.is_secret());
+        let stored = &binding.spec.template_digest;
+        let is_new = *stored != digest && *stored != names::plain_digest(pruned);
+        (digest, is_new)
     }
 
     /// Has the scheduler go on from a recovered placement, and not take it for that of another policy.

@@ -1,5 +1,7 @@
 //! A Job runs once for each version: its end is carried from Work to Work, and its division lasts for the whole run.
 
+use crate::names;
+use moorline_core::credentials;
 use std::collections::BTreeMap;
 
 use moorline_core::condition::Fault;
@@ -9,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Context;
-use super::adopt::last_edit;
+
 use super::place::{Scheduler, Scheduling};
 use super::rendered::Rendered;
-use crate::binding::Binding;
+use crate::binding::{Binding, last_edit};
 use crate::work::{Work, WorkExt};
 
 pub const INDIVISIBLE: &str = "IndexedJob";
@@ -44,7 +46,8 @@ impl Scheduler<'_> {
         draft: &mut Binding,
         job: &Value,
     ) -> Option<Scheduling> {
-        let run = self.cx.binder.digest(&job_run(job), false);
+        // Not keyed, so that the division outlives the host's key.
+        let run = names::plain_digest(&job_run(credentials::hidden(job).as_ref().unwrap_or(job)));
         let parallelism = draft.spec.replicas.unwrap_or_default();
         let begun = Division::of(draft).filter(|it| it.run == run && !self.cx.works.is_empty());
         if let Some(division) = begun {

@@ -2,10 +2,10 @@
 
 use super::bundled::BundleRelease;
 use super::jobs::earlier_end;
+use moorline_core::credentials;
 use std::sync::Arc;
 use std::time::Duration;
 
-use moorline_core::credentials;
 use moorline_rules::policy::{ConflictResolution, Suspension};
 use moorline_sandbox::wit;
 use moorline_store::deletion_guard::{GuardDecision, Scope};
@@ -22,6 +22,8 @@ use crate::work::{ADOPTED, FINISHED, INPUTS, OnConflict, Work, WorkExt, Workload
 pub const SUSPENDED: &str = "dispatching is suspended";
 /// Nothing tells a template that what a selector names has been added to the hub.
 const TYPO_POLL: Duration = Duration::from_secs(5);
+/// The claim of a Work whose policy has gone. It still counts as placed, so that a later policy moves it with care.
+const NO_POLICY: (&str, &str) = ("", "");
 const CONFLICT_RESOLUTION: &str = "work.karmada.io/conflict-resolution";
 
 /// One of the two reasons to be in a member: being placed there, or being needed there.
@@ -128,6 +130,15 @@ impl Reconciler<'_> {
             // A deletion may be on its way, and only a write makes that fail.
             work.set_revision(self.cx.revision);
         }
+        // A Work without a revision was stored with its plain credentials in sight.
+        if work.revision() == 0
+            && work.spec.workload.sealed.is_none()
+            && let Some(manifest) = Some(work.shown()).filter(credentials::has_any)
+        {
+            let digest = work.spec.workload.digest.clone();
+            work.spec.workload =
+                Workload::new(self.cx.id, &manifest, None, digest, &self.cx.binder.sealer);
+        }
         let is_placed = is_placed(binding, member);
         let needers = self.cx.needed_by.get(member).into_iter().flatten();
         let own = is_placed
@@ -151,7 +162,7 @@ impl Reconciler<'_> {
         }
         binding::set_claim(
             &mut work.metadata,
-            binding::claim(&binding.metadata).filter(|_| is_placed),
+            is_placed.then(|| binding::claim(&binding.metadata).unwrap_or(NO_POLICY)),
         );
         work
     }
@@ -208,12 +219,7 @@ impl Reconciler<'_> {
         }
         // A folder keeps no Secret's values, and a Work may have been tampered with.
         let may_be_unsealable = self.cx.id.is_secret() || work.is_adopted() || !work.is_applied();
-        let is_exposed = || {
-            work.spec.workload.sealed.is_none() && credentials::hidden(&rendered.manifest).is_some()
-        };
-        if is_new_version
-            || (may_be_unsealable && work.manifest(&self.cx.binder.sealer).is_none())
-            || is_exposed()
+        if is_new_version || (may_be_unsealable && work.manifest(&self.cx.binder.sealer).is_none())
         {
             work.spec.workload = Workload::new(
                 self.cx.id,

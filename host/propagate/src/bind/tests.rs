@@ -96,6 +96,61 @@ async fn deleting_a_policy_during_a_move_leaves_the_only_copy() {
     assert_eq!(world.withdrawn, ["west web", "west cfg"]);
 }
 
+fn with_password() -> Value {
+    let mut web = deployment("web", 1, "cfg");
+    web["spec"]["template"]["spec"]["containers"][0]["env"] =
+        json!([{"name": "DB_PASSWORD", "value": "hunter2"}]);
+    web
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_policy_that_comes_after_a_deleted_one_makes_before_it_breaks() {
+    let placed_on = |member: &str| {
+        let placement = json!({"clusterAffinity": {"clusterNames": [member]}});
+        let spec = json!({"placement": placement, "suspension": suspension(&["east"])});
+        policy("web", "Deployment", spec)
+    };
+    let mut world = started([placed_on("west"), deployment("web", 1, "cfg")]).await;
+    world.delete("web-policy");
+    world.settle().await;
+    world.put(placed_on("east"));
+    world.settle().await;
+    assert_eq!(world.withdrawn, NONE);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_digest_lets_a_plain_password_be_guessed() {
+    for (template, is_plain) in [(deployment("web", 1, "cfg"), true), (with_password(), false)] {
+        let world = started([policy("web", "Deployment", json!({})), template.clone()]).await;
+        let work = world.binder.store.works.all().remove(0);
+        let mut manifest = work.manifest(&world.binder.sealer).unwrap();
+        assert_eq!(work.spec.workload.digest == names::plain_digest(&manifest), is_plain);
+        manifest["metadata"].as_object_mut().unwrap().remove("labels");
+        let of_template = &world.binding("web").spec.template_digest;
+        assert_eq!(*of_template == names::plain_digest(&manifest), is_plain);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn keying_a_stored_digest_does_not_activate_a_lazy_policy() {
+    let lazy = |member: &str| {
+        let placement = json!({"clusterAffinity": {"clusterNames": [member]}});
+        policy("web", "Deployment", json!({"activationPreference": "Lazy", "placement": placement}))
+    };
+    let mut world = started([lazy("east"), with_password()]).await;
+    let mut binding = Binding::clone(&world.binding("web"));
+    let keyed = binding.spec.template_digest.clone();
+    let mut template = with_password();
+    template["metadata"]["namespace"] = "default".into();
+    binding.spec.template_digest = names::plain_digest(&template);
+    let id = binding.spec.resource.id();
+    world.binder.store.bindings_of(&id).update(binding).await.unwrap();
+    world.put(lazy("west"));
+    world.settle().await;
+    assert_eq!(world.released("web", REPLICAS), json!([1, null]));
+    assert_eq!(world.binding("web").spec.template_digest, keyed);
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_mistyped_reference_keeps_the_version_and_the_dependency_that_work() {
     let with_dependencies = policy("web", "Deployment", json!({"propagateDeps": true}));

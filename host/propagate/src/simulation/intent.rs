@@ -21,6 +21,8 @@ pub struct Intent {
     pub suspended: [bool; 3],
     pub frozen: [bool; 3],
     pub spares: [bool; 3],
+    /// The policy of `web` has been deleted, which asks for no change.
+    pub lacks_policy: bool,
 }
 
 impl Intent {
@@ -97,7 +99,8 @@ impl Intent {
             "resourceSelectors": [{"apiVersion": "v1", "kind": "ConfigMap"}],
             "placement": {"clusterAffinity": {"clusterNames": [MEMBERS[0]]}},
         });
-        vec![policy("PropagationPolicy", "web", web), policy("PropagationPolicy", "spares", spares)]
+        let web = (!self.lacks_policy).then(|| policy("PropagationPolicy", "web", web));
+        web.into_iter().chain([policy("PropagationPolicy", "spares", spares)]).collect()
     }
 
     fn overrides(&self) -> Vec<Value> {

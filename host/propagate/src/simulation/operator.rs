@@ -12,7 +12,7 @@ impl World {
         let member = self.random.random_range(0..self.members.len());
         let has_spares = self.intent.spares == [true; 3];
         let intent = &mut self.intent;
-        match self.random.random_range(0..if has_spares { 22 } else { 16 }) {
+        match self.random.random_range(0..if has_spares { 23 } else { 17 }) {
             0..2 => intent.version += 1,
             2..4 => intent.replicas = self.random.random_range(1..12),
             4..7 => intent.named = some_members(&mut self.random),
@@ -30,6 +30,7 @@ impl World {
                 self.harm_host(choice);
                 return Ok(());
             }
+            16 => return self.delete_policy_during_move().await,
             _ => return self.remove_and_put_back(member).await,
         }
         intent.version += u64::from(self.random.random_bool(0.3));
@@ -124,6 +125,19 @@ impl World {
         self.commit().await?;
         self.wait(9).await?;
         self.intent.spares[spare] = true;
+        self.commit().await
+    }
+
+    /// Puts the policy back once its absence has had time to count.
+    async fn delete_policy_during_move(&mut self) -> Result<(), Violation> {
+        self.intent.named = some_members(&mut self.random);
+        self.commit().await?;
+        let ticks = self.random.random_range(1..4);
+        self.wait(ticks).await?;
+        self.intent.lacks_policy = true;
+        self.commit().await?;
+        self.wait(12).await?;
+        self.intent.lacks_policy = false;
         self.commit().await
     }
 

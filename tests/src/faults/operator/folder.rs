@@ -92,7 +92,7 @@ fn declaration(intent: &Intent, member: &Member) -> Value {
     })
 }
 
-fn policies(intent: &Intent) -> [Value; 3] {
+fn policies(intent: &Intent) -> Vec<Value> {
     let weights = MEMBERS.map(|member| {
         json!({"targetCluster": {"clusterNames": [member]}, "weight": intent.weight(member)})
     });
@@ -107,6 +107,8 @@ fn policies(intent: &Intent) -> [Value; 3] {
         (SOLO, named(SOLO), only_in(&[intent.favoured])),
         ("maps", json!({"apiVersion": "v1", "kind": "ConfigMap"}), only_in(&MEMBERS)),
     ]
+    .into_iter()
+    .filter(|(name, ..)| *name != SOLO || !intent.lacks_policy)
     .map(|(name, selector, mut placement)| {
         // Members are killed meanwhile, and the placement must not depend on who was up.
         placement["clusterTolerations"] =
@@ -117,6 +119,7 @@ fn policies(intent: &Intent) -> [Value; 3] {
         }
         policy("PropagationPolicy", name, spec)
     })
+    .collect()
 }
 
 fn policy(kind: &str, name: &str, spec: Value) -> Value {

@@ -26,7 +26,7 @@ pub enum OperatorHarm {
     Relabel,
     /// The workload is scaled up or down
     Scale,
-    /// Replicas move to a member that a gate holds
+    /// Replicas move to a member that a gate holds, and a policy is deleted meanwhile
     GatedMove,
     /// Replicas move to a member that is suspended
     SuspendedMove,

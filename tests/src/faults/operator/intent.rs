@@ -30,6 +30,8 @@ pub struct Intent {
     pub relabelled: Option<&'static str>,
     pub suspended: Option<&'static str>,
     pub spares: usize,
+    /// The policy of `solo` has been deleted, which asks for no change.
+    pub lacks_policy: bool,
 }
 
 /// The labels by which a copy tells where it came from.
@@ -50,6 +52,7 @@ impl Default for Intent {
             relabelled: None,
             suspended: None,
             spares: MAX_SPARES,
+            lacks_policy: false,
         }
     }
 }

@@ -10,7 +10,7 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 
 use super::folder::{self, BETWEEN_DOCUMENTS, GIT_LOCK, OVERRIDES};
-use super::intent::{MAX_SPARES, MEMBERS, TOTAL_WEIGHT, other, spare};
+use super::intent::{MAX_SPARES, MEMBERS, SOLO, TOTAL_WEIGHT, other, spare};
 use super::{GATE_FILE, NOTHING_WAITS, Operator, OperatorHarm};
 use crate::{eventually, paths};
 
@@ -133,6 +133,13 @@ impl Operator {
         self.close_gate(taker)?;
         self.intent.favoured = taker;
         self.publish_past(taker)?;
+        self.intent.lacks_policy = true;
+        self.publish_past(taker)?;
+        self.until("the status says that the policy has gone", |operator| {
+            operator.check_status(&[SOLO, "no policy selects it"])
+        })?;
+        self.intent.lacks_policy = false;
+        self.publish()?;
         self.open_gate()?;
         self.finish_move()
     }
