@@ -16,6 +16,9 @@ pub enum RequestError {
     NotFound { is_object: bool, message: String },
     #[error("{0}")]
     Forbidden(String),
+    /// The request was based on another state of the object than the present one.
+    #[error("{0}")]
+    Conflict(String),
     /// With any other status code. `fields` are those that the server finds invalid.
     #[error("{message}")]
     Refused { code: u16, message: String, fields: Vec<String> },
@@ -35,6 +38,7 @@ impl RequestError {
         let fields = causes(status).filter_map(|cause| Some(cause.str("field")?.into_owned()));
         match code {
             403 => Self::Forbidden(message),
+            409 => Self::Conflict(message),
             404 => Self::NotFound { is_object: status.at(&["details", "name"]).is_some(), message },
             _ => Self::Refused { code, message, fields: fields.collect() },
         }
@@ -61,19 +65,30 @@ impl RequestError {
         Self::Failed(format!("the server's answer {what}"))
     }
 
+    /// The caller's cache is behind, and wakes it once it has caught up.
+    pub fn conflict() -> Self {
+        Self::Conflict("the object was changed, created or deleted in the meantime".into())
+    }
+
     /// None if the server did not answer with an error of its own.
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Expired => Some(410),
             Self::NotFound { .. } => Some(404),
             Self::Forbidden(_) => Some(403),
+            Self::Conflict(_) => Some(409),
             Self::Refused { code, .. } => Some(*code),
             Self::TooNew | Self::Failed(_) => None,
         }
     }
 
     pub fn is_conflict(&self) -> bool {
-        self.code() == Some(409)
+        matches!(self, Self::Conflict(_))
+    }
+
+    /// For `or_else`, where a conflict means that there is nothing left to do.
+    pub fn unless_conflict(self) -> Result<(), Self> {
+        if self.is_conflict() { Ok(()) } else { Err(self) }
     }
 
     /// The server has judged the object itself, and not the request or its sender.
@@ -94,6 +109,7 @@ impl RequestError {
     pub fn printable(mut self) -> Self {
         if let Self::NotFound { message, .. }
         | Self::Forbidden(message)
+        | Self::Conflict(message)
         | Self::Refused { message, .. }
         | Self::Failed(message) = &mut self
         {

@@ -101,6 +101,7 @@ impl Source {
             match Listing::streamed(self).await {
                 Err(
                     RequestError::Refused { .. }
+                    | RequestError::Conflict(_)
                     | RequestError::Failed(_)
                     | RequestError::Expired
                     | RequestError::TooNew,

@@ -24,6 +24,7 @@ mod truncation;
 mod typos;
 mod views;
 
+use moorline_client::error::RequestError;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -50,7 +51,6 @@ use self::publish::Publisher;
 use self::record::Record;
 use self::sources::Sources;
 use self::views::Views;
-use crate::error::WriteError;
 use crate::records::RecordStorage;
 use crate::render::Runner;
 use crate::report::{Progress, Report};
@@ -301,7 +301,7 @@ impl Folder {
         read()
     }
 
-    pub fn set_status(&self, object: &Value, status: Value) -> Result<(), WriteError> {
+    pub fn set_status(&self, object: &Value, status: Value) -> Result<(), RequestError> {
         let state = &mut *self.state.lock();
         let (id, object) = state.object_table.set_status(object, status)?;
         state.publisher.replace(&id, &object);
@@ -309,15 +309,15 @@ impl Folder {
         Ok(())
     }
 
-    pub fn create(&self, object: Value) -> Result<(), WriteError> {
+    pub fn create(&self, object: Value) -> Result<(), RequestError> {
         self.change(|state| state.object_table.create(object, |object| self.digest(object)))
     }
 
-    pub fn patch(&self, object: &Value, patch: &Value) -> Result<(), WriteError> {
+    pub fn patch(&self, object: &Value, patch: &Value) -> Result<(), RequestError> {
         self.change(|state| state.object_table.patch(object, patch, |object| self.digest(object)))
     }
 
-    pub fn delete(&self, object: &Value) -> Result<(), WriteError> {
+    pub fn delete(&self, object: &Value) -> Result<(), RequestError> {
         self.change(|state| state.object_table.delete(object))
     }
 

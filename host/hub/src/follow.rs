@@ -1,6 +1,7 @@
 //! Fills a view from a hub that is an API server, while that is healthy and serves the type.
 
 use moorline_client::cache::StaleReason;
+use moorline_client::cache::{Item, unreported};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -102,21 +103,19 @@ async fn keep_reading(
     };
     let source = Source::new(cluster.connection.client(), &info.id).within(&part);
     let backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
-    let on = |change: Change<Value>| match change {
-        Change::Listed(objects, _) => writer.update(|view| {
-            view.objects =
-                objects.into_iter().map(|object| (name_of(&object), Arc::new(object))).collect();
-            (view.resource, view.is_read, view.stale_reason) = (Some(info.id.clone()), true, None);
+    let on = |change: Change<Item<Arc<Value>>>| {
+        writer.update(|view| {
+            match &change {
+                Change::Listed(..) => {
+                    view.resource = Some(info.id.clone());
+                    view.stale_reason = None;
+                }
+                Change::Put(_) => {}
+                Change::Deleted(item) => view.record_deletion(&item.entry),
+            }
+            view.objects.apply(change, &unreported);
             true
-        }),
-        Change::Put(object) => writer.update(|view| {
-            view.objects.insert(name_of(&object), Arc::new(object));
-            true
-        }),
-        Change::Deleted(object) => writer.update(|view| {
-            view.record_deletion(&object);
-            true
-        }),
+        });
     };
     let failed = |error: RequestError, _| {
         if matches!(error, RequestError::NotFound { .. }) {
@@ -124,7 +123,8 @@ async fn keep_reading(
         }
         writer.set_stale_reason(Some(unreadable(&selector.qualified_name(), &error)));
     };
-    source.follow(MAX_OBJECTS, backoff, |json| parse(json, info, selector), on, failed).await;
+    let parse = |json: &[u8]| Ok(Item::new(json, Arc::new(parse(json, info, selector)?)));
+    source.follow(MAX_OBJECTS, backoff, parse, on, failed).await;
 }
 
 fn parse(json: &[u8], info: &ResourceInfo, selector: &Selector) -> Result<Value, String> {

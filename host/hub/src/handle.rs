@@ -1,6 +1,7 @@
 //! One interface to either kind of hub.
 
 use moorline_client::cache::StaleReason;
+use moorline_client::error::RequestError;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -22,7 +23,6 @@ use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::cluster::{self, Cluster};
-use crate::error::WriteError;
 use crate::folder::{self, Folder};
 use crate::overlay::Overlay;
 use crate::records::{self, Record, Records, Spec};
@@ -224,7 +224,7 @@ impl Hub {
     }
 
     /// Replaces the status, unless `object` has it already.
-    pub async fn set_status(&self, object: &Value, status: Value) -> Result<(), WriteError> {
+    pub async fn set_status(&self, object: &Value, status: Value) -> Result<(), RequestError> {
         match &self.kind {
             _ if object["status"] == status => Ok(()),
             Kind::Cluster(cluster) => cluster.set_status(object, status).await,
@@ -238,14 +238,14 @@ impl Hub {
         object: &Value,
         finalizer: &str,
         present: bool,
-    ) -> Result<(), WriteError> {
+    ) -> Result<(), RequestError> {
         match &self.kind {
             Kind::Cluster(cluster) => cluster.set_finalizer(object, finalizer, present).await,
             Kind::Folder(_) => Ok(()),
         }
     }
 
-    pub async fn create(&self, object: Value) -> Result<(), WriteError> {
+    pub async fn create(&self, object: Value) -> Result<(), RequestError> {
         match &self.kind {
             Kind::Cluster(cluster) => cluster.create(object).await,
             Kind::Folder(folder) => folder.create(object),
@@ -253,7 +253,7 @@ impl Hub {
     }
 
     /// Applies a JSON merge patch. An object that a file defines is refused.
-    pub async fn patch(&self, object: &Value, patch: Value) -> Result<(), WriteError> {
+    pub async fn patch(&self, object: &Value, patch: Value) -> Result<(), RequestError> {
         match &self.kind {
             Kind::Cluster(cluster) => cluster.patch(object, patch).await,
             Kind::Folder(folder) => folder.patch(object, &patch),
@@ -261,7 +261,7 @@ impl Hub {
     }
 
     /// No hub is sure to collect garbage, so a controller deletes what it made. An object that a file defines is refused.
-    pub async fn delete(&self, object: &Value) -> Result<(), WriteError> {
+    pub async fn delete(&self, object: &Value) -> Result<(), RequestError> {
         match &self.kind {
             Kind::Cluster(cluster) => cluster.delete(object).await,
             Kind::Folder(folder) => folder.delete(object),

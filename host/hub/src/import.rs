@@ -21,6 +21,7 @@ pub mod spec;
 mod template;
 
 use moorline_client::cache::StaleReason;
+use moorline_client::error::RequestError;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,7 +32,6 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use self::reader::{Objects, Reader};
-use crate::error::WriteError;
 use crate::handle::Hub;
 use crate::view::Selector;
 
@@ -126,9 +126,9 @@ impl Importer {
         })
     }
 
-    fn note(&mut self, object: &serde_json::Value, outcome: Result<(), WriteError>) {
+    fn note(&mut self, object: &serde_json::Value, outcome: Result<(), RequestError>) {
         self.needs_retry |= outcome.is_err();
-        if let Err(WriteError::Failed(why)) = outcome {
+        if let Err(why) = outcome.or_else(RequestError::unless_conflict) {
             self.problems.insert(format!("cannot reconcile {}: {why}", report::title(object)));
         }
     }

@@ -14,7 +14,6 @@
 pub mod admin;
 mod cluster;
 mod dry_run;
-mod error;
 mod event;
 mod folder;
 mod follow;
@@ -33,7 +32,6 @@ mod view;
 mod view_writer;
 mod write;
 
-pub use self::error::WriteError;
 pub use self::handle::{Following, Hub};
 pub use self::report::{Progress, Report};
 pub use self::settings::{Location, Settings};

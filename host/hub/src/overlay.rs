@@ -1,5 +1,6 @@
 //! The objects that a dry run shows in place of those on the hub.
 
+use moorline_client::cache::unreported;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -38,7 +39,8 @@ impl Overlay {
                     object["metadata"][key] = held["metadata"][key].clone();
                 }
             }
-            view.objects.insert((id.namespace.clone(), id.name.clone()), Arc::new(object));
+            let name = (id.namespace.clone(), id.name.clone());
+            view.objects.set(name, Some(Arc::new(object)), &unreported);
         }
     }
 }

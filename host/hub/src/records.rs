@@ -8,12 +8,13 @@ mod local;
 mod remote;
 
 use moorline_client::cache::StaleReason;
+use moorline_client::error::RequestError;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use anyhow::Result;
-use moorline_client::cache::{Cache, OnChange};
+use moorline_client::cache::{OnChange, SharedCache};
 use moorline_core::id::Name;
 use moorline_core::resource::ResourceInfo;
 use serde::de::DeserializeOwned;
@@ -24,7 +25,6 @@ use tokio::sync::watch;
 use self::local::Local;
 use self::remote::Remote;
 use crate::cluster::Cluster;
-use crate::error::WriteError;
 
 /// Its value says which hub an object belongs to.
 pub const HUB_LABEL: &str = "moorline.io/hub";
@@ -80,9 +80,9 @@ pub struct Metadata {
     pub finalizers: Vec<String>,
 }
 
-/// The records of one type. A write that is based on an outdated record answers [`WriteError::Conflict`].
+/// The records of one type. A write that is based on an outdated record answers [`RequestError::Conflict`].
 pub struct Records<S: Spec> {
-    cache: Cache<Arc<Record<S>>>,
+    cache: SharedCache<Arc<Record<S>>>,
     home: Backend,
 }
 
@@ -124,7 +124,7 @@ impl<S: Spec> Records<S> {
         on_change: OnChange<Arc<Record<S>>>,
     ) -> Self {
         let home = Backend::Remote(Remote::new(cluster, info, hub_id).into());
-        Self { cache: Cache::new(on_change), home }
+        Self { cache: SharedCache::new(on_change), home }
     }
 
     pub(super) fn in_folder(
@@ -132,14 +132,14 @@ impl<S: Spec> Records<S> {
         info: ResourceInfo,
         on_change: OnChange<Arc<Record<S>>>,
     ) -> Result<Self> {
-        let cache = Cache::new(on_change);
+        let cache = SharedCache::new(on_change);
         let home = Backend::Local(Local::open(info, record_storage, &cache)?.into());
         Ok(Self { cache, home })
     }
 
     /// Records that start as `records` and are kept nowhere, for trying things out.
     pub fn scratch(records: Vec<Arc<Record<S>>>, on_change: OnChange<Arc<Record<S>>>) -> Self {
-        let cache = Cache::new(on_change);
+        let cache = SharedCache::new(on_change);
         records.into_iter().for_each(|record| cache.set(record.name(), Some(record)));
         cache.set_stale_reason(None);
         Self { cache, home: Backend::Local(Box::default()) }
@@ -171,17 +171,17 @@ impl<S: Spec> Records<S> {
         self.cache.all()
     }
 
-    /// Makes a record under the first of `names` that nothing else has.
+    /// Makes a record under the first of `names` that nothing else has. `NotFound` says that its namespace is missing.
     pub async fn create(
         &self,
         mut record: Record<S>,
         names: [String; 2],
-    ) -> Result<Arc<Record<S>>, WriteError> {
+    ) -> Result<Arc<Record<S>>, RequestError> {
         for name in names {
             record.metadata.name = name;
             match self.cache.get(&record.name()) {
                 Some(held) if held.spec.is_about_the_same(&record.spec) => {
-                    return Err(WriteError::Conflict);
+                    return Err(RequestError::conflict());
                 }
                 Some(_) => continue,
                 None => {}
@@ -194,28 +194,28 @@ impl<S: Spec> Records<S> {
                 return Ok(made);
             }
         }
-        Err(WriteError::Failed(format!(
+        Err(RequestError::Failed(format!(
             "the hub has a {} `{}` that is not Moorline's; delete it",
             record.kind, record.metadata.name
         )))
     }
 
     /// Writes all but the status.
-    pub async fn update(&self, record: Record<S>) -> Result<Arc<Record<S>>, WriteError> {
+    pub async fn update(&self, record: Record<S>) -> Result<Arc<Record<S>>, RequestError> {
         match &self.home {
             Backend::Remote(remote) => remote.replace(&record, "", &self.cache).await,
             Backend::Local(local) => local.replace(record, &self.cache),
         }
     }
 
-    pub async fn update_status(&self, record: Record<S>) -> Result<Arc<Record<S>>, WriteError> {
+    pub async fn update_status(&self, record: Record<S>) -> Result<Arc<Record<S>>, RequestError> {
         match &self.home {
             Backend::Remote(remote) => remote.replace(&record, "/status", &self.cache).await,
             Backend::Local(local) => local.replace(record, &self.cache),
         }
     }
 
-    pub async fn delete(&self, record: &Record<S>) -> Result<(), WriteError> {
+    pub async fn delete(&self, record: &Record<S>) -> Result<(), RequestError> {
         match &self.home {
             Backend::Remote(remote) => remote.delete(record).await,
             Backend::Local(local) => local.delete(record, &self.cache),

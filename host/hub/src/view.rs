@@ -1,5 +1,6 @@
 //! What a controller knows of some of the hub's objects.
 
+use moorline_client::cache::Cache;
 use moorline_client::cache::StaleReason;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -27,11 +28,10 @@ pub struct Selector {
 #[derive(Debug, Default)]
 pub struct View {
     /// Each has its type fields, a UID and a generation.
-    pub objects: BTreeMap<Name, Arc<Value>>,
+    pub objects: Cache<Arc<Value>>,
     /// The version that was settled on.
     pub resource: Option<ResourceType>,
-    /// Whether the objects have ever been read in full.
-    pub is_read: bool,
+
     /// Why the objects may be out of date. While there is such a reason, no absence means anything.
     pub stale_reason: Option<StaleReason>,
     pub(super) deletions: Deletions,
@@ -87,6 +87,11 @@ impl View {
         Self { stale_reason: Some(StaleReason::Unread), ..Self::default() }
     }
 
+    /// Whether the objects have ever been read in full.
+    pub fn is_read(&self) -> bool {
+        self.objects.lists() > 0
+    }
+
     /// Whether it is unread, with nothing gone wrong so far.
     pub fn is_pending(&self) -> bool {
         self.stale_reason == Some(StaleReason::Unread)
@@ -111,7 +116,6 @@ impl View {
     }
 
     pub(super) fn record_deletion(&mut self, object: &Value) {
-        self.objects.remove(&name_of(object));
         if let Deletions::Observed(uids) = &mut self.deletions {
             uids.truncate(MAX_OBSERVED_DELETIONS);
             uids.push_front(uid_of(object).to_owned());

@@ -1,5 +1,6 @@
 //! Writes to a hub that is an API server.
 
+use moorline_client::error::RequestError;
 use std::time::Duration;
 
 use http::Method;
@@ -10,13 +11,12 @@ use moorline_core::text;
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
-use crate::error::WriteError;
 use crate::view::{is_deleting, name_of, uid_of};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
 impl Cluster {
-    pub async fn set_status(&self, object: &Value, status: Value) -> Result<(), WriteError> {
+    pub async fn set_status(&self, object: &Value, status: Value) -> Result<(), RequestError> {
         let patch = json!([
             {"op": "replace", "path": "/metadata/uid", "value": uid_of(object)},
             {"op": "add", "path": "/status", "value": status},
@@ -36,7 +36,7 @@ impl Cluster {
         object: &Value,
         finalizer: &str,
         present: bool,
-    ) -> Result<(), WriteError> {
+    ) -> Result<(), RequestError> {
         let mut finalizers =
             object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
         if finalizers.contains(&finalizer.into()) == present || (present && is_deleting(object)) {
@@ -47,31 +47,31 @@ impl Cluster {
         self.patch(object, json!({"metadata": {"finalizers": finalizers, "resourceVersion": object["metadata"]["resourceVersion"]}})).await
     }
 
-    pub async fn create(&self, object: Value) -> Result<(), WriteError> {
+    pub async fn create(&self, object: Value) -> Result<(), RequestError> {
         self.send(Method::POST, self.collection(&object)?, JSON, object.to_string()).await.map(drop)
     }
 
-    pub async fn patch(&self, object: &Value, mut patch: Value) -> Result<(), WriteError> {
+    pub async fn patch(&self, object: &Value, mut patch: Value) -> Result<(), RequestError> {
         patch["metadata"]["uid"] = uid_of(object).into();
         self.send(Method::PATCH, self.path(object)?, MERGE_PATCH, patch.to_string()).await.map(drop)
     }
 
-    pub async fn delete(&self, object: &Value) -> Result<(), WriteError> {
+    pub async fn delete(&self, object: &Value) -> Result<(), RequestError> {
         let options =
             json!({"preconditions": {"uid": uid_of(object)}, "propagationPolicy": "Background"});
         self.send(Method::DELETE, self.path(object)?, JSON, options.to_string()).await.map(drop)
     }
 
-    fn collection(&self, object: &Value) -> Result<String, WriteError> {
+    fn collection(&self, object: &Value) -> Result<String, RequestError> {
         let catalog = self
             .availability
             .borrow()
             .clone()
-            .map_err(|why| WriteError::Failed(why.to_string()))?;
+            .map_err(|why| RequestError::Failed(why.to_string()))?;
         let [api_version, kind] =
             ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap_or_default());
         let unknown = || {
-            WriteError::Failed(text::printable(&format!(
+            RequestError::Failed(text::printable(&format!(
                 "the hub does not serve {kind} at {api_version}"
             )))
         };
@@ -79,7 +79,7 @@ impl Cluster {
         Ok(collection_path(info, &name_of(object).0))
     }
 
-    fn path(&self, object: &Value) -> Result<String, WriteError> {
+    fn path(&self, object: &Value) -> Result<String, RequestError> {
         Ok(format!("{}/{}", self.collection(object)?, path_segment(&name_of(object).1)))
     }
 
@@ -90,20 +90,22 @@ impl Cluster {
         path: String,
         content_type: &'static str,
         body: String,
-    ) -> Result<String, WriteError> {
+    ) -> Result<String, RequestError> {
         let client = self.connection.client();
         let path = format!("{path}?fieldManager=moorline");
         let hub = Server { client: &client, title: "the hub", time_limit: TIMEOUT };
         let answer = hub.text(Call { content_type, ..Call::new(method, &path, body) }).await;
         answer.map_err(|error| match error.code() {
-            Some(404 | 409) => WriteError::Conflict,
-            _ if error.to_string().contains("metadata.uid") => WriteError::Conflict,
+            Some(404 | 409) => RequestError::conflict(),
+            _ if error.invalid_fields().iter().any(|field| field == "metadata.uid") => {
+                RequestError::conflict()
+            }
             // The server's message quotes the values that it finds invalid, and those may be credentials.
-            Some(400 | 422) => WriteError::Failed(text::printable(&format!(
+            Some(400 | 422) => RequestError::Failed(text::printable(&format!(
                 "the hub finds it invalid: {}",
                 error.invalid_fields().join(", ")
             ))),
-            _ => WriteError::Failed(error.printable().to_string()),
+            _ => error.printable(),
         })
     }
 }

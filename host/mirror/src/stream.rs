@@ -237,9 +237,9 @@ impl Stream {
                 self.session.discovery.refresh();
                 (Reason::ResourceWatchFailed, is_lasting)
             }
-            RunError::Source(RequestError::Refused { .. } | RequestError::Failed(_)) => {
-                (Reason::ResourceWatchFailed, is_lasting)
-            }
+            RunError::Source(
+                RequestError::Refused { .. } | RequestError::Conflict(_) | RequestError::Failed(_),
+            ) => (Reason::ResourceWatchFailed, is_lasting),
             RunError::Source(RequestError::Forbidden(_))
             | RunError::Object(_)
             | RunError::Panic => (Reason::ResourceWatchFailed, true),

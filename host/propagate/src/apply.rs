@@ -21,6 +21,7 @@ mod request;
 mod sweep;
 mod write;
 
+use moorline_client::error::RequestError;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,7 +33,6 @@ use moorline_client::teardown;
 use moorline_core::condition::{self, ConditionResult, Fault};
 use moorline_core::id::Id;
 use moorline_core::resource::timestamp;
-use moorline_hub::WriteError;
 use moorline_rules::kinds::Health;
 use parking_lot::Mutex;
 use tokio::sync::RwLock;
@@ -336,7 +336,7 @@ impl Applier {
     }
 
     /// The status is about `work`'s generation, whatever the Work has become meanwhile.
-    async fn save_status(&self, work: &Work, status: WorkStatus) -> Result<(), WriteError> {
+    async fn save_status(&self, work: &Work, status: WorkStatus) -> Result<(), RequestError> {
         let works = &self.shared.binder.store.works;
         let mut outcome = Ok(());
         for _ in 0..3 {
@@ -349,7 +349,7 @@ impl Applier {
                 .update_status(Work { status: status.clone(), ..Work::clone(&present) })
                 .await
                 .map(drop);
-            if outcome != Err(WriteError::Conflict) {
+            if !outcome.as_ref().is_err_and(RequestError::is_conflict) {
                 break;
             }
         }

@@ -20,6 +20,7 @@ mod status;
 pub(super) mod tests;
 mod typos;
 
+use moorline_client::error::RequestError;
 use moorline_core::credentials;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -29,8 +30,8 @@ use futures::StreamExt;
 use moorline_core::condition::Fault;
 use moorline_core::id::Id;
 use moorline_core::sealing::Sealer;
+use moorline_hub::Hub;
 use moorline_hub::records::HUB_LABEL;
-use moorline_hub::{Hub, WriteError};
 use moorline_rules::policy::{Placement, Policy, choose};
 use moorline_store::deletion_guard::{self, DeletionGuard, GuardDecision, Scope};
 use parking_lot::{Mutex, MutexGuard};
@@ -240,7 +241,7 @@ impl Binder {
         }
     }
 
-    async fn carry_out(&self, change: Change) -> Result<Option<Arc<Work>>, WriteError> {
+    async fn carry_out(&self, change: Change) -> Result<Option<Arc<Work>>, RequestError> {
         let works = &self.store.works;
         let mut work = match change {
             Change::Forget(work) => return works.delete(&work).await.map(|()| None),
@@ -253,12 +254,12 @@ impl Binder {
         let space = work.metadata.namespace.clone();
         let names = names::of_work(&work.id());
         match (works.create(work.clone(), names.clone()).await, &self.hub) {
-            (Err(WriteError::NoNamespace), Some(hub)) => {
+            (Err(RequestError::NotFound { .. }), Some(hub)) => {
                 hub.create(
                     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": space}}),
                 )
                 .await
-                .or_else(WriteError::unless_conflict)?;
+                .or_else(RequestError::unless_conflict)?;
                 works.create(work, names).await.map(Some)
             }
             (made, _) => made.map(Some),
@@ -267,7 +268,7 @@ impl Binder {
 }
 
 impl<'a> Reconciler<'a> {
-    async fn run(&mut self, stored: Option<Arc<Binding>>) -> Result<(), WriteError> {
+    async fn run(&mut self, stored: Option<Arc<Binding>>) -> Result<(), RequestError> {
         if self.cx.id.is_bundle() {
             return self.run_bundle(stored).await;
         }
@@ -309,7 +310,7 @@ impl<'a> Reconciler<'a> {
     }
 
     /// An absence that looks like a mistake must settle anew.
-    fn leave_unchanged(&mut self, why: &str) -> Result<(), WriteError> {
+    fn leave_unchanged(&mut self, why: &str) -> Result<(), RequestError> {
         self.cancel_requests(&BTreeSet::new());
         if !why.is_empty() && (!self.cx.works.is_empty() || !self.cx.needed_by.is_empty()) {
             self.outcome.waiting.push(format!("it stays as it is: {why}"));
@@ -389,7 +390,7 @@ impl<'a> Reconciler<'a> {
         &self,
         draft: Binding,
         stored: Option<Arc<Binding>>,
-    ) -> Result<(Arc<Binding>, Binding), WriteError> {
+    ) -> Result<(Arc<Binding>, Binding), RequestError> {
         let records = self.cx.binder.store.bindings_of(self.cx.id);
         let status = draft.status.clone();
         let stored = match stored {
@@ -406,7 +407,7 @@ impl<'a> Reconciler<'a> {
         &mut self,
         subject: Subject<'a>,
         stored: Option<Arc<Binding>>,
-    ) -> Result<(), WriteError> {
+    ) -> Result<(), RequestError> {
         let pruned = render::prune(&subject.template, self.cx.snapshot.source);
         let (mut draft, fault) = self.drafter().draft(&subject, &pruned, stored.as_deref());
         self.membership = self.membership(&subject);
@@ -475,7 +476,7 @@ impl<'a> Reconciler<'a> {
         renderings
     }
 
-    async fn unbind(&mut self, stored: Option<Arc<Binding>>) -> Result<(), WriteError> {
+    async fn unbind(&mut self, stored: Option<Arc<Binding>>) -> Result<(), RequestError> {
         let Some(work) = self.cx.works.values().next() else {
             self.leave_unchanged("")?;
             return match stored.filter(|stored| stored.metadata.deletion_timestamp.is_none()) {
@@ -520,10 +521,10 @@ impl<'a> Reconciler<'a> {
         self.outcome.again_in = Some(self.outcome.again_in.map_or(delay, |held| held.min(delay)));
     }
 
-    fn note_failure(&mut self, member: Option<String>, error: &WriteError) {
+    fn note_failure(&mut self, member: Option<String>, error: &RequestError) {
         self.outcome.has_failed = true;
         match member {
-            _ if *error == WriteError::Conflict => {}
+            _ if error.is_conflict() => {}
             Some(member) => _ = self.held.insert(member, format!("cannot write its Work: {error}")),
             None => self.outcome.waiting.push(format!("cannot write its binding: {error}")),
         }

@@ -133,7 +133,7 @@ pub fn member_list(
     if let Some(stale_reason) = clusters
         .stale_reason
         .as_ref()
-        .filter(|_| clusters.is_pending() || clusters.is_read || fleet.iter().any(is_from_hub))
+        .filter(|_| clusters.is_pending() || clusters.is_read() || fleet.iter().any(is_from_hub))
     {
         return Err(stale_reason.clone());
     }

@@ -137,8 +137,9 @@ impl Reader {
             Some(refusals) => snapshot.refusals = refusals,
             None => _ = snapshot.stale_reason.get_or_insert(StaleReason::Unread),
         }
-        let objects =
-            |range: std::ops::Range<usize>| views[range].iter().flat_map(|view| &view.objects);
+        let objects = |range: std::ops::Range<usize>| {
+            views[range].iter().flat_map(|view| view.objects.iter())
+        };
         let source = self.hub.source();
         let parse = |object: &serde_json::Value| match object["kind"] == bundle::KIND {
             true => Bundle::parse(object, source),
@@ -216,11 +217,11 @@ impl Followed {
         let configured = kinds.iter().find(|paths| paths.group == group && paths.kind == *kind);
         let definition = crd.as_ref().and_then(|crd| crd.objects.values().next());
         let awaits_crd = !is_built_in_group(group)
-            && view.is_read
+            && view.is_read()
             && crd.as_ref().is_none_or(|crd| crd.is_pending());
         // Only its CRD says whether a custom kind has replicas to divide.
         let crd_stale_reason =
-            crd.as_ref().filter(|crd| !crd.is_read).and_then(|crd| crd.stale_reason.clone());
+            crd.as_ref().filter(|crd| !crd.is_read()).and_then(|crd| crd.stale_reason.clone());
         TypeCache {
             objects: if crd_stale_reason.is_some() {
                 BTreeMap::new()

@@ -1,11 +1,12 @@
 //! Writes a template's status, unless the hub has controllers of its own for that.
 
+use moorline_client::error::RequestError;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use moorline_client::listwatch::{JSON, fetch};
 use moorline_core::resource::{ResourceType, group_and_version, object_path};
-use moorline_hub::{Hub, WriteError};
+use moorline_hub::Hub;
 use moorline_sdk::json::Json;
 use serde_json::Value;
 
@@ -61,7 +62,7 @@ impl TemplateStatus {
         template: &Value,
         plural: &str,
         status: Value,
-    ) -> Result<(), WriteError> {
+    ) -> Result<(), RequestError> {
         if !self.is_wanted || self.hub_runs_workloads() {
             return Ok(());
         }
@@ -72,7 +73,7 @@ impl TemplateStatus {
             Some(json) => serde_json::from_slice(&json).unwrap_or_default(),
             None if self.hub.connection().is_none() => Value::Null,
             None => {
-                return Err(WriteError::Failed(
+                return Err(RequestError::Failed(
                     "cannot tell whether another controller writes it".into(),
                 ));
             }
@@ -91,7 +92,7 @@ impl TemplateStatus {
             return Ok(());
         }
         // That is also the answer for a kind that has no status subresource.
-        self.hub.set_status(template, status).await.or_else(WriteError::unless_conflict)
+        self.hub.set_status(template, status).await.or_else(RequestError::unless_conflict)
     }
 
     fn note_workloads(&self) {

@@ -45,7 +45,10 @@ impl Discovery {
             let Err(error) = self.follow_from(&mut position, followed, &source, tried).await;
             tracing::debug!("discovery polls while it cannot watch {followed:?}: {error}");
             // Other failures keep their place, since a list of CRDs can be very large.
-            if !matches!(error, RequestError::Refused { .. } | RequestError::Failed(_)) {
+            if !matches!(
+                error,
+                RequestError::Refused { .. } | RequestError::Conflict(_) | RequestError::Failed(_)
+            ) {
                 position = None;
             }
             if started.elapsed() > STEADY {

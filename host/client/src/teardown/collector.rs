@@ -128,7 +128,7 @@ impl Collector<'_> {
         let delay = match self.process(&node).await {
             Ok(true) => return None,
             // The graph is behind, and nothing has failed.
-            Ok(false) | Err(RequestError::Refused { code: 409, .. }) => backoff.next_delay(),
+            Ok(false) | Err(RequestError::Conflict(_)) => backoff.next_delay(),
             Err(error) => {
                 let name = printable(&name_of(&node.info, &node.object));
                 tracing::warn!(

@@ -67,11 +67,7 @@ impl Requests {
             Ok(answer) => Ok(Object::parse(answer.body())?.held_by()),
             Err(RequestError::NotFound { is_object: true, .. }) => Ok(None),
             // A webhook may answer 409 as well.
-            Err(RequestError::Refused { code: 409, .. })
-                if self.get(id, object).await?.is_none() =>
-            {
-                Ok(None)
-            }
+            Err(RequestError::Conflict(_)) if self.get(id, object).await?.is_none() => Ok(None),
             Err(error) => Err(error),
         }
     }

@@ -128,7 +128,7 @@ impl Cluster {
                     None => Ok(None),
                 }
             }
-            Err(RequestError::Refused { code: 409, .. }) if !item.version.is_empty() => {
+            Err(RequestError::Conflict(_)) if !item.version.is_empty() => {
                 Ok(Some("another try, since it changed meanwhile".into()))
             }
             outcome => outcome,

@@ -1,5 +1,6 @@
 //! A folder's objects, with their UIDs and generations. It does no I/O.
 
+use moorline_client::error::RequestError;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,7 +11,6 @@ use moorline_core::text;
 use serde_json::Value;
 
 use super::entry::Entry;
-use crate::error::WriteError;
 use crate::view::uid_of;
 
 /// Each object that the files declare, with every place where it stands.
@@ -113,13 +113,13 @@ impl ObjectTable {
         &mut self,
         object: &Value,
         status: Value,
-    ) -> Result<(Id, Arc<Value>), WriteError> {
+    ) -> Result<(Id, Arc<Value>), RequestError> {
         let id = self.find(object)?;
         let held = self
             .entries
             .get_mut(&id)
             .and_then(|entry| entry.object.as_mut())
-            .ok_or(WriteError::Conflict)?;
+            .ok_or(RequestError::conflict())?;
         Arc::make_mut(held)["status"] = status;
         Ok((id, held.clone()))
     }
@@ -128,10 +128,10 @@ impl ObjectTable {
         &mut self,
         object: Value,
         digest: impl Fn(&Value) -> String,
-    ) -> Result<(), WriteError> {
-        let id = Id::of(&object).map_err(|error| WriteError::Failed(error.to_string()))?;
+    ) -> Result<(), RequestError> {
+        let id = Id::of(&object).map_err(|error| RequestError::Failed(error.to_string()))?;
         if self.entries.contains_key(&id) {
-            return Err(WriteError::Conflict);
+            return Err(RequestError::conflict());
         }
         self.put(id, object, None, digest);
         Ok(())
@@ -142,33 +142,33 @@ impl ObjectTable {
         object: &Value,
         patch: &Value,
         digest: impl Fn(&Value) -> String,
-    ) -> Result<(), WriteError> {
+    ) -> Result<(), RequestError> {
         let id = self.find_made(object)?;
         let mut patched =
-            Value::clone(self.entries[&id].object.as_ref().ok_or(WriteError::Conflict)?);
+            Value::clone(self.entries[&id].object.as_ref().ok_or(RequestError::conflict())?);
         json_patch::merge(&mut patched, patch);
         if Id::of(&patched).ok().as_ref() != Some(&id) {
-            return Err(WriteError::Failed(format!("a patch cannot rename {id}")));
+            return Err(RequestError::Failed(format!("a patch cannot rename {id}")));
         }
         self.put(id, patched, None, digest);
         Ok(())
     }
 
-    pub fn delete(&mut self, object: &Value) -> Result<(), WriteError> {
+    pub fn delete(&mut self, object: &Value) -> Result<(), RequestError> {
         self.find_made(object).map(|id| _ = self.entries.remove(&id))
     }
 
-    fn find(&self, object: &Value) -> Result<Id, WriteError> {
+    fn find(&self, object: &Value) -> Result<Id, RequestError> {
         Id::of(object)
             .ok()
             .filter(|id| self.entries.get(id).is_some_and(|entry| entry.uid == uid_of(object)))
-            .ok_or(WriteError::Conflict)
+            .ok_or(RequestError::conflict())
     }
 
-    fn find_made(&self, object: &Value) -> Result<Id, WriteError> {
+    fn find_made(&self, object: &Value) -> Result<Id, RequestError> {
         let id = self.find(object)?;
         match &self.entries[&id].file {
-            Some(file) => Err(WriteError::Failed(text::printable(&format!(
+            Some(file) => Err(RequestError::Failed(text::printable(&format!(
                 "{id} is defined by {}; change it there",
                 file.display()
             )))),

@@ -1,6 +1,7 @@
 //! The views of a folder. All are filled in one step, so that they never show a mixture of two readings.
 
 use moorline_client::cache::StaleReason;
+use moorline_client::cache::unreported;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -44,7 +45,11 @@ impl Views {
         };
         for (_, writer) in self.0.iter().filter(|(selector, _)| is_of_its_kind(selector)) {
             writer.update(|view| {
-                view.objects.get_mut(&name).map(|held| held.clone_from(object)).is_some()
+                let is_there = view.objects.contains_key(&name);
+                if is_there {
+                    view.objects.set(name.clone(), Some(object.clone()), &unreported);
+                }
+                is_there
             });
         }
     }
@@ -91,12 +96,14 @@ fn fill(
     let plural = names.plural_of(&selector.group, kind).unwrap_or(&selector.plural);
     let resource = version.map(|version| ResourceType::new(&selector.group, &version, plural));
     writer.update(|view| {
-        let is_new = !view.is_read
+        let is_new = !view.is_read()
             || view.stale_reason != stale_reason
-            || view.objects != objects
+            || *view.objects != objects
             || view.resource != resource;
-        (view.objects, view.stale_reason, view.resource, view.is_read, view.deletions) =
-            (objects, stale_reason, resource, true, Deletions::AllCertain);
+        view.objects.replace(objects, &unreported);
+        view.stale_reason = stale_reason;
+        view.resource = resource;
+        view.deletions = Deletions::AllCertain;
         is_new
     });
 }

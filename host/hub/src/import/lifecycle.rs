@@ -1,6 +1,7 @@
 //! Makes a lifecycle's `PediaCluster`, and keeps its address and credentials up to date.
 
 use moorline_client::cache::StaleReason;
+use moorline_client::error::RequestError;
 use std::sync::Arc;
 
 use moorline_core::resource::ResourceType;
@@ -11,7 +12,6 @@ use super::ownership::{is_owned_by, owner_among};
 use super::report::{ConditionResult, Fault, fault, report, title};
 use super::spec::{Address, LifecycleSpec, LifecycleStatus, Reference, Sources};
 use super::{Importer, Snapshot, member};
-use crate::error::WriteError;
 use crate::view::{Selector, is_deleting, name_of};
 
 const FINALIZER: &str = "clusterpedia.io/pediacluster-lifecycle-controller";
@@ -35,7 +35,7 @@ impl Importer {
         &mut self,
         lifecycle: &Value,
         snapshot: &Snapshot,
-    ) -> Result<(), WriteError> {
+    ) -> Result<(), RequestError> {
         if is_deleting(lifecycle) {
             return self.wind_up(lifecycle, FINALIZER, &snapshot.members).await;
         }
@@ -101,7 +101,7 @@ impl Importer {
         };
         self.needs_retry |= outcome.is_err();
         outcome.map_err(|error| match error {
-            WriteError::Conflict => Interruption::Pending,
+            RequestError::Conflict(_) => Interruption::Pending,
             error => Interruption::Fault(fault(failure)(error.to_string())),
         })?;
         tracing::info!(

@@ -1,5 +1,6 @@
 //! Who made what, and removing it when its owner goes. No hub is sure to collect garbage.
 
+use moorline_client::error::RequestError;
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
@@ -7,7 +8,6 @@ use serde_json::{Value, json};
 use super::reader::Objects;
 use super::report::title;
 use super::{Importer, spec};
-use crate::error::WriteError;
 use crate::view::{Selector, is_deleting, name_of, uid_of};
 
 pub fn reference_to(owner: &Value) -> Value {
@@ -36,7 +36,7 @@ impl Importer {
         owner: &Value,
         finalizer: &str,
         dependents: &Objects,
-    ) -> Result<(), WriteError> {
+    ) -> Result<(), RequestError> {
         let finalizers = owner["metadata"]["finalizers"].as_array();
         let is_orphaning = finalizers.is_some_and(|all| all.iter().any(|held| held == "orphan"));
         let mut is_done = true;
@@ -76,7 +76,7 @@ impl Importer {
         }
     }
 
-    pub(super) async fn remove(&mut self, object: &Value, why: &str) -> Result<(), WriteError> {
+    pub(super) async fn remove(&mut self, object: &Value, why: &str) -> Result<(), RequestError> {
         self.changed.insert(name_of(object).1);
         self.hub.delete(object).await?;
         tracing::info!("deleted {}: {why}", title(object));

@@ -1,5 +1,6 @@
 //! Checks a policy, and keeps a lifecycle for each source that it selects.
 
+use moorline_client::error::RequestError;
 use std::collections::{BTreeMap, BTreeSet};
 
 use moorline_client::cache::StaleReason;
@@ -13,7 +14,6 @@ use super::reader::Objects;
 use super::report::{ConditionResult, Fault, fault, report};
 use super::spec::{self, Address, LifecycleSpec, PolicySpec, PolicyStatus, Reference, Sources};
 use super::{Importer, Snapshot};
-use crate::error::WriteError;
 use crate::view::{Selector, is_deleting};
 
 const FINALIZER: &str = "clusterpedia.io/cluster-import-policy-controller";
@@ -32,7 +32,7 @@ impl Importer {
         &mut self,
         policy: &Value,
         snapshot: &Snapshot,
-    ) -> Result<(), WriteError> {
+    ) -> Result<(), RequestError> {
         if is_deleting(policy) {
             return self.wind_up(policy, FINALIZER, &snapshot.lifecycles).await;
         }
@@ -146,7 +146,7 @@ impl Importer {
         }
         for (name, outcome) in outcomes {
             self.needs_retry |= outcome.is_err();
-            if let Err(WriteError::Failed(why)) = outcome {
+            if let Err(why) = outcome.or_else(RequestError::unless_conflict) {
                 plan.problems.push(format!("cannot write the lifecycle `{name}`: {why}"));
             }
         }
@@ -177,7 +177,7 @@ impl Importer {
         name: &str,
         wanted: &LifecycleSpec,
         held: Option<&Value>,
-    ) -> Result<(), WriteError> {
+    ) -> Result<(), RequestError> {
         let is_current = |held: &Value| {
             is_owned_by(held, policy)
                 && LifecycleSpec::deserialize(&held["spec"]).is_ok_and(|spec| spec == *wanted)

@@ -1,12 +1,12 @@
 //! Tells how a policy or a lifecycle is doing: in its status, and when that changes, in Events and the log.
 
+use moorline_client::error::RequestError;
 use moorline_core::condition::{Condition, condition};
 pub use moorline_core::condition::{ConditionResult, Fault, fault};
 use moorline_core::text;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::error::WriteError;
 use crate::handle::Hub;
 use crate::view::name_of;
 
@@ -21,7 +21,7 @@ pub async fn report<S: Serialize>(
     object: &Value,
     verdicts: Vec<(&'static str, ConditionResult)>,
     status: impl FnOnce(Vec<Condition>) -> S,
-) -> Result<(), WriteError> {
+) -> Result<(), RequestError> {
     let earlier =
         Vec::<Condition>::deserialize(&object["status"]["conditions"]).unwrap_or_default();
     let mut conditions = Vec::new();

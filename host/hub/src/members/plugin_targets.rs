@@ -58,7 +58,7 @@ impl Targets for PluginTargets {
         let mut is_complete = !self.is_pending();
         let mut all = self.fixed.clone();
         if let Some((_, clusters)) = &self.hub {
-            for ((_, name), object) in &clusters.view.borrow().objects {
+            for ((_, name), object) in clusters.view.borrow().objects.iter() {
                 all.entry(name.clone()).or_insert_with(|| labels_of(object));
             }
         }

@@ -1,11 +1,12 @@
 //! Records that the host keeps itself, with the versions and conflicts that an API server would give them.
 
+use moorline_client::error::RequestError;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use bytes::Bytes;
-use moorline_client::cache::Cache;
+use moorline_client::cache::SharedCache;
 use moorline_core::id::{self, Name};
 use moorline_core::resource::{ResourceInfo, ResourceType, timestamp};
 use moorline_store::local_objects::{DeleteError, LazyJson, LocalObjects};
@@ -13,12 +14,11 @@ use parking_lot::Mutex;
 
 use super::journal::Journal;
 use super::{Record, RecordStorage, Spec};
-use crate::error::WriteError;
 
 /// A write outlives the process at once, and a loss of power after this long.
 const FLUSH: Duration = Duration::from_secs(1);
 
-type RecordCache<S> = Cache<Arc<Record<S>>>;
+type RecordCache<S> = SharedCache<Arc<Record<S>>>;
 
 /// With nothing in it, the records are in memory alone. Its lock makes writers take turns.
 #[derive(Default)]
@@ -89,10 +89,10 @@ impl Local {
         &self,
         mut record: Record<S>,
         cache: &RecordCache<S>,
-    ) -> Result<Arc<Record<S>>, WriteError> {
+    ) -> Result<Arc<Record<S>>, RequestError> {
         let persistence = &mut *self.0.lock();
         if cache.get(&record.name()).is_some() {
-            return Err(WriteError::Conflict);
+            return Err(RequestError::conflict());
         }
         let metadata = &mut record.metadata;
         (metadata.uid, metadata.generation, metadata.resource_version) =
@@ -106,7 +106,7 @@ impl Local {
         &self,
         mut record: Record<S>,
         cache: &RecordCache<S>,
-    ) -> Result<Arc<Record<S>>, WriteError> {
+    ) -> Result<Arc<Record<S>>, RequestError> {
         let persistence = &mut *self.0.lock();
         let held = current(&record, cache)?;
         let version = held.metadata.resource_version.parse::<u64>().unwrap_or_default();
@@ -120,7 +120,7 @@ impl Local {
         &self,
         record: &Record<S>,
         cache: &RecordCache<S>,
-    ) -> Result<(), WriteError> {
+    ) -> Result<(), RequestError> {
         let persistence = &mut *self.0.lock();
         commit(persistence, current(record, cache)?.name(), None, cache)
     }
@@ -137,12 +137,12 @@ impl<S: Spec> LazyJson for Record<S> {
 fn current<S: Spec>(
     record: &Record<S>,
     cache: &RecordCache<S>,
-) -> Result<Arc<Record<S>>, WriteError> {
+) -> Result<Arc<Record<S>>, RequestError> {
     let is_current = |held: &Arc<Record<S>>| {
         held.metadata.uid == record.metadata.uid
             && held.metadata.resource_version == record.metadata.resource_version
     };
-    cache.get(&record.name()).filter(is_current).ok_or(WriteError::Conflict)
+    cache.get(&record.name()).filter(is_current).ok_or(RequestError::conflict())
 }
 
 /// Nobody acts on a record before the journal has it.
@@ -151,14 +151,14 @@ fn commit<S: Spec>(
     name: Name,
     record: Option<Arc<Record<S>>>,
     cache: &RecordCache<S>,
-) -> Result<(), WriteError> {
+) -> Result<(), RequestError> {
     if let Some(Persistence { journal, local_objects, resource }) = persistence {
         let shown = record.as_ref().map(shown);
         let all =
             || cache.all().iter().map(|record| (record.name(), self::shown(record))).collect();
         journal
             .append(&name, shown.as_ref(), all)
-            .map_err(|error| WriteError::Failed(format!("{error:#}")))?;
+            .map_err(|error| RequestError::Failed(format!("{error:#}")))?;
         local_objects.publish_lazy(
             resource,
             &name.0,

@@ -1,20 +1,20 @@
 //! Records as objects of a hub that is an API server.
 
 use moorline_client::cache::StaleReason;
+use moorline_client::error::RequestError;
 use std::sync::Arc;
 
 use http::Method;
-use moorline_client::cache::Cache;
+use moorline_client::cache::SharedCache;
 use moorline_client::listwatch::{JSON, Part, Source};
 use moorline_core::resource::{ResourceInfo, path_segment};
 use serde_json::json;
 
 use super::{HUB_LABEL, Record, Spec};
 use crate::cluster::Cluster;
-use crate::error::WriteError;
 use crate::write::collection_path;
 
-type RecordCache<S> = Cache<Arc<Record<S>>>;
+type RecordCache<S> = SharedCache<Arc<Record<S>>>;
 
 pub struct Remote {
     cluster: Arc<Cluster>,
@@ -46,18 +46,21 @@ impl Remote {
         &self,
         record: &Record<S>,
         cache: &RecordCache<S>,
-    ) -> Result<Option<Arc<Record<S>>>, WriteError> {
+    ) -> Result<Option<Arc<Record<S>>>, RequestError> {
         let path = collection_path(&self.info, &record.metadata.namespace);
         match self.cluster.send(Method::POST, path, JSON, record.to_json()).await {
-            Err(WriteError::Conflict) => {}
+            Err(RequestError::Conflict(_)) => {}
             answer => return self.take_in(&answer?, cache).map(Some),
         }
         match self.cluster.send(Method::GET, self.path(record), JSON, String::new()).await {
             Ok(found) if self.is_ours(&found) => {
-                self.take_in(&found, cache).and(Err(WriteError::Conflict))
+                self.take_in(&found, cache).and(Err(RequestError::conflict()))
             }
             Ok(_) => Ok(None),
-            Err(WriteError::Conflict) => Err(WriteError::NoNamespace),
+            Err(RequestError::Conflict(_)) => Err(RequestError::NotFound {
+                is_object: false,
+                message: "its namespace is not on the hub".into(),
+            }),
             Err(failed) => Err(failed),
         }
     }
@@ -67,13 +70,13 @@ impl Remote {
         record: &Record<S>,
         subresource: &str,
         cache: &RecordCache<S>,
-    ) -> Result<Arc<Record<S>>, WriteError> {
+    ) -> Result<Arc<Record<S>>, RequestError> {
         let path = self.path(record) + subresource;
         self.take_in(&self.cluster.send(Method::PUT, path, JSON, record.to_json()).await?, cache)
     }
 
     /// The record stays in the cache until the watch has seen it go.
-    pub async fn delete<S: Spec>(&self, record: &Record<S>) -> Result<(), WriteError> {
+    pub async fn delete<S: Spec>(&self, record: &Record<S>) -> Result<(), RequestError> {
         let uid = &record.metadata.uid;
         let version = &record.metadata.resource_version;
         let options = json!({"preconditions": {"uid": uid, "resourceVersion": version}, "propagationPolicy": "Background"});
@@ -93,8 +96,8 @@ impl Remote {
         &self,
         answer: &str,
         cache: &RecordCache<S>,
-    ) -> Result<Arc<Record<S>>, WriteError> {
-        let record = self.parse(answer.as_bytes()).map_err(WriteError::Failed)?;
+    ) -> Result<Arc<Record<S>>, RequestError> {
+        let record = self.parse(answer.as_bytes()).map_err(RequestError::Failed)?;
         cache.note_answer(answer.as_bytes(), record.clone());
         Ok(record)
     }

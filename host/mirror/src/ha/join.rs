@@ -108,7 +108,7 @@ async fn ask(hub: &Hub, tuning: Tuning, own: &Identity) -> Result<(String, Ident
             let data = json!({SECRET_KEY: BASE64_STANDARD.encode(json!(own).to_string())});
             let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": IDENTITY_SECRET}, "data": data});
             match server.text(Call::new(Method::POST, &secrets, secret.to_string())).await {
-                Err(RequestError::Refused { code: 409, .. }) => fetch().await,
+                Err(RequestError::Conflict(_)) => fetch().await,
                 created => created,
             }
         }

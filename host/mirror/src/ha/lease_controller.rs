@@ -139,7 +139,7 @@ impl LeaseController {
                 _ = refused.changed() => {}
                 _ = report.changed() => {}
                 _ = groups.changed() => {}
-                () = sleep_until(self.next_renewal), if view.borrow().is_read => {}
+                () = sleep_until(self.next_renewal), if view.borrow().is_read() => {}
             }
         }
         timeout(RELEASE_TIMEOUT, self.resign()).await.ok();
@@ -147,7 +147,7 @@ impl LeaseController {
 
     fn pass(&mut self, view: &View, refused: &BTreeMap<String, u64>, now: Instant) {
         let all = || view.objects.values().map(|object| Lease(object));
-        let is_due = view.is_read && now >= self.next_renewal;
+        let is_due = view.is_read() && now >= self.next_renewal;
         if is_due {
             self.renew(self.find(view, &lease::of_host(&self.name)), now);
         }
@@ -170,7 +170,7 @@ impl LeaseController {
         self.contend(lead, is_due, is_current, now);
         let members: BTreeMap<_, _> =
             all().filter_map(|lease| Some((lease.member()?, lease))).collect();
-        if view.is_read {
+        if view.is_read() {
             self.place(&hosts, &members, refused, is_current, now);
         }
         let trouble = view.problem().or(self.writes.failure());

@@ -98,7 +98,7 @@ impl Declared {
         let clusters = self.clusters.view.clone();
         let report = self.hub_report().borrow().clone();
         let view = clusters.borrow();
-        let identity = report.identity.as_deref().filter(|_| view.is_read);
+        let identity = report.identity.as_deref().filter(|_| view.is_read());
         self.enrol(&view, identity);
         let untrusted_reason = identity.and_then(|identity| self.untrusted_reason(identity));
         let verdicts = if view.stale_reason.is_none() {
@@ -183,7 +183,7 @@ impl Declared {
         if self.member_list.members.is_empty() {
             self.member_list.trust(identity);
         }
-        for ((namespace, name), object) in &view.objects {
+        for ((namespace, name), object) in view.objects.iter() {
             if self.fault_in_name(namespace, name).is_none()
                 && (!is_deleting(object) || self.setting.fleet.contains(name))
             {

@@ -1,6 +1,7 @@
 //! Writes each declared member's status, Events and finalizer back to the hub. It runs apart from the decisions, so
 //! that a hub that is slow to take writes delays none of them.
 
+use moorline_client::error::RequestError;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use moorline_core::resource::pediaclusters;
 use moorline_hub::member_state::status::Status;
 use moorline_hub::member_state::{Fleet, Member, State};
 use moorline_hub::members::spec::FINALIZER;
-use moorline_hub::{Hub, Selector, WriteError, is_deleting, name_of};
+use moorline_hub::{Hub, Selector, is_deleting, name_of};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
@@ -41,10 +42,8 @@ pub async fn report_to_hub(hub: Hub, fleet: Fleet, taken: BTreeSet<String>) {
             .collect();
         let outcomes: Vec<_> =
             futures::stream::iter(writes).buffer_unordered(MAX_AT_ONCE).collect().await;
-        if let Some(error) = outcomes
-            .into_iter()
-            .filter_map(Result::err)
-            .find(|error| *error != WriteError::Conflict)
+        if let Some(error) =
+            outcomes.into_iter().filter_map(Result::err).find(|error| !error.is_conflict())
         {
             if !std::mem::replace(&mut is_failing, true) {
                 tracing::warn!(
@@ -69,7 +68,7 @@ async fn report(
     fleet: &Fleet,
     object: &Value,
     is_taken: bool,
-) -> Result<(), WriteError> {
+) -> Result<(), RequestError> {
     let name = name_of(object).1;
     let earlier = Status::deserialize(&object["status"]).unwrap_or_default();
     let clash =

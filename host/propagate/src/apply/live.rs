@@ -4,7 +4,7 @@ use moorline_client::cache::StaleReason;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use moorline_client::cache::Cache;
+use moorline_client::cache::SharedCache;
 use moorline_client::listwatch::{Part, Source};
 use moorline_client::queue::Queue;
 use moorline_core::id::{Id, Name};
@@ -48,7 +48,7 @@ pub struct Watches {
 
 #[derive(Clone)]
 pub struct Watch {
-    cache: Arc<Cache<Arc<Live>>>,
+    cache: Arc<SharedCache<Arc<Live>>>,
     info: Arc<ResourceInfo>,
     interpreter: Arc<Interpreter>,
 }
@@ -168,7 +168,7 @@ impl Watches {
             queue.push(Task::Apply(id));
         };
         let watch = Watch {
-            cache: Arc::new(Cache::new(Box::new(on_change))),
+            cache: Arc::new(SharedCache::new(Box::new(on_change))),
             info: Arc::new(info.clone()),
             interpreter,
         };

@@ -65,7 +65,7 @@ impl Applier {
             let patch = ours.and_then(with_updates_as_applied);
             if let Some(patch) = patch.or_else(|| without_co_owners(ours.filter(|_| overwrites)?)) {
                 live = match objects.merge(&id, &patch).await {
-                    Err(RequestError::Refused { code: 409, .. }) => continue,
+                    Err(RequestError::Conflict(_)) => continue,
                     answer => Some(answer.map_err(failed)?),
                 };
             }
@@ -75,13 +75,11 @@ impl Applier {
                 return Ok(None);
             };
             match (objects.write(&id, &body, live.as_ref(), false).await, &live) {
-                (Err(RequestError::Refused { code: 409, .. }), _) => must_look = true,
+                (Err(RequestError::Conflict(_)), _) => must_look = true,
                 (Err(refusal), Some(live)) => {
                     objects.check_replacement(work, &manifest, live, &refusal).await?;
                     match objects.delete(&id, live).await {
-                        Err(
-                            RequestError::NotFound { .. } | RequestError::Refused { code: 409, .. },
-                        ) => continue,
+                        Err(RequestError::NotFound { .. } | RequestError::Conflict(_)) => continue,
                         deleted => deleted.map_err(failed)?,
                     }
                     let id = text::printable(&id.to_string());

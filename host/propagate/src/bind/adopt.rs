@@ -1,10 +1,10 @@
 //! Brings a template's records up to what its members have, before anything is decided from them.
 
+use moorline_client::error::RequestError;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use moorline_hub::WriteError;
 use moorline_store::deletion_guard::{GuardDecision, Scope};
 
 use super::{Change, Reconciler, Subject, render};
@@ -46,7 +46,7 @@ impl Reconciler<'_> {
         &mut self,
         subject: Option<&Subject<'_>>,
         stored: Option<&Binding>,
-    ) -> Result<bool, WriteError> {
+    ) -> Result<bool, RequestError> {
         let differences = self.cx.binder.inventory().differences(self.cx.id);
         let latest = self.cx.works.values().map(|work| work.revision()).max().unwrap_or_default();
         let mut adopted = BTreeMap::new();
@@ -179,7 +179,7 @@ impl Reconciler<'_> {
         subject: &Subject<'_>,
         stored: &Binding,
         mut works: Vec<&Work>,
-    ) -> Result<(), WriteError> {
+    ) -> Result<(), RequestError> {
         let Some(policy) = subject.policy.filter(|_| stored.spec.has_own_scheduler()) else {
             return Ok(());
         };

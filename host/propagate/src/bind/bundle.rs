@@ -1,10 +1,10 @@
 //! The pass over a Bundle: it chooses the members and asks the gates, once for all its objects. Its binding has no Works.
 
+use moorline_client::error::RequestError;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use moorline_core::condition::Fault;
-use moorline_hub::WriteError;
 use moorline_rules::bundle::{Chart, policy_name};
 use moorline_rules::kinds::Health;
 use moorline_rules::policy::Policy;
@@ -24,7 +24,7 @@ impl Reconciler<'_> {
     pub(super) async fn run_bundle(
         &mut self,
         stored: Option<Arc<Binding>>,
-    ) -> Result<(), WriteError> {
+    ) -> Result<(), RequestError> {
         let snapshot = self.cx.snapshot;
         let parsed = snapshot.policies.get("", &policy_name(&self.cx.id.name));
         let Some((parsed, rollout)) = parsed.zip(snapshot.rollouts.get(&self.cx.id.name)) else {

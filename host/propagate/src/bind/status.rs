@@ -1,11 +1,11 @@
 //! What a pass has found, as the status of the binding and of the template.
 
+use moorline_client::error::RequestError;
 use std::sync::Arc;
 
 use moorline_core::condition::{self, ConditionResult, Fault};
 use moorline_core::json_text::JsonText;
 use moorline_core::text::{printable, some_of};
-use moorline_hub::WriteError;
 use moorline_rules::kinds::{Health, Report};
 use serde_json::Value;
 
@@ -175,7 +175,7 @@ impl Reconciler<'_> {
         stored: Option<&Binding>,
         unscheduled: Option<Fault>,
         hold: Option<String>,
-    ) -> Result<(), WriteError> {
+    ) -> Result<(), RequestError> {
         let held = self.held.iter().map(|(member, why)| format!("{member}: {why}"));
         let holds: Vec<_> = hold.iter().cloned().chain(held).collect();
         let synced = if holds.is_empty() {

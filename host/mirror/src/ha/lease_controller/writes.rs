@@ -1,10 +1,11 @@
 //! Writes Leases beside the lease controller's passes, so that a slow write delays no renewal.
 
+use moorline_client::error::RequestError;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use moorline_hub::{Hub, WriteError};
+use moorline_hub::Hub;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -19,7 +20,7 @@ pub struct Writes {
     /// Between renewals.
     period: Duration,
     list_limiter: Arc<Semaphore>,
-    running: JoinSet<(String, Instant, Result<(), WriteError>)>,
+    running: JoinSet<(String, Instant, Result<(), RequestError>)>,
     /// The version of each Lease that was lately written to, and when. The view has yet to show what came of it.
     recent: HashMap<String, (String, Instant)>,
     lead_renewed: Option<Instant>,
@@ -90,7 +91,7 @@ impl Writes {
                 (name, sent, Ok(())) if name == LEAD => {
                     self.lead_renewed = self.lead_renewed.max(Some(sent))
                 }
-                (_, _, Ok(()) | Err(WriteError::Conflict)) => {}
+                (_, _, Ok(()) | Err(RequestError::Conflict(_))) => {}
                 (_, _, Err(error)) => self.failure = Some((error.to_string(), Instant::now())),
             }
         }
@@ -106,7 +107,7 @@ impl Writes {
         name: &str,
         held: Option<Lease<'_>>,
         content: Value,
-    ) -> impl Future<Output = Result<(), WriteError>> + use<> {
+    ) -> impl Future<Output = Result<(), RequestError>> + use<> {
         let hub = self.hub.clone();
         let name = name.to_owned();
         let held = held.map(|held| held.0.clone());
@@ -131,7 +132,7 @@ impl Writes {
         name: &str,
         held: Option<Lease<'_>>,
         now: Instant,
-        write: impl Future<Output = Result<(), WriteError>> + Send + 'static,
+        write: impl Future<Output = Result<(), RequestError>> + Send + 'static,
     ) {
         let version = held.map(Lease::version).unwrap_or_default();
         if self.recent.get(name).is_some_and(|(was, at)| was == version && now - *at < self.period)
@@ -143,7 +144,7 @@ impl Writes {
         self.recent.insert(name.clone(), (version.to_owned(), now));
         self.running.spawn(async move {
             let late = |_| {
-                Err(WriteError::Failed(format!("the hub did not answer within {time_limit:?}")))
+                Err(RequestError::Failed(format!("the hub did not answer within {time_limit:?}")))
             };
             (name, now, timeout(time_limit, write).await.unwrap_or_else(late))
         });
