@@ -60,7 +60,8 @@ rbac:
       resources: [ingresses, networkpolicies]
   extraRules: []
 
-port: 7443
+# The control planes of EKS and of private GKE clusters can reach this port in a pod by default, but few others.
+port: 10250
 resources:
   requests: {cpu: 100m, memory: 256Mi}
 podSecurityContext:

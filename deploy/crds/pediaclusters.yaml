@@ -268,8 +268,8 @@ spec:
                       type: array
                     versions:
                       description: >-
-                        The versions of custom resources, or `*`; by default the three most preferred.
-                        Built-in kinds have all.
+                        The versions, or `*`. By default, a custom kind's three most preferred, and a
+                        built-in kind's stable ones.
                       items:
                         type: string
                       nullable: true

@@ -2,6 +2,7 @@
 //! its tests share clusters.
 
 mod authoring;
+mod bounds;
 mod deploy;
 mod faults;
 mod hub;

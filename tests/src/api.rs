@@ -1,7 +1,10 @@
 //! A small blocking client for Kubernetes-style APIs: a member's or the host's.
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use std::iter;
+use std::net::TcpStream;
 use std::sync::Arc;
+use tokio_tungstenite::tungstenite::{self, client::IntoClientRequest};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -102,6 +105,29 @@ impl Api {
 
     pub fn anonymous(&self) -> Self {
         self.without_header("authorization")
+    }
+
+    /// Opens a WebSocket as a browser does. The function returns each next message.
+    pub fn websocket(&self, path: &str) -> Result<impl FnMut() -> Result<Value> + use<>> {
+        let mut request =
+            format!("{}{path}", self.base.replacen("https", "wss", 1)).into_client_request()?;
+        let token = self.headers.iter().find_map(|(_, value)| value.strip_prefix("Bearer "));
+        let token = BASE64_URL_SAFE_NO_PAD.encode(token.unwrap_or_default());
+        let protocols =
+            format!("base64url.bearer.authorization.k8s.io.{token}, base64.binary.k8s.io");
+        request.headers_mut().insert("sec-websocket-protocol", protocols.parse()?);
+        request.headers_mut().insert("origin", "https://console.test".parse()?);
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add(self.authority.der().to_vec().into())?;
+        let config = rustls::ClientConfig::builder_with_provider(crypto())
+            .with_safe_default_protocol_versions()?;
+        let config = config.with_root_certificates(roots).with_no_client_auth();
+        let tls = rustls::ClientConnection::new(config.into(), "127.0.0.1".try_into()?)?;
+        let socket = TcpStream::connect(("127.0.0.1", request.uri().port_u16().unwrap_or(443)))?;
+        socket.set_read_timeout(Some(TIMEOUT))?;
+        let opened = tungstenite::client(request, rustls::StreamOwned::new(tls, socket));
+        let (mut socket, _) = opened.map_err(|error| anyhow::anyhow!("{error}"))?;
+        Ok(move || Ok(serde_json::from_str(socket.read()?.to_text()?)?))
     }
 
     pub fn accepting(&self, media_type: &str) -> Self {

@@ -37,6 +37,11 @@ impl Host {
         self
     }
 
+    /// For a host that was started in another way.
+    pub fn client_in(data_dir: &Path) -> Result<Api> {
+        root_client(&serde_json::from_slice(&fs::read(data_dir.join("kubeconfig"))?)?)
+    }
+
     pub fn program(&self) -> &Path {
         self.launch.command.get_program().as_ref()
     }

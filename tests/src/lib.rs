@@ -45,6 +45,7 @@ pub mod practice;
 mod process;
 mod proxy;
 mod registry;
+pub mod token_server;
 pub mod tools;
 mod wait;
 mod watch;

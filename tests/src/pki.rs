@@ -27,6 +27,11 @@ impl Authority {
         self.0.pem()
     }
 
+    /// Its own certificate, as a server with a self-signed one has it.
+    pub fn own_identity(&self) -> Identity {
+        Identity { certificate: self.pem(), key: self.0.key().serialize_pem() }
+    }
+
     pub fn loopback_server(&self) -> Result<Identity> {
         let mut params = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?;
         params.distinguished_name = subject("kube-apiserver");

@@ -1,5 +1,6 @@
 //! A real PostgreSQL server, with TLS and passwords, and the operations that make it lose history.
 
+use crate::pki::Identity;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
@@ -73,11 +74,7 @@ impl Postgres {
         initdb.args(["--pgdata=data", "--no-sync", "--auth=scram-sha-256", "--pwfile=password"]);
         stdout_of(initdb.args(["--encoding=UTF8", "--locale=C", "--username", ADMINISTRATOR]))?;
         let authority = Authority::new("database authority")?;
-        let identity = authority.loopback_server()?;
-        server.write("authority.pem", &authority.pem())?;
-        server.write("data/server.crt", &identity.certificate)?;
-        server.write("data/server.key", &identity.key)?;
-        server.restart().map(|()| server)
+        server.certify(&authority.loopback_server()?, &authority).map(|()| server)
     }
 
     fn vacant(password: String, is_durable: bool) -> Result<Self> {
@@ -108,6 +105,14 @@ impl Postgres {
     /// The file of the authority that signed its certificate.
     pub fn authority(&self) -> PathBuf {
         self.dir.join("authority.pem")
+    }
+
+    /// Restarts it with another certificate, for which `authority` is the file to trust.
+    pub fn certify(&mut self, identity: &Identity, authority: &Authority) -> Result<()> {
+        self.write("authority.pem", &authority.pem())?;
+        self.write("data/server.crt", &identity.certificate)?;
+        self.write("data/server.key", &identity.key)?;
+        self.restart()
     }
 
     /// A new database, whose collation is not that of bytes: it ignores punctuation and case at first.

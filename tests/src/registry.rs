@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::pki::Authority;
 use crate::port::Port;
-use crate::{Process, paths, tools};
+use crate::{Process, paths, token_server, tools};
 
 /// [`Registry::PASSWORD`], by bcrypt.
 const HASH: &str = "$2b$04$gD3fCoEgFq57ZwtrOnmY1eWNAdszxQZxe5lf8hVIx7L4W.KlrNi/W";
@@ -27,7 +27,17 @@ impl Registry {
     pub const PASSWORD: &str = "open sesame";
 
     pub fn start() -> Result<Self> {
-        Self::serve(paths::scratch("registry")?, Value::Null)
+        Self::serve(paths::scratch("registry")?, Value::Null, None)
+    }
+
+    /// It asks for the tokens of [`token_server`].
+    pub fn start_with_tokens() -> Result<Self> {
+        let dir = paths::scratch("registry")?;
+        let (realm, certificate) = token_server::start()?;
+        fs::write(dir.join("tokens.pem"), certificate)?;
+        let name = token_server::NAME;
+        let token = json!({"realm": realm, "service": name, "issuer": name, "rootcertbundle": dir.join("tokens.pem")});
+        Self::serve(dir, Value::Null, Some(json!({"token": token})))
     }
 
     /// With TLS. It also returns the file of the authority to trust.
@@ -39,16 +49,17 @@ impl Registry {
         fs::write(&ca, authority.pem())?;
         fs::write(&certificate, identity.certificate)?;
         fs::write(&key, identity.key)?;
-        Ok((Self::serve(dir, json!({"certificate": certificate, "key": key}))?, ca))
+        Ok((Self::serve(dir, json!({"certificate": certificate, "key": key}), None)?, ca))
     }
 
-    fn serve(dir: PathBuf, tls: Value) -> Result<Self> {
+    fn serve(dir: PathBuf, tls: Value, auth: Option<Value>) -> Result<Self> {
+        let passwords = json!({"htpasswd": {"realm": "lab", "path": dir.join("htpasswd")}});
         let port = Port::reserve()?;
         let config = json!({
             "version": "0.1",
             "storage": {"filesystem": {"rootdirectory": dir}},
             "http": {"addr": format!("127.0.0.1:{}", port.number), "tls": tls},
-            "auth": {"htpasswd": {"realm": "lab", "path": dir.join("htpasswd")}},
+            "auth": auth.unwrap_or(passwords),
         });
         fs::write(dir.join("config.yaml"), config.to_string())?;
         fs::write(dir.join("htpasswd"), format!("{}:{HASH}\n", Self::USER))?;

@@ -71,7 +71,7 @@ spec:
             - --hub=in-cluster
             - --aggregated
             {{- end }}
-            - --listen=0.0.0.0:{{ .Values.port }}
+            - --listen=:{{ .Values.port }}
             - --data-dir=/data
             - --tls-cert-file=/etc/moorline/tls/tls.crt
             - --tls-key-file=/etc/moorline/tls/tls.key

@@ -31,6 +31,13 @@ impl Call {
         Media::choose(&self.head.headers, offered)
     }
 
+    pub fn is_through_hub(&self) -> bool {
+        let hub = self.state.authenticator.delegation.as_ref();
+        hub.is_some_and(|hub| {
+            matches!(hub.proxied(&self.head.headers, &self.peer.chain), Ok(Some(_)))
+        })
+    }
+
     /// The search options of any request but one for the collection `any`.
     pub fn options(&self) -> Result<Options, ApiError> {
         let is_given = |name: &&str| self.query.values(name).next().is_some();

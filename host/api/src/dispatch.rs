@@ -1,5 +1,6 @@
 //! The way of every request: authenticate, admit, route, log.
 
+use crate::websocket::Upgrade;
 use std::sync::Arc;
 
 use http::{Method, Request};
@@ -19,7 +20,11 @@ use crate::route::{self, Endpoint, Route, View};
 use crate::state::State;
 use crate::{admin, collection, discovery, forward, objects, openapi};
 
-pub async fn answer(state: Arc<State>, peer: Arc<Peer>, request: Request<Incoming>) -> Response {
+pub async fn answer(
+    state: Arc<State>,
+    peer: Arc<Peer>,
+    mut request: Request<Incoming>,
+) -> Response {
     let route = route::parse(request.uri().path());
     match route {
         Ok(Route::Ready) if state.shutdown.is_cancelled() => {
@@ -28,6 +33,7 @@ pub async fn answer(state: Arc<State>, peer: Arc<Peer>, request: Request<Incomin
         Ok(Route::Live | Route::Ready) => return reply::whole("text/plain; charset=utf-8", "ok"),
         _ => {}
     }
+    let upgrade = Upgrade::take(&mut request);
     let caller = state.authenticator.authenticate(request.headers(), &peer).await;
     // The query string stays out of the log: selectors hold values, and some clients put credentials there.
     let span = tracing::info_span!(
@@ -39,8 +45,16 @@ pub async fn answer(state: Arc<State>, peer: Arc<Peer>, request: Request<Incomin
     );
     let answered = async move {
         let mut outcome = Outcome { started: Instant::now(), status: HUNG_UP };
-        let admitted =
-            async { admit(state.clone(), peer, caller?, route, request, outcome.started).await };
+        let admitted = async {
+            let caller = caller?;
+            upgrade.iter().try_for_each(Upgrade::check)?;
+            let response =
+                admit(state.clone(), peer, caller, route, request, outcome.started).await?;
+            Ok(match upgrade {
+                Some(upgrade) => upgrade.accept(response, state.limits.slow_watcher),
+                None => response,
+            })
+        };
         let response = in_time(&state, outcome.started, admitted).await.unwrap_or_else(|error| {
             if error.code == 500 {
                 tracing::error!("{error}");
@@ -135,6 +149,7 @@ async fn admit(
         Route::Within(view, endpoint) if is_forwarded => {
             forward::answer(call, view, endpoint).await
         }
+        Route::Within(_, Endpoint::Health) => Ok(reply::whole("text/plain; charset=utf-8", "ok")),
         Route::Within(view, Endpoint::Version) => discovery::version(&call, &view),
         Route::Within(view, Endpoint::Discovery(document)) => {
             discovery::answer(&call, &view, &document)

@@ -48,6 +48,7 @@ mod state;
 mod tls;
 mod token;
 mod watch;
+mod websocket;
 mod yaml;
 
 pub use self::server::{Server, Services};

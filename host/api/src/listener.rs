@@ -1,5 +1,6 @@
 //! Accepts TLS connections and speaks HTTP/1.1 and HTTP/2 on them.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -28,30 +29,46 @@ const DRAIN: Duration = Duration::from_secs(5);
 const STREAMS: u32 = 1000;
 const HEADER_BYTES: u32 = 256 << 10;
 
+#[derive(Clone)]
+struct Signals {
+    /// Cancelled by the first request that is authenticated.
+    authenticated: CancellationToken,
+    hang_up: CancellationToken,
+}
+
 /// Serves until the state's shutdown, then gives the requests under way a moment to end.
 pub async fn serve(listener: TcpListener, tls: Arc<Tls>, state: Arc<State>) {
     let room = Arc::new(Semaphore::new(state.limits.connections));
     let connections = TaskTracker::new();
     let hang_up = CancellationToken::new();
     let accepting = async {
-        while let Ok(permit) = room.clone().acquire_owned().await {
-            match listener.accept().await {
-                Ok((socket, address)) => {
-                    let hang_up = hang_up.child_token();
-                    let served =
-                        connection(socket, address, tls.clone(), state.clone(), hang_up.clone());
-                    connections.spawn(async move {
-                        if let Some(Err(error)) = hang_up.run_until_cancelled(served).await {
-                            tracing::debug!(%address, "a connection ended: {error:#}");
-                        }
-                        drop(permit);
-                    });
-                }
+        let mut on_trial = VecDeque::<Signals>::new();
+        loop {
+            let (socket, address) = match listener.accept().await {
+                Ok(accepted) => accepted,
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
                     sleep(Duration::from_secs(1)).await;
+                    continue;
                 }
+            };
+            on_trial.retain(|it| !it.authenticated.is_cancelled() && !it.hang_up.is_cancelled());
+            // Otherwise anyone could fill the room, with no credential at all.
+            if room.available_permits() == 0 {
+                on_trial.pop_front().inspect(|oldest| oldest.hang_up.cancel());
             }
+            let Ok(permit) = room.clone().acquire_owned().await else { return };
+            let signals =
+                Signals { authenticated: CancellationToken::new(), hang_up: hang_up.child_token() };
+            on_trial.push_back(signals.clone());
+            let served = connection(socket, address, tls.clone(), state.clone(), signals.clone());
+            connections.spawn(async move {
+                if let Some(Err(error)) = signals.hang_up.run_until_cancelled(served).await {
+                    tracing::debug!(%address, "a connection ended: {error:#}");
+                }
+                signals.hang_up.cancel();
+                drop(permit);
+            });
         }
     };
     state.shutdown.run_until_cancelled(accepting).await;
@@ -68,7 +85,7 @@ async fn connection(
     address: SocketAddr,
     tls: Arc<Tls>,
     state: Arc<State>,
-    hang_up: CancellationToken,
+    Signals { authenticated: on_trial, hang_up }: Signals,
 ) -> Result<()> {
     socket.set_nodelay(true)?;
     let stream = timeout(HANDSHAKE, tls.acceptor.accept(socket)).await??;
@@ -76,10 +93,9 @@ async fn connection(
     let is_signed =
         tls.client_authorities.as_ref().is_some_and(|authorities| authorities.have_signed(&chain));
     let certified = chain.first().filter(|_| is_signed).and_then(Certified::read);
-    let peer =
-        Arc::new(Peer { address, chain, certified, on_trial: CancellationToken::new(), hang_up });
+    let peer = Arc::new(Peer { address, chain, certified, on_trial: on_trial.clone(), hang_up });
     let shutdown = state.shutdown.clone();
-    let on_trial = peer.on_trial.clone();
+
     let service = service_fn(move |request| {
         let answer = dispatch::answer(state.clone(), peer.clone(), request);
         async { Ok::<_, Infallible>(answer.await) }
@@ -93,7 +109,8 @@ async fn connection(
         .keep_alive_interval(PING)
         .max_concurrent_streams(STREAMS)
         .max_header_list_size(HEADER_BYTES);
-    let mut served = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+    let mut served =
+        std::pin::pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
     tokio::select! {
         outcome = served.as_mut() => return outcome.map_err(anyhow::Error::from_boxed),
         Some(()) = on_trial.run_until_cancelled(sleep(IDLE)) => {}

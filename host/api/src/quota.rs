@@ -9,8 +9,12 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::error::ApiError;
 use crate::settings::Limits;
 
+/// Watches that send their initial events at once. Each holds a few megabytes meanwhile.
+const MAX_STARTING_WATCHES: usize = 16;
+
 pub struct Quotas {
     limits: Limits,
+    starting: Arc<Semaphore>,
     running: Arc<Semaphore>,
     /// Only callers with a request under way, and those since the last sweep.
     callers: Mutex<HashMap<String, Arc<Share>>>,
@@ -20,6 +24,7 @@ struct Share {
     admitted: Arc<Semaphore>,
     running: Arc<Semaphore>,
     watches: Arc<Semaphore>,
+    starting: Arc<Semaphore>,
 }
 
 /// A request's place, given back when dropped.
@@ -30,7 +35,12 @@ pub struct Permit {
 
 impl Quotas {
     pub fn new(limits: Limits) -> Self {
-        Self { limits, running: slots(limits.requests), callers: Mutex::default() }
+        Self {
+            limits,
+            starting: slots(MAX_STARTING_WATCHES),
+            running: slots(limits.requests),
+            callers: Mutex::default(),
+        }
     }
 
     /// Waits for a turn. One caller runs at most half of all requests, so the others are never shut out.
@@ -53,6 +63,16 @@ impl Quotas {
         Ok(Permit { _share: share, _held: vec![held] })
     }
 
+    /// Waits for a turn to send a watch's initial events. One caller has at most half of them.
+    pub async fn initial_events(&self, caller: &str) -> Permit {
+        let share = self.share(caller);
+        let mut held = Vec::new();
+        for semaphore in [&share.starting, &self.starting] {
+            held.extend(semaphore.clone().acquire_owned().await);
+        }
+        Permit { _share: share, _held: held }
+    }
+
     fn share(&self, caller: &str) -> Arc<Share> {
         let mut callers = self.callers.lock();
         if let Some(share) = callers.get(caller) {
@@ -63,6 +83,7 @@ impl Quotas {
             admitted: slots(self.limits.requests_per_caller),
             running: slots(self.limits.requests.div_ceil(2)),
             watches: slots(self.limits.watches_per_caller),
+            starting: slots(MAX_STARTING_WATCHES / 2),
         });
         callers.insert(caller.to_owned(), share.clone());
         share
@@ -96,5 +117,17 @@ mod tests {
         assert!(quotas.request("other").now_or_never().unwrap().is_ok());
         drop(first);
         assert!(second.await.is_ok());
+    }
+
+    #[tokio::test]
+    async fn one_callers_starting_watches_leave_turns_for_another() {
+        let quotas = Quotas::new(Limits::default());
+        let turn = |caller| quotas.initial_events(caller).now_or_never();
+        let mut held: Vec<_> = std::iter::from_fn(|| turn("busy")).collect();
+        held.extend(std::iter::from_fn(|| turn("other")));
+        assert_eq!(held.len(), MAX_STARTING_WATCHES);
+        assert!(turn("third").is_none());
+        held.pop();
+        assert!(turn("third").is_some());
     }
 }

@@ -32,6 +32,8 @@ pub enum Route {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Endpoint {
     Version,
+    /// A context is healthy whenever the host answers, since a member's objects are served while it is down.
+    Health,
     Discovery(Document),
     OpenApi(Schema),
     Objects(Target),
@@ -103,6 +105,7 @@ fn decode(segment: &str) -> Result<String, ApiError> {
 fn endpoint(segments: &[&str]) -> Option<Endpoint> {
     Some(match segments {
         ["version"] => Endpoint::Version,
+        ["healthz" | "livez" | "readyz"] => Endpoint::Health,
         ["proxy", ..] => Endpoint::Proxy,
         ["api"] => Endpoint::Discovery(Document::CoreVersions),
         ["apis"] => Endpoint::Discovery(Document::Groups),

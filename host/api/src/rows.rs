@@ -160,7 +160,8 @@ impl Search {
             let revision = self.revision.unwrap_or(storage.head());
             return Ok(self.rows(revision, Reader::Held(VecDeque::new()), 0));
         };
-        let results = storage.search(first).await?;
+        let memory = storage.sort_memory(1 + waiting.len());
+        let results = storage.search_within(first, memory.clone()).await?;
         let revision = results.revision();
         waiting.iter_mut().for_each(|(_, query)| query.revision = Some(revision));
         if self.order.is_empty() || waiting.is_empty() {
@@ -175,7 +176,7 @@ impl Search {
         let mut merge = Merge { order: self.order.clone(), heads: BTreeMap::new() };
         merge.advance(part, results).await?;
         for (part, query) in waiting {
-            merge.advance(part, storage.search(query).await?).await?;
+            merge.advance(part, storage.search_within(query, memory.clone()).await?).await?;
         }
         Ok(self.rows(revision, Reader::Merged(merge), to_skip))
     }

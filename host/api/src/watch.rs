@@ -1,5 +1,6 @@
 //! Streams the changes that a filter matches, one event a line.
 
+use futures::FutureExt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +23,8 @@ use crate::rows::{Search, Source};
 
 /// Clients resume where they were, so an end costs them nothing, and their credentials are checked again.
 const MAX_DURATION: Duration = Duration::from_secs(3600);
+/// The hub takes a watch under our paths for an ordinary request, and cuts that off after a minute.
+const MAX_DURATION_THROUGH_HUB: Duration = Duration::from_secs(50);
 
 pub struct Watch {
     pub call: Arc<Call>,
@@ -108,8 +111,8 @@ struct Stream<'a> {
 impl Stream<'_> {
     async fn run(&mut self) -> Result<(), Stop> {
         let Watch { call, options, .. } = self.watch;
-        let lifetime =
-            options.timeout_seconds.map_or(MAX_DURATION, Duration::from_secs).min(MAX_DURATION);
+        let longest = if call.is_through_hub() { MAX_DURATION_THROUGH_HUB } else { MAX_DURATION };
+        let lifetime = options.timeout_seconds.map_or(longest, Duration::from_secs).min(longest);
         let mut end = std::pin::pin!(sleep(lifetime));
         let was_mirrored = self.watch.is_mirrored();
         let mut subscription =
@@ -150,6 +153,15 @@ impl Stream<'_> {
     async fn send_initial(&mut self) -> Result<Subscription, Stop> {
         let Watch { call, options, source, part, .. } = self.watch;
         let search = Search { parts: vec![part.clone()], ..Search::unpaged(options, *source) };
+        // The headers go out first, so that waiting for a turn looks like a quiet watch.
+        let mut turn = std::pin::pin!(call.state.quotas.initial_events(&call.caller.name));
+        let _turn = match turn.as_mut().now_or_never() {
+            Some(turn) => turn,
+            None => {
+                self.flush().await?;
+                turn.await
+            }
+        };
         let mut rows = search.open(&call.state).await?;
         let subscription = self.watch.subscribe(Some(rows.revision))?;
         loop {

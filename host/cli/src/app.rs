@@ -5,9 +5,11 @@ mod mirroring;
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::task::JoinError;
 
 use anyhow::{Context, Result, anyhow};
 use futures::future::OptionFuture;
@@ -51,10 +53,14 @@ impl Host {
     pub async fn start(config: Config) -> Result<Self> {
         let fixed = tokio::task::block_in_place(|| members::from_kubeconfigs(&config.members))?;
         let data_dir = DataDir::open(&config.data_dir)?;
-        let listener = TcpListener::bind(&config.listen).await.map_err(|error| {
+        let listener = listen(&config.listen).await.map_err(|error| {
             anyhow!("cannot listen on {}: {error}; pass another --listen, such as 127.0.0.1:0 for any free port", text::printable(&config.listen))
         })?;
-        let address = listener.local_addr()?;
+        let mut address = listener.local_addr()?;
+        if config.listen.starts_with(':') {
+            // The kubeconfig names loopback, of which a pod may have only the IPv4 address.
+            address.set_ip(Ipv4Addr::UNSPECIFIED.into());
+        }
         let mut identity = Arc::new(Identity::load_or_create(&data_dir.identity())?);
 
         let local_objects = LocalObjects::default();
@@ -217,12 +223,33 @@ impl Host {
         tokio::select! {
             (served, (), ()) = async { tokio::join!(serving, mirroring, sharing) } => served?,
             // A host without one of its parts would go on looking sound.
-            Some(Err(panic)) = background.join_next() => return Err(panic.into()),
+            panic = first_panic(&mut background) => return Err(panic.into()),
         };
         background.shutdown().await;
         drop(data_dir);
         Ok(())
     }
+}
+
+/// `:PORT` is every address of both families, or of IPv4 where the system lacks IPv6.
+async fn listen(address: &str) -> std::io::Result<TcpListener> {
+    match address.strip_prefix(':').and_then(|port| port.parse::<u16>().ok()) {
+        Some(port) => {
+            let all = [Ipv6Addr::UNSPECIFIED.into(), IpAddr::from(Ipv4Addr::UNSPECIFIED)];
+            TcpListener::bind(&all.map(|address| SocketAddr::new(address, port))[..]).await
+        }
+        None => TcpListener::bind(address).await,
+    }
+}
+
+/// Completes only if a task panics. One that returns has merely finished its job.
+async fn first_panic(tasks: &mut JoinSet<()>) -> JoinError {
+    while let Some(ended) = tasks.join_next().await {
+        if let Err(panic) = ended {
+            return panic;
+        }
+    }
+    std::future::pending().await
 }
 
 /// Writes it now. The future, which never completes, writes it again whenever a member comes or goes.
@@ -248,4 +275,20 @@ fn write_kubeconfig(
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_that_returns_does_not_hide_a_later_panic() {
+        let mut tasks = JoinSet::new();
+        tasks.spawn(async {});
+        tasks.spawn(async {
+            tokio::task::yield_now().await;
+            panic!("a part has failed");
+        });
+        assert!(first_panic(&mut tasks).await.is_panic());
+    }
 }

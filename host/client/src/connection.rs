@@ -6,7 +6,8 @@
 //!
 //! - A broken file or context spoils only itself.
 //! - No message holds a token, a key, a password or an exec plugin's output.
-//! - A request that reached a member is never sent again from here. Retrying is the caller's decision.
+//! - A request that a member may have acted on is never sent again from here. Retrying is the caller's decision.
+//! - After an answer with `Retry-After`, the next request for that path waits so long.
 
 mod access;
 mod client;
@@ -19,6 +20,7 @@ mod kubeconfig_section;
 mod monitor;
 mod name;
 mod pool;
+mod retry_after;
 
 use std::collections::BTreeMap;
 use std::env;
@@ -29,6 +31,7 @@ use moorline_core::text::printable;
 
 pub use self::access::{Access, Material};
 pub use self::client::Connection;
+pub(crate) use self::client::TakesGzip;
 pub use self::exec::Exec;
 pub use self::kubeconfig::Kubeconfig;
 pub use self::monitor::Monitor;

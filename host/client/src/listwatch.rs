@@ -18,8 +18,10 @@ mod request;
 mod watch;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
+use tokio::time::Instant;
 
 use moorline_core::backoff::jittered;
 use moorline_core::resource::{ResourceType, api_path, path_segment};
@@ -33,7 +35,10 @@ pub use self::request::{JSON, fetch};
 pub use self::watch::{Event, Watch};
 use crate::error::RequestError;
 
-const PAGE_SIZE: &str = "500";
+const PAGE_SIZE: usize = 500;
+const MIN_PAGE_SIZE: usize = 10;
+/// A page that fails after this long has probably run into a time limit: a server's is a minute, and some proxies' half that.
+const SLOW_PAGE: Duration = Duration::from_secs(25);
 /// With its jitter, it stays below the four minutes after which some load balancers drop a quiet connection.
 const WATCH_LIFE: Duration = Duration::from_secs(170);
 
@@ -64,6 +69,7 @@ pub struct Source {
     metadata_only: bool,
     /// Set once a streaming list has failed.
     must_page: Arc<AtomicBool>,
+    page_size: Arc<AtomicUsize>,
 }
 
 impl Source {
@@ -75,6 +81,7 @@ impl Source {
             part: Arc::default(),
             metadata_only: false,
             must_page: Arc::default(),
+            page_size: Arc::new(PAGE_SIZE.into()),
         }
     }
 
@@ -120,7 +127,8 @@ impl Source {
 
     /// The version that a list would have now.
     pub async fn current_version(&self) -> Result<String, RequestError> {
-        let mut page = Page::new(self.open(&[("limit", "1")], METADATA_LIST).await?);
+        let mut page =
+            Page::new(self.open(&[("limit", "1")], METADATA_LIST).await?, Instant::now());
         while page.next().await?.is_some() {}
         Ok(page.into_metadata().resource_version)
     }
@@ -140,10 +148,20 @@ impl Source {
     }
 
     async fn open_page(&self, position: &[(&str, &str)]) -> Result<Page, RequestError> {
-        let query = [&[("limit", PAGE_SIZE)], position].concat();
-        Ok(Page::new(
-            self.open(&query, if self.metadata_only { METADATA_LIST } else { JSON }).await?,
-        ))
+        let limit = self.page_size.load(Ordering::Relaxed).to_string();
+        let query = [&[("limit", &*limit)], position].concat();
+        let asked = Instant::now();
+        let opened = self.open(&query, if self.metadata_only { METADATA_LIST } else { JSON }).await;
+        Ok(Page::new(opened.inspect_err(|error| self.note_failed_page(error, asked))?, asked))
+    }
+
+    /// Otherwise a list over a slow network would fail in the same way for ever.
+    fn note_failed_page(&self, error: &RequestError, asked: Instant) {
+        let may_be_timeout = error.code().is_none_or(|code| code == 504);
+        if may_be_timeout && asked.elapsed() >= SLOW_PAGE {
+            let smaller = self.page_size.load(Ordering::Relaxed) / 4;
+            self.page_size.store(smaller.max(MIN_PAGE_SIZE), Ordering::Relaxed);
+        }
     }
 
     async fn open_watch(&self, options: &[(&str, &str)]) -> Result<Reader, RequestError> {

@@ -20,6 +20,7 @@ pub mod id;
 pub mod identity;
 pub mod json_text;
 pub mod metrics;
+pub mod no_proxy;
 pub mod object;
 pub mod paths;
 pub mod resource;

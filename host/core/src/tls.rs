@@ -1,18 +1,21 @@
-//! TLS settings for a member, made from PEM text.
+//! TLS settings for a member or a database, made from PEM text.
 
 use std::sync::{Arc, LazyLock};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use hyper_rustls::ConfigBuilderExt;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{Resumption, WantsClientCert};
+use rustls::client::{
+    Resumption, WantsClientCert, verify_server_cert_signed_by_trust_anchor, verify_server_name,
+};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{
-    ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, SignatureScheme,
-    WantsVerifier,
+    CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore,
+    SignatureScheme, WantsVerifier,
 };
 
 type Trust = ConfigBuilder<ClientConfig, WantsClientCert>;
@@ -24,24 +27,45 @@ pub struct Pems {
     pub identity: Option<(Vec<u8>, Vec<u8>)>,
 }
 
-pub fn config(pems: &Pems, skip_verify: bool) -> Result<Arc<ClientConfig>> {
-    let trust = match (&pems.authority, skip_verify) {
-        (authority, true) => {
-            ensure!(
-                authority.is_none(),
-                "it has both a certificate authority and `insecure-skip-tls-verify`; remove one"
-            );
-            let builder = builder()?;
-            let verifier = AnyServer(builder.crypto_provider().signature_verification_algorithms);
-            builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
+/// What is checked of a server's certificate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verify {
+    Nothing,
+    /// That it has the server's name, and that an authority has signed it.
+    Full,
+    /// As libpq does: the authority's file may hold the server's own certificate, which then needs no name.
+    Database {
+        checks_name: bool,
+    },
+}
+
+pub fn config(pems: &Pems, verify: Verify) -> Result<Arc<ClientConfig>> {
+    let custom = |named| -> Result<Trust> {
+        let builder = builder()?;
+        let algorithms = builder.crypto_provider().signature_verification_algorithms;
+        Ok(builder
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(Verifier { algorithms, named })))
+    };
+    let trust = match (&pems.authority, verify) {
+        (Some(_), Verify::Nothing) => {
+            bail!("it has both a certificate authority and `insecure-skip-tls-verify`; remove one")
         }
-        (Some(pem), false) => {
+        (None, Verify::Nothing) => custom(None)?,
+        // Anyone can get a certificate from a public authority, so its name is always checked.
+        (None, _) => system_trust()?,
+        (Some(pem), verify) => {
+            let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem).flatten().collect();
             let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
+            roots.add_parsable_certificates(certificates.clone());
             ensure!(!roots.is_empty(), "its certificate authority holds no PEM certificate");
-            builder()?.with_root_certificates(roots)
+            match verify {
+                Verify::Database { checks_name } => {
+                    custom(Some(Named { certificates, roots, checks_name }))?
+                }
+                _ => builder()?.with_root_certificates(roots),
+            }
         }
-        (None, false) => system_trust()?,
     };
     let mut config = match &pems.identity {
         Some((chain, key)) => {
@@ -91,19 +115,49 @@ fn identity(trust: &Trust, chain: &[u8], key: &[u8]) -> Result<CertifiedKey> {
     Ok(identity)
 }
 
-/// `insecure-skip-tls-verify`.
 #[derive(Debug)]
-struct AnyServer(WebPkiSupportedAlgorithms);
+struct Verifier {
+    algorithms: WebPkiSupportedAlgorithms,
+    /// With none, any certificate will do.
+    named: Option<Named>,
+}
 
-impl ServerCertVerifier for AnyServer {
+/// The certificates that the operator has named.
+#[derive(Debug)]
+struct Named {
+    certificates: Vec<CertificateDer<'static>>,
+    roots: RootCertStore,
+    checks_name: bool,
+}
+
+impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
         _: &[u8],
-        _: UnixTime,
+        now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
+        use CertificateError::{ExpiredContext, NotValidYetContext};
+        let Some(named) = &self.named else { return Ok(ServerCertVerified::assertion()) };
+        let parsed = ParsedCertificate::try_from(certificate)?;
+        let signed = verify_server_cert_signed_by_trust_anchor(
+            &parsed,
+            &named.roots,
+            intermediates,
+            now,
+            self.algorithms.all,
+        );
+        match signed {
+            Err(rustls::Error::InvalidCertificate(
+                ExpiredContext { .. } | NotValidYetContext { .. },
+            )) => signed?,
+            // A self-signed one usually calls itself an authority, which rustls refuses in a server.
+            _ if named.certificates.contains(certificate) => {}
+            Ok(()) if named.checks_name => verify_server_name(&parsed, name)?,
+            _ => signed?,
+        }
         Ok(ServerCertVerified::assertion())
     }
 
@@ -113,7 +167,7 @@ impl ServerCertVerifier for AnyServer {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.0)
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -122,10 +176,10 @@ impl ServerCertVerifier for AnyServer {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.0)
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
+        self.algorithms.supported_schemes()
     }
 }

@@ -23,6 +23,7 @@ mod tree;
 mod truncation;
 mod typos;
 mod views;
+mod weight;
 
 use moorline_client::error::RequestError;
 use std::path::{Path, PathBuf};

@@ -27,7 +27,7 @@ pub fn parse_field_selector(text: &str) -> Result<Vec<Condition>, OptionError> {
         Ok(path) => Ok(Condition::Field(path, requirement.test)),
         Err(problem) => Err(OptionError::new("fieldSelector", problem)),
     };
-    requirements("fieldSelector", text)?.into_iter().map(condition).collect()
+    read("fieldSelector", text, true)?.into_iter().map(condition).collect()
 }
 
 /// One requirement whose subject has not been checked yet.
@@ -60,7 +60,17 @@ pub(crate) fn requirements<'a>(
     option: &str,
     text: &'a str,
 ) -> Result<Vec<Requirement<'a>>, OptionError> {
-    Reader { rest: text }.selector().map_err(|problem| OptionError::new(option, problem))
+    read(option, text, false)
+}
+
+fn read<'a>(
+    option: &str,
+    text: &'a str,
+    allows_empty: bool,
+) -> Result<Vec<Requirement<'a>>, OptionError> {
+    Reader { rest: text }
+        .selector(allows_empty)
+        .map_err(|problem| OptionError::new(option, problem))
 }
 
 struct Reader<'a> {
@@ -68,7 +78,8 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn selector(&mut self) -> Result<Vec<Requirement<'a>>, String> {
+    /// Kubernetes passes over a field selector's empty terms, and refuses a label selector's.
+    fn selector(&mut self, allows_empty: bool) -> Result<Vec<Requirement<'a>>, String> {
         if self.rest.len() > limits::OPTION_BYTES {
             return Err(format!(
                 "it is longer than {} bytes; split the search",
@@ -79,6 +90,10 @@ impl<'a> Reader<'a> {
         while !self.at_end() {
             if !requirements.is_empty() && !self.eat(",") {
                 return Err(self.expected("a comma or the end"));
+            }
+            while allows_empty && self.eat(",") {}
+            if allows_empty && self.at_end() {
+                break;
             }
             if requirements.len() == limits::REQUIREMENTS {
                 return Err(format!(

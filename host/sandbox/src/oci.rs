@@ -4,20 +4,23 @@
 //! plain HTTP, unless the caller asks.
 
 mod credentials;
+mod registry;
 
+use self::registry::Registry;
+use moorline_core::no_proxy;
 use std::fmt;
-use std::net::IpAddr;
+
 use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use futures::TryStreamExt;
+
 use moorline_core::crypto::digest;
 use moorline_core::text;
 use oci_client::client::{ClientConfig, ClientProtocol, Config, ImageLayer};
 use oci_client::errors::{OciDistributionError, OciErrorCode};
 use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest};
-use oci_client::secrets::RegistryAuth;
+
 use oci_client::{Client, RegistryOperation};
 use serde_json::json;
 
@@ -26,6 +29,8 @@ use crate::error::{LoadError, MAX_COMPONENT_BYTES};
 
 const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
 const LAYER_TYPE: &str = "application/wasm";
+/// The OCI distribution specification has registries take this much.
+const MAX_MANIFEST_BYTES: usize = 4 << 20;
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 const SILENCE: Duration = Duration::from_secs(60);
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(600);
@@ -66,23 +71,20 @@ impl Reference {
         Self(self.0.clone_with_digest(digest(manifest)))
     }
 
-    /// How to reach the registry.
-    fn route(&self, plain_http: bool) -> ClientConfig {
-        let host = self.0.registry().split(':').next().unwrap_or_default();
-        let loopback = host == "localhost"
-            || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-        ClientConfig {
-            protocol: if plain_http || loopback {
-                ClientProtocol::Http
-            } else {
-                ClientProtocol::Https
-            },
-            // A proxy would see the password. The client ignores those of the environment only if it is given one.
-            http_proxy: loopback.then(|| format!("http://{}", self.0.registry())),
-            no_proxy: loopback.then(|| host.into()),
-            ..ClientConfig::default()
-        }
+    /// Whether the registry is spoken to in plain HTTP, and whether that is past any proxy.
+    fn route(&self, plain_http: bool) -> Route {
+        let registry = self.0.resolve_registry();
+        let (host, port) = registry.split_once(':').unwrap_or((registry, ""));
+        let is_plain = plain_http || no_proxy::is_loopback(host);
+        let port = port.parse().unwrap_or(if is_plain { 80 } else { 443 });
+        Route { is_plain, is_direct: no_proxy::is_direct(host, port) }
     }
+}
+
+#[derive(Clone, Copy)]
+struct Route {
+    is_plain: bool,
+    is_direct: bool,
 }
 
 /// Uploads a component, and returns the reference that pins it.
@@ -111,7 +113,9 @@ pub async fn push(
     let manifest = serde_json::to_vec(&manifest)?;
     let pinned = reference.pinned_to(&manifest);
 
-    let (client, auth) = connect(reference, plain_http).await?;
+    let route = reference.route(plain_http);
+    let auth = Registry::open(reference, route).await?.log_in("pull,push").await?;
+    let client = uploader(reference, route)?;
     let upload = async {
         client.auth(&reference.0, &auth, RegistryOperation::Push).await?;
         for blob in [&layers[0].data, &config.data] {
@@ -131,27 +135,16 @@ pub async fn push(
 
 /// Downloads a component, and returns it with the reference that pins it.
 pub async fn pull(reference: &Reference, plain_http: bool) -> Result<(Vec<u8>, Reference)> {
-    let (client, auth) = connect(reference, plain_http).await?;
-    let explain = |error| explain(reference, error);
     let download = async {
-        let (manifest, _) = client
-            .pull_manifest_raw(&reference.0, &auth, &[OCI_IMAGE_MEDIA_TYPE])
-            .await
-            .map_err(explain)?;
+        let mut registry = Registry::open(reference, reference.route(plain_http)).await?;
+        let name = reference.0.digest().or(reference.0.tag()).unwrap_or("latest");
+        let manifest = registry.fetch("manifests", name, MAX_MANIFEST_BYTES).await?;
+        let manifest = manifest.with_context(|| {
+            format!("its manifest is larger than the limit of {} MiB", MAX_MANIFEST_BYTES >> 20)
+        })?;
         let layer = layer_in(&manifest, reference)?;
-        let mut chunks =
-            client.pull_blob_stream(&reference.0, layer.as_str()).await.map_err(explain)?;
-        let mut wasm = Vec::new();
-        // The stream's own errors may quote a signed URL.
-        let broken = |_| {
-            anyhow!(
-                "the download broke off, or does not have the digest {layer}; try again, or push it anew"
-            )
-        };
-        while let Some(chunk) = chunks.try_next().await.map_err(broken)? {
-            ensure!(wasm.len() + chunk.len() <= MAX_COMPONENT_BYTES, LoadError::TooLarge);
-            wasm.extend_from_slice(&chunk);
-        }
+        let wasm = registry.fetch("blobs", &layer, MAX_COMPONENT_BYTES).await?;
+        let wasm = wasm.ok_or(LoadError::TooLarge)?;
         ensure!(
             digest(&wasm) == layer,
             "the registry sent a file that does not have the digest {layer}"
@@ -192,42 +185,33 @@ fn layer_in(manifest: &[u8], reference: &Reference) -> Result<String> {
     }
 }
 
-async fn connect(reference: &Reference, plain_http: bool) -> Result<(Client, RegistryAuth)> {
-    let client = Client::try_from(ClientConfig {
+fn uploader(reference: &Reference, route: Route) -> Result<Client> {
+    Ok(Client::try_from(ClientConfig {
+        protocol: if route.is_plain { ClientProtocol::Http } else { ClientProtocol::Https },
+        // The client ignores the environment's proxies only if it is given one, for which it then makes no use.
+        http_proxy: route.is_direct.then(|| format!("http://{}", reference.0.registry())),
+        no_proxy: route.is_direct.then(|| reference.0.registry().split(':').take(1).collect()),
         // Not every registry takes uploads in chunks.
         use_monolithic_push: true,
         connect_timeout: Some(CONNECT_TIME),
         read_timeout: Some(SILENCE),
-        ..reference.route(plain_http)
-    })?;
-    let registry = reference.0.registry().to_owned();
-    Ok((client, tokio::task::spawn_blocking(move || credentials::find(&registry)).await??))
+        ..ClientConfig::default()
+    })?)
 }
 
 fn explain(reference: &Reference, error: OciDistributionError) -> anyhow::Error {
-    use OciDistributionError::{
-        AuthenticationFailure, ImageManifestNotFoundError, RegistryError, RequestError,
-        ServerError, UnauthorizedError,
-    };
-    let registry = reference.0.registry();
-    let says = |codes: &[OciErrorCode]| matches!(&error, RegistryError { envelope, .. } if envelope.errors.iter().any(|error| codes.contains(&error.code)));
-    if matches!(
-        error,
-        AuthenticationFailure(_) | UnauthorizedError { .. } | ServerError { code: 401 | 403, .. }
-    ) || says(&[OciErrorCode::Unauthorized, OciErrorCode::Denied])
-    {
-        anyhow!(
-            "the registry refused access; run `docker login {registry}`, or point DOCKER_CONFIG at its credentials"
-        )
-    } else if matches!(error, ImageManifestNotFoundError(_))
-        || says(&[OciErrorCode::ManifestUnknown, OciErrorCode::NameUnknown])
-    {
-        anyhow!("the registry does not have it; check the name and the tag or digest")
-    } else if let RequestError(error) = error {
-        // A URL that a registry redirects to may hold a signature.
-        anyhow!("{registry} cannot be reached: {}", text::explain(&error.without_url()))
-    } else {
-        anyhow!(text::explain(&error))
+    use OciDistributionError::{RegistryError, RequestError, ServerError, UnauthorizedError};
+    let is_denial =
+        |code: &OciErrorCode| matches!(code, OciErrorCode::Unauthorized | OciErrorCode::Denied);
+    match error {
+        UnauthorizedError { .. } | ServerError { code: 401 | 403, .. } => {
+            registry::refused(reference)
+        }
+        RegistryError { envelope, .. } if envelope.errors.iter().any(|it| is_denial(&it.code)) => {
+            registry::refused(reference)
+        }
+        RequestError(error) => registry::unreachable(reference, error),
+        error => anyhow!(text::explain(&error)),
     }
 }
 
@@ -244,12 +228,8 @@ mod tests {
             ("127.0.0.1.example.com:5000/a:1", false),
         ] {
             let reference: Reference = reference.parse().unwrap();
-            assert_eq!(
-                reference.route(false).protocol == ClientProtocol::Http,
-                loopback,
-                "{reference}"
-            );
-            assert_eq!(reference.route(true).protocol, ClientProtocol::Http);
+            assert_eq!(reference.route(false).is_plain, loopback, "{reference}");
+            assert!(reference.route(true).is_plain);
         }
     }
 

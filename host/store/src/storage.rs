@@ -22,6 +22,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use tokio::sync::Semaphore;
 
 use bytes::Bytes;
 use moorline_core::object::{self, Stored, body};
@@ -38,6 +39,7 @@ pub use self::query::Query;
 use self::revision_reservation::RevisionReservation;
 pub use self::search::Results;
 pub use self::sharing::{Note, SharedStoreState};
+pub use self::sort::SortMemory;
 
 const NOTES: Budget = Budget { items: 1024, bytes: 1 << 20 };
 
@@ -107,6 +109,7 @@ struct StorageInner {
     reservation: tokio::sync::Mutex<RevisionReservation>,
     head: AtomicU64,
     epoch: Mutex<String>,
+    sort_turns: Arc<Semaphore>,
     /// For the members that have not been claimed.
     fence: AtomicU64,
     indexed: Vec<moorline_query::Path>,
@@ -141,6 +144,7 @@ impl Storage {
             reservation: RevisionReservation::load(reservation)?.into(),
             head: AtomicU64::new(0),
             epoch: Mutex::default(),
+            sort_turns: Semaphore::new(sort::TURNS).into(),
             fence: AtomicU64::new(0),
             indexed,
             listeners: Mutex::default(),

@@ -111,10 +111,16 @@ pub fn open(database: &Database<'_>, floor: u64) -> Result<Opened> {
         &[],
     )?;
     let schema = make_schema(database)?;
-    let format =
-        if exists(database)? { stored_format(database)? } else { check_free(database, &schema)? };
+    let format = if exists(database)? {
+        // Before a row is locked, which another host may be waiting for.
+        make_publishable(database)?;
+        stored_format(database)?
+    } else {
+        check_free(database, &schema)?
+    };
     let due = MIGRATIONS.iter().skip(format as usize).copied().flatten();
     due.into_iter().try_for_each(|statement| database.execute(statement, &[]))?;
+    make_publishable(database)?;
     database
         .execute("UPDATE moorline_store SET format = ?1 WHERE format < ?1", &[integer(FORMAT)])?;
 
@@ -136,6 +142,19 @@ pub fn open(database: &Database<'_>, floor: u64) -> Result<Opened> {
     let head = raise_head(database, head, floor)?;
     database.announce();
     Ok(Opened { epoch: text(epoch)?, head })
+}
+
+/// Under a publication, a table without a key cannot be updated. This is no new format: older hosts are unaffected.
+fn make_publishable(database: &Database<'_>) -> Result<()> {
+    let lacking = database.number(
+        "SELECT count(*) FROM pg_class
+         WHERE oid = to_regclass('moorline_store') AND relreplident = 'd' AND pg_has_role(relowner, 'USAGE')",
+        &[],
+    )?;
+    if lacking > 0 {
+        database.execute("ALTER TABLE moorline_store REPLICA IDENTITY FULL", &[])?;
+    }
+    Ok(())
 }
 
 /// Returns the name of the one schema on the search path, which the host has set.

@@ -1,10 +1,11 @@
 //! `push`, `pull` and a pinned `source:`, against a real registry.
 
 use std::fs;
+use std::io::{self, Read, Write};
 use std::net::TcpListener;
 
 use anyhow::{Context, Result};
-use moorline_tests::{Author, Registry, objects, stdout_of};
+use moorline_tests::{Author, Registry, objects, stdout_of, token_server};
 use serde_json::{Value, json};
 
 use super::Pods;
@@ -92,6 +93,42 @@ fn a_credential_helper_is_asked_for_the_password() -> Result<()> {
         "chmod +x docker-credential-lab; PATH=$HOME:$PATH moorline plugin pull {pinned}"
     ))?;
     assert!(author.home().join("greeter.wasm").is_file());
+    Ok(())
+}
+
+#[test]
+fn a_registry_with_tokens_takes_an_identity_token_or_none_if_the_helper_is_missing() -> Result<()> {
+    let registry = Registry::start_with_tokens()?;
+    let author = Author::new()?;
+    let log_in = |token: &str| {
+        let config = json!({"auths": {registry.address(): {"identitytoken": token}}});
+        author.write(".docker/config.json", config.to_string())
+    };
+    let push = format!("push prune {}/{}:1", registry.address(), token_server::REPOSITORY);
+    log_in("expired")?;
+    author.refused(&push, &["docker login"])?;
+    log_in(token_server::IDENTITY_TOKEN)?;
+    let pinned = author.run(&push)?;
+    let pull = format!("pull {}", pinned.trim());
+    assert_eq!(author.run(&pull)?, pinned);
+    author.write(".docker/config.json", r#"{"credsStore": "not-installed"}"#)?;
+    assert_eq!(author.run(&pull)?, pinned);
+    author.refused(&push, &["docker login"])?;
+    Ok(())
+}
+
+#[test]
+fn a_manifest_that_never_ends_is_refused() -> Result<()> {
+    // A real registry does not store one.
+    let registry = TcpListener::bind("127.0.0.1:0")?;
+    let pull = format!("pull {}/team/greeter:1", registry.local_addr()?);
+    std::thread::spawn(move || {
+        let (mut client, _) = registry.accept()?;
+        _ = client.read(&mut [0; 4096])?;
+        client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+        io::copy(&mut io::repeat(b' '), &mut client)
+    });
+    Author::new()?.refused(&pull, &["limit of 4 MiB"])?;
     Ok(())
 }
 

@@ -102,7 +102,7 @@ impl Pod {
                 Some(("--data-dir", dir)) => ensure!(dir == self.data_mount, "{arg}"),
                 Some(("--listen", address)) => {
                     let port = &self.container["ports"][0]["containerPort"];
-                    ensure!(address == format!("0.0.0.0:{port}"), "{arg}");
+                    ensure!(address == format!(":{port}"), "{arg}");
                 }
                 Some((flag, path)) => host = host.flag(flag, self.outside(path)?),
                 None => host = host.arg(arg),

@@ -1,6 +1,7 @@
 //! The host as an aggregated API of a real hub.
 
 use std::fs;
+use std::io::Read;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -8,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use moorline_tests::aggregation::{aggregating_hub_with, register};
 use moorline_tests::pki::Authority;
 use moorline_tests::{
-    Api, Host, eventually, kubeconfig, objects, paths, shared_pair, stdout_of, tools,
+    Api, Cluster, Host, eventually, kubeconfig, objects, paths, shared_pair, stdout_of, tools,
 };
 use serde_json::json;
 
@@ -16,6 +17,44 @@ use super::{NAMESPACE, create_map, pedia_cluster, prepare};
 
 const FLEET: &str = "/apis/clusterpedia.io/v1beta1/resources";
 const SERVICE_NAME: &str = "moorline.clusterpedia-system.svc";
+
+/// Returns once the hub passes requests on to the host, whose certificate `servers` has signed.
+fn aggregate(hub: &Cluster, host: &Host, servers: &Authority) -> Result<()> {
+    let port: u16 = host.api().url().rsplit(':').next().unwrap_or_default().parse()?;
+    let spec = json!({
+        "group": "clusterpedia.io", "version": "v1beta1", "groupPriorityMinimum": 1000, "versionPriority": 100,
+        "caBundle": BASE64_STANDARD.encode(servers.pem()), "service": {"namespace": NAMESPACE, "name": "moorline"},
+    });
+    hub.api().create(
+        "/apis/apiregistration.k8s.io/v1/apiservices",
+        &json!({"metadata": {"name": "v1beta1.clusterpedia.io"}, "spec": spec}),
+    )?;
+    register(hub, NAMESPACE, "moorline", port)
+}
+
+#[test]
+#[ignore = "slow: a watch lasts 50 s"]
+fn a_watch_through_the_hub_ends_cleanly_before_the_hub_cuts_it() -> Result<()> {
+    let servers = Authority::new("serving authority")?;
+    let hub = aggregating_hub_with("hub", &Authority::new("front-proxy authority")?)?;
+    prepare(&hub)?;
+    let dir = paths::scratch("tls")?;
+    let serving = servers.server(SERVICE_NAME)?;
+    fs::write(dir.join("tls.crt"), serving.certificate)?;
+    fs::write(dir.join("tls.key"), serving.key)?;
+    let host = Host::builder().flag("--hub", hub.kubeconfig()).arg("--aggregated");
+    let host = host
+        .flag("--tls-cert-file", dir.join("tls.crt"))
+        .flag("--tls-key-file", dir.join("tls.key"));
+    let host = host.member(shared_pair()?[0]).sync("namespaces").start()?;
+    aggregate(&hub, &host, &servers)?;
+    host.wait_synced("east", "namespaces")?;
+    let watch = format!("{FLEET}/api/v1/namespaces?watch=true&allowWatchBookmarks=true");
+    let mut events = String::new();
+    hub.api().open("GET", &watch, &[])?.into_body().into_reader().read_to_string(&mut events)?;
+    assert!(events.lines().last().is_some_and(|last| last.contains("BOOKMARK")), "{events}");
+    Ok(())
+}
 
 #[test]
 fn the_hub_says_who_calls_and_whether_they_may_and_the_rules_say_what_they_see() -> Result<()> {
@@ -54,16 +93,7 @@ fn the_hub_says_who_calls_and_whether_they_may_and_the_rules_say_what_they_see()
         .flag("--tls-cert-file", dir.join("tls.crt"))
         .flag("--tls-key-file", dir.join("tls.key"));
     let host = builder.clone().config("access", json!({"rules": rules})).start()?;
-    let port: u16 = host.api().url().rsplit(':').next().unwrap_or_default().parse()?;
-    let spec = json!({
-        "group": "clusterpedia.io", "version": "v1beta1", "groupPriorityMinimum": 1000, "versionPriority": 100,
-        "caBundle": BASE64_STANDARD.encode(servers.pem()), "service": {"namespace": NAMESPACE, "name": "moorline"},
-    });
-    hub.api().create(
-        "/apis/apiregistration.k8s.io/v1/apiservices",
-        &json!({"metadata": {"name": "v1beta1.clusterpedia.io"}, "spec": spec}),
-    )?;
-    register(&hub, NAMESPACE, "moorline", port)?;
+    aggregate(&hub, &host, &servers)?;
     ["east", "west"].iter().try_for_each(|member| host.wait_synced(member, "configmaps"))?;
 
     let maps = format!("{FLEET}/api/v1/configmaps");

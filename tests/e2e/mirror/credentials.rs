@@ -211,3 +211,28 @@ fn a_context_that_cannot_get_in_says_why_and_shows_no_secret() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_list_is_compressed_unless_it_stays_on_loopback() -> Result<()> {
+    let [east, _] = shared_pair()?;
+    east.create_namespace("compressed")?;
+    let maps = "/api/v1/namespaces/compressed/configmaps";
+    let padding = "x".repeat(900_000);
+    east.api().create(maps, &objects::config_map("large", json!({"padding": padding})))?;
+    let remote = Proxy::http_connect(east.port())?;
+    let local = Proxy::to(east.port())?;
+    let url = format!("http://127.0.0.1:{}", remote.port());
+    let members = [
+        with_setting(east.member().named("remote"), "proxy-url", url.into()),
+        east.member().named("local").via(&local),
+    ];
+    let part = json!({"namespaces": ["compressed"]});
+    let host = Host::builder().members(members).sync("configmaps");
+    let host = host.config("members", json!({"remote": part, "local": part})).start()?;
+    for member in ["remote", "local"] {
+        host.wait_synced(member, "configmaps")?;
+        assert!(host.cluster(member).get(&format!("{maps}/large"))?["data"]["padding"] == padding);
+    }
+    assert!(remote.delivered() + 800_000 < local.delivered());
+    Ok(())
+}

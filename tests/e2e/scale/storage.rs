@@ -4,8 +4,8 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 use moorline_tests::{
-    Author, Cluster, Host, HostBuilder, Postgres, Proxy, eventually, objects, paths, shared_pair,
-    stdout_of,
+    Author, Authority, Cluster, Host, HostBuilder, Postgres, Proxy, eventually, objects, paths,
+    shared_pair, stdout_of,
 };
 use serde_json::json;
 
@@ -56,6 +56,38 @@ fn nul_is_stored_and_searched_over_verified_tls_set_by_variables() -> Result<()>
     let encrypted = "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE usename = current_database()";
     assert_eq!(server.sql(&database.name, encrypted)?, "t");
     Ok(())
+}
+
+#[test]
+fn a_certificate_without_the_servers_name_is_trusted_as_libpq_would() -> Result<()> {
+    let mut server = Postgres::start()?;
+    let url = format!("{}?sslrootcert={}", server.database()?.url(), server.authority().display());
+    let host = Host::builder().member(shared_pair()?[0]).sync("namespaces");
+    let with_mode = |mode: &str| host.clone().database(&format!("{url}&sslmode={mode}"));
+    let authority = Authority::new("cloud authority")?;
+    server.certify(&authority.server("instance.test")?, &authority)?;
+    assert!(with_mode("verify-full").refusal()?.contains("`sslmode=verify-ca`"));
+    with_mode("verify-ca").start()?.terminate()?;
+
+    server.certify(&authority.own_identity(), &Authority::new("another")?)?;
+    assert!(with_mode("verify-ca").refusal()?.contains("certificate"));
+    server.certify(&authority.own_identity(), &authority)?;
+    with_mode("verify-full").start()?.wait_synced("east", "namespaces")
+}
+
+#[test]
+fn a_database_that_publishes_all_its_tables_can_be_used() -> Result<()> {
+    let server = Postgres::shared()?;
+    let database = server.database()?;
+    server.sql(&database.name, "CREATE PUBLICATION everything FOR ALL TABLES")?;
+    let host = Host::builder().member(shared_pair()?[0]).sync("namespaces");
+    let mut host = host.database(&database.url()).start()?;
+    host.wait_synced("east", "namespaces")?;
+    host.terminate()?;
+    let as_released = "ALTER TABLE moorline.moorline_store REPLICA IDENTITY DEFAULT";
+    server.sql(&database.name, as_released)?;
+    host.restart()?;
+    host.wait_synced("east", "namespaces")
 }
 
 #[test]

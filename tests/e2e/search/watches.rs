@@ -238,3 +238,24 @@ fn a_watcher_that_does_not_read_is_closed_and_holds_up_nobody() -> Result<()> {
     })?;
     Ok(())
 }
+
+#[test]
+fn a_browser_watches_over_a_websocket_with_its_token_as_a_subprotocol() -> Result<()> {
+    let [east, _] = pair_with("websocket")?;
+    let maps = "/api/v1/namespaces/websocket/configmaps";
+    let host = synced(Host::builder(), &[east], "configmaps")?;
+    create(&host, east, maps, "before", "1")?;
+    let context = host.cluster("east");
+    for path in ["/healthz", "/livez", "/readyz"] {
+        assert_eq!([context.raw(path)?.text(), host.fleet().raw(path)?.text()], ["ok"; 2]);
+    }
+    // Headlamp ends a field selector with a comma.
+    let watch = format!("{maps}?watch=1&fieldSelector=metadata.name!=other,");
+    let refusal = context.with_token("a-token-of-nobody's").websocket(&watch).err().unwrap();
+    assert!(refusal.to_string().contains("401"), "{refusal}");
+    let mut next = context.websocket(&watch)?;
+    assert_eq!(objects::name(&next()?["object"]), "before");
+    east.api().delete(&format!("{maps}/before"))?;
+    assert_eq!(next()?["type"], "DELETED");
+    Ok(())
+}

@@ -14,7 +14,7 @@ use crate::{logging, progress};
 pub async fn run(flags: Flags) -> Result<ExitCode> {
     let config = Config::load(flags)?;
     let is_interactive = std::io::stderr().is_terminal() && config.log_format == LogFormat::Text;
-    logging::init(
+    let _log = logging::init_in_background(
         config.log_format,
         if is_interactive { "warn,moorline::plugin=info" } else { logging::USUAL },
     );

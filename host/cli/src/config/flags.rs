@@ -52,7 +52,7 @@ pub struct Flags {
     #[arg(long, env = "MOORLINE_SHARDING_NAME", value_name = "NAME")]
     pub(super) sharding_name: Option<String>,
 
-    /// The address to serve on; port 0 picks a free one [default: 127.0.0.1:7443]
+    /// The address to serve on; :PORT is every address, and port 0 picks a free one [default: 127.0.0.1:7443]
     #[arg(long, env = "MOORLINE_LISTEN", value_name = "ADDR")]
     pub(super) listen: Option<String>,
 

@@ -1,5 +1,7 @@
 //! The way to one member: a client for its API, and a probe that shares no connection with that client.
 
+use super::retry_after::Pauses;
+use http::header::ACCEPT_ENCODING;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -36,7 +38,12 @@ struct Transport {
     headers: HeaderMap,
     requests: Pool,
     probes: Pool,
+    pauses: Pauses,
 }
+
+/// An extension of a request whose sender can read a compressed answer.
+#[derive(Clone)]
+pub(crate) struct TakesGzip;
 
 impl Connection {
     /// Checks `access` and reads the files that it names. It blocks.
@@ -62,6 +69,7 @@ impl Connection {
             headers,
             requests: Pool::new(dialler.clone()),
             probes: Pool::new(dialler.clone()),
+            pauses: Pauses::default(),
             dialler,
         };
         Ok(Self { transport: Arc::new(transport), client: Arc::default() })
@@ -102,14 +110,13 @@ impl Connection {
     /// Asks whether the member is ready and accepts our credentials.
     pub async fn probe(&self, timeout: Duration) -> Result<(), String> {
         let answer = tokio::time::timeout(timeout, self.ask_readiness()).await;
-        match answer.unwrap_or_else(|_| Err(anyhow!("no answer within {timeout:?}"))) {
+        let outcome = match answer.unwrap_or_else(|_| Err(anyhow!("no answer within {timeout:?}")))
+        {
             Ok((status, body)) => judge(status, &String::from_utf8_lossy(&body)),
-            Err(error) => {
-                // The path to the member may be what is broken, so the next probe takes a new one.
-                self.transport.probes.disconnect();
-                Err(printable(&format!("{error:#}")))
-            }
-        }
+            Err(error) => Err(printable(&format!("{error:#}"))),
+        };
+        // The path may be broken, or lead to the one server behind a balancer that is shutting down.
+        outcome.inspect_err(|_| self.transport.probes.disconnect())
     }
 
     /// Closes the client's connections and fails the requests on them. Later requests dial anew.
@@ -134,7 +141,17 @@ impl fmt::Debug for Connection {
 }
 
 impl Transport {
-    async fn send(&self, pool: &Pool, mut request: Request<Body>) -> Result<Response<Leased>> {
+    async fn send(&self, pool: &Pool, request: Request<Body>) -> Result<Response<Leased>> {
+        let (head, body) = request.into_parts();
+        let mut request = Request::from_parts(head, body.collect_bytes().await?);
+        let resource = request.uri().path().to_owned();
+        let is_probe = std::ptr::eq(pool, &self.probes);
+        if !is_probe {
+            self.pauses.wait(&resource).await;
+        }
+        if request.extensions().get::<TakesGzip>().is_some() && !self.dialler.is_local() {
+            request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+        }
         let credential = self.credentials.current().await.map_err(anyhow::Error::msg)?;
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
         let url: Uri =
@@ -148,6 +165,7 @@ impl Transport {
         if response.status() == StatusCode::UNAUTHORIZED {
             self.credentials.reject(&credential);
         }
+        self.pauses.note(resource, response.status(), response.headers());
         Ok(response)
     }
 }

@@ -148,7 +148,8 @@ fn assemble(access: &Access, issued: Issued, previous: Option<&Credential>) -> R
     let pems = Pems { authority, identity };
     let tls = match previous {
         Some(previous) if previous.pems == pems => previous.tls.clone(),
-        _ => tls::config(&pems, access.skip_tls_verify)?,
+        _ if access.skip_tls_verify => tls::config(&pems, tls::Verify::Nothing)?,
+        _ => tls::config(&pems, tls::Verify::Full)?,
     };
     let authorization = match (&access.token, &access.basic) {
         (Some(token), _) => Some(header("Bearer", &token.read("token")?)?),

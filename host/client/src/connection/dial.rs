@@ -1,6 +1,6 @@
 //! Opens a byte stream to a member: TCP, a proxy if there is one, then TLS.
 
-use std::net::IpAddr;
+use moorline_core::no_proxy;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,8 +43,8 @@ impl Dialler {
         let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
         let name = ServerName::try_from(access.server_name.as_deref().unwrap_or(host).to_owned());
         let name = name.context("its `server` or `tls-server-name` has no valid host name")?;
-        let is_local = host == "localhost"
-            || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+        let is_encrypted = url.scheme_str() == Some("https");
+        let usual_port = if is_encrypted { 443 } else { 80 };
         let proxy = match &access.proxy_url {
             Some(proxy) => {
                 let proxy = Matcher::builder().all(proxy.clone()).build().intercept(&url);
@@ -53,19 +53,28 @@ impl Dialler {
                         .context("its `proxy-url` is not an http://, https:// or socks5:// URL")?,
                 )
             }
-            None if is_local => None,
-            None => Matcher::from_env().intercept(&url),
+            None if no_proxy::is_direct(host, url.port_u16().unwrap_or(usual_port)) => None,
+            None => {
+                let [all, http, https] = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"]
+                    .map(|name| no_proxy::variable(name).unwrap_or_default());
+                Matcher::builder().all(all).http(http).https(https).build().intercept(&url)
+            }
         };
         if let Some(scheme @ ("socks4" | "socks4a")) =
             proxy.as_ref().and_then(|proxy| proxy.uri().scheme_str())
         {
             bail!("its proxy speaks {scheme}; use an http://, https:// or socks5:// proxy");
         }
-        Ok(Self { server_name: (url.scheme_str() == Some("https")).then_some(name), proxy, url })
+        Ok(Self { server_name: is_encrypted.then_some(name), proxy, url })
     }
 
     pub fn is_encrypted(&self) -> bool {
         self.server_name.is_some()
+    }
+
+    /// Whether bytes to the server cross no network.
+    pub fn is_local(&self) -> bool {
+        self.proxy.is_none() && no_proxy::is_loopback(self.url.host().unwrap_or_default())
     }
 
     pub async fn dial(&self, tls: &Arc<ClientConfig>) -> Result<Dialled> {

@@ -3,6 +3,7 @@
 //! hyper's own pool puts every request on one HTTP/2 connection, and queues for ever what the server's limit on
 //! streams does not allow. This one counts streams and dials again. An HTTP/1.1 connection counts as having room for one.
 
+use http_body_util::Full;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -17,7 +18,7 @@ use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
 use hyper::rt::Executor;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use kube::client::Body;
+
 use moorline_core::text::explain;
 use parking_lot::Mutex;
 use rustls::ClientConfig;
@@ -35,6 +36,8 @@ const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Hundreds of watches retry when a member goes away. They share one attempt.
 const FAILURE_LIFE: Duration = Duration::from_secs(2);
 const MAX_IDLE_CONNECTIONS: usize = 2;
+
+type Body = Full<Bytes>;
 
 pub struct Pool {
     dialler: Arc<Dialler>,
@@ -76,10 +79,11 @@ pub struct Leased {
     _lease: Lease,
 }
 
-enum Outcome {
-    Sent(hyper::Result<Response<Incoming>>),
-    /// The connection had closed before any of the request was written.
-    Unsent(Request<Body>),
+/// Why a request got no answer.
+enum SendError {
+    /// The server has not acted on it: the connection had closed, or the server was closing it.
+    Unprocessed,
+    Broken(hyper::Error),
 }
 
 impl Pool {
@@ -90,18 +94,16 @@ impl Pool {
     /// Sends a request with an absolute URL, on a connection that was made with `tls`.
     pub async fn send(
         &self,
-        mut request: Request<Body>,
+        request: Request<Bytes>,
         tls: &Arc<ClientConfig>,
     ) -> Result<Response<Leased>> {
         // Each idle connection may turn out to be closed; after those, a new one gets its turn.
         for _ in 0..MAX_IDLE_CONNECTIONS + 2 {
             let lease = self.lease(tls).await?;
-            match lease.link.sender.send(request).await {
-                Outcome::Sent(Ok(response)) => {
-                    return Ok(response.map(|body| Leased { body, _lease: lease }));
-                }
-                Outcome::Sent(Err(error)) => bail!("the connection broke: {}", explain(&error)),
-                Outcome::Unsent(unsent) => request = unsent,
+            match lease.link.sender.send(request.clone().map(Full::new)).await {
+                Ok(response) => return Ok(response.map(|body| Leased { body, _lease: lease })),
+                Err(SendError::Broken(error)) => bail!("the connection broke: {}", explain(&error)),
+                Err(SendError::Unprocessed) => {}
             }
             self.state.lock().links.retain(|link| !Arc::ptr_eq(link, &lease.link));
         }
@@ -220,15 +222,13 @@ impl Drop for Link {
 }
 
 impl Sender {
-    async fn send(&self, mut request: Request<Body>) -> Outcome {
+    async fn send(&self, mut request: Request<Body>) -> Result<Response<Incoming>, SendError> {
         let url = request.uri().clone();
         let sent = match self {
             Self::Http2(sender) => sender.clone().try_send_request(request).await,
             Self::Http1(sender) => {
                 let mut sender = sender.lock().await;
-                if sender.ready().await.is_err() {
-                    return Outcome::Unsent(request);
-                }
+                sender.ready().await.map_err(|_| SendError::Unprocessed)?;
                 if let Some(host) =
                     url.authority().and_then(|host| HeaderValue::from_str(host.as_str()).ok())
                 {
@@ -239,18 +239,19 @@ impl Sender {
                 sender.try_send_request(request).await
             }
         };
-        match sent {
-            Ok(response) => Outcome::Sent(Ok(response)),
-            Err(mut error) => match error.take_message() {
-                Some(mut request) => {
-                    *request.uri_mut() = url;
-                    request.headers_mut().remove(HOST);
-                    Outcome::Unsent(request)
-                }
-                None => Outcome::Sent(Err(error.into_error())),
-            },
-        }
+        sent.map_err(|mut error| match (error.take_message(), error.into_error()) {
+            (None, error) if !is_refusal(&error) => SendError::Broken(error),
+            _ => SendError::Unprocessed,
+        })
     }
+}
+
+/// A GOAWAY fails only the streams that are past the last one that the server has taken.
+fn is_refusal(error: &hyper::Error) -> bool {
+    let cause = std::error::Error::source(error).and_then(|it| it.downcast_ref::<h2::Error>());
+    cause.filter(|cause| cause.is_remote()).is_some_and(|cause| {
+        cause.is_go_away() || cause.reason() == Some(h2::Reason::REFUSED_STREAM)
+    })
 }
 
 /// Spawns the tasks of one connection so that they can be ended together, which closes its socket.

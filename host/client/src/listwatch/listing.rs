@@ -63,9 +63,13 @@ impl Listing {
     pub async fn next(&mut self) -> Result<Option<Bytes>, RequestError> {
         loop {
             let (state, item) = match std::mem::replace(&mut self.state, State::Broken) {
-                State::Paging { mut page, token } => match page.next().await? {
-                    None => (self.turn(page, &token).await?, None),
-                    item => (State::Paging { page, token }, item),
+                State::Paging { mut page, token } => match page.next().await {
+                    Ok(None) => (self.turn(page, &token).await?, None),
+                    Ok(item) => (State::Paging { page, token }, item),
+                    Err(error) => {
+                        self.source.note_failed_page(&error, page.asked);
+                        return Err(error);
+                    }
                 },
                 State::Streaming { watch, first: first @ Some(_) } => {
                     (State::Streaming { watch, first: None }, first)

@@ -3,6 +3,7 @@
 use bytes::{Buf, Bytes};
 use moorline_core::object::MAX_OBJECT_BYTES;
 use moorline_sdk::json::{Json, value_len};
+use tokio::time::Instant;
 
 use super::request::Reader;
 use crate::error::RequestError;
@@ -12,6 +13,7 @@ const READ_AHEAD: usize = 96 << 10;
 
 pub struct Page {
     reader: Reader,
+    pub asked: Instant,
     place: Place,
     has_items: bool,
     metadata: Metadata,
@@ -33,8 +35,8 @@ enum Place {
 }
 
 impl Page {
-    pub fn new(reader: Reader) -> Self {
-        Self { reader, place: Place::Start, has_items: false, metadata: Metadata::default() }
+    pub fn new(reader: Reader, asked: Instant) -> Self {
+        Self { reader, asked, place: Place::Start, has_items: false, metadata: Metadata::default() }
     }
 
     /// The next item, or `None` once the closing brace has been read.

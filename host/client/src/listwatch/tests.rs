@@ -303,3 +303,30 @@ async fn a_server_that_is_still_filling_its_cache_is_reported_only_if_that_lasts
         assert_eq!((lists, failures.get()), (1, reported));
     }
 }
+
+#[tokio::test]
+async fn a_compressed_page_counts_only_if_it_is_whole() {
+    use std::io::Write;
+    let item = json!({"padding": "x".repeat(300_000)}).to_string();
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    write!(encoder, r#"{{"metadata":{{"resourceVersion":"7"}},"items":[{item},{{}}]}}"#).unwrap();
+    let packed = encoder.finish().unwrap();
+    for size in [1, 100, packed.len()] {
+        let (source, _) = source([Reply::in_chunks(&packed, size).gzipped()]);
+        assert_eq!(list(&source, ListMode::Paged).await.unwrap().0, [&*item, "{}"]);
+    }
+    for cut in [packed.len() / 2, packed.len() - 2] {
+        let (source, _) = source([Reply::in_chunks(&packed[..cut], 100).gzipped()]);
+        assert!(list(&source, ListMode::Paged).await.is_err());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn pages_shrink_after_a_timeout_but_not_after_another_failure() {
+    let slow = || Reply::ok(r#"{"items":["#).then_hang();
+    let (source, requests) = source([Reply::ok("{"), slow(), slow(), slow(), slow(), page("", "")]);
+    while list(&source, ListMode::Paged).await.is_err() {}
+    let limits: Vec<_> =
+        requests.lock().iter().map(|uri| uri.replace("/api/v1/pods?limit=", "")).collect();
+    assert_eq!(limits, ["500", "500", "125", "31", "10", "10"]);
+}

@@ -5,7 +5,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use moorline_core::files::Stamp;
 use moorline_core::id::Id;
 use moorline_store::deletion_guard::DeletionGuard;
 use serde_json::Value;
@@ -48,7 +47,7 @@ impl MemoryFolder {
     pub fn write(&mut self, path: &str, objects: Result<Vec<Value>, String>) {
         let identified = |object: Value| (Id::of(&object).unwrap(), object);
         let objects = objects.map(|objects| as_text(objects.into_iter().map(identified).collect()));
-        let file = File { stamp: Stamp::from(None), objects, ends_with_line_break: false };
+        let file = File::with(objects);
         self.change(|reading| _ = reading.files.insert(Path::new(path).into(), file));
     }
 

@@ -1,5 +1,6 @@
 //! From the text of one file to the objects in it.
 
+use super::weight;
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use moorline_core::id::Id;
@@ -117,8 +118,16 @@ pub fn parse(text: &str, namespaces: Namespaces) -> Result<Vec<(Id, Value)>> {
 pub fn objects_of(documents: Vec<Value>, namespaces: Namespaces) -> Result<Vec<(Id, Value)>> {
     let mut objects = Vec::new();
     for (number, document) in (1..).zip(documents) {
+        let before = objects.len();
         collect(document, namespaces, &mut objects)
             .with_context(|| format!("in document {number}"))?;
+        for (id, object) in &objects[before..] {
+            ensure!(
+                weight::of(object) <= weight::MAX_OF_OBJECT,
+                "{id} would take more than the limit of {} MiB of memory; split it",
+                weight::MAX_OF_OBJECT >> 20
+            );
+        }
     }
     Ok(objects)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use moorline_client::discovery::Catalogs;
-use moorline_core::files::{Stamp, Writers};
+use moorline_core::files::Writers;
 use moorline_core::id::Id;
 use moorline_core::json_text::JsonText;
 use moorline_core::sealing::Sealer;
@@ -249,11 +249,7 @@ fn add(reading: &mut Reading, path: &Arc<Path>, more: &[(Id, JsonText)]) {
     if more.iter().any(|(id, _)| !id.is_bundle()) {
         reading.passed_over.remove(path);
     }
-    let blank = || File {
-        stamp: Stamp::from(None),
-        objects: Ok(Objects::default()),
-        ends_with_line_break: false,
-    };
+    let blank = || File::with(Ok(Objects::default()));
     if let Ok(objects) = &mut reading.files.entry(path.clone()).or_insert_with(blank).objects {
         *objects = objects.iter().chain(more).cloned().collect();
     }

@@ -1,6 +1,7 @@
 //! Reads the manifests under a folder, parsing only the files that have changed.
 
 use super::truncation::{CUT_OFF, is_cut_off};
+use super::weight;
 use anyhow::ensure;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -61,6 +62,8 @@ impl Reading {
 
 #[derive(Clone)]
 pub struct File {
+    /// The memory that its objects take in the hub.
+    pub weight: usize,
     pub stamp: Stamp,
     pub objects: Result<Objects, String>,
     pub ends_with_line_break: bool,
@@ -70,6 +73,13 @@ pub type Objects = Arc<[(Id, JsonText)]>;
 
 pub fn as_text(objects: Vec<(Id, Value)>) -> Objects {
     objects.into_iter().map(|(id, object)| (id, JsonText::of(&object))).collect()
+}
+
+impl File {
+    /// For objects that were not read from it.
+    pub fn with(objects: Result<Objects, String>) -> Self {
+        Self { weight: 0, stamp: Stamp::from(None), objects, ends_with_line_break: false }
+    }
 }
 
 impl PartialEq for File {
@@ -95,6 +105,7 @@ struct Walk {
     ignored: Vec<Gitignore>,
     entries: usize,
     bytes: u64,
+    weight: usize,
 }
 
 impl Tree {
@@ -125,6 +136,7 @@ impl Tree {
             ignored: Vec::new(),
             entries: 0,
             bytes: 0,
+            weight: 0,
         };
         walk.folder(Path::new(""), &mut Vec::new());
         std::mem::replace(&mut self.reading, Arc::new(walk.reading)) != self.reading
@@ -235,6 +247,9 @@ impl Walk {
     }
 
     fn file(&mut self, path: Arc<Path>, metadata: Option<&fs::Metadata>) {
+        if self.weight > weight::MAX_OF_FOLDER {
+            return;
+        }
         let real = self.real_root.join(&path);
         let stamp = Stamp::from(metadata);
         let last = self.last.files.get(&path);
@@ -250,6 +265,14 @@ impl Walk {
         } else {
             Some(self.read(&real, stamp, last))
         };
+        self.weight += file.as_ref().map_or(0, |file| file.weight);
+        if self.weight > weight::MAX_OF_FOLDER {
+            self.reading.problems = vec![format!(
+                "the objects of the manifests folder would take more than the limit of {} MiB of memory; move some out of it, or use a cluster as the hub",
+                weight::MAX_OF_FOLDER >> 20
+            )];
+            return;
+        }
         self.reading.files.extend(file.map(|file| (path, file)));
     }
 
@@ -258,12 +281,20 @@ impl Walk {
         let ends_with_line_break = text.as_ref().is_ok_and(|text| text.ends_with('\n'));
         let earlier = last.filter(|last| last.ends_with_line_break && !ends_with_line_break);
         let earlier = earlier.and_then(|last| last.objects.as_ref().ok());
+        let mut weight = 0;
         let objects = text.and_then(|text| {
-            let objects = as_text(manifest::parse(&text, Namespaces::of_hub(&self.namespace))?);
+            let objects = manifest::parse(&text, Namespaces::of_hub(&self.namespace))?;
+            weight = objects.iter().map(|(_, object)| weight::of(object)).sum();
+            let objects = as_text(objects);
             ensure!(!earlier.is_some_and(|earlier| is_cut_off(&objects, earlier)), CUT_OFF);
             Ok(objects)
         });
-        File { stamp, objects: objects.map_err(|error| format!("{error:#}")), ends_with_line_break }
+        File {
+            weight,
+            stamp,
+            objects: objects.map_err(|error| format!("{error:#}")),
+            ends_with_line_break,
+        }
     }
 }
 

@@ -94,14 +94,16 @@ impl Selection {
         let mut with_events = BTreeSet::new();
         for rule in &self.rules {
             let all = |keep: fn(&&ResourceInfo) -> bool| {
-                ("*".to_owned(), served.iter().filter(keep).collect())
+                ("*".to_owned(), names::without_prereleases(served.iter().filter(keep).collect()))
             };
             let named: Vec<(String, Vec<&ResourceInfo>)> = match rule {
                 Rule::Default => {
                     vec![all(|info| !LEFT_OUT_BY_DEFAULT.contains(&&*info.id.qualified_name()))]
                 }
                 Rule::CustomResources => vec![all(|info| !is_built_in_group(&info.id.group))],
-                Rule::Name(name) => vec![(name.clone(), names::find(name, served))],
+                Rule::Name(name) => {
+                    vec![(name.clone(), names::without_prereleases(names::find(name, served)))]
+                }
                 Rule::Entry(entry) => entry.find(served),
             };
             let entry = if let Rule::Entry(entry) = rule { Some(entry) } else { None };
@@ -280,6 +282,32 @@ mod tests {
             choose(&Selection::of_entries(Vec::new(), true).unwrap()).0,
             "pods.a.io/v1 pods.a.io/v2"
         );
+    }
+
+    #[test]
+    fn a_built_in_kind_with_a_stable_version_is_mirrored_at_a_beta_one_only_if_that_is_named() {
+        let served =
+            [("v1", "Job"), ("v1beta1", "Job"), ("v1beta1", "Task")].map(|(version, kind)| {
+                let plural = kind.to_lowercase() + "s";
+                ResourceInfo::plain(ResourceType::new("batch", version, &plural), kind, true)
+            });
+        let entry =
+            |more| entries(&format!("[{{group: batch, resources: [jobs], {more}}}]")).unwrap();
+        for (selection, want) in [
+            (names(""), "jobs.batch/v1 tasks.batch/v1beta1"),
+            (names("*.batch"), "jobs.batch/v1 tasks.batch/v1beta1"),
+            (names("jobs"), "jobs.batch/v1"),
+            (names("jobs.v1beta1.batch"), "jobs.batch/v1beta1"),
+            (entry(""), "jobs.batch/v1"),
+            (entry("versions: [v1beta1]"), "jobs.batch/v1beta1"),
+            (entry("versions: ['*']"), "jobs.batch/v1 jobs.batch/v1beta1"),
+            (entry("versions: [v2alpha1]"), "jobs.batch/v1"),
+        ] {
+            let chosen = selection.choose(&served).resources;
+            let mut chosen: Vec<_> = chosen.keys().map(ToString::to_string).collect();
+            chosen.sort();
+            assert_eq!(chosen.join(" "), want);
+        }
     }
 
     #[test]

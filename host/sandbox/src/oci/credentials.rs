@@ -3,36 +3,31 @@
 use anyhow::{Context, Result, bail};
 use docker_credential::{CredentialRetrievalError, DockerCredential};
 use moorline_core::yaml;
-use oci_client::secrets::RegistryAuth;
 
 /// It blocks, since it may run a helper.
-pub fn find(registry: &str) -> Result<RegistryAuth> {
+pub fn find(registry: &str) -> Result<Option<DockerCredential>> {
     use CredentialRetrievalError::{
-        ConfigNotFound, ConfigReadError, HelperFailure, NoCredentialConfigured,
+        ConfigNotFound, ConfigReadError, HelperCommunicationError, HelperFailure,
+        NoCredentialConfigured,
     };
     let folder = std::env::var_os("DOCKER_CONFIG")
         .map(Into::into)
         .or_else(|| Some(std::env::home_dir()?.join(".docker")));
     let Some(file) = folder.map(|folder| folder.join("config.json")).filter(|file| file.exists())
     else {
-        return Ok(RegistryAuth::Anonymous);
+        return Ok(None);
     };
     let server = if registry == "docker.io" { "https://index.docker.io/v1/" } else { registry };
     let config = yaml::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
     match docker_credential::get_credential_from_reader(config.as_bytes(), server) {
-        Ok(DockerCredential::UsernamePassword(user, password)) => {
-            Ok(RegistryAuth::Basic(user, password))
-        }
-        Ok(DockerCredential::IdentityToken(_)) => {
-            bail!(
-                "{} holds an identity token for {registry}, which is not supported; log in with a password or access token",
-                file.display()
-            )
-        }
-        // A helper also fails when it merely has nothing for this registry.
-        Err(ConfigNotFound | NoCredentialConfigured | HelperFailure { .. }) => {
-            Ok(RegistryAuth::Anonymous)
-        }
+        Ok(credential) => Ok(Some(credential)),
+        // A helper also fails when it merely has nothing for this registry, and a copied file may name one that is missing.
+        Err(
+            ConfigNotFound
+            | NoCredentialConfigured
+            | HelperFailure { .. }
+            | HelperCommunicationError,
+        ) => Ok(None),
         Err(ConfigReadError) => {
             bail!("{} is not a Docker configuration; repair or remove it", file.display())
         }

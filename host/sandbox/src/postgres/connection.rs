@@ -113,7 +113,7 @@ fn refusal(error: tokio_postgres::Error) -> String {
         Some(&SqlState::INSUFFICIENT_PRIVILEGE) => "grant that to the role",
         None if cause.contains("password missing") => "put it in the URL or in PGPASSWORD",
         None if cause.contains("certificate") => {
-            "name its authority in `sslrootcert` or PGSSLROOTCERT, and use a host name that the certificate has"
+            "name its authority in `sslrootcert` or PGSSLROOTCERT, and use a host name that the certificate has, or `sslmode=verify-ca`"
         }
         None if cause.contains("does not support TLS") => {
             "turn TLS on there, or accept that with `sslmode=disable`"

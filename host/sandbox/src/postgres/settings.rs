@@ -1,7 +1,7 @@
 //! Where the database is and how to trust it, from a URL and the `PG*` variables, as libpq reads them.
 //!
-//! Unlike libpq, it verifies the certificate and the host name whenever TLS is used, and uses TLS unless the server is
-//! on this machine or `sslmode` says otherwise. No error quotes the URL.
+//! Unlike libpq, it verifies the certificate whenever TLS is used, and the host name too except under `verify-ca`. It uses
+//! TLS unless the server is on this machine or `sslmode` says otherwise. No error quotes the URL.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -65,6 +65,7 @@ pub struct Settings {
     /// For connecting, and for the answer to `BEGIN`.
     pub time_limit: Duration,
     authority: Option<PathBuf>,
+    checks_name: bool,
     identity: Option<(PathBuf, PathBuf)>,
 }
 
@@ -128,6 +129,7 @@ impl Settings {
                 seconds.context("the database's `connect_timeout` must be 1 to 600 seconds")?,
             ),
             authority: get("sslrootcert").filter(|path| *path != "system").map(PathBuf::from),
+            checks_name: get("sslmode") != Some("verify-ca"),
             identity,
         })
     }
@@ -146,8 +148,8 @@ impl Settings {
             authority: self.authority.as_ref().map(read).transpose()?,
             identity: identity.transpose()?,
         };
-        let config =
-            tls::config(&pems, false).context("check `sslrootcert`, `sslcert` and `sslkey`")?;
+        let config = tls::config(&pems, tls::Verify::Database { checks_name: self.checks_name })
+            .context("check `sslrootcert`, `sslcert` and `sslkey`")?;
         let mut config = ClientConfig::clone(&config);
         config.alpn_protocols = vec![b"postgresql".into()];
         Ok(Some(config))
@@ -172,7 +174,9 @@ fn server(host: &str, port: &str, given: &Parameters) -> Result<Server> {
         None | Some("require" | "verify-ca" | "verify-full") => SslMode::Require,
         Some("allow" | "prefer") => SslMode::Prefer,
         Some("disable") => SslMode::Disable,
-        Some(_) => bail!("the database's `sslmode` must be disable, prefer or verify-full"),
+        Some(_) => {
+            bail!("the database's `sslmode` must be disable, prefer, verify-ca or verify-full")
+        }
     });
     config.channel_binding(match get("channel_binding") {
         Some("disable") => ChannelBinding::Disable,

@@ -8,7 +8,7 @@ use moorline_sandbox::wit::store::{self, Budget, Page, Undone};
 use super::query::Query;
 use super::request::Request;
 use super::scan::{STEP, Scan};
-use super::sort::Sorter;
+use super::sort::{SortMemory, Sorter};
 use super::{Found, Storage, StorageError, explain};
 
 /// The objects that a query found, all at one revision. Dropping it ends the search.
@@ -21,6 +21,19 @@ pub struct Results {
 
 impl Storage {
     pub async fn search(&self, query: Query) -> Result<Results, StorageError> {
+        self.search_within(query, self.sort_memory(1)).await
+    }
+
+    /// For a request that has this many searches open at once.
+    pub fn sort_memory(&self, sorts: usize) -> SortMemory {
+        SortMemory { turns: self.0.sort_turns.clone(), turn: Arc::default(), sorts }
+    }
+
+    pub async fn search_within(
+        &self,
+        query: Query,
+        memory: SortMemory,
+    ) -> Result<Results, StorageError> {
         let request = Request::of(&query, self.indexed_fields());
         let withheld = request.withheld;
         let sorted = request.sorted;
@@ -48,7 +61,7 @@ impl Storage {
             ahead: None,
         };
         let sorter = (sorted && !in_order)
-            .then(|| Sorter::new(query.order, query.after, wanted.saturating_add(to_skip)));
+            .then(|| Sorter::new(query.order, query.after, wanted.saturating_add(to_skip), memory));
         Ok(Results { scan, sorter, to_skip, wanted })
     }
 

@@ -1,19 +1,36 @@
 //! Sorts what a backend did not, in bounded memory: each pass over the rows keeps only the best that are still to come.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use moorline_query::{Rank, Sort, order_needs_body};
 
 use super::StorageError;
 use super::scan::{Packed, Scan};
 
+/// What the sorts of one request may hold together, while it has a turn.
 const MAX_BYTES: usize = 24 << 20;
+/// What a sort may hold without a turn.
+const SMALL_BYTES: usize = 1 << 20;
+/// How many requests have a turn at once.
+pub(super) const TURNS: usize = 4;
 
 /// About what a row costs beside its body: its key, twice, and each level of its rank.
 const ROW_BYTES: usize = 400;
 const LEVEL_BYTES: usize = 100;
 
+/// One request's part of the host's memory for sorting. Its sorts share a turn, so none waits while another holds one.
+#[derive(Clone)]
+pub struct SortMemory {
+    pub(super) turns: Arc<Semaphore>,
+    pub(super) turn: Arc<OnceCell<OwnedSemaphorePermit>>,
+    /// How many sorts the request has.
+    pub(super) sorts: usize,
+}
+
 pub struct Sorter {
+    memory: SortMemory,
     order: Vec<Sort>,
     /// The last rank given out.
     after: Option<Rank>,
@@ -34,14 +51,14 @@ struct Best {
 }
 
 impl Sorter {
-    pub fn new(order: Vec<Sort>, after: Option<Rank>, wanted: u64) -> Self {
+    pub fn new(order: Vec<Sort>, after: Option<Rank>, wanted: u64, memory: SortMemory) -> Self {
         let best = Best {
             most_rows: wanted,
-            most_bytes: MAX_BYTES,
+            most_bytes: (MAX_BYTES / memory.sorts.max(1)).max(SMALL_BYTES),
             overhead: ROW_BYTES + order.len() * LEVEL_BYTES,
             ..Best::default()
         };
-        Self { order, after, best, passes: 0 }
+        Self { memory, order, after, best, passes: 0 }
     }
 
     pub async fn next(&mut self, scan: &mut Scan) -> Result<Option<Packed>, StorageError> {
@@ -66,6 +83,10 @@ impl Sorter {
             let rank = Rank::of(&self.order, &row.key, row.revision, &json);
             if self.after.as_ref().is_none_or(|after| rank > *after) {
                 self.best.offer(rank, row);
+            }
+            if self.best.bytes > SMALL_BYTES / self.memory.sorts.max(1) {
+                let SortMemory { turns, turn, .. } = &self.memory;
+                turn.get_or_try_init(|| turns.clone().acquire_owned()).await.ok();
             }
         }
         Ok(())

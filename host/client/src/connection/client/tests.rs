@@ -10,6 +10,7 @@ use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use rustls::pki_types::PrivateKeyDer;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
 
 use super::*;
@@ -26,6 +27,11 @@ struct Server {
 impl Server {
     /// With no limit on streams, it speaks HTTP/1.1.
     async fn start(most_streams: Option<u32>) -> Self {
+        Self::start_draining(most_streams, 0).await
+    }
+
+    /// The first `draining` connections answer a request with GOAWAY.
+    async fn start_draining(most_streams: Option<u32>, draining: usize) -> Self {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
         let builder =
@@ -44,9 +50,12 @@ impl Server {
         let accepted = server.accepted.clone();
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
-                accepted.fetch_add(1, Ordering::Relaxed);
+                let is_draining = accepted.fetch_add(1, Ordering::Relaxed) < draining;
                 let handshake = acceptor.accept(socket);
                 tokio::spawn(async move {
+                    if is_draining {
+                        return Ok(go_away(handshake.await?).await?);
+                    }
                     let mut builder = auto::Builder::new(TokioExecutor::new());
                     builder.http2().max_concurrent_streams(most_streams);
                     builder
@@ -69,6 +78,24 @@ impl Server {
 
     fn accepted(&self) -> usize {
         self.accepted.load(Ordering::Relaxed)
+    }
+}
+
+/// In frames of its own, since hyper's server takes every request that has reached it.
+async fn go_away(mut stream: impl AsyncRead + AsyncWrite + Unpin) -> std::io::Result<()> {
+    const PREFACE_BYTES: usize = 24;
+    const HEADERS: u8 = 1;
+    const SETTINGS_FOR_100_STREAMS: [u8; 15] = [0, 0, 6, 4, 0, 0, 0, 0, 0, 0, 3, 0, 0, 0, 100];
+    const GOAWAY_AFTER_NO_STREAM: [u8; 17] = [0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+    stream.read_exact(&mut [0; PREFACE_BYTES]).await?;
+    stream.write_all(&SETTINGS_FOR_100_STREAMS).await?;
+    loop {
+        let mut head = [0; 9];
+        stream.read_exact(&mut head).await?;
+        stream.read_exact(&mut vec![0; u16::from_be_bytes([head[1], head[2]]).into()]).await?;
+        if head[3] == HEADERS {
+            stream.write_all(&GOAWAY_AFTER_NO_STREAM).await?;
+        }
     }
 }
 
@@ -223,4 +250,24 @@ fn a_failed_readiness_check_is_named() {
             .unwrap_err();
     assert!(message.ends_with("these checks fail: etcd"), "{message}");
     assert_eq!(judge(StatusCode::FORBIDDEN, ""), Ok(()));
+}
+
+#[tokio::test]
+async fn a_request_that_a_goaway_refuses_is_sent_again() {
+    let server = Server::start_draining(Some(100), 1).await;
+    assert_eq!(echo(&server.connect(|_| {})).await, "/base/echo ");
+    assert_eq!(server.accepted(), 2);
+}
+
+#[tokio::test]
+async fn only_a_failed_probe_is_followed_by_a_new_connection() {
+    for (token, connections) in [("sound", 1), ("stale", 3)] {
+        let server = Server::start(Some(100)).await;
+        let connection =
+            server.connect(|access| access.token = Some(Material::Inline(token.into())));
+        for _ in 0..3 {
+            assert_eq!(connection.probe(TIMEOUT).await.is_ok(), token == "sound");
+        }
+        assert_eq!(server.accepted(), connections);
+    }
 }

@@ -10,7 +10,7 @@ use moorline_core::text;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::names::is_called;
+use super::names::{is_called, without_prereleases};
 
 /// Each costs a watch for each resource.
 const MAX_NAMESPACES: usize = 256;
@@ -26,7 +26,7 @@ pub struct SyncResources {
     pub group: String,
     /// Plural or singular names in any case, or `*`.
     pub resources: Vec<String>,
-    /// The versions of custom resources, or `*`; by default the three most preferred. Built-in kinds have all.
+    /// The versions, or `*`. By default, a custom kind's three most preferred, and a built-in kind's stable ones.
     pub versions: Option<Vec<String>>,
     /// Those of `resources` whose Events are mirrored too, or `*`.
     pub events_involved_resources: Option<Vec<String>>,
@@ -94,25 +94,33 @@ impl SyncResources {
         served: &'a [ResourceInfo],
     ) -> Vec<(String, Vec<&'a ResourceInfo>)> {
         if self.group == "*" {
-            return vec![("*".into(), served.iter().collect())];
+            return vec![("*".into(), without_prereleases(served.iter().collect()))];
         }
         let find = |name: &String| {
-            let mut versions_taken = BTreeMap::<&str, usize>::new();
             let named = served.iter().filter(|info| {
                 info.id.group == self.group && (name == "*" || is_called(info, name))
             });
-            let found = named.filter(|info| match self.versions.as_deref().unwrap_or_default() {
-                _ if is_built_in_group(&self.group) => true,
+            let named: Vec<_> = named.collect();
+            let usual = without_prereleases(named.clone());
+            let wanted = self.versions.as_deref().unwrap_or_default();
+            let is_wanted = |info: &ResourceInfo| {
+                wanted.iter().any(|version| version == "*" || *version == info.id.version)
+            };
+            let mut versions_taken = BTreeMap::<&str, usize>::new();
+            let found = named.iter().copied().filter(|info| match wanted {
+                // Clusterpedia ignores the versions of these, so manifests may name one that is long gone.
+                _ if is_built_in_group(&self.group) => {
+                    match named.iter().any(|it| it.id.plural == info.id.plural && is_wanted(it)) {
+                        true => is_wanted(info),
+                        false => usual.contains(info),
+                    }
+                }
                 [] => {
-                    *versions_taken
-                        .entry(&info.id.plural)
-                        .and_modify(|taken| *taken += 1)
-                        .or_insert(1)
-                        <= PREFERRED_VERSIONS
+                    let taken = versions_taken.entry(&info.id.plural).or_default();
+                    *taken += 1;
+                    *taken <= PREFERRED_VERSIONS
                 }
-                wanted => {
-                    wanted.iter().any(|version| version == "*" || *version == info.id.version)
-                }
+                _ => is_wanted(info),
             });
             (
                 ResourceType::new(&self.group, "", &name.to_lowercase()).qualified_name(),

@@ -2,7 +2,9 @@
 
 use anyhow::{Result, ensure};
 use moorline_core::resource::ResourceInfo;
+use moorline_core::resource::is_built_in_group;
 use moorline_core::text;
+use std::collections::BTreeSet;
 
 /// Returns it in lower case.
 pub fn check(name: &str) -> Result<String> {
@@ -51,4 +53,16 @@ pub fn nearest(name: &str, served: &[ResourceInfo]) -> Option<String> {
         name,
         spellings.filter(|spelling| text::nearest(&word(name), [word(spelling)]).is_some()),
     )
+}
+
+/// Leaves out a built-in kind's alpha and beta versions if `found` has a stable one. They are deprecated then, and a
+/// request for one shows in the member's metrics, for which some providers refuse to upgrade it.
+pub fn without_prereleases(mut found: Vec<&ResourceInfo>) -> Vec<&ResourceInfo> {
+    let is_built_in = |info: &ResourceInfo| is_built_in_group(&info.id.group);
+    let is_stable =
+        |info: &ResourceInfo| !["alpha", "beta"].iter().any(|it| info.id.version.contains(it));
+    let stable = found.iter().filter(|info| is_built_in(info) && is_stable(info));
+    let stable: BTreeSet<_> = stable.map(|info| &info.kind).collect();
+    found.retain(|info| !is_built_in(info) || is_stable(info) || !stable.contains(&info.kind));
+    found
 }
