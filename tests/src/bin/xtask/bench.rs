@@ -1,5 +1,6 @@
 //! The benchmarks, a module each. They print Markdown tables for `docs/performance.md`.
 
+mod deliver;
 mod fleet;
 mod hosts;
 mod idle;
@@ -43,6 +44,8 @@ enum Benchmark {
     Idle(idle::Options),
     /// Many templates to two members, beside a plain client; then single edits, rest and a restart
     Propagate(propagate::Options),
+    /// Many templates to many scripted members; then single edits and a restart
+    Deliver(deliver::Options),
     /// The removal of many namespaces from a bare hub, beside kube-controller-manager
     Teardown(teardown::Options),
     /// Three hosts on PostgreSQL: the delay of a change, and the time to take members over
@@ -68,6 +71,7 @@ impl Benchmark {
             Self::Hosts(options) => hosts::run(options),
             Self::Idle(options) => idle::run(options),
             Self::Propagate(options) => propagate::run(options),
+            Self::Deliver(options) => deliver::run(options),
             Self::Teardown(options) => teardown::run(options),
             Self::Watchers(options) => watchers::run(options),
             Self::Fleet(options) => fleet::run(options),

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{mebibytes, percentile};
 use crate::cargo::HostChoice;
 
-const NAMESPACE: &str = "bench";
+pub(super) const NAMESPACE: &str = "bench";
 const MAPS: &str = "/api/v1/namespaces/bench/configmaps";
 const POLICY: &str = "/apis/policy.karmada.io/v1alpha1/namespaces/bench/propagationpolicies/all";
 const TIMEOUT: Duration = Duration::from_secs(1800);
@@ -151,14 +151,14 @@ impl Hub {
     }
 }
 
-fn template(number: u32, version: &str) -> Value {
+pub(super) fn template(number: u32, version: &str) -> Value {
     let data = json!({"version": version, "settings": "colour: blue\n".repeat(16)});
     let mut template = objects::config_map(&format!("map-{number}"), data);
     template["metadata"]["namespace"] = NAMESPACE.into();
     objects::labelled(template, json!({"app": "bench"}))
 }
 
-fn write(folder: &Path, object: &Value) -> Result<()> {
+pub(super) fn write(folder: &Path, object: &Value) -> Result<()> {
     Ok(fs::write(folder.join(format!("{}.json", objects::name(object))), object.to_string())?)
 }
 
@@ -205,7 +205,7 @@ fn wait_for_all(member: &Cluster, count: u32) -> Result<()> {
 }
 
 /// Every template and their namespace.
-fn wait_until_settled(host: &Host, count: u32) -> Result<()> {
+pub(super) fn wait_until_settled(host: &Host, count: u32) -> Result<()> {
     eventually_within(TIMEOUT, "every binding is fully applied", || {
         let metrics = host.api().raw("/metrics")?.text();
         let mut values =

@@ -1,5 +1,7 @@
 //! A scripted member, for numbers and rates that a real one cannot reach on one machine. It speaks HTTP/2 over TLS, and
-//! serves only generated pods. Its lists never change; changes go to the watches that are open.
+//! serves generated pods. Their lists never change; changes go to the watches that are open.
+
+mod applied;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -8,8 +10,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::stream::{self, BoxStream, StreamExt};
-use http_body_util::StreamBody;
-use hyper::body::{Bytes, Frame};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Bytes, Frame, Incoming};
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
 use hyper::{Response, StatusCode, Uri};
@@ -24,7 +26,10 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::broadcast;
 use tokio_rustls::TlsAcceptor;
 
+use self::applied::Applied;
+
 const PAGE: usize = 500;
+const WRITABLE: [&str; 6] = ["get", "list", "watch", "create", "patch", "delete"];
 
 pub struct Scripted {
     script: Arc<Script>,
@@ -33,6 +38,7 @@ pub struct Scripted {
 }
 
 struct Script {
+    applied: Applied,
     pods: Vec<Value>,
     pages: Vec<Bytes>,
     version: AtomicU64,
@@ -58,6 +64,20 @@ impl Scripted {
     /// Any number of names can lead to it, and the host gives each its own connections.
     pub fn member(&self, name: &str) -> Member {
         Member { name: name.into(), cluster: self.cluster.clone(), user: json!({"token": "any"}) }
+    }
+
+    /// A member that also keeps the namespaces and ConfigMaps that are applied to it.
+    pub fn writable_member(&self, name: &str) -> Member {
+        let mut member = self.member(name);
+        member.cluster["server"] =
+            format!("{}/members/{name}", self.cluster["server"].as_str().unwrap_or_default())
+                .into();
+        member
+    }
+
+    /// How many applies all members together have taken.
+    pub fn writes(&self) -> usize {
+        self.script.applied.writes()
     }
 
     /// Sends a new version of a pod, with one more annotation.
@@ -92,16 +112,21 @@ impl Script {
         });
         let pages = pages.collect();
         let events = broadcast::Sender::new(1 << 14);
-        Self { pods, pages, version: AtomicU64::new(1), events }
+        Self { applied: Applied::default(), pods, pages, version: AtomicU64::new(1), events }
     }
 
-    fn answer(&self, uri: &Uri) -> Response<Body> {
+    fn answer(&self, uri: &Uri, body: &[u8]) -> Response<Body> {
+        let own = uri
+            .path()
+            .strip_prefix("/members/")
+            .and_then(|rest| Some(rest.split_at(rest.find('/')?)));
+        let (member, path) = own.unwrap_or(("", uri.path()));
         let parameter = |name: &str| {
             let mut pairs = uri.query()?.split('&').filter_map(|pair| pair.split_once('='));
             pairs.find(|(key, _)| *key == name).map(|(_, value)| value)
         };
         let is_watch = parameter("watch").is_some();
-        let document = match uri.path() {
+        let document = match path {
             _ if parameter("sendInitialEvents").is_some() => {
                 return refusal(StatusCode::BAD_REQUEST);
             }
@@ -129,7 +154,10 @@ impl Script {
             "/apis" => json!({"kind": "APIGroupList", "groups": []}),
             "/api/v1" => json!({"resources": [
                 {"name": "pods", "kind": "Pod", "namespaced": true, "verbs": ["get", "list", "watch"]},
+                {"name": "namespaces", "kind": "Namespace", "namespaced": false, "verbs": WRITABLE},
+                {"name": "configmaps", "kind": "ConfigMap", "namespaced": true, "verbs": WRITABLE},
             ]}),
+            _ if own.is_some() => return self.applied.answer(member, path, is_watch, body),
             _ => return refusal(StatusCode::NOT_FOUND),
         };
         respond(stream::iter([document.to_string().into()]).boxed())
@@ -166,8 +194,12 @@ async fn serve(listener: TcpListener, acceptor: TlsAcceptor, script: Arc<Script>
         socket.set_nodelay(true)?;
         tokio::spawn(async move {
             let stream = TokioIo::new(acceptor.accept(socket).await?);
-            let service = service_fn(|request: hyper::Request<_>| {
-                std::future::ready(Ok::<_, Infallible>(script.answer(request.uri())))
+            let service = service_fn(|request: hyper::Request<Incoming>| {
+                let script = script.clone();
+                async move {
+                    let (head, body) = request.into_parts();
+                    anyhow::Ok(script.answer(&head.uri, &body.collect().await?.to_bytes()))
+                }
             });
             http2::Builder::new(TokioExecutor::new()).serve_connection(stream, service).await?;
             anyhow::Ok(())
