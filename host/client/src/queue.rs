@@ -73,6 +73,11 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         state.wanted.contains(key) || state.running.contains(key)
     }
 
+    /// How many keys are to have a turn later.
+    pub fn timers(&self) -> usize {
+        self.state.lock().due.len()
+    }
+
     pub fn is_idle(&self) -> bool {
         let state = self.state.lock();
         state.wanted.is_empty() && state.running.is_empty()

@@ -49,6 +49,14 @@ pub fn condition(kind: &str, verdict: ConditionResult, was: Option<&Condition>) 
     }
 }
 
+/// Whether [`set`] would change nothing.
+pub fn is_set(conditions: &[Condition], kind: &str, verdict: &ConditionResult) -> bool {
+    find(conditions, kind).is_some_and(|held| match verdict {
+        Ok(reason) => held.status == "True" && held.reason == *reason && held.message.is_empty(),
+        Err(_) => *held == condition(kind, verdict.clone(), Some(held)),
+    })
+}
+
 /// Sets one condition, and leaves those of others alone.
 pub fn set(conditions: &mut Vec<Condition>, kind: &str, verdict: ConditionResult) {
     match conditions.iter_mut().find(|held| held.r#type == kind) {
@@ -57,7 +65,7 @@ pub fn set(conditions: &mut Vec<Condition>, kind: &str, verdict: ConditionResult
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
     pub r#type: String,

@@ -25,6 +25,7 @@ pub mod object;
 pub mod paths;
 pub mod resource;
 pub mod sealing;
+pub mod shared;
 pub mod text;
 pub mod tls;
 pub mod tuning;

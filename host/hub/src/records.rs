@@ -9,9 +9,11 @@ mod remote;
 
 use moorline_client::cache::StaleReason;
 use moorline_client::error::RequestError;
+use moorline_core::shared::{Interner, Shared};
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::Arc;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use moorline_client::cache::{OnChange, SharedCache};
@@ -37,6 +39,9 @@ pub trait Spec:
     /// Whether two records stand for the same thing, whatever their names.
     fn is_about_the_same(&self, other: &Self) -> bool;
 
+    /// Shares the parts that many records have in common.
+    fn intern(&mut self, _: &mut Self::Status) {}
+
     /// A copy without what a folder must neither keep nor serve, if there is any such thing.
     fn without_secrets(&self) -> Option<Self> {
         None
@@ -46,8 +51,8 @@ pub trait Spec:
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", bound = "")]
 pub struct Record<S: Spec> {
-    pub api_version: String,
-    pub kind: String,
+    pub api_version: Shared<String>,
+    pub kind: Shared<String>,
     pub metadata: Metadata,
     pub spec: S,
     #[serde(default)]
@@ -71,9 +76,9 @@ pub struct Metadata {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_timestamp: Option<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub labels: BTreeMap<String, String>,
+    pub labels: Shared<BTreeMap<String, String>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub annotations: BTreeMap<String, String>,
+    pub annotations: Shared<BTreeMap<String, String>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub owner_references: Vec<k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -95,12 +100,25 @@ impl<S: Spec> Record<S> {
     pub fn new(info: &ResourceInfo, namespace: &str, spec: S) -> Self {
         let metadata = Metadata { namespace: namespace.into(), ..Metadata::default() };
         Self {
-            api_version: info.id.api_version(),
-            kind: info.kind.clone(),
+            api_version: info.id.api_version().into(),
+            kind: info.kind.clone().into(),
             metadata,
             spec,
             status: S::Status::default(),
         }
+    }
+
+    /// The form in which it is kept, with what it has in common with others held once.
+    fn into_shared(mut self) -> Arc<Self> {
+        static TEXTS: LazyLock<Interner<String>> = LazyLock::new(Interner::default);
+        static MAPS: LazyLock<Interner<BTreeMap<String, String>>> =
+            LazyLock::new(Interner::default);
+        TEXTS.intern(&mut self.api_version);
+        TEXTS.intern(&mut self.kind);
+        MAPS.intern(&mut self.metadata.labels);
+        MAPS.intern(&mut self.metadata.annotations);
+        self.spec.intern(&mut self.status);
+        Arc::new(self)
     }
 
     pub fn name(&self) -> Name {
@@ -188,7 +206,7 @@ impl<S: Spec> Records<S> {
             }
             let made = match &self.home {
                 Backend::Remote(remote) => remote.create(&record, &self.cache).await?,
-                Backend::Local(local) => Some(local.create(record.clone(), &self.cache)?),
+                Backend::Local(local) => return local.create(record, &self.cache),
             };
             if let Some(made) = made {
                 return Ok(made);
@@ -196,7 +214,7 @@ impl<S: Spec> Records<S> {
         }
         Err(RequestError::Failed(format!(
             "the hub has a {} `{}` that is not Moorline's; delete it",
-            record.kind, record.metadata.name
+            *record.kind, record.metadata.name
         )))
     }
 

@@ -22,6 +22,7 @@ mod sweep;
 mod write;
 
 use moorline_client::error::RequestError;
+use moorline_core::shared::Shared;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -68,7 +69,7 @@ pub struct Applier {
     watches: Watches,
     rate_limiter: Mutex<RateLimiter>,
     /// What has been applied, but is not yet in its Work's status.
-    unsaved: Mutex<HashMap<Id, LastApplied>>,
+    unsaved: Mutex<HashMap<Id, Shared<LastApplied>>>,
     /// Shared by applies, so that a sweep can wait for those that began before their Works were withdrawn.
     applying: RwLock<()>,
 }
@@ -121,22 +122,17 @@ impl Applier {
         let look_at_all = async {
             while catalog.changed().await.is_ok() {
                 self.queue.extend(
-                    store
-                        .index()
-                        .works
-                        .get(&self.member)
-                        .into_iter()
-                        .flatten()
-                        .map(|(id, _)| Task::Apply(id.clone())),
+                    store.index().works_of(&self.member).map(|(id, _)| Task::Apply(id.clone())),
                 );
                 let expected = self.expected_creates();
                 self.queue.extend(expected.iter().map(|it| Task::Apply(it.id())));
             }
         };
         let work = async |task| match task {
-            Task::Apply(id) => self.reconcile_work(&id).await,
-            Task::Sweep(namespace) => self.sweep(&namespace).await,
-            Task::ListCopies(key) => self.list_copies(key).await,
+            // Boxed, since thousands wait at once.
+            Task::Apply(id) => self.shared.turns.take(|| Box::pin(self.reconcile_work(&id))).await,
+            Task::Sweep(namespace) => Box::pin(self.sweep(&namespace)).await,
+            Task::ListCopies(key) => Box::pin(self.list_copies(key)).await,
         };
         tokio::join!(look_at_all, self.queue.drive(CONCURRENT_OBJECTS, &work));
     }
@@ -202,7 +198,7 @@ impl Applier {
         work: &Work,
         snapshot: &Snapshot,
         live: &mut Option<Arc<Live>>,
-        last: &mut Option<LastApplied>,
+        last: &mut Option<Shared<LastApplied>>,
     ) -> Result<&'static str, ApplyError> {
         let id = work.id();
         let template = &work.spec.template;
@@ -257,7 +253,9 @@ impl Applier {
         if let (Some(live), Some(last)) = (&live, last.as_mut())
             && live.is_in_line(work, last)
         {
-            last.dependencies.clone_from(&work.spec.dependencies);
+            if last.dependencies != work.spec.dependencies {
+                last.dependencies.clone_from(&work.spec.dependencies);
+            }
             return Ok("AppliedSuccessful");
         }
         if work.spec.suspend_dispatching {
@@ -281,10 +279,10 @@ impl Applier {
             .ok_or_else(unreadable)
             .map_err(waiting("Unreadable"))?;
         self.rate_limiter.lock().begin(&id, work, Instant::now()).map_err(ApplyError::Paused)?;
-        let Some(Written { answer, repair }) = self
-            .write(work, info, manifest, live.is_some(), snapshot)
-            .await
-            .map_err(ApplyError::Failed)?
+        let Some(Written { answer, repair }) =
+            Box::pin(self.write(work, info, manifest, live.is_some(), snapshot))
+                .await
+                .map_err(ApplyError::Failed)?
         else {
             // Nothing was written.
             self.rate_limiter.lock().forget(&id);
@@ -296,11 +294,17 @@ impl Applier {
             self.report(work, &repair).await;
             self.rate_limiter.lock().note_repair(&id, repair);
         }
-        *last = Some(LastApplied {
-            digest: digest.clone(),
-            fields: written.fields.clone(),
-            dependencies: work.spec.dependencies.clone(),
-        });
+        *last = Some(
+            LastApplied {
+                digest: digest.clone(),
+                fields: written.fields.clone(),
+                dependencies: work.spec.dependencies.clone(),
+            }
+            .into(),
+        );
+        if !is_repair {
+            self.rate_limiter.lock().note_new_version(&id);
+        }
         Ok("AppliedSuccessful")
     }
 
@@ -372,27 +376,29 @@ pub fn status_of(
     work: &Work,
     verdict: ConditionResult,
     live: Option<&Live>,
-    last_applied: Option<LastApplied>,
+    last_applied: Option<Shared<LastApplied>>,
 ) -> WorkStatus {
     let earlier = &work.status;
     let is_applied = verdict.is_ok();
     let mut conditions = earlier.conditions.clone();
-    condition::set(&mut conditions, APPLIED, verdict);
     let suspended = || Fault::new("SuspendDispatching", "its policy suspends dispatching");
-    condition::set(
-        &mut conditions,
-        "Dispatching",
-        if work.spec.suspend_dispatching { Err(suspended()) } else { Ok("Dispatching") },
-    );
-    let digest =
-        |applied: &Option<LastApplied>| applied.as_ref().map(|applied| applied.digest.clone());
+    let dispatching =
+        if work.spec.suspend_dispatching { Err(suspended()) } else { Ok("Dispatching") };
+    for (kind, verdict) in [(APPLIED, verdict), ("Dispatching", dispatching)] {
+        if !condition::is_set(&conditions, kind, &verdict) {
+            condition::set(&mut conditions, kind, verdict);
+        }
+    }
+    let digest = |applied: &Option<Shared<LastApplied>>| {
+        applied.as_ref().map(|applied| applied.digest.clone())
+    };
     let kept = earlier
         .healthy_since
         .clone()
         .filter(|_| digest(&earlier.last_applied) == digest(&last_applied));
     let is_healthy = is_applied && live.is_some_and(|live| live.health == Health::Healthy);
     let reported = live.map(|live| ManifestStatus {
-        identifier: Template { uid: live.uid.clone(), ..work.spec.template.clone() },
+        identifier: Template { uid: live.uid.clone(), ..Template::clone(&work.spec.template) },
         status: live.status.clone(),
         health: live.health,
     });

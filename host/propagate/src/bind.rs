@@ -20,8 +20,10 @@ mod status;
 pub(super) mod tests;
 mod typos;
 
+use crate::work::Workload;
 use moorline_client::error::RequestError;
 use moorline_core::credentials;
+use moorline_core::shared::Shared;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -130,6 +132,8 @@ struct Reconciler<'a> {
     /// Where the guard has been asked about it.
     requested: Vec<Scope>,
     handover: Handover,
+    /// The last workload whose manifest could be read.
+    readable: Option<Shared<Workload>>,
     outcome: Outcome,
 }
 
@@ -190,7 +194,7 @@ impl Binder {
     ) -> Vec<Id> {
         let mut inventory = self.inventory();
         let index = self.store.index();
-        let works = index.works.get(member).into_iter().flatten();
+        let works = index.works_of(member);
         let works = works.filter(|(id, _)| id.kind == example.kind && id.group == example.group);
         self.store.templates().extend(inventory.note(member, example, listed, works.clone()));
         works.map(|(id, _)| id.clone()).collect()
@@ -217,6 +221,7 @@ impl Binder {
             cx: Context { binder: self, snapshot, id, works, needed_by, revision },
             requested: Vec::new(),
             handover: Handover::default(),
+            readable: None,
             gates: Gates::default(),
             membership: None,
             problems: BTreeMap::new(),

@@ -66,7 +66,7 @@ pub struct BindingSpec {
 }
 
 /// An object on the hub.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Template {
     pub api_version: String,
@@ -158,6 +158,14 @@ impl Template {
 }
 
 impl BindingSpec {
+    pub fn target(&self, member: &str) -> Option<&Target> {
+        // Our scheduler sorts them by name, but another may not.
+        let sorted = self.clusters.binary_search_by(|target| target.name.as_str().cmp(member)).ok();
+        sorted
+            .map(|index| &self.clusters[index])
+            .or_else(|| self.clusters.iter().find(|it| it.name == member))
+    }
+
     /// Whether Moorline places it, rather than another scheduler.
     pub fn has_own_scheduler(&self) -> bool {
         self.scheduler_name.as_deref().is_none_or(|name| ["", "default-scheduler"].contains(&name))
@@ -173,6 +181,9 @@ pub fn claim(metadata: &Metadata) -> Option<(&str, &str)> {
 }
 
 pub fn set_claim(metadata: &mut Metadata, claim: Option<(&str, &str)>) {
+    if self::claim(metadata) == claim {
+        return;
+    }
     metadata.annotations.retain(|key, _| {
         ![POLICY_NAMESPACE, POLICY_NAME, CLUSTER_POLICY_NAME].contains(&key.as_str())
     });

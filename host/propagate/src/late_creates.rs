@@ -44,11 +44,11 @@ impl LateCreates {
         if until <= now || of_member.len() >= MAX_FOR_EACH_MEMBER {
             return;
         }
-        let mut kept = Work::blank(&work.spec.member, work.spec.template.clone());
+        let mut kept = Work::blank(&work.spec.member, Template::clone(&work.spec.template));
         kept.metadata.labels.clone_from(&work.metadata.labels);
         kept.metadata.annotations.clone_from(&work.metadata.annotations);
         let digest = work.spec.workload.digest.clone();
-        let workload = Workload { digest, ..Workload::default() };
+        let workload = Workload { digest, ..Workload::default() }.into();
         kept.spec = WorkSpec { workload, ..work.spec.clone() };
         of_member.insert(work.id(), Withdrawn { work: kept, uid: uid.into(), until });
     }
@@ -60,12 +60,12 @@ impl LateCreates {
             !of_member.is_empty()
         });
         let of_member = self.withdrawn.get(member).into_iter().flatten();
-        of_member.map(|(_, it)| it.work.spec.template.clone()).collect()
+        of_member.map(|(_, it)| Template::clone(&it.work.spec.template)).collect()
     }
 
     pub fn template(&self, member: &str, id: &Id, now: Instant) -> Option<Template> {
         let withdrawn = self.withdrawn.get(member)?.get(id).filter(|it| it.until > now)?;
-        Some(withdrawn.work.spec.template.clone())
+        Some(Template::clone(&withdrawn.work.spec.template))
     }
 
     /// The Work to bring back, if the member's object with this UID and revision is from a late create.
@@ -83,12 +83,11 @@ impl LateCreates {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::work::LastApplied;
 
     fn work(was_applied: bool) -> Work {
         let mut work = Work::blank("east", Template::default());
         work.set_revision(5);
-        work.status.last_applied = was_applied.then(LastApplied::default);
+        work.status.last_applied = was_applied.then(Default::default);
         work
     }
 

@@ -55,6 +55,7 @@ pub mod status;
 mod store;
 mod task;
 mod template_status;
+mod turns;
 mod typo_hints;
 mod undelivered;
 mod unsupported;

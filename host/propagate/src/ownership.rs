@@ -82,7 +82,7 @@ fn overlap(one: &Value, other: &Value) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::work::{self, LastApplied, WorkSpec};
+    use crate::work::{self, WorkSpec};
 
     fn entry(manager: &str, spec: Value) -> Value {
         json!({"manager": manager, "operation": "Apply", "fieldsV1": {"f:spec": spec}})
@@ -100,7 +100,7 @@ mod tests {
             ("a server that tracks no owners", "us", Value::Null, false, true),
         ] {
             let mut work = Work::new(&work::info(), "", WorkSpec::default());
-            work.status.last_applied = was_applied.then(LastApplied::default);
+            work.status.last_applied = was_applied.then(Default::default);
             let live = json!({"metadata": {"labels": {HUB_LABEL: hub}, "managedFields": entries}});
             assert_eq!(is_ours(&live, &work, "us"), want, "{case}");
         }

@@ -1,6 +1,7 @@
 //! What the loops and the appliers of one running propagation share.
 
 use crate::late_creates::LateCreates;
+use crate::turns::Turns;
 use std::sync::Arc;
 
 use moorline_hub::Hub;
@@ -23,6 +24,7 @@ pub struct Propagator {
     pub(super) snapshot: Mutex<Arc<Snapshot>>,
     pub(super) results: Mutex<ReconcileResults>,
     pub(super) late_creates: Mutex<LateCreates>,
+    pub(super) turns: Turns,
     pub(super) template_status: TemplateStatus,
     /// Asks for a new snapshot.
     pub(super) wake: Arc<Notify>,

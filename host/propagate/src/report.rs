@@ -183,7 +183,7 @@ fn policy_statuses<'a>(shared: &Propagator, snapshot: &'a Snapshot) -> Vec<(&'a 
         }
         for (id, work) in index.works.values().flatten() {
             work.spec.overrides.iter().for_each(|title| {
-                _ = overridden.entry(title.clone()).or_default().insert(id.clone())
+                _ = overridden.entry(title.clone()).or_default().insert(Id::clone(id))
             });
         }
     }

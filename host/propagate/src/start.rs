@@ -1,6 +1,7 @@
 //! Starts propagation, and starts it again if the hub is replaced.
 
 use crate::late_creates::LateCreates;
+use crate::turns::Turns;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -82,6 +83,7 @@ pub async fn start(services: &Services, identity: String) -> Result<Arc<Propagat
         setup,
         snapshot,
         results: Mutex::default(),
+        turns: Turns::default(),
         late_creates: Mutex::new(LateCreates::new(Instant::now())),
         template_status,
         wake,

@@ -1,8 +1,10 @@
 //! The bindings and Works, indexed by template, and who must look again when one changes.
 
 use moorline_client::cache::StaleReason;
+use moorline_hub::records::{Record, Spec};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use moorline_client::cache::OnChange;
@@ -18,6 +20,12 @@ use crate::kinds::{Type, is_crd, is_namespace};
 use crate::names;
 use crate::task::Task;
 use crate::work::{self, Work, WorkExt, WorkSpec};
+
+/// With fewer, a pass for each report costs little.
+const MIN_MEMBERS_TO_GATHER: usize = 8;
+/// Many times what a Work adds to a pass.
+const GATHERING_FOR_A_WORK: Duration = Duration::from_micros(100);
+const MAX_GATHERING: Duration = Duration::from_secs(5);
 
 pub struct Store {
     /// Those of cluster-scoped templates, and those of namespaced ones.
@@ -37,11 +45,11 @@ struct StoreInner {
 pub struct Index {
     pub bindings: HashMap<Id, Arc<Binding>>,
     /// By member, and then by template.
-    pub works: BTreeMap<String, BTreeMap<Id, Arc<Work>>>,
+    pub works: BTreeMap<String, BTreeMap<Arc<Id>, Arc<Work>>>,
     /// The members that have a Work of each template.
-    spread: HashMap<Id, BTreeSet<String>>,
+    spread: HashMap<Arc<Id>, BTreeSet<String>>,
     /// For each template that Works need: those Works' templates, by member.
-    needed: HashMap<Id, BTreeMap<String, BTreeSet<Id>>>,
+    needed: HashMap<Id, BTreeMap<String, BTreeSet<Arc<Id>>>>,
     /// How often each type is named.
     pub types: BTreeMap<Type, usize>,
     /// The queues of the members that are being written to.
@@ -130,6 +138,17 @@ impl Index {
         self.works.get(member)?.get(template)
     }
 
+    pub fn works_of(&self, member: &str) -> impl Iterator<Item = (&Id, &Arc<Work>)> + Clone {
+        self.works.get(member).into_iter().flatten().map(|(id, work)| (&**id, work))
+    }
+
+    /// The one copy of an id that all of a template's Works are filed under.
+    fn key(&self, template: Id) -> Arc<Id> {
+        self.spread
+            .get_key_value(&template)
+            .map_or_else(|| Arc::new(template), |(id, _)| id.clone())
+    }
+
     pub fn known(&self, template: &Id) -> TemplateRecords {
         let members = self.spread.get(template).into_iter().flatten();
         let works = members
@@ -161,7 +180,7 @@ impl Index {
 
     /// Every template that the store names, some more than once.
     pub fn templates(&self) -> impl Iterator<Item = &Id> {
-        self.bindings.keys().chain(self.spread.keys()).chain(self.needed.keys())
+        self.bindings.keys().chain(self.spread.keys().map(|id| &**id)).chain(self.needed.keys())
     }
 
     /// Returns whether the type came into use or went out of it.
@@ -216,26 +235,27 @@ impl StoreInner {
                 self.templates
                     .extend(index.bindings.keys().filter(|id| id.group == group).cloned());
             }
-            self.templates.push(id);
+            let is_status = was.zip(now).is_some_and(|(was, now)| is_same_but_status(was, now));
+            self.requeue(index, id, is_status);
         }
+    }
+
+    /// A pass costs in proportion to the template's members, and each of those reports a status. So the more of such
+    /// work is waiting, the more reports a pass gathers.
+    fn requeue(&self, index: &Index, id: Id, is_status: bool) {
+        let members = index.spread.get(&id).map_or(0, BTreeSet::len);
+        if !is_status || members < MIN_MEMBERS_TO_GATHER {
+            return self.templates.push(id);
+        }
+        let works = u32::try_from(members * (self.templates.timers() + 1)).unwrap_or(u32::MAX);
+        self.templates
+            .extend_after([id], GATHERING_FOR_A_WORK.saturating_mul(works).min(MAX_GATHERING));
     }
 
     fn work_changed(&self, was: Option<&Arc<Work>>, now: Option<&Arc<Work>>) {
         let index = &mut *self.index.lock();
         index.revision += 1;
-        let terms = |work: &Arc<Work>| {
-            let spec = &work.spec;
-            let flags =
-                (spec.on_conflict, spec.preserve_resources_on_deletion, spec.delete_volumes);
-            (
-                work.id(),
-                spec.member.clone(),
-                spec.template.api_version.clone(),
-                flags,
-                work.needs().collect::<Vec<_>>(),
-            )
-        };
-        if was.map(terms) != now.map(terms) {
+        if !was.zip(now).is_some_and(|(was, now)| is_listed_alike(was, now)) {
             was.into_iter().for_each(|was| self.unlist(index, was));
             now.into_iter().for_each(|now| self.list(index, now));
         }
@@ -243,7 +263,8 @@ impl StoreInner {
         let id = work.id();
         let member = &work.spec.member;
         if let Some(now) = now {
-            index.works.entry(member.clone()).or_default().insert(id.clone(), now.clone());
+            let key = index.key(id.clone());
+            index.works.entry(member.clone()).or_default().insert(key, now.clone());
         }
         if was.is_some_and(|was| was.spec.suspend_dispatching != work.spec.suspend_dispatching) {
             self.templates.extend(work.needs().map(|need| need.id()));
@@ -257,15 +278,16 @@ impl StoreInner {
                     .and_then(|members| members.get(member))
                     .into_iter()
                     .flatten();
-                applier.extend(needers.cloned().map(Task::Apply));
+                applier.extend(needers.map(|id| Task::Apply(Id::clone(id))));
             }
             applier.push(Task::Apply(id.clone()));
         }
-        self.templates.push(id);
+        let is_status = was.zip(now).is_some_and(|(was, now)| is_same_but_status(was, now));
+        self.requeue(index, id, is_status);
     }
 
     fn list(&self, index: &mut Index, work: &Work) {
-        let id = work.id();
+        let id = index.key(work.id());
         let member = &work.spec.member;
         self.count(index, &work.spec.template, true);
         for need in work.needs() {
@@ -328,4 +350,28 @@ impl StoreInner {
             self.wake.notify_one();
         }
     }
+}
+
+fn is_same_but_status<S: Spec>(was: &Record<S>, now: &Record<S>) -> bool {
+    let [one, other] = [&was.metadata, &now.metadata];
+    (&one.uid, one.generation, &one.deletion_timestamp, &one.labels, &one.annotations)
+        == (
+            &other.uid,
+            other.generation,
+            &other.deletion_timestamp,
+            &other.labels,
+            &other.annotations,
+        )
+}
+
+/// Whether the two are the same to the templates that they need.
+fn is_listed_alike<'a>(was: &'a Work, now: &'a Work) -> bool {
+    let terms = |work: &'a Work| {
+        let spec = &work.spec;
+        let Template { api_version, kind, namespace, name, uid: _ } = &*spec.template;
+        let applied = work.status.last_applied.as_ref().map_or(&[][..], |it| &it.dependencies);
+        let flags = (spec.on_conflict, spec.preserve_resources_on_deletion, spec.delete_volumes);
+        (&spec.member, [api_version, kind, namespace, name], flags, &spec.dependencies[..], applied)
+    };
+    terms(was) == terms(now)
 }

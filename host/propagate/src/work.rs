@@ -5,6 +5,7 @@ use moorline_core::id::Id;
 use moorline_core::json_text::JsonText;
 use moorline_core::resource::{ResourceInfo, ResourceType};
 use moorline_core::sealing::Sealer;
+use moorline_core::shared::{Interner, Shared};
 use moorline_hub::records::{Record, Spec};
 use moorline_rules::kinds::{Health, JobEnd, Reference};
 use moorline_rules::policy::is_system_namespace;
@@ -13,6 +14,8 @@ use moorline_store::local_objects::column;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use std::hash::{Hash, Hasher};
+use std::sync::LazyLock;
 
 use crate::annotations::REVISION;
 use crate::binding::{Template, claim, condition_column, is_false};
@@ -38,8 +41,8 @@ pub const FINISHED: &str = "moorline.io/finished";
 #[serde(default, rename_all = "camelCase")]
 pub struct WorkSpec {
     pub member: String,
-    pub template: Template,
-    pub workload: Workload,
+    pub template: Shared<Template>,
+    pub workload: Shared<Workload>,
     /// The member's share, if the kind has replicas.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u32>,
@@ -61,7 +64,7 @@ pub struct WorkSpec {
     #[serde(skip_serializing_if = "is_false")]
     pub withdrawing: bool,
     /// The identity of the hub that last had the template.
-    pub origin: String,
+    pub origin: Shared<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -86,7 +89,7 @@ pub enum OnConflict {
 
 /// An object in the same namespace.
 #[derive(
-    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(default, rename_all = "camelCase")]
 pub struct Dependency {
@@ -101,11 +104,11 @@ pub struct WorkStatus {
     /// The generation that the conditions speak of.
     pub observed_generation: u64,
     /// Applied and Dispatching.
-    pub conditions: Vec<Condition>,
+    pub conditions: Shared<Vec<Condition>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub manifest_statuses: Vec<ManifestStatus>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_applied: Option<LastApplied>,
+    pub last_applied: Option<Shared<LastApplied>>,
     /// Since when what was last applied has been healthy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub healthy_since: Option<String>,
@@ -122,7 +125,7 @@ pub struct ManifestStatus {
 }
 
 /// What the last successful write left in the member.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct LastApplied {
     pub digest: String,
@@ -133,6 +136,23 @@ pub struct LastApplied {
     pub dependencies: Vec<Dependency>,
 }
 
+#[derive(Default)]
+struct Interners {
+    templates: Interner<Template>,
+    workloads: Interner<Workload>,
+    origins: Interner<String>,
+    conditions: Interner<Vec<Condition>>,
+    last_applied: Interner<LastApplied>,
+}
+
+impl Eq for Workload {}
+
+impl Hash for Workload {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.digest, &self.sealed).hash(state);
+    }
+}
+
 impl Spec for WorkSpec {
     type Status = WorkStatus;
 
@@ -140,9 +160,20 @@ impl Spec for WorkSpec {
         self.member == other.member && self.template.id() == other.template.id()
     }
 
+    fn intern(&mut self, status: &mut WorkStatus) {
+        static INTERNERS: LazyLock<Interners> = LazyLock::new(Interners::default);
+        INTERNERS.templates.intern(&mut self.template);
+        INTERNERS.workloads.intern(&mut self.workload);
+        INTERNERS.origins.intern(&mut self.origin);
+        INTERNERS.conditions.intern(&mut status.conditions);
+        status.last_applied.iter_mut().for_each(|it| INTERNERS.last_applied.intern(it));
+    }
+
     fn without_secrets(&self) -> Option<Self> {
         self.workload.sealed.as_ref().filter(|_| self.template.id().is_secret())?;
-        Some(Self { workload: Workload { sealed: None, ..self.workload.clone() }, ..self.clone() })
+        let mut spec = self.clone();
+        spec.workload.sealed = None;
+        Some(spec)
     }
 }
 
@@ -212,8 +243,10 @@ pub trait WorkExt {
 
 impl WorkExt for Work {
     fn blank(member: &str, template: Template) -> Self {
-        let spec = WorkSpec { member: member.into(), template, ..WorkSpec::default() };
-        Self::new(&info(), &names::of_space(member), spec)
+        let spec =
+            WorkSpec { member: member.into(), template: template.into(), ..WorkSpec::default() };
+        static INFO: LazyLock<ResourceInfo> = LazyLock::new(info);
+        Self::new(&INFO, &names::of_space(member), spec)
     }
 
     fn id(&self) -> Id {

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use moorline_core::resource::{ResourceInfo, ResourceType};
@@ -19,6 +20,9 @@ use tokio::sync::{mpsc, oneshot};
 use crate::feed::{Keep, Subscription, Topic};
 use crate::storage::{Change, Changes, Found};
 
+/// How long after a read a watch can start from its revision.
+const WATCH_WINDOW: Duration = Duration::from_secs(300);
+
 #[derive(Clone, Default)]
 pub struct LocalObjects(Arc<Mutex<BTreeMap<ResourceType, Collection>>>);
 
@@ -27,6 +31,8 @@ struct Collection {
     objects: BTreeMap<Key, Entry>,
     topic: Arc<Topic>,
     deleter: Option<mpsc::Sender<Deletion>>,
+    /// When someone last learnt a revision, from which they may come to watch.
+    read_at: Option<Instant>,
 }
 
 #[derive(Clone)]
@@ -67,6 +73,7 @@ impl LocalObjects {
             objects: BTreeMap::new(),
             topic,
             deleter: None,
+            read_at: None,
         });
     }
 
@@ -80,8 +87,9 @@ impl LocalObjects {
         resource: &ResourceType,
     ) -> Option<(u64, impl Iterator<Item = Found> + use<>)> {
         let (head, objects) = {
-            let all = self.0.lock();
-            let collection = all.get(resource)?;
+            let mut all = self.0.lock();
+            let collection = all.get_mut(resource)?;
+            collection.read_at = Some(Instant::now());
             (collection.topic.through(), collection.objects.clone())
         };
         Some((head, objects.into_iter().map(|(key, held)| held.found(key))))
@@ -89,7 +97,8 @@ impl LocalObjects {
 
     /// The present revision and one object. None for a type that is not ours.
     pub fn get(&self, resource: &ResourceType, key: &Key) -> Option<(u64, Option<Found>)> {
-        self.0.lock().get(resource).map(|collection| {
+        self.0.lock().get_mut(resource).map(|collection| {
+            collection.read_at = Some(Instant::now());
             let found = collection.objects.get(key).map(|held| held.found(key.clone()));
             (collection.topic.through(), found)
         })
@@ -213,6 +222,13 @@ impl Collection {
 
     fn publish_lazy(&mut self, key: Key, object: Option<Arc<dyn LazyJson>>) {
         let revision = self.topic.through() + 1;
+        if self.topic.slowest_reader().is_some() {
+            self.read_at = Some(Instant::now());
+        }
+        if self.read_at.is_none_or(|time| time.elapsed() > WATCH_WINDOW) {
+            self.store(key, revision, object.map(Content::LazyJson));
+            return self.topic.skip_to(revision);
+        }
         let previous = self.objects.get(&key).map(|held| held.content.json(revision));
         let current = object.as_ref().map(|object| object.json(revision));
         if current != previous {
@@ -220,12 +236,16 @@ impl Collection {
         }
     }
 
+    fn store(&mut self, key: Key, revision: u64, content: Option<Content>) {
+        match content {
+            Some(content) => self.objects.insert(key, Entry { revision, content }),
+            None => self.objects.remove(&key),
+        };
+    }
+
     fn commit(&mut self, change: Change, content: Option<Content>) {
         let revision = change.revision;
-        match content {
-            Some(content) => self.objects.insert(change.key.clone(), Entry { revision, content }),
-            None => self.objects.remove(&change.key),
-        };
+        self.store(change.key.clone(), revision, content);
         self.topic.append(Changes { changes: vec![Arc::new(change)], through: revision });
     }
 }
@@ -243,6 +263,8 @@ pub fn column(name: &str, r#type: &str, json_path: &str, wide: bool) -> CrdColum
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
     use serde_json::json;
 
     use super::*;
@@ -282,5 +304,27 @@ mod tests {
                 error
             );
         }
+    }
+
+    #[tokio::test]
+    async fn an_object_is_written_out_only_for_someone_who_may_watch() {
+        struct Counted(AtomicUsize);
+        impl LazyJson for Counted {
+            fn json(&self, _: u64) -> Bytes {
+                self.0.fetch_add(1, Ordering::Relaxed).to_string().into()
+            }
+        }
+        let local_objects = LocalObjects::default();
+        let things = ResourceType::new("moorline.io", "v1", "things");
+        local_objects.register(ResourceInfo::plain(things.clone(), "Thing", false));
+        let thing = Arc::new(Counted(AtomicUsize::new(0)));
+        local_objects.publish_lazy(&things, "", "a", Some(thing.clone()));
+        assert_eq!(thing.0.load(Ordering::Relaxed), 0);
+        let (listed, objects) = local_objects.list(&things).unwrap();
+        assert_eq!(objects.count(), 1);
+        local_objects.publish_lazy(&things, "", "b", Some(thing));
+        let next = async |after| local_objects.subscribe(&things, after).unwrap().next().await;
+        assert_eq!(next(listed).await.unwrap().changes.len(), 1);
+        assert_eq!(next(listed - 1).await.unwrap_err(), StorageError::Expired);
     }
 }

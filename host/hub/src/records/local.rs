@@ -45,7 +45,7 @@ impl Local {
             ..info
         });
         for (name, record) in records {
-            let record = Arc::new(record);
+            let record = record.into_shared();
             local_objects.publish_lazy(&resource, &name.0, &name.1, Some(record.clone()));
             cache.set(name, Some(record));
         }
@@ -98,7 +98,7 @@ impl Local {
         (metadata.uid, metadata.generation, metadata.resource_version) =
             (id::new_uid(), 1, "1".into());
         metadata.creation_timestamp = Some(timestamp(jiff::Timestamp::now()));
-        let record = Arc::new(record);
+        let record = record.into_shared();
         commit(persistence, record.name(), Some(record.clone()), cache).map(|()| record)
     }
 
@@ -112,7 +112,7 @@ impl Local {
         let version = held.metadata.resource_version.parse::<u64>().unwrap_or_default();
         record.metadata.resource_version = (version + 1).to_string();
         record.metadata.generation = held.metadata.generation + u64::from(held.spec != record.spec);
-        let record = Arc::new(record);
+        let record = record.into_shared();
         commit(persistence, record.name(), Some(record.clone()), cache).map(|()| record)
     }
 

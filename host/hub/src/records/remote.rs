@@ -103,7 +103,7 @@ impl Remote {
     }
 
     fn parse<S: Spec>(&self, json: &[u8]) -> Result<Arc<Record<S>>, String> {
-        serde_json::from_slice(json).map_err(|error| {
+        serde_json::from_slice(json).map(Record::into_shared).map_err(|error| {
             let name = moorline_core::object::identify(json)
                 .map(|(identity, _)| identity.name)
                 .unwrap_or_default();

@@ -50,7 +50,7 @@ impl Applier {
     /// Why the object may not be written or deleted yet. `revision` is the one that the member has.
     pub(super) fn check_inventory(&self, work: &Work, revision: u64) -> Result<(), String> {
         let checked = self.shared.binder.inventory().check(work, revision);
-        let Template { api_version, kind, .. } = &work.spec.template;
+        let Template { api_version, kind, .. } = &*work.spec.template;
         let list_copies = || Task::ListCopies((api_version.clone(), kind.clone()));
         match checked {
             Err(Unsettled::Unread) => self.queue.push(list_copies()),

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::repairs::Repair;
 use crate::work::{OnConflict, Work};
 
-/// A version is written this often before the pauses begin: once, and then for drift that may be a one-off.
+/// A version is tried or repaired this often before the pauses begin, since a failure or drift may be a one-off.
 const FREE_ATTEMPTS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const MAX_PAUSE: Duration = Duration::from_secs(60);
@@ -45,6 +45,13 @@ impl RateLimiter {
         self.attempts
             .insert(id.clone(), Attempts { version, count: count + 1, last: now, repair: None });
         Ok(())
+    }
+
+    /// The write of a new version has worked at once, which is not worth remembering for every object.
+    pub fn note_new_version(&mut self, id: &Id) {
+        if self.attempts.get(id).is_some_and(|attempts| attempts.count == 1) {
+            self.forget(id);
+        }
     }
 
     pub fn note_repair(&mut self, id: &Id, repair: Repair) {

@@ -148,8 +148,8 @@ impl Applier {
     fn withdrawn_in(&self, namespace: &str) -> Vec<Arc<Work>> {
         let expected = self.expected_creates();
         let index = self.shared.binder.store.index();
-        let works = index.works.get(&self.member).into_iter().flatten();
-        self.watches.keep(works.clone().map(|(_, work)| &work.spec.template).chain(&expected));
+        let works = index.works_of(&self.member);
+        self.watches.keep(works.clone().map(|(_, work)| &*work.spec.template).chain(&expected));
         works
             .filter(|(id, work)| work.spec.withdrawing && id.namespace == namespace)
             .map(|(_, work)| work.clone())

@@ -230,8 +230,11 @@ mod tests {
         live: Option<Value>,
     ) -> Result<Value, &'static str> {
         let template = Template { uid: "template".into(), ..Template::of(manifest) };
-        let work =
-            Work::new(&work::info(), "", WorkSpec { template, on_conflict, ..WorkSpec::default() });
+        let work = Work::new(
+            &work::info(),
+            "",
+            WorkSpec { template: template.into(), on_conflict, ..WorkSpec::default() },
+        );
         match prepare(&work, manifest.clone(), live.as_ref(), &Interpreter::default()) {
             Ok(Prepared::Apply(body)) => Ok(body),
             Ok(Prepared::Accept) => Err("accepted"),

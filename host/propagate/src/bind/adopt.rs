@@ -22,7 +22,8 @@ const NEEDER_POLL: Duration = Duration::from_secs(1);
 impl Reconciler<'_> {
     /// Has the members that can be written list the template's type, unless they have. It gets another pass then.
     pub(super) fn are_members_read(&self, subject: Option<&Subject>) -> bool {
-        let of_work = || self.cx.works.values().next().map(|work| work.spec.template.clone());
+        let of_work =
+            || self.cx.works.values().next().map(|work| Template::clone(&work.spec.template));
         let Some(template) = subject.map(|it| Template::of(&it.template)).or_else(of_work) else {
             return true;
         };
@@ -142,7 +143,7 @@ impl Reconciler<'_> {
             self.cx.works.get(member).map(|work| Work::clone(work)).unwrap_or_else(|| {
                 let mut work =
                     Work::blank(member, Template { uid: String::new(), ..copy.object.clone() });
-                work.spec.origin.clone_from(&self.cx.binder.origin);
+                work.spec.origin = self.cx.binder.origin.clone().into();
                 let claim = policy.map(|policy| (&*policy.namespace, &*policy.name));
                 binding::set_claim(&mut work.metadata, claim);
                 work
@@ -155,7 +156,8 @@ impl Reconciler<'_> {
             let behind = behind.map(|stored| self.recorded_digest(stored, subject));
             work.metadata.annotations.insert(ADOPTED.into(), behind.unwrap_or_default());
             work.metadata.annotations.remove(INPUTS);
-            work.spec.workload = Workload { digest: copy.digest.clone(), ..Workload::default() };
+            work.spec.workload =
+                Workload { digest: copy.digest.clone(), ..Workload::default() }.into();
             work.spec.replicas = copy.replicas;
             if policy.is_some_and(|policy| policy.spec.propagate_deps) {
                 work.spec.dependencies.clone_from(&copy.dependencies);

@@ -184,7 +184,7 @@ impl<'a> Reconciler<'a> {
     pub(super) fn gates_of_bundle(&self, work: &Work, binding: &Binding) -> Option<Gates> {
         let bundle = bundle_of(work).filter(|_| self.cx.snapshot.chain.has_predicates())?;
         let index = self.cx.binder.store.index();
-        let works = index.works.get(&work.spec.member)?.iter();
+        let works = index.works.get(&work.spec.member)?.iter().map(|(id, work)| (&**id, work));
         let siblings =
             works.filter(|(id, other)| *id != self.cx.id && bundle_of(other) == Some(bundle));
         let ids = siblings.map(|(id, _)| id.clone()).chain([Id::of_bundle(bundle)]);
@@ -192,7 +192,7 @@ impl<'a> Reconciler<'a> {
         if others.len() > MAX_ASKED_SIBLINGS {
             let mut seen = BTreeSet::new();
             others.retain(|it| {
-                seen.insert((it.spec.resource.kind.clone(), it.metadata.labels.clone()))
+                seen.insert((it.spec.resource.kind.clone(), BTreeMap::clone(&it.metadata.labels)))
             });
         }
         Some(Gates::of_all(self.cx.snapshot, &binding.spec.resource, others))

@@ -46,7 +46,7 @@ impl Drafter<'_> {
             draft.metadata.annotations.insert(REVISION.into(), self.cx.revision.to_string());
         }
         let claim = stored.and_then(|stored| binding::claim(&stored.metadata));
-        draft.metadata.labels = labels_of(pruned);
+        draft.metadata.labels = labels_of(pruned).into();
         draft.metadata.labels.insert(HUB_LABEL.into(), self.cx.binder.hub_id.clone());
         draft.metadata.owner_references =
             (!resource.uid.is_empty()).then(|| owner(&resource)).into_iter().collect();
@@ -203,7 +203,7 @@ impl Drafter<'_> {
         let dispatching_on_clusters = Some(SuspendedMembers { cluster_names: suspended.collect() });
         let suspension = Some(Suspension { dispatching_on_clusters, ..Suspension::default() });
         let mut binding = self.new_binding(BindingSpec {
-            resource: work.spec.template.clone(),
+            resource: Template::clone(&work.spec.template),
             suspension,
             delete_volumes: self.cx.works.values().any(|work| work.spec.delete_volumes),
             ..BindingSpec::default()
@@ -212,7 +212,7 @@ impl Drafter<'_> {
             &mut binding.metadata,
             self.cx.works.values().find_map(|work| binding::claim(&work.metadata)),
         );
-        binding.metadata.labels = labels_of(&work.shown());
+        binding.metadata.labels = labels_of(&work.shown()).into();
         binding
     }
 

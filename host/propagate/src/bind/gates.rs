@@ -160,8 +160,8 @@ impl Gates {
 fn to_wit(binding: &Binding) -> gate::Binding {
     let (namespace, name) = binding.name();
     let own = Template {
-        api_version: binding.api_version.clone(),
-        kind: binding.kind.clone(),
+        api_version: binding.api_version.to_string(),
+        kind: binding.kind.to_string(),
         namespace,
         name,
         uid: binding.metadata.uid.clone(),

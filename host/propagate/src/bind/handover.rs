@@ -80,7 +80,7 @@ impl Handover {
 impl Copies<'_> {
     pub(super) fn note_takers(&self, draft: &mut Binding) {
         let spec = &draft.spec;
-        let loses = |work: &Work| match target_of(spec, &work.spec.member) {
+        let loses = |work: &Work| match spec.target(&work.spec.member) {
             Some(target) => self.shrinks(spec, target),
             None => work.is_placed(),
         };
@@ -130,7 +130,7 @@ impl Copies<'_> {
 
     fn unready(&self, work: &Work, binding: &Binding, readiness: &Readiness) -> Option<String> {
         let member = &work.spec.member;
-        let own = target_of(&binding.spec, member);
+        let own = binding.spec.target(member);
         if let Some(why) = &readiness.not_taken_over {
             return Some(why.clone());
         }
@@ -225,10 +225,6 @@ impl Copies<'_> {
 fn takers(binding: &Binding) -> BTreeSet<String> {
     let listed = binding.metadata.annotations.get(TAKERS);
     listed.and_then(|names| serde_json::from_str(names).ok()).unwrap_or_default()
-}
-
-fn target_of<'a>(spec: &'a BindingSpec, member: &str) -> Option<&'a Target> {
-    spec.clusters.iter().find(|target| target.name == member)
 }
 
 /// As it last reported. While its member is down, only the time shows that.

@@ -195,7 +195,7 @@ impl Reconciler<'_> {
         binding: &Binding,
         member_state: &MemberState,
     ) -> Option<String> {
-        if work.spec.origin != self.cx.binder.origin {
+        if *work.spec.origin != self.cx.binder.origin {
             return Some("the hub has been replaced by a different one".into());
         }
         if work.is_adopted() {

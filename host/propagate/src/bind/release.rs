@@ -137,7 +137,7 @@ impl Reconciler<'_> {
         {
             let digest = work.spec.workload.digest.clone();
             work.spec.workload =
-                Workload::new(self.cx.id, &manifest, None, digest, &self.cx.binder.sealer);
+                Workload::new(self.cx.id, &manifest, None, digest, &self.cx.binder.sealer).into();
         }
         let is_placed = is_placed(binding, member);
         let needers = self.cx.needed_by.get(member).into_iter().flatten();
@@ -156,9 +156,13 @@ impl Reconciler<'_> {
             !is_namespace(self.cx.id) && terms.clone().all(|(_, deletes)| deletes);
         spec.suspend_dispatching = self.is_suspended(binding, member);
         spec.withdrawing = false;
-        if !subject.is_implied || stored.is_none() {
-            (spec.origin, spec.template.uid) =
-                (self.cx.binder.origin.clone(), binding.spec.resource.uid.clone());
+        let origin = &self.cx.binder.origin;
+        let uid = &binding.spec.resource.uid;
+        if (!subject.is_implied || stored.is_none())
+            && (&*spec.origin, &spec.template.uid) != (origin, uid)
+        {
+            spec.origin = origin.clone().into();
+            spec.template.uid.clone_from(uid);
         }
         binding::set_claim(
             &mut work.metadata,
@@ -219,27 +223,40 @@ impl Reconciler<'_> {
         }
         // A folder keeps no Secret's values, and a Work may have been tampered with.
         let may_be_unsealable = self.cx.id.is_secret() || work.is_adopted() || !work.is_applied();
-        if is_new_version || (may_be_unsealable && work.manifest(&self.cx.binder.sealer).is_none())
-        {
-            work.spec.workload = Workload::new(
-                self.cx.id,
-                &rendered.manifest,
-                rendered.unfiltered.as_ref(),
-                rendered.digest.clone(),
-                &self.cx.binder.sealer,
-            );
+        if is_new_version || (may_be_unsealable && !self.has_manifest(work)) {
+            let Rendered { manifest, unfiltered, digest, .. } = rendered;
+            let sealer = &self.cx.binder.sealer;
+            let make = || {
+                Workload::new(self.cx.id, manifest, unfiltered.as_ref(), digest.clone(), sealer)
+                    .into()
+            };
+            work.spec.workload = rendered.workload.get_or_init(make).clone();
         }
         if is_new_version {
             work.set_revision(self.cx.revision);
         }
         let annotations = &mut work.metadata.annotations;
-        annotations.retain(|key, _| key != ADOPTED && key != INPUTS);
-        annotations.extend(rendered.inputs.clone().map(|inputs| (INPUTS.into(), inputs)));
+        if annotations.contains_key(ADOPTED) || annotations.get(INPUTS) != rendered.inputs.as_ref()
+        {
+            annotations.retain(|key, _| key != ADOPTED && key != INPUTS);
+            annotations.extend(rendered.inputs.clone().map(|inputs| (INPUTS.into(), inputs)));
+        }
         let spec = &mut work.spec;
         (spec.on_conflict, spec.dependencies, spec.overrides) =
             (on_conflict, rendered.dependencies.clone(), rendered.overrides.clone());
-        spec.template.api_version.clone_from(&binding.spec.resource.api_version);
+        if spec.template.api_version != binding.spec.resource.api_version {
+            spec.template.api_version.clone_from(&binding.spec.resource.api_version);
+        }
         spec.replicas = rendered.share;
+    }
+
+    /// Works that share their manifest are asked once.
+    fn has_manifest(&mut self, work: &Work) -> bool {
+        if self.readable.as_ref() != Some(&work.spec.workload) {
+            let manifest = work.manifest(&self.cx.binder.sealer);
+            self.readable = manifest.map(|_| work.spec.workload.clone());
+        }
+        self.readable.is_some()
     }
 
     /// Holds a write that would undo a later version, as after a restore of the hub. That is so if a member had a version
@@ -371,5 +388,5 @@ impl Reconciler<'_> {
 }
 
 fn is_placed(binding: &Binding, member: &str) -> bool {
-    binding.spec.clusters.iter().any(|target| target.name == member)
+    binding.spec.target(member).is_some()
 }

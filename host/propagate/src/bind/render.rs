@@ -1,6 +1,10 @@
 //! From a template to what one member is to have: its share of replicas, its overrides, and the outbound filters.
 
+use crate::kinds::is_job;
+use moorline_core::resource::ResourceInfo;
 use std::collections::BTreeMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
 
 use moorline_core::object::Object;
 use moorline_hub::filled_in;
@@ -45,6 +49,12 @@ pub(super) struct Renderer<'a> {
     pub override_faults: Vec<(String, String)>,
     /// A filter has failed, and may work when it is tried again.
     pub has_failed: bool,
+    /// What members get that no override or filter concerns, by their share.
+    common: HashMap<Option<u32>, Arc<Rendered>>,
+    /// Whether the template's overrides and division leave that the same for all. None until it is needed.
+    has_common_form: Option<bool>,
+    /// The template's type, for the filters.
+    info: Option<ResourceInfo>,
 }
 
 impl<'a> Renderer<'a> {
@@ -55,6 +65,9 @@ impl<'a> Renderer<'a> {
             held: BTreeMap::new(),
             override_faults: Vec::new(),
             has_failed: false,
+            common: HashMap::new(),
+            has_common_form: None,
+            info: None,
         }
     }
 
@@ -69,21 +82,27 @@ impl<'a> Renderer<'a> {
         let (shrinking, others): (Vec<_>, Vec<_>) =
             spec.clusters.iter().partition(|target| copies.shrinks(spec, target));
         let mut renderings = Renderings::new();
-        let required = subject.required.iter().filter(|name| !has(&spec.clusters, name));
-        for name in others.iter().map(|target| &target.name).chain(required) {
-            let rendering = self.render_for(name, &subject.template, binding, &spec.clusters).await;
+        let placed: HashSet<_> = spec.clusters.iter().map(|target| &target.name).collect();
+        let required = subject.required.iter().filter(|name| !placed.contains(name));
+        let shares = others.iter().map(|target| (&target.name, target.replicas));
+        for (name, share) in shares.chain(required.map(|name| (name, None))) {
+            let rendering =
+                self.render_for(name, share, &subject.template, binding, &spec.clusters).await;
             renderings.insert(name.clone(), rendering);
         }
         // Such a member gets the present version like any other, but at the share that it has.
-        for Target { name, .. } in shrinking {
+        for Target { name, replicas } in shrinking {
+            let mut share = *replicas;
             let work = self.cx.works[name].clone();
             let mut targets = spec.clusters.clone();
             if let Some(why) = handover.delay(self.cx, &work, binding, &renderings, None) {
                 let own = targets.iter_mut().filter(|target| target.name == *name);
-                own.for_each(|target| target.replicas = work.spec.replicas);
+                share = work.spec.replicas;
+                own.for_each(|target| target.replicas = share);
                 self.held.insert(name.clone(), format!("it keeps its replicas, since {why}"));
             }
-            let rendering = self.render_for(name, &subject.template, binding, &targets).await;
+            let rendering =
+                self.render_for(name, share, &subject.template, binding, &targets).await;
             renderings.insert(name.clone(), rendering);
         }
         renderings
@@ -92,17 +111,40 @@ impl<'a> Renderer<'a> {
     async fn render_for(
         &mut self,
         name: &str,
+        share: Option<u32>,
         template: &Value,
         binding: &Binding,
         targets: &[Target],
-    ) -> Result<Rendered, String> {
-        let member_state = self.cx.snapshot.members.get(name).ok_or("there is no such member")?;
-        let template = bundle::variant(template, name).unwrap_or(template);
-        match &member_state.reachability {
-            Reachability::Unknown(why) => Err(why.clone()),
-            _ if self.membership.is_some_and(|it| it.is_spent(name)) => self.as_released(name),
-            _ => self.render(template, binding, targets, &member_state.declared).await,
+    ) -> Result<Arc<Rendered>, String> {
+        let snapshot = self.cx.snapshot;
+        let member_state = snapshot.members.get(name).ok_or("there is no such member")?;
+        if let Reachability::Unknown(why) = &member_state.reachability {
+            return Err(why.clone());
         }
+        if self.membership.is_some_and(|it| it.is_spent(name)) {
+            return self.as_released(name).map(Arc::new);
+        }
+        let member = &member_state.declared;
+        let form = bundle::variant(template, name).unwrap_or(template);
+        let info = self.info.get_or_insert_with(|| snapshot.info(&binding.spec.resource));
+        let pipeline = snapshot.chain.outbound(&member.shown, info);
+        let is_common =
+            std::ptr::eq(form, template) && pipeline.is_empty() && self.has_common_form(template);
+        if let Some(rendered) = self.common.get(&share).filter(|_| is_common) {
+            return Ok(rendered.clone());
+        }
+        let rendered = Arc::new(self.render(form, binding, targets, member, &pipeline).await?);
+        self.common.extend(is_common.then(|| (share, rendered.clone())));
+        Ok(rendered)
+    }
+
+    /// Two members with one share of a Job's parallelism may have other shares of its completions.
+    fn has_common_form(&mut self, template: &Value) -> bool {
+        let Context { snapshot, id, .. } = self.cx;
+        *self.has_common_form.get_or_insert_with(|| {
+            let manifest = prune(template, snapshot.source);
+            !is_job(id) && !snapshot.overrides.over(&id.namespace).any(|it| it.selects(&manifest))
+        })
     }
 
     async fn render(
@@ -111,6 +153,7 @@ impl<'a> Renderer<'a> {
         binding: &Binding,
         targets: &[Target],
         member: &Declared,
+        pipeline: &Pipeline,
     ) -> Result<Rendered, String> {
         let interpreter = self.cx.snapshot.interpreter(self.cx.id);
         let name = &member.traits.name;
@@ -142,15 +185,13 @@ impl<'a> Renderer<'a> {
         );
         let overrides =
             applied.iter().map(|policy| policies::title(&policy.namespace, &policy.name)).collect();
-        let pipeline =
-            self.cx.snapshot.chain.outbound(&member.shown, &self.cx.snapshot.info(&spec.resource));
         let unfiltered = (!pipeline.is_empty()).then(|| manifest.clone());
         let inputs =
             unfiltered.as_ref().map(|it| self.cx.binder.sealer.digest(&pipeline.digest(it)));
         if let Some(inputs) = &inputs {
             manifest = match self.filtered_before(name, inputs, &manifest) {
                 Some(filtered) => filtered,
-                None => self.filter(&manifest, &pipeline).await?,
+                None => self.filter(&manifest, pipeline).await?,
             };
         }
         if let Some(typo) = typo_in_ceded(&manifest) {
@@ -185,6 +226,7 @@ impl<'a> Renderer<'a> {
             manifest,
             unfiltered,
             inputs,
+            workload: OnceLock::new(),
         })
     }
 
@@ -200,6 +242,7 @@ impl<'a> Renderer<'a> {
             share: work.spec.replicas,
             dependencies: work.spec.dependencies.clone(),
             overrides: work.spec.overrides.clone(),
+            workload: OnceLock::new(),
         })
     }
 
@@ -223,8 +266,4 @@ impl<'a> Renderer<'a> {
         serde_json::from_slice(object.json())
             .map_err(|_| "an outbound filter has nested it too deeply".into())
     }
-}
-
-fn has(targets: &[Target], member: &str) -> bool {
-    targets.iter().any(|target| target.name == member)
 }

@@ -1,6 +1,9 @@
-//! What one member is to have of one template.
+//! What a member is to have of one template.
 
+use crate::work::Workload;
+use moorline_core::shared::Shared;
 use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
@@ -16,7 +19,9 @@ pub struct Rendered {
     pub share: Option<u32>,
     pub dependencies: Vec<Dependency>,
     pub overrides: Vec<String>,
+    /// Made when the first member gets it.
+    pub workload: OnceLock<Shared<Workload>>,
 }
 
 /// For each member that is to have the template: what, or why that is not known.
-pub type Renderings = BTreeMap<String, Result<Rendered, String>>;
+pub type Renderings = BTreeMap<String, Result<Arc<Rendered>, String>>;

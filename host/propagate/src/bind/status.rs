@@ -63,7 +63,7 @@ pub fn note_scheduling(binding: &mut Binding, scheduling: Option<&Scheduling>) {
 impl Reconciler<'_> {
     pub(super) fn member_statuses(&self, renderings: &Renderings) -> Vec<MemberStatus> {
         let describe =
-            |(name, rendering): (&String, &Result<super::rendered::Rendered, String>)| {
+            |(name, rendering): (&String, &Result<Arc<super::rendered::Rendered>, String>)| {
                 let held_message =
                     self.held.get(name).map(|why| printable(why)).unwrap_or_default();
                 let blank = MemberStatus {

@@ -287,7 +287,7 @@ async fn a_record_outside_the_namespace_that_guards_it_counts_for_nothing() {
     let names = || ["a", "b"].map(String::from);
     let spec = WorkSpec {
         member: "north".into(),
-        template: real.spec.resource.clone(),
+        template: real.spec.resource.clone().into(),
         ..WorkSpec::default()
     };
     store.works.create(Work::new(&work::info(), "tenant", spec), names()).await.unwrap();

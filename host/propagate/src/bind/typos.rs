@@ -85,7 +85,7 @@ impl<'a> Typos<'a> {
                 api_version: new.api_version.clone(),
                 kind: new.kind.clone(),
                 name: new.name.clone(),
-                ..work.spec.template.clone()
+                ..Template::clone(&work.spec.template)
             };
             matches!(self.snapshot.template(&wanted.id()), Presence::Absent).then_some(typo)
         })

@@ -21,7 +21,7 @@ use crate::kinds::Type;
 use crate::reader::Reader;
 use crate::setup::Setup;
 use crate::snapshot::Snapshot;
-use crate::work::{LastApplied, ManifestStatus, Work, WorkExt};
+use crate::work::{ManifestStatus, Work, WorkExt};
 
 /// Far more than any chain of dependencies takes. Only a predicate that keeps changing its mind reaches it.
 const MAX_PASSES: usize = 200;
@@ -219,7 +219,7 @@ impl DryRun {
                 let mut status = work.status.clone();
                 status.conditions.clear();
                 status.manifest_statuses.resize_with(1, ManifestStatus::default);
-                let applied = status.last_applied.get_or_insert_with(LastApplied::default);
+                let applied = status.last_applied.get_or_insert_default();
                 applied.dependencies.clone_from(&work.spec.dependencies);
                 if status != work.status {
                     works.update_status(Work { status, ..Work::clone(&work) }).await?;

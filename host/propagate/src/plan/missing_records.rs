@@ -76,7 +76,7 @@ async fn adopt_all(
         work.set_revision(copy.revision);
         work.spec.workload.digest = copy.digest;
         work.spec.replicas = copy.replicas;
-        work.spec.origin.clone_from(&binder.origin);
+        work.spec.origin = binder.origin.clone().into();
         // Scheduling starts from the Works that some policy has placed, so that nothing moves.
         binding::set_claim(&mut work.metadata, Some(("", "")));
         let made = binder.store.works.create(work, names::of_work(&id)).await;

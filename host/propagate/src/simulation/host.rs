@@ -204,7 +204,7 @@ impl Host {
             index.appliers.remove(member.name);
         } else if !self.appliers.contains_key(member.name) {
             let queue = Arc::new(Queue::new(|_| false));
-            let works = index.works.get(member.name).into_iter().flatten();
+            let works = index.works_of(member.name);
             queue.extend(works.map(|(id, _)| Task::Apply(id.clone())));
             index.appliers.insert(member.name.into(), queue.clone());
             self.appliers.insert(member.name, queue);

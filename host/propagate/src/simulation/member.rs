@@ -156,10 +156,13 @@ impl Member {
         {
             self.store(&id, body);
             live = summary(&self.objects);
-            last = live.as_ref().map(|live| LastApplied {
-                digest: live.digest.clone(),
-                fields: live.fields.clone(),
-                dependencies: Vec::new(),
+            last = live.as_ref().map(|live| {
+                LastApplied {
+                    digest: live.digest.clone(),
+                    fields: live.fields.clone(),
+                    dependencies: Vec::new(),
+                }
+                .into()
             });
             is_applied = true;
         }

@@ -72,7 +72,7 @@ impl Topic {
     }
 
     /// Forgets everything, and carries on from `revision`.
-    pub(super) fn skip_to(&self, revision: u64) {
+    pub(crate) fn skip_to(&self, revision: u64) {
         let mut ring = self.ring.lock();
         while ring.evict() {}
         (ring.from, ring.through) = (revision, revision);
@@ -91,7 +91,7 @@ impl Topic {
         (position, self.advanced.subscribe())
     }
 
-    pub(super) fn slowest_reader(&self) -> Option<u64> {
+    pub(crate) fn slowest_reader(&self) -> Option<u64> {
         self.ring.lock().slowest_reader()
     }
 

@@ -198,10 +198,10 @@ async fn act_as_members(store: &Store) -> Vec<String> {
                 health: Health::Healthy,
                 ..ManifestStatus::default()
             }];
-            status.last_applied = Some(LastApplied {
-                dependencies: spec.dependencies.clone(),
-                ..LastApplied::default()
-            });
+            status.last_applied = Some(
+                LastApplied { dependencies: spec.dependencies.clone(), ..LastApplied::default() }
+                    .into(),
+            );
             store.works.update_status(Work { status, ..Work::clone(&work) }).await.unwrap();
         }
     }
