@@ -2,6 +2,8 @@
 //!
 //! The archive is a gzipped tar of a stamp, a snapshot of each database, and the folder's other lasting files.
 
+use moorline_core::data_dir::{HUB, RECORDS};
+use moorline_hub::database::is_companion;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Component, Path};
@@ -35,18 +37,22 @@ pub fn write(root: &Path, out: impl Write) -> Result<()> {
     data_dir::save(&scratch.path().join(STAMP), &json!({"version": env!("CARGO_PKG_VERSION")}))?;
     archive.append_path_with_name(scratch.path().join(STAMP), STAMP)?;
     // They go first, so that the revisions reserved in the state file are above all of theirs.
-    for name in names_in(&root.join(DATABASES))?.iter().filter(|name| name.ends_with(".db")) {
-        let database = root.join(DATABASES).join(name);
-        let copy = scratch.path().join(name);
-        let snapshot = || open(&database)?.execute("VACUUM INTO ?1", [copy.to_string_lossy()]);
-        snapshot().with_context(|| format!("cannot copy {}", database.display()))?;
-        archive.append_path_with_name(&copy, Path::new(DATABASES).join(name))?;
-        fs::remove_file(copy)?;
+    for folder in [DATABASES, HUB, RECORDS] {
+        for name in names_in(&root.join(folder))?.iter().filter(|name| name.ends_with(".db")) {
+            let database = root.join(folder).join(name);
+            let copy = scratch.path().join(name);
+            let snapshot = || open(&database)?.execute("VACUUM INTO ?1", [copy.to_string_lossy()]);
+            snapshot().with_context(|| format!("cannot copy {}", database.display()))?;
+            archive.append_path_with_name(&copy, Path::new(folder).join(name))?;
+            fs::remove_file(copy)?;
+        }
     }
     for name in PERSISTENT.into_iter().filter(|&name| name != DATABASES) {
-        let inside = names_in(&root.join(name))?.into_iter().map(|file| Path::new(name).join(file));
+        let is_copied = |file: &String| file.ends_with(".db") || is_companion(file);
+        let inside = names_in(&root.join(name))?.into_iter().filter(|file| !is_copied(file));
+        let inside = inside.map(|file| Path::new(name).join(file));
         for path in inside.chain([name.into()]).filter(|path| root.join(path).is_file()) {
-            // The host replaces files by renaming, or appends to them, so what an open one holds now stays whole.
+            // The host replaces files by renaming, so what an open one holds now stays whole.
             let file = File::open(root.join(&path))?;
             let mut header = tar::Header::new_gnu();
             let metadata = file.metadata()?;

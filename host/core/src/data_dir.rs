@@ -15,7 +15,8 @@ pub const KUBECONFIG: &str = "kubeconfig";
 pub const STATE: &str = "state.json";
 pub const DATABASES: &str = "sql";
 pub const IDENTITY: &str = "identity.json";
-pub const HUB: &str = "hub.json";
+pub const HUB: &str = "hub";
+pub const HUB_STAMP: &str = "hub.json";
 pub const RECORDS: &str = "records";
 pub const RENDERED: &str = "rendered";
 pub const PENDING: &str = "pending";
@@ -25,8 +26,18 @@ const MEMBER_LIST: &str = "members.json";
 const LAST_GOOD: &str = "last-good";
 
 /// What a backup holds. The rest is made anew at each start.
-pub const PERSISTENT: [&str; 9] =
-    [DATABASES, STATE, IDENTITY, HUB, RECORDS, RENDERED, PENDING, MEMBER_LIST, LAST_GOOD];
+pub const PERSISTENT: [&str; 10] = [
+    DATABASES,
+    STATE,
+    IDENTITY,
+    HUB,
+    HUB_STAMP,
+    RECORDS,
+    RENDERED,
+    PENDING,
+    MEMBER_LIST,
+    LAST_GOOD,
+];
 
 /// The format of the folder's layout and of each JSON file in it.
 const FORMAT: u32 = 1;
@@ -95,6 +106,11 @@ impl DataDir {
     /// The objects of a folder hub.
     pub fn hub(&self) -> PathBuf {
         self.root.join(HUB)
+    }
+
+    /// The format of those objects. In format 1, it holds them.
+    pub fn hub_stamp(&self) -> PathBuf {
+        self.root.join(HUB_STAMP)
     }
 
     /// The bindings and Works of a folder hub.

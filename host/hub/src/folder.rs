@@ -26,6 +26,7 @@ mod views;
 mod weight;
 
 use moorline_client::error::RequestError;
+use moorline_core::data_dir::DataDir;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -102,9 +103,13 @@ struct State {
 }
 
 impl Folder {
-    pub async fn open(root: &Path, record: &Path, setting: FolderOptions) -> Result<Arc<Self>> {
+    pub async fn open(
+        root: &Path,
+        data_dir: &DataDir,
+        setting: FolderOptions,
+    ) -> Result<Arc<Self>> {
         let root: PathBuf = std::path::absolute(root)?.components().collect();
-        let (record, object_table) = Record::open(record, setting.record_storage.sealer.clone())?;
+        let (record, object_table) = Record::open(data_dir, setting.record_storage.sealer.clone())?;
         // With objects to fall back on, a missing folder is a trouble like any other.
         if object_table.is_none() {
             std::fs::read_dir(&root).with_context(|| {

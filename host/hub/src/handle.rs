@@ -78,6 +78,7 @@ impl Hub {
                         folder: data_dir.records(),
                         sealer: Sealer::new(&identity.signing_key()),
                         local_objects: local_objects.clone(),
+                        writer: Default::default(),
                     },
                     report: sender,
                     guard: DeletionGuard::open(store, "folder", Limits::default()).await?,
@@ -86,7 +87,7 @@ impl Hub {
                     runner: render::Runner { settings: rendering, scratch: data_dir.scratch() },
                     rendered: data_dir.rendered(),
                 };
-                Kind::Folder(Folder::open(&path, &data_dir.hub(), setting).await?)
+                Kind::Folder(Folder::open(&path, data_dir, setting).await?)
             }
             Location::Kubeconfig(path) => {
                 Kind::Cluster(Cluster::new(cluster::from_kubeconfig(&path)?, tuning, sender)?)

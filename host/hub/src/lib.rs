@@ -13,6 +13,7 @@
 
 pub mod admin;
 mod cluster;
+pub mod database;
 mod dry_run;
 mod event;
 mod folder;

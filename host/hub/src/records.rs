@@ -1,11 +1,12 @@
 //! Objects that a controller keeps on the hub by the thousand, such as Works.
 //!
 //! Unlike a view's they are typed, and each change is reported by itself. On a cluster they are objects that carry the
-//! hub's label. A folder keeps them in a journal, and serves them on the host's own API.
+//! hub's label. A folder keeps them in a database, and serves them on the host's own API.
 
 mod journal;
 mod local;
 mod remote;
+mod writer;
 
 use moorline_client::cache::StaleReason;
 use moorline_client::error::RequestError;
@@ -26,6 +27,7 @@ use tokio::sync::watch;
 
 use self::local::Local;
 use self::remote::Remote;
+pub use self::writer::Flush;
 use crate::cluster::Cluster;
 
 /// Its value says which hub an object belongs to.
@@ -177,6 +179,15 @@ impl<S: Spec> Records<S> {
         self.cache.stale_reason()
     }
 
+    /// Returns once the writes so far outlive a crash, also those to the hub's other records. Nothing outside the host may
+    /// be changed for a record before that.
+    pub async fn flush(&self, which: Flush) -> Result<(), RequestError> {
+        match &self.home {
+            Backend::Remote(_) => Ok(()),
+            Backend::Local(local) => local.flush(which).await,
+        }
+    }
+
     pub fn lists(&self) -> u64 {
         self.cache.lists()
     }
@@ -222,14 +233,14 @@ impl<S: Spec> Records<S> {
     pub async fn update(&self, record: Record<S>) -> Result<Arc<Record<S>>, RequestError> {
         match &self.home {
             Backend::Remote(remote) => remote.replace(&record, "", &self.cache).await,
-            Backend::Local(local) => local.replace(record, &self.cache),
+            Backend::Local(local) => local.replace(record, true, &self.cache),
         }
     }
 
     pub async fn update_status(&self, record: Record<S>) -> Result<Arc<Record<S>>, RequestError> {
         match &self.home {
             Backend::Remote(remote) => remote.replace(&record, "/status", &self.cache).await,
-            Backend::Local(local) => local.replace(record, &self.cache),
+            Backend::Local(local) => local.replace(record, false, &self.cache),
         }
     }
 
@@ -246,4 +257,6 @@ pub(super) struct RecordStorage {
     pub folder: std::path::PathBuf,
     pub sealer: moorline_core::sealing::Sealer,
     pub local_objects: moorline_store::local_objects::LocalObjects,
+    /// Opened with the first records.
+    pub writer: parking_lot::Mutex<Option<Arc<writer::Writer>>>,
 }

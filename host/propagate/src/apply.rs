@@ -4,7 +4,7 @@
 //!
 //! - An object that is as it was last applied is not written, whether or not the host has restarted since.
 //! - An object without this hub's label is neither changed nor deleted, unless its Work says `Overwrite`.
-//! - An object is written only after what it needs is in place.
+//! - An object is written only after its Work is stored, and what it needs is in place.
 //! - Nothing is written before the member has been listed, or over a later revision than the Work's.
 //! - An object is deleted to be changed only if a new one is valid, and it asks for that or is a finished Job.
 //! - An object that a delayed request creates after its withdrawal is withdrawn again.
@@ -23,6 +23,7 @@ mod write;
 
 use moorline_client::error::RequestError;
 use moorline_core::shared::Shared;
+use moorline_hub::records::Flush;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -278,6 +279,8 @@ impl Applier {
             .manifest(&self.shared.binder.sealer)
             .ok_or_else(unreadable)
             .map_err(waiting("Unreadable"))?;
+        let flushed = self.shared.binder.store.works.flush(Flush::Decisions).await;
+        flushed.map_err(|error| waiting("NotStored")(error.to_string()))?;
         self.rate_limiter.lock().begin(&id, work, Instant::now()).map_err(ApplyError::Paused)?;
         let Some(Written { answer, repair }) =
             Box::pin(self.write(work, info, manifest, live.is_some(), snapshot))

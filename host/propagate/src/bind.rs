@@ -36,13 +36,14 @@ use moorline_hub::Hub;
 use moorline_hub::records::HUB_LABEL;
 use moorline_rules::policy::{Placement, Policy, choose};
 use moorline_store::deletion_guard::{self, DeletionGuard, GuardDecision, Scope};
+pub use moorline_store::plugins::Question;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use self::bundled::Membership;
 use self::draft::Drafter;
+pub use self::gates::Asked;
 use self::gates::Gates;
-pub use self::gates::{Asked, Question};
 use self::handover::{Copies, Handover};
 use self::place::{Scheduler, Scheduling};
 pub use self::release::SUSPENDED;

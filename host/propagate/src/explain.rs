@@ -114,7 +114,8 @@ impl<'a> Explanation<'a> {
                     self.state_in(status).into_iter().for_each(|line| add(2, line));
                 }
                 None => {
-                    add(1, format!("{name}: passed over: {}", self.why_passed_over(binding, name)))
+                    add(1, format!("{name}: passed over: {}", self.why_passed_over(binding, name)));
+                    self.leftover_in(name).into_iter().for_each(|line| add(2, line));
                 }
             }
         }
@@ -201,6 +202,14 @@ impl<'a> Explanation<'a> {
             _ => "other members were chosen",
         }
         .into()
+    }
+
+    fn leftover_in(&self, member: &str) -> Option<String> {
+        let rollout = self.snapshot.rollouts.get(&self.id.name).filter(|_| self.id.is_bundle());
+        let mut objects = rollout.iter().flat_map(|it| it.objects.keys()).chain([self.id]);
+        let index = self.shared.binder.store.index();
+        let id = objects.find(|id| index.work(id, member).is_some())?;
+        Some(format!("It still has {id}; `moorline status` says what its withdrawal waits for"))
     }
 
     fn state_in(&self, status: &MemberStatus) -> Vec<String> {

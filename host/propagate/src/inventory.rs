@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use moorline_core::id::Id;
 use moorline_hub::is_deleting;
-use moorline_rules::kinds::Interpreter;
+use moorline_rules::kinds::{Interpreter, JobEnd};
 use serde_json::Value;
 
 use crate::annotations::{DIGEST, revision_of};
 use crate::binding::Template;
+use crate::kinds::is_job;
 use crate::ownership::our_entry;
 use crate::work::{Dependency, OnConflict, Work, WorkExt};
 
@@ -70,6 +71,7 @@ pub struct Copy {
     pub revision: u64,
     pub replicas: Option<u32>,
     pub dependencies: Vec<Dependency>,
+    pub job_end: Option<JobEnd>,
 }
 
 impl Copy {
@@ -82,6 +84,7 @@ impl Copy {
             revision: revision_of(live),
             replicas: interpreter.replicas(live).map(|(replicas, _)| replicas),
             dependencies: interpreter.dependencies(live).into_iter().map(Into::into).collect(),
+            job_end: JobEnd::of(&live["status"]).filter(|_| is_job(&Template::of(live).id())),
         })
     }
 

@@ -1,5 +1,6 @@
 //! Sums up the store for the operator: in each policy's status, and in that of propagation as a whole.
 
+use moorline_hub::records::Flush;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -48,7 +49,10 @@ pub async fn run(shared: &Propagator) {
         if is_same && retry_at.is_none_or(|time| Instant::now() < time) {
             continue;
         }
-        let summary = summarise(shared, &snapshot);
+        let mut summary = summarise(shared, &snapshot);
+        // What it says must still hold after a crash.
+        let flushed = shared.binder.store.works.flush(Flush::All).await;
+        summary.problems.extend(flushed.err().map(|error| printable(&error.to_string())));
         let started = Instant::now();
         summary
             .problems

@@ -9,6 +9,8 @@ use moorline_hub::records::HUB_LABEL;
 use serde_json::Value;
 
 pub const HIDDEN: &str = "(hidden)";
+/// Of a Secret.
+const PUBLIC_PARTS: [&str; 5] = ["apiVersion", "kind", "metadata", "type", "immutable"];
 
 /// The manifest without those values. None if it has none.
 pub fn shown(id: &Id, manifest: &Value, unfiltered: Option<&Value>) -> Option<Value> {
@@ -33,11 +35,11 @@ fn without_secrets(id: &Id, manifest: &Value, unfiltered: Option<&Value>) -> Opt
     }
     if id.is_secret() {
         shown["metadata"].as_object_mut().map(|metadata| metadata.remove("annotations"));
-        for part in ["data", "stringData"] {
-            if let Some(held) = shown.get_mut(part) {
-                let keys = held.as_object().into_iter().flat_map(|values| values.keys());
-                *held = Value::Object(keys.map(|key| (key.clone(), "".into())).collect());
-            }
+        // Any other part may be a mistyped `stringData`.
+        let parts = shown.as_object_mut().into_iter().flatten();
+        for (_, held) in parts.filter(|(part, _)| !PUBLIC_PARTS.contains(&part.as_str())) {
+            let keys = held.as_object().into_iter().flat_map(|values| values.keys());
+            *held = Value::Object(keys.map(|key| (key.clone(), "".into())).collect());
         }
     }
     (id.is_secret() || shown != *manifest).then_some(shown)
@@ -88,5 +90,21 @@ mod tests {
         );
         assert_eq!(shown(&id, &json!({"data": {"host": "db"}}), Some(&before)), None);
         assert_eq!(shown(&id, &after, None), None);
+    }
+
+    #[test]
+    fn a_credential_in_a_field_of_the_wrong_name_or_shape_is_hidden() {
+        let secret = Id::named("Secret", "a");
+        for (id, manifest) in [
+            (&secret, json!({"stringdata": {"a": "hunter2"}})),
+            (&Id::default(), json!({"args": "--password=hunter2"})),
+            (&Id::default(), json!({"env": ["DB_PASSWORD=hunter2"]})),
+            (&Id::default(), json!({"env": "DB_PASSWORD=hunter2"})),
+            (&Id::default(), json!({"env": {"name": "DB_PASSWORD", "value": "hunter2"}})),
+            (&Id::default(), json!({"env": [{"DB_PASSWORD": "hunter2"}]})),
+        ] {
+            let shown = shown(id, &manifest, None).unwrap_or(manifest).to_string();
+            assert!(!shown.contains("hunter2"), "{shown}");
+        }
     }
 }

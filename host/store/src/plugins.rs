@@ -47,7 +47,7 @@ pub use self::built_in::{BUILT_IN, BuiltIn, Embedded, built_in, install_embedded
 pub use self::chain::{Chain, Pipeline};
 pub use self::freshness::Freshness;
 use self::last_good::LastGood;
-pub use self::matching::{Direction, Match};
+pub use self::matching::{Direction, Match, Question};
 pub use self::predicates::{Answer, PredicateResult, Predicates};
 pub use self::requirements::UNMATCHED_FIX;
 use self::slot::{Slot, State};

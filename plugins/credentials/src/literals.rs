@@ -41,11 +41,11 @@ impl Literals {
     /// Those of the `env` entries, command lines and URLs, at any depth.
     pub fn anywhere(&self, text: &[u8]) -> Vec<Edit> {
         let mut edits = Vec::new();
+        // Custom kinds and mistaken manifests have a map or a text in place of a list, or of its entries.
         for env in values_under(&self.env, text) {
-            let listed =
-                env.elements().filter_map(|entry| Some((entry.get("name")?, entry.get("value")?)));
-            // Custom kinds often have a map in place of the list.
-            edits.extend(self.named(text, listed.chain(env.entries()), HIDDEN));
+            env.elements()
+                .chain([env])
+                .for_each(|entry| edits.extend(self.of_variable(text, entry)));
         }
         for at in self.url.iter().flat_map(|url| url.find_iter(text)) {
             let start = at + "://".len();
@@ -58,7 +58,7 @@ impl Literals {
         }
         for words in self.command_lines.iter().flat_map(|key| values_under(key, text)) {
             let mut previous: &[u8] = b"";
-            for word in words.elements().filter_map(content_of) {
+            for word in words.elements().chain([words]).filter_map(content_of) {
                 let is_value = assignments::is_credential_flag(previous, &self.names)
                     && is_literal(word)
                     && !word.starts_with(b"-");
@@ -67,6 +67,14 @@ impl Literals {
             }
         }
         edits
+    }
+
+    fn of_variable(&self, text: &[u8], entry: Json<'_>) -> Vec<Edit> {
+        match (content_of(entry), entry.get("name").zip(entry.get("value"))) {
+            (Some(assignment), _) => self.within(text, assignment, None),
+            (_, Some(variable)) => self.named(text, [variable].into_iter(), HIDDEN).collect(),
+            _ => self.named(text, entry.entries(), HIDDEN).collect(),
+        }
     }
 
     /// Replaces the whole of `content`, a slice of `text`, or else the values that it assigns to credentials.

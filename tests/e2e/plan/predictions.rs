@@ -115,7 +115,7 @@ fn foresees_a_life(site: &Site, hub: Option<&Cluster>) -> Result<()> {
         ])
         .says(&["west: create Deployment", "+  replicas: 2", "west.example/app"])
         .says(&["west: create Secret", "+  password: (hidden)"])
-        .says(&["Predicates:", &format!("{web}, write west: `scheduled` says proceed")])
+        .says(&["Predicates:", &format!("{web}, sync: `scheduled` says proceed")])
         .lacks(&["# held"]);
     assert!(!site.dir.join("data").exists());
 

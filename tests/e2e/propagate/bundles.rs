@@ -84,6 +84,13 @@ fn a_bundle_moves_whole_and_leaves_only_once_it_is_healthy_elsewhere() -> Result
     rig.save("bundle.yaml", &bundle(&format!("path: app, {}", only_in("west"))))?;
     rig.wait_status(&["ServiceAccount", "its Bundle is not healthy in west yet"])?;
     assert_eq!(rig.deletes()?, [""; 0]);
+    assert!(rig.command(&["explain", "bundle/app"])?.contains("It still has"));
+    let renamed =
+        bundle(&format!("path: app, {}", only_in("west"))).replace("{name: app}", "{name: other}");
+    rig.save("bundle.yaml", &renamed)?;
+    rig.wait_status(&["Bundle other is not healthy"])?;
+    rig.wait_status(&["ServiceAccount", "its Bundle is not healthy in west yet"])?;
+    assert_eq!(rig.deletes()?, [""; 0]);
     rig.wait(rig.west.api(), "Deployment web", "/spec/replicas", 1)?;
     roll_out(&rig, rig.west, true)?;
     for object in ["Deployment web", "ConfigMap settings", "ServiceAccount later"] {
@@ -166,6 +173,45 @@ fn hooks_run_in_their_order_and_on_their_occasion() -> Result<()> {
     rig.wait(east, "Job later", IMAGE, "a:2")?;
     rig.wait(east, "Deployment web", IMAGE, "registry.example.com/web:2")?;
     rig.wait(east, "Job first", IMAGE, "a:1").map(drop)
+}
+
+#[test]
+fn a_lost_data_folder_runs_no_hook_again() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    rig.save("app/Chart.yaml", CHART)?;
+    rig.save("app/templates/hook.yaml", &hook("each", "post-install,post-upgrade"))?;
+    rig.save(
+        "bundle.yaml",
+        &bundle(&format!("path: app, values: {{tag: 1}}, {}", only_in("east"))),
+    )?;
+    rig.start_rendering()?;
+    let job = rig.wait(rig.east.api(), "Job each", IMAGE, "a:1")?;
+    finish_job(&rig, rig.east, "each")?;
+    rig.command(&["wait", "--timeout", "1m"])?;
+    // This host has a data folder of its own.
+    rig.start_rendering()?;
+    rig.command(&["wait", "--timeout", "1m"])?;
+    assert_eq!(
+        rig.east.api().get(&rig.path("Job each"))?["metadata"]["uid"],
+        job["metadata"]["uid"]
+    );
+    Ok(())
+}
+
+#[test]
+fn a_values_file_that_is_cut_off_while_the_host_is_down_changes_nothing() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    rig.save("app/Chart.yaml", CHART)?;
+    rig.save("app/templates/web.yaml", &deployment(1, "{{ .Values.tag }}"))?;
+    rig.save("app/values.yaml", "tag: v1.25.3\n")?;
+    rig.save("bundle.yaml", &bundle("path: app"))?;
+    rig.start_rendering()?;
+    rig.wait_in_both("Deployment web", IMAGE, "registry.example.com/web:v1.25.3")?;
+    rig.host_mut().kill();
+    rig.save("app/values.yaml", "tag: v1.2")?;
+    rig.host_mut().restart()?;
+    rig.wait_status(&["the next snapshot waits", "values.yaml", "looks cut off"])?;
+    rig.wait_in_both("Deployment web", IMAGE, "registry.example.com/web:v1.25.3").map(drop)
 }
 
 #[test]

@@ -66,6 +66,26 @@ fn a_bundles_finished_job_does_not_run_again_when_its_member_is_replaced() -> Re
 }
 
 #[test]
+fn a_job_that_a_member_has_finished_does_not_follow_a_move_after_the_records_are_lost() -> Result<()>
+{
+    let mut rig = Rig::on_folder()?;
+    rig.apply(&(policy("ConfigMap Job", &only_in("east")) + &job(1, "")))?;
+    rig.start()?;
+    rig.wait(rig.east.api(), "Job once", IMAGE, "a:1")?;
+    finish_job(&rig, rig.east, "once")?;
+    rig.host_mut().kill();
+    rig.apply(&policy("ConfigMap Job", &only_in("west")))?;
+    rig.start()?;
+    rig.until("west's Work says that the Job has run", || {
+        let works = json!(rig.works("west")?).to_string();
+        ensure!(works.contains(r#""reason":"Finished""#), "{works}");
+        Ok(())
+    })?;
+    assert!(!rig.has(rig.west.api(), "Job once")?);
+    Ok(())
+}
+
+#[test]
 fn a_new_version_replaces_a_job_only_once_that_has_finished() -> Result<()> {
     let mut rig = Rig::on_folder()?;
     rig.apply(&(policy("Job", &only_in("east")) + &job(1, "")))?;

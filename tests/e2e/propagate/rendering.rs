@@ -33,7 +33,7 @@ fn a_kustomization_is_built_and_a_choice_of_overlays_is_not_guessed() -> Result<
     }
     rig.save(
         "base/kustomization.yaml",
-        "secretGenerator: [{name: a, literals: [pin=hunter2, user]}]",
+        "secretGenerator: [{name: a, literals: [pin=hunter2, user]}]\n",
     )?;
     rig.wait_status(&["the next snapshot waits", "literal"])?;
     rig.host().process().wait_for_line(&["literal"])?;

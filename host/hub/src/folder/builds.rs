@@ -21,6 +21,7 @@ use super::layout::Layout;
 use super::manifest::{self, Namespaces};
 use super::non_empty_inputs::NonEmptyInputs;
 use super::tree::{Objects, Reading, as_text};
+use super::truncation::{Ending, Endings};
 use crate::render::{FILE_NAMES, Inputs, Kustomization, Release, Runner, resolve};
 
 /// A program that was missing, or too slow, may not be so for ever.
@@ -43,6 +44,7 @@ pub struct Builds {
     pub runner: Runner,
     pub charts: Charts,
     filled: NonEmptyInputs,
+    pub endings: Endings,
     done: BTreeMap<Target, Build>,
     /// Those that have been asked for since [`Self::sweep`].
     used: BTreeSet<Target>,
@@ -56,6 +58,8 @@ enum Target {
 
 struct Build {
     inputs: Inputs,
+    /// Of those that are text.
+    endings: BTreeMap<PathBuf, Ending>,
     /// Their digest.
     content: String,
     key: Key,
@@ -82,8 +86,8 @@ pub struct Context<'a> {
 }
 
 impl Builds {
-    pub fn new(runner: Runner, charts: Charts, filled: NonEmptyInputs) -> Self {
-        Self { runner, charts, filled, done: BTreeMap::new(), used: BTreeSet::new() }
+    pub fn new(runner: Runner, charts: Charts, filled: NonEmptyInputs, endings: Endings) -> Self {
+        Self { runner, charts, filled, endings, done: BTreeMap::new(), used: BTreeSet::new() }
     }
 
     /// Whether another look could give another result, though no manifest has changed.
@@ -97,7 +101,12 @@ impl Builds {
     }
 
     /// To be called when all that was asked for has been built.
-    pub fn note_success(&mut self) -> Result<()> {
+    pub fn note_success(&mut self, reading: &Reading) -> Result<()> {
+        let of_manifests =
+            reading.files.iter().filter_map(|(path, it)| Some((&**path, it.ending.as_ref()?)));
+        let of_inputs = self.done.values().flat_map(|build| &build.endings);
+        self.endings.note(of_manifests.chain(of_inputs.map(|(path, it)| (path.as_path(), it))))?;
+
         self.filled.note(self.done.values().map(|build| &build.inputs))
     }
 
@@ -228,6 +237,11 @@ impl Builds {
             return Ok(Outcome::Open(open));
         }
         self.filled.check(&inputs)?;
+        let endings = match earlier.filter(|it| it.inputs == inputs) {
+            Some(earlier) => earlier.endings.clone(),
+            None => self.whole_endings(&inputs, context.reading)?,
+        };
+
         // A chart that is moved, or whose Bundle is placed anew, is the same release.
         let chart =
             inputs.files.keys().filter(|it| !members.is_empty() && it.ends_with("Chart.yaml"));
@@ -249,8 +263,28 @@ impl Builds {
                 (build(self, &key).map(Arc::new).map_err(|it| format!("{it:#}")), Instant::now())
             }
         };
-        self.done.insert(target, Build { inputs, content, key, outcome: outcome.clone(), time });
+        self.done.insert(
+            target,
+            Build { inputs, endings, content, key, outcome: outcome.clone(), time },
+        );
         Ok(Outcome::Done(outcome))
+    }
+
+    fn whole_endings(
+        &self,
+        inputs: &Inputs,
+        reading: &Reading,
+    ) -> Result<BTreeMap<PathBuf, Ending>> {
+        let mut endings = BTreeMap::new();
+        for file in inputs.files.keys() {
+            let Ok(text) = yaml::read(&reading.real_root.join(file)) else { continue };
+            let ending = Ending::of(&text);
+            self.endings
+                .check(file, &ending)
+                .map_err(|why| anyhow!("in {}: {why}", file.display()))?;
+            endings.insert(file.clone(), ending);
+        }
+        Ok(endings)
     }
 }
 
@@ -300,6 +334,12 @@ fn manifests(path: &Path, namespaces: Namespaces, context: Context) -> Result<Pa
         objects.retain(|(id, _)| !is_own_group(&id.group));
         parts.push((Some(file.clone()), objects));
     }
+    let is_empty = parts.iter().all(|(_, objects)| objects.is_empty());
+    let mut files = context.reading.files.iter().filter(|(file, _)| file.starts_with(path));
+    if let Some((file, _)) = files.find(|(_, read)| is_empty && read.objects.is_err()) {
+        bail!("its file {} cannot be read; correct that", file.display());
+    }
+
     Ok(parts)
 }
 

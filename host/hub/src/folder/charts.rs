@@ -71,10 +71,17 @@ impl Charts {
     ) -> Result<(Vec<(Id, Value)>, Chart)> {
         let renders = self.earlier(bundle)?.next(release, groups, runner);
         let mut chart = Chart { release: release.digest.clone(), ..Chart::default() };
+        let mark = renders
+            .mark
+            .as_ref()
+            .map(|(hash, count)| format!("{hash}-{count}"))
+            .unwrap_or_default();
         let mut forms = Vec::new();
+
         for render in &renders.each {
-            let objects = render.documents.clone().and_then(|documents| {
-                objects_of(documents.parse(), release).map_err(|error| format!("{error:#}"))
+            let objects = render.output.clone().and_then(|output| {
+                objects_of(output.documents.parse(), release, &mark)
+                    .map_err(|error| format!("{error:#}"))
             });
             match objects {
                 Ok(objects) => {
@@ -136,7 +143,7 @@ impl Charts {
     }
 }
 
-fn objects_of(documents: Value, release: &Release) -> Result<BTreeMap<Id, Value>> {
+fn objects_of(documents: Value, release: &Release, mark: &str) -> Result<BTreeMap<Id, Value>> {
     let documents = serde_json::from_value(documents)?;
     let mut objects = BTreeMap::new();
     for (id, mut object) in manifest::objects_of(documents, Namespaces::only(release.namespace))? {
@@ -144,7 +151,7 @@ fn objects_of(documents: Value, release: &Release) -> Result<BTreeMap<Id, Value>
             continue;
         }
         if id.kind == "Job" && runs_on_upgrade(&object) {
-            moorline_rules::json::set(&mut object, RELEASE, release.digest.clone().into());
+            moorline_rules::json::set(&mut object, RELEASE, mark.into());
         }
         if objects.insert(id.clone(), object.clone()).is_some_and(|other| other != object) {
             bail!("it renders {id} twice; fix the chart or its values");

@@ -3,24 +3,26 @@
 //! Of a Secret only its identity and a keyed hash are kept. Other objects may hold credentials too, so each is sealed
 //! with a key that is not in this file.
 
+use std::collections::HashMap;
+use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Result;
-use moorline_core::data_dir;
+use anyhow::{Context, Result};
+use moorline_core::data_dir::{self, DataDir};
 use moorline_core::id::Id;
 use moorline_core::sealing::Sealer;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::entry::Entry;
 use super::object_table::ObjectTable;
+use crate::database::{Batch, Database, FORMAT};
 
-#[derive(Serialize, Deserialize)]
-struct Saved {
-    root: PathBuf,
-    objects: Vec<SavedObject>,
-}
+const OBJECTS: &str = "objects";
+/// Its one value is the folder that the objects came from.
+const ROOT: &str = "root";
 
 #[derive(Serialize, Deserialize)]
 struct SavedObject {
@@ -31,68 +33,106 @@ struct SavedObject {
     sealed: Option<String>,
 }
 
-/// The file, and what was last saved in it. Status makes no difference: controllers work that out again.
+/// The database, and what was last saved in it. Status makes no difference: controllers work that out again.
 pub struct Record {
-    path: PathBuf,
+    database: Database,
     sealer: Sealer,
-    saved: Option<u64>,
+    root: Option<PathBuf>,
+    outlines: HashMap<Id, u64>,
 }
 
-/// A copy of the object table, which can be saved while that changes.
+/// A copy of what has changed in the object table, which can be saved while that changes again.
 pub struct Unsaved {
-    outline: u64,
-    content: Saved,
+    root: PathBuf,
+    entries: Vec<(Id, Option<Entry>)>,
 }
 
 impl Record {
-    pub fn open(path: &Path, sealer: Sealer) -> Result<(Self, Option<ObjectTable>)> {
-        let restore = |SavedObject { id, entry, sealed }| {
-            (
-                id,
-                Entry {
-                    object: sealed.and_then(|sealed| sealer.open(sealed)).map(Arc::new),
-                    ..entry
-                },
-            )
-        };
-        let object_table = data_dir::load(path)?.map(|Saved { root, objects }| {
-            ObjectTable::restored(root, objects.into_iter().map(restore).collect())
-        });
-        Ok((
-            Self { path: path.into(), sealer, saved: object_table.as_ref().map(outline) },
-            object_table,
-        ))
+    pub fn open(data_dir: &DataDir, sealer: Sealer) -> Result<(Self, Option<ObjectTable>)> {
+        let mut database = Database::open(&data_dir.hub().join("objects.db"))?;
+        migrate(&data_dir.hub_stamp(), &mut database)?;
+        let mut root = None;
+        database.read(ROOT, |json| Ok(serde_json::from_str(json).map(|it| root = Some(it))?))?;
+        let mut entries = Vec::new();
+        database.read(OBJECTS, |json| {
+            let SavedObject { id, entry, sealed } = serde_json::from_str(json)?;
+            let object = sealed.and_then(|sealed| sealer.open(sealed)).map(Arc::new);
+            entries.push((id, Entry { object, ..entry }));
+            Ok(())
+        })?;
+        let outlines = entries.iter().map(|(id, entry)| (id.clone(), outline(entry))).collect();
+        let object_table =
+            root.clone().map(|root| ObjectTable::restored(root, entries.into_iter().collect()));
+        Ok((Self { database, sealer, root, outlines }, object_table))
     }
 
-    pub fn unsaved(&self, object_table: &ObjectTable) -> Option<Unsaved> {
-        let outline = Some(outline(object_table)).filter(|now| Some(*now) != self.saved)?;
-        let copy = |(id, entry): (&Id, &Entry)| SavedObject {
-            id: id.clone(),
-            entry: entry.clone(),
-            sealed: None,
-        };
-        let objects = object_table.entries.iter().map(copy).collect();
-        Some(Unsaved { outline, content: Saved { root: object_table.root.clone(), objects } })
+    pub fn unsaved(&self, ObjectTable { root, entries, .. }: &ObjectTable) -> Option<Unsaved> {
+        let changed = entries.iter().filter(|(id, it)| self.outlines.get(id) != Some(&outline(it)));
+        let changed = changed.map(|(id, entry)| (id.clone(), Some(entry.clone())));
+        let gone = self.outlines.keys().filter(|id| !entries.contains_key(id));
+        let entries: Vec<_> = changed.chain(gone.map(|id| (id.clone(), None))).collect();
+        (!entries.is_empty() || self.root.as_ref() != Some(root))
+            .then(|| Unsaved { root: root.clone(), entries })
     }
 
-    pub fn save(&mut self, Unsaved { outline, mut content }: Unsaved) -> Result<()> {
-        for SavedObject { id, entry, sealed } in &mut content.objects {
-            let kept = entry.object.take().filter(|_| !id.is_secret());
-            *sealed = kept.map(|object| self.sealer.seal(&object.to_string()));
+    pub fn save(&mut self, Unsaved { root, entries }: Unsaved) -> Result<()> {
+        self.database.commit(|batch| {
+            for (id, entry) in &entries {
+                let saved = entry.clone().map(|entry| {
+                    let kept = entry.object.as_ref().filter(|_| !id.is_secret());
+                    let sealed = kept.map(|object| self.sealer.seal(&object.to_string()));
+                    SavedObject { id: id.clone(), entry, sealed }
+                });
+                set_object(batch, id, saved.as_ref())?;
+            }
+            set_root(batch, &root)
+        })?;
+        self.root = Some(root);
+        for (id, entry) in entries {
+            match entry {
+                Some(entry) => self.outlines.insert(id, outline(&entry)),
+                None => self.outlines.remove(&id),
+            };
         }
-        data_dir::save(&self.path, &content)?;
-        self.saved = Some(outline);
         Ok(())
     }
 }
 
-/// A hash of all but the objects themselves, for which their digests stand.
-fn outline(object_table: &ObjectTable) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    object_table.root.hash(&mut hasher);
-    for (id, Entry { uid, generation, created, digests, file, object: _ }) in &object_table.entries
-    {
-        (id, uid, generation, created, digests, file).hash(&mut hasher);
+/// Moves in what format 1 kept in one JSON file. That is left with only the present stamp, so that a release that reads the
+/// file refuses the folder.
+fn migrate(path: &Path, database: &mut Database) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Saved {
+        root: PathBuf,
+        objects: Vec<SavedObject>,
     }
+    let stamp = json!({"format": FORMAT}).to_string();
+    if fs::read(path).is_ok_and(|bytes| bytes == stamp.as_bytes()) {
+        return Ok(());
+    }
+    if let Some(Saved { root, objects }) = data_dir::load(path)? {
+        database.commit(|batch| {
+            batch.clear(OBJECTS)?;
+            objects.iter().try_for_each(|saved| set_object(batch, &saved.id, Some(saved)))?;
+            set_root(batch, &root)
+        })?;
+    }
+    data_dir::replace(path, stamp.as_bytes())
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn set_object(batch: &Batch, id: &Id, saved: Option<&SavedObject>) -> Result<()> {
+    let json = saved.map(serde_json::to_string).transpose()?;
+    batch.set(OBJECTS, &format!("{}/{id}", id.group), json.as_deref())
+}
+
+fn set_root(batch: &Batch, root: &Path) -> Result<()> {
+    batch.set(ROOT, "", Some(&serde_json::to_string(root)?))
+}
+
+/// A hash of all but the object itself, for which its digests stand.
+fn outline(Entry { uid, generation, created, digests, file, object: _ }: &Entry) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (uid, generation, created, digests, file).hash(&mut hasher);
     hasher.finish()
 }

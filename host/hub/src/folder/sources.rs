@@ -1,5 +1,6 @@
 //! From the files of a tree to its objects: manifests as they stand, kustomizations built, and each Bundle's path rendered.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use super::manifest::Namespaces;
 use super::non_empty_inputs::NonEmptyInputs;
 use super::scopes::Scopes;
 use super::tree::{File, Objects, Reading, Tree};
+use super::truncation::Endings;
 use crate::render::{Runner, resolve};
 
 pub struct Sources {
@@ -59,8 +61,9 @@ impl Sources {
             own_namespace,
             builds: Builds::new(
                 runner,
-                Charts::new(store.into(), sealer),
+                Charts::new(store.into(), sealer.clone()),
                 NonEmptyInputs::open(store.join("filled.json"))?,
+                Endings::open(store.join("endings.json"), sealer)?,
             ),
             scopes: Scopes::open(store.join("scopes.json"))?,
             catalogs: None,
@@ -97,7 +100,7 @@ impl Sources {
     }
 
     fn assemble(&mut self, writers: &Writers) -> Reading {
-        let files = self.tree.reading();
+        let files = &*without_cut_files(self.tree.reading(), &self.builds.endings);
         let layout = Layout::of(files, &self.builds.runner);
         let bundles = declared(files);
         let bundle_files = bundles.iter().map(|it| &**it.file).collect();
@@ -150,10 +153,26 @@ impl Sources {
             bundles.iter().map(|it| (it.bundle.name.clone(), it.bundle.spec.namespace.clone()));
         let scoped = self.scopes.apply(&mut reading, catalogs, &namespaces.collect());
         let is_whole = reading.problems.is_empty() && !reading.is_busy();
-        let noted = if is_whole { self.builds.note_success() } else { Ok(()) };
+        let is_readable = reading.files.values().all(|file| file.objects.is_ok());
+        let noted = if is_whole && is_readable { self.builds.note_success(files) } else { Ok(()) };
         reading.problems.extend(scoped.and(noted).err().map(|error| format!("{error:#}")));
         reading
     }
+}
+
+fn without_cut_files<'a>(files: &'a Reading, endings: &Endings) -> Cow<'a, Reading> {
+    let mut checked = Cow::Borrowed(files);
+    let manifests =
+        files.files.iter().filter(|(_, it)| it.objects.as_ref().is_ok_and(|it| !it.is_empty()));
+    for (path, file) in manifests {
+        if let Some(Err(why)) = file.ending.as_ref().map(|ending| endings.check(path, ending)) {
+            checked
+                .to_mut()
+                .files
+                .insert(path.clone(), File { objects: Err(why.to_string()), ..file.clone() });
+        }
+    }
+    checked
 }
 
 /// An invalid one counts as having a path, since what it renders may depend on the mistake.

@@ -1,8 +1,5 @@
 //! Reads the manifests under a folder, parsing only the files that have changed.
 
-use super::truncation::{CUT_OFF, is_cut_off};
-use super::weight;
-use anyhow::ensure;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -17,6 +14,9 @@ use moorline_core::{text, yaml};
 use serde_json::Value;
 
 use super::manifest::{self, Namespaces};
+use super::truncation::Ending;
+use super::weight;
+
 use crate::render::FILE_NAMES;
 
 const IGNORE_FILE: &str = ".moorlineignore";
@@ -66,7 +66,7 @@ pub struct File {
     pub weight: usize,
     pub stamp: Stamp,
     pub objects: Result<Objects, String>,
-    pub ends_with_line_break: bool,
+    pub ending: Option<Ending>,
 }
 
 pub type Objects = Arc<[(Id, JsonText)]>;
@@ -78,7 +78,7 @@ pub fn as_text(objects: Vec<(Id, Value)>) -> Objects {
 impl File {
     /// For objects that were not read from it.
     pub fn with(objects: Result<Objects, String>) -> Self {
-        Self { weight: 0, stamp: Stamp::from(None), objects, ends_with_line_break: false }
+        Self { weight: 0, stamp: Stamp::from(None), objects, ending: None }
     }
 }
 
@@ -263,7 +263,7 @@ impl Walk {
         } else if let Some(last) = unchanged {
             Some(last.clone())
         } else {
-            Some(self.read(&real, stamp, last))
+            Some(self.read(&real, stamp))
         };
         self.weight += file.as_ref().map_or(0, |file| file.weight);
         if self.weight > weight::MAX_OF_FOLDER {
@@ -276,25 +276,16 @@ impl Walk {
         self.reading.files.extend(file.map(|file| (path, file)));
     }
 
-    fn read(&self, real: &Path, stamp: Stamp, last: Option<&File>) -> File {
+    fn read(&self, real: &Path, stamp: Stamp) -> File {
         let text = require_regular(real).and_then(|()| yaml::read(real));
-        let ends_with_line_break = text.as_ref().is_ok_and(|text| text.ends_with('\n'));
-        let earlier = last.filter(|last| last.ends_with_line_break && !ends_with_line_break);
-        let earlier = earlier.and_then(|last| last.objects.as_ref().ok());
+        let ending = text.as_deref().ok().map(Ending::of);
         let mut weight = 0;
         let objects = text.and_then(|text| {
             let objects = manifest::parse(&text, Namespaces::of_hub(&self.namespace))?;
             weight = objects.iter().map(|(_, object)| weight::of(object)).sum();
-            let objects = as_text(objects);
-            ensure!(!earlier.is_some_and(|earlier| is_cut_off(&objects, earlier)), CUT_OFF);
-            Ok(objects)
+            Ok(as_text(objects))
         });
-        File {
-            weight,
-            stamp,
-            objects: objects.map_err(|error| format!("{error:#}")),
-            ends_with_line_break,
-        }
+        File { weight, stamp, objects: objects.map_err(|error| format!("{error:#}")), ending }
     }
 }
 

@@ -12,11 +12,11 @@ use moorline_core::resource::{ResourceInfo, ResourceType, timestamp};
 use moorline_store::local_objects::{DeleteError, LazyJson, LocalObjects};
 use parking_lot::Mutex;
 
-use super::journal::Journal;
+use super::writer::{Flush, ToJson, Writer};
 use super::{Record, RecordStorage, Spec};
 
-/// A write outlives the process at once, and a loss of power after this long.
-const FLUSH: Duration = Duration::from_secs(1);
+/// What nobody waits for is stored after this long.
+const FLUSH: Duration = Duration::from_millis(250);
 
 type RecordCache<S> = SharedCache<Arc<Record<S>>>;
 
@@ -25,7 +25,8 @@ type RecordCache<S> = SharedCache<Arc<Record<S>>>;
 pub struct Local(Mutex<Option<Persistence>>);
 
 struct Persistence {
-    journal: Journal,
+    writer: Arc<Writer>,
+    plural: Arc<str>,
     local_objects: LocalObjects,
     resource: ResourceType,
 }
@@ -36,34 +37,50 @@ impl Local {
         record_storage: &RecordStorage,
         cache: &RecordCache<S>,
     ) -> Result<Self> {
-        let path = record_storage.folder.join(&info.id.plural);
-        let (journal, records) = Journal::open::<Record<S>>(path, record_storage.sealer.clone())?;
+        let writer = match &mut *record_storage.writer.lock() {
+            Some(writer) => writer.clone(),
+            unopened => {
+                let writer = Writer::open(&record_storage.folder, record_storage.sealer.clone())?;
+                unopened.insert(writer.into()).clone()
+            }
+        };
+        let plural: Arc<str> = info.id.plural.as_str().into();
+        let mut records = Vec::new();
+        writer.read(&plural, |record: Record<S>| records.push(record.into_shared()))?;
         let local_objects = record_storage.local_objects.clone();
         let resource = info.id.clone();
         local_objects.register(ResourceInfo {
             verbs: [info.verbs.clone(), vec!["delete".into()]].concat(),
             ..info
         });
-        for (name, record) in records {
-            let record = record.into_shared();
+        for record in records {
+            let name = record.name();
             local_objects.publish_lazy(&resource, &name.0, &name.1, Some(record.clone()));
             cache.set(name, Some(record));
         }
         cache.set_stale_reason(None);
-        Ok(Self(Mutex::new(Some(Persistence { journal, local_objects, resource }))))
+        Ok(Self(Mutex::new(Some(Persistence { writer, plural, local_objects, resource }))))
     }
 
+    pub async fn flush(&self, which: Flush) -> Result<(), RequestError> {
+        let Some(writer) = self.writer() else { return Ok(()) };
+        writer.flush(which).await.map_err(|error| RequestError::Failed(format!("{error:#}")))
+    }
+
+    /// Also once more when it is dropped, as the host stops.
     pub async fn keep_flushing(&self) {
+        let _at_the_end = self.writer().map(CommitOnDrop);
+        let mut was_failing = false;
         loop {
             tokio::time::sleep(FLUSH).await;
-            let unflushed =
-                self.0.lock().as_mut().and_then(|persistence| persistence.journal.unflushed());
-            if let Some(file) = unflushed
-                && let Ok(Err(error)) = tokio::task::spawn_blocking(move || file.sync_data()).await
-            {
-                tracing::error!("cannot flush the hub's records to disk: {error}");
-            }
+            let failure = self.flush(Flush::All).await.err();
+            failure.iter().filter(|_| !was_failing).for_each(|error| tracing::error!("{error}"));
+            was_failing = failure.is_some();
         }
+    }
+
+    fn writer(&self) -> Option<Arc<Writer>> {
+        self.0.lock().as_ref().map(|persistence| persistence.writer.clone())
     }
 
     /// The operator can delete a record through the host's API, as on a cluster.
@@ -75,12 +92,14 @@ impl Local {
             .map(|persistence| persistence.local_objects.deletions(&persistence.resource));
         let Some(mut deletions) = deletions else { return };
         while let Some((name, reply)) = deletions.recv().await {
-            let persistence = &mut *self.0.lock();
-            let held = cache.get(&name).ok_or(DeleteError::NotFound);
-            let deleted = held.and_then(|held| match commit(persistence, name, None, cache) {
-                Ok(()) => Ok(held.metadata.uid.clone()),
-                Err(error) => Err(DeleteError::Failed(error.to_string())),
-            });
+            let held = {
+                let persistence = &*self.0.lock();
+                cache.get(&name).inspect(|_| commit(persistence, name, None, true, cache))
+            };
+            let flushed = self.flush(Flush::Decisions).await;
+            let deleted = flushed.map_err(|error| DeleteError::Failed(error.to_string()));
+            let deleted =
+                deleted.and(held.map(|it| it.metadata.uid.clone()).ok_or(DeleteError::NotFound));
             reply.send(deleted).ok();
         }
     }
@@ -90,7 +109,7 @@ impl Local {
         mut record: Record<S>,
         cache: &RecordCache<S>,
     ) -> Result<Arc<Record<S>>, RequestError> {
-        let persistence = &mut *self.0.lock();
+        let persistence = &*self.0.lock();
         if cache.get(&record.name()).is_some() {
             return Err(RequestError::conflict());
         }
@@ -99,21 +118,24 @@ impl Local {
             (id::new_uid(), 1, "1".into());
         metadata.creation_timestamp = Some(timestamp(jiff::Timestamp::now()));
         let record = record.into_shared();
-        commit(persistence, record.name(), Some(record.clone()), cache).map(|()| record)
+        commit(persistence, record.name(), Some(record.clone()), true, cache);
+        Ok(record)
     }
 
     pub fn replace<S: Spec>(
         &self,
         mut record: Record<S>,
+        is_decision: bool,
         cache: &RecordCache<S>,
     ) -> Result<Arc<Record<S>>, RequestError> {
-        let persistence = &mut *self.0.lock();
+        let persistence = &*self.0.lock();
         let held = current(&record, cache)?;
         let version = held.metadata.resource_version.parse::<u64>().unwrap_or_default();
         record.metadata.resource_version = (version + 1).to_string();
         record.metadata.generation = held.metadata.generation + u64::from(held.spec != record.spec);
         let record = record.into_shared();
-        commit(persistence, record.name(), Some(record.clone()), cache).map(|()| record)
+        commit(persistence, record.name(), Some(record.clone()), is_decision, cache);
+        Ok(record)
     }
 
     pub fn delete<S: Spec>(
@@ -121,8 +143,23 @@ impl Local {
         record: &Record<S>,
         cache: &RecordCache<S>,
     ) -> Result<(), RequestError> {
-        let persistence = &mut *self.0.lock();
-        commit(persistence, current(record, cache)?.name(), None, cache)
+        let persistence = &*self.0.lock();
+        commit(persistence, current(record, cache)?.name(), None, true, cache);
+        Ok(())
+    }
+}
+
+struct CommitOnDrop(Arc<Writer>);
+
+impl Drop for CommitOnDrop {
+    fn drop(&mut self) {
+        self.0.commit().unwrap_or_else(|error| tracing::error!("{error:#}"));
+    }
+}
+
+impl<S: Spec> ToJson for Record<S> {
+    fn to_json(&self) -> String {
+        Self::to_json(self)
     }
 }
 
@@ -145,29 +182,21 @@ fn current<S: Spec>(
     cache.get(&record.name()).filter(is_current).ok_or(RequestError::conflict())
 }
 
-/// Nobody acts on a record before the journal has it.
 fn commit<S: Spec>(
-    persistence: &mut Option<Persistence>,
+    persistence: &Option<Persistence>,
     name: Name,
     record: Option<Arc<Record<S>>>,
+    is_decision: bool,
     cache: &RecordCache<S>,
-) -> Result<(), RequestError> {
-    if let Some(Persistence { journal, local_objects, resource }) = persistence {
+) {
+    if let Some(Persistence { writer, plural, local_objects, resource }) = persistence {
         let shown = record.as_ref().map(shown);
-        let all =
-            || cache.all().iter().map(|record| (record.name(), self::shown(record))).collect();
-        journal
-            .append(&name, shown.as_ref(), all)
-            .map_err(|error| RequestError::Failed(format!("{error:#}")))?;
-        local_objects.publish_lazy(
-            resource,
-            &name.0,
-            &name.1,
-            shown.map(|record| record as Arc<dyn LazyJson>),
-        );
+        let stored = shown.clone().map(|record| record as Arc<dyn ToJson>);
+        writer.note(plural, name.clone(), stored, is_decision);
+        let served = shown.map(|record| record as Arc<dyn LazyJson>);
+        local_objects.publish_lazy(resource, &name.0, &name.1, served);
     }
     cache.set(name, record);
-    Ok(())
 }
 
 fn shown<S: Spec>(record: &Arc<Record<S>>) -> Arc<Record<S>> {

@@ -6,9 +6,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use moorline_rules::annotations::GENERATED;
 use serde_json::Value;
 
-use super::passwords::{self, Password};
+use super::passwords::{self, Password, Twins};
 
 const CERTIFICATE: &str = "-----BEGIN CERTIFICATE";
+/// As in a kubeconfig.
+const ENCODED_CERTIFICATE: &str = "LS0tLS1CRUdJTiBDRVJUSUZJQ0FU";
 
 /// A key of a Secret that holds a generated password.
 pub struct Key {
@@ -30,32 +32,56 @@ pub fn keep_all(documents: &mut Value, again: &Value, earlier: &Value) {
 
 /// For a new release, in which a generated value may also hold an edit. Only the passwords in Secrets stay, wherever they are
 /// used. Under Helm, a chart keeps those by looking them up in the cluster.
-pub fn keep_passwords(documents: &mut Value, again: &Value, earlier: &Value) {
+pub fn keep_passwords(
+    documents: &mut Value,
+    again: &Value,
+    earlier: &Value,
+    earlier_again: &Value,
+) {
+    let has_certificate = generates_certificate(documents, again);
     let mut found = Vec::new();
-    for Key { document, name } in password_keys(documents, again) {
+    for Key { document, name } in generated_keys(documents, again) {
         let secret = &documents[document];
-        let earlier = namesake(secret, earlier).unwrap_or(&Value::Null);
-        if let [Some(new), Some(twin), Some(old)] =
-            [secret, &again[document], earlier].map(|secret| text_of(secret, &name))
+        let old = namesake(secret, earlier).unwrap_or(&Value::Null);
+        let old_twin = namesake(secret, earlier_again).unwrap_or(old);
+        if let Some([text, twin, old, old_twin]) =
+            &texts_of([secret, &again[document], old, old_twin], &name)
         {
-            found.extend(passwords::find(&new, &twin, &old));
+            let old = Twins { text: old, twin: old_twin };
+            found.extend(passwords::find(Twins { text, twin }, old, has_certificate));
         }
     }
     replace_within(documents, again, &passwords::without_stale_hashes(found));
 }
 
-/// A certificate must follow the names in it and be renewed, so it is no password. Nor is a key that it may be for.
 pub fn password_keys(documents: &Value, again: &Value) -> Vec<Key> {
     let has_certificate = generates_certificate(documents, again);
+    let with_texts = |key: Key| {
+        Some((texts_of([&documents[key.document], &again[key.document]], &key.name)?, key))
+    };
+    let (texts, keys): (Vec<_>, Vec<_>) =
+        generated_keys(documents, again).into_iter().filter_map(with_texts).unzip();
+    let words =
+        texts.iter().map(|[text, twin]| passwords::within(Twins { text, twin }, has_certificate));
+    let words: Vec<_> = words.collect();
+    let all = words.concat();
+    let has_password =
+        |own: &[&str]| own.iter().any(|word| !passwords::is_hash_of_chosen(word, &all));
+    keys.into_iter().zip(&words).filter_map(|(key, own)| has_password(own).then_some(key)).collect()
+}
+
+/// All that a later release needs of the second render.
+pub fn secrets(again: &Value) -> Value {
+    again.as_array().into_iter().flatten().filter(|it| it["kind"] == "Secret").cloned().collect()
+}
+
+fn generated_keys(documents: &Value, again: &Value) -> Vec<Key> {
     let mut keys = Vec::new();
     for (document, secret) in documents.as_array().into_iter().flatten().enumerate() {
-        let parts = ["data", "stringData"].into_iter().filter(|_| secret["kind"] == "Secret");
-        for name in parts.filter_map(|part| secret[part].as_object()).flat_map(|it| it.keys()) {
-            let is_password = text_of(secret, name).is_some_and(|text| {
-                Some(&text) != text_of(&again[document], name).as_ref()
-                    && !(has_certificate && text.contains(passwords::PEM))
-            });
-            keys.extend(is_password.then(|| Key { document, name: name.clone() }));
+        for part in ["data", "stringData"].into_iter().filter(|_| secret["kind"] == "Secret") {
+            let values = secret[part].as_object().into_iter().flatten();
+            let generated = values.filter(|(name, value)| **value != again[document][part][name]);
+            keys.extend(generated.map(|(name, _)| Key { document, name: name.clone() }));
         }
     }
     keys
@@ -71,9 +97,16 @@ pub fn mark(documents: &mut Value, keys: &[Key]) {
     }
 }
 
-fn text_of(secret: &Value, key: &str) -> Option<String> {
-    let plain = secret["stringData"][key].as_str().map(String::from);
-    plain.or_else(|| decoded(secret["data"][key].as_str()?))
+/// One key of several renders of a Secret. A binary value stays in base64.
+fn texts_of<const N: usize>(secrets: [&Value; N], key: &str) -> Option<[String; N]> {
+    let texts = secrets.map(|secret| {
+        let plain = secret["stringData"][key].as_str().map(String::from);
+        plain.or_else(|| decoded(secret["data"][key].as_str()?))
+    });
+    let encoded = secrets.map(|secret| secret["data"][key].as_str().map(String::from));
+    let whole =
+        |all: [Option<String>; N]| all.into_iter().collect::<Option<Vec<_>>>()?.try_into().ok();
+    whole(texts).or_else(|| whole(encoded))
 }
 
 fn generates_certificate(value: &Value, again: &Value) -> bool {
@@ -83,7 +116,10 @@ fn generates_certificate(value: &Value, again: &Value) -> bool {
         Value::Array(list) => {
             list.iter().enumerate().any(|(index, it)| generates_certificate(it, &again[index]))
         }
-        Value::String(text) => decoded(text).as_ref().unwrap_or(text).contains(CERTIFICATE),
+        Value::String(text) => {
+            let text = decoded(text).unwrap_or_else(|| text.clone());
+            text.contains(CERTIFICATE) || text.contains(ENCODED_CERTIFICATE)
+        }
         _ => false,
     }
 }
@@ -122,10 +158,16 @@ fn replace_within(value: &mut Value, again: &Value, passwords: &[Password]) {
         }
         Value::String(text) => {
             let twin = again.as_str().unwrap_or_default();
-            let encoded = decoded(text).zip(decoded(twin)).and_then(|(plain, twin)| {
-                Some(BASE64_STANDARD.encode(passwords::restored(&plain, &twin, passwords)?))
-            });
-            if let Some(restored) = encoded.or_else(|| passwords::restored(text, twin, passwords)) {
+            let encoded =
+                decoded(text).zip(decoded(twin)).and_then(|(plain, twin)| {
+                    Some(BASE64_STANDARD.encode(passwords::restored(
+                        Twins { text: &plain, twin: &twin },
+                        passwords,
+                    )?))
+                });
+            if let Some(restored) =
+                encoded.or_else(|| passwords::restored(Twins { text, twin }, passwords))
+            {
                 *text = restored;
             }
         }
@@ -166,12 +208,18 @@ mod tests {
     fn a_new_release_keeps_its_generated_passwords_and_takes_every_edit() {
         let earlier = render("a", "first-word", &certificate(1));
         let mut documents = render("b", "second-word", &certificate(2));
-        keep_passwords(&mut documents, &render("b", "third-word", &certificate(3)), &earlier);
+        let twin = render("a", "other-word", &certificate(4));
+        keep_passwords(
+            &mut documents,
+            &render("b", "third-word", &certificate(3)),
+            &earlier,
+            &twin,
+        );
         assert_eq!(documents, render("b", "first-word", &certificate(2)));
 
         let chosen = render("a", "chosen-word", &certificate(1));
         let mut documents = chosen.clone();
-        keep_passwords(&mut documents, &chosen, &earlier);
+        keep_passwords(&mut documents, &chosen, &earlier, &twin);
         assert_eq!(documents, chosen);
     }
 
@@ -183,8 +231,22 @@ mod tests {
                 render("a", &key(number), &certificate(if has_certificate { number } else { 0 }))
             };
             let mut documents = render(2);
-            keep_passwords(&mut documents, &render(3), &render(1));
-            assert_eq!(text_of(&documents[0], "password"), Some(key(want)));
+            keep_passwords(&mut documents, &render(3), &render(1), &render(4));
+            assert_eq!(texts_of([&documents[0]], "password"), Some([key(want)]));
         }
+    }
+
+    #[test]
+    fn a_binary_key_stays_and_is_marked_but_the_hash_of_a_chosen_password_is_not() {
+        let render = |byte: u8| {
+            let hash = bcrypt::hash_with_salt("chosen", 4, [byte; 16]).unwrap().to_string();
+            let key = BASE64_STANDARD.encode([0xF0 + byte; 32]);
+            json!([{"kind": "Secret", "metadata": {"name": "a"}, "data": {"key": key}, "stringData": {"hash": hash}}])
+        };
+        let mut documents = render(3);
+        let keys = password_keys(&documents, &render(4));
+        assert_eq!(Vec::from_iter(keys.iter().map(|key| &key.name)), ["key"]);
+        keep_passwords(&mut documents, &render(4), &render(1), &render(2));
+        assert_eq!(documents[0]["data"], render(1)[0]["data"]);
     }
 }

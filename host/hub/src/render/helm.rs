@@ -12,6 +12,7 @@ use moorline_core::resource::group_of;
 use moorline_core::{credentials, yaml};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use super::{Runner, generated};
 
@@ -39,6 +40,8 @@ pub struct Release<'a> {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Renders {
     digest: String,
+    /// Tells the release from the one before, in the members. See [`Renders::mark_of`].
+    pub mark: Option<(String, u32)>,
     pub each: Vec<Render>,
 }
 
@@ -46,7 +49,14 @@ pub struct Renders {
 pub struct Render {
     pub members: BTreeSet<String>,
     pub capabilities: Capabilities,
-    pub documents: Result<JsonText, String>,
+    pub output: Result<Output, String>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    pub documents: JsonText,
+    /// The Secrets of a second render, which tell what is generated in the first.
+    twin: JsonText,
 }
 
 impl Capabilities {
@@ -77,7 +87,7 @@ impl Renders {
         let is_same_release = self.digest == release.digest;
         let mut each: Vec<Render> = Vec::new();
         for (capabilities, members) in members {
-            let succeeded = |render: &Render| render.documents.clone().ok();
+            let succeeded = |render: &Render| render.output.clone().ok();
             let own =
                 self.each.iter().find(|it| it.capabilities == capabilities).and_then(succeeded);
             // All members share the generated values, so that two can come to share a render.
@@ -85,15 +95,32 @@ impl Renders {
                 Some(sibling) => Some((sibling, true)),
                 None => self.each.iter().find_map(succeeded).map(|it| (it, is_same_release)),
             };
-            let documents = match own.filter(|_| is_same_release) {
-                Some(documents) => Ok(documents),
+            let output = match own.filter(|_| is_same_release) {
+                Some(output) => Ok(output),
                 None => {
                     release.render(&capabilities, earlier, runner).map_err(|it| format!("{it:#}"))
                 }
             };
-            each.push(Render { members, capabilities, documents });
+            each.push(Render { members, capabilities, output });
         }
-        Self { digest: release.digest.clone(), each }
+        let first = each.iter().find_map(|render| render.output.as_ref().ok());
+        let mark = self.mark.clone().filter(|_| is_same_release);
+        let mark = mark.or_else(|| Some(self.mark_of(first?.documents.parse())));
+        Self { digest: release.digest.clone(), mark, each }
+    }
+
+    /// A hash of all but the credentials, and how many releases in a row have had it. Unlike a keyed hash, it is the same
+    /// once the data folder has been lost.
+    fn mark_of(&self, documents: Value) -> (String, u32) {
+        let mut hasher = Sha256::new();
+        for document in
+            documents.as_array().into_iter().flatten().filter(|it| it["kind"] != "Secret")
+        {
+            hasher.update(credentials::hidden(document).as_ref().unwrap_or(document).to_string());
+        }
+        let hash = hex::encode(&hasher.finalize()[..8]);
+        let earlier = self.mark.as_ref().filter(|(earlier, _)| *earlier == hash);
+        (hash, earlier.map_or(1, |(_, count)| count.wrapping_add(1)))
     }
 }
 
@@ -102,28 +129,29 @@ impl Release<'_> {
     fn render(
         &self,
         capabilities: &Capabilities,
-        earlier: Option<(JsonText, bool)>,
+        earlier: Option<(Output, bool)>,
         runner: &Runner,
-    ) -> Result<JsonText> {
+    ) -> Result<Output> {
         let mut documents = Value::from(self.template(capabilities, runner)?);
-        let earlier = earlier.map(|(earlier, is_same_release)| (earlier.parse(), is_same_release));
         let may_be_generated = match &earlier {
-            Some((earlier, _)) => *earlier != documents,
+            Some((earlier, _)) => earlier.documents.parse() != documents,
             None => documents.as_array().into_iter().flatten().any(|it| it["kind"] == "Secret"),
         };
+        let mut again = Value::Null;
         if may_be_generated {
-            let again = Value::from(self.template(capabilities, runner)?);
+            again = self.template(capabilities, runner)?.into();
             let keys = generated::password_keys(&documents, &again);
-            match earlier {
-                Some((earlier, true)) => generated::keep_all(&mut documents, &again, &earlier),
-                Some((earlier, false)) => {
-                    generated::keep_passwords(&mut documents, &again, &earlier);
+            if let Some((earlier, is_same_release)) = earlier {
+                let [earlier, twin] = [earlier.documents, earlier.twin].map(|it| it.parse());
+                match is_same_release {
+                    true => generated::keep_all(&mut documents, &again, &earlier),
+                    false => generated::keep_passwords(&mut documents, &again, &earlier, &twin),
                 }
-                None => {}
             }
             generated::mark(&mut documents, &keys);
         }
-        Ok(JsonText::of(&documents))
+        let [documents, twin] = [documents, generated::secrets(&again)].map(|it| JsonText::of(&it));
+        Ok(Output { documents, twin })
     }
 
     fn template(&self, capabilities: &Capabilities, runner: &Runner) -> Result<Vec<Value>> {

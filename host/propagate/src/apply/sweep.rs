@@ -2,6 +2,7 @@
 //!
 //! A Work goes only after its object has, or has been left there on purpose.
 
+use moorline_hub::records::Flush;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -65,6 +66,9 @@ impl Applier {
         let Some(catalog) = self.discovery.current().filter(|_| is_decided) else {
             return Some(SOON);
         };
+        if self.shared.binder.store.works.flush(Flush::Decisions).await.is_err() {
+            return Some(POLL);
+        }
         drop(self.applying.write().await);
         // Putting the templates back, or suspending, must stop a long sweep too.
         let taken_back = async {

@@ -177,7 +177,8 @@ pub fn prepare(
         OnConflict::Overwrite => {}
         OnConflict::Abort => return Err(Fault::new(CONFLICT, conflict(live))),
     }
-    if work.status.last_applied.is_none() {
+    // A plan supposes that a Work is applied, but with no digest.
+    if work.status.last_applied.as_ref().is_none_or(|last| last.digest.is_empty()) {
         generated.iter().try_for_each(|keys| check_generated(keys, &manifest, live))?;
     }
     // So a write that arrives late, as a former leader's may, fails.
@@ -189,14 +190,16 @@ pub fn prepare(
 /// A password that we did not generate, or have no record of, may be the only key to a database.
 fn check_generated(keys: &Value, secret: &Value, live: &Value) -> Result<(), Fault> {
     let differs = |key: &&str| live["data"].get(key).is_some_and(|it| *it != secret["data"][key]);
-    let Some(key) = keys.as_str().unwrap_or_default().split(',').find(differs) else {
+    let differing: Vec<_> = keys.as_str().unwrap_or_default().split(',').filter(differs).collect();
+    if differing.is_empty() {
         return Ok(());
-    };
+    }
     Err(Fault::new(
         "PasswordInUse",
         format!(
-            "the member has another value for `{key}` than the one that the chart has generated; \
-             set the member's in the chart's values, or delete the Secret there"
+            "the member has another value for `{}` than the one that the chart has generated; \
+             set the member's in the chart's values, or delete the Secret there",
+            differing.join("`, `")
         ),
     ))
 }

@@ -14,7 +14,7 @@ use crate::inventory::{Copy, Difference};
 use crate::kinds::is_volume;
 use crate::snapshot::Presence;
 use crate::task::Task;
-use crate::work::{ADOPTED, INPUTS, Work, WorkExt, Workload};
+use crate::work::{ADOPTED, FINISHED, INPUTS, Work, WorkExt, Workload};
 
 /// Nothing tells a dependency that what needs it is to be created again.
 const NEEDER_POLL: Duration = Duration::from_secs(1);
@@ -155,7 +155,11 @@ impl Reconciler<'_> {
             let behind = stored.filter(|stored| last_edit(stored) <= copy.revision);
             let behind = behind.map(|stored| self.recorded_digest(stored, subject));
             work.metadata.annotations.insert(ADOPTED.into(), behind.unwrap_or_default());
-            work.metadata.annotations.remove(INPUTS);
+            work.metadata.annotations.retain(|key, _| key != INPUTS && key != FINISHED);
+            work.metadata
+                .annotations
+                .extend(copy.job_end.map(|end| (FINISHED.into(), end.name().into())));
+
             work.spec.workload =
                 Workload { digest: copy.digest.clone(), ..Workload::default() }.into();
             work.spec.replicas = copy.replicas;

@@ -174,10 +174,14 @@ impl<'a> Reconciler<'a> {
         }
     }
 
-    /// Why the Bundle that has put this Work in its member does not let it go yet.
+    /// Why the Bundle that has put this Work in its member, or the one that has the template now, does not let it go yet.
     pub(super) fn bundle_removal_delay(&self, work: &Work) -> Option<String> {
-        let rollout = self.cx.snapshot.rollouts.get(bundle_of(work)?);
-        rollout.filter(|_| !self.cx.binder.ignores_order)?.removal_delay(&work.spec.member)
+        let former = bundle_of(work).and_then(|name| self.cx.snapshot.rollouts.get(name));
+        let present = self.membership.as_ref().filter(|_| work.is_placed()).map(|it| it.rollout);
+        let rollouts = former.map(|it| &**it).into_iter().chain(present);
+        rollouts
+            .filter(|_| !self.cx.binder.ignores_order)
+            .find_map(|it| it.removal_delay(&work.spec.member))
     }
 
     /// A gate for one object of a Bundle also holds the withdrawal of the others. None if the Work is no Bundle's.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use moorline_core::resource::group_and_version;
 use moorline_sandbox::wit::{self, gate};
-use moorline_store::plugins::{Answer, PredicateResult, Predicates};
+use moorline_store::plugins::{Answer, PredicateResult, Predicates, Question};
 
 use super::Outcome;
 use crate::binding::{Binding, Template};
@@ -13,13 +13,6 @@ use crate::snapshot::Snapshot;
 
 /// A hold that names a later time is asked again after this long, in case the clock was set meanwhile.
 const MAX_WAIT: Duration = Duration::from_secs(300);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Question {
-    Sync,
-    Place,
-    Write,
-}
 
 #[derive(Clone, Debug)]
 pub struct Asked {
@@ -61,6 +54,10 @@ impl Gates {
             now: jiff::Timestamp::now().as_millisecond().unsigned_abs(),
             asked: Vec::new(),
         }
+    }
+
+    pub fn are_asked(&self, question: Question) -> bool {
+        self.parts.iter().any(|(predicates, _)| predicates.are_asked(question))
     }
 
     /// Each of the others is shown with the status of `binding`.

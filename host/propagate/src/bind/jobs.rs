@@ -109,6 +109,10 @@ pub(super) fn earlier_end(
     };
     let mut leaving = cx.works.values().filter(has_left);
     // Overrides may make one version differ between members.
-    let is_present = |other: &Work| other.revision() >= last_edit(binding) || is_same_run(other);
+    let is_present = |other: &Work| {
+        other.revision() >= last_edit(binding)
+            || other.spec.workload.digest == rendered.digest
+            || is_same_run(other)
+    };
     leaving.find_map(|other| other.job_end().filter(|_| is_present(other)))
 }

@@ -13,6 +13,7 @@ use moorline_rules::schedule::{Candidate, Outcome, Request, Scheduled, Target, s
 use serde_json::json;
 
 use super::Context;
+use super::Question;
 use super::bundled::Membership;
 use super::gates::Gates;
 use crate::binding::{APPLIED_PLACEMENT, Binding, BindingSpec, RuledOut};
@@ -171,7 +172,9 @@ impl<'a> Scheduler<'a> {
         draft: &Binding,
         placement: &Placement,
     ) -> Result<Vec<MemberFacts<'a>>, Fault> {
-        let shown = self.gates.show(draft);
+        let is_asked = self.membership.is_none() && self.gates.are_asked(Question::Place);
+        let shown = is_asked.then(|| self.gates.show(draft));
+
         let mut all_facts = Vec::new();
         let crd = self
             .cx
@@ -216,9 +219,9 @@ impl<'a> Scheduler<'a> {
                 }
             }
             if placement.may_choose(&member_state.declared.traits)
-                && self.membership.is_none()
+                && let Some(shown) = &shown
                 && let Some(objection) =
-                    self.gates.may_place(&shown, &member_state.declared.shown).await
+                    self.gates.may_place(shown, &member_state.declared.shown).await
             {
                 if objection.has_failed {
                     return Err(Fault::new(

@@ -13,7 +13,7 @@ use moorline_store::deletion_guard::{GuardDecision, Scope};
 use super::gates::Shown;
 use super::rendered::{Rendered, Renderings};
 use super::typos::Typos;
-use super::{Change, Reconciler, Subject};
+use super::{Change, Question, Reconciler, Subject};
 use crate::binding::{self, Binding};
 use crate::kinds::{is_job, is_namespace};
 use crate::members::MemberState;
@@ -98,7 +98,8 @@ impl Reconciler<'_> {
         hold: Option<String>,
     ) -> Role {
         let shown = self.gates.show(binding);
-        let members = self.shown_members(members);
+        let is_asked = self.gates.are_asked(Question::Write);
+        let members = self.shown_members(members.filter(|_| is_asked));
         let hold = match hold {
             None => self.gates.may_sync(&shown).await.map(|objection| objection.message),
             hold => hold,

@@ -1,6 +1,7 @@
 //! Opens the hub and its records without changing either. Of a data folder, only a copy is opened.
 
 use moorline_client::cache::StaleReason;
+use moorline_hub::database;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
@@ -115,7 +116,8 @@ impl Source {
 
 /// Returns whether there are any bindings or Works. A running host may be replacing a file meanwhile.
 fn copy_records(real: &Path, copy: &DataDir) -> io::Result<bool> {
-    if_there(fs::copy(real.join(data_dir::HUB), copy.hub()))?;
+    if_there(fs::copy(real.join(data_dir::HUB_STAMP), copy.hub_stamp()))?;
+    copy_files(&real.join(data_dir::HUB), &copy.hub())?;
     copy_files(&real.join(data_dir::PENDING), &copy.pending())?;
     copy_files(&real.join(data_dir::RENDERED), &copy.rendered())?;
     copy_files(&real.join(data_dir::RECORDS), &copy.records())
@@ -127,7 +129,9 @@ fn copy_files(from: &Path, to: &Path) -> io::Result<bool> {
     data_dir::create_private(to)?;
     for file in files {
         let file = file?;
-        if_there(fs::copy(file.path(), to.join(file.file_name())))?;
+        if !database::is_companion(&file.file_name().to_string_lossy()) {
+            if_there(database::copy(&file.path(), &to.join(file.file_name())))?;
+        }
     }
     Ok(true)
 }

@@ -9,6 +9,8 @@ use moorline_sdk::MemberSelector;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::Question;
+
 /// Each built-in plugin's name, and its component as one zstd frame.
 pub type Embedded = &'static [(&'static str, &'static [u8])];
 
@@ -96,4 +98,13 @@ pub fn is_default(name: &str) -> bool {
 /// These would damage what is sent to members.
 pub fn is_inbound_only(name: &str) -> bool {
     matches!(name, "prune" | "redact")
+}
+
+/// None if it may answer any.
+pub fn questions(name: &str) -> Option<Vec<Question>> {
+    match name {
+        "scheduled" => Some(vec![Question::Sync]),
+        "change-window" | "staged-rollout" => Some(vec![Question::Write]),
+        _ => None,
+    }
 }

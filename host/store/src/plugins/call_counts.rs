@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 pub enum Export {
     MaySync = 1,
     MayPlace = 2,
-    /// A filter's `apply`, or a predicate's `may-write`: the last that an object meets.
+    /// A filter's `apply`, or the last question that a predicate is asked.
     Last = 4,
 }
 

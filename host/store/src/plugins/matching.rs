@@ -20,6 +20,8 @@ pub struct Match {
     pub namespaces: Option<Vec<String>>,
     #[serde(deserialize_with = "written", skip_serializing_if = "Option::is_none")]
     pub directions: Option<Vec<Direction>>,
+    #[serde(deserialize_with = "written", skip_serializing_if = "Option::is_none")]
+    pub questions: Option<Vec<Question>>,
     /// Lets the plugin's configuration name members, labels and kinds that the fleet does not have yet.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_unmatched: bool,
@@ -32,14 +34,24 @@ pub enum Direction {
     Outbound,
 }
 
+/// What a predicate is asked, in the order in which a binding meets them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Question {
+    #[serde(rename = "maySync")]
+    Sync,
+    #[serde(rename = "mayPlace")]
+    Place,
+    #[serde(rename = "mayWrite")]
+    Write,
+}
+
 impl Match {
     pub(super) fn check(&self) -> Result<()> {
-        let Self { members, groups, kinds, namespaces, directions, .. } = self;
+        let Self { members, groups, kinds, namespaces, directions, questions, .. } = self;
         let lengths = [members, groups, kinds, namespaces].map(|list| list.as_ref().map(Vec::len));
-        let keys = ["members", "groups", "kinds", "namespaces", "directions"];
-        for (key, length) in
-            keys.into_iter().zip(lengths.into_iter().chain([directions.as_ref().map(Vec::len)]))
-        {
+        let choices = [directions.as_ref().map(Vec::len), questions.as_ref().map(Vec::len)];
+        let keys = ["members", "groups", "kinds", "namespaces", "directions", "questions"];
+        for (key, length) in keys.into_iter().zip(lengths.into_iter().chain(choices)) {
             ensure!(
                 length != Some(0),
                 "`match.{key}` is empty, so nothing would match; leave it out, or set `enabled: false`"
@@ -60,6 +72,10 @@ impl Match {
             patterns.as_ref().is_none_or(|list| list.iter().any(|pattern| names(pattern, info)))
         };
         is_wanted(info, wanted) && any(&self.groups, names_group) && any(&self.kinds, names_kind)
+    }
+
+    pub fn covers_question(&self, question: Question) -> bool {
+        self.questions.as_ref().is_none_or(|questions| questions.contains(&question))
     }
 
     pub fn covers_member(&self, member: &str) -> bool {

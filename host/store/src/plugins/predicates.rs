@@ -7,6 +7,7 @@ use moorline_sandbox::wit::Member;
 use moorline_sandbox::wit::gate::{Binding, Hold, Placement, Timing};
 use moorline_sandbox::{CallError, Gate};
 
+use super::Question;
 use super::call_counts::Export;
 use super::chain::{Chain, Link};
 
@@ -16,7 +17,7 @@ const MAX_REASON_LENGTH: usize = 300;
 /// A hold that names a time already past would otherwise be asked again without a pause.
 const OVERDUE_PAUSE_MILLISECONDS: u64 = 1000;
 
-/// The predicates of one binding, in order. Each question gives one verdict for each of them.
+/// The predicates of one binding, in order. Each question gives one verdict for each that it is for.
 #[derive(Clone)]
 pub struct Predicates(Vec<Arc<Link<Gate>>>);
 
@@ -60,6 +61,10 @@ impl Predicates {
         self.0.is_empty()
     }
 
+    pub fn are_asked(&self, question: Question) -> bool {
+        self.0.iter().any(|link| link.is_asked(question))
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.0.iter().map(|link| &link.name)
     }
@@ -67,7 +72,7 @@ impl Predicates {
     pub async fn may_sync(&self, binding: &Binding, now: u64) -> Vec<PredicateResult> {
         let question =
             |gate, _| async move { Ok(timed(Gate::may_sync(gate, binding, now).await?, now)) };
-        self.ask(Export::MaySync, None, question).await
+        self.ask(Question::Sync, None, question).await
     }
 
     pub async fn may_place(&self, binding: &Binding, member: &Member) -> Vec<PredicateResult> {
@@ -77,7 +82,7 @@ impl Predicates {
                 Placement::Refuse(reason) => (Answer::Refuse { evicts }, reason),
             })
         };
-        self.ask(Export::MayPlace, Some(member), question).await
+        self.ask(Question::Place, Some(member), question).await
     }
 
     pub async fn may_write(
@@ -90,28 +95,28 @@ impl Predicates {
         let question = |gate, _| async move {
             Ok(timed(Gate::may_write(gate, binding, member, placed, now).await?, now))
         };
-        self.ask(Export::Last, Some(member), question).await
+        self.ask(Question::Write, Some(member), question).await
     }
 
     /// `question` is given a plugin, and whether it may evict.
     async fn ask<'a, F>(
         &'a self,
-        export: Export,
+        asked: Question,
         member: Option<&Member>,
         question: impl Fn(&'a Gate, bool) -> F,
     ) -> Vec<PredicateResult>
     where
         F: Future<Output = Result<(Answer, String), CallError>>,
     {
-        let mut verdicts = Vec::with_capacity(self.0.len());
-        for link in &self.0 {
+        let mut verdicts = Vec::new();
+        for link in self.0.iter().filter(|link| link.is_asked(asked)) {
             let (answer, reason) = match &link.plugin {
                 _ if member.is_some_and(|member| !link.matching().covers_member(&member.name)) => {
                     (Answer::Proceed, "it does not match this member".into())
                 }
                 Ok(gate) => {
                     let answer = question(gate, link.evicts).await;
-                    link.tally.note(export, answer.is_ok());
+                    link.tally.note(link.export(asked), answer.is_ok());
                     answer.unwrap_or_else(|error| (Answer::Failed, error.to_string()))
                 }
                 Err(cause) => (Answer::Failed, format!("it cannot run: {cause}")),
@@ -123,6 +128,21 @@ impl Predicates {
             });
         }
         verdicts
+    }
+}
+
+impl Link<Gate> {
+    fn is_asked(&self, question: Question) -> bool {
+        self.plugin.is_err() || self.matching().covers_question(question)
+    }
+
+    fn export(&self, question: Question) -> Export {
+        let last = self.matching().questions.iter().flatten().max();
+        match question {
+            Question::Sync if last != Some(&question) => Export::MaySync,
+            Question::Place if last != Some(&question) => Export::MayPlace,
+            _ => Export::Last,
+        }
     }
 }
 

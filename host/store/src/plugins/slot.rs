@@ -338,6 +338,10 @@ impl Plugins {
         let needs = |manifest: &Manifest| {
             let mut needs = Requirements::new(name, spec, manifest.matches.clone());
             needs.were_met = were_met;
+            if origin == Origin::BuiltIn && needs.matching.questions.is_none() {
+                needs.matching.questions = built_in::questions(spec.code_name(name));
+            }
+
             needs
         };
         let mut links = Links::default();

@@ -86,6 +86,13 @@ impl Spec {
             !self.evict || self.matching.directions.is_none(),
             "`evict` is for predicates, and `match.directions` for filters; remove one"
         );
+        let answered = built_in::questions(code).filter(|_| self.source.is_none());
+        if let (Some(answered), Some(asked)) = (answered, &self.matching.questions) {
+            ensure!(
+                answered.iter().all(|question| asked.contains(question)),
+                "`match.questions` leaves out the only question that `{code}` answers; remove it"
+            );
+        }
         ensure!(
             name != "redact" || self.order.is_none(),
             "`redact` always runs first; remove `order`"
@@ -143,6 +150,10 @@ impl Spec {
         ensure!(
             !self.evict || world == World::Predicate,
             "`evict` is for predicates, and this is a {world} plugin; remove it"
+        );
+        ensure!(
+            self.matching.questions.is_none() || world == World::Predicate,
+            "`match.questions` is for predicates, and this is a {world} plugin; remove it"
         );
         ensure!(
             self.matching.directions.is_none() || world != World::Predicate,
@@ -220,6 +231,9 @@ mod tests {
             ("a", "match: {namespaces: []}", "match.namespaces"),
             ("a", "match:\n  members:\n  # - east", "match.members"),
             ("a", "match:\n  # directions: [outbound]", "`match` is empty"),
+            ("a", "match: {questions: []}", "match.questions"),
+            ("a", "match: {questions: [mayWirte]}", "mayWrite"),
+            ("change-window", "match: {questions: [maySync]}", "only question"),
             ("a", "limits: {memory: lots}", "`lots` is not a size"),
             ("a", "grants: {sql: [../mirror]}", "../mirror"),
             ("a", "grants: {http: ['*']}", "HTTP grant"),

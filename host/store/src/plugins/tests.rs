@@ -62,13 +62,14 @@ async fn predicates_answer_in_order_for_what_they_match() {
     let go = || Answer::Proceed;
     let hold = || Answer::Hold { ask_again_at: None };
     let refuse = |evicts| Answer::Refuse { evicts };
-    for (verdicts, [b, scheduled, a]) in [
-        (predicates.may_sync(&binding, 0).await, [go(), hold(), go()]),
-        (predicates.may_place(&binding, &east).await, [refuse(false), go(), refuse(true)]),
-        (predicates.may_place(&binding, &frozen("west")).await, [refuse(false), go(), go()]),
-        (predicates.may_write(&binding, &east, &[], 0).await, [hold(), go(), hold()]),
+    let verdicts = predicates.may_sync(&binding, 0).await;
+    assert_eq!(answers(&verdicts), [("b", go()), ("scheduled", hold()), ("a", go())]);
+    for (verdicts, [b, a]) in [
+        (predicates.may_place(&binding, &east).await, [refuse(false), refuse(true)]),
+        (predicates.may_place(&binding, &frozen("west")).await, [refuse(false), go()]),
+        (predicates.may_write(&binding, &east, &[], 0).await, [hold(), hold()]),
     ] {
-        assert_eq!(answers(&verdicts), [("b", b), ("scheduled", scheduled), ("a", a)]);
+        assert_eq!(answers(&verdicts), [("b", b), ("a", a)]);
     }
     let secrets = ResourceInfo::usual("", "v1", "Secret");
     let verdicts = chain.predicates(&secrets, "other").may_sync(&binding, 0).await;
@@ -88,6 +89,15 @@ async fn only_a_filter_that_says_outbound_sees_what_is_sent() {
         (flow, &sent["metadata"]["labels"]["greeting"]),
         (Ok(ControlFlow::Continue(())), &json!("hello"))
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_predicate_is_asked_only_the_questions_that_it_matches() {
+    let chain = load(&[("a.wasm", FREEZE), ("a.yaml", b"match: {questions: [mayWrite]}")]).await;
+    let predicates = chain.predicates(&deployments(), "shop");
+    assert_eq!(predicates.may_place(&binding(), &frozen("east")).await, []);
+    let verdicts = predicates.may_write(&binding(), &frozen("east"), &[], 0).await;
+    assert_eq!(answers(&verdicts), [("a", Answer::Hold { ask_again_at: None })]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

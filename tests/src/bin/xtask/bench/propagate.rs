@@ -251,7 +251,13 @@ fn writes_during(
         Hub::Cluster(cluster) => requests(cluster)?,
         Hub::Folder(_) => {
             let files = paths::files_under(&data_dir.join("records"))?;
-            let files = files.into_iter().chain([data_dir.join("hub.json")]);
+            let files = files.into_iter().chain(paths::files_under(&data_dir.join("hub"))?);
+            // SQLite makes its log and its index anew at each start.
+            let has_data = |file: &PathBuf| {
+                file.extension().is_none_or(|it| it != "db-shm")
+                    && file.metadata().is_ok_and(|it| it.len() > 0)
+            };
+            let files = files.filter(has_data);
             let changed =
                 files.map(|file| Ok(fs::metadata(file)?.modified()? >= SystemTime::from(start)));
             changed.map(|changed: Result<bool>| changed.map(usize::from)).sum::<Result<_>>()?
