@@ -15,7 +15,12 @@ const MIN_SWEEP: usize = 1024;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Shared<T>(Arc<T>);
+pub struct Shared<T> {
+    value: Arc<T>,
+    /// Saves hashing it again at each write of its record.
+    #[serde(skip)]
+    is_interned: bool,
+}
 
 /// Makes equal values one. It holds at most twice as many as were in use at its last sweep.
 pub struct Interner<T>(Mutex<(HashSet<Arc<T>>, usize)>);
@@ -27,9 +32,8 @@ impl<T> Default for Interner<T> {
 }
 
 impl<T: Eq + Hash> Interner<T> {
-    pub fn intern(&self, Shared(value): &mut Shared<T>) {
-        // It has been here, or is shared anyway.
-        if Arc::strong_count(value) > 1 {
+    pub fn intern(&self, Shared { value, is_interned }: &mut Shared<T>) {
+        if std::mem::replace(is_interned, true) {
             return;
         }
         let (known, sweep_at) = &mut *self.0.lock();
@@ -47,7 +51,7 @@ impl<T: Eq + Hash> Interner<T> {
 
 impl<T> From<T> for Shared<T> {
     fn from(value: T) -> Self {
-        Self(Arc::new(value))
+        Self { value: Arc::new(value), is_interned: false }
     }
 }
 
@@ -55,19 +59,20 @@ impl<T> Deref for Shared<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.0
+        &self.value
     }
 }
 
 impl<T: Clone> DerefMut for Shared<T> {
     fn deref_mut(&mut self) -> &mut T {
-        Arc::make_mut(&mut self.0)
+        self.is_interned = false;
+        Arc::make_mut(&mut self.value)
     }
 }
 
 impl<T: PartialEq> PartialEq for Shared<T> {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || self.0 == other.0
+        Arc::ptr_eq(&self.value, &other.value) || self.value == other.value
     }
 }
 
@@ -75,7 +80,7 @@ impl<T: Eq> Eq for Shared<T> {}
 
 impl<T: Hash> Hash for Shared<T> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.hash(state);
+        self.value.hash(state);
     }
 }
 
@@ -101,9 +106,10 @@ mod tests {
     fn equal_values_become_one_until_one_is_changed() {
         let interner = Interner::default();
         let [mut one, mut other] = ["a", "a"].map(|text| Shared::from(text.to_owned()));
+        let _kept_for_a_retry = other.clone();
         interner.intern(&mut one);
         interner.intern(&mut other);
-        assert!(Arc::ptr_eq(&one.0, &other.0));
+        assert!(Arc::ptr_eq(&one.value, &other.value));
         other.push('b');
         assert_eq!([one.as_str(), other.as_str()], ["a", "ab"]);
     }

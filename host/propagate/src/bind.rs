@@ -504,14 +504,13 @@ impl<'a> Reconciler<'a> {
     /// One member's failure does not stop the others.
     async fn write_works(&mut self) {
         let binder = self.cx.binder;
-        let mut writes = Vec::new();
-        for change in self.changes.drain(..) {
+        let writes = std::mem::take(&mut self.changes).into_iter().map(move |change| async move {
             let member = match &change {
                 Change::Put(work) => work.spec.member.clone(),
                 Change::Forget(work) => work.spec.member.clone(),
             };
-            writes.push(async move { (member, binder.carry_out(change).await) });
-        }
+            (member, binder.carry_out(change).await)
+        });
         let written: Vec<_> =
             futures::stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect().await;
         for (member, outcome) in written {

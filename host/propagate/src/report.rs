@@ -185,7 +185,8 @@ fn policy_statuses<'a>(shared: &Propagator, snapshot: &'a Snapshot) -> Vec<(&'a 
                 claimed.entry(policies::title(namespace, name)).or_default().insert(id.clone());
             }
         }
-        for (id, work) in index.works.values().flatten() {
+        let has_overrides = !snapshot.overrides.0.is_empty();
+        for (id, work) in index.works.values().filter(|_| has_overrides).flatten() {
             work.spec.overrides.iter().for_each(|title| {
                 _ = overridden.entry(title.clone()).or_default().insert(Id::clone(id))
             });

@@ -25,7 +25,7 @@ use crate::work::{self, Work, WorkExt, WorkSpec};
 const MIN_MEMBERS_TO_GATHER: usize = 8;
 /// Many times what a Work adds to a pass.
 const GATHERING_FOR_A_WORK: Duration = Duration::from_micros(100);
-const MAX_GATHERING: Duration = Duration::from_secs(5);
+const MAX_GATHERING: Duration = Duration::from_secs(15);
 
 pub struct Store {
     /// Those of cluster-scoped templates, and those of namespaced ones.

@@ -55,6 +55,9 @@ pub fn idle_overrides(snapshot: &Snapshot, store: &Store) -> Option<String> {
     let valid = snapshot.overrides.0.iter().filter(|(_, parsed)| parsed.policy.fault.is_none());
     let mut idle: BTreeMap<_, _> =
         valid.map(|((namespace, name), parsed)| (title(namespace, name), &parsed.policy)).collect();
+    if idle.is_empty() {
+        return None;
+    }
     let index = store.index();
     let used = index.works.values().flatten().flat_map(|(_, work)| &work.spec.overrides);
     used.for_each(|title| _ = idle.remove(title));

@@ -142,7 +142,10 @@ impl Placement {
 
     /// Whether some affinity admits the member.
     pub fn may_choose(&self, traits: &Traits) -> bool {
-        self.terms().iter().any(|term| term.tier(traits).is_some())
+        match &self.cluster_affinities[..] {
+            [] => self.cluster_affinity.as_ref().is_none_or(|affinity| affinity.admits(traits)),
+            terms => terms.iter().any(|term| term.tier(traits).is_some()),
+        }
     }
 
     /// The name of the first affinity that admits all these members. A lone affinity's is empty.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use moorline_core::resource::{ResourceInfo, group_of};
+use moorline_core::resource::{ResourceInfo, group_and_version, group_of};
 
 use super::crds::Crds;
 
@@ -19,7 +19,10 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn by_kind(&self, api_version: &str, kind: &str) -> Option<&ResourceInfo> {
-        self.resources.iter().find(|info| info.kind == kind && info.id.api_version() == api_version)
+        let wanted = group_and_version(api_version);
+        self.resources
+            .iter()
+            .find(|info| info.kind == kind && (&*info.id.group, &*info.id.version) == wanted)
     }
 
     /// At that version if it is still served, else at the most preferred one of its group.
