@@ -150,7 +150,11 @@ impl StateExchange {
         let due: Vec<_> =
             fleet.members().iter().filter(is_news).map(|(name, _)| name.clone()).collect();
         for names in due.chunks(NOTES_AT_ONCE) {
-            for name in names.iter().filter(|name| !self.told.contains_key(*name)) {
+            // It may have left and come back since it was last told of.
+            let names_another = |name: &&String| {
+                fleet.members().get(*name).is_some_and(|it| it.claim.is_some() && it.host != *host)
+            };
+            for name in names.iter().filter(names_another) {
                 fleet.update(name, |member| member.host = host.clone());
             }
             let note = |name: &String| {
