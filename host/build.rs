@@ -1,7 +1,11 @@
-//! Has the linker fold identical functions in a release build. Each crate has its own copies of generic code, and the image
-//! must stay under 60 MB.
+//! Has the linker fold identical functions and pack relocations in a release build. Each crate has its own copies of generic
+//! code, and the image must stay under 60 MB.
 
 use std::env;
+use std::process::Command;
+
+/// The first whose loader reads packed relocations.
+const GLIBC_WITH_RELR: (u32, u32) = (2, 36);
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
@@ -13,5 +17,15 @@ fn main() {
         && env::var_os("RUSTC_LINKER").is_none();
     if uses_lld && is("PROFILE", "release") {
         println!("cargo::rustc-link-arg-bins=-Wl,--icf=all");
+        if glibc_version().is_some_and(|version| version >= GLIBC_WITH_RELR) {
+            println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
+        }
     }
+}
+
+fn glibc_version() -> Option<(u32, u32)> {
+    let output = Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?;
+    let text = String::from_utf8(output.stdout).ok()?;
+    let mut numbers = text.trim().strip_prefix("glibc ")?.split('.').map(str::parse);
+    Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
 }
