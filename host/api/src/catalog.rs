@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use kube::core::Version;
 use moorline_core::resource::{ResourceInfo, ResourceType};
-use serde_json::Value;
 
 use crate::access::{Place, Verb};
 use crate::call::Call;
@@ -77,13 +76,6 @@ pub fn versions<'a>(catalog: &'a Catalog, group: &str) -> Vec<&'a str> {
 
 fn best_first(version: &str) -> impl Ord + use<> {
     Reverse(Version::parse(version).priority())
-}
-
-/// Orders members by the `/version` that they report.
-pub fn release(version: Option<&Value>) -> Vec<u64> {
-    let text = version.and_then(|version| version["gitVersion"].as_str()).unwrap_or_default();
-    let numbers = text.split(|letter: char| !letter.is_ascii_digit());
-    numbers.filter_map(|number| number.parse().ok()).take(3).collect()
 }
 
 #[cfg(test)]

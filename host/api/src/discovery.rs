@@ -24,7 +24,8 @@ pub fn version(call: &Call, view: &View) -> Result<Response, ApiError> {
     let in_view = catalog::in_view(view);
     let known = members.iter().filter(|(name, _)| in_view(name) && call.grants.knows_member(name));
     let versions = known.filter_map(|(_, member)| member.version.as_ref());
-    let newest = versions.max_by_key(|version| catalog::release(Some(version))).cloned();
+    let newest =
+        versions.max_by_key(|version| moorline_client::discovery::release(Some(version))).cloned();
     let own = || {
         json!({
             "major": "1", "minor": KUBERNETES_MINOR,

@@ -65,7 +65,11 @@ fn best(call: &Call, candidates: &[&String]) -> Option<String> {
     let best = distinct.into_iter().max_by_key(|name| {
         let types = candidates.iter().filter(|candidate| *candidate == name).count();
         members.get(*name).map(|member| {
-            (member.state == State::Healthy, types, catalog::release(member.version.as_ref()))
+            (
+                member.state == State::Healthy,
+                types,
+                moorline_client::discovery::release(member.version.as_ref()),
+            )
         })
     });
     best.cloned()

@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-pub use self::catalog::{Catalog, Catalogs};
+pub use self::catalog::{Catalog, Catalogs, release};
 use self::crds::Crds;
 use self::follow::Followed;
 use crate::error::RequestError;

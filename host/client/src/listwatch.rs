@@ -67,7 +67,7 @@ pub struct Source {
     path: Arc<str>,
     part: Arc<Part>,
     metadata_only: bool,
-    /// Set once a streaming list has failed.
+    /// Set once a list that is not paged has failed.
     must_page: Arc<AtomicBool>,
     page_size: Arc<AtomicUsize>,
 }

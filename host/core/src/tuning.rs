@@ -32,6 +32,8 @@ pub struct Tuning {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ListMode {
+    /// Pages, or for a long list one response from the member's cache, where that costs the member less.
+    Auto,
     Paged,
     /// A watch with `sendInitialEvents`, where the member offers it.
     Streaming,
@@ -48,7 +50,7 @@ impl Default for Tuning {
             bookmark_interval: Duration::from_secs(60),
             lease_duration: Duration::from_secs(10),
             settle: Duration::from_millis(500),
-            list: ListMode::Paged,
+            list: ListMode::Auto,
         }
     }
 }

@@ -9,6 +9,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout};
 
 const MAX_LISTS: usize = 64;
+/// A list in one response must be read within the member's time limit, so it takes the room of this many more.
+const ROOM_FOR_ONE_RESPONSE: u32 = 15;
 
 /// How long a list may have waited for its member, in all, before it goes on without a turn.
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -29,6 +31,11 @@ impl Default for ListLimiter {
 impl ListLimiter {
     pub async fn take(&self) -> ListPermit<'_> {
         ListPermit { permit: self.0.acquire().await.ok(), time_limit: TIMEOUT }
+    }
+
+    /// None while the host is too busy to read a long response in time.
+    pub fn room_for_one_response(&self) -> Option<SemaphorePermit<'_>> {
+        self.0.try_acquire_many(ROOM_FOR_ONE_RESPONSE).ok()
     }
 }
 

@@ -6,13 +6,21 @@
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
+use moorline_client::discovery::release;
+use moorline_client::error::RequestError;
+use moorline_client::listwatch::Listing;
 use moorline_core::object::Object;
+use moorline_core::tuning::ListMode;
 use moorline_hub::member_state::Phase;
+use tokio::sync::SemaphorePermit;
 
+use crate::session::Session;
 use crate::sources;
 use crate::stream::{Run, RunError};
 
 const PROGRESS_EVERY: u64 = 1000;
+/// An earlier API server builds the whole of a response in memory.
+const STREAMS_RESPONSES: &[u64] = &[1, 33];
 
 impl Run<'_> {
     pub async fn relist(&mut self) -> Result<(), RunError> {
@@ -32,6 +40,7 @@ impl Run<'_> {
         for source in self.stream.sources.0.clone() {
             let mut listing =
                 list_permit.wait_for_member(source.list(session.context.tuning.list)).await?;
+            let _room = list_permit.wait_for_member(prefer_cache(&session, &mut listing)).await?;
             self.stream.enter(Phase::Listing);
             while let Some(json) = list_permit.wait_for_member(listing.next()).await? {
                 let object = Object::received(json, &info)?;
@@ -77,4 +86,20 @@ impl Run<'_> {
         });
         Ok(())
     }
+}
+
+/// Pages from etcd cost a member far more than one response from its cache. Returns the room that this takes.
+async fn prefer_cache<'a>(
+    session: &'a Session,
+    listing: &mut Listing,
+) -> Result<Option<SemaphorePermit<'a>>, RequestError> {
+    let catalog = session.discovery.current();
+    if session.context.tuning.list != ListMode::Auto
+        || *release(catalog.as_ref().map(|catalog| &catalog.version)) < *STREAMS_RESPONSES
+        || !listing.is_long().await?
+    {
+        return Ok(None);
+    }
+    let Some(room) = session.context.list_limiter.room_for_one_response() else { return Ok(None) };
+    Ok(listing.prefer_cache().await?.then_some(room))
 }

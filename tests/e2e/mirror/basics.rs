@@ -111,6 +111,33 @@ fn a_streaming_list_is_tried_first_and_pages_follow_only_if_the_member_refuses()
 }
 
 #[test]
+#[ignore = "slow: creates 2,100 objects"]
+fn a_long_list_comes_from_the_members_cache_unless_it_has_none() -> Result<()> {
+    for has_cache in [true, false] {
+        let cluster = Cluster::builder("long").reporting_progress();
+        let cluster = cluster.flag(&format!("--watch-cache={has_cache}")).start()?;
+        for number in 0..2100 {
+            let map = objects::config_map(&format!("map-{number}"), json!({}));
+            cluster.api().create("/api/v1/namespaces/default/configmaps", &map)?;
+        }
+        let host = Host::builder().member(as_reader(&cluster, "long")?).sync("configmaps");
+        // The cache lags for up to a second after each write of another resource.
+        eventually("a first sync takes the cheapest way", || {
+            let before = requests_of(&cluster, "long")?.len();
+            let host = host.start()?;
+            host.wait_synced("long", "configmaps")?;
+            wait_equal(&host, &cluster, "/api/v1/configmaps")?;
+            let requests = requests_of(&cluster, "long")?.split_off(before);
+            let later_pages = requests.iter().filter(|it| it.parameter("continue").is_some());
+            let later_pages = later_pages.filter(|it| !it.is_audit()).count();
+            ensure!((later_pages == 0) == has_cache, "it asked for {later_pages} later pages");
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
 #[ignore = "slow: installs Kubernetes 1.30, the last that streams lists on any etcd"]
 fn a_streaming_list_needs_no_list_request() -> Result<()> {
     let cluster = Cluster::builder("streams").version("1.30.3").reporting_progress();

@@ -17,6 +17,13 @@ pub struct Catalog {
     pub failed: BTreeMap<String, String>,
 }
 
+/// The numbers of the release that a server's `/version` names, such as `[1, 34, 3]`.
+pub fn release(version: Option<&serde_json::Value>) -> Vec<u64> {
+    let text = version.and_then(|version| version["gitVersion"].as_str()).unwrap_or_default();
+    let numbers = text.split(|letter: char| !letter.is_ascii_digit());
+    numbers.filter_map(|number| number.parse().ok()).take(3).collect()
+}
+
 impl Catalog {
     pub fn by_kind(&self, api_version: &str, kind: &str) -> Option<&ResourceInfo> {
         let wanted = group_and_version(api_version);

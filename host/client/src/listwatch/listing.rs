@@ -1,5 +1,7 @@
-//! One complete list, from pages or from a watch that starts with every object.
+//! One complete list: from pages, from the server's cache, or from a watch that starts with every object.
 
+use std::ops::RangeInclusive;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -7,7 +9,7 @@ use moorline_core::backoff::Backoff;
 use moorline_sdk::json::Json;
 
 use super::Source;
-use super::page::Page;
+use super::page::{Metadata, Page};
 use super::request::within;
 use super::watch::{Notice, Watch};
 use crate::error::RequestError;
@@ -17,6 +19,9 @@ const MAX_PAUSE: Duration = Duration::from_secs(30);
 
 /// Together they outlast a minute of throttling, and end well before a `continue` token does.
 const TRIES_FOR_A_PAGE: usize = 10;
+
+/// How many more objects make it worth giving up a page. More than that may not be read within a server's time limit.
+const WORTH_THE_CACHE: RangeInclusive<u64> = 1500..=100_000;
 
 pub struct Listing {
     source: Source,
@@ -29,6 +34,8 @@ enum State {
         page: Page,
         token: String,
     },
+    /// One response that has every object.
+    Cached(Page),
     Streaming {
         watch: Watch,
         first: Option<Bytes>,
@@ -59,6 +66,33 @@ impl Listing {
         Ok(Self { source: source.clone(), state, version })
     }
 
+    /// Whether [`Self::prefer_cache`] may pay. Ask before the first object.
+    pub async fn is_long(&mut self) -> Result<bool, RequestError> {
+        let State::Paging { page, .. } = &mut self.state else { return Ok(false) };
+        let remaining = page.leading_metadata().await?.remaining;
+        Ok(remaining.is_some_and(|count| WORTH_THE_CACHE.contains(&count))
+            && !self.source.must_page.load(Ordering::Relaxed))
+    }
+
+    /// Exchanges the pages for one response from the server's cache, if that is no older than they are. Returns whether
+    /// it has. Call it before the first object.
+    ///
+    /// A cache ignores the limit of a list at version 0. A server that has none keeps to it, and so is not burdened.
+    pub async fn prefer_cache(&mut self) -> Result<bool, RequestError> {
+        let State::Paging { page, .. } = &mut self.state else { return Ok(false) };
+        let version = |metadata: &Metadata| metadata.resource_version.parse::<u64>().ok();
+        let Some(present) = version(page.leading_metadata().await?) else { return Ok(false) };
+        let Ok(mut cached) = self.source.open_page(&[("resourceVersion", "0")]).await else {
+            return Ok(false);
+        };
+        let metadata = cached.leading_metadata().await;
+        let is_fit = metadata.is_ok_and(|it| it.next.is_empty() && version(it) >= Some(present));
+        if is_fit {
+            self.state = State::Cached(cached);
+        }
+        Ok(is_fit)
+    }
+
     /// The next object, or `None` after a complete list. After an error or a cancelled call, list anew.
     pub async fn next(&mut self) -> Result<Option<Bytes>, RequestError> {
         loop {
@@ -71,6 +105,12 @@ impl Listing {
                         return Err(error);
                     }
                 },
+                State::Cached(mut page) => {
+                    match page.next().await.inspect_err(|_| self.source.stop_streaming())? {
+                        None => (self.turn(page, "").await?, None),
+                        item => (State::Cached(page), item),
+                    }
+                }
                 State::Streaming { watch, first: first @ Some(_) } => {
                     (State::Streaming { watch, first: None }, first)
                 }

@@ -24,6 +24,8 @@ pub struct Metadata {
     pub resource_version: String,
     /// Empty on the last page.
     pub next: String,
+    /// How many items the later pages have, if the server says.
+    pub remaining: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -41,12 +43,26 @@ impl Page {
 
     /// The next item, or `None` once the closing brace has been read.
     pub async fn next(&mut self) -> Result<Option<Bytes>, RequestError> {
+        match self.reach_item().await? {
+            true => self.value().await.map(Some),
+            false => Ok(None),
+        }
+    }
+
+    /// As much as comes before the items.
+    pub async fn leading_metadata(&mut self) -> Result<&Metadata, RequestError> {
+        self.reach_item().await?;
+        Ok(&self.metadata)
+    }
+
+    /// Returns whether there is another.
+    async fn reach_item(&mut self) -> Result<bool, RequestError> {
         loop {
             if let Place::End = self.place {
-                return Ok(None);
+                return Ok(false);
             }
             self.place = match (self.place, self.peek().await?) {
-                (Place::Items, b'{') => return self.value().await.map(Some),
+                (Place::Items, b'{') => return Ok(true),
                 (Place::Keys, b'"') => self.entry().await?,
                 (Place::Start, b'{') | (Place::Items, b']') => self.skip(Place::Keys),
                 (Place::Keys | Place::Items, b',') => self.skip(self.place),
@@ -82,8 +98,12 @@ impl Page {
         self.has_items |= key.is_str("items") && value.is_null();
         if key.is_str("metadata") {
             let text = |key| value.str(key).unwrap_or_default().into_owned();
-            self.metadata =
-                Metadata { resource_version: text("resourceVersion"), next: text("continue") };
+            let count = value.get("remainingItemCount");
+            self.metadata = Metadata {
+                resource_version: text("resourceVersion"),
+                next: text("continue"),
+                remaining: count.and_then(|count| serde_json::from_slice(count.bytes()).ok()),
+            };
         }
         Ok(Place::Keys)
     }

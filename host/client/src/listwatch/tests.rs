@@ -126,6 +126,44 @@ async fn a_list_stays_failed_once_a_page_has_failed() {
     }
 }
 
+fn long_first_page() -> Reply {
+    let metadata = r#"{"resourceVersion":"70","continue":"a","remainingItemCount":2000}"#;
+    Reply::ok(format!(r#"{{"metadata":{metadata},"items":[{{"paged":1}}]}}"#))
+}
+
+#[tokio::test]
+async fn a_list_from_the_cache_counts_only_if_it_is_whole_and_no_older_than_the_pages() {
+    let cached = |metadata: &str| {
+        Reply::ok(format!(r#"{{"metadata":{{{metadata}}},"items":[{{"cached":1}}]}}"#))
+    };
+    let paged = ("{\"paged\":1}", "70");
+    for (case, reply, want) in [
+        ("as new", cached(r#""resourceVersion":"70""#), ("{\"cached\":1}", "70")),
+        ("newer", cached(r#""resourceVersion":"100""#), ("{\"cached\":1}", "100")),
+        ("older", cached(r#""resourceVersion":"8""#), paged),
+        ("no cache", cached(r#""resourceVersion":"70","continue":"b""#), paged),
+        ("version last", Reply::ok(r#"{"items":[{}],"metadata":{"resourceVersion":"71"}}"#), paged),
+        ("refused", Reply::new(429, ""), paged),
+    ] {
+        let (source, _) = source([long_first_page(), reply, page("", "")]);
+        let mut listing = source.list(ListMode::Auto).await.unwrap();
+        assert_eq!(listing.is_long().await, Ok(true));
+        listing.prefer_cache().await.unwrap();
+        assert_eq!(listing.next().await, Ok(Some(want.0.into())), "{case}");
+        assert_eq!((listing.next().await, listing.version()), (Ok(None), want.1), "{case}");
+    }
+}
+
+#[tokio::test]
+async fn pages_follow_a_list_from_the_cache_that_was_cut_off() {
+    let cut = Reply::ok(r#"{"metadata":{"resourceVersion":"70"},"items":[{},{"#);
+    let (source, _) = source([long_first_page(), cut, long_first_page()]);
+    let mut listing = source.list(ListMode::Auto).await.unwrap();
+    assert_eq!(listing.prefer_cache().await, Ok(true));
+    assert!(listing.next().await.is_ok() && listing.next().await.is_err());
+    assert_eq!(source.list(ListMode::Auto).await.unwrap().is_long().await, Ok(false));
+}
+
 #[tokio::test]
 async fn an_endless_object_is_refused() {
     let endless = || {
