@@ -78,7 +78,12 @@ pub async fn delete(
             )));
         }
         let namespace = target.namespace.clone().unwrap_or_default();
-        match call.state.local_objects.delete(&target.id, (namespace, name.clone())).await {
+        match call
+            .state
+            .local_objects
+            .delete(&target.id, (namespace.into(), name.as_str().into()))
+            .await
+        {
             Some(Ok(uid)) => {
                 // By the UID, kubectl tells that the object has gone although its successor is there already.
                 let details = json!({"name": name, "uid": uid});

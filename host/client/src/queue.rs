@@ -10,6 +10,9 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+/// A queue that has run empty keeps room for this many keys.
+const IDLE_CAPACITY: usize = 16;
+
 pub struct Queue<K> {
     state: Mutex<State<K>>,
     changed: Notify,
@@ -71,6 +74,10 @@ impl<K: Clone + Ord + Hash> Queue<K> {
     pub fn is_busy_with(&self, key: &K) -> bool {
         let state = self.state.lock();
         state.wanted.contains(key) || state.running.contains(key)
+    }
+
+    pub fn is_running(&self, key: &K) -> bool {
+        self.state.lock().running.contains(key)
     }
 
     /// How many keys are to have a turn later.
@@ -155,6 +162,11 @@ impl<K: Clone + Ord + Hash> State<K> {
             self.line_up(key);
         } else if let Some(delay) = again {
             self.schedule(key, delay);
+        }
+        if self.wanted.is_empty() {
+            self.line.shrink_to(IDLE_CAPACITY);
+            self.wanted.shrink_to(IDLE_CAPACITY);
+            self.due.shrink_to(IDLE_CAPACITY.max(self.due.len() * 2));
         }
     }
 

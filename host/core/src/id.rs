@@ -1,40 +1,23 @@
 //! How objects are identified.
 
-use std::cmp::Ordering;
 use std::fmt;
 
 use anyhow::{Context, Result, ensure};
 use moorline_rules::bundle;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use smol_str::SmolStr;
 
 use crate::resource::{group_and_version, group_of};
 use crate::text;
 
-/// An object's identity, whatever its version.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// An object's identity, whatever its version. It is copied for each Work again and again, so a copy allocates nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Id {
-    pub group: String,
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
-}
-
-/// The order that would be derived. The parts that are often empty go byte by byte, since with AVX-512 `memcmp` takes
-/// tens of times as long for the dangling pointer of an empty string.
-impl Ord for Id {
-    fn cmp(&self, other: &Self) -> Ordering {
-        (self.group.bytes().cmp(other.group.bytes()))
-            .then_with(|| self.kind.cmp(&other.kind))
-            .then_with(|| self.namespace.bytes().cmp(other.namespace.bytes()))
-            .then_with(|| self.name.cmp(&other.name))
-    }
-}
-
-impl PartialOrd for Id {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
+    pub group: SmolStr,
+    pub kind: SmolStr,
+    pub namespace: SmolStr,
+    pub name: SmolStr,
 }
 
 impl Id {
@@ -103,7 +86,7 @@ impl fmt::Display for Id {
 }
 
 /// A namespace, empty for a cluster-scoped object, and a name.
-pub type Name = (String, String);
+pub type Name = (SmolStr, SmolStr);
 
 pub fn new_uid() -> String {
     uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string()

@@ -13,6 +13,9 @@ pub const FORMAT: u32 = 2;
 /// Only a backup or a plan holds it up, and only for a checkpoint.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
+const SETTINGS: &str =
+    "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+    PRAGMA journal_size_limit = 16777216";
 const SCHEMA: &str = "CREATE TABLE entries (
     collection TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (collection, key))";
 
@@ -38,7 +41,7 @@ impl Database {
                 format <= FORMAT,
                 "it has format {format}, and this version of Moorline reads format {FORMAT}; upgrade Moorline"
             );
-            connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304")?;
+            connection.execute_batch(SETTINGS)?;
             if format == 0 {
                 connection.execute_batch(&format!(
                     "BEGIN; {SCHEMA}; PRAGMA user_version = {FORMAT}; COMMIT"

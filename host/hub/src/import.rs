@@ -99,7 +99,7 @@ impl Importer {
             self.note(policy, outcome);
         }
         for ((_, name), lifecycle) in &snapshot.lifecycles {
-            if !self.changed.contains(name) {
+            if !self.changed.contains(name.as_str()) {
                 let outcome = self.reconcile_lifecycle(lifecycle, &snapshot).await;
                 self.note(lifecycle, outcome);
             }

@@ -23,6 +23,7 @@ use moorline_core::resource::ResourceInfo;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use smol_str::SmolStr;
 use tokio::sync::watch;
 
 use self::local::Local;
@@ -64,19 +65,19 @@ pub struct Record<S: Spec> {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata {
-    pub name: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub namespace: String,
+    pub name: SmolStr,
+    #[serde(skip_serializing_if = "SmolStr::is_empty")]
+    pub namespace: SmolStr,
     /// Empty until the record is made.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub uid: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub resource_version: String,
+    #[serde(skip_serializing_if = "SmolStr::is_empty")]
+    pub uid: SmolStr,
+    #[serde(skip_serializing_if = "SmolStr::is_empty")]
+    pub resource_version: SmolStr,
     pub generation: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub creation_timestamp: Option<String>,
+    pub creation_timestamp: Option<SmolStr>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub deletion_timestamp: Option<String>,
+    pub deletion_timestamp: Option<SmolStr>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: Shared<BTreeMap<String, String>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -204,10 +205,10 @@ impl<S: Spec> Records<S> {
     pub async fn create(
         &self,
         mut record: Record<S>,
-        names: [String; 2],
+        names: &[String; 2],
     ) -> Result<Arc<Record<S>>, RequestError> {
         for name in names {
-            record.metadata.name = name;
+            record.metadata.name = name.into();
             match self.cache.get(&record.name()) {
                 Some(held) if held.spec.is_about_the_same(&record.spec) => {
                     return Err(RequestError::conflict());

@@ -103,7 +103,7 @@ impl View {
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<&Arc<Value>> {
-        self.objects.get(&(namespace.to_owned(), name.to_owned()))
+        self.objects.get(&(namespace.into(), name.into()))
     }
 
     /// Whether an object that is not in the view is known to have been deleted. One that is merely not there may be
@@ -124,7 +124,7 @@ impl View {
 }
 
 pub fn name_of(object: &Value) -> Name {
-    let text = |key| object["metadata"][key].as_str().unwrap_or_default().to_owned();
+    let text = |key| object["metadata"][key].as_str().unwrap_or_default().into();
     (text("namespace"), text("name"))
 }
 

@@ -49,7 +49,7 @@ pub use self::sweep::{why_disowned, why_kept};
 use self::write::Written;
 pub use self::write::{Prepared, prepare};
 use crate::binding::Template;
-use crate::kinds::{is_crd, is_job, is_namespace};
+use crate::kinds::{Type, is_crd, is_job, is_namespace};
 use crate::propagator::Propagator;
 use crate::snapshot::{Presence, Snapshot};
 use crate::task::Task;
@@ -122,18 +122,16 @@ impl Applier {
         store.index().appliers.insert(self.member.clone(), self.queue.clone());
         let look_at_all = async {
             while catalog.changed().await.is_ok() {
-                self.queue.extend(
-                    store.index().works_of(&self.member).map(|(id, _)| Task::Apply(id.clone())),
-                );
+                self.queue.extend(store.index().templates_in(&self.member).map(Task::Apply));
                 let expected = self.expected_creates();
-                self.queue.extend(expected.iter().map(|it| Task::Apply(it.id())));
+                self.queue.extend(expected.iter().map(|it| Task::apply(it.id())));
             }
         };
         let work = async |task| match task {
             // Boxed, since thousands wait at once.
             Task::Apply(id) => self.shared.turns.take(|| Box::pin(self.reconcile_work(&id))).await,
             Task::Sweep(namespace) => Box::pin(self.sweep(&namespace)).await,
-            Task::ListCopies(key) => Box::pin(self.list_copies(key)).await,
+            Task::ListCopies(key) => Box::pin(self.list_copies(Type::clone(&key))).await,
         };
         tokio::join!(look_at_all, self.queue.drive(CONCURRENT_OBJECTS, &work));
     }
@@ -411,6 +409,6 @@ pub fn status_of(
         manifest_statuses: reported.into_iter().collect(),
         last_applied,
         healthy_since: is_healthy
-            .then(|| kept.unwrap_or_else(|| timestamp(jiff::Timestamp::now()))),
+            .then(|| kept.unwrap_or_else(|| timestamp(jiff::Timestamp::now()).into())),
     }
 }

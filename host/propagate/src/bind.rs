@@ -247,7 +247,12 @@ impl Binder {
         }
     }
 
-    async fn carry_out(&self, change: Change) -> Result<Option<Arc<Work>>, RequestError> {
+    /// `names` are for a new Work.
+    async fn carry_out(
+        &self,
+        change: Change,
+        names: &[String; 2],
+    ) -> Result<Option<Arc<Work>>, RequestError> {
         let works = &self.store.works;
         let mut work = match change {
             Change::Forget(work) => return works.delete(&work).await.map(|()| None),
@@ -258,8 +263,7 @@ impl Binder {
         };
         work.metadata.labels.insert(HUB_LABEL.into(), self.hub_id.clone());
         let space = work.metadata.namespace.clone();
-        let names = names::of_work(&work.id());
-        match (works.create(work.clone(), names.clone()).await, &self.hub) {
+        match (works.create(work.clone(), names).await, &self.hub) {
             (Err(RequestError::NotFound { .. }), Some(hub)) => {
                 hub.create(
                     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": space}}),
@@ -362,7 +366,7 @@ impl<'a> Reconciler<'a> {
         });
         let (template, policy) = chosen.max_by_key(|(template, policy)| {
             let is_as_before = stored
-                .is_some_and(|stored| template["apiVersion"] == stored.spec.resource.api_version);
+                .is_some_and(|stored| template["apiVersion"] == *stored.spec.resource.api_version);
             (policy.is_some(), is_as_before)
         })?;
         if is_namespace(self.cx.id)
@@ -404,7 +408,7 @@ impl<'a> Reconciler<'a> {
                 stored
             }
             Some(_) => records.update(draft).await?,
-            None => records.create(draft, names::of_binding(self.cx.id)).await?,
+            None => records.create(draft, &names::of_binding(self.cx.id)).await?,
         };
         Ok((stored.clone(), Binding { status, ..Binding::clone(&stored) }))
     }
@@ -503,13 +507,17 @@ impl<'a> Reconciler<'a> {
 
     /// One member's failure does not stop the others.
     async fn write_works(&mut self) {
+        if self.changes.is_empty() {
+            return;
+        }
         let binder = self.cx.binder;
+        let names = &names::of_work(self.cx.id);
         let writes = std::mem::take(&mut self.changes).into_iter().map(move |change| async move {
             let member = match &change {
-                Change::Put(work) => work.spec.member.clone(),
-                Change::Forget(work) => work.spec.member.clone(),
+                Change::Put(work) => work.spec.member.to_string(),
+                Change::Forget(work) => work.spec.member.to_string(),
             };
-            (member, binder.carry_out(change).await)
+            (member, binder.carry_out(change, names).await)
         });
         let written: Vec<_> =
             futures::stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect().await;

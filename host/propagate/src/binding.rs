@@ -14,6 +14,7 @@ use moorline_store::local_objects::column;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use smol_str::SmolStr;
 
 use crate::annotations::REVISION;
 
@@ -69,13 +70,13 @@ pub struct BindingSpec {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Template {
-    pub api_version: String,
-    pub kind: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub namespace: String,
-    pub name: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub uid: String,
+    pub api_version: SmolStr,
+    pub kind: SmolStr,
+    #[serde(skip_serializing_if = "SmolStr::is_empty")]
+    pub namespace: SmolStr,
+    pub name: SmolStr,
+    #[serde(skip_serializing_if = "SmolStr::is_empty")]
+    pub uid: SmolStr,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -120,7 +121,7 @@ pub struct MemberStatus {
     pub health: Health,
     /// Since when the present version has been healthy.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub healthy_since: Option<String>,
+    pub healthy_since: Option<SmolStr>,
     /// Why the present version is not released to this member.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub held_message: String,

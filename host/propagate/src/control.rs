@@ -76,7 +76,7 @@ async fn keep_snapshot(
         let store_stale_reason = store.stale_reason();
         if store_stale_reason.is_none() && !std::mem::replace(&mut has_read_store, true) {
             // Storage may not remember a member that has gone from the configuration.
-            let with_works: Vec<_> = store.index().works.keys().cloned().collect();
+            let with_works: Vec<_> = store.index().members().cloned().collect();
             with_works.iter().for_each(|member| fleet.add_if_missing(member));
         }
         let types = store.index().types.keys().cloned().collect();

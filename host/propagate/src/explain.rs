@@ -156,7 +156,7 @@ impl<'a> Explanation<'a> {
     /// In a Bundle, those of every object count.
     fn gates(&self, binding: &Binding) -> BTreeSet<String> {
         let whole = self.bundle.as_deref().unwrap_or(binding);
-        let rollout = self.snapshot.rollouts.get(&whole.spec.resource.name);
+        let rollout = self.snapshot.rollouts.get(whole.spec.resource.name.as_str());
         let parts =
             rollout.filter(|_| whole.spec.resource.id().is_bundle()).and_then(|it| it.bindings());
         let templates =
@@ -205,7 +205,8 @@ impl<'a> Explanation<'a> {
     }
 
     fn leftover_in(&self, member: &str) -> Option<String> {
-        let rollout = self.snapshot.rollouts.get(&self.id.name).filter(|_| self.id.is_bundle());
+        let rollout =
+            self.snapshot.rollouts.get(self.id.name.as_str()).filter(|_| self.id.is_bundle());
         let mut objects = rollout.iter().flat_map(|it| it.objects.keys()).chain([self.id]);
         let index = self.shared.binder.store.index();
         let id = objects.find(|id| index.work(id, member).is_some())?;
@@ -229,7 +230,8 @@ impl<'a> Explanation<'a> {
                 .filter(|(_, why)| !why.is_empty())
                 .map(|(what, why)| format!("{what}: {why}")),
         );
-        let rollout = self.snapshot.rollouts.get(&self.id.name).filter(|_| self.id.is_bundle());
+        let rollout =
+            self.snapshot.rollouts.get(self.id.name.as_str()).filter(|_| self.id.is_bundle());
         let bundle_state =
             rollout.and_then(|rollout| rollout.bundle_states()?.remove(&status.cluster_name));
         lines.extend(

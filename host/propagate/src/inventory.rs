@@ -10,6 +10,7 @@ use moorline_core::id::Id;
 use moorline_hub::is_deleting;
 use moorline_rules::kinds::{Interpreter, JobEnd};
 use serde_json::Value;
+use smol_str::SmolStr;
 
 use crate::annotations::{DIGEST, revision_of};
 use crate::binding::Template;
@@ -18,7 +19,7 @@ use crate::ownership::our_entry;
 use crate::work::{Dependency, OnConflict, Work, WorkExt};
 
 /// A group and a kind.
-type Kind = (String, String);
+type Kind = (SmolStr, SmolStr);
 
 #[derive(Default)]
 pub struct Inventory {
@@ -29,7 +30,7 @@ pub struct Inventory {
     kinds: HashMap<Kind, Progress>,
     differences: HashMap<Id, BTreeMap<String, Difference>>,
     /// The workloads whose status is from before their member was listed, each with whether a pass has asked about it.
-    unreported: HashMap<(String, Id), bool>,
+    unreported: HashMap<(SmolStr, Id), bool>,
 }
 
 #[derive(Default)]
@@ -67,7 +68,7 @@ pub enum Unsettled {
 pub struct Copy {
     /// With the UID that it has there.
     pub object: Template,
-    pub digest: String,
+    pub digest: SmolStr,
     pub revision: u64,
     pub replicas: Option<u32>,
     pub dependencies: Vec<Dependency>,
@@ -123,7 +124,9 @@ impl Inventory {
             (Some(Err(why)), _) => Err(Unsettled::Unlisted(why.clone())),
             (_, Some(Difference::Unrecorded(_))) => Err(Unsettled::Newer),
             _ if revision > work.revision() => {
-                self.kinds.get_mut(&kind_of(&id)).map(|progress| progress.outcomes.remove(member));
+                self.kinds
+                    .get_mut(&kind_of(&id))
+                    .map(|progress| progress.outcomes.remove(member.as_str()));
                 Err(Unsettled::Unread)
             }
             (_, Some(Difference::Missing)) if !work.spec.withdrawing => Err(Unsettled::Missing),

@@ -1,6 +1,7 @@
 //! The kinds that propagation treats in their own way.
 
 use moorline_core::id::Id;
+use smol_str::SmolStr;
 
 pub fn is_namespace(id: &Id) -> bool {
     id.group.is_empty() && id.kind == "Namespace"
@@ -20,4 +21,4 @@ pub fn is_job(id: &Id) -> bool {
 }
 
 /// An API version and a kind.
-pub type Type = (String, String);
+pub type Type = (SmolStr, SmolStr);

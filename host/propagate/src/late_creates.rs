@@ -40,7 +40,7 @@ impl LateCreates {
         // Our own create may be under way only if it never got an answer.
         let sent_by = if work.status.last_applied.is_none() { now } else { self.since };
         let until = sent_by + MAX_DELAY;
-        let of_member = self.withdrawn.entry(work.spec.member.clone()).or_default();
+        let of_member = self.withdrawn.entry(work.spec.member.to_string()).or_default();
         if until <= now || of_member.len() >= MAX_FOR_EACH_MEMBER {
             return;
         }

@@ -141,11 +141,12 @@ pub fn member_list(
         .objects
         .iter()
         .filter(|((namespace, _), object)| namespace.is_empty() && !is_deleting(object));
-    let declared: BTreeMap<_, _> = declared.map(|((_, name), object)| (name, object)).collect();
-    let staying =
-        fleet.iter().filter(|(_, member)| member.state != State::Purging).map(|(name, _)| name);
-    let names: BTreeSet<_> = fixed.keys().chain(declared.keys().copied()).chain(staying).collect();
-    let describe = |name: &String| match (fixed.get(name), declared.get(name)) {
+    let declared: BTreeMap<_, _> =
+        declared.map(|((_, name), object)| (name.as_str(), object)).collect();
+    let staying = fleet.iter().filter(|(_, member)| member.state != State::Purging);
+    let known = fixed.keys().chain(staying.map(|(name, _)| name)).map(String::as_str);
+    let names: BTreeSet<_> = known.chain(declared.keys().copied()).collect();
+    let describe = |name: &str| match (fixed.get(name), declared.get(name)) {
         (Some(fixed), _) => Ok(fixed.clone()),
         (None, Some(object)) => Declared::of(name, object)
             .map(Arc::new)
@@ -154,5 +155,5 @@ pub fn member_list(
             "it is no longer declared; bring it back, or remove it with `moorline purge {name}`"
         )),
     };
-    Ok(names.into_iter().map(|name| (name.clone(), describe(name))).collect())
+    Ok(names.into_iter().map(|name| (name.to_owned(), describe(name))).collect())
 }

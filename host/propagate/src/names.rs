@@ -3,6 +3,7 @@
 use moorline_core::id::Id;
 use sha2::{Digest, Sha256};
 
+const SPACE_PREFIX: &str = "karmada-es-";
 const MAX_NAME_LENGTH: usize = 253;
 const MAX_LABEL_LENGTH: usize = 63;
 
@@ -26,7 +27,7 @@ pub fn of_work(id: &Id) -> [String; 2] {
 
 /// The namespace of a member's Works.
 pub fn of_space(member: &str) -> String {
-    let plain = format!("karmada-es-{member}");
+    let plain = format!("{SPACE_PREFIX}{member}");
     if is_dns_label(&plain) {
         return plain;
     }
@@ -34,8 +35,15 @@ pub fn of_space(member: &str) -> String {
     format!("{}-{hash}", stem(&plain.replace('.', "-"), MAX_LABEL_LENGTH - hash.len() - 1))
 }
 
+pub fn is_space_of(namespace: &str, member: &str) -> bool {
+    let is_plain = namespace.strip_prefix(SPACE_PREFIX) == Some(member) && is_dns_label(namespace);
+    is_plain || namespace == of_space(member)
+}
+
 pub fn is_dns_label(text: &str) -> bool {
-    !text.contains('.') && stem(text, MAX_LABEL_LENGTH) == text
+    (1..=MAX_LABEL_LENGTH).contains(&text.len())
+        && text.trim_matches('-') == text
+        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
 pub fn short_hash(text: &str) -> String {

@@ -89,7 +89,8 @@ pub async fn make(settings: &Settings<'_>, files: &[PathBuf]) -> Result<Plan> {
     for found in join_all(comparisons).await.into_iter().flatten() {
         found.map_or_else(|error| plan.errors.push(error), |change| plan.changes.push(change));
     }
-    let with_works = intents.iter().map(|intent| &intent.work.spec.member).collect();
+    let with_works: BTreeSet<_> =
+        intents.iter().map(|intent| intent.work.spec.member.as_str()).collect();
     plan.errors.extend(unreachable(snapshot, &binder.store, &with_works));
     plan.errors.extend(invalid_policies(snapshot).chain(hub.report().borrow().problems.clone()));
     plan.notes.extend(snapshot.objections());
@@ -105,7 +106,7 @@ pub async fn make(settings: &Settings<'_>, files: &[PathBuf]) -> Result<Plan> {
 }
 
 /// Only those that have something of ours, or that a placement admits.
-fn unreachable(snapshot: &Snapshot, store: &Store, with_works: &BTreeSet<&String>) -> Vec<String> {
+fn unreachable(snapshot: &Snapshot, store: &Store, with_works: &BTreeSet<&str>) -> Vec<String> {
     let index = store.index();
     let placements = || index.bindings.values().filter_map(|bound| bound.spec.placement.as_ref());
     let members =
@@ -116,7 +117,7 @@ fn unreachable(snapshot: &Snapshot, store: &Store, with_works: &BTreeSet<&String
             Reachability::Up(_) | Reachability::Pending => return None,
         };
         let is_concerned = matches!(member_state.reachability, Reachability::Unknown(_))
-            || with_works.contains(name)
+            || with_works.contains(name.as_str())
             || placements().any(|placement| placement.may_choose(&member_state.declared.traits));
         is_concerned.then(|| format!("{name} is left out of the plan: {why}"))
     });

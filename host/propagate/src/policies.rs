@@ -80,7 +80,8 @@ pub fn bundles() -> ResourceInfo {
 pub fn types_of(policy: &Policy) -> impl Iterator<Item = Type> {
     let selected =
         policy.spec.resource_selectors.iter().map(|it| (it.api_version.clone(), it.kind.clone()));
-    selected.chain(policy.bundle.iter().flat_map(|bundle| bundle.contents.types.clone()))
+    let bundled = policy.bundle.iter().flat_map(|bundle| bundle.contents.types.clone());
+    selected.chain(bundled).map(|(api_version, kind)| (api_version.into(), kind.into()))
 }
 
 impl<T> Default for Policies<T> {
@@ -112,7 +113,7 @@ impl<T> Policies<T> {
     pub fn over<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a T> + Clone {
         let within = move |namespace: &'a str| {
             self.0
-                .range((namespace.to_owned(), String::new())..)
+                .range((namespace.into(), Default::default())..)
                 .take_while(move |((own, _), _)| own == namespace)
         };
         let own = (!namespace.is_empty()).then(|| within(namespace)).into_iter().flatten();
@@ -120,7 +121,7 @@ impl<T> Policies<T> {
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<&Parsed<T>> {
-        self.0.get(&(namespace.to_owned(), name.to_owned())).map(|parsed| &**parsed)
+        self.0.get(&(namespace.into(), name.into())).map(|parsed| &**parsed)
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
@@ -157,7 +158,7 @@ pub type Overrides = Policies<Override>;
 /// `family` is the namespaced kind.
 pub fn id(family: &str, namespace: &str, name: &str) -> Id {
     let kind = if namespace.is_empty() { format!("Cluster{family}") } else { family.into() };
-    Id { group: GROUP.into(), kind, namespace: namespace.into(), name: name.into() }
+    Id { group: GROUP.into(), kind: kind.into(), namespace: namespace.into(), name: name.into() }
 }
 
 /// How a policy is named in a Work and in messages.

@@ -189,7 +189,7 @@ mod tests {
     impl Hub {
         /// The number of the snapshot that stands after this reading, and what `app` has in it.
         fn read(&mut self, millisecond: u64, app: Value, other: u64) -> (u64, Value) {
-            let name = |name: &str| ("default".to_owned(), name.to_owned());
+            let name = |name: &str| ("default".into(), name.into());
             let map = |own: &str, mut content: Value| {
                 content["apiVersion"] = "v1".into();
                 content["kind"] = "ConfigMap".into();
@@ -206,7 +206,7 @@ mod tests {
             let policies = [(&name("all"), &policy)];
             snapshot.policies =
                 Arc::new(snapshot.policies.next(policies.into_iter(), Policy::parse));
-            let key = ("v1".to_owned(), "ConfigMap".to_owned());
+            let key = ("v1".into(), "ConfigMap".into());
             snapshot
                 .type_caches
                 .insert(key.clone(), Arc::new(TypeCache { objects, ..TypeCache::default() }));

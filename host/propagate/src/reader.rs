@@ -95,7 +95,7 @@ impl Reader {
             if types.len() < MAX_TYPES || types.contains(&key) {
                 types.insert(key);
             } else {
-                snapshot.unfollowed = Some(key.1);
+                snapshot.unfollowed = Some(key.1.into());
             }
         }
         self.followed.retain(|key, _| types.contains(key));
@@ -145,8 +145,10 @@ impl Reader {
             true => Bundle::parse(object, source),
             false => Policy { source, ..Policy::parse(object) },
         };
-        let names =
-            bundles.objects.keys().map(|(_, name)| (String::new(), bundle::policy_name(name)));
+        let names = bundles
+            .objects
+            .keys()
+            .map(|(_, name)| (Default::default(), bundle::policy_name(name).into()));
         let names: Vec<_> = names.collect();
         let all = objects(0..2).chain(names.iter().zip(bundles.objects.values()));
         snapshot.policies = Arc::new(snapshot.policies.next(all, parse));

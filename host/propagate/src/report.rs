@@ -157,7 +157,7 @@ fn summarise(shared: &Propagator, snapshot: &Snapshot) -> Status {
         undelivered: unsent.len(),
         notes: notes.iter().take(MAX_REASONS).map(|note| printable(note)).collect(),
         is_deciding,
-        works: index.works.values().map(BTreeMap::len).sum(),
+        works: index.work_count(),
         waiting: waiting.len(),
         reasons,
         problems: problems.take(MAX_REASONS).map(|problem| printable(&problem)).collect(),
@@ -186,7 +186,7 @@ fn policy_statuses<'a>(shared: &Propagator, snapshot: &'a Snapshot) -> Vec<(&'a 
             }
         }
         let has_overrides = !snapshot.overrides.0.is_empty();
-        for (id, work) in index.works.values().filter(|_| has_overrides).flatten() {
+        for (id, work) in index.works().take_while(|_| has_overrides) {
             work.spec.overrides.iter().for_each(|title| {
                 _ = overridden.entry(title.clone()).or_default().insert(Id::clone(id))
             });
@@ -194,8 +194,9 @@ fn policy_statuses<'a>(shared: &Propagator, snapshot: &'a Snapshot) -> Vec<(&'a 
     }
     let unread = |policy: &moorline_rules::policy::Policy| {
         policy.spec.resource_selectors.iter().find_map(|selector| {
-            let type_cache =
-                snapshot.type_caches.get(&(selector.api_version.clone(), selector.kind.clone()))?;
+            let type_cache = snapshot
+                .type_caches
+                .get(&(selector.api_version.as_str().into(), selector.kind.as_str().into()))?;
             type_cache
                 .stale_reason
                 .clone()

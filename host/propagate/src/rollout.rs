@@ -16,6 +16,7 @@ use moorline_rules::bundle::Step;
 use moorline_rules::kinds::Health;
 use parking_lot::Mutex;
 use serde_json::Value;
+use smol_str::SmolStr;
 
 use crate::binding::{Binding, MemberStatus};
 
@@ -56,7 +57,7 @@ pub struct Progress {
     pub is_done: bool,
     pub is_up_to_date: bool,
     pub health: Health,
-    pub healthy_since: Option<String>,
+    pub healthy_since: Option<SmolStr>,
 }
 
 /// How the whole Bundle stands in one member.

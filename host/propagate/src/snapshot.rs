@@ -142,9 +142,9 @@ impl Snapshot {
         }
         let own = Template::of(template).id();
         let cluster = Id {
-            group: pediaclusters().group,
+            group: pediaclusters().group.into(),
             kind: "PediaCluster".into(),
-            namespace: String::new(),
+            namespace: Default::default(),
             name: member.into(),
         };
         let policy = policy.map(|it| match &it.bundle {
@@ -207,8 +207,8 @@ impl Snapshot {
         Id {
             group: "apiextensions.k8s.io".into(),
             kind: "CustomResourceDefinition".into(),
-            namespace: String::new(),
-            name,
+            namespace: Default::default(),
+            name: name.into(),
         }
     }
 
@@ -310,7 +310,7 @@ impl Snapshot {
     }
 
     pub fn namespace(&self, name: &str) -> Option<&Arc<Value>> {
-        self.namespaces()?.get(&(String::new(), name.into()))
+        self.namespaces()?.get(&(Default::default(), name.into()))
     }
 
     fn type_caches_of<'a>(&'a self, id: &Id) -> impl Iterator<Item = &'a Arc<TypeCache>> {

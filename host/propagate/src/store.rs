@@ -1,8 +1,9 @@
 //! The bindings and Works, indexed by template, and who must look again when one changes.
 
+mod index;
+
 use moorline_client::cache::StaleReason;
 use moorline_hub::records::{Record, Spec};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,8 +16,9 @@ use moorline_hub::records::Records;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
+pub use self::index::{Index, TemplateRecords};
 use crate::binding::{self, Binding, BindingSpec, Template};
-use crate::kinds::{Type, is_crd, is_namespace};
+use crate::kinds::{is_crd, is_namespace};
 use crate::names;
 use crate::task::Task;
 use crate::work::{self, Work, WorkExt, WorkSpec};
@@ -39,31 +41,6 @@ struct StoreInner {
     templates: Queue<Id>,
     /// Notified when a type is first or last in use.
     wake: Arc<Notify>,
-}
-
-#[derive(Default)]
-pub struct Index {
-    pub bindings: HashMap<Id, Arc<Binding>>,
-    /// By member, and then by template.
-    pub works: BTreeMap<String, BTreeMap<Arc<Id>, Arc<Work>>>,
-    /// The members that have a Work of each template.
-    spread: HashMap<Arc<Id>, BTreeSet<String>>,
-    /// For each template that Works need: those Works' templates, by member.
-    needed: HashMap<Id, BTreeMap<String, BTreeSet<Arc<Id>>>>,
-    /// How often each type is named.
-    pub types: BTreeMap<Type, usize>,
-    /// The queues of the members that are being written to.
-    pub appliers: HashMap<String, Arc<Queue<Task>>>,
-    /// Counts the changes.
-    pub revision: u64,
-}
-
-/// All that the store says about one template.
-pub struct TemplateRecords {
-    pub binding: Option<Arc<Binding>>,
-    pub works: BTreeMap<String, Arc<Work>>,
-    /// The Works that need it, by member.
-    pub needed_by: BTreeMap<String, Vec<Arc<Work>>>,
 }
 
 impl Store {
@@ -133,68 +110,6 @@ impl Store {
     }
 }
 
-impl Index {
-    pub fn work(&self, template: &Id, member: &str) -> Option<&Arc<Work>> {
-        self.works.get(member)?.get(template)
-    }
-
-    pub fn works_of(&self, member: &str) -> impl Iterator<Item = (&Id, &Arc<Work>)> + Clone {
-        self.works.get(member).into_iter().flatten().map(|(id, work)| (&**id, work))
-    }
-
-    /// The one copy of an id that all of a template's Works are filed under.
-    fn key(&self, template: Id) -> Arc<Id> {
-        self.spread
-            .get_key_value(&template)
-            .map_or_else(|| Arc::new(template), |(id, _)| id.clone())
-    }
-
-    pub fn known(&self, template: &Id) -> TemplateRecords {
-        let members = self.spread.get(template).into_iter().flatten();
-        let works = members
-            .filter_map(|member| Some((member.clone(), self.work(template, member)?.clone())));
-        let needed_by = self.needed.get(template).into_iter().flatten().map(|(member, needers)| {
-            (
-                member.clone(),
-                needers.iter().filter_map(|needer| self.work(needer, member).cloned()).collect(),
-            )
-        });
-        TemplateRecords {
-            binding: self.bindings.get(template).cloned(),
-            works: works.collect(),
-            needed_by: needed_by.collect(),
-        }
-    }
-
-    pub fn names(&self, template: &Id) -> bool {
-        self.bindings.contains_key(template)
-            || self.spread.contains_key(template)
-            || self.needed.contains_key(template)
-    }
-
-    /// How many of a member's Works are not being withdrawn.
-    pub fn staying(&self, member: &str) -> usize {
-        let works = self.works.get(member).into_iter().flatten();
-        works.filter(|(_, work)| !work.spec.withdrawing).count()
-    }
-
-    /// Every template that the store names, some more than once.
-    pub fn templates(&self) -> impl Iterator<Item = &Id> {
-        self.bindings.keys().chain(self.spread.keys().map(|id| &**id)).chain(self.needed.keys())
-    }
-
-    /// Returns whether the type came into use or went out of it.
-    fn count(&mut self, template: &Template, is_added: bool) -> bool {
-        let key = (template.api_version.clone(), template.kind.clone());
-        let count = self.types.entry(key.clone()).or_default();
-        *count = if is_added { *count + 1 } else { count.saturating_sub(1) };
-        match *count {
-            0 => self.types.remove(&key).is_some(),
-            count => is_added && count == 1,
-        }
-    }
-}
-
 impl StoreInner {
     fn new(wake: Arc<Notify>) -> Arc<Self> {
         let templates = Queue::new(|id| is_namespace(id) || is_crd(id));
@@ -213,7 +128,7 @@ impl StoreInner {
     fn on_work(self: &Arc<Self>) -> OnChange<Arc<Work>> {
         let shared = self.clone();
         let counts =
-            |work: &&Arc<Work>| work.metadata.namespace == names::of_space(&work.spec.member);
+            |work: &&Arc<Work>| names::is_space_of(&work.metadata.namespace, &work.spec.member);
         Box::new(move |_, was, now| shared.work_changed(was.filter(counts), now.filter(counts)))
     }
 
@@ -236,15 +151,15 @@ impl StoreInner {
                     .extend(index.bindings.keys().filter(|id| id.group == group).cloned());
             }
             let is_status = was.zip(now).is_some_and(|(was, now)| is_same_but_status(was, now));
-            self.requeue(index, id, is_status);
+            let may_wait = is_status || (now.is_some() && self.templates.is_running(&id));
+            self.requeue(id, binding.spec.clusters.len(), may_wait);
         }
     }
 
     /// A pass costs in proportion to the template's members, and each of those reports a status. So the more of such
-    /// work is waiting, the more reports a pass gathers.
-    fn requeue(&self, index: &Index, id: Id, is_status: bool) {
-        let members = index.spread.get(&id).map_or(0, BTreeSet::len);
-        if !is_status || members < MIN_MEMBERS_TO_GATHER {
+    /// work is waiting, the more reports a pass gathers. What a pass has written itself `may_wait` for them too.
+    fn requeue(&self, id: Id, members: usize, may_wait: bool) {
+        if !may_wait || members < MIN_MEMBERS_TO_GATHER {
             return self.templates.push(id);
         }
         let works = u32::try_from(members * (self.templates.timers() + 1)).unwrap_or(u32::MAX);
@@ -262,14 +177,12 @@ impl StoreInner {
         let Some(work) = now.or(was) else { return };
         let id = work.id();
         let member = &work.spec.member;
-        if let Some(now) = now {
-            let key = index.key(id.clone());
-            index.works.entry(member.clone()).or_default().insert(key, now.clone());
-        }
+        let key = index.key(id.clone());
+        let is_last_report = now.is_some_and(|now| index.put(key.clone(), now.clone()));
         if was.is_some_and(|was| was.spec.suspend_dispatching != work.spec.suspend_dispatching) {
             self.templates.extend(work.needs().map(|need| need.id()));
         }
-        if let Some(applier) = index.appliers.get(member) {
+        if let Some(applier) = index.appliers.get(member.as_str()) {
             if now.is_some_and(|now| now.is_in_place()) != was.is_some_and(|was| was.is_in_place())
             {
                 let needers = index
@@ -278,12 +191,19 @@ impl StoreInner {
                     .and_then(|members| members.get(member))
                     .into_iter()
                     .flatten();
-                applier.extend(needers.map(|id| Task::Apply(Id::clone(id))));
+                applier.extend(needers.cloned().map(Task::Apply));
             }
-            applier.push(Task::Apply(id.clone()));
+            applier.push(Task::Apply(key));
         }
         let is_status = was.zip(now).is_some_and(|(was, now)| is_same_but_status(was, now));
-        self.requeue(index, id, is_status);
+        let is_release = || {
+            now.is_some_and(|now| !now.spec.withdrawing && !now.is_adopted())
+                && self.templates.is_running(&id)
+        };
+        let may_wait = !is_last_report && (is_status || is_release());
+        let placed = index.bindings.get(&id).map_or(0, |binding| binding.spec.clusters.len());
+        let members = index.spread.get(&id).map_or(0, |spread| spread.works.len());
+        self.requeue(id, members.max(placed), may_wait);
     }
 
     fn list(&self, index: &mut Index, work: &Work) {
@@ -300,7 +220,8 @@ impl StoreInner {
                 needers.len() == 1 || work.spec.preserve_resources_on_deletion,
             );
         }
-        index.spread.entry(id).or_default().insert(member.clone());
+        index.spread.entry(id.clone()).or_default();
+        index.placed.entry(member.clone()).or_default().insert(id);
     }
 
     fn unlist(&self, index: &mut Index, work: &Work) {
@@ -321,20 +242,7 @@ impl StoreInner {
             }
             self.requeue_need(&need, was_last);
         }
-        if index
-            .works
-            .get_mut(member)
-            .is_some_and(|works| works.remove(&id).is_some() && works.is_empty())
-        {
-            index.works.remove(member);
-        }
-        if index
-            .spread
-            .get_mut(&id)
-            .is_some_and(|members| members.remove(member) && members.is_empty())
-        {
-            index.spread.remove(&id);
-        }
+        index.remove(&id, member);
     }
 
     /// A namespace is needed by thousands, and cares about few of their changes.
@@ -374,4 +282,29 @@ fn is_listed_alike<'a>(was: &'a Work, now: &'a Work) -> bool {
         (&spec.member, [api_version, kind, namespace, name], flags, &spec.dependencies[..], applied)
     };
     terms(was) == terms(now)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn reports_of_many_members_are_gathered_until_the_last_has_come() {
+        let store = Store::scratch(Vec::new(), Vec::new(), Arc::default());
+        let template = Template { kind: "Node".into(), name: "a".into(), ..Template::default() };
+        let names = names::of_work(&template.id());
+        let mut works = Vec::new();
+        for member in 0..MIN_MEMBERS_TO_GATHER {
+            let work = Work::blank(&format!("m{member}"), template.clone());
+            works.push(store.works.create(work, &names).await.unwrap());
+        }
+        assert_eq!(store.templates().pop(), Some(template.id()));
+        for (number, work) in (1..).zip(works) {
+            let mut reported = Work::clone(&work);
+            reported.status.observed_generation = work.metadata.generation;
+            store.works.update_status(reported).await.unwrap();
+            assert_eq!(store.templates().pop().is_some(), number == MIN_MEMBERS_TO_GATHER);
+            assert_eq!(store.templates().timers(), 1, "a member may never report");
+        }
+    }
 }

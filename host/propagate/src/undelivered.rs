@@ -59,7 +59,7 @@ pub fn idle_overrides(snapshot: &Snapshot, store: &Store) -> Option<String> {
         return None;
     }
     let index = store.index();
-    let used = index.works.values().flatten().flat_map(|(_, work)| &work.spec.overrides);
+    let used = index.works().flat_map(|(_, work)| &work.spec.overrides);
     used.for_each(|title| _ = idle.remove(title));
     for (id, binding) in &index.bindings {
         if !idle.is_empty()

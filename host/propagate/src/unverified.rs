@@ -20,7 +20,7 @@ impl Unverified {
             let mut templates = HashMap::<_, BTreeSet<_>>::new();
             if guard.state().is_new() {
                 for work in store.works.all() {
-                    templates.entry(work.id()).or_default().insert(work.spec.member.clone());
+                    templates.entry(work.id()).or_default().insert(work.spec.member.to_string());
                 }
             }
             templates

@@ -14,6 +14,7 @@ use moorline_store::local_objects::column;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use smol_str::SmolStr;
 use std::hash::{Hash, Hasher};
 use std::sync::LazyLock;
 
@@ -40,7 +41,7 @@ pub const FINISHED: &str = "moorline.io/finished";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct WorkSpec {
-    pub member: String,
+    pub member: SmolStr,
     pub template: Shared<Template>,
     pub workload: Shared<Workload>,
     /// The member's share, if the kind has replicas.
@@ -73,7 +74,7 @@ pub struct Workload {
     /// The one object, less its credentials and the values that outbound filters have put in.
     pub manifests: Vec<JsonText>,
     /// A hash of the whole object.
-    pub digest: String,
+    pub digest: SmolStr,
     /// The whole object, encrypted with the host's key, if `manifests` hides any of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sealed: Option<String>,
@@ -111,7 +112,7 @@ pub struct WorkStatus {
     pub last_applied: Option<Shared<LastApplied>>,
     /// Since when what was last applied has been healthy.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub healthy_since: Option<String>,
+    pub healthy_since: Option<SmolStr>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -128,9 +129,9 @@ pub struct ManifestStatus {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct LastApplied {
-    pub digest: String,
+    pub digest: SmolStr,
     /// A hash of the fields that Moorline then owned. Whoever changes one takes it over, which changes the hash.
-    pub fields: String,
+    pub fields: SmolStr,
     /// They stay until a version that does without them has been applied.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub dependencies: Vec<Dependency>,
@@ -183,7 +184,7 @@ impl Workload {
         id: &Id,
         manifest: &Value,
         unfiltered: Option<&Value>,
-        digest: String,
+        digest: SmolStr,
         sealer: &Sealer,
     ) -> Self {
         let shown = secrets::shown(id, manifest, unfiltered);
@@ -231,6 +232,9 @@ pub trait WorkExt {
 
     /// How the run of its Job has ended, if it has.
     fn job_end(&self) -> Option<JobEnd>;
+
+    /// Whether its status speaks of the present generation.
+    fn is_reported(&self) -> bool;
 
     /// The `Applied` condition, if it speaks of the present generation.
     fn outcome(&self) -> Option<&Condition>;
@@ -281,7 +285,7 @@ impl WorkExt for Work {
     }
 
     fn target(&self) -> Target {
-        Target { name: self.spec.member.clone(), replicas: self.spec.replicas }
+        Target { name: self.spec.member.to_string(), replicas: self.spec.replicas }
     }
 
     fn is_adopted(&self) -> bool {
@@ -293,11 +297,11 @@ impl WorkExt for Work {
         let applied = self.status.last_applied.iter().flat_map(|applied| &applied.dependencies);
         let inside = self.spec.dependencies.iter().chain(applied).map(
             |Dependency { api_version, kind, name }| Template {
-                api_version: api_version.clone(),
-                kind: kind.clone(),
+                api_version: api_version.as_str().into(),
+                kind: kind.as_str().into(),
                 namespace: namespace.clone(),
-                name: name.clone(),
-                uid: String::new(),
+                name: name.as_str().into(),
+                uid: Default::default(),
             },
         );
         let home = Template {
@@ -324,9 +328,12 @@ impl WorkExt for Work {
         JobEnd::of(&self.status.manifest_statuses.first()?.status.as_ref()?.parse())
     }
 
+    fn is_reported(&self) -> bool {
+        self.status.observed_generation == self.metadata.generation
+    }
+
     fn outcome(&self) -> Option<&Condition> {
-        condition::find(&self.status.conditions, APPLIED)
-            .filter(|_| self.status.observed_generation == self.metadata.generation)
+        condition::find(&self.status.conditions, APPLIED).filter(|_| self.is_reported())
     }
 
     fn is_applied(&self) -> bool {

@@ -11,7 +11,7 @@ mod assign;
 mod spread;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::member::Traits;
 pub use crate::placement::Placement;
@@ -87,6 +87,13 @@ impl Failure {
 /// The tier of a member in use that the placement no longer admits. It gains replicas only if no other can.
 const NOT_ADMITTED: usize = usize::MAX;
 
+/// The candidates, and the targets of the request, each by name.
+struct Fleet<'a> {
+    candidates: &'a [Candidate<'a>],
+    by_name: HashMap<&'a str, &'a Candidate<'a>>,
+    previous: HashMap<&'a str, &'a Target>,
+}
+
 /// A member that may be chosen.
 #[derive(Clone, Copy)]
 struct Fit<'a> {
@@ -102,9 +109,9 @@ struct Fit<'a> {
 }
 
 impl<'a> Fit<'a> {
-    fn new(request: &Request, candidate: &Candidate<'a>, tier: usize) -> Self {
+    fn new(request: &Request, fleet: &Fleet, candidate: &Candidate<'a>, tier: usize) -> Self {
         let traits = candidate.traits;
-        let previous = request.previous.iter().find(|target| target.name == traits.name);
+        let previous = fleet.previous.get(traits.name.as_str());
         let knows_capacity = request.placement.needs_capacity(request.replicas.is_some());
         Self {
             name: &traits.name,
@@ -142,24 +149,31 @@ impl Request<'_> {
 }
 
 pub fn schedule(request: &Request, candidates: &[Candidate]) -> Outcome {
-    let previous = once_for_each_cluster(request.previous, candidates);
+    let by_name = candidates.iter().map(|it| (it.traits.name.as_str(), it)).collect();
+    let previous = once_for_each_cluster(request.previous, &by_name);
     let request = &Request { previous: &previous, ..*request };
+    // Of two targets with one name, the first counts.
+    let previous = previous.iter().rev().map(|target| (target.name.as_str(), target)).collect();
+    let fleet = &Fleet { candidates, by_name, previous };
     let terms = request.placement.terms();
     let current =
         terms.iter().position(|term| Some(term.affinity_name.as_str()) == request.affinity_name);
     let start = current.filter(|_| !request.is_fresh).unwrap_or(0);
-    let first = run(request, &terms[start], candidates);
-    if first.result.is_ok() || pinned(request, &terms[start], candidates).is_some() {
+    let first = run(request, &terms[start], fleet);
+    if first.result.is_ok() || pinned(request, &terms[start], fleet).is_some() {
         return first;
     }
-    let mut fallbacks = terms[start + 1..].iter().map(|term| run(request, term, candidates));
+    let mut fallbacks = terms[start + 1..].iter().map(|term| run(request, term, fleet));
     fallbacks.find(|outcome| outcome.result.is_ok()).unwrap_or(first)
 }
 
-fn once_for_each_cluster(targets: &[Target], candidates: &[Candidate]) -> Vec<Target> {
+fn once_for_each_cluster(
+    targets: &[Target],
+    candidates: &HashMap<&str, &Candidate>,
+) -> Vec<Target> {
     let mut seen = BTreeSet::new();
     let is_first = |target: &&Target| {
-        let candidate = candidates.iter().find(|member| member.traits.name == target.name);
+        let candidate = candidates.get(target.name.as_str());
         candidate.and_then(|member| member.cluster).is_none_or(|cluster| seen.insert(cluster))
     };
     targets.iter().filter(is_first).cloned().collect()
@@ -167,31 +181,28 @@ fn once_for_each_cluster(targets: &[Target], candidates: &[Candidate]) -> Vec<Ta
 
 /// The members in use, if the replicas are divided and at most their total has changed. They all keep the template
 /// then, even if other members have become better.
-fn pinned<'a>(
-    request: &Request,
-    term: &AffinityTerm,
-    candidates: &[Candidate<'a>],
-) -> Option<Vec<Fit<'a>>> {
+fn pinned<'a>(request: &Request, term: &AffinityTerm, fleet: &Fleet<'a>) -> Option<Vec<Fit<'a>>> {
     let is_divided = !matches!(request.strategy(), Strategy::Duplicated);
     if !request.continues() || !is_divided || request.previous.is_empty() {
         return None;
     }
     let in_use = request.previous.iter().map(|target| {
         target.replicas?;
-        let candidate = candidates.iter().find(|member| member.traits.name == target.name)?;
+        let candidate = fleet.by_name.get(target.name.as_str())?;
         let tier = term.tier(candidate.traits).unwrap_or(NOT_ADMITTED);
-        candidate.eviction.is_none().then(|| Fit::new(request, candidate, tier))
+        candidate.eviction.is_none().then(|| Fit::new(request, fleet, candidate, tier))
     });
     in_use.collect()
 }
 
-fn run(request: &Request, term: &AffinityTerm, candidates: &[Candidate]) -> Outcome {
-    let pinned = pinned(request, term, candidates).unwrap_or_default();
+fn run(request: &Request, term: &AffinityTerm, fleet: &Fleet) -> Outcome {
+    let pinned = pinned(request, term, fleet).unwrap_or_default();
+    let in_use: HashMap<_, _> = pinned.iter().map(|fit| (fit.name, fit)).collect();
     let mut fits = Vec::new();
     let mut ruled_out = BTreeMap::new();
-    for candidate in candidates {
-        let in_use = pinned.iter().find(|fit| fit.name == candidate.traits.name);
-        match in_use.map_or_else(|| filter(request, term, candidate), |fit| Ok(*fit)) {
+    for candidate in fleet.candidates {
+        let in_use = in_use.get(candidate.traits.name.as_str());
+        match in_use.map_or_else(|| filter(request, term, fleet, candidate), |fit| Ok(**fit)) {
             Ok(fit) => fits.push(fit),
             Err(reason) => drop(ruled_out.insert(candidate.traits.name.clone(), reason)),
         }
@@ -251,7 +262,8 @@ fn run(request: &Request, term: &AffinityTerm, candidates: &[Candidate]) -> Outc
 }
 
 fn require_all(pinned: &[Fit], chosen: &[Fit]) -> Result<(), Failure> {
-    let is_dropped = |fit: &&Fit| chosen.iter().all(|other| other.name != fit.name);
+    let chosen: BTreeSet<_> = chosen.iter().map(|fit| fit.name).collect();
+    let is_dropped = |fit: &&Fit| !chosen.contains(fit.name);
     let Some(Fit { name, .. }) = pinned.iter().find(is_dropped) else { return Ok(()) };
     let message = format!(
         "the replicas would fit only if they left {name}, and a change of scale moves nothing; add capacity, or change the placement"
@@ -262,6 +274,7 @@ fn require_all(pinned: &[Fit], chosen: &[Fit]) -> Result<(), Failure> {
 fn filter<'a>(
     request: &Request,
     term: &AffinityTerm,
+    fleet: &Fleet,
     candidate: &Candidate<'a>,
 ) -> Result<Fit<'a>, String> {
     let placement = request.placement;
@@ -270,7 +283,7 @@ fn filter<'a>(
         "" => "it does not match the cluster affinity".to_owned(),
         name => format!("it does not match the cluster affinity {name:?}"),
     })?;
-    let fit = Fit::new(request, candidate, tier);
+    let fit = Fit::new(request, fleet, candidate, tier);
     if let Some(reason) =
         candidate.eviction.as_ref().or(candidate.bar.as_ref().filter(|_| !fit.is_placed))
     {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use moorline_core::id::Name;
 use moorline_core::resource::{ResourceInfo, ResourceType};
 use moorline_query::Key;
 use moorline_sdk::json::Json;
@@ -28,7 +29,7 @@ pub struct LocalObjects(Arc<Mutex<BTreeMap<ResourceType, Collection>>>);
 
 struct Collection {
     info: ResourceInfo,
-    objects: BTreeMap<Key, Entry>,
+    objects: BTreeMap<Name, Entry>,
     topic: Arc<Topic>,
     deleter: Option<mpsc::Sender<Deletion>>,
     /// When someone last learnt a revision, from which they may come to watch.
@@ -43,7 +44,8 @@ struct Entry {
 
 #[derive(Clone)]
 enum Content {
-    Text(Bytes),
+    /// Boxed, so that the many others are small.
+    Text(Box<Bytes>),
     LazyJson(Arc<dyn LazyJson>),
 }
 
@@ -54,7 +56,7 @@ pub trait LazyJson: Send + Sync {
 }
 
 /// A request to delete an object, by namespace and name, and where to send the UID that it had.
-pub type Deletion = ((String, String), oneshot::Sender<Result<String, DeleteError>>);
+pub type Deletion = (Name, oneshot::Sender<Result<String, DeleteError>>);
 
 #[derive(Debug)]
 pub enum DeleteError {
@@ -92,14 +94,16 @@ impl LocalObjects {
             collection.read_at = Some(Instant::now());
             (collection.topic.through(), collection.objects.clone())
         };
-        Some((head, objects.into_iter().map(|(key, held)| held.found(key))))
+        Some((head, objects.into_iter().map(|(name, held)| held.found(key_of(&name)))))
     }
 
     /// The present revision and one object. None for a type that is not ours.
     pub fn get(&self, resource: &ResourceType, key: &Key) -> Option<(u64, Option<Found>)> {
         self.0.lock().get_mut(resource).map(|collection| {
             collection.read_at = Some(Instant::now());
-            let found = collection.objects.get(key).map(|held| held.found(key.clone()));
+            let name = (key.namespace.as_str().into(), key.name.as_str().into());
+            let held = collection.objects.get(&name).filter(|_| key.member.is_empty());
+            let found = held.map(|held| held.found(key.clone()));
             (collection.topic.through(), found)
         })
     }
@@ -132,7 +136,7 @@ impl LocalObjects {
     pub async fn delete(
         &self,
         resource: &ResourceType,
-        name: (String, String),
+        name: Name,
     ) -> Option<Result<String, DeleteError>> {
         let deleter = self.0.lock().get(resource)?.deleter.clone()?;
         let (reply, answer) = oneshot::channel();
@@ -149,7 +153,7 @@ impl LocalObjects {
         object: Option<Value>,
     ) {
         if let Some(collection) = self.0.lock().get_mut(resource) {
-            collection.publish(key(namespace, name), object);
+            collection.publish((namespace.into(), name.into()), object);
         }
     }
 
@@ -157,18 +161,17 @@ impl LocalObjects {
     pub fn publish_lazy(
         &self,
         resource: &ResourceType,
-        namespace: &str,
-        name: &str,
+        name: Name,
         object: Option<Arc<dyn LazyJson>>,
     ) {
         if let Some(collection) = self.0.lock().get_mut(resource) {
-            collection.publish_lazy(key(namespace, name), object);
+            collection.publish_lazy(name, object);
         }
     }
 }
 
-fn key(namespace: &str, name: &str) -> Key {
-    Key { member: String::new(), namespace: namespace.to_owned(), name: name.to_owned() }
+fn key_of((namespace, name): &Name) -> Key {
+    Key { member: String::new(), namespace: namespace.to_string(), name: name.to_string() }
 }
 
 impl Entry {
@@ -181,15 +184,16 @@ impl Content {
     /// Text has the revision that it was published at.
     fn json(&self, revision: u64) -> Bytes {
         match self {
-            Self::Text(json) => json.clone(),
+            Self::Text(json) => Bytes::clone(json),
             Self::LazyJson(object) => object.json(revision),
         }
     }
 }
 
 impl Collection {
-    fn publish(&mut self, key: Key, mut object: Option<Value>) {
-        let held = self.objects.get(&key).map(|held| held.content.json(held.revision));
+    fn publish(&mut self, name: Name, mut object: Option<Value>) {
+        let key = key_of(&name);
+        let held = self.objects.get(&name).map(|held| held.content.json(held.revision));
         let previous = held.and_then(|json| serde_json::from_slice::<Value>(&json).ok());
         if let Some(object) = &mut object {
             object["apiVersion"] = self.info.id.api_version().into();
@@ -216,36 +220,37 @@ impl Collection {
             object["metadata"]["resourceVersion"] = revision.to_string().into();
             Some(Bytes::copy_from_slice(object.to_string().as_bytes()))
         });
-        let content = current.clone().map(Content::Text);
-        self.commit(Change { key, revision, previous, current }, content);
+        let content = current.clone().map(|json| Content::Text(json.into()));
+        self.commit(name, Change { key, revision, previous, current }, content);
     }
 
-    fn publish_lazy(&mut self, key: Key, object: Option<Arc<dyn LazyJson>>) {
+    fn publish_lazy(&mut self, name: Name, object: Option<Arc<dyn LazyJson>>) {
         let revision = self.topic.through() + 1;
         if self.topic.slowest_reader().is_some() {
             self.read_at = Some(Instant::now());
         }
         if self.read_at.is_none_or(|time| time.elapsed() > WATCH_WINDOW) {
-            self.store(key, revision, object.map(Content::LazyJson));
+            self.store(name, revision, object.map(Content::LazyJson));
             return self.topic.skip_to(revision);
         }
-        let previous = self.objects.get(&key).map(|held| held.content.json(revision));
+        let previous = self.objects.get(&name).map(|held| held.content.json(revision));
         let current = object.as_ref().map(|object| object.json(revision));
         if current != previous {
-            self.commit(Change { key, revision, previous, current }, object.map(Content::LazyJson));
+            let change = Change { key: key_of(&name), revision, previous, current };
+            self.commit(name, change, object.map(Content::LazyJson));
         }
     }
 
-    fn store(&mut self, key: Key, revision: u64, content: Option<Content>) {
+    fn store(&mut self, name: Name, revision: u64, content: Option<Content>) {
         match content {
-            Some(content) => self.objects.insert(key, Entry { revision, content }),
-            None => self.objects.remove(&key),
+            Some(content) => self.objects.insert(name, Entry { revision, content }),
+            None => self.objects.remove(&name),
         };
     }
 
-    fn commit(&mut self, change: Change, content: Option<Content>) {
+    fn commit(&mut self, name: Name, change: Change, content: Option<Content>) {
         let revision = change.revision;
-        self.store(change.key.clone(), revision, content);
+        self.store(name, revision, content);
         self.topic.append(Changes { changes: vec![Arc::new(change)], through: revision });
     }
 }
@@ -318,11 +323,11 @@ mod tests {
         let things = ResourceType::new("moorline.io", "v1", "things");
         local_objects.register(ResourceInfo::plain(things.clone(), "Thing", false));
         let thing = Arc::new(Counted(AtomicUsize::new(0)));
-        local_objects.publish_lazy(&things, "", "a", Some(thing.clone()));
+        local_objects.publish_lazy(&things, ("".into(), "a".into()), Some(thing.clone()));
         assert_eq!(thing.0.load(Ordering::Relaxed), 0);
         let (listed, objects) = local_objects.list(&things).unwrap();
         assert_eq!(objects.count(), 1);
-        local_objects.publish_lazy(&things, "", "b", Some(thing));
+        local_objects.publish_lazy(&things, ("".into(), "b".into()), Some(thing));
         let next = async |after| local_objects.subscribe(&things, after).unwrap().next().await;
         assert_eq!(next(listed).await.unwrap().changes.len(), 1);
         assert_eq!(next(listed - 1).await.unwrap_err(), StorageError::Expired);

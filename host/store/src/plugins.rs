@@ -229,7 +229,7 @@ impl Plugins {
             let verdict = guard.hold(&Scope::Plugins, &Id::named("plugin", name), "", why);
             !(matches!(verdict, GuardDecision::Approved(_)) && confirmed.insert(name.clone()))
         });
-        guard.retain_in(&Scope::Plugins, |id| self.missing.contains(&id.name));
+        guard.retain_in(&Scope::Plugins, |id| self.missing.contains(&*id.name));
         confirmed
     }
 

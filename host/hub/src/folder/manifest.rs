@@ -236,11 +236,11 @@ fn settle_namespace(id: &mut Id, object: &mut Value, namespaces: Namespaces) {
 /// `default` is none for a kind that has no namespaces.
 pub fn set_scope(id: &mut Id, object: &mut Value, default: Option<&str>) {
     if default.is_none() {
-        id.namespace.clear();
+        id.namespace = Default::default();
         object["metadata"].as_object_mut().map(|metadata| metadata.remove("namespace"));
     } else if id.namespace.is_empty() {
         id.namespace = default.unwrap_or_default().into();
-        object["metadata"]["namespace"] = id.namespace.clone().into();
+        object["metadata"]["namespace"] = id.namespace.as_str().into();
     }
 }
 

@@ -90,7 +90,7 @@ impl Publisher {
     }
 
     fn put(&mut self, id: &Id, object: &Arc<Value>) {
-        let plural = &self.plurals[&(id.group.clone(), id.kind.clone())];
+        let plural = &self.plurals[&(id.group.to_string(), id.kind.to_string())];
         let resource = ResourceType::new(&id.group, version_of(object), plural);
         if let Some((was, _)) = self.published.remove(id).filter(|(was, _)| *was != resource) {
             self.local_objects.publish(&was, &id.namespace, &id.name, None);
@@ -121,7 +121,7 @@ impl Publisher {
         let usual = by_age
             .into_iter()
             .rev()
-            .map(|(_, (group, kind))| (group.clone(), kind.clone(), usual_plural(kind)));
+            .map(|(_, (group, kind))| (group.to_string(), kind.to_string(), usual_plural(kind)));
         let crds = object_table
             .entries
             .iter()

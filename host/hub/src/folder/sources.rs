@@ -301,7 +301,7 @@ fn unused_policies(files: &Reading, reading: &Reading) -> Vec<String> {
             .files
             .values()
             .flat_map(own)
-            .any(|it| it.kind == id.kind && it.name.contains(&id.name))
+            .any(|it| it.kind == id.kind && it.name.contains(&*id.name))
     };
     let hidden = reading.passed_over.keys().filter_map(|path| Some((path, files.files.get(path)?)));
     let unused =

@@ -69,7 +69,15 @@ mod tests {
             file: Some(file.into()),
             object: None,
         };
-        (Id { group, kind, namespace, name }, entry)
+        (
+            Id {
+                group: group.into(),
+                kind: kind.into(),
+                namespace: namespace.into(),
+                name: name.into(),
+            },
+            entry,
+        )
     }
 
     #[test]

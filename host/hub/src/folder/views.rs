@@ -70,7 +70,7 @@ fn fill(
     let mut stale_reason = None;
     let mut version = selector.versions.first().cloned();
     let kind = kind_of(selector, names).unwrap_or_default();
-    let first = Id { group: selector.group.clone(), kind: kind.into(), ..Id::default() };
+    let first = Id { group: selector.group.as_str().into(), kind: kind.into(), ..Id::default() };
     let of_kind = object_table
         .entries
         .range(first..)

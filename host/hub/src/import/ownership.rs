@@ -77,7 +77,7 @@ impl Importer {
     }
 
     pub(super) async fn remove(&mut self, object: &Value, why: &str) -> Result<(), RequestError> {
-        self.changed.insert(name_of(object).1);
+        self.changed.insert(name_of(object).1.into());
         self.hub.delete(object).await?;
         tracing::info!("deleted {}: {why}", title(object));
         Ok(())

@@ -126,7 +126,7 @@ impl Importer {
         }
         let source_type = (spec.source.group.as_str(), spec.source.resource.as_str());
         let mut plan = plan(source_type, &choices, &held(policy, snapshot));
-        let lifecycle = |name: &str| snapshot.lifecycles.get(&(String::new(), name.to_owned()));
+        let lifecycle = |name: &str| snapshot.lifecycles.get(&(Default::default(), name.into()));
         let mut outcomes = Vec::new();
         for name in &plan.unwanted {
             if let Some(lifecycle) = lifecycle(name) {
@@ -219,6 +219,6 @@ fn held(policy: &Value, snapshot: &Snapshot) -> BTreeMap<String, ExistingLifecyc
     snapshot
         .lifecycles
         .iter()
-        .map(|((_, name), lifecycle)| (name.clone(), describe(lifecycle)))
+        .map(|((_, name), lifecycle)| (name.to_string(), describe(lifecycle)))
         .collect()
 }

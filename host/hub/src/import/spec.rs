@@ -118,7 +118,13 @@ impl Address {
         let (namespace, name) = name_of(object);
         let version = object["apiVersion"].as_str().and_then(|text| text.rsplit('/').next());
         let version = version.unwrap_or_default().into();
-        Self { group: group.into(), version, resource: resource.into(), namespace, name }
+        Self {
+            group: group.into(),
+            version,
+            resource: resource.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 }
 

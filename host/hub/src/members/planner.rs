@@ -86,7 +86,7 @@ impl Planner {
             return Err(NoPlan::Pending);
         }
         let (server, connection) = access
-            .and_then(|access| self.connect(name_of(object).1, access))
+            .and_then(|access| self.connect(name_of(object).1.into(), access))
             .map_err(|error| invalid("InvalidConfig", error))?;
         let mut selection =
             self.selection(spec).map_err(|error| invalid("InvalidSyncResources", error))?;

@@ -59,7 +59,7 @@ impl Targets for PluginTargets {
         let mut all = self.fixed.clone();
         if let Some((_, clusters)) = &self.hub {
             for ((_, name), object) in clusters.view.borrow().objects.iter() {
-                all.entry(name.clone()).or_insert_with(|| labels_of(object));
+                all.entry(name.to_string()).or_insert_with(|| labels_of(object));
             }
         }
         for (name, member) in self.fleet.members().iter() {

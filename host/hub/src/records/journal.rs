@@ -18,8 +18,9 @@ const STAMP: &str = "moorline-journal ";
 pub const DAMAGED: &str = "it is damaged, or belongs with another identity.json; restore both from a backup, or remove its \
                            folder to start it again from nothing";
 
+/// The Works of one template have one name and change together, so they are made neighbours.
 pub fn key_of((namespace, name): &Name) -> String {
-    format!("{namespace}/{name}")
+    format!("{name}/{namespace}")
 }
 
 /// Leaves a journal with only the present stamp, so that a release that reads journals refuses the folder.

@@ -11,6 +11,7 @@ use moorline_core::id::{self, Name};
 use moorline_core::resource::{ResourceInfo, ResourceType, timestamp};
 use moorline_store::local_objects::{DeleteError, LazyJson, LocalObjects};
 use parking_lot::Mutex;
+use smol_str::ToSmolStr;
 
 use super::writer::{Flush, ToJson, Writer};
 use super::{Record, RecordStorage, Spec};
@@ -55,7 +56,7 @@ impl Local {
         });
         for record in records {
             let name = record.name();
-            local_objects.publish_lazy(&resource, &name.0, &name.1, Some(record.clone()));
+            local_objects.publish_lazy(&resource, name.clone(), Some(record.clone()));
             cache.set(name, Some(record));
         }
         cache.set_stale_reason(None);
@@ -98,8 +99,8 @@ impl Local {
             };
             let flushed = self.flush(Flush::Decisions).await;
             let deleted = flushed.map_err(|error| DeleteError::Failed(error.to_string()));
-            let deleted =
-                deleted.and(held.map(|it| it.metadata.uid.clone()).ok_or(DeleteError::NotFound));
+            let deleted = deleted
+                .and(held.map(|it| it.metadata.uid.to_string()).ok_or(DeleteError::NotFound));
             reply.send(deleted).ok();
         }
     }
@@ -115,8 +116,8 @@ impl Local {
         }
         let metadata = &mut record.metadata;
         (metadata.uid, metadata.generation, metadata.resource_version) =
-            (id::new_uid(), 1, "1".into());
-        metadata.creation_timestamp = Some(timestamp(jiff::Timestamp::now()));
+            (id::new_uid().into(), 1, "1".into());
+        metadata.creation_timestamp = Some(timestamp(jiff::Timestamp::now()).into());
         let record = record.into_shared();
         commit(persistence, record.name(), Some(record.clone()), true, cache);
         Ok(record)
@@ -131,7 +132,7 @@ impl Local {
         let persistence = &*self.0.lock();
         let held = current(&record, cache)?;
         let version = held.metadata.resource_version.parse::<u64>().unwrap_or_default();
-        record.metadata.resource_version = (version + 1).to_string();
+        record.metadata.resource_version = (version + 1).to_smolstr();
         record.metadata.generation = held.metadata.generation + u64::from(held.spec != record.spec);
         let record = record.into_shared();
         commit(persistence, record.name(), Some(record.clone()), is_decision, cache);
@@ -166,7 +167,7 @@ impl<S: Spec> ToJson for Record<S> {
 impl<S: Spec> LazyJson for Record<S> {
     fn json(&self, revision: u64) -> Bytes {
         let mut served = self.clone();
-        served.metadata.resource_version = revision.to_string();
+        served.metadata.resource_version = revision.to_smolstr();
         served.to_json().into()
     }
 }
@@ -194,7 +195,7 @@ fn commit<S: Spec>(
         let stored = shown.clone().map(|record| record as Arc<dyn ToJson>);
         writer.note(plural, name.clone(), stored, is_decision);
         let served = shown.map(|record| record as Arc<dyn LazyJson>);
-        local_objects.publish_lazy(resource, &name.0, &name.1, served);
+        local_objects.publish_lazy(resource, name.clone(), served);
     }
     cache.set(name, record);
 }

@@ -113,7 +113,7 @@ impl Writer {
             for (plural, records) in &changes {
                 // In the order of the index, whose pages are then written once.
                 let mut records: Vec<_> = records.iter().collect();
-                records.sort_unstable_by_key(|(name, _)| *name);
+                records.sort_unstable_by_key(|((namespace, name), _)| (name, namespace));
                 for (name, record) in records {
                     let sealed = record.as_ref().map(|record| self.sealer.seal(&record.to_json()));
                     batch.set(plural, &key_of(name), sealed.as_deref())?;

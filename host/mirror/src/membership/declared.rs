@@ -237,7 +237,7 @@ impl Declared {
             listed_member.leaving = matches!(verdict, GuardDecision::Approved(_));
             verdicts.insert(name.clone(), verdict);
         }
-        guard.retain_in(&Scope::Members, |id| verdicts.contains_key(&id.name));
+        guard.retain_in(&Scope::Members, |id| verdicts.contains_key(id.name.as_str()));
         verdicts
     }
 

@@ -38,7 +38,7 @@ pub async fn report_to_hub(hub: Hub, fleet: Fleet, taken: BTreeSet<String>) {
         };
         let writes: Vec<_> = objects
             .iter()
-            .map(|object| report(&hub, &fleet, object, taken.contains(&name_of(object).1)))
+            .map(|object| report(&hub, &fleet, object, taken.contains(name_of(object).1.as_str())))
             .collect();
         let outcomes: Vec<_> =
             futures::stream::iter(writes).buffer_unordered(MAX_AT_ONCE).collect().await;
@@ -75,7 +75,7 @@ async fn report(
         is_taken.then(|| Member { state: State::Invalid(NAME_TAKEN.into()), ..Member::default() });
     let status = clash
         .as_ref()
-        .or(fleet.members().get(&name))
+        .or(fleet.members().get(name.as_str()))
         .map(|member| Status::of(member, &earlier.conditions, Timestamp::now()));
     let holds_data = !is_taken && status.is_some();
     hub.set_finalizer(object, FINALIZER, !is_deleting(object) || holds_data).await?;

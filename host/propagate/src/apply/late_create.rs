@@ -27,7 +27,7 @@ impl Applier {
         };
         let live = watch.get(id).filter(|live| !live.is_deleting)?;
         let work = late_creates.lock().work_for(&self.member, id, &live.uid, live.revision)?;
-        if self.shared.binder.store.works.create(work, names::of_work(id)).await.is_err() {
+        if self.shared.binder.store.works.create(work, &names::of_work(id)).await.is_err() {
             return Some(BRIEF);
         }
         late_creates.lock().forget(&self.member, id);

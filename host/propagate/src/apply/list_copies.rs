@@ -43,15 +43,14 @@ impl Applier {
         let has_failed = listed.is_err();
         let works = self.shared.binder.note_copies(&self.member, &id, listed);
         let needs_retry = has_failed && !works.is_empty();
-        self.queue.extend(works.into_iter().map(Task::Apply));
+        self.queue.extend(works.into_iter().map(Task::apply));
         needs_retry.then_some(RETRY)
     }
 
     /// Why the object may not be written or deleted yet. `revision` is the one that the member has.
     pub(super) fn check_inventory(&self, work: &Work, revision: u64) -> Result<(), String> {
         let checked = self.shared.binder.inventory().check(work, revision);
-        let Template { api_version, kind, .. } = &*work.spec.template;
-        let list_copies = || Task::ListCopies((api_version.clone(), kind.clone()));
+        let list_copies = || Task::list_copies_like(&work.spec.template);
         match checked {
             Err(Unsettled::Unread) => self.queue.push(list_copies()),
             Err(Unsettled::Unlisted(_)) => self.queue.push_unless_due(list_copies()),
@@ -64,7 +63,7 @@ impl Applier {
         let id = example.id();
         let catalog = self.discovery.current().ok_or("its resources are not known yet")?;
         let Some(info) = catalog.by_kind_at_any_version(&example.api_version, &example.kind) else {
-            return catalog.failed.get(&id.group).cloned().map_or(Ok(Vec::new()), Err);
+            return catalog.failed.get(id.group.as_str()).cloned().map_or(Ok(Vec::new()), Err);
         };
         let interpreter = self.shared.snapshot().interpreter(&id);
         let listed = list_copies(&self.client, info, &self.shared.binder.hub_id, &interpreter);

@@ -1,7 +1,8 @@
 //! Watches our own objects in one member, and keeps of each only what tells drift and health.
 
 use moorline_client::cache::StaleReason;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use moorline_client::cache::SharedCache;
@@ -15,6 +16,7 @@ use moorline_hub::{is_deleting, uid_of};
 use moorline_rules::kinds::{Health, Interpreter, JobEnd};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use smol_str::SmolStr;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::annotations::{DIGEST, revision_of};
@@ -27,11 +29,11 @@ use crate::work::{LastApplied, Work, WorkExt};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Live {
-    pub uid: String,
+    pub uid: SmolStr,
     /// Of the manifest that it was last written from.
-    pub digest: String,
+    pub digest: SmolStr,
     pub revision: u64,
-    pub fields: String,
+    pub fields: SmolStr,
     pub is_deleting: bool,
     pub status: Option<JsonText>,
     pub health: Health,
@@ -51,6 +53,14 @@ pub struct Watch {
     cache: Arc<SharedCache<Arc<Live>>>,
     info: Arc<ResourceInfo>,
     interpreter: Arc<Interpreter>,
+    recent: Arc<Recent>,
+}
+
+/// The last few summaries, by a hash of their text. Each write comes back twice: as its answer, and as an event.
+#[derive(Default)]
+struct Recent {
+    hasher: RandomState,
+    summaries: Mutex<VecDeque<(u64, Arc<Live>)>>,
 }
 
 impl Live {
@@ -60,7 +70,7 @@ impl Live {
             uid: uid_of(object).into(),
             digest: object["metadata"]["annotations"][DIGEST].as_str().unwrap_or_default().into(),
             revision: revision_of(object),
-            fields: fields_digest(object),
+            fields: fields_digest(object).into(),
             is_deleting: is_deleting(object),
             status: status.map(|status| JsonText::of(&status)),
             health: interpreter.health(object),
@@ -159,18 +169,20 @@ impl Watches {
         let gone_jobs = self.gone_jobs.clone();
         let on_change = move |name: &Name, was: Option<&Arc<Live>>, now: Option<&Arc<Live>>| {
             let (namespace, name) = name.clone();
-            let id = Id { group: group.clone(), kind: kind.clone(), namespace, name };
+            let id =
+                Id { group: group.as_str().into(), kind: kind.as_str().into(), namespace, name };
             match (was, now) {
                 _ if !is_job(&id) => {}
                 (Some(was), None) => _ = gone_jobs.lock().insert(id.clone(), was.clone()),
                 _ => _ = gone_jobs.lock().remove(&id),
             }
-            queue.push(Task::Apply(id));
+            queue.push(Task::apply(id));
         };
         let watch = Watch {
             cache: Arc::new(SharedCache::new(Box::new(on_change))),
             info: Arc::new(info.clone()),
             interpreter,
+            recent: Arc::default(),
         };
         let source = Source::new(self.client.clone(), &info.id).within(&self.part);
         let own = watch.clone();
@@ -194,10 +206,18 @@ impl Watch {
     }
 
     fn summarise(&self, json: &[u8]) -> Arc<Live> {
+        let hash = self.recent.hasher.hash_one(json.trim_ascii());
+        let summaries = &mut *self.recent.summaries.lock();
+        if let Some((_, live)) = summaries.iter().find(|(held, _)| *held == hash) {
+            return live.clone();
+        }
         let mut object = Value::Object(serde_json::from_slice(json).unwrap_or_default());
         (object["apiVersion"], object["kind"]) =
             (self.info.id.api_version().into(), self.info.kind.clone().into());
-        Arc::new(Live::of(&object, &self.interpreter))
+        let live = Arc::new(Live::of(&object, &self.interpreter));
+        summaries.truncate(2 * super::CONCURRENT_OBJECTS - 1);
+        summaries.push_front((hash, live.clone()));
+        live
     }
 }
 

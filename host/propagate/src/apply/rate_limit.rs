@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use moorline_core::id::Id;
+use smol_str::SmolStr;
 use tokio::time::Instant;
 
 use super::repairs::Repair;
@@ -24,7 +25,7 @@ pub struct RateLimiter {
 }
 
 struct Attempts {
-    version: (String, OnConflict),
+    version: (SmolStr, OnConflict),
     count: u32,
     last: Instant,
     /// What the last one has repaired.

@@ -170,7 +170,7 @@ impl Applier {
         }
         let Some(info) = catalog.by_kind_at_any_version(&spec.template.api_version, &id.kind)
         else {
-            return catalog.failed.get(&id.group).map_or(Step::Done, |why| {
+            return catalog.failed.get(id.group.as_str()).map_or(Step::Done, |why| {
                 wait(format!("the member cannot say whether it serves {}: {why}", id.kind))
             });
         };
@@ -221,8 +221,8 @@ impl Applier {
         }
         Step::Delete(Item {
             api_version: info.id.api_version(),
-            kind: id.kind,
-            name: id.name,
+            kind: id.kind.into(),
+            name: id.name.into(),
             uid: uid.into(),
             version: version.into(),
         })

@@ -88,7 +88,7 @@ impl Applier {
                 (Err(refusal), None) => {
                     // A namespace that is not ours is not watched, so this is how its deletion shows.
                     if refusal.code() == Some(404) {
-                        self.queue.extend(work.needs().map(|need| Task::Apply(need.id())));
+                        self.queue.extend(work.needs().map(|need| Task::apply(need.id())));
                     }
                     return Err(failed(refusal));
                 }
@@ -144,7 +144,7 @@ pub fn prepare(
     }
     // Our own marks are never ceded.
     manifest["metadata"]["labels"][HUB_LABEL] = hub_label;
-    manifest["metadata"]["annotations"][DIGEST] = work.spec.workload.digest.clone().into();
+    manifest["metadata"]["annotations"][DIGEST] = work.spec.workload.digest.as_str().into();
     if work.revision() > 0 {
         manifest["metadata"]["annotations"][REVISION] = work.revision().to_string().into();
     }

@@ -37,7 +37,7 @@ impl Reconciler<'_> {
             self.cx.binder.inventory().await_members(self.cx.id, writable.map(|(name, _)| name));
         let index = self.cx.binder.store.index();
         for applier in unread.iter().filter_map(|member| index.appliers.get(member)) {
-            applier.push(Task::ListCopies((template.api_version.clone(), template.kind.clone())));
+            applier.push(Task::list_copies_like(&template));
         }
         unread.is_empty()
     }
@@ -117,7 +117,7 @@ impl Reconciler<'_> {
             } else if !self.outcome.has_failed {
                 inventory.settle(member, self.cx.id);
                 if let Some(applier) = self.cx.binder.store.index().appliers.get(member) {
-                    applier.push(Task::Apply(self.cx.id.clone()));
+                    applier.push(Task::apply(self.cx.id.clone()));
                 }
             }
         }
@@ -141,8 +141,10 @@ impl Reconciler<'_> {
         let policy = subject.and_then(|subject| subject.policy);
         let mut work =
             self.cx.works.get(member).map(|work| Work::clone(work)).unwrap_or_else(|| {
-                let mut work =
-                    Work::blank(member, Template { uid: String::new(), ..copy.object.clone() });
+                let mut work = Work::blank(
+                    member,
+                    Template { uid: Default::default(), ..copy.object.clone() },
+                );
                 work.spec.origin = self.cx.binder.origin.clone().into();
                 let claim = policy.map(|policy| (&*policy.namespace, &*policy.name));
                 binding::set_claim(&mut work.metadata, claim);
@@ -205,6 +207,6 @@ impl Reconciler<'_> {
     }
 }
 
-fn object_uid(work: &Arc<Work>) -> Option<&String> {
-    work.status.manifest_statuses.first().map(|reported| &reported.identifier.uid)
+fn object_uid(work: &Arc<Work>) -> Option<&str> {
+    work.status.manifest_statuses.first().map(|reported| reported.identifier.uid.as_str())
 }

@@ -188,7 +188,7 @@ impl<'a> Reconciler<'a> {
     pub(super) fn gates_of_bundle(&self, work: &Work, binding: &Binding) -> Option<Gates> {
         let bundle = bundle_of(work).filter(|_| self.cx.snapshot.chain.has_predicates())?;
         let index = self.cx.binder.store.index();
-        let works = index.works.get(&work.spec.member)?.iter().map(|(id, work)| (&**id, work));
+        let works = index.works_of(&work.spec.member);
         let siblings =
             works.filter(|(id, other)| *id != self.cx.id && bundle_of(other) == Some(bundle));
         let ids = siblings.map(|(id, _)| id.clone()).chain([Id::of_bundle(bundle)]);

@@ -188,7 +188,8 @@ impl Drafter<'_> {
             &self.cx.id.namespace,
             spec,
         );
-        [binding.metadata.name, _] = names::of_binding(self.cx.id);
+        let [name, _] = names::of_binding(self.cx.id);
+        binding.metadata.name = name.into();
         binding
     }
 
@@ -199,7 +200,7 @@ impl Drafter<'_> {
             .works
             .values()
             .filter(|work| work.spec.suspend_dispatching)
-            .map(|work| work.spec.member.clone());
+            .map(|work| work.spec.member.to_string());
         let dispatching_on_clusters = Some(SuspendedMembers { cluster_names: suspended.collect() });
         let suspension = Some(Suspension { dispatching_on_clusters, ..Suspension::default() });
         let mut binding = self.new_binding(BindingSpec {
@@ -219,7 +220,10 @@ impl Drafter<'_> {
     /// The binding of a template that is to be nowhere. Its policy, while that lasts, still suspends and preserves.
     pub(super) fn ending(&self, binding: &Binding) -> Binding {
         let mut ending = binding.clone();
-        ending.metadata.deletion_timestamp.get_or_insert_with(|| timestamp(jiff::Timestamp::now()));
+        ending
+            .metadata
+            .deletion_timestamp
+            .get_or_insert_with(|| timestamp(jiff::Timestamp::now()).into());
         if let Some(parsed) = binding::claim(&binding.metadata)
             .and_then(|(namespace, name)| self.cx.snapshot.policies.get(namespace, name))
         {
@@ -263,7 +267,7 @@ impl Drafter<'_> {
         let target = |member: &String| Target { name: member.clone(), replicas: None };
         if is_namespace(self.cx.id) {
             let content = Requirer {
-                namespace: self.cx.id.name.clone(),
+                namespace: self.cx.id.name.to_string(),
                 name: "*".into(),
                 clusters: subject.required.iter().map(target).collect(),
             };
@@ -279,9 +283,9 @@ impl Drafter<'_> {
         let describe = |(id, clusters)| {
             let name = index.bindings.get(&id).map_or_else(
                 || names::of_binding(&id)[0].clone(),
-                |binding| binding.metadata.name.clone(),
+                |binding| binding.metadata.name.to_string(),
             );
-            Requirer { namespace: id.namespace, name, clusters }
+            Requirer { namespace: id.namespace.into(), name, clusters }
         };
         requirers.into_iter().take(MAX_REQUIRERS).map(describe).collect()
     }
@@ -301,10 +305,10 @@ fn suspension(policy: &Policy, held: Option<Suspension>) -> Option<Suspension> {
 fn owner(template: &Template) -> OwnerReference {
     let Template { api_version, kind, name, uid, .. } = template.clone();
     OwnerReference {
-        api_version,
-        kind,
-        name,
-        uid,
+        api_version: api_version.into(),
+        kind: kind.into(),
+        name: name.into(),
+        uid: uid.into(),
         controller: Some(true),
         block_owner_deletion: None,
     }

@@ -157,8 +157,8 @@ impl Gates {
 fn to_wit(binding: &Binding) -> gate::Binding {
     let (namespace, name) = binding.name();
     let own = Template {
-        api_version: binding.api_version.to_string(),
-        kind: binding.kind.to_string(),
+        api_version: binding.api_version.as_str().into(),
+        kind: binding.kind.as_str().into(),
         namespace,
         name,
         uid: binding.metadata.uid.clone(),
@@ -173,5 +173,12 @@ fn to_wit(binding: &Binding) -> gate::Binding {
 fn header(object: &Template) -> wit::Header {
     let Template { api_version, kind, namespace, name, uid } = object.clone();
     let (group, version) = group_and_version(&api_version);
-    wit::Header { group: group.into(), version: version.into(), kind, namespace, name, uid }
+    wit::Header {
+        group: group.into(),
+        version: version.into(),
+        kind: kind.into(),
+        namespace: namespace.into(),
+        name: name.into(),
+        uid: uid.into(),
+    }
 }

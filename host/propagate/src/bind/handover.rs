@@ -57,7 +57,7 @@ impl Handover {
         let readiness = self.readiness.get_or_insert_with(|| copies.assess(binding, renderings));
         let why = copies.unready(work, binding, readiness).or(of_bundle);
         let why = why.filter(|_| !cx.binder.ignores_holds)?;
-        let scope = Scope::Move(work.spec.member.clone());
+        let scope = Scope::Move(work.spec.member.to_string());
         let request = Request {
             uid: names::short_hash(&json!(binding.spec.clusters).to_string()),
             hold_reason: Some("the other members do not run it yet".into()),
@@ -117,7 +117,7 @@ impl Copies<'_> {
         }
         let moving: Vec<_> = {
             let guard = self.cx.binder.guard.state();
-            let scope = Scope::Move(member.clone());
+            let scope = Scope::Move(member.to_string());
             let waiting = guard.verdicts(&scope).filter(|(id, verdict)| {
                 id.namespace == self.cx.id.namespace
                     && !matches!(verdict, GuardDecision::Approved(_))
@@ -210,9 +210,8 @@ impl Copies<'_> {
 
     /// A member that is down cannot report on the present version, so its last report counts.
     fn is_reported(&self, work: &Work) -> bool {
-        let is_current = work.status.observed_generation == work.metadata.generation;
         self.cx.binder.inventory().is_reported(work)
-            && (is_current || !self.is_up(&work.spec.member))
+            && (work.is_reported() || !self.is_up(&work.spec.member))
     }
 
     fn is_up(&self, member: &str) -> bool {

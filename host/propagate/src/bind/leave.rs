@@ -34,9 +34,9 @@ enum Delay {
 impl Reconciler<'_> {
     /// Sees to the Works of the members that are not `staying`.
     pub(super) async fn leave_all(&mut self, binding: &Binding, staying: &Renderings) {
-        for (name, stored) in
-            self.cx.works.clone().into_iter().filter(|(name, _)| !staying.contains_key(name))
-        {
+        let leaving = self.cx.works.iter().filter(|(name, _)| !staying.contains_key(*name));
+        let leaving: Vec<_> = leaving.map(|(name, work)| (name.clone(), work.clone())).collect();
+        for (name, stored) in leaving {
             let Some(member_state) = self.cx.snapshot.members.get(&name) else {
                 // Only this Work tells the members that take over a Job that it has run.
                 let is_taken_over = !staying.is_empty()
@@ -139,9 +139,9 @@ impl Reconciler<'_> {
                 "{needer} needs it in the version that is held there"
             )));
         }
-        let scope = Scope::Withdrawal(work.spec.member.clone());
+        let scope = Scope::Withdrawal(work.spec.member.to_string());
         let request = Request {
-            uid: work.spec.template.uid.clone(),
+            uid: work.spec.template.uid.to_string(),
             hold_reason: self.hold_reason(work, binding, member_state),
             version: work.revision(),
             needs: work.needs().map(|need| need.id()).collect(),
@@ -171,7 +171,8 @@ impl Reconciler<'_> {
                 format!("{neighbour} has yet to move, and may need it")
             }
             _ => {
-                let placed = self.shown_members(staying.keys().chain([&work.spec.member]));
+                let placed =
+                    self.shown_members(staying.keys().chain([&member_state.declared.traits.name]));
                 let mut of_bundle = self.gates_of_bundle(work, binding);
                 let gates = of_bundle.as_mut().unwrap_or(&mut self.gates);
                 let shown = gates.show(binding);
@@ -203,7 +204,7 @@ impl Reconciler<'_> {
         }
         let placement = binding.spec.placement.as_ref();
         let placement = placement.filter(|_| binding.metadata.deletion_timestamp.is_none());
-        let member = &work.spec.member;
+        let member = &member_state.declared.traits.name;
         let typed = placement.and_then(|placement| {
             let [admitted, _, weighed] = placement.member_names();
             typo_hints::for_member(member, &[admitted, weighed], &self.cx.snapshot.members)

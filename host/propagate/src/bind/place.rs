@@ -1,5 +1,6 @@
 //! Gathers what the scheduler needs to know of each member, and writes its choice into the binding.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -31,7 +32,7 @@ pub type Scheduling = Result<(), Fault>;
 /// What is known of one member before capacity is read.
 struct MemberFacts<'a> {
     member_state: &'a MemberState,
-    traits: Traits,
+    traits: Cow<'a, Traits>,
     bar: Option<String>,
     eviction: Option<String>,
     /// None until it has been read.
@@ -189,7 +190,7 @@ impl<'a> Scheduler<'a> {
         for (name, member_state) in self.cx.snapshot.members.iter() {
             let mut facts = MemberFacts {
                 member_state,
-                traits: member_state.declared.traits.clone(),
+                traits: Cow::Borrowed(&member_state.declared.traits),
                 bar: None,
                 eviction: None,
                 free: None,
@@ -211,15 +212,15 @@ impl<'a> Scheduler<'a> {
                 }
                 Reachability::Up(_) => {}
                 Reachability::Pending | Reachability::Down(_) => {
-                    facts.traits.taints.push(Taint {
+                    facts.traits.to_mut().taints.push(Taint {
                         key: NOT_READY.into(),
                         value: String::new(),
                         effect: "NoSchedule".into(),
                     });
                 }
             }
-            if placement.may_choose(&member_state.declared.traits)
-                && let Some(shown) = &shown
+            if let Some(shown) = &shown
+                && placement.may_choose(&member_state.declared.traits)
                 && let Some(objection) =
                     self.gates.may_place(shown, &member_state.declared.shown).await
             {
@@ -256,8 +257,9 @@ impl MemberFacts<'_> {
 fn run(request: &Request, all_facts: &[MemberFacts], unread: u32) -> Outcome {
     let candidates =
         all_facts.iter().map(|MemberFacts { member_state, traits, bar, eviction, free }| {
-            let may_have_room =
-                !member_state.declared.is_read_only && has(request.previous, &traits.name);
+            let may_have_room = unread > 0
+                && !member_state.declared.is_read_only
+                && has(request.previous, &traits.name);
             let free = free.unwrap_or(if may_have_room { unread } else { 0 });
             Candidate {
                 traits,

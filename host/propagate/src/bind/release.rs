@@ -282,7 +282,7 @@ impl Reconciler<'_> {
         } else {
             return None;
         };
-        let scope = Scope::Rollback(work.spec.member.clone());
+        let scope = Scope::Rollback(work.spec.member.to_string());
         let why =
             &format!("{whose} has a later version than the hub, which may have been restored");
         let verdict = self.cx.binder.guard.state().hold(&scope, self.cx.id, digest, why);

@@ -219,7 +219,7 @@ impl<'a> Renderer<'a> {
         };
         let has_secrets = secrets::has_secrets(self.cx.id, &manifest, unfiltered.as_ref());
         Ok(Rendered {
-            digest: self.cx.binder.digest(&manifest, has_secrets),
+            digest: self.cx.binder.digest(&manifest, has_secrets).into(),
             share: targets.iter().find(|target| target.name == *name).and_then(|it| it.replicas),
             dependencies: references.into_iter().map(Dependency::from).collect(),
             overrides,

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
+use smol_str::SmolStr;
 
 use crate::work::Dependency;
 
@@ -15,7 +16,7 @@ pub struct Rendered {
     pub unfiltered: Option<Value>,
     /// A hash of all that those were given.
     pub inputs: Option<String>,
-    pub digest: String,
+    pub digest: SmolStr,
     pub share: Option<u32>,
     pub dependencies: Vec<Dependency>,
     pub overrides: Vec<String>,

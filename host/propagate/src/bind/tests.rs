@@ -290,11 +290,11 @@ async fn a_record_outside_the_namespace_that_guards_it_counts_for_nothing() {
         template: real.spec.resource.clone().into(),
         ..WorkSpec::default()
     };
-    store.works.create(Work::new(&work::info(), "tenant", spec), names()).await.unwrap();
-    assert!(store.index().works.keys().eq(MEMBERS));
+    store.works.create(Work::new(&work::info(), "tenant", spec), &names()).await.unwrap();
+    assert!(store.index().members().eq(MEMBERS));
 
     let copy = Binding::new(&binding::info(true), "tenant", real.spec.clone());
-    let copy = store.bindings_of(&id).create(copy, names()).await.unwrap();
+    let copy = store.bindings_of(&id).create(copy, &names()).await.unwrap();
     store.bindings_of(&id).delete(&copy).await.unwrap();
     assert_eq!(world.binding("web"), real);
 }

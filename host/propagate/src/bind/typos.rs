@@ -82,9 +82,9 @@ impl<'a> Typos<'a> {
         pairs.find_map(|(new, old)| {
             let typo = Typo::between(&new.name, &old.name).filter(|_| new.kind == old.kind)?;
             let wanted = Template {
-                api_version: new.api_version.clone(),
-                kind: new.kind.clone(),
-                name: new.name.clone(),
+                api_version: new.api_version.as_str().into(),
+                kind: new.kind.as_str().into(),
+                name: new.name.as_str().into(),
                 ..Template::clone(&work.spec.template)
             };
             matches!(self.snapshot.template(&wanted.id()), Presence::Absent).then_some(typo)
@@ -123,8 +123,10 @@ impl<'a> Typos<'a> {
     }
 
     fn selects_any(&self, policy: &Override, selector: &ResourceSelector) -> bool {
-        let type_cache =
-            self.snapshot.type_caches.get(&(selector.api_version.clone(), selector.kind.clone()));
+        let type_cache = self
+            .snapshot
+            .type_caches
+            .get(&(selector.api_version.as_str().into(), selector.kind.as_str().into()));
         let mut templates = type_cache.iter().flat_map(|type_cache| type_cache.objects.values());
         templates.any(|template| selector.selects(template) && policy.selects(template))
     }

@@ -117,7 +117,7 @@ impl Comparer<'_> {
         let id = work.id();
         let info = self.catalog.by_kind_at_any_version(&work.spec.template.api_version, &id.kind);
         let Some(info) = info.filter(|info| info.namespaced != id.namespace.is_empty()) else {
-            return self.catalog.failed.get(&id.group).cloned().map_or(Ok(None), Err);
+            return self.catalog.failed.get(id.group.as_str()).cloned().map_or(Ok(None), Err);
         };
         let live = Objects { client: self.client, info }.get(&id).await;
         let is_ours = |live: &Value| is_ours(live, work, &self.binder.hub_id);
@@ -147,7 +147,14 @@ impl Comparer<'_> {
         let object = intent.work.id();
         let [before, after] = self.without_filtered_values(intent, before, after);
         let diff = diff::between(before.as_ref(), after.as_ref(), object.is_secret());
-        Change { member: intent.work.spec.member.clone(), action, object, held: None, remark, diff }
+        Change {
+            member: intent.work.spec.member.to_string(),
+            action,
+            object,
+            held: None,
+            remark,
+            diff,
+        }
     }
 
     /// Both versions, without what outbound filters have put into either.

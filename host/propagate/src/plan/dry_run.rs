@@ -134,8 +134,8 @@ impl DryRun {
 
     fn works(&self) -> BTreeMap<Place, Arc<Work>> {
         let index = self.binder.store.index();
-        let works = index.works.values().flat_map(BTreeMap::values);
-        works.map(|work| ((work.spec.member.clone(), work.id()), work.clone())).collect()
+        let works = index.works().map(|(_, work)| work);
+        works.map(|work| ((work.spec.member.to_string(), work.id()), work.clone())).collect()
     }
 
     /// Until the policies have been read, and so has every type that they or the store names.

@@ -88,7 +88,7 @@ async fn declared_on(
                 Err(NoPlan::Pending) => wake.notified().await,
             }
         };
-        connections.insert(name.clone(), connection);
+        connections.insert(name.to_string(), connection);
     }
     Ok((member_list, connections))
 }

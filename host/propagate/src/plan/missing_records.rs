@@ -68,18 +68,22 @@ async fn adopt_all(
     info: &ResourceInfo,
 ) -> Result<(), RequestError> {
     let api_version = info.id.api_version();
-    let example = Template { api_version, kind: info.kind.clone(), ..Template::default() };
+    let example = Template {
+        api_version: api_version.into(),
+        kind: info.kind.as_str().into(),
+        ..Template::default()
+    };
     let interpreter = snapshot.interpreter(&example.id());
     for copy in list_copies(client, info, &binder.hub_id, &interpreter).await? {
         let id = copy.object.id();
-        let mut work = Work::blank(member, Template { uid: String::new(), ..copy.object });
+        let mut work = Work::blank(member, Template { uid: Default::default(), ..copy.object });
         work.set_revision(copy.revision);
         work.spec.workload.digest = copy.digest;
         work.spec.replicas = copy.replicas;
         work.spec.origin = binder.origin.clone().into();
         // Scheduling starts from the Works that some policy has placed, so that nothing moves.
         binding::set_claim(&mut work.metadata, Some(("", "")));
-        let made = binder.store.works.create(work, names::of_work(&id)).await;
+        let made = binder.store.works.create(work, &names::of_work(&id)).await;
         made.map_err(|error| RequestError::Failed(error.to_string()))?;
     }
     Ok(())

@@ -205,7 +205,7 @@ impl Host {
         } else if !self.appliers.contains_key(member.name) {
             let queue = Arc::new(Queue::new(|_| false));
             let works = index.works_of(member.name);
-            queue.extend(works.map(|(id, _)| Task::Apply(id.clone())));
+            queue.extend(works.map(|(id, _)| Task::apply(id.clone())));
             index.appliers.insert(member.name.into(), queue.clone());
             self.appliers.insert(member.name, queue);
         }

@@ -47,7 +47,7 @@ impl Invariants {
     pub fn note_waiting(&mut self, ids: Vec<Id>) {
         let gone = SPARES.iter().zip(self.present().spares).filter(|(_, is_there)| !is_there);
         let gone: Vec<_> = gone.map(|(name, _)| *name).collect();
-        self.waiting.extend(ids.into_iter().map(|id| id.name));
+        self.waiting.extend(ids.into_iter().map(|id| id.name.into()));
         self.waiting.retain(|name| gone.contains(&name.as_str()));
     }
 

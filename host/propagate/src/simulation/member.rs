@@ -70,12 +70,13 @@ impl Member {
     /// Works off the applier's queue. The status of a write is saved at once only with this `chance`.
     pub async fn serve(&mut self, host: &Host, random: &mut StdRng, chance: f64) -> Vec<Write> {
         let Some(queue) = host.applier(self.name) else { return Vec::new() };
-        queue.extend(self.due.drain(..).map(Task::Apply));
+        queue.extend(self.due.drain(..).map(Task::apply));
         let mut writes = Vec::new();
         while let Some(task) = queue.pop() {
             let id = match task {
-                Task::Apply(id) => id,
-                Task::ListCopies((api_version, kind)) => {
+                Task::Apply(id) => Id::clone(&id),
+                Task::ListCopies(key) => {
+                    let (api_version, kind) = (*key).clone();
                     self.list_copies(
                         host,
                         &Template { api_version, kind, ..Template::default() }.id(),
@@ -97,7 +98,7 @@ impl Member {
             if before.as_ref() != after {
                 writes.push(Write {
                     member: self.name,
-                    name: id.name,
+                    name: id.name.into(),
                     before,
                     after: after.cloned(),
                 });

@@ -32,7 +32,7 @@ fn remove(state: &mut State, names: &str, population: usize, seconds: u64) -> St
     let approved =
         names.chars().filter(|name| matches!(ask(state, *name), GuardDecision::Approved(_)));
     let approved: String = approved.collect();
-    state.retain_in(&scope(), |id| !approved.contains(&id.name));
+    state.retain_in(&scope(), |id| !approved.contains(&*id.name));
     approved
 }
 

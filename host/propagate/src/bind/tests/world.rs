@@ -73,7 +73,7 @@ impl World {
         object["metadata"]["namespace"] = "default".into();
         object["metadata"]["uid"] = object["metadata"]["name"].clone();
         let Template { kind, namespace, name, .. } = Template::of(&object);
-        self.objects.insert((kind, (namespace, name)), Arc::new(object));
+        self.objects.insert((kind.into(), (namespace, name)), Arc::new(object));
     }
 
     pub fn delete(&mut self, name: &str) {
