@@ -1,5 +1,6 @@
 //! The benchmarks, a module each. They print Markdown tables for `docs/performance.md`.
 
+mod chart;
 mod deliver;
 mod fleet;
 mod hosts;

@@ -1,6 +1,5 @@
 //! Moorline beside Clusterpedia: the same member and the same requests, in turns, several times over.
 
-mod chart;
 mod clusterpedia;
 mod contender;
 mod report;
@@ -16,7 +15,7 @@ use self::clusterpedia::{Clusterpedia, Listing};
 use self::contender::Moorline;
 use self::report::Report;
 use self::trial::Trial;
-use super::cluster_with_pods;
+use super::{chart, cluster_with_pods};
 use crate::cargo::HostChoice;
 
 #[derive(clap::Args)]
@@ -71,7 +70,9 @@ pub fn run(options: &Options) -> Result<()> {
     }
     report.print();
     if let Some(path) = &options.chart {
-        fs::write(path, chart::draw(options.pods, &report.ratios()))?;
+        let title =
+            format!("Clusterpedia's cost as a multiple of Moorline's, on {} pods", options.pods);
+        fs::write(path, chart::draw(&title, &report.ratios()))?;
     }
     Ok(())
 }

@@ -5,19 +5,13 @@ use std::time::Duration;
 
 use super::clusterpedia::Listing;
 use super::trial::Figures;
+use crate::bench::chart::{Ratio, rounded};
 use crate::bench::mebibytes;
 
 #[derive(Default)]
 pub struct Report {
     pub ours: Vec<Figures>,
     pub theirs: BTreeMap<Listing, Vec<Figures>>,
-}
-
-/// The peer's figure over ours.
-pub struct Ratio {
-    pub name: String,
-    pub value: f64,
-    pub goal: f64,
 }
 
 struct Row {
@@ -63,8 +57,10 @@ impl Report {
 
     fn rows(&self) -> Vec<Row> {
         let mut rows = vec![
-            Row::new("CPU for the first sync", "s", Some(10.0), |it| it.sync_cpu.as_secs_f64()),
-            Row::new("The member's CPU meanwhile", "s", None, |it| it.member_cpu.as_secs_f64()),
+            Row::new("CPU for the first sync", "s", Some(15.0), |it| it.sync_cpu.as_secs_f64()),
+            Row::new("The member's CPU meanwhile", "s", Some(1.0), |it| {
+                it.member_cpu.as_secs_f64()
+            }),
             Row::new("Time for it", "s", None, |it| it.sync_time.as_secs_f64()),
             Row::new("Peak memory in it", "MiB", Some(2.0), |it| mebibytes(it.peak_bytes)),
             Row::new("Idle memory", "MiB", Some(5.0), |it| mebibytes(it.idle_bytes)),
@@ -119,10 +115,4 @@ impl Row {
 
 fn millis(time: Duration) -> f64 {
     time.as_secs_f64() * 1000.0
-}
-
-/// With two significant digits or more.
-pub fn rounded(value: f64) -> String {
-    let decimals = usize::from(value < 10.0) + usize::from(value < 1.0);
-    format!("{value:.decimals$}")
 }

@@ -1,7 +1,5 @@
 //! Draws the ratios as bars on a logarithmic scale, each with a mark at its goal.
 
-use super::report::{Ratio, rounded};
-
 const WIDTH: f64 = 720.0;
 const ROW: f64 = 28.0;
 const TOP: f64 = 64.0;
@@ -9,8 +7,15 @@ const TOP: f64 = 64.0;
 const EVEN: f64 = 270.0;
 const DECADE: f64 = 190.0;
 
-pub fn draw(pods: u32, ratios: &[Ratio]) -> String {
-    let x = |ratio: f64| (EVEN + ratio.log10() * DECADE).clamp(EVEN - 50.0, WIDTH - 50.0).round();
+/// The peer's figure over ours.
+pub struct Ratio {
+    pub name: String,
+    pub value: f64,
+    pub goal: f64,
+}
+
+pub fn draw(title: &str, ratios: &[Ratio]) -> String {
+    let x = |ratio: f64| (EVEN + ratio.log10() * DECADE).clamp(EVEN - 60.0, WIDTH - 50.0).round();
     let bottom = TOP + ROW * ratios.len() as f64;
     let mut parts = vec![
         format!(
@@ -19,7 +24,7 @@ pub fn draw(pods: u32, ratios: &[Ratio]) -> String {
         ),
         r#"<rect width="100%" height="100%" fill="white"/>"#.into(),
         format!(
-            r#"<text x="16" y="26" font-size="16" font-weight="bold">Clusterpedia's cost as a multiple of Moorline's, on {pods} pods</text>"#
+            r#"<text x="16" y="26" font-size="16" font-weight="bold">{title}</text>"#
         ),
         r#"<text x="16" y="46" fill="dimgray">Longer is better. A black mark is the goal; orange misses it.</text>"#.into(),
     ];
@@ -44,4 +49,10 @@ pub fn draw(pods: u32, ratios: &[Ratio]) -> String {
         ]);
     }
     parts.join("\n") + "\n</svg>\n"
+}
+
+/// With two significant digits or more.
+pub fn rounded(value: f64) -> String {
+    let decimals = usize::from(value < 10.0) + usize::from(value < 1.0);
+    format!("{value:.decimals$}")
 }
