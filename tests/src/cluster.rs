@@ -147,6 +147,10 @@ impl Cluster {
         self.port.number
     }
 
+    pub fn etcd_url(&self) -> &str {
+        &self.etcd.url
+    }
+
     /// A client with the administrator's token.
     pub fn api(&self) -> &Api {
         &self.api

@@ -60,6 +60,16 @@ pub struct Usage {
     pub peak_resident_bytes: u64,
 }
 
+impl std::iter::Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |sum, part| Self {
+            cpu: sum.cpu + part.cpu,
+            resident_bytes: sum.resident_bytes + part.resident_bytes,
+            peak_resident_bytes: sum.peak_resident_bytes + part.peak_resident_bytes,
+        })
+    }
+}
+
 impl Process {
     /// Starts `command` with both output streams going to the file `log`, which it replaces.
     pub fn spawn(command: &mut Command, log: &Path) -> Result<Self> {

@@ -5,6 +5,7 @@ mod deliver;
 mod fleet;
 mod hosts;
 mod idle;
+mod karmada;
 mod peer;
 mod plugins;
 mod propagate;
@@ -47,6 +48,8 @@ enum Benchmark {
     Propagate(propagate::Options),
     /// Many templates to many scripted members; then single edits and a restart
     Deliver(deliver::Options),
+    /// Many templates from a cluster hub to two members, beside Karmada
+    Karmada(karmada::Options),
     /// The removal of many namespaces from a bare hub, beside kube-controller-manager
     Teardown(teardown::Options),
     /// Three hosts on PostgreSQL: the delay of a change, and the time to take members over
@@ -73,6 +76,7 @@ impl Benchmark {
             Self::Idle(options) => idle::run(options),
             Self::Propagate(options) => propagate::run(options),
             Self::Deliver(options) => deliver::run(options),
+            Self::Karmada(options) => karmada::run(options),
             Self::Teardown(options) => teardown::run(options),
             Self::Watchers(options) => watchers::run(options),
             Self::Fleet(options) => fleet::run(options),
@@ -129,7 +133,8 @@ impl Store {
 /// A cluster named `bench` that holds generated pods `0..count`.
 fn cluster_with_pods(count: usize) -> Result<Cluster> {
     const STEP: usize = 5000;
-    let cluster = Cluster::start("bench")?;
+    // As kubeadm's etcd does. Without it, a cache cannot show that it is current.
+    let cluster = Cluster::builder("bench").reporting_progress().start()?;
     let start = Instant::now();
     for first in (0..count).step_by(STEP) {
         let end = count.min(first + STEP);

@@ -12,7 +12,7 @@ use super::{mebibytes, percentile};
 use crate::cargo::HostChoice;
 
 pub(super) const NAMESPACE: &str = "bench";
-const MAPS: &str = "/api/v1/namespaces/bench/configmaps";
+pub(super) const MAPS: &str = "/api/v1/namespaces/bench/configmaps";
 const POLICY: &str = "/apis/policy.karmada.io/v1alpha1/namespaces/bench/propagationpolicies/all";
 const TIMEOUT: Duration = Duration::from_secs(1800);
 const BETWEEN_EDITS: Duration = Duration::from_millis(500);
@@ -38,12 +38,12 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Kind {
+pub(super) enum Kind {
     Folder,
     Cluster,
 }
 
-enum Hub {
+pub(super) enum Hub {
     Folder(PathBuf),
     Cluster(Box<Cluster>),
 }
@@ -63,13 +63,7 @@ pub fn run(options: &Options) -> Result<()> {
     for kind in &options.hubs {
         let hub = Hub::start(*kind, &program)?;
         let members = start_members()?;
-        let builder = Host::builder().program(&program).members(&members).sync("namespaces");
-        let builder = match &hub {
-            Hub::Folder(folder) => builder.flag("--manifests", folder),
-            Hub::Cluster(cluster) => builder.flag("--hub", cluster.kubeconfig()),
-        };
-        let mut host = builder.arg("--propagate").start()?.quiet();
-        members.iter().try_for_each(|member| host.wait_synced(member.name(), "namespaces"))?;
+        let mut host = hub.start_host(&program, &members)?;
 
         let start = hub.fill(count)?;
         let cpu_before = host.process().usage()?.cpu;
@@ -109,7 +103,18 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 impl Hub {
-    fn start(kind: Kind, program: &Path) -> Result<Self> {
+    pub(super) fn start_host(&self, program: &Path, members: &[Cluster]) -> Result<Host> {
+        let builder = Host::builder().program(program).members(members).sync("namespaces");
+        let builder = match self {
+            Self::Folder(folder) => builder.flag("--manifests", folder),
+            Self::Cluster(cluster) => builder.flag("--hub", cluster.kubeconfig()),
+        };
+        let host = builder.arg("--propagate").start()?.quiet();
+        members.iter().try_for_each(|member| host.wait_synced(member.name(), "namespaces"))?;
+        Ok(host)
+    }
+
+    pub(super) fn start(kind: Kind, program: &Path) -> Result<Self> {
         match kind {
             Kind::Folder => paths::scratch("manifests").map(Self::Folder),
             Kind::Cluster => {
@@ -122,7 +127,7 @@ impl Hub {
     }
 
     /// Returns when the host could begin: a folder gets all in one move, and a cluster gets the policy last.
-    fn fill(&self, count: u32) -> Result<Instant> {
+    pub(super) fn fill(&self, count: u32) -> Result<Instant> {
         let policy = json!({
             "apiVersion": "policy.karmada.io/v1alpha1", "kind": "PropagationPolicy",
             "metadata": {"name": "all", "namespace": NAMESPACE},
@@ -166,7 +171,7 @@ fn apply(api: &Api, object: &Value) -> Result<()> {
     api.apply(&format!("{MAPS}/{}", objects::name(object)), object).map(drop)
 }
 
-fn start_members() -> Result<[Cluster; 2]> {
+pub(super) fn start_members() -> Result<[Cluster; 2]> {
     Ok([Cluster::start("east")?, Cluster::start("west")?])
 }
 
@@ -195,7 +200,7 @@ fn apply_all(servers: &[&Api], count: u32, connections: usize) -> Result<()> {
 }
 
 /// A watch would cost the member more than counting does, and the plain client has none to bear.
-fn wait_for_all(member: &Cluster, count: u32) -> Result<()> {
+pub(super) fn wait_for_all(member: &Cluster, count: u32) -> Result<()> {
     eventually_within(TIMEOUT, "the member has every object", || {
         let list = member.api().get(&format!("{MAPS}?limit=1"))?;
         let others = &list["metadata"]["remainingItemCount"];
@@ -217,7 +222,12 @@ pub(super) fn wait_until_settled(host: &Host, count: u32) -> Result<()> {
     })
 }
 
-fn time_edit(hub: &Hub, members: &[Cluster], number: u32, version: &str) -> Result<Duration> {
+pub(super) fn time_edit(
+    hub: &Hub,
+    members: &[Cluster],
+    number: u32,
+    version: &str,
+) -> Result<Duration> {
     let watch = |member: &Cluster| {
         let path = format!("{MAPS}?resourceVersion=0&fieldSelector=metadata.name=map-{number}");
         member.api().watch(&path)

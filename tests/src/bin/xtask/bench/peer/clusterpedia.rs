@@ -129,14 +129,7 @@ impl Contender for Clusterpedia<'_> {
     }
 
     fn usage(&self) -> Result<Usage> {
-        self.processes.iter().try_fold(Usage::default(), |sum, process| {
-            let usage = process.usage()?;
-            Ok(Usage {
-                cpu: sum.cpu + usage.cpu,
-                resident_bytes: sum.resident_bytes + usage.resident_bytes,
-                peak_resident_bytes: sum.peak_resident_bytes + usage.peak_resident_bytes,
-            })
-        })
+        self.processes.iter().map(Process::usage).sum()
     }
 
     /// Without its log, which keeps the size that it reached in the first sync.
