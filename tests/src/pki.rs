@@ -20,7 +20,7 @@ impl Authority {
         params.distinguished_name = subject(name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        Ok(Self(CertifiedIssuer::self_signed(params, KeyPair::generate()?)?))
+        Ok(Self(CertifiedIssuer::self_signed(params, new_key()?)?))
     }
 
     pub fn pem(&self) -> String {
@@ -58,12 +58,17 @@ impl Authority {
     ) -> Result<Identity> {
         params.extended_key_usages = vec![purpose];
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Identity {
             certificate: params.signed_by(&key, &self.0)?.pem(),
             key: key.serialize_pem(),
         })
     }
+}
+
+/// The default, P-384, would make a handshake cost far more than it does with a real cluster.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 
 fn subject(common_name: &str) -> DistinguishedName {

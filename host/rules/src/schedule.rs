@@ -10,6 +10,7 @@
 mod assign;
 mod spread;
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -195,21 +196,21 @@ fn pinned<'a>(request: &Request, term: &AffinityTerm, fleet: &Fleet<'a>) -> Opti
     in_use.collect()
 }
 
-fn run(request: &Request, term: &AffinityTerm, fleet: &Fleet) -> Outcome {
+fn run<'a>(request: &Request, term: &AffinityTerm, fleet: &Fleet<'a>) -> Outcome {
     let pinned = pinned(request, term, fleet).unwrap_or_default();
     let in_use: HashMap<_, _> = pinned.iter().map(|fit| (fit.name, fit)).collect();
     let mut fits = Vec::new();
-    let mut ruled_out = BTreeMap::new();
+    let mut ruled_out = BTreeMap::<_, Cow<str>>::new();
     for candidate in fleet.candidates {
         let in_use = in_use.get(candidate.traits.name.as_str());
         match in_use.map_or_else(|| filter(request, term, fleet, candidate), |fit| Ok(**fit)) {
             Ok(fit) => fits.push(fit),
-            Err(reason) => drop(ruled_out.insert(candidate.traits.name.clone(), reason)),
+            Err(reason) => drop(ruled_out.insert(candidate.traits.name.as_str(), reason.into())),
         }
     }
-    let mut rule_out = |fits: &[Fit], reason: &str| {
+    let mut rule_out = |fits: &[Fit<'a>], reason: Cow<'static, str>| {
         for fit in fits {
-            ruled_out.entry(fit.name.into()).or_insert_with(|| reason.into());
+            ruled_out.entry(fit.name).or_insert_with(|| reason.clone());
         }
     };
     if fits.iter().all(|fit| fit.weight == 0) {
@@ -217,12 +218,12 @@ fn run(request: &Request, term: &AffinityTerm, fleet: &Fleet) -> Outcome {
     }
     let is_weightless = |fit: &mut Fit| fit.weight == 0 && !(fit.is_placed && request.continues());
     let weightless: Vec<_> = fits.extract_if(.., is_weightless).collect();
-    rule_out(&weightless, "no entry of staticWeightList matches it");
+    rule_out(&weightless, "no entry of staticWeightList matches it".into());
     if request.replicas.is_none() {
         let first = fits.iter().map(|fit| fit.tier).min();
         let spare: Vec<_> =
             fits.extract_if(.., |fit| Some(fit.tier) != first && !fit.is_placed).collect();
-        rule_out(&spare, "it only takes replicas that overflow");
+        rule_out(&spare, "it only takes replicas that overflow".into());
     }
     fits.sort_by_key(|fit| {
         (fit.precedence(request), Reverse((fit.weight, fit.capacity())), fit.name)
@@ -232,33 +233,34 @@ fn run(request: &Request, term: &AffinityTerm, fleet: &Fleet) -> Outcome {
         let Some(cluster) = fit.cluster else { return true };
         let first = *first_names.entry(cluster).or_insert(fit.name);
         if first != fit.name {
-            rule_out(&[*fit], &format!("it is the same cluster as {first}"));
+            rule_out(&[*fit], format!("it is the same cluster as {first}").into());
         }
         first == fit.name
     });
 
     let assigned: u64 = pinned.iter().map(|fit| u64::from(fit.kept)).sum();
     let targets = if !pinned.is_empty() && Some(assigned) >= request.replicas.map(u64::from) {
-        rule_out(&fits, "the replicas are placed already, and move only on a reschedule");
+        rule_out(&fits, "the replicas are placed already, and move only on a reschedule".into());
         assign::assign(request, &pinned)
     } else {
         spread::select(request, &fits).and_then(|chosen| {
             require_all(&pinned, &chosen)?;
             let targets = assign::assign(request, &chosen)?;
-            rule_out(&chosen, "its share of the replicas is 0");
-            rule_out(&fits, "the spread constraints are met by other members");
+            rule_out(&chosen, "its share of the replicas is 0".into());
+            rule_out(&fits, "the spread constraints are met by other members".into());
             Ok(targets)
         })
     };
     let result = targets.map(|mut targets| {
         targets.sort_by(|a, b| a.name.cmp(&b.name));
-        targets.iter().for_each(|target| drop(ruled_out.remove(&target.name)));
+        targets.iter().for_each(|target| drop(ruled_out.remove(target.name.as_str())));
         Scheduled {
             targets,
             affinity_name: Some(term.affinity_name.clone()).filter(|name| !name.is_empty()),
         }
     });
-    Outcome { result, ruled_out }
+    let ruled_out = ruled_out.into_iter().map(|(name, why)| (name.into(), why.into()));
+    Outcome { result, ruled_out: ruled_out.collect() }
 }
 
 fn require_all(pinned: &[Fit], chosen: &[Fit]) -> Result<(), Failure> {

@@ -11,6 +11,9 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use bytes::Bytes;
+use futures::channel::mpsc;
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt};
 use http::header::HOST;
 use http::{HeaderValue, Request, Response, Uri};
 use http_body::{Frame, SizeHint};
@@ -130,7 +133,7 @@ impl Pool {
             {
                 bail!("{cause}");
             }
-            Tasks(state.scope.child_token())
+            Tasks::start(state.scope.child_token())
         };
         // Boxed, or every request's future would be as large as a TLS handshake.
         let opened = timeout(DIAL_TIMEOUT, Box::pin(Link::open(&self.dialler, tls, tasks))).await;
@@ -166,7 +169,7 @@ impl State {
 
 impl Link {
     async fn open(dialler: &Dialler, tls: &Arc<ClientConfig>, tasks: Tasks) -> Result<Self> {
-        let abandoned = tasks.0.clone().drop_guard();
+        let abandoned = tasks.end.clone().drop_guard();
         let Dialled { stream, speaks_http2 } = dialler.dial(tls).await?;
         let (sender, capacity) = if speaks_http2 {
             let mut builder = http2::Builder::new(tasks.clone());
@@ -217,7 +220,7 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.tasks.0.cancel();
+        self.tasks.end.cancel();
     }
 }
 
@@ -254,13 +257,28 @@ fn is_refusal(error: &hyper::Error) -> bool {
     })
 }
 
-/// Spawns the tasks of one connection so that they can be ended together, which closes its socket.
+/// Runs all the futures of one connection in one task. Ending that closes the socket.
+///
+/// hyper has two futures for each request. As tasks they would be allocated with a wide alignment, and glibc does not reuse
+/// such blocks well: 100,000 requests left 200 MB of holes in the heap.
 #[derive(Clone)]
-struct Tasks(CancellationToken);
+struct Tasks {
+    futures: mpsc::UnboundedSender<BoxFuture<'static, ()>>,
+    end: CancellationToken,
+}
+
+impl Tasks {
+    fn start(end: CancellationToken) -> Self {
+        let (futures, waiting) = mpsc::unbounded();
+        let run_all = waiting.for_each_concurrent(None, std::convert::identity);
+        tokio::spawn(end.clone().run_until_cancelled_owned(run_all));
+        Self { futures, end }
+    }
+}
 
 impl<F: Future<Output: Send> + Send + 'static> Executor<F> for Tasks {
-    fn execute(&self, task: F) {
-        tokio::spawn(self.0.clone().run_until_cancelled_owned(task));
+    fn execute(&self, future: F) {
+        self.futures.unbounded_send(future.map(drop).boxed()).ok();
     }
 }
 

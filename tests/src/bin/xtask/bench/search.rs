@@ -3,6 +3,7 @@
 //! The larger fleet is the same cluster joined under ten names: an API server that held 200,000 pods would need more
 //! memory than most machines have. Ten times as many objects match there, so limits keep the answers the same size.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -18,6 +19,9 @@ const PODS: &str = "/api/v1/pods";
 pub struct Options {
     #[command(flatten)]
     host: HostChoice,
+    /// Another binary to measure in the same run
+    #[arg(long, value_name = "PATH")]
+    baseline: Option<PathBuf>,
     /// Where they are stored
     #[arg(long, default_value = "sqlite")]
     storage: Storage,
@@ -43,9 +47,14 @@ pub fn run(options: &Options) -> Result<()> {
     events::create(&cluster, options.events)?;
 
     let mut columns = Vec::new();
-    for &members in &options.members {
+    let mut titles = String::new();
+    let baseline = options.baseline.iter().map(|path| (", baseline", path));
+    let programs: Vec<_> = baseline.chain([("", &program)]).collect();
+    let runs = options.members.iter().flat_map(|size| programs.iter().map(move |it| (*size, it)));
+    for (members, (title, program)) in runs {
+        titles += &format!(" {} pods{title} |", members * count);
         let store = Store::new(options.storage)?;
-        let mut host = mirror(store.under(Host::builder().program(&program)), &cluster, members)?;
+        let mut host = mirror(store.under(Host::builder().program(program)), &cluster, members)?;
         store.settle()?;
         let mut column = Vec::new();
         for (name, path) in searches(&host.fleet(), count, members)? {
@@ -56,9 +65,7 @@ pub fn run(options: &Options) -> Result<()> {
         columns.push(column);
     }
 
-    let sizes: String =
-        options.members.iter().map(|members| format!(" {} pods |", members * count)).collect();
-    println!("| Search |{sizes}\n|---|{}", "---|".repeat(columns.len()));
+    println!("| Search |{titles}\n|---|{}", "---|".repeat(columns.len()));
     for (row, (name, _)) in columns.first().context("--members is empty")?.iter().enumerate() {
         let cells: String = columns.iter().map(|column| format!(" {} |", column[row].1)).collect();
         println!("| {name} |{cells}");
