@@ -106,7 +106,6 @@ pub fn main(embedded: Embedded) -> ExitCode {
 }
 
 fn execute(command: Command) -> Result<ExitCode> {
-    moorline_core::heap::limit_arenas();
     moorline_core::crypto::install();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()

@@ -15,7 +15,6 @@ pub mod credentials;
 pub mod crypto;
 pub mod data_dir;
 pub mod files;
-pub mod heap;
 pub mod id;
 pub mod identity;
 pub mod json_text;

@@ -37,10 +37,7 @@ pub fn compile(
     }
     evict(folder);
     // Mapped from the file, code that never runs takes no memory.
-    let component = load(engine, &path).unwrap_or(component);
-    drop(artifact);
-    moorline_core::heap::return_freed_memory();
-    Ok(component)
+    Ok(load(engine, &path).unwrap_or(component))
 }
 
 fn path(engine: &Engine, folder: &Path, digest: &str) -> PathBuf {

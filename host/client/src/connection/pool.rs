@@ -257,10 +257,7 @@ fn is_refusal(error: &hyper::Error) -> bool {
     })
 }
 
-/// Runs all the futures of one connection in one task. Ending that closes the socket.
-///
-/// hyper has two futures for each request. As tasks they would be allocated with a wide alignment, and glibc does not reuse
-/// such blocks well: 100,000 requests left 200 MB of holes in the heap.
+/// Runs all the futures of one connection in one task, since hyper has two for each request. Ending it closes the socket.
 #[derive(Clone)]
 struct Tasks {
     futures: mpsc::UnboundedSender<BoxFuture<'static, ()>>,
