@@ -9,8 +9,12 @@ use sha2::{Digest, Sha256};
     deprecated,
     reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone"
 )]
-static PROVIDER: LazyLock<Arc<CryptoProvider>> =
-    LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
+static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
+    use rustls::crypto::ring::{default_provider, kx_group};
+    // The default starts with P-384, which makes a handshake far dearer.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    Arc::new(CryptoProvider { kx_groups, ..default_provider() })
+});
 
 pub fn provider() -> Arc<CryptoProvider> {
     PROVIDER.clone()

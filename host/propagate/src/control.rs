@@ -12,6 +12,7 @@ use moorline_store::state_store::StateStore;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::members::Reachability;
 use crate::propagator::Propagator;
 use crate::publisher::{Publisher, Reading, news};
 use crate::reader::Reader;
@@ -20,11 +21,15 @@ use crate::sessions::Sessions;
 use crate::setup::SNAPSHOT;
 use crate::snapshot::Snapshot;
 use crate::status::Stamp;
+use crate::store::Store;
 use crate::{members, report};
 
 const CONCURRENT_TEMPLATES: usize = 32;
 /// Lets a burst of changes share one snapshot.
 const PAUSE: Duration = Duration::from_millis(10);
+/// While members are connecting, each snapshot gives every template a pass. So the pause grows with the Works.
+const PAUSE_FOR_A_WORK: Duration = Duration::from_micros(10);
+const MAX_PAUSE: Duration = Duration::from_secs(2);
 /// The fleet signals every step of every stream, and few of those concern propagation.
 const FLEET_PAUSE: Duration = Duration::from_millis(100);
 /// A member that stays pending says nothing more.
@@ -109,14 +114,23 @@ async fn keep_snapshot(
         let (snapshot, due) = publisher.step(reading, &shared.snapshot(), store, Instant::now());
         shared.results.lock().set_settling(is_changing || publisher.has_edits());
         stamps.send_if_modified(|held| std::mem::replace(held, snapshot.stamp.clone()) != *held);
+        let pause = pause_after(&snapshot, store);
         publish(shared, snapshot);
         tokio::select! {
-            () = wake.notified() => sleep(PAUSE).await,
+            () = wake.notified() => sleep(pause).await,
             Ok(()) = chain.changed() => {}
             Ok(()) = report.changed() => {}
             () = sleep_until(due.into_iter().fold(Instant::now() + MAX_SLEEP, Ord::min)) => {}
         }
     }
+}
+
+fn pause_after(snapshot: &Snapshot, store: &Store) -> Duration {
+    if snapshot.members.values().all(|member| member.reachability != Reachability::Pending) {
+        return PAUSE;
+    }
+    let works = u32::try_from(store.index().work_count()).unwrap_or(u32::MAX);
+    PAUSE_FOR_A_WORK.saturating_mul(works).clamp(PAUSE, MAX_PAUSE)
 }
 
 fn publish(shared: &Propagator, mut snapshot: Snapshot) {

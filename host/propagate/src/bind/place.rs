@@ -1,7 +1,7 @@
 //! Gathers what the scheduler needs to know of each member, and writes its choice into the binding.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -33,6 +33,8 @@ pub type Scheduling = Result<(), Fault>;
 struct MemberFacts<'a> {
     member_state: &'a MemberState,
     traits: Cow<'a, Traits>,
+    /// Whether the placement admits it, or it is in use. The others only help to explain a failure.
+    is_in_question: bool,
     bar: Option<String>,
     eviction: Option<String>,
     /// None until it has been read.
@@ -187,9 +189,12 @@ impl<'a> Scheduler<'a> {
             .cloned();
         let api_version = &draft.spec.resource.api_version;
         let kind = &draft.spec.resource.kind;
+        let in_use: HashSet<_> = draft.spec.clusters.iter().map(|target| &target.name).collect();
         for (name, member_state) in self.cx.snapshot.members.iter() {
+            let is_admitted = placement.may_choose(&member_state.declared.traits);
             let mut facts = MemberFacts {
                 member_state,
+                is_in_question: is_admitted || in_use.contains(name),
                 traits: Cow::Borrowed(&member_state.declared.traits),
                 bar: None,
                 eviction: None,
@@ -200,6 +205,7 @@ impl<'a> Scheduler<'a> {
                     .is_some_and(|crd| crd.spec.clusters.iter().any(|target| target.name == *name))
             };
             match &member_state.reachability {
+                _ if !facts.is_in_question => {}
                 _ if member_state.declared.is_read_only => {
                     facts.bar = Some("it is read-only".into())
                 }
@@ -220,7 +226,7 @@ impl<'a> Scheduler<'a> {
                 }
             }
             if let Some(shown) = &shown
-                && placement.may_choose(&member_state.declared.traits)
+                && is_admitted
                 && let Some(objection) =
                     self.gates.may_place(shown, &member_state.declared.shown).await
             {
@@ -240,6 +246,19 @@ impl<'a> Scheduler<'a> {
 }
 
 impl MemberFacts<'_> {
+    fn candidate(&self, request: &Request, unread: u32) -> Candidate<'_> {
+        let may_have_room = unread > 0
+            && !self.member_state.declared.is_read_only
+            && has(request.previous, &self.traits.name);
+        Candidate {
+            traits: &self.traits,
+            cluster: self.member_state.cluster.as_deref(),
+            bar: self.bar.clone(),
+            eviction: self.eviction.clone(),
+            free: self.free.unwrap_or(if may_have_room { unread } else { 0 }),
+        }
+    }
+
     async fn measure(&mut self, spec: &BindingSpec, placement: &Placement) {
         if let Reachability::Up(link) = &self.member_state.reachability
             && placement.may_choose(&self.traits)
@@ -255,21 +274,14 @@ impl MemberFacts<'_> {
 
 /// `unread` stands for the room of a member in use that has not been read.
 fn run(request: &Request, all_facts: &[MemberFacts], unread: u32) -> Outcome {
-    let candidates =
-        all_facts.iter().map(|MemberFacts { member_state, traits, bar, eviction, free }| {
-            let may_have_room = unread > 0
-                && !member_state.declared.is_read_only
-                && has(request.previous, &traits.name);
-            let free = free.unwrap_or(if may_have_room { unread } else { 0 });
-            Candidate {
-                traits,
-                cluster: member_state.cluster.as_deref(),
-                bar: bar.clone(),
-                eviction: eviction.clone(),
-                free,
-            }
-        });
-    schedule(request, &candidates.collect::<Vec<_>>())
+    let among = |is_wanted: fn(&&MemberFacts) -> bool| {
+        let wanted = all_facts.iter().filter(is_wanted);
+        schedule(request, &Vec::from_iter(wanted.map(|facts| facts.candidate(request, unread))))
+    };
+    match among(|facts| facts.is_in_question) {
+        Outcome { result: Err(_), .. } => among(|_| true),
+        outcome => outcome,
+    }
 }
 
 /// A member in use that `outcome` drops, but that would stay if it turned out to have room.

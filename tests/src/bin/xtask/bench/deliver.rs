@@ -41,6 +41,12 @@ struct Shape {
 pub fn run(options: &Options) -> Result<()> {
     let program = options.host.resolve()?;
     allow_many_files()?;
+    for program in options.baseline.iter().chain([&program]) {
+        // Compiling the plugins is paid once for each installation.
+        let server = Scripted::start(2)?;
+        let host = Host::builder().program(program).sync("pods").member(server.member("warm"));
+        host.start()?.quiet().wait_synced("warm", "pods")?;
+    }
     println!(
         "| Templates, each one's members, scripted members | Binary | Time | CPU | Peak memory | An edit: delay, CPU, written | A restart: CPU, writes to members |"
     );
