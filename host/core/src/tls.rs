@@ -139,7 +139,7 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        use CertificateError::{ExpiredContext, NotValidYetContext};
+        use CertificateError::{Expired, ExpiredContext, NotValidYet, NotValidYetContext};
         let Some(named) = &self.named else { return Ok(ServerCertVerified::assertion()) };
         let parsed = ParsedCertificate::try_from(certificate)?;
         let signed = verify_server_cert_signed_by_trust_anchor(
@@ -151,7 +151,7 @@ impl ServerCertVerifier for Verifier {
         );
         match signed {
             Err(rustls::Error::InvalidCertificate(
-                ExpiredContext { .. } | NotValidYetContext { .. },
+                Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. },
             )) => signed?,
             // A self-signed one usually calls itself an authority, which rustls refuses in a server.
             _ if named.certificates.contains(certificate) => {}
@@ -181,5 +181,34 @@ impl ServerCertVerifier for Verifier {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair, date_time_ymd};
+
+    use super::*;
+
+    #[test]
+    fn a_servers_own_certificate_is_trusted_only_between_its_dates() {
+        for (from, until, want) in
+            [(2000, 3000, true), (2000, 2001, false), (2999, 3000, false), (2001, 2000, false)]
+        {
+            let mut params = CertificateParams::default();
+            params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+            params.not_before = date_time_ymd(from, 1, 1);
+            params.not_after = date_time_ymd(until, 1, 1);
+            let own = params.self_signed(&KeyPair::generate().unwrap()).unwrap().der().clone();
+            let mut roots = RootCertStore::empty();
+            roots.add(own.clone()).unwrap();
+            let verifier = Verifier {
+                algorithms: crate::crypto::provider().signature_verification_algorithms,
+                named: Some(Named { certificates: vec![own.clone()], roots, checks_name: true }),
+            };
+            let name = ServerName::try_from("db.test").unwrap();
+            let verdict = verifier.verify_server_cert(&own, &[], &name, &[], UnixTime::now());
+            assert_eq!(verdict.is_ok(), want, "from {from} until {until}");
+        }
     }
 }

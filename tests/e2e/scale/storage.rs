@@ -59,7 +59,7 @@ fn nul_is_stored_and_searched_over_verified_tls_set_by_variables() -> Result<()>
 }
 
 #[test]
-fn a_certificate_without_the_servers_name_is_trusted_as_libpq_would() -> Result<()> {
+fn a_certificate_without_the_servers_name_needs_verify_ca_or_to_be_named_itself() -> Result<()> {
     let mut server = Postgres::start()?;
     let url = format!("{}?sslrootcert={}", server.database()?.url(), server.authority().display());
     let host = Host::builder().member(shared_pair()?[0]).sync("namespaces");
@@ -70,7 +70,7 @@ fn a_certificate_without_the_servers_name_is_trusted_as_libpq_would() -> Result<
     with_mode("verify-ca").start()?.terminate()?;
 
     server.certify(&authority.own_identity(), &Authority::new("another")?)?;
-    assert!(with_mode("verify-ca").refusal()?.contains("certificate"));
+    assert!(with_mode("verify-ca").refusal()?.contains("name that very certificate"));
     server.certify(&authority.own_identity(), &authority)?;
     with_mode("verify-full").start()?.wait_synced("east", "namespaces")
 }

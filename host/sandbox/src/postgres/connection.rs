@@ -112,6 +112,12 @@ fn refusal(error: tokio_postgres::Error) -> String {
         Some(&SqlState::INVALID_CATALOG_NAME) => "create the database, or name another",
         Some(&SqlState::INSUFFICIENT_PRIVILEGE) => "grant that to the role",
         None if cause.contains("password missing") => "put it in the URL or in PGPASSWORD",
+        None if cause.contains("UnsupportedCertVersion") => {
+            "the server's certificate is X.509 version 1; issue it again as version 3, such as with a `subjectAltName`"
+        }
+        None if cause.contains("CaUsedAsEndEntity") => {
+            "the server's certificate is self-signed; name that very certificate in `sslrootcert` or PGSSLROOTCERT"
+        }
         None if cause.contains("certificate") => {
             "name its authority in `sslrootcert` or PGSSLROOTCERT, and use a host name that the certificate has, or `sslmode=verify-ca`"
         }
