@@ -59,6 +59,8 @@ const CONCURRENT_OBJECTS: usize = 16;
 /// A wait for something else is reported only when it has lasted this long, and is looked at again as often.
 const BRIEF: Duration = Duration::from_secs(3);
 
+const WAITING_FOR_DEPENDENCY: &str = "WaitingForDependency";
+
 pub struct Applier {
     shared: Arc<Propagator>,
     member: String,
@@ -267,7 +269,7 @@ impl Applier {
         if live.as_ref().is_none_or(|live| live.digest != *digest) {
             work.needs()
                 .try_for_each(|need| self.is_in_place(&need, snapshot))
-                .map_err(waiting("WaitingForDependency"))?;
+                .map_err(waiting(WAITING_FOR_DEPENDENCY))?;
         }
         let unreadable = || {
             "its content is not available until its template can be read and released again"
@@ -332,10 +334,13 @@ impl Applier {
     fn is_in_place(&self, need: &Template, snapshot: &Snapshot) -> Result<(), String> {
         let id = need.id();
         let work = self.shared.binder.store.index().work(&id, &self.member).cloned();
-        match (work, snapshot.template(&id)) {
+        match (&work, snapshot.template(&id)) {
             (Some(work), _) if work.is_in_place() => Ok(()),
             (_, Presence::Absent) if !is_namespace(&id) => Ok(()),
             (None, Presence::Unknown(why)) => Err(format!("it needs {id}: {why}")),
+            (Some(work), _) if let Some(why) = own_failure(work) => {
+                Err(format!("it needs {id}, which is not in the member: {why}"))
+            }
             _ => Err(format!("it needs {id}, which is not in the member yet")),
         }
     }
@@ -371,6 +376,12 @@ impl Drop for Applier {
             .appliers
             .retain(|_, queue| !Arc::ptr_eq(queue, &self.queue));
     }
+}
+
+/// Not a wait for another object, so that messages cannot grow along a chain.
+fn own_failure(work: &Work) -> Option<&str> {
+    let failure = work.outcome().filter(|it| it.status == "False");
+    failure.filter(|it| it.reason != WAITING_FOR_DEPENDENCY).map(|it| it.message.as_str())
 }
 
 pub fn status_of(

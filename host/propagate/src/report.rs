@@ -112,12 +112,17 @@ fn summarise(shared: &Propagator, snapshot: &Snapshot) -> Status {
         }))
         .chain(snapshot.objections())
         .chain(unread.filter_map(|type_cache| type_cache.problem()));
-    let (waiting, reasons) = {
+    let (waiting, reasons, reason_count) = {
         let results = shared.results.lock();
         let lines = results.waiting.iter().flat_map(|(id, lines)| {
             lines.iter().map(move |line| printable(&format!("{id}: {line}")))
         });
-        (BTreeSet::from_iter(results.waiting.keys().cloned()), lines.take(MAX_REASONS).collect())
+        let count = results.waiting.values().map(Vec::len).sum::<usize>();
+        (
+            BTreeSet::from_iter(results.waiting.keys().cloned()),
+            lines.take(MAX_REASONS).collect(),
+            count,
+        )
     };
     let is_read = snapshot.stale_reason.is_none();
     let unsent =
@@ -160,6 +165,8 @@ fn summarise(shared: &Propagator, snapshot: &Snapshot) -> Status {
         works: index.work_count(),
         waiting: waiting.len(),
         reasons,
+        unlisted: reason_count.saturating_sub(MAX_REASONS)
+            + unhealthy.len().saturating_sub(MAX_LISTED),
         problems: problems.take(MAX_REASONS).map(|problem| printable(&problem)).collect(),
     }
 }

@@ -36,6 +36,8 @@ pub struct Status {
     pub waiting: usize,
     /// What the first few of those wait for.
     pub reasons: Vec<String>,
+    /// How many lines `reasons` and `unhealthy` leave out.
+    pub unlisted: usize,
     /// What concerns no single template.
     pub problems: Vec<String>,
 }

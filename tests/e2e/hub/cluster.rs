@@ -66,6 +66,8 @@ fn a_hub_gets_status_and_removes_nothing_when_it_is_down_restored_or_replaced() 
     hub.api().create(&members, &emptied)?;
     wait_status(&host, &["moorline confirm", "trusting this hub", "replaced by a different one"])?;
     wait_status(&host, &["a: configmaps", "may be incomplete"])?;
+    // Until `a` was declared again, it may have been in that group too.
+    wait_status(&host, &["purging member b"])?;
     wait_maps(&host, &all)?;
     assert!(confirm(&host)?.contains("trusting this hub"));
     eventually("nothing is left", || {

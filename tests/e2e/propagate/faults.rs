@@ -134,6 +134,20 @@ fn a_hub_that_is_down_or_another_one_removes_nothing_and_drift_is_still_repaired
     Ok(())
 }
 
+#[test]
+fn what_waits_for_a_refused_namespace_says_why_and_status_counts_what_it_leaves_out() -> Result<()>
+{
+    let mut rig = Rig::on_folder()?;
+    let reads =
+        json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]);
+    let token = rig.west.token_with_rules(&rig.namespace, reads)?;
+    let maps = (0..60).map(|number| config_map(&format!("map-{number}"), 1));
+    rig.apply(&(policy("ConfigMap", "") + &maps.collect::<String>()))?;
+    rig.start_with(rig.builder().member(rig.east).member(rig.west.member().with_token(&token)))?;
+    rig.wait_status(&["map-0", "it needs Namespace", "403"])?;
+    rig.wait_status(&["and 11 more"])
+}
+
 /// The watches stay open, since they were allowed when they began.
 #[test]
 fn a_change_waits_while_it_is_not_sure_that_the_policies_before_it_have_come() -> Result<()> {

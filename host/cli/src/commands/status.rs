@@ -122,7 +122,14 @@ pub(super) fn propagation(
     let snapshot = status.snapshot.iter().map(ToString::to_string);
     let next = status.next_snapshot.iter().filter(|line| !status.problems.contains(line));
     let rest = next.chain(&status.problems).chain(&status.reasons);
-    let rest = rest.chain(&status.unhealthy).chain(&status.notes).cloned();
+    let more = (status.unlisted > 0).then(|| {
+        format!(
+            "and {} more such lines; `moorline explain` shows any one template",
+            status.unlisted
+        )
+    });
+    let rest = rest.chain(&status.unhealthy).chain(&more).chain(&status.notes);
+    let rest: Vec<_> = rest.cloned().collect();
     let lines = snapshot.chain([summary]).chain(bundles).chain(rest);
     lines.map(|line| text::printable(&format!("propagation: {line}")))
 }
