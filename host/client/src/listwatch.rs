@@ -112,7 +112,7 @@ impl Source {
                     | RequestError::Failed(_)
                     | RequestError::Expired
                     | RequestError::TooNew,
-                ) => self.stop_streaming(),
+                ) => self.use_only_pages(),
                 outcome => return outcome,
             }
         }
@@ -143,7 +143,7 @@ impl Source {
         ))
     }
 
-    fn stop_streaming(&self) {
+    fn use_only_pages(&self) {
         self.must_page.store(true, Ordering::Relaxed);
     }
 

@@ -106,7 +106,7 @@ impl Listing {
                     }
                 },
                 State::Cached(mut page) => {
-                    match page.next().await.inspect_err(|_| self.source.stop_streaming())? {
+                    match page.next().await.inspect_err(|_| self.source.use_only_pages())? {
                         None => (self.turn(page, "").await?, None),
                         item => (State::Cached(page), item),
                     }
@@ -116,7 +116,7 @@ impl Listing {
                 }
                 State::Streaming { mut watch, first } => {
                     let item = initial_event(&mut watch, &mut self.version).await;
-                    match item.inspect_err(|_| self.source.stop_streaming())? {
+                    match item.inspect_err(|_| self.source.use_only_pages())? {
                         None => (State::Complete, None),
                         item => (State::Streaming { watch, first }, item),
                     }
