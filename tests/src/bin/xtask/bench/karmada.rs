@@ -13,11 +13,12 @@ use serde_json::Value;
 
 use self::control_plane::{Checkout, ControlPlane, Limits};
 use super::chart::{self, Ratio, rounded};
-use super::propagate::{Hub, Kind, MAPS, NAMESPACE, start_members, time_edit, wait_for_all};
+use super::propagate::{
+    Hub, Kind, MAPS, NAMESPACE, TIMEOUT, start_members, time_edit, wait_for_all,
+};
 use super::{mebibytes, percentile};
 use crate::cargo::HostChoice;
 
-const TIMEOUT: Duration = Duration::from_secs(1800);
 /// A hub that has had no write for this long counts as settled.
 const QUIET: Duration = Duration::from_secs(5);
 

@@ -14,7 +14,7 @@ use crate::cargo::HostChoice;
 pub(super) const NAMESPACE: &str = "bench";
 pub(super) const MAPS: &str = "/api/v1/namespaces/bench/configmaps";
 const POLICY: &str = "/apis/policy.karmada.io/v1alpha1/namespaces/bench/propagationpolicies/all";
-const TIMEOUT: Duration = Duration::from_secs(1800);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(1800);
 const BETWEEN_EDITS: Duration = Duration::from_millis(500);
 /// How long a host is watched for writes that it should not make.
 const REST: Duration = Duration::from_secs(15);
