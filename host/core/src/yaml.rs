@@ -77,30 +77,37 @@ fn as_kubectl(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<Valu
     let text = if is_json { from_json(text) } else { text.into() };
     let options =
         serde_saphyr::options! { legacy_octal_numbers: true, duplicate_keys: duplicate_keys };
-    let documents: Vec<Manifest> =
-        parse(&text, options.clone()).or_else(|error| match error.downcast_ref() {
-            Some(serde_saphyr::Error::NonFiniteFloat { .. }) => {
-                parse(&quote_overflows(&text), options)
-            }
-            _ => Err(error),
-        })?;
+    let documents: Vec<Manifest> = parse(&quote_texts(&text), options)?;
     Ok(documents.into_iter().map(|Manifest(value)| value).collect())
 }
 
-/// A commit such as `12e4567` looks like a number, but is too large for one.
-fn quote_overflows(text: &str) -> String {
+/// Quotes the words that are text to kubectl, but not to our parser.
+fn quote_texts(text: &str) -> Cow<'_, str> {
+    // Far cheaper than parsing once more, which few files need.
+    if !text.split(|it: char| it.is_whitespace() || ",:[]{}".contains(it)).any(is_text_to_kubectl) {
+        return text.into();
+    }
     let mut quoted = String::new();
     let mut copied = 0;
     for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
         if let (Event::Scalar(word, ScalarStyle::Plain, ..), Some(range)) =
             (event, span.byte_range())
-            && word.parse().is_ok_and(|number: f64| !number.is_finite())
+            && is_text_to_kubectl(&word)
         {
             quoted.extend([&text[copied..range.start], "'", &word, "'"]);
             copied = range.end;
         }
     }
-    quoted + &text[copied..]
+    (quoted + &text[copied..]).into()
+}
+
+/// A commit such as `12e4567` is too large for a number. A keyword must be in one case, or start with a capital.
+fn is_text_to_kubectl(word: &str) -> bool {
+    const KEYWORDS: [&str; 7] = ["yes", "no", "on", "off", "true", "false", "null"];
+    let is_miscased = || word != word.to_uppercase() && word[1..] != word[1..].to_lowercase();
+    word.parse().is_ok_and(|number: f64| !number.is_finite())
+        || [".inf", "+.inf", "-.inf", ".nan"].iter().any(|it| it.eq_ignore_ascii_case(word))
+        || (KEYWORDS.iter().any(|it| it.eq_ignore_ascii_case(word)) && is_miscased())
 }
 
 fn parse<T: DeserializeOwned>(text: &str, mut options: serde_saphyr::Options) -> Result<Vec<T>> {
@@ -221,16 +228,15 @@ mod tests {
 
     #[test]
     fn a_manifest_is_read_as_kubectl_reads_it() {
-        let text = r#"[yes, No, on, OFF, y, "yes", 12e4567, 1e3, 1.0, 1_000, 017, 0x1F, 1:30, 2001-01-01, inf, ~]"#;
-        let want = r#"[true,false,true,false,true,"yes","12e4567",1000,1,1000,15,31,"1:30","2001-01-01","inf",null]"#;
+        let text = r#"[yes, No, on, OFF, y, "yes", 12e4567, 1e3, 1.0, 1_000, 017, 0x1F, 1:30, 2001-01-01, inf, ~, yEs, nULL]"#;
+        let want = r#"[true,false,true,false,true,"yes","12e4567",1000,1,1000,15,31,"1:30","2001-01-01","inf",null,"yEs","nULL"]"#;
         assert_eq!(manifests(text).unwrap()[0].to_string(), want);
     }
 
     #[test]
     fn a_key_is_read_as_kubectl_reads_it() {
-        let text =
-            r#"{on: a, "no": b, N: c, 0x1F: d, 017: e, 1.50: f, 80: g, 12e4567: h, <<: {x: i}}"#;
-        let want = r#"{"1.5":"f","12e4567":"h","15":"e","31":"d","80":"g","false":"c","no":"b","true":"a","x":"i"}"#;
+        let text = r#"{on: a, "no": b, N: c, 0x1F: d, 017: e, 1.50: f, 80: g, 12e4567: h, .inf: j, <<: {x: i}}"#;
+        let want = r#"{".inf":"j","1.5":"f","12e4567":"h","15":"e","31":"d","80":"g","false":"c","no":"b","true":"a","x":"i"}"#;
         assert_eq!(manifests(text).unwrap()[0].to_string(), want);
     }
 

@@ -18,6 +18,7 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 pub struct ListLimiter(Semaphore);
 
 pub struct ListPermit<'a> {
+    turns: &'a Semaphore,
     permit: Option<SemaphorePermit<'a>>,
     time_limit: Duration,
 }
@@ -30,16 +31,27 @@ impl Default for ListLimiter {
 
 impl ListLimiter {
     pub async fn take(&self) -> ListPermit<'_> {
-        ListPermit { permit: self.0.acquire().await.ok(), time_limit: TIMEOUT }
-    }
-
-    /// None while the host is too busy to read a long response in time.
-    pub fn room_for_one_response(&self) -> Option<SemaphorePermit<'_>> {
-        self.0.try_acquire_many(ROOM_FOR_ONE_RESPONSE).ok()
+        let permit = self.0.acquire().await.ok();
+        ListPermit { turns: &self.0, permit, time_limit: TIMEOUT }
     }
 }
 
 impl ListPermit<'_> {
+    /// Takes the room that one long response needs. False if the host is too busy, or the member too slow, for that.
+    pub fn widen(&mut self) -> bool {
+        let Some(permit) = &mut self.permit else { return false };
+        permit.num_permits() > 1
+            || self
+                .turns
+                .try_acquire_many(ROOM_FOR_ONE_RESPONSE)
+                .map(|more| permit.merge(more))
+                .is_ok()
+    }
+
+    pub fn narrow(&mut self) {
+        self.permit.as_mut().map(|permit| permit.split(permit.num_permits() - 1));
+    }
+
     pub async fn wait_for_member<T>(&mut self, answer: impl Future<Output = T>) -> T {
         let mut answer = pin!(answer);
         if self.permit.is_some() {
@@ -60,6 +72,20 @@ mod tests {
     use tokio::time::sleep;
 
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_member_keeps_none_of_the_room_for_one_response() {
+        let limiter = ListLimiter::default();
+        let mut permit = limiter.take().await;
+        assert!(permit.widen());
+        assert_eq!(limiter.0.available_permits(), MAX_LISTS - 16);
+        permit.narrow();
+        assert_eq!(limiter.0.available_permits(), MAX_LISTS - 1);
+        assert!(permit.widen());
+        permit.wait_for_member(sleep(2 * TIMEOUT)).await;
+        assert_eq!(limiter.0.available_permits(), MAX_LISTS);
+        assert!(!permit.widen());
+    }
 
     #[tokio::test(start_paused = true)]
     async fn lists_wait_for_those_that_storage_slows_but_not_for_those_that_a_member_slows() {

@@ -12,8 +12,8 @@ use moorline_client::listwatch::Listing;
 use moorline_core::object::Object;
 use moorline_core::tuning::ListMode;
 use moorline_hub::member_state::Phase;
-use tokio::sync::SemaphorePermit;
 
+use crate::list_limiter::ListPermit;
 use crate::session::Session;
 use crate::sources;
 use crate::stream::{Run, RunError};
@@ -40,7 +40,7 @@ impl Run<'_> {
         for source in self.stream.sources.0.clone() {
             let mut listing =
                 list_permit.wait_for_member(source.list(session.context.tuning.list)).await?;
-            let _room = list_permit.wait_for_member(prefer_cache(&session, &mut listing)).await?;
+            prefer_cache(&session, &mut listing, &mut list_permit).await?;
             self.stream.enter(Phase::Listing);
             while let Some(json) = list_permit.wait_for_member(listing.next()).await? {
                 let object = Object::received(json, &info)?;
@@ -88,18 +88,20 @@ impl Run<'_> {
     }
 }
 
-/// Pages from etcd cost a member far more than one response from its cache. Returns the room that this takes.
-async fn prefer_cache<'a>(
-    session: &'a Session,
+/// Pages from etcd cost a member far more than one response from its cache.
+async fn prefer_cache(
+    session: &Session,
     listing: &mut Listing,
-) -> Result<Option<SemaphorePermit<'a>>, RequestError> {
+    permit: &mut ListPermit<'_>,
+) -> Result<(), RequestError> {
     let catalog = session.discovery.current();
-    if session.context.tuning.list != ListMode::Auto
-        || *release(catalog.as_ref().map(|catalog| &catalog.version)) < *STREAMS_RESPONSES
-        || !listing.is_long().await?
-    {
-        return Ok(None);
+    let is_from_cache = session.context.tuning.list == ListMode::Auto
+        && *release(catalog.as_ref().map(|catalog| &catalog.version)) >= *STREAMS_RESPONSES
+        && permit.wait_for_member(listing.is_long()).await?
+        && permit.widen()
+        && permit.wait_for_member(listing.prefer_cache()).await?;
+    if !is_from_cache {
+        permit.narrow();
     }
-    let Some(room) = session.context.list_limiter.room_for_one_response() else { return Ok(None) };
-    Ok(listing.prefer_cache().await?.then_some(room))
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! Reconciles one template: from its policy to its binding, and from that to its Works.
 //!
-//! Each pass reads a snapshot and writes only to the store. It keeps nothing for the next, so every question is asked
-//! afresh whenever anything has changed.
+//! Each pass reads a snapshot and writes only to the store. It keeps only renders for the next, so every question is
+//! asked afresh whenever anything has changed.
 
 mod adopt;
 mod bundle;
@@ -14,7 +14,9 @@ mod leave;
 mod place;
 mod release;
 mod render;
+mod render_cache;
 mod rendered;
+mod rerun;
 mod status;
 #[cfg(test)]
 pub(super) mod tests;
@@ -48,6 +50,7 @@ use self::handover::{Copies, Handover};
 use self::place::{Scheduler, Scheduling};
 pub use self::release::SUSPENDED;
 use self::render::Renderer;
+use self::render_cache::RenderCache;
 use self::rendered::Renderings;
 pub use self::status::{FULLY_APPLIED, HEALTHY, SCHEDULED};
 use crate::binding::{self, Binding};
@@ -69,6 +72,7 @@ pub struct Binder {
     /// Locked before the store's index.
     pub inventory: Mutex<Inventory>,
     pub unverified: Unverified,
+    pub renders: Mutex<RenderCache>,
     /// The time since the Unix epoch.
     pub clock: fn() -> Duration,
     pub sealer: Sealer,
@@ -167,6 +171,7 @@ impl Binder {
             guard: Arc::new(guard),
             inventory: Mutex::default(),
             unverified: Unverified::default(),
+            renders: Mutex::default(),
             clock: deletion_guard::now,
             sealer,
             hub_id,
@@ -295,6 +300,7 @@ impl<'a> Reconciler<'a> {
         let placement = subject.as_ref().and_then(|subject| Some(&subject.policy?.spec.placement));
         if self.awaits_member(placement)
             || !self.are_members_read(subject.as_ref())
+            || !self.is_loss_known(subject.as_ref())
             || self.adopt(subject.as_ref(), stored.as_deref()).await?
         {
             return Ok(());
@@ -335,10 +341,13 @@ impl<'a> Reconciler<'a> {
             !staying.contains(member)
                 && self.cx.works.get(member).is_some_and(|work| !work.spec.withdrawing)
         };
+        let is_undecided = staying.is_empty()
+            && !matches!(self.cx.snapshot.template(self.cx.id), Presence::Absent);
         self.cx.binder.unverified.retain(&self.cx.binder.guard, self.cx.id, is_due);
         self.cx.binder.guard.state().retain_for(self.cx.id, |scope, verdict| match scope {
             _ if self.requested.contains(scope) || self.handover.has_requested(scope) => true,
             Scope::Withdrawal(member) => *verdict != GuardDecision::Settling && is_due(member),
+            Scope::Rerun(_) => is_undecided,
             _ => false,
         });
     }
@@ -441,6 +450,8 @@ impl<'a> Reconciler<'a> {
         let renderings = self.render_all(&subject, &binding).await;
         let staying = renderings.keys().collect();
         binding.status.aggregated_status = self.member_statuses(&renderings);
+        self.hold_reruns(&subject, &binding, &renderings);
+        self.keep_reruns(&binding, &renderings);
         let hold = self.release_all(&subject, &binding, &renderings, hold).await;
         if hold.is_none() {
             self.leave_all(&binding, &renderings).await;

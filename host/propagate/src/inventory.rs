@@ -27,6 +27,8 @@ pub struct Inventory {
     is_trusting: bool,
     /// How often the Works had been listed. A hub that is restored meanwhile shows as one more list.
     epoch: u64,
+    /// A member has shown a version that no Work knew of.
+    pub has_found_unrecorded: bool,
     kinds: HashMap<Kind, Progress>,
     differences: HashMap<Id, BTreeMap<String, Difference>>,
     /// The workloads whose status is from before their member was listed, each with whether a pass has asked about it.
@@ -134,16 +136,18 @@ impl Inventory {
         }
     }
 
-    /// Returns those of `members` that have yet to answer. The template is handed back once they all have.
+    /// Returns those of `members` that have yet to list the type of `example`. The template `id` is handed back once
+    /// they all have.
     pub fn await_members<'a>(
         &mut self,
+        example: &Id,
         id: &Id,
         members: impl Iterator<Item = &'a String>,
     ) -> BTreeSet<String> {
         if self.is_trusting {
             return BTreeSet::new();
         }
-        let progress = self.kinds.entry(kind_of(id)).or_default();
+        let progress = self.kinds.entry(kind_of(example)).or_default();
         let unread: BTreeSet<_> =
             members.filter(|member| !progress.outcomes.contains_key(*member)).cloned().collect();
         if !unread.is_empty() {
@@ -174,6 +178,7 @@ impl Inventory {
             self.unreported.entry((member.into(), id.clone())).or_default();
         }
         for (id, difference) in compare(copies, works) {
+            self.has_found_unrecorded |= difference != Difference::Missing;
             self.differences.entry(id.clone()).or_default().insert(member.into(), difference);
             concerned.push(id);
         }

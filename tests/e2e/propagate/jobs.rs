@@ -128,3 +128,26 @@ fn an_indexed_job_is_not_divided() -> Result<()> {
     assert_eq!(rig.writes(rig.east)?, [""; 0]);
     Ok(())
 }
+
+#[test]
+fn a_job_that_was_cleaned_up_runs_again_after_the_records_are_lost_only_when_confirmed()
+-> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    rig.apply(
+        &(policy("ConfigMap Job", &only_in("east")) + &job(1, "ttlSecondsAfterFinished: 0")),
+    )?;
+    rig.start()?;
+    rig.wait(rig.east.api(), "Job once", IMAGE, "a:1")?;
+    finish_job(&rig, rig.east, "once")?;
+    rig.east.kubectl()?.run(&["delete", "job", "once", "--namespace", &rig.namespace])?;
+    flush(&rig, rig.east, 1)?;
+    rig.start()?;
+    rig.wait_group(&["running", "once", "in east", "may have run"])?;
+    rig.host_mut().restart()?;
+    rig.apply(&config_map("marker", 2))?;
+    rig.wait(rig.east.api(), "ConfigMap marker", "/data/version", "2")?;
+    rig.wait_status(&["once", "remove or edit the Job"])?;
+    assert!(!rig.has(rig.east.api(), "Job once")?);
+    rig.confirm(&["running", "once"])?;
+    rig.wait(rig.east.api(), "Job once", IMAGE, "a:1").map(drop)
+}

@@ -73,3 +73,29 @@ fn a_password_in_a_template_reaches_the_member_and_shows_nowhere_else() -> Resul
     assert!(!shown.to_string().contains("hunter2"), "{shown}");
     Ok(())
 }
+
+#[test]
+fn a_password_that_an_override_sets_shows_only_in_the_member() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    let edit = json!({"path": "/data/DB_PASSWORD", "operator": "add", "value": "hunter2"});
+    let labels = json!({"operator": "add", "value": {"tier": "gold"}});
+    let overriders = json!({"plaintext": [edit], "labelsOverrider": [labels]});
+    rig.apply(&(policy("ConfigMap", "") + &config_map("one", 1)))?;
+    rig.apply_object(json!({
+        "apiVersion": "policy.karmada.io/v1alpha1", "kind": "OverridePolicy", "metadata": {"name": "db"},
+        "spec": {"overrideRules": [{"overriders": overriders}]},
+    }))?;
+    rig.start()?;
+    rig.wait(rig.east.api(), "ConfigMap one", "/data/DB_PASSWORD", "hunter2")?;
+    let shown = json!([
+        rig.hub().get(&rig.path("OverridePolicy db"))?,
+        rig.command(&["explain", "configmap/one", "--namespace", &rig.namespace])?,
+        rig.works("east")?,
+        rig.host().log(),
+    ]);
+    assert!(
+        shown[0].to_string().contains("gold") && !shown.to_string().contains("hunter2"),
+        "{shown}"
+    );
+    Ok(())
+}

@@ -15,6 +15,10 @@ use serde_json::Value;
 use super::manifest::version_of;
 use super::object_table::ObjectTable;
 
+/// Of an override policy.
+const HARMLESS_PARTS: [&str; 4] =
+    ["resourceSelectors", "targetCluster", "imageOverrider", "labelsOverrider"];
+
 pub struct Publisher {
     local_objects: LocalObjects,
     known: Vec<ResourceInfo>,
@@ -162,11 +166,8 @@ fn shown(id: &Id, object: &Value) -> Value {
             }
         }
     }
-    let mut selectors = object["spec"]["resourceSelectors"].as_array().into_iter().flatten();
-    if id.kind.ends_with("OverridePolicy") && selectors.any(|selector| selector["kind"] == "Secret")
-    {
-        shown["spec"] =
-            serde_json::json!({"resourceSelectors": object["spec"]["resourceSelectors"]});
+    if id.kind.ends_with("OverridePolicy") {
+        hide_values(&mut shown["spec"]);
         shown["metadata"].as_object_mut().map(|metadata| metadata.remove("annotations"));
     }
     let mut remove = |pointer, key| shown.pointer_mut(pointer)?.as_object_mut()?.remove(key);
@@ -176,6 +177,20 @@ fn shown(id: &Id, object: &Value) -> Value {
         remove("/metadata/annotations", CONTENTS);
     }
     moorline_core::credentials::hidden(&shown).unwrap_or(shown)
+}
+
+/// Only the template tells whether a value that an override puts into it is a password.
+fn hide_values(part: &mut Value) {
+    match part {
+        Value::Array(items) => items.iter_mut().for_each(hide_values),
+        Value::Object(fields) => {
+            fields.remove("value");
+            let others =
+                fields.iter_mut().filter(|(key, _)| !HARMLESS_PARTS.contains(&key.as_str()));
+            others.for_each(|(_, field)| hide_values(field));
+        }
+        _ => {}
+    }
 }
 
 #[cfg(test)]

@@ -25,6 +25,11 @@ static ENTRY_ENDS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     [r"\}", r"\n *-", r"\n *\[", r"\n"].map(|it| Regex::new(it).expect("it is valid"))
 });
 
+static NAME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?i-u:\b(?:name|user|username|login))["']? *[:=] *["']?([\w.@-]+)"#)
+        .expect("it is valid")
+});
+
 /// One value in two renders of one release, which differ only in what is generated.
 #[derive(Clone, Copy)]
 pub struct Twins<'a> {
@@ -43,6 +48,32 @@ pub struct Password {
 struct Entry<'a> {
     password: Twins<'a>,
     words: BTreeSet<&'a str>,
+    /// What it gives as its name or user.
+    name: Option<&'a str>,
+}
+
+impl<'a> Entry<'a> {
+    fn take_in(&mut self, text: &'a str) {
+        self.words.extend(split(text).into_iter().filter(|word| !word.starts_with(DELIMITERS)));
+        self.name = self.name.or_else(|| Some(NAME.captures(text)?.get(1)?.as_str()));
+    }
+
+    /// A user who takes another's place in a list must not get that one's password. A word that all the old entries
+    /// have, or all the new ones, tells none from another.
+    fn may_continue(&self, old: &Self, news: &[Self], olds: &[Self]) -> bool {
+        let is_telling =
+            |word: &&&str, all: &[Self]| all.iter().any(|it| !it.words.contains(**word));
+        let telling = |entry: &Self| -> BTreeSet<String> {
+            let words =
+                entry.words.iter().filter(|it| is_telling(it, news) || is_telling(it, olds));
+            words.filter(|it| it.contains(char::is_alphanumeric)).map(|it| (*it).into()).collect()
+        };
+        let [own, its] = [self, old].map(telling);
+        match self.name.zip(old.name) {
+            Some((name, its_name)) => name == its_name,
+            None => own.is_empty() || its.is_empty() || !own.is_disjoint(&its),
+        }
+    }
 }
 
 /// A certificate must follow the names in it and be renewed, so it is no password. Nor is a key that it may be for.
@@ -68,6 +99,8 @@ pub fn find(new: Twins, old: Twins, has_certificate: bool) -> Vec<Password> {
         .for_each(|word| *counts.entry(word).or_default() += 1);
     let mut pairs: Vec<_> =
         (0..news.len()).flat_map(|new| (0..olds.len()).map(move |old| (new, old))).collect();
+    let is_list = news.len().max(olds.len()) > 1;
+    pairs.retain(|&(new, old)| !is_list || news[new].may_continue(&olds[old], &news, &olds));
     pairs.sort_by_cached_key(|&(new, old)| {
         let (new, old) = (&news[new], &olds[old]);
         // A word that few entries have tells more.
@@ -131,7 +164,6 @@ fn entries(value: Twins<'_>, has_certificate: bool) -> Vec<Entry<'_>> {
     let mut entries: Vec<Entry> = Vec::new();
     // Where the text since the last generated word lies.
     let mut between = 0..0;
-    let words_of = |text| split(text).into_iter().filter(|word| !word.starts_with(DELIMITERS));
     for word in words(value) {
         if word.text == word.twin {
             between.end += word.text.len();
@@ -141,18 +173,17 @@ fn entries(value: Twins<'_>, has_certificate: bool) -> Vec<Entry<'_>> {
         let start = match entries.last_mut() {
             Some(last) => {
                 let end = entry_end(text).unwrap_or(0);
-                last.words.extend(words_of(&text[..end]));
+                last.take_in(&text[..end]);
                 end
             }
             None => 0,
         };
-        entries.push(Entry { password: word, words: words_of(&text[start..]).collect() });
+        let mut entry = Entry { password: word, words: BTreeSet::new(), name: None };
+        entry.take_in(&text[start..]);
+        entries.push(entry);
         between = between.end + word.text.len()..between.end + word.text.len();
     }
-    entries
-        .last_mut()
-        .into_iter()
-        .for_each(|last| last.words.extend(words_of(&value.text[between.clone()])));
+    entries.last_mut().into_iter().for_each(|last| last.take_in(&value.text[between.clone()]));
     let is_renewed = |text| has_certificate && PEM.is_match(text);
     entries.retain(|it| !it.password.text.is_empty() && !is_renewed(it.password.text));
     entries
@@ -276,6 +307,11 @@ mod tests {
                 ["new", "twin"].map(|it| list(&["dee", "cy", "bob", "ann"].map(|name| (name, it))));
             let want = list(&[("dee", "new"), ("cy", "old"), ("bob", "old"), ("ann", "old")]);
             assert_eq!(upgraded([&new, &twin], [&old, &old_twin]), want);
+
+            let [new, twin] =
+                ["new", "twin"].map(|it| list(&["ann", "dee", "cy"].map(|name| (name, it))));
+            let want = list(&[("ann", "old"), ("dee", "new"), ("cy", "old")]);
+            assert_eq!(upgraded([&new, &twin], [&old, &old_twin]), want, "in place of another");
         }
     }
 

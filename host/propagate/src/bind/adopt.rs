@@ -27,17 +27,24 @@ impl Reconciler<'_> {
         let Some(template) = subject.map(|it| Template::of(&it.template)).or_else(of_work) else {
             return true;
         };
+        self.is_type_read(&template)
+    }
+
+    pub(super) fn is_type_read(&self, template: &Template) -> bool {
         let writable = self
             .cx
             .snapshot
             .members
             .iter()
             .filter(|(_, member_state)| member_state.obstacle().is_none());
-        let unread =
-            self.cx.binder.inventory().await_members(self.cx.id, writable.map(|(name, _)| name));
+        let unread = self.cx.binder.inventory().await_members(
+            &template.id(),
+            self.cx.id,
+            writable.map(|(name, _)| name),
+        );
         let index = self.cx.binder.store.index();
         for applier in unread.iter().filter_map(|member| index.appliers.get(member)) {
-            applier.push(Task::list_copies_like(&template));
+            applier.push(Task::list_copies_like(template));
         }
         unread.is_empty()
     }

@@ -190,7 +190,9 @@ impl Reconciler<'_> {
         let is_lacking = work.metadata.uid.is_empty()
             || self.cx.binder.inventory().is_missing(member, self.cx.id);
         if (is_new_version || is_lacking)
-            && let Some(why) = self.rollback_delay(work, binding, is_lacking)
+            && let Some(why) = self
+                .rollback_delay(work, binding, is_lacking)
+                .or_else(|| self.rerun_delay(work, binding))
         {
             self.held.insert(member.clone(), why);
             return;

@@ -85,11 +85,25 @@ impl<'a> Renderer<'a> {
         let placed: HashSet<_> = spec.clusters.iter().map(|target| &target.name).collect();
         let required = subject.required.iter().filter(|name| !placed.contains(name));
         let shares = others.iter().map(|target| (&target.name, target.replicas));
+        let Context { binder, snapshot, id, .. } = self.cx;
+        let mut cached = binder.renders.lock().take(id, snapshot, &subject.template, binding);
         for (name, share) in shares.chain(required.map(|name| (name, None))) {
+            // A spent hook and a Job's division depend on what has run, which is no input.
+            let may_be_cached = !is_job(id) && !self.membership.is_some_and(|it| it.is_spent(name));
+            if let Some(rendered) = cached.by_member.get(name).filter(|_| may_be_cached) {
+                renderings.insert(name.clone(), Ok(rendered.clone()));
+                continue;
+            }
             let rendering =
                 self.render_for(name, share, &subject.template, binding, &spec.clusters).await;
+            let is_own = |it: &&Arc<Rendered>| {
+                !self.common.get(&share).is_some_and(|common| Arc::ptr_eq(common, it))
+            };
+            let own = rendering.as_ref().ok().filter(is_own).filter(|_| may_be_cached);
+            cached.by_member.extend(own.map(|rendered| (name.clone(), rendered.clone())));
             renderings.insert(name.clone(), rendering);
         }
+        binder.renders.lock().put(id, cached);
         // Such a member gets the present version like any other, but at the share that it has.
         for Target { name, replicas } in shrinking {
             let mut share = *replicas;

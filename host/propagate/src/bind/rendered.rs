@@ -10,6 +10,7 @@ use smol_str::SmolStr;
 
 use crate::work::Dependency;
 
+#[derive(Default)]
 pub struct Rendered {
     pub manifest: Value,
     /// The manifest before the outbound filters, if there are any.

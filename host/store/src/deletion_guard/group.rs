@@ -45,6 +45,7 @@ impl Group {
             Scope::Withdrawal(member) => format!("withdrawing {names} from {member}"),
             Scope::Move(member) => format!("forcing the move of {names} out of {member}"),
             Scope::Rollback(member) => format!("taking {names} back in {member}"),
+            Scope::Rerun(member) => format!("running {names} in {member}"),
         };
         let reasons: BTreeSet<_> = items.iter().map(|(.., reason)| reason).collect();
         Self {
@@ -52,7 +53,10 @@ impl Group {
             summary: printable(&format!("{action}: {}", some_of(reasons.iter(), 3))),
             count: items.len(),
             items: items.iter().map(|(id, ..)| printable(&id.to_string())).collect(),
-            is_leaders: matches!(scope, Scope::Withdrawal(_) | Scope::Move(_) | Scope::Rollback(_)),
+            is_leaders: !matches!(
+                scope,
+                Scope::Hub | Scope::Folder | Scope::Members | Scope::Plugins
+            ),
         }
     }
 

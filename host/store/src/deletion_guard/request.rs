@@ -20,6 +20,8 @@ pub enum Scope {
     Move(String),
     /// Replacing what this member has with a version that may be older.
     Rollback(String),
+    /// Starting a Job in this member that may have run before the records were lost.
+    Rerun(String),
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -181,6 +181,12 @@ impl State {
         Some(self.scopes.get(scope)?.pending.get(id)?.verdict(self.saved))
     }
 
+    /// None if what was asked about has another UID.
+    pub fn verdict_on(&self, scope: &Scope, id: &Id, uid: &str) -> Option<GuardDecision> {
+        let held = self.scopes.get(scope)?.pending.get(id)?;
+        (held.request.uid == uid).then(|| held.verdict(self.saved))
+    }
+
     pub fn verdicts(&self, scope: &Scope) -> impl Iterator<Item = (&Id, GuardDecision)> {
         let pending = self.scopes.get(scope).into_iter().flat_map(|removals| &removals.pending);
         pending.map(|(id, one)| (id, one.verdict(self.saved)))

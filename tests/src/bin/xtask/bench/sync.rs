@@ -1,5 +1,6 @@
 //! What the first sync costs the host, beside what serving it costs the member in the same run.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
@@ -22,6 +23,12 @@ pub struct Options {
     /// How many times to sync them, each time into a new data folder
     #[arg(long, default_value_t = 3)]
     runs: usize,
+    /// Another `moorline` binary, which takes turns with the first
+    #[arg(long)]
+    baseline: Option<PathBuf>,
+    /// Also measure the first binary with `tuning.list: paged`
+    #[arg(long)]
+    paged: bool,
 }
 
 struct Measurement {
@@ -37,13 +44,18 @@ pub fn run(options: &Options) -> Result<()> {
     let program = options.host.resolve()?;
     let cluster = cluster_with_pods(options.pods)?;
     let host = Host::builder().program(&program).member(&cluster);
+    let mut hosts = vec![("this build", host.clone())];
+    hosts.extend(options.paged.then(|| ("in pages", host.clone().tuning("list", "paged"))));
+    hosts.extend(options.baseline.iter().map(|it| ("baseline", host.clone().program(it))));
     // Compiling the plugins is paid once per installation, not per sync.
-    Store::new(options.storage)?
-        .under(host.clone())
-        .sync("namespaces")
-        .start()?
-        .quiet()
-        .wait_synced(cluster.name(), "namespaces")?;
+    for (_, host) in &hosts {
+        Store::new(options.storage)?
+            .under(host.clone())
+            .sync("namespaces")
+            .start()?
+            .quiet()
+            .wait_synced(cluster.name(), "namespaces")?;
+    }
 
     println!(
         "First sync of {} pods into {:?}, default filters on\n",
@@ -53,11 +65,13 @@ pub fn run(options: &Options) -> Result<()> {
         "| Run | Wall time | Host CPU | Database CPU | Member CPU | Host and database / member | Host peak memory | Database |"
     );
     println!("|---|---|---|---|---|---|---|---|");
-    for run in 1..=options.runs {
+    for (run, (name, host)) in
+        (1..=options.runs).flat_map(|run| hosts.iter().map(move |it| (run, it)))
+    {
         let Measurement { wall, host_cpu, database_cpu, member_cpu, peak_bytes, disk_bytes } =
             measure(&host.clone().sync("pods"), &cluster, options)?;
         println!(
-            "| {run} | {:.1} s | {:.2} s | {:.2} s | {:.2} s | {:.2} | {:.0} MiB | {:.0} MiB |",
+            "| {run}, {name} | {:.1} s | {:.2} s | {:.2} s | {:.2} s | {:.2} | {:.0} MiB | {:.0} MiB |",
             wall.as_secs_f64(),
             host_cpu.as_secs_f64(),
             database_cpu.as_secs_f64(),
