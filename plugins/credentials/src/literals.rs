@@ -21,8 +21,6 @@ pub struct Literals {
     private_key: Finder<'static>,
     /// None if the passwords in URLs are to stay.
     url: Option<Finder<'static>>,
-    /// What follows the password in the address of a MySQL server, as Go writes it.
-    mysql_address: Finder<'static>,
 }
 
 impl Literals {
@@ -32,7 +30,6 @@ impl Literals {
             names,
             env: Finder::new(r#""env""#),
             command_lines: [r#""args""#, r#""command""#].map(Finder::new),
-            mysql_address: Finder::new("@tcp("),
             private_key: Finder::new("PRIVATE KEY-----"),
             url,
         }
@@ -53,8 +50,10 @@ impl Literals {
             let ranges = url_password(url).into_iter().chain(self.url_parameters(url));
             edits.extend(ranges.map(|range| (start + range.start..start + range.end, HIDDEN)));
         }
-        for at in self.url.iter().flat_map(|_| self.mysql_address.find_iter(text)) {
-            edits.extend(mysql_password(&text[..at]).map(|range| (range, HIDDEN)));
+        // Go writes the address of a MySQL server as `USER:PASSWORD@tcp(HOST)`.
+        for at in self.url.iter().flat_map(|_| memchr::memchr_iter(b'(', text)) {
+            let password = text[..at].strip_suffix(b"@tcp").and_then(mysql_password);
+            edits.extend(password.map(|range| (range, HIDDEN)));
         }
         for words in self.command_lines.iter().flat_map(|key| values_under(key, text)) {
             let mut previous: &[u8] = b"";

@@ -50,31 +50,30 @@ impl Names {
     }
 }
 
+/// It is asked about every variable of every pod, so it allocates nothing.
 fn is_plainly_credential(name: &str) -> bool {
-    let mut words = words(name);
-    words.pop_if(|last| ENCODINGS.contains(&last.as_str()));
-    let joined = words.concat();
-    let ends_in = |endings: &[&str]| endings.iter().any(|ending| joined.ends_with(ending));
+    let is_among = |words: &[&str], word: &[u8]| {
+        words.iter().any(|it| it.as_bytes().eq_ignore_ascii_case(word))
+    };
+    let (before, last) = split_last_word(name.as_bytes());
+    let name = if is_among(&ENCODINGS, last) { before } else { name.as_bytes() };
+    let (before, last) = split_last_word(name);
+    let backwards =
+        name.iter().rev().filter(|it| it.is_ascii_alphabetic()).map(u8::to_ascii_lowercase);
+    let ends_in = |ending: &&str| ending.bytes().rev().eq(backwards.clone().take(ending.len()));
     let has_short_ending =
-        matches!(&words[..], [_, .., last] if SHORT_ENDINGS.contains(&last.as_str()));
-    (ends_in(&ENDINGS) || has_short_ending) && !ends_in(&HARMLESS_ENDINGS)
+        is_among(&SHORT_ENDINGS, last) && before.iter().any(u8::is_ascii_alphabetic);
+    (has_short_ending || ENDINGS.iter().any(ends_in)) && !HARMLESS_ENDINGS.iter().any(ends_in)
 }
 
-/// In lower case, split at all that is no letter and where a capital follows a small letter.
-fn words(name: &str) -> Vec<String> {
-    let mut words: Vec<String> = Vec::new();
-    let mut previous = ' ';
-    for letter in name.chars() {
-        let continues = previous.is_ascii_alphabetic()
-            && !(previous.is_ascii_lowercase() && letter.is_ascii_uppercase());
-        match words.last_mut() {
-            _ if !letter.is_ascii_alphabetic() => {}
-            Some(word) if continues => word.push(letter.to_ascii_lowercase()),
-            _ => words.push(letter.to_ascii_lowercase().into()),
-        }
-        previous = letter;
-    }
-    words
+/// A word ends at all that is no letter, and where a capital follows a small letter.
+fn split_last_word(name: &[u8]) -> (&[u8], &[u8]) {
+    let name = &name[..name.iter().rposition(u8::is_ascii_alphabetic).map_or(0, |last| last + 1)];
+    let is_break = |pair: &[u8]| {
+        !pair[0].is_ascii_alphabetic()
+            || (pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase())
+    };
+    name.split_at(name.windows(2).rposition(is_break).map_or(0, |before| before + 1))
 }
 
 #[cfg(test)]
