@@ -6,6 +6,7 @@ mod full_disk;
 mod predicates;
 mod refusals;
 mod reload;
+mod shadow;
 
 use std::fs;
 use std::path::PathBuf;

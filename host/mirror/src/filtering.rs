@@ -13,7 +13,12 @@ pub async fn filtered(
 ) -> Result<Write, String> {
     let action = match pipeline.apply(&mut object).await? {
         flow if flow.is_break() => Action::Delete,
-        _ => storage.put(object.to_stored(pipeline.member()).map_err(|error| error.to_string())?),
+        _ => {
+            if pipeline.has_shadows() {
+                Box::pin(pipeline.observe(&object)).await;
+            }
+            storage.put(object.to_stored(pipeline.member()).map_err(|error| error.to_string())?)
+        }
     };
     Ok(write(&object, action))
 }

@@ -29,6 +29,7 @@ mod refilter;
 mod relist;
 mod retire;
 mod session;
+mod shadow;
 mod sources;
 mod stream;
 mod supervisor;

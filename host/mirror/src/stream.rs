@@ -113,12 +113,21 @@ impl Stream {
                     std::future::pending().await
                 }
             };
+            let storage = self.storage().clone();
+            let is_stored = self.saved.lock().await.as_ref().is_some_and(|it| it.listed);
+            let show_stored = async {
+                if is_stored && pipeline.has_shadows() {
+                    Box::pin(crate::shadow::show_stored(&storage, &info.id, &pipeline)).await;
+                }
+                std::future::pending().await
+            };
             self.relists.reset();
             self.watching_since = None;
             tokio::select! {
                 biased;
                 () = is_replaced => {}
                 () = self.run_with(&pipeline) => {}
+                () = show_stored => {}
             }
         }
     }

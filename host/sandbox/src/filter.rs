@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use moorline_core::object::{Identity, Object};
+use moorline_core::object::{Identity, Object, ObjectError};
 use moorline_core::resource::group_and_version;
 
 use crate::bindings::wit::filter::{self, Direction, Verdict};
@@ -12,6 +12,7 @@ use crate::component::Compiled;
 use crate::error::{CallError, LoadError};
 use crate::pool::{Pool, exports};
 use crate::setup::Setup;
+use crate::stats::Counted;
 use crate::world::World;
 
 exports!(filter);
@@ -60,14 +61,20 @@ impl Filter {
         let withhold =
             |reason| if words == GuestOutput::Shown { reason } else { WITHHELD.to_owned() };
         let answer = self.0.shielded(call).await.map(|answer| answer.map_err(withhold));
-        match self.0.flatten(answer)? {
-            Verdict::Drop => return Ok(ControlFlow::Break(())),
-            Verdict::Unchanged => {}
-            Verdict::Replace(json) => object
-                .replace(json)
-                .map_err(|error| self.0.failed(CallError::Invalid(error.to_string())))?,
-        }
-        Ok(ControlFlow::Continue(()))
+        let (verdict, flow) = match self.0.flatten(answer)? {
+            Verdict::Drop => (Counted::Dropped, ControlFlow::Break(())),
+            Verdict::Replace(json) if json != object.json() => {
+                let invalid =
+                    |error: ObjectError| self.0.failed(CallError::Invalid(error.to_string()));
+                object.replace(json).map_err(invalid)?;
+                (Counted::Changed, ControlFlow::Continue(()))
+            }
+            Verdict::Unchanged | Verdict::Replace(_) => {
+                (Counted::Unchanged, ControlFlow::Continue(()))
+            }
+        };
+        self.0.context.setup.stats.count(verdict);
+        Ok(flow)
     }
 }
 

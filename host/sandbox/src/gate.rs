@@ -7,6 +7,7 @@ use crate::component::Compiled;
 use crate::error::{CallError, LoadError};
 use crate::pool::{Pool, call, exports};
 use crate::setup::Setup;
+use crate::stats::Counted;
 use crate::world::World;
 
 exports!(gate);
@@ -24,7 +25,7 @@ impl Gate {
 
     pub async fn may_sync(&self, binding: &Binding, now: u64) -> Result<Timing, CallError> {
         let answer = self.0.shielded(async { call!(self.0, call_may_sync(binding, now)) }).await;
-        Ok(self.printable(self.0.flatten(answer)?))
+        Ok(self.received(self.0.flatten(answer)?))
     }
 
     pub async fn may_place(
@@ -35,6 +36,9 @@ impl Gate {
         let answer =
             self.0.shielded(async { call!(self.0, call_may_place(binding, member)) }).await;
         let mut placement = self.0.flatten(answer)?;
+        let verdict =
+            if matches!(placement, Placement::Allow(_)) { Counted::Allow } else { Counted::Refuse };
+        self.0.context.setup.stats.count(verdict);
         let (Placement::Allow(reason) | Placement::Refuse(reason)) = &mut placement;
         *reason = self.0.context.printable(reason);
         Ok(placement)
@@ -48,10 +52,13 @@ impl Gate {
         now: u64,
     ) -> Result<Timing, CallError> {
         let call = async { call!(self.0, call_may_write(binding, member, placed, now)) };
-        Ok(self.printable(self.0.flatten(self.0.shielded(call).await)?))
+        Ok(self.received(self.0.flatten(self.0.shielded(call).await)?))
     }
 
-    fn printable(&self, mut timing: Timing) -> Timing {
+    fn received(&self, mut timing: Timing) -> Timing {
+        let verdict =
+            if matches!(timing, Timing::Proceed(_)) { Counted::Proceed } else { Counted::Hold };
+        self.0.context.setup.stats.count(verdict);
         let (Timing::Proceed(reason) | Timing::Hold(Hold { reason, .. })) = &mut timing;
         *reason = self.0.context.printable(reason);
         timing

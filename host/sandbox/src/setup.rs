@@ -1,16 +1,14 @@
-//! What the operator decides about one plugin, and the counts of what it has done.
+//! What the operator decides about one plugin.
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use moorline_core::units::Size;
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::error::CallError;
 use crate::host_pattern::HostPattern;
+use crate::stats::Stats;
 use crate::world::World;
 
 /// Everything that the operator decides about one plugin.
@@ -85,49 +83,4 @@ pub struct Directory {
 
 impl Directory {
     pub const GUEST_PATH: &str = "/data";
-}
-
-/// What a plugin has done. It outlives the plugin's instances and versions.
-#[derive(Debug, Default)]
-pub struct Stats {
-    pub(super) calls: AtomicU64,
-    pub(super) failures: AtomicU64,
-    pub(super) traps: AtomicU64,
-    pub(super) nanoseconds: AtomicU64,
-    pub(super) peak_memory: AtomicUsize,
-    pub(super) last_error: Mutex<Option<String>>,
-}
-
-impl Stats {
-    pub fn calls(&self) -> u64 {
-        self.calls.load(Ordering::Relaxed)
-    }
-
-    pub fn failures(&self) -> u64 {
-        self.failures.load(Ordering::Relaxed)
-    }
-
-    /// The failures that cost an instance.
-    pub fn traps(&self) -> u64 {
-        self.traps.load(Ordering::Relaxed)
-    }
-
-    pub fn time_in_calls(&self) -> Duration {
-        Duration::from_nanos(self.nanoseconds.load(Ordering::Relaxed))
-    }
-
-    /// The most memory that one instance has had, in bytes.
-    pub fn peak_memory(&self) -> usize {
-        self.peak_memory.load(Ordering::Relaxed)
-    }
-
-    pub fn last_error(&self) -> Option<String> {
-        self.last_error.lock().clone()
-    }
-
-    pub(super) fn failed(&self, error: CallError) -> CallError {
-        self.failures.fetch_add(1, Ordering::Relaxed);
-        *self.last_error.lock() = Some(error.to_string());
-        error
-    }
 }

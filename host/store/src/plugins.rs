@@ -21,6 +21,7 @@ mod predicates;
 mod reload;
 mod requirements;
 mod settings;
+mod shadow;
 mod slot;
 mod source;
 mod spec;

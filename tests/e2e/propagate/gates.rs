@@ -243,3 +243,29 @@ fn a_closed_window_and_an_expression_hold_until_their_settings_change() -> Resul
     rig.apply(&config_map("paused", 1))?;
     rig.wait_settled(3)
 }
+
+#[test]
+fn gates_and_outbound_filters_in_shadow_mode_hold_nothing_and_write_nothing() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    rig.plugin("cel.yaml", "{mode: shadow, settings: {mayWrite: 'false'}}")?;
+    rig.apply(&(policy("ConfigMap", "") + &config_map("one", 1)))?;
+    rig.start()?;
+    rig.wait_settled(2)?;
+    let writes = rig.writes(rig.east)?;
+    rig.plugin(
+        "out.yaml",
+        "{builtIn: cel, mode: shadow, match: {directions: [outbound]}, settings: {drop: 'true'}}",
+    )?;
+    for (plugin, sample) in
+        [("cel", "/one in east: would be held"), ("out", "/one in west: would be dropped")]
+    {
+        rig.until(sample, || {
+            let status = crate::plugins::wait_plugin(rig.host(), plugin, "Shadow", &[])?;
+            anyhow::ensure!(status["samples"].to_string().contains(sample), "it is {status}");
+            Ok(())
+        })?;
+    }
+    rig.wait_settled(2)?;
+    assert_eq!(rig.writes(rig.east)?, writes);
+    Ok(())
+}

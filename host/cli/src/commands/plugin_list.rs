@@ -24,8 +24,18 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         output::line(format_args!("{list:#}"))?;
     } else {
         let rows = client::statuses(&list)?.into_iter().map(|(name, status)| {
-            let Status { world, version, short_digest, state, calls, failures, last_error, .. } =
-                status;
+            let Status {
+                world,
+                version,
+                short_digest,
+                state,
+                calls,
+                failures,
+                verdicts,
+                last_error,
+                ..
+            } = status;
+            let verdicts = verdicts.iter().map(|(verdict, count)| format!("{verdict}={count}"));
             [
                 name,
                 world,
@@ -34,11 +44,22 @@ pub async fn run(args: Args) -> Result<ExitCode> {
                 state,
                 calls.to_string(),
                 failures.to_string(),
+                Vec::from_iter(verdicts).join(","),
                 last_error,
             ]
         });
         output::table(
-            ["NAME", "WORLD", "VERSION", "DIGEST", "STATE", "CALLS", "FAILURES", "LAST ERROR"],
+            [
+                "NAME",
+                "WORLD",
+                "VERSION",
+                "DIGEST",
+                "STATE",
+                "CALLS",
+                "FAILURES",
+                "VERDICTS",
+                "LAST ERROR",
+            ],
             rows,
         )?;
     }

@@ -142,8 +142,10 @@ impl<'a> Renderer<'a> {
         let form = bundle::variant(template, name).unwrap_or(template);
         let info = self.info.get_or_insert_with(|| snapshot.info(&binding.spec.resource));
         let pipeline = snapshot.chain.outbound(&member.shown, info);
-        let is_common =
-            std::ptr::eq(form, template) && pipeline.is_empty() && self.has_common_form(template);
+        let is_common = std::ptr::eq(form, template)
+            && pipeline.is_empty()
+            && !pipeline.has_shadows()
+            && self.has_common_form(template);
         if let Some(rendered) = self.common.get(&share).filter(|_| is_common) {
             return Ok(rendered.clone());
         }
@@ -207,6 +209,11 @@ impl<'a> Renderer<'a> {
                 Some(filtered) => filtered,
                 None => self.filter(&manifest, pipeline).await?,
             };
+        }
+        if pipeline.has_shadows()
+            && let Ok(object) = Object::parse(manifest.to_string().into())
+        {
+            pipeline.observe(&object).await;
         }
         if let Some(typo) = typo_in_ceded(&manifest) {
             return Err(format!("its `{IGNORE_FIELDS}` has {typo}; correct that"));

@@ -13,11 +13,14 @@ use tempfile::TempDir;
 
 use super::call_counts::{CallCounts, Export};
 use super::requirements::Requirements;
+use super::shadow::Shadow;
 use super::{Direction, Match, Spec};
 
 #[derive(Default)]
 pub struct Chain {
     pub(super) filters: Vec<Arc<Link<Filter>>>,
+    /// The filters in shadow mode.
+    pub(super) shadows: Vec<Arc<Link<Filter>>>,
     pub(super) gates: Vec<Arc<Link<Gate>>>,
     /// Holds the plugins' databases where there is no data folder.
     pub(super) _scratch: Option<TempDir>,
@@ -40,6 +43,8 @@ pub struct Link<P> {
     /// An error for a plugin that is configured but cannot run.
     pub plugin: Result<P, String>,
     pub tally: CallCounts,
+    /// None if its answers are enforced.
+    pub shadow: Option<Shadow>,
 }
 
 /// The filters of one type of one member, in one direction.
@@ -48,6 +53,7 @@ pub struct Pipeline {
     member: Arc<Member>,
     direction: Direction,
     links: Vec<Arc<Link<Filter>>>,
+    shadows: Vec<Arc<Link<Filter>>>,
 }
 
 impl Chain {
@@ -58,7 +64,8 @@ impl Chain {
             links
         }
         let (filters, gates) = plugins.map(|links| (links.filter, links.gate)).unzip();
-        Self { filters: in_order(filters), gates: in_order(gates), _scratch: None }
+        let (shadows, filters) = in_order(filters).into_iter().partition(|it| it.shadow.is_some());
+        Self { filters, shadows, gates: in_order(gates), _scratch: None }
     }
 
     /// All that decides what the inbound filters do, in their order.
@@ -71,17 +78,21 @@ impl Chain {
     pub fn unmatched(&self, members: &[moorline_sdk::Member]) -> Option<String> {
         let outbound = self.filters.iter().filter(|link| link.matching().goes(Direction::Outbound));
         let filters = outbound.filter_map(|link| link.unmatched(members));
-        filters.chain(self.gates.iter().filter_map(|link| link.unmatched(members))).next()
+        filters.chain(self.enforced_gates().filter_map(|link| link.unmatched(members))).next()
     }
 
     /// The namespaces that such plugins are confined to, each with its plugin's name.
     pub fn required_namespaces(&self) -> impl Iterator<Item = (&String, &String)> {
         let outbound = self.filters.iter().filter(|link| link.matching().goes(Direction::Outbound));
         let filters = outbound.map(|link| (&link.name, link.matching()));
-        let all = filters.chain(self.gates.iter().map(|link| (&link.name, link.matching())));
+        let all = filters.chain(self.enforced_gates().map(|link| (&link.name, link.matching())));
         all.filter(|(_, matching)| !matching.allow_unmatched).flat_map(|(name, matching)| {
             matching.namespaces.iter().flatten().map(move |namespace| (name, namespace))
         })
+    }
+
+    pub(super) fn enforced_gates(&self) -> impl Iterator<Item = &Arc<Link<Gate>>> {
+        self.gates.iter().filter(|link| link.shadow.is_none())
     }
 
     pub fn inbound(&self, member: &Arc<Member>, info: &ResourceInfo) -> Pipeline {
@@ -104,8 +115,9 @@ impl Chain {
                 && (info.namespaced || link.matching().covers_namespace(""))
                 && link.covers_type(info)
         };
-        let links = self.filters.iter().filter(applies).cloned().collect();
-        Pipeline { member: member.clone(), direction, links }
+        let [links, shadows] =
+            [&self.filters, &self.shadows].map(|all| all.iter().filter(applies).cloned().collect());
+        Pipeline { member: member.clone(), direction, links, shadows }
     }
 }
 
@@ -114,8 +126,33 @@ impl Pipeline {
         &self.member.name
     }
 
+    /// Filters in shadow mode do not count, here or in a digest or a mark.
     pub fn is_empty(&self) -> bool {
         self.links.is_empty()
+    }
+
+    pub fn has_shadows(&self) -> bool {
+        !self.shadows.is_empty()
+    }
+
+    /// Asks the filters in shadow mode about what [`Self::apply`] has left of an object.
+    pub async fn observe(&self, object: &Object) {
+        let identity = object.identity();
+        let is_confidential = (identity.api_version == "v1" && identity.kind == "Secret")
+            || (self.direction == Direction::Outbound && !self.is_empty());
+        let words = if is_confidential { GuestOutput::Withheld } else { GuestOutput::Shown };
+        for link in
+            self.shadows.iter().filter(|it| it.matching().covers_namespace(&identity.namespace))
+        {
+            let (Ok(plugin), Some(shadow)) = (&link.plugin, &link.shadow) else { continue };
+            if !shadow.is_paused() {
+                let mut after = object.clone();
+                let outcome =
+                    plugin.apply(&mut after, self.direction.into(), &self.member, words).await;
+                link.tally.note(Export::Last, outcome.is_ok());
+                shadow.note_filtering(&self.member.name, [object, &after], outcome);
+            }
+        }
     }
 
     /// Why no object at all can get through, if that is so.
@@ -144,7 +181,9 @@ impl Pipeline {
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
-        self.links.iter().map(Arc::as_ptr).eq(other.links.iter().map(Arc::as_ptr))
+        let [own, its] =
+            [self, other].map(|it| it.links.iter().chain(&it.shadows).map(Arc::as_ptr));
+        own.eq(its)
     }
 
     /// Filters `object` in place, and breaks if a filter drops it.
@@ -184,6 +223,14 @@ impl From<Direction> for filter::Direction {
 }
 
 impl Links {
+    pub fn samples(&self) -> Vec<String> {
+        let of_filter = self.filter.as_ref().and_then(|link| link.shadow.as_ref());
+        of_filter
+            .or_else(|| self.gate.as_ref()?.shadow.as_ref())
+            .map(Shadow::samples)
+            .unwrap_or_default()
+    }
+
     /// See [`CallCounts::works`].
     pub fn work(&self) -> Option<bool> {
         let filter = self.filter.as_ref().and_then(|link| link.tally.works());
@@ -218,6 +265,7 @@ impl<P> Link<P> {
             digest,
             plugin,
             tally: CallCounts::default(),
+            shadow: spec.is_shadow().then(Shadow::default),
         })
     }
 

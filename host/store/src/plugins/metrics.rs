@@ -26,6 +26,12 @@ pub fn add_to(scrape: &mut Scrape, local_objects: &LocalObjects) {
         "Calls that trapped or broke a limit",
         each(|status| status.traps as f64),
     );
+    let verdicts = plugins.iter().flat_map(|(name, status)| {
+        status.verdicts.iter().map(move |(verdict, count)| {
+            ([label("plugin", name), label("verdict", verdict)].concat(), *count as f64)
+        })
+    });
+    scrape.counter("plugin_verdicts", "Answers of a filter or predicate", verdicts);
     scrape.gauge(
         "plugin_peak_memory_bytes",
         "The most memory that one instance has had",

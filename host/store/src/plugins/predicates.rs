@@ -10,6 +10,7 @@ use moorline_sandbox::{CallError, Gate};
 use super::Question;
 use super::call_counts::Export;
 use super::chain::{Chain, Link};
+use super::shadow::{Shadow, title};
 
 /// Reasons go into conditions, several at a time.
 const MAX_REASON_LENGTH: usize = 300;
@@ -45,7 +46,7 @@ pub enum Answer {
 
 impl Chain {
     pub fn has_predicates(&self) -> bool {
-        !self.gates.is_empty()
+        self.enforced_gates().next().is_some()
     }
 
     pub fn predicates(&self, info: &ResourceInfo, namespace: &str) -> Predicates {
@@ -72,7 +73,7 @@ impl Predicates {
     pub async fn may_sync(&self, binding: &Binding, now: u64) -> Vec<PredicateResult> {
         let question =
             |gate, _| async move { Ok(timed(Gate::may_sync(gate, binding, now).await?, now)) };
-        self.ask(Question::Sync, None, question).await
+        self.ask(Question::Sync, binding, None, question).await
     }
 
     pub async fn may_place(&self, binding: &Binding, member: &Member) -> Vec<PredicateResult> {
@@ -82,7 +83,7 @@ impl Predicates {
                 Placement::Refuse(reason) => (Answer::Refuse { evicts }, reason),
             })
         };
-        self.ask(Question::Place, Some(member), question).await
+        self.ask(Question::Place, binding, Some(member), question).await
     }
 
     pub async fn may_write(
@@ -95,13 +96,14 @@ impl Predicates {
         let question = |gate, _| async move {
             Ok(timed(Gate::may_write(gate, binding, member, placed, now).await?, now))
         };
-        self.ask(Question::Write, Some(member), question).await
+        self.ask(Question::Write, binding, Some(member), question).await
     }
 
     /// `question` is given a plugin, and whether it may evict.
     async fn ask<'a, F>(
         &'a self,
         asked: Question,
+        binding: &Binding,
         member: Option<&Member>,
         question: impl Fn(&'a Gate, bool) -> F,
     ) -> Vec<PredicateResult>
@@ -114,10 +116,16 @@ impl Predicates {
                 _ if member.is_some_and(|member| !link.matching().covers_member(&member.name)) => {
                     (Answer::Proceed, "it does not match this member".into())
                 }
+                _ if link.shadow.as_ref().is_some_and(Shadow::is_paused) => continue,
                 Ok(gate) => {
                     let answer = question(gate, link.evicts).await;
                     link.tally.note(link.export(asked), answer.is_ok());
-                    answer.unwrap_or_else(|error| (Answer::Failed, error.to_string()))
+                    match &link.shadow {
+                        Some(shadow) => {
+                            (Answer::Proceed, in_shadow(shadow, binding, member, answer))
+                        }
+                        None => answer.unwrap_or_else(|error| (Answer::Failed, error.to_string())),
+                    }
                 }
                 Err(cause) => (Answer::Failed, format!("it cannot run: {cause}")),
             };
@@ -144,6 +152,28 @@ impl Link<Gate> {
             _ => Export::Last,
         }
     }
+}
+
+/// Notes what would have happened, and returns that as the reason to proceed.
+fn in_shadow(
+    shadow: &Shadow,
+    Binding { template, .. }: &Binding,
+    member: Option<&Member>,
+    answer: Result<(Answer, String), CallError>,
+) -> String {
+    let place = member.map(|member| format!(" in {}", member.name)).unwrap_or_default();
+    let subject = title(&template.kind, &template.namespace, &template.name) + &place;
+    let effect = match answer {
+        Ok((Answer::Proceed, reason)) => return reason,
+        Ok((Answer::Refuse { .. }, reason)) => format!("would be refused: {reason}"),
+        Ok((_, reason)) => format!("would be held: {reason}"),
+        Err(error) => {
+            shadow.note_failure(&subject, &error);
+            return format!("but for shadow mode, it would fail: {error}");
+        }
+    };
+    shadow.note(&format!("{subject}: {effect}"));
+    format!("but for shadow mode, it {effect}")
 }
 
 fn timed(timing: Timing, now: u64) -> (Answer, String) {

@@ -124,6 +124,10 @@ impl Plugins {
             Err(_) => newest.map(|it| it.world).or(Spec::default().world(name)),
         };
         let world = world.or(last_good.as_ref().map(|version| version.world));
+        // A guard that is to be enforced from now on must not fall back to changing nothing.
+        let is_enforced = configured.as_ref().is_ok_and(|it| !it.spec.is_shadow());
+        let may_run = |version: &Version| !(is_enforced && version.is_shadow());
+        let last_good = last_good.filter(may_run);
         let matched = last_good.clone().filter(|version| version.was_matched);
         let mut attempt = Attempt {
             name,
@@ -145,7 +149,10 @@ impl Plugins {
             Err(error) => {
                 let problem = text::printable(&format!("{error:#}"));
                 let state = match &held.state {
-                    State::Loaded(loaded) if self.may_keep(&mut attempt, loaded, &last_good) => {
+                    State::Loaded(loaded)
+                        if may_run(&loaded.version)
+                            && self.may_keep(&mut attempt, loaded, &last_good) =>
+                    {
                         held.state
                     }
                     State::Blocking(_)
@@ -283,7 +290,7 @@ impl Plugins {
         };
         let is_filter = may_be(World::Transform);
         let is_gate = may_be(World::Predicate) && self.purpose != Purpose::Mirror;
-        if !is_filter && !is_gate {
+        if (!is_filter && !is_gate) || spec.as_ref().is_some_and(Spec::is_shadow) {
             return State::Refused;
         }
         let spec = spec.unwrap_or_else(|| {

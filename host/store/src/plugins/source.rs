@@ -250,6 +250,10 @@ pub struct Version {
 }
 
 impl Version {
+    pub fn is_shadow(&self) -> bool {
+        self.configured.spec.is_shadow()
+    }
+
     pub fn is_same(&self, other: &Self) -> bool {
         self.digest == other.digest && self.has_spec_of(&other.configured)
     }

@@ -20,6 +20,8 @@ const MIRROR_DATABASE: &str = "mirror";
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Spec {
     pub enabled: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
     /// An OCI reference pinned by digest, in place of `NAME.wasm`.
     pub source: Option<String>,
     /// A built-in plugin to run under this name, in place of `NAME.wasm`.
@@ -32,6 +34,14 @@ pub struct Spec {
     pub settings: Map<String, Value>,
     pub limits: LimitsSpec,
     pub grants: Grants,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Enforce,
+    /// It is asked and counted, and its answers change nothing.
+    Shadow,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -97,6 +107,10 @@ impl Spec {
             name != "redact" || self.order.is_none(),
             "`redact` always runs first; remove `order`"
         );
+        ensure!(
+            name != "redact" || !self.is_shadow(),
+            "in shadow mode `redact` would let credentials into storage; try new settings under another name, with `builtIn: redact`"
+        );
         for label in &self.grants.sql {
             let is_plain =
                 label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
@@ -137,6 +151,10 @@ impl Spec {
         built_in(self.code_name(name))?.world_for(&self.settings).ok()
     }
 
+    pub fn is_shadow(&self) -> bool {
+        self.mode == Some(Mode::Shadow)
+    }
+
     pub fn says_nothing(&self) -> bool {
         serde_json::json!(self) == serde_json::json!(Self::default())
     }
@@ -147,6 +165,10 @@ impl Spec {
     }
 
     fn check_world(&self, world: World) -> Result<()> {
+        ensure!(
+            !self.is_shadow() || world != World::Storage,
+            "`mode: shadow` is for filters and predicates, and this is a storage plugin; remove it"
+        );
         ensure!(
             !self.evict || world == World::Predicate,
             "`evict` is for predicates, and this is a {world} plugin; remove it"
@@ -244,6 +266,8 @@ mod tests {
             ("a", "{builtIn: prune, match: {directions: [outbound]}}", "`prune` would damage"),
             ("redact", "builtIn: cel", "under another name"),
             ("redact", "order: 5", "first"),
+            ("redact", "mode: shadow", "another name"),
+            ("a", "mode: shadwo", "shadow"),
             ("../a", "{}", "file name"),
         ] {
             let error = parse(name, text).unwrap_err().to_string();

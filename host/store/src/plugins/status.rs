@@ -1,5 +1,7 @@
 //! Each plugin as a `Plugin` object on the host's own API.
 
+use std::collections::BTreeMap;
+
 use moorline_core::resource::{ResourceInfo, ResourceType};
 use moorline_core::text;
 use serde::{Deserialize, Serialize};
@@ -24,6 +26,11 @@ pub struct Status {
     pub failures: u64,
     pub traps: u64,
     pub peak_memory_bytes: usize,
+    /// How often it has given each answer.
+    pub verdicts: BTreeMap<String, u64>,
+    /// In shadow mode: the latest things that it would have done.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<String>,
     /// Why it was refused, or else why its last failed call failed.
     pub last_error: String,
 }
@@ -58,6 +65,7 @@ impl Status {
             State::Refused => "Refused",
             State::Blocking(_) => "Blocking",
             State::Loaded(_) if slot.problem.is_some() => "LastGood",
+            State::Loaded(loaded) if loaded.in_use && loaded.version.is_shadow() => "Shadow",
             State::Loaded(loaded) if loaded.in_use => "Running",
             State::Loaded(_) | State::Unused => "Idle",
         };
@@ -68,6 +76,8 @@ impl Status {
             call_seconds: slot.stats.time_in_calls().as_secs_f64(),
             failures: slot.stats.failures(),
             traps: slot.stats.traps(),
+            verdicts: slot.stats.verdicts(),
+            samples: slot.links().samples(),
             peak_memory_bytes: slot.stats.peak_memory(),
             last_error: slot
                 .problem
