@@ -1,10 +1,16 @@
 //! A throwaway certificate authority.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
     ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
 };
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
@@ -49,6 +55,23 @@ impl Authority {
         params.distinguished_name = subject(user);
         params.distinguished_name.push(DnType::OrganizationName, group);
         self.sign(params, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
+    /// For loopback. It takes only clients with a certificate from this authority.
+    pub fn server_that_asks_for_a_certificate(&self) -> Result<Arc<ServerConfig>> {
+        let provider = crate::api::crypto();
+        let mut roots = RootCertStore::empty();
+        roots.add(self.0.der().clone())?;
+        let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+        let Identity { certificate, key } = self.loopback_server()?;
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(clients.build()?)
+            .with_single_cert(
+                vec![CertificateDer::from_pem_slice(certificate.as_bytes())?],
+                PrivateKeyDer::from_pem_slice(key.as_bytes())?,
+            )?;
+        Ok(config.into())
     }
 
     fn sign(

@@ -14,6 +14,7 @@ use moorline_core::{text, yaml};
 use moorline_hub::members::{self, MemberConfig, Selection};
 use moorline_mirror::ha;
 use moorline_sandbox::DatabaseUrl;
+use moorline_sandbox::oci::PublicKey;
 use moorline_store::plugins::{self, Spec};
 use serde::Deserialize;
 
@@ -59,6 +60,8 @@ struct File {
     members: BTreeMap<String, MemberConfig>,
     indexed_fields: Option<Vec<String>>,
     plugin_config: BTreeMap<String, Spec>,
+    #[serde(deserialize_with = "some_keys")]
+    plugin_keys: Vec<PathBuf>,
     tuning: Tuning,
     propagation: moorline_propagate::Settings,
     rendering: moorline_hub::render::Settings,
@@ -98,6 +101,12 @@ pub struct Config {
     pub propagation: moorline_propagate::Settings,
     pub teardown: teardown::Order,
     pub api: moorline_api::Settings,
+}
+
+fn some_keys<'de, D: serde::Deserializer<'de>>(reader: D) -> Result<Vec<PathBuf>, D::Error> {
+    // With its last entry commented out, it would let unsigned code run.
+    let keys = Option::<Vec<_>>::deserialize(reader)?.filter(|keys| !keys.is_empty());
+    keys.ok_or_else(|| serde::de::Error::custom("`pluginKeys` is empty; fill it, or leave it out"))
 }
 
 impl Config {
@@ -198,6 +207,12 @@ impl Config {
             plugins: plugins::Settings {
                 folder: flags.plugins.or(file.plugins.map(|path| locate(&base, path))),
                 configured: file.plugin_config,
+                keys: file
+                    .plugin_keys
+                    .iter()
+                    .map(|it| PublicKey::read(&locate(&base, it)))
+                    .collect::<Result<_>>()
+                    .context("in `pluginKeys`")?,
                 base: base.clone(),
                 storage: flags.storage.or(file.storage).unwrap_or_else(|| "sqlite".into()),
                 database_url,

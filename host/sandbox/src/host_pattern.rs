@@ -73,6 +73,10 @@ impl From<HostPattern> for String {
 }
 
 impl HostPattern {
+    pub(super) fn is_secure(&self) -> bool {
+        self.origin.secure
+    }
+
     pub(super) fn allows(&self, uri: &Uri) -> bool {
         Origin::of(uri).is_some_and(|Origin { secure, host, port }| {
             let named = match host.strip_suffix(&self.origin.host) {

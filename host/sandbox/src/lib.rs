@@ -8,6 +8,7 @@
 //! - Every call is bounded in time, memory, result size and log rate; see [`Limits`].
 //! - A call that traps, times out or is cancelled costs its instance and nothing else. The next gets a fresh one.
 
+mod backtrace;
 mod bindings;
 mod blocking;
 mod cache;
@@ -19,6 +20,7 @@ mod filter;
 mod gate;
 mod host_pattern;
 mod http;
+mod http_grant;
 mod instance;
 mod log;
 pub mod oci;
@@ -41,7 +43,7 @@ pub use self::engine::Sandbox;
 pub use self::error::{CallError, LoadError, MAX_COMPONENT_BYTES};
 pub use self::filter::{Filter, GuestOutput};
 pub use self::gate::Gate;
-pub use self::host_pattern::HostPattern;
+pub use self::http::HttpClients;
 pub use self::postgres::{DatabaseUrl, LABEL as POSTGRES_LABEL, Postgres, Scratch};
 pub use self::setup::{Directory, Grants, Limits, Setup};
 pub use self::stats::Stats;

@@ -5,8 +5,10 @@
 
 mod credentials;
 mod registry;
+mod signature;
 
 use self::registry::Registry;
+pub use self::signature::PublicKey;
 use moorline_core::no_proxy;
 use std::fmt;
 
@@ -133,8 +135,15 @@ pub async fn push(
     Ok(pinned)
 }
 
-/// Downloads a component, and returns it with the reference that pins it.
-pub async fn pull(reference: &Reference, plain_http: bool) -> Result<(Vec<u8>, Reference)> {
+pub struct Pulled {
+    pub wasm: Vec<u8>,
+    pub pinned: Reference,
+    /// The digest of the key that has signed it, if any were given.
+    pub signer: Option<String>,
+}
+
+/// Downloads a component. If there are `keys`, one of them must have signed it.
+pub async fn pull(reference: &Reference, plain_http: bool, keys: &[PublicKey]) -> Result<Pulled> {
     let download = async {
         let mut registry = Registry::open(reference, reference.route(plain_http)).await?;
         let name = reference.0.digest().or(reference.0.tag()).unwrap_or("latest");
@@ -143,13 +152,19 @@ pub async fn pull(reference: &Reference, plain_http: bool) -> Result<(Vec<u8>, R
             format!("its manifest is larger than the limit of {} MiB", MAX_MANIFEST_BYTES >> 20)
         })?;
         let layer = layer_in(&manifest, reference)?;
+        let signer = match keys {
+            [] => None,
+            keys => {
+                Some(signature::signer(&mut registry, &digest(&manifest), keys).await?.digest())
+            }
+        };
         let wasm = registry.fetch("blobs", &layer, MAX_COMPONENT_BYTES).await?;
         let wasm = wasm.ok_or(LoadError::TooLarge)?;
         ensure!(
             digest(&wasm) == layer,
             "the registry sent a file that does not have the digest {layer}"
         );
-        Ok((wasm, reference.pinned_to(&manifest)))
+        Ok(Pulled { wasm, pinned: reference.pinned_to(&manifest), signer })
     };
     let outcome = tokio::time::timeout(DOWNLOAD_TIMEOUT, download).await;
     outcome.map_err(|_| anyhow!("the download took more than {DOWNLOAD_TIMEOUT:?}; try again"))?
@@ -157,15 +172,13 @@ pub async fn pull(reference: &Reference, plain_http: bool) -> Result<(Vec<u8>, R
 
 /// Downloads the component that a `source:` names. A tag is refused: whoever can move it could run their own code on
 /// every object.
-pub async fn pull_pinned(reference: &str) -> Result<Vec<u8>> {
+pub async fn pull_pinned(reference: &str, keys: &[PublicKey]) -> Result<Pulled> {
     let reference: Reference = reference.parse()?;
     ensure!(
         reference.0.digest().is_some(),
         "`{reference}` is not pinned by digest; use the reference with @sha256: that `moorline plugin push` and `pull` print"
     );
-    let (wasm, _) =
-        pull(&reference, false).await.with_context(|| format!("cannot pull {reference}"))?;
-    Ok(wasm)
+    pull(&reference, false, keys).await.with_context(|| format!("cannot pull {reference}"))
 }
 
 /// The digest of the component that a manifest names.
@@ -248,7 +261,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_source_with_only_a_tag_is_refused() {
-        let error = pull_pinned("registry.invalid/demo:1").await.unwrap_err();
+        let error = pull_pinned("registry.invalid/demo:1", &[]).await.map(drop).unwrap_err();
         assert!(error.to_string().contains("not pinned by digest"), "{error}");
     }
 

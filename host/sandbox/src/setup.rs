@@ -7,7 +7,8 @@ use std::time::Duration;
 use moorline_core::units::Size;
 use serde::{Deserialize, Serialize};
 
-use crate::host_pattern::HostPattern;
+use crate::http::HttpClients;
+use crate::http_grant::HttpGrant;
 use crate::stats::Stats;
 use crate::world::World;
 
@@ -21,6 +22,7 @@ pub struct Setup {
     pub secrets: Vec<String>,
     pub limits: Limits,
     pub grants: Grants,
+    pub http_clients: HttpClients,
     pub stats: Arc<Stats>,
 }
 
@@ -33,6 +35,7 @@ impl Setup {
             secrets: Vec::new(),
             limits: Limits::of(world),
             grants: Grants::default(),
+            http_clients: HttpClients::default(),
             stats: Arc::default(),
         }
     }
@@ -68,7 +71,7 @@ impl Limits {
 pub struct Grants {
     /// Labels of databases.
     pub sql: Vec<String>,
-    pub http: Vec<HostPattern>,
+    pub http: Vec<HttpGrant>,
     pub directory: Option<Directory>,
 }
 

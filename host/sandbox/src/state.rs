@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use moorline_core::{object, text};
+use moorline_core::object;
 use tokio::time::Instant;
 use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime::{Engine, ResourceLimiter, Trap};
@@ -16,7 +16,7 @@ use crate::context::Context;
 use crate::error::CallError;
 use crate::log::Output;
 use crate::setup::{Directory, Setup};
-use crate::{http, sql};
+use crate::{backtrace, http, sql};
 
 /// Language runtimes may need longer to start than a call is given.
 const MIN_START_TIME: Duration = Duration::from_secs(5);
@@ -119,8 +119,12 @@ impl State {
             _ if cause.contains("too much data is being copied") => {
                 CallError::TooLarge(limits.result)
             }
-            _ if last_words.is_empty() => CallError::Trapped(text::printable(&cause)),
-            _ => CallError::Trapped(self.context.printable(&last_words)),
+            _ => {
+                let words = if last_words.is_empty() { &cause } else { last_words.trim_end() };
+                CallError::Trapped(
+                    self.context.printable(&format!("{words}{}", backtrace::describe(&error))),
+                )
+            }
         })
     }
 }

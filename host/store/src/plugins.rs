@@ -39,6 +39,7 @@ use moorline_core::data_dir::DataDir;
 use moorline_core::files::Changes;
 use moorline_core::id::Id;
 use moorline_core::text;
+use moorline_sandbox::oci::PublicKey;
 use moorline_sandbox::{DatabaseUrl, Postgres, Sandbox, World};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -69,6 +70,8 @@ pub struct Settings {
     pub folder: Option<PathBuf>,
     /// The config file's `pluginConfig`.
     pub configured: BTreeMap<String, Spec>,
+    /// If there are any, one of them must have signed each plugin from a registry.
+    pub keys: Vec<PublicKey>,
     /// What the paths in `configured` are relative to.
     pub base: PathBuf,
     /// The name of the storage plugin.

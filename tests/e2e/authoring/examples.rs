@@ -1,12 +1,13 @@
 //! Each example, and the `cel` filter, in the real host beside a real member.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener};
 use std::process::Command;
+use std::sync::Arc;
 use std::{fs, thread};
 
 use anyhow::{Result, ensure};
-use moorline_tests::{Author, Host, eventually, guest, objects, paths, stdout_of};
+use moorline_tests::{Author, Authority, Host, eventually, guest, objects, paths, stdout_of};
 use serde_json::json;
 
 use super::{Pods, code_blocks};
@@ -60,26 +61,59 @@ fn mask_env_masks_a_password_and_pass_through_leaves_it_so() -> Result<()> {
 }
 
 /// Knows the owner of one namespace.
-fn serve_owners() -> Result<SocketAddr> {
+fn answer_owner(mut stream: impl Read + Write) {
+    let lines = BufReader::new(&mut stream).lines().map_while(Result::ok);
+    let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+    let known = head.first().is_some_and(|line| line.starts_with("GET /owners/owned "));
+    let status = if known { "200 OK" } else { "404 Not Found" };
+    write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 9\r\n\r\npayments\n")
+        .ok();
+}
+
+fn serve_owners(tls: Option<Arc<rustls::ServerConfig>>) -> Result<SocketAddr> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let address = listener.local_addr()?;
     thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
-            let head: Vec<_> = BufReader::new(&stream)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            let known = head.first().is_some_and(|line| line.starts_with("GET /owners/owned "));
-            let status = if known { "200 OK" } else { "404 Not Found" };
-            write!(
-                stream,
-                "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 9\r\n\r\npayments\n"
-            )
-            .ok();
+            match &tls {
+                Some(tls) => {
+                    let connection = rustls::ServerConnection::new(tls.clone()).unwrap();
+                    answer_owner(rustls::StreamOwned::new(connection, stream))
+                }
+                None => answer_owner(&mut stream),
+            }
         }
     });
     Ok(address)
+}
+
+#[test]
+fn a_grant_brings_its_own_authority_and_client_certificate() -> Result<()> {
+    let author = folder_with("namespace-owner")?;
+    let authority = Authority::new("owners")?;
+    let address = serve_owners(Some(authority.server_that_asks_for_a_certificate()?))?;
+    let client = authority.client("moorline", "plugins")?;
+    author.write("ca.pem", authority.pem())?;
+    author.write("client.pem", client.certificate)?;
+    author.write("client.key", client.key)?;
+    author.write("owned.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: owned}}")?;
+    let grant = |files: &str| {
+        let settings = format!("settings: {{url: 'https://{address}/owners'}}");
+        author.write(
+            "namespace-owner.yaml",
+            format!("{settings}\ngrants: {{http: [{{host: '{address}', {files}}}]}}"),
+        )
+    };
+    let run = "run namespace-owner.wasm owned.yaml";
+    for (files, cause) in
+        [("", "certificate"), ("ca: ca.pem", "failed"), ("ca: lost.pem", "lost.pem")]
+    {
+        grant(files)?;
+        author.refused(run, &[cause])?;
+    }
+    grant("ca: ca.pem, certificate: client.pem, key: client.key")?;
+    assert!(author.run(run)?.contains("payments"));
+    author.refused(&format!("{run} --outbound"), &["match: {directions: [outbound]}"])
 }
 
 #[test]
@@ -89,7 +123,10 @@ fn namespace_owner_asks_the_granted_server() -> Result<()> {
     let file = author.home().join("namespace-owner.yaml");
     let config =
         fs::read_to_string(&file)?.replace("https://", "").replace("/namespaces", "/owners");
-    fs::write(file, config.replace("owners.example.com", &format!("http://{}", serve_owners()?)))?;
+    fs::write(
+        file,
+        config.replace("owners.example.com", &format!("http://{}", serve_owners(None)?)),
+    )?;
     let host = Host::builder().member(member).sync("namespaces").plugins(author.home()).start()?;
     host.wait_synced(member.name(), "namespaces")?;
     for (namespace, owner) in [("owned", json!("payments")), ("default", json!(null))] {

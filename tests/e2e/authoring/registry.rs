@@ -5,10 +5,11 @@ use std::io::{self, Read, Write};
 use std::net::TcpListener;
 
 use anyhow::{Context, Result};
-use moorline_tests::{Author, Registry, objects, stdout_of, token_server};
+use moorline_tests::{Author, Registry, objects, paths, stdout_of, token_server, tools};
 use serde_json::{Value, json};
 
 use super::Pods;
+use crate::plugins::wait_plugin;
 
 /// An author who has logged in and pushed a filter, and the reference that pins it.
 fn pushed(registry: &Registry) -> Result<(Author, String)> {
@@ -191,4 +192,67 @@ fn the_host_runs_a_pinned_source_also_after_the_registry_has_gone() -> Result<()
 
     author.write("greeter.yaml", format!("source: {}/team/greeter:1", registry.address()))?;
     host.process().wait_for_line(&["greeter", "not pinned by digest"]).map(drop)
+}
+
+/// Runs cosign in the author's folder.
+fn cosign(author: &Author, args: &str) -> Result<()> {
+    let cosign = tools::program("cosign", "cosign=3")?;
+    author.script(&format!("COSIGN_PASSWORD= '{}' {args}", cosign.display())).map(drop)
+}
+
+/// `flags` choose the format. It speaks to nothing but the registry.
+fn sign(author: &Author, key: &str, pinned: &str, flags: &str) -> Result<()> {
+    let offline = "--use-signing-config=false --tlog-upload=false --allow-http-registry --yes";
+    cosign(author, &format!("sign --key {key}.key {offline} {flags} {pinned}"))
+}
+
+#[test]
+fn a_pull_with_a_key_takes_only_what_that_key_has_signed() -> Result<()> {
+    for format in ["--new-bundle-format=true", "--new-bundle-format=false"] {
+        let registry = Registry::start()?;
+        let (author, pinned) = pushed(&registry)?;
+        for key in ["ours", "theirs"] {
+            cosign(&author, &format!("generate-key-pair --output-key-prefix {key}"))?;
+        }
+        let pull = format!("pull {pinned} --key ours.pub");
+        author.refused(&pull, &["no signature"])?;
+        sign(&author, "theirs", &pinned, format)?;
+        author.refused(&pull, &["none of the trusted keys"])?;
+        author.refused(&format!("pull {pinned} --key ours.key"), &["ours.key", "cosign.pub"])?;
+        assert!(!author.home().join("greeter.wasm").exists());
+        sign(&author, "ours", &pinned, format)?;
+        assert_eq!(author.run(&pull)?.trim(), pinned, "{format}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_host_with_keys_runs_no_unsigned_source_not_even_one_that_it_ran_before() -> Result<()> {
+    let mut registry = Registry::start()?;
+    let pods = Pods::in_namespace("signed-source")?;
+    let (author, pinned) = pushed(&registry)?;
+    cosign(&author, "generate-key-pair")?;
+    author.write(
+        "greeter.yaml",
+        json!({"source": pinned, "settings": {"greeting": "ahoy"}}).to_string(),
+    )?;
+    let builder = pods.host(&author).env("DOCKER_CONFIG", author.home().join(".docker"));
+    let builder = builder.data_dir(&paths::scratch("data")?);
+    pods.synced(builder.clone())?.terminate()?;
+
+    assert!(
+        builder
+            .clone()
+            .config("pluginKeys", json!([]))
+            .refusal()?
+            .contains("`pluginKeys` is empty")
+    );
+    let mut host =
+        builder.config("pluginKeys", json!([author.home().join("cosign.pub")])).start()?;
+    wait_plugin(&host, "greeter", "Blocking", &["no signature", "cosign sign"])?;
+    sign(&author, "cosign", &pinned, "")?;
+    wait_plugin(&host, "greeter", "Running", &[])?;
+    registry.stop();
+    host.restart()?;
+    wait_plugin(&host, "greeter", "Running", &[]).map(drop)
 }

@@ -32,6 +32,7 @@ fn each_misbehaviour_holds_back_its_own_object_and_is_named() -> Result<()> {
         rig.wait_field(&host, orders, "n", 2)?;
         rig.wait_reason(&host, "", &[])?;
     }
+    host.process().wait_for_line(&["it trapped", "(in ", "Unruly", "apply"])?;
     assert!(!rig.names(&host)?.contains(&"other".into()));
     host.process().wait_for_line(&["asked to panic", "plugin=unruly"])?;
     assert!(!host.log().contains("is unhealthy"));

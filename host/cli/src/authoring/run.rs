@@ -56,9 +56,16 @@ async fn filter(trial: &Trial, args: &Args) -> Result<()> {
         false => ("from", Direction::Inbound),
         true => ("to", Direction::Outbound),
     };
+    ensure!(
+        trial.matching.goes(direction),
+        match direction {
+            Direction::Outbound =>
+                "it is an inbound filter; add `match: {directions: [outbound]}` to the NAME.yaml beside it, or to --config",
+            Direction::Inbound => "it is an outbound filter; pass --outbound",
+        }
+    );
     for before in input::read(&args.files)? {
-        let is_matched = trial.matching.goes(direction)
-            && trial.matches(filter.manifest(), &before.identity().into());
+        let is_matched = trial.matches(filter.manifest(), &before.identity().into());
         for member in &args.members {
             let subject = format!("{} {way} {}", title(&before), text::printable(&member.name));
             if !is_matched || !trial.matching.covers_member(&member.name) {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use moorline_sandbox::oci::{self, Reference};
+use moorline_sandbox::oci::{self, PublicKey, Pulled, Reference};
 
 use super::save;
 use super::trial::{Cache, Loaded};
@@ -23,6 +23,9 @@ pub struct PullArgs {
     /// The file to write [default: NAME.wasm]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Refuse the plugin unless this cosign public key has signed it; may be repeated, and then one of them must have
+    #[arg(long = "key", value_name = "FILE")]
+    keys: Vec<PathBuf>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -43,9 +46,10 @@ pub async fn push(
 }
 
 pub async fn pull(
-    PullArgs { remote: Remote { reference, plain_http }, output }: PullArgs,
+    PullArgs { remote: Remote { reference, plain_http }, output, keys }: PullArgs,
 ) -> Result<()> {
-    let (wasm, pinned) = oci::pull(&reference, plain_http)
+    let keys = keys.iter().map(|file| PublicKey::read(file)).collect::<Result<Vec<_>>>()?;
+    let Pulled { wasm, pinned, .. } = oci::pull(&reference, plain_http, &keys)
         .await
         .with_context(|| format!("cannot pull {reference}"))?;
     let plugin =

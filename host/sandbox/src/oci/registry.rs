@@ -7,7 +7,7 @@ use http::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
 use std::collections::HashMap;
 
 use moorline_core::text;
-use oci_client::manifest::OCI_IMAGE_MEDIA_TYPE;
+use oci_client::manifest::{OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE};
 use oci_client::secrets::RegistryAuth;
 use reqwest::{Client, RequestBuilder, Response, Url};
 use serde_json::Value;
@@ -15,6 +15,10 @@ use serde_json::Value;
 use super::{CONNECT_TIME, Reference, Route, SILENCE, credentials};
 
 const MAX_TOKEN_BYTES: usize = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the registry does not have it; check the name and the tag or digest")]
+pub struct NotFound;
 
 pub struct Registry<'a> {
     reference: &'a Reference,
@@ -41,7 +45,7 @@ impl<'a> Registry<'a> {
         self.answer_challenge(&answer, actions).await
     }
 
-    /// One of the repository's `manifests` or `blobs`. None if it is longer than `limit`.
+    /// One of the repository's `manifests`, `blobs` or `referrers`. None if it is longer than `limit`.
     pub async fn fetch(&mut self, part: &str, name: &str, limit: usize) -> Result<Option<Vec<u8>>> {
         // A blob's name comes from the registry's manifest, and must not lead to another path.
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_.:-".contains(letter);
@@ -55,7 +59,7 @@ impl<'a> Registry<'a> {
         match answer.status().as_u16() {
             200 => self.read(answer, limit).await,
             401 | 403 => Err(refused(self.reference)),
-            404 => bail!("the registry does not have it; check the name and the tag or digest"),
+            404 => Err(NotFound.into()),
             code => bail!("the registry answered {code}; try again"),
         }
     }
@@ -66,7 +70,10 @@ impl<'a> Registry<'a> {
     }
 
     async fn get(&self, url: &str) -> Result<Response> {
-        let request = self.client.get(url).header(ACCEPT, OCI_IMAGE_MEDIA_TYPE);
+        let request = self
+            .client
+            .get(url)
+            .header(ACCEPT, format!("{OCI_IMAGE_MEDIA_TYPE}, {OCI_IMAGE_INDEX_MEDIA_TYPE}"));
         self.send(match &self.auth {
             RegistryAuth::Anonymous => request,
             RegistryAuth::Basic(user, password) => request.basic_auth(user, Some(password)),

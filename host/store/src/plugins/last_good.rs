@@ -14,7 +14,8 @@ use moorline_sandbox::World;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::source::{Origin, Version, read_component};
+use super::built_in;
+use super::source::{Code, Origin, Version, read_component};
 
 pub struct LastGood {
     folder: PathBuf,
@@ -79,17 +80,19 @@ impl LastGood {
         read().inspect_err(|error| tracing::warn!("{error:#}")).ok().flatten()
     }
 
-    pub async fn code(&self, name: &str, version: &Version) -> Result<Bytes> {
-        if let Some((held, wasm)) = self.unsaved.get(name)
-            && held.newest.digest == version.digest
-            && !wasm.is_empty()
+    pub fn code(&self, name: &str, version: &Version) -> Result<Code> {
+        let unsaved = self.unsaved.get(name);
+        let wasm = match unsaved
+            .filter(|(held, wasm)| held.newest.digest == version.digest && !wasm.is_empty())
         {
-            return Ok(wasm.clone());
-        }
-        match version.origin {
-            Origin::BuiltIn => version.origin.fetch(version.configured.spec.code_name(name)).await,
-            _ => read_component(&self.component(&version.digest)),
-        }
+            Some((_, wasm)) => wasm.clone(),
+            None if version.origin == Origin::BuiltIn => {
+                let plugin = built_in(version.configured.spec.code_name(name));
+                plugin.context("this version has no such plugin")?.wasm()
+            }
+            None => read_component(&self.component(&version.digest))?,
+        };
+        Ok(Code { wasm, signer: version.signer.clone() })
     }
 
     /// Notes a version that has just loaded.

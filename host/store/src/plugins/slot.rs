@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use bytes::Bytes;
 use moorline_core::files::Stamp;
 use moorline_core::{crypto, text};
 use moorline_sandbox::wit::lifecycle::Manifest;
@@ -15,7 +14,7 @@ use moorline_sandbox::{Backend, Filter, Gate, LoadError, Setup, Stats, World};
 
 use super::chain::{Link, Links};
 use super::requirements::{Requirements, Unmatched};
-use super::source::{Configured, Loss, Origin, Version};
+use super::source::{Code, Configured, Loss, Origin, Version};
 use super::{Direction, Plugins, Purpose, Spec, Targets, built_in};
 use crate::storage::Storage;
 
@@ -127,7 +126,7 @@ impl Plugins {
         // A guard that is to be enforced from now on must not fall back to changing nothing.
         let is_enforced = configured.as_ref().is_ok_and(|it| !it.spec.is_shadow());
         let may_run = |version: &Version| !(is_enforced && version.is_shadow());
-        let last_good = last_good.filter(may_run);
+        let last_good = last_good.filter(|it| may_run(it) && self.sources.trusts(it));
         let matched = last_good.clone().filter(|version| version.was_matched);
         let mut attempt = Attempt {
             name,
@@ -208,12 +207,12 @@ impl Plugins {
         let pulled = match last_good
             .filter(|version| matches!(origin, Origin::Registry(_)) && version.origin == origin)
         {
-            Some(version) => self.last_good.code(name, version).await.ok(),
+            Some(version) => self.last_good.code(name, version).ok(),
             None => None,
         };
         let wasm = match pulled {
             Some(wasm) => Ok(wasm),
-            None => origin.fetch(code).await,
+            None => self.sources.fetch(&origin, code).await,
         };
         attempt.may_pass = wasm.is_err() && matches!(origin, Origin::Registry(_));
         let place = match (&origin, &configured.place) {
@@ -221,12 +220,12 @@ impl Plugins {
             (_, Some(place)) => format!("{origin} with {place}"),
             (_, None) => origin.to_string(),
         };
-        let wasm = wasm.with_context(|| origin.to_string())?;
+        let code = wasm.with_context(|| origin.to_string())?;
         let loaded = self
-            .start_version(attempt, origin, wasm.clone(), configured.clone())
+            .start_version(attempt, origin, code.clone(), configured.clone())
             .await
             .context(place)?;
-        if let Err(error) = self.last_good.save(name, &loaded.version, wasm) {
+        if let Err(error) = self.last_good.save(name, &loaded.version, code.wasm) {
             tracing::warn!(plugin = %text::printable(name), "until it can be saved, a restart would leave it with no last good version: {error:#}");
         }
         Ok(State::Loaded(loaded))
@@ -255,7 +254,7 @@ impl Plugins {
         let is_lost = self.missing.contains(name);
         let last_spec = last_good.as_ref().filter(|_| is_lost).map(|it| it.configured.spec.clone());
         if let Some(version) = last_good.filter(|version| attempt.world == Some(version.world))
-            && let Ok(wasm) = self.last_good.code(name, &version).await
+            && let Ok(wasm) = self.last_good.code(name, &version)
         {
             candidates.push((version.origin, wasm, version.configured));
         }
@@ -265,7 +264,11 @@ impl Plugins {
                 configured.place.is_none() && self.is_asked_for(name, configured)
             })
         {
-            candidates.push((Origin::BuiltIn, plugin.wasm(), bare.clone()));
+            candidates.push((
+                Origin::BuiltIn,
+                Code { wasm: plugin.wasm(), signer: None },
+                bare.clone(),
+            ));
         }
         let had_run = !candidates.is_empty();
         for (origin, wasm, configured) in candidates {
@@ -317,7 +320,7 @@ impl Plugins {
         &mut self,
         attempt: &mut Attempt<'_>,
         origin: Origin,
-        wasm: Bytes,
+        Code { wasm, signer }: Code,
         configured: Configured,
     ) -> Result<Arc<Loaded>> {
         let chosen = attempt.world.filter(|_| origin == Origin::BuiltIn);
@@ -381,7 +384,7 @@ impl Plugins {
         }
         let was_matched = were_met || requirements.is_some();
         Ok(Arc::new(Loaded {
-            version: Version { world: found, origin, digest, configured, was_matched },
+            version: Version { world: found, origin, digest, signer, configured, was_matched },
             manifest,
             in_use,
             links,

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use moorline_core::files::{Stamp, Writers, git, require_regular};
 use moorline_core::text;
+use moorline_sandbox::oci::{self, PublicKey, Pulled};
 use moorline_sandbox::{LoadError, MAX_COMPONENT_BYTES, World};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -29,6 +30,7 @@ pub struct Sources {
     pub folder: Option<PathBuf>,
     configured: BTreeMap<String, Spec>,
     base: PathBuf,
+    keys: Vec<PublicKey>,
 }
 
 /// A plugin's configuration.
@@ -49,9 +51,45 @@ pub enum Origin {
     Registry(String),
 }
 
+#[derive(Clone)]
+pub struct Code {
+    pub wasm: Bytes,
+    /// The digest of the key that was found to have signed it.
+    pub signer: Option<String>,
+}
+
 impl Sources {
-    pub fn new(Settings { folder, configured, base, .. }: &Settings) -> Self {
-        Self { folder: folder.clone(), configured: configured.clone(), base: base.clone() }
+    pub fn new(Settings { folder, configured, base, keys, .. }: &Settings) -> Self {
+        Self {
+            folder: folder.clone(),
+            configured: configured.clone(),
+            base: base.clone(),
+            keys: keys.clone(),
+        }
+    }
+
+    /// Whether it has the signature that is required now.
+    pub fn trusts(&self, version: &Version) -> bool {
+        let is_signer = |key: &PublicKey| Some(key.digest()) == version.signer;
+        self.keys.is_empty()
+            || !matches!(version.origin, Origin::Registry(_))
+            || self.keys.iter().any(is_signer)
+    }
+
+    /// `name` is the one that it would have among the built-in plugins.
+    pub async fn fetch(&self, origin: &Origin, name: &str) -> Result<Code> {
+        let wasm = match origin {
+            Origin::BuiltIn => built_in(name).context("this version has no such plugin")?.wasm(),
+            Origin::File(path) => {
+                let path = path.clone();
+                tokio::task::spawn_blocking(move || read_component(&path)).await??
+            }
+            Origin::Registry(reference) => {
+                let Pulled { wasm, signer, .. } = oci::pull_pinned(reference, &self.keys).await?;
+                return Ok(Code { wasm: wasm.into(), signer });
+            }
+        };
+        Ok(Code { wasm, signer: None })
     }
 
     pub fn names(&self) -> Result<BTreeSet<String>> {
@@ -179,22 +217,8 @@ impl Sources {
 
 impl Configured {
     pub fn files(&self) -> Vec<PathBuf> {
-        settings::files(&self.spec.settings, &self.base)
-    }
-}
-
-impl Origin {
-    pub async fn fetch(&self, name: &str) -> Result<Bytes> {
-        match self {
-            Self::BuiltIn => Ok(built_in(name).context("this version has no such plugin")?.wasm()),
-            Self::File(path) => {
-                let path = path.clone();
-                tokio::task::spawn_blocking(move || read_component(&path)).await?
-            }
-            Self::Registry(reference) => {
-                Ok(moorline_sandbox::oci::pull_pinned(reference).await?.into())
-            }
-        }
+        let certificates = self.spec.grants.http.iter().flat_map(|grant| grant.files(&self.base));
+        settings::files(&self.spec.settings, &self.base).into_iter().chain(certificates).collect()
     }
 }
 
@@ -243,6 +267,8 @@ pub struct Version {
     pub world: World,
     pub origin: Origin,
     pub digest: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signer: Option<String>,
     pub configured: Configured,
     /// Whether the fleet had all that its configuration names.
     #[serde(default)]

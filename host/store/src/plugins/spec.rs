@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use moorline_core::paths::locate;
 use moorline_core::units::{Period, Size};
 use moorline_core::{text, yaml};
-use moorline_sandbox::{Grants, Limits, POSTGRES_LABEL, Setup, World};
+use moorline_sandbox::{Grants, HttpClients, Limits, POSTGRES_LABEL, Setup, World};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -230,6 +230,7 @@ impl Spec {
             settings,
             secrets,
             limits,
+            http_clients: HttpClients::new(&grants.http, base)?,
             grants,
             stats: Arc::default(),
         })
@@ -259,6 +260,9 @@ mod tests {
             ("a", "limits: {memory: lots}", "`lots` is not a size"),
             ("a", "grants: {sql: [../mirror]}", "../mirror"),
             ("a", "grants: {http: ['*']}", "HTTP grant"),
+            ("a", "grants: {http: [{host: a.test, key: k}]}", "give both"),
+            ("a", "grants: {http: [{host: 'http://a.test', ca: c}]}", "https://"),
+            ("a", "grants: {http: [{host: a.test, cert: c}]}", "`certificate`"),
             ("prune", "match: {directions: [outbound]}", "outbound"),
             ("a", "{evict: true, match: {directions: [outbound]}}", "remove one"),
             ("a", "builtIn: sqlite", "must be one of cel, change-window,"),
