@@ -15,6 +15,7 @@ mod layout;
 mod manifest;
 mod non_empty_inputs;
 mod object_table;
+mod own_kinds;
 mod publish;
 mod record;
 mod scopes;

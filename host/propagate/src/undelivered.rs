@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use moorline_core::id::Id;
 use moorline_core::text::some_of;
 use moorline_hub::Hub;
-use moorline_rules::policy::{is_own_group, is_system_namespace};
+use moorline_rules::policy::{OWN_KINDS, is_own_group, is_system_namespace};
 
 use crate::kinds::is_namespace;
 use crate::policies::title;
@@ -22,14 +22,25 @@ pub fn objects(hub: &Hub, snapshot: &Snapshot, store: &Store) -> Vec<Id> {
         |id: &Id| has_members && id.is_secret() && id.namespace == snapshot.own_namespace;
     let index = store.index();
     ids.retain(|id| {
-        !is_own_group(&id.group) && !is_credential(id) && !index.bindings.contains_key(id)
+        (!is_own_group(&id.group) || is_unknown_kind(id))
+            && !is_credential(id)
+            && !index.bindings.contains_key(id)
     });
     ids
+}
+
+/// Karmada's clusters and interpreters have messages of their own.
+fn is_unknown_kind(id: &Id) -> bool {
+    is_own_group(&id.group)
+        && !OWN_KINDS.contains(&(&id.group, &id.kind))
+        && !["policy.clusterpedia.io", "cluster.karmada.io", "config.karmada.io"]
+            .contains(&&*id.group)
 }
 
 pub fn reason(id: &Id, snapshot: &Snapshot) -> &'static str {
     match snapshot.may_be_template(id) {
         true => "no policy or Bundle selects it",
+        false if is_unknown_kind(id) => "Moorline does not implement this kind",
         false if is_namespace(id) && is_system_namespace(&id.name) => {
             "a `kube-*` namespace is never created"
         }

@@ -24,6 +24,8 @@ pub struct Unverified {
 struct FirstJobs {
     until: Timestamp,
     judged: BTreeSet<Id>,
+    /// There were Works too, so those may be from a backup.
+    had_works: bool,
 }
 
 impl Unverified {
@@ -31,7 +33,9 @@ impl Unverified {
         self.works.lock().get_or_insert_with(|| {
             let mut templates = HashMap::<_, BTreeSet<_>>::new();
             if guard.state().is_new() {
-                let jobs = FirstJobs { until: Timestamp::now(), judged: BTreeSet::new() };
+                let had_works = store.index().work_count() > 0;
+                let jobs =
+                    FirstJobs { until: Timestamp::now(), judged: BTreeSet::new(), had_works };
                 *self.jobs.lock() = Some(jobs);
                 for work in store.works.all() {
                     templates.entry(work.id()).or_default().insert(work.spec.member.to_string());
@@ -51,6 +55,10 @@ impl Unverified {
         jobs.as_ref().zip(created).is_some_and(|(jobs, created): (_, Timestamp)| {
             created <= jobs.until && !jobs.judged.contains(id)
         })
+    }
+
+    pub fn had_works(&self) -> bool {
+        self.jobs.lock().as_ref().is_some_and(|jobs| jobs.had_works)
     }
 
     pub fn note_judged(&self, job: &Id) {

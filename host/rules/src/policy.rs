@@ -126,6 +126,18 @@ pub fn is_template(group: &str, kind: &str, namespace: &str, name: &str) -> bool
     }
 }
 
+/// The groups and kinds that people write to tell the hub what to do.
+pub const OWN_KINDS: [(&str, &str); 8] = [
+    ("policy.karmada.io", "PropagationPolicy"),
+    ("policy.karmada.io", "ClusterPropagationPolicy"),
+    ("policy.karmada.io", "OverridePolicy"),
+    ("policy.karmada.io", "ClusterOverridePolicy"),
+    ("moorline.io", "Bundle"),
+    ("cluster.clusterpedia.io", "PediaCluster"),
+    ("cluster.clusterpedia.io", "ClusterSyncResources"),
+    ("policy.clusterpedia.io", "ClusterImportPolicy"),
+];
+
 /// Its objects tell the hub what to do.
 pub fn is_own_group(group: &str) -> bool {
     ["karmada.io", "clusterpedia.io", "moorline.io"].iter().any(|own| {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 /// A name that ends in one of these is a credential, also with no separator before it, as in `PGPASSWORD`.
-const ENDINGS: [&str; 17] = [
+const ENDINGS: [&str; 21] = [
     "password",
     "passwords",
     "passwd",
@@ -21,6 +21,11 @@ const ENDINGS: [&str; 17] = [
     "secretkey",
     "secretkeybase",
     "signingkey",
+    "licensekey",
+    "integrationkey",
+    // Whoever has the address can post to the channel.
+    "slackapiurl",
+    "slackwebhookurl",
 ];
 
 /// These end too many other words, so they count only as words of their own, after another.
@@ -83,7 +88,7 @@ mod tests {
     #[test]
     fn only_a_name_that_is_plainly_a_credential_counts() {
         let hidden = "DB_PASSWORD api-key AUTH_TOKEN PGPASSWORD clientSecret AWS_SECRET_ACCESS_KEY \
-                      db.pass PASSWORD_2 TOKEN_BASE64 SECRET_KEY_BASE password.txt MYSQL_PWD";
+                      db.pass PASSWORD_2 TOKEN_BASE64 SECRET_KEY_BASE password.txt MYSQL_PWD slack_api_url";
         let shown = "TOKEN_TTL PASSWORD_FILE PWD BYPASS PROXY_PASS IMAGE_PULL_SECRET SECRET_NAME \
                      AWS_ACCESS_KEY_ID MAX_TOKENS CACHE_KEY tokenizer 7";
         for (names, is_hidden) in [(hidden, true), (shown, false)] {

@@ -260,6 +260,7 @@ fn a_broken_bundle_gets_one_message_and_deletes_nothing() -> Result<()> {
         (bundle("path: app, values: {broken: true}"), "no such mode"),
         (bundle("path: app, values: {off_: true}"), "has no objects"),
         (bundle("path: gone"), "`gone` cannot be found"),
+        (sound.replace("kind: Bundle", "kind: Bundel"), "write `Bundle`"),
         (bundle("path: .."), "leads out of the hub's folder"),
         (bundle("path: app, valuesFiles: [.link]"), "`.link` leads out of the hub's folder"),
         (bundle("path: app, valuse: {}"), "spec.valuse is not a known field"),
@@ -286,7 +287,7 @@ fn a_bundle_that_may_be_mistyped_keeps_its_manifests_from_other_policies() -> Re
     rig.apply(&policy("ConfigMap", &only_in("west")))?;
     rig.start()?;
     rig.wait_settled(2)?;
-    rig.save("bundle.yaml", &sound.replace("kind: Bundle", "kind: Bundel"))?;
+    rig.save("bundle.yaml", &sound.replace("moorline.io/", "example.com/"))?;
     rig.wait_group(&["mistyped", "ConfigMap"])?;
     rig.apply(&config_map("marker", 1))?;
     rig.wait(rig.west.api(), "ConfigMap marker", "/data/version", "1")?;
@@ -297,4 +298,29 @@ fn a_bundle_that_may_be_mistyped_keeps_its_manifests_from_other_policies() -> Re
 
     rig.save("bundle.yaml", &bundle(&format!("path: app, {}", only_in("nowhere"))))?;
     rig.wait_status(&["Bundle app is not healthy", "does not match the cluster affinity"])
+}
+
+#[test]
+fn an_override_whose_folder_is_gone_holds_the_whole_bundle_and_fails_a_wait() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    let labels = "{labelsOverrider: [{operator: add, value: {tier: gold}}]}";
+    rig.save("bundle.yaml", &bundle("path: app"))?;
+    rig.save("app/all.yaml", &(config_map("plain", 1) + &config_map("labelled", 1)))?;
+    rig.save("overrides/tier.yaml", &format!(
+        "{{apiVersion: policy.karmada.io/v1alpha1, kind: OverridePolicy, metadata: {{name: tier, namespace: $NS}}, spec: {{\
+         resourceSelectors: [{{apiVersion: v1, kind: ConfigMap, name: labelled}}], overrideRules: [overriders: {labels}]}}}}\n"
+    ))?;
+    rig.start()?;
+    rig.command(&["wait", "--timeout", "1m"])?;
+    std::fs::remove_dir_all(rig.folder.join("overrides"))?;
+    let group = rig.wait_group(&["tier"])?;
+    let refusal = rig.command(&["wait", "--timeout", "3s"]).unwrap_err();
+    assert!(format!("{refusal:#}").contains("waiting for `moorline confirm`"), "{refusal:#}");
+
+    rig.save("app/all.yaml", &(config_map("plain", 2) + &config_map("labelled", 2)))?;
+    rig.wait_status(&["Bundle", "the file of", "tier"])?;
+    rig.wait_in_both("ConfigMap plain", "/data/version", "1")?;
+    rig.command(&["confirm", &group])?;
+    rig.command(&["wait", "--timeout", "1m"])?;
+    rig.wait_in_both("ConfigMap plain", "/data/version", "2").map(drop)
 }

@@ -151,3 +151,24 @@ fn a_job_that_was_cleaned_up_runs_again_after_the_records_are_lost_only_when_con
     rig.confirm(&["running", "once"])?;
     rig.wait(rig.east.api(), "Job once", IMAGE, "a:1").map(drop)
 }
+
+#[test]
+fn a_job_that_ran_after_a_backup_does_not_run_again_when_that_is_restored() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    let archive =
+        moorline_tests::paths::scratch("backup")?.join("backup.tar.gz").display().to_string();
+    rig.apply(&(policy("ConfigMap Job", &only_in("east")) + &config_map("marker", 1)))?;
+    rig.start()?;
+    rig.wait_settled(2)?;
+    rig.command(&["backup", &archive])?;
+    rig.apply(&job(1, "ttlSecondsAfterFinished: 0"))?;
+    rig.wait(rig.east.api(), "Job once", IMAGE, "a:1")?;
+    finish_job(&rig, rig.east, "once")?;
+    rig.host_mut().terminate()?;
+    rig.east.kubectl()?.run(&["delete", "job", "once", "--namespace", &rig.namespace])?;
+    rig.command(&["restore", "--force", &archive])?;
+    rig.host_mut().restart()?;
+    rig.wait_group(&["running", "once", "in east"])?;
+    assert!(!rig.has(rig.east.api(), "Job once")?);
+    Ok(())
+}

@@ -72,6 +72,10 @@ fn other_files_are_passed_over_and_what_has_no_effect_is_named() -> Result<()> {
           resourceSelectors: [{apiVersion: v1, kind: Service}],
           overrideRules: [{overriders: {labelsOverrider: [{operator: add, value: {a: b}}]}}]}}",
     )?;
+    rig.save(
+        "hpa.yaml",
+        "{apiVersion: autoscaling.karmada.io/v1alpha1, kind: FederatedHPA, metadata: {name: web}}",
+    )?;
     rig.save("renovate.json", r#"{"extends": ["config:base"]}"#)?;
     rig.save("docs/draft.yaml", "{{ not yaml")?;
     rig.save("docs/kept.yaml", &config_map("kept", 1).replace("name:", "namespace: $NS, name:"))?;
@@ -79,6 +83,7 @@ fn other_files_are_passed_over_and_what_has_no_effect_is_named() -> Result<()> {
     rig.start()?;
     rig.wait_settled(3)?;
     rig.wait_status(&["1 not delivered", "no policy or Bundle selects it", "Deployment"])?;
+    rig.wait_status(&["1 not delivered", "does not implement this kind", "FederatedHPA"])?;
     rig.wait_status(&["override policies match nothing", "idle"])?;
     assert!(rig.command(&["explain", "deploy/web"])?.contains("Not delivered"));
     // It is made again at once, which kubectl must not wait out.

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use moorline_core::id::Id;
 use moorline_core::text::{nearest, printable};
 use moorline_core::units::parse_duration;
 use moorline_propagate::status::{Status, propagations};
@@ -41,7 +42,10 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         let status = client::statuses_if_served(&args.location, &propagations()).await;
         let status = status.map(|mut all| all.pop().map(|(_, status)| status));
         let obstacle = match &status {
-            Ok(Some(status)) => args.obstacle(status),
+            Ok(Some(status)) => match args.obstacle(status) {
+                None => args.unconfirmed().await.unwrap_or_else(|error| Some(format!("{error:#}"))),
+                obstacle => obstacle,
+            },
             Ok(None) => Some("the host does not propagate; start it with --propagate".into()),
             Err(error) => Some(format!("{error:#}")),
         };
@@ -63,6 +67,20 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 }
 
 impl Args {
+    /// While a removal waits, the members are not as the hub says. Named Bundles concern only their own files.
+    async fn unconfirmed(&self) -> Result<Option<String>> {
+        let own: Vec<_> = self.names().map(|name| Id::of_bundle(name).to_string()).collect();
+        let is_about_all = own.is_empty() || self.commit.is_some();
+        let mut groups = client::pending_deletions(&self.location).await?.into_iter();
+        let group =
+            groups.find(|it| is_about_all || it.items.iter().any(|item| own.contains(item)));
+        Ok(group.map(|group| group.question()))
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.bundles.iter().map(|it| it.split_once('/').map_or(&**it, |(_, name)| name))
+    }
+
     fn obstacle(&self, status: &Status) -> Option<String> {
         let present = status.snapshot.as_ref().and_then(|stamp| stamp.commit.as_deref());
         if let Some(wanted) =
@@ -89,9 +107,7 @@ impl Args {
                 (None, None) => Some(format!("there is no Bundle `{name}`")),
             };
         if !self.bundles.is_empty() {
-            let mut names =
-                self.bundles.iter().map(|it| it.split_once('/').map_or(&**it, |(_, name)| name));
-            return names.find_map(of_bundle);
+            return self.names().find_map(of_bundle);
         }
         let Status { bindings, healthy, waiting, is_deciding, .. } = status;
         status.bundles.keys().find_map(|name| of_bundle(name)).or_else(|| {

@@ -1,6 +1,6 @@
 //! From the text of one file to the objects in it.
 
-use super::weight;
+use super::{own_kinds, weight};
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use moorline_core::id::Id;
@@ -164,6 +164,7 @@ fn collect(
         Value::Object(_) => {
             let mut id = Id::of(&document).context(NO_OBJECT)?;
             check_case(&id)?;
+            own_kinds::check(&id)?;
             check_metadata(&document)?;
             check_top_level(&id, &document)?;
             settle_namespace(&mut id, &mut document, namespace);

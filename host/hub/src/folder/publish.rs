@@ -166,7 +166,7 @@ fn shown(id: &Id, object: &Value) -> Value {
             }
         }
     }
-    if id.kind.ends_with("OverridePolicy") {
+    if id.group == "policy.karmada.io" && !id.kind.ends_with("PropagationPolicy") {
         hide_values(&mut shown["spec"]);
         shown["metadata"].as_object_mut().map(|metadata| metadata.remove("annotations"));
     }

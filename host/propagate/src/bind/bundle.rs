@@ -12,9 +12,11 @@ use moorline_rules::schedule::Target;
 use serde_json::json;
 
 use super::gates::Gates;
+use super::release::file_is_gone;
 use super::{Reconciler, Subject, render, status};
 use crate::binding::Binding;
 use crate::rollout::{BundleDecision, BundleState, Members, Rollout};
+use crate::snapshot::Presence;
 use crate::work::WorkExt;
 
 /// On a Bundle's binding, as JSON: the release that each member was first given whole. It is empty once that has had another.
@@ -81,6 +83,18 @@ impl Reconciler<'_> {
         self.drafter().resume_scheduling(draft, &policy.spec.placement);
     }
 
+    /// What holds one object must hold all, or a hook would run for a release that does not follow.
+    fn absent_input(&self, rollout: &Rollout, member: &str) -> Option<String> {
+        let snapshot = Some(self.cx.snapshot).filter(|it| !it.absent.is_empty())?;
+        let policy = snapshot.policies.get("", &policy_name(&self.cx.id.name)).map(|it| &it.policy);
+        let absent =
+            rollout.objects.keys().filter(|id| !snapshot.absent.contains_key(*id)).find_map(|id| {
+                let Presence::Present(versions) = snapshot.template(id) else { return None };
+                snapshot.absent_input(versions.first()?, policy, member)
+            });
+        absent.map(file_is_gone)
+    }
+
     /// Says how far each member may go. Returns why the Bundle as a whole is held.
     async fn judge(
         &mut self,
@@ -106,8 +120,10 @@ impl Reconciler<'_> {
             hold = self.gates.may_sync(&shown).await.map(|objection| objection.message);
             let placed = self.shown_members(bundle_states.keys());
             for member in behind.iter().filter(|_| hold.is_none()) {
-                let objection = match self.cx.snapshot.members[&member.name].obstacle() {
-                    Some(obstacle) => Some(obstacle.into()),
+                let obstacle = self.cx.snapshot.members[&member.name].obstacle().map(String::from);
+                let objection = match obstacle.or_else(|| self.absent_input(rollout, &member.name))
+                {
+                    Some(obstacle) => Some(obstacle),
                     None if self.is_suspended(binding, &member.name) => {
                         Some(super::SUSPENDED.into())
                     }

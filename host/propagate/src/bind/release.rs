@@ -3,6 +3,7 @@
 use super::bundled::BundleRelease;
 use super::jobs::earlier_end;
 use moorline_core::credentials;
+use moorline_core::id::Id;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -343,9 +344,7 @@ impl Reconciler<'_> {
         }
         let absent = self.cx.snapshot.absent_input(&subject.template, subject.policy, &member.name);
         if let Some(id) = absent {
-            return Some(format!(
-                "the file of {id} is gone; put it back, or run `moorline confirm`"
-            ));
+            return Some(file_is_gone(id));
         }
         if bundled == BundleRelease::Released {
             return None;
@@ -388,6 +387,10 @@ impl Reconciler<'_> {
             None => OnConflict::Abort,
         }
     }
+}
+
+pub(super) fn file_is_gone(id: &Id) -> String {
+    format!("the file of {id} is gone; put it back, or run `moorline confirm`")
 }
 
 fn is_placed(binding: &Binding, member: &str) -> bool {

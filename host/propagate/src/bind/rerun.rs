@@ -1,6 +1,7 @@
 //! Only the records know that a Job has run once it has left its member. If they are lost, the operator is asked.
 
 use moorline_rules::bundle::is_hook;
+use moorline_rules::kinds::Source;
 use moorline_store::deletion_guard::{GuardDecision, Scope};
 
 use super::rendered::Renderings;
@@ -43,7 +44,10 @@ impl Reconciler<'_> {
         binder.unverified.note_judged(self.cx.id);
         // A copy that has yet to move tells how its run has ended.
         let is_moving = self.cx.works.keys().any(|member| !renderings.contains_key(member));
-        if binder.inventory().has_found_unrecorded && !is_moving {
+        // A cluster hub's records are not in the host's backup.
+        let is_restored =
+            self.cx.snapshot.source == Source::Folder && binder.unverified.had_works();
+        if (is_restored || binder.inventory().has_found_unrecorded) && !is_moving {
             for member in renderings.keys().filter(|it| !self.cx.works.contains_key(*it)) {
                 let scope = Scope::Rerun(member.clone());
                 binder.guard.state().hold(&scope, self.cx.id, &binding.spec.template_digest, WHY);
