@@ -7,7 +7,7 @@ use std::time::Duration;
 use moorline_core::units::Size;
 use serde::{Deserialize, Serialize};
 
-use crate::http::HttpClients;
+use crate::http_clients::HttpClients;
 use crate::http_grant::HttpGrant;
 use crate::stats::Stats;
 use crate::world::World;

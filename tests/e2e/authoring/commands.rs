@@ -82,7 +82,10 @@ fn run_obeys_the_settings_matches_limits_and_grants_that_the_host_would() -> Res
         "run cel --config cel.yaml pod.yaml --member a,region=eu --member b --member c,region=us --member d",
         &["a: unchanged", "b: failed: `keep`: there is no field `region`", "c: dropped", "d: skipped", "1 of 3 calls failed"],
     )?;
-    assert!(author.run("run mask-env.wasm pod.yaml --outbound")?.contains("to example: skipped"));
+    let outbound = author.run("run mask-env.wasm pod.yaml --outbound")?;
+    assert!(
+        outbound.contains("to example: skipped") && outbound.contains("directions: [outbound]")
+    );
 
     for (config, words) in [
         ("settings: {words: []}", ["mask-env.wasm", "`words` is empty"]),

@@ -17,6 +17,7 @@ use super::input;
 use super::trial::{Cache, PluginArgs, Trial};
 
 const SKIPPED: &str = "skipped, since the plugin or its configuration does not match it";
+const NOT_OUTBOUND: &str = "skipped, since it is an inbound filter; add `match: {directions: [outbound]}` to its configuration";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -56,20 +57,18 @@ async fn filter(trial: &Trial, args: &Args) -> Result<()> {
         false => ("from", Direction::Inbound),
         true => ("to", Direction::Outbound),
     };
-    ensure!(
-        trial.matching.goes(direction),
-        match direction {
-            Direction::Outbound =>
-                "it is an inbound filter; add `match: {directions: [outbound]}` to the NAME.yaml beside it, or to --config",
-            Direction::Inbound => "it is an outbound filter; pass --outbound",
-        }
-    );
+    let skipped = match direction {
+        _ if trial.matching.goes(direction) => SKIPPED,
+        Direction::Outbound => NOT_OUTBOUND,
+        Direction::Inbound => "skipped, since it is an outbound filter; pass --outbound",
+    };
     for before in input::read(&args.files)? {
-        let is_matched = trial.matches(filter.manifest(), &before.identity().into());
+        let is_matched = trial.matching.goes(direction)
+            && trial.matches(filter.manifest(), &before.identity().into());
         for member in &args.members {
             let subject = format!("{} {way} {}", title(&before), text::printable(&member.name));
             if !is_matched || !trial.matching.covers_member(&member.name) {
-                say!("{subject}: {SKIPPED}")?;
+                say!("{subject}: {skipped}")?;
                 continue;
             }
             let mut after = before.clone();
