@@ -1,9 +1,8 @@
 //! Keeps or drops objects by expressions over `object`, `member` and `direction`.
 
+use moorline_expression::{self as expression, Expression, Variables};
 use moorline_sdk::transform::{Context, Direction, Verdict};
 use moorline_sdk::{Object, Result};
-
-use crate::expression::{self, Expression, Variables};
 
 pub struct Filter {
     /// Each with the answer that drops an object.

@@ -2,14 +2,12 @@
 
 use std::num::NonZeroU32;
 
-use cel::Value;
 use chrono::DateTime;
+use moorline_expression::{self as expression, Expression, Value, Variables};
 use moorline_sdk::predicate::{Binding, Placement, Timing};
 use moorline_sdk::{Header, Member, Result};
 use serde::Deserialize;
 use serde_json::json;
-
-use crate::expression::{self, Expression, Variables};
 
 const DEFAULT_RECHECK_SECONDS: u32 = 60;
 const NO_OBJECTION: &str = "no objection";

@@ -3,7 +3,6 @@
 //! One component exports both worlds, so that the binary holds one CEL engine. The host tells by the settings which
 //! of the two it is to be.
 
-mod expression;
 mod filter;
 mod gate;
 

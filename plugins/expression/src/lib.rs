@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use cel::{Env, ExecutionError, Program, Value, extensions};
+pub use cel::Value;
+use cel::{Env, ExecutionError, Program, extensions};
 use moorline_sdk::{Member, Result};
 
 pub type Variables = Vec<(&'static str, Value)>;
