@@ -48,6 +48,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Plugin {{ $labels.plugin }} keeps trapping or breaking its limits."
+      - alert: MoorlineSinkBehind
+        expr: moorline_sink_behind_seconds > 600
+        labels: {severity: warning}
+        annotations:
+          summary: "Sink {{ $labels.plugin }} is over 10 minutes behind, and will miss changes once `tuning.sinkHistory` has passed."
       - alert: MoorlineRequestsFailing
         expr: sum without (code) (rate(moorline_requests_total{code=~"5.."}[5m])) > 0.05 * sum without (code) (rate(moorline_requests_total[5m]))
         for: 10m

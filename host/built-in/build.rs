@@ -17,6 +17,7 @@ const PLUGINS: &[&str] = &[
     "scheduled",
     "sqlite",
     "staged-rollout",
+    "webhook",
 ];
 
 fn main() -> ExitCode {

@@ -74,6 +74,7 @@ fn each_check_notices_a_fault_that_is_planted() -> Result<()> {
         east.api.apply(&changed, &objects::config_map("changed", json!({"version": version})))?;
         eventually("the watchers have the change", || {
             world.check(Check::Storage)?;
+            world.check(Check::Sink)?;
             world.check(Check::Watchers)
         })?;
     }
@@ -89,6 +90,7 @@ fn each_check_notices_a_fault_that_is_planted() -> Result<()> {
         tamper(world, "DELETE FROM versions WHERE member = 'west' AND name = 'taken'")
     })?;
     complains(world, Check::Watchers, "west/shop/taken")?;
+    complains(world, Check::Sink, "west/shop/taken")?;
 
     notices(world, Check::Bystanders, "asked to delete", || {
         let kubectl = east.cluster().kubectl()?;

@@ -7,6 +7,7 @@ mod predicates;
 mod refusals;
 mod reload;
 mod shadow;
+mod sinks;
 
 use std::fs;
 use std::path::PathBuf;

@@ -4,6 +4,7 @@ mod bad_input;
 mod faults;
 mod hosts;
 mod leader_election;
+mod sinks;
 mod storage;
 
 use std::collections::BTreeMap;

@@ -1,7 +1,7 @@
 // Labels each pod with the registry of its first container's image, so that it can be searched for.
 
-import type * as Filter from "moorline:plugin/filter@1.1.0";
-import type * as Lifecycle from "moorline:plugin/lifecycle@1.1.0";
+import type * as Filter from "moorline:plugin/filter@1.2.0";
+import type * as Lifecycle from "moorline:plugin/lifecycle@1.2.0";
 
 interface Pod {
   metadata: { labels?: Record<string, string> };

@@ -18,11 +18,13 @@ use moorline_core::data_dir::{self, DataDir};
 use moorline_core::identity::Identity;
 use moorline_core::sealing::Sealer;
 use moorline_core::text;
+use moorline_core::tuning::Tuning;
 use moorline_hub::member_state::{self, Fleet};
 use moorline_hub::members::{self, PluginTargets};
 use moorline_hub::{Hub, import};
 use moorline_mirror::ha::{self, Hosts};
 use moorline_mirror::membership::{self, Membership};
+use moorline_mirror::sinks;
 use moorline_store::deletion_guard::Approvals;
 use moorline_store::feed::Feed;
 use moorline_store::local_objects::LocalObjects;
@@ -81,8 +83,9 @@ impl Host {
         });
         let hub = OptionFuture::from(hub).await.transpose()?;
         let targets = PluginTargets::new(&config.members, fixed.keys(), fleet.clone(), hub.clone());
+        let targets = Arc::new(targets);
         let (plugins, storage, history) =
-            Plugins::start(&config.plugins, &data_dir, local_objects.clone(), Arc::new(targets))
+            Plugins::start(&config.plugins, &data_dir, local_objects.clone(), targets.clone())
                 .await?;
         let taken: BTreeSet<_> = fixed.keys().cloned().collect();
         let for_hosts = ha::Services {
@@ -109,6 +112,14 @@ impl Host {
         let store = |folder| match peers {
             Some(_) => StateStore::Shared(storage.clone()),
             None => StateStore::Folder(folder),
+        };
+        let for_sinks = sinks::Services {
+            storage: storage.clone(),
+            feed: feed.clone(),
+            fleet: fleet.clone(),
+            targets,
+            chain: plugins.chain(),
+            state_store: store(data_dir.sinks()),
         };
         let explainer = moorline_propagate::explain::Explainer::default();
         let propagation =
@@ -176,7 +187,11 @@ impl Host {
         if storage.is_shared() {
             background.spawn(storage.clone().follow());
         }
-        background.spawn(storage.keep_history_for(config.tuning.history));
+        let Tuning { history, sink_history, .. } = config.tuning;
+        let cursors = for_sinks.state_store.clone();
+        let holds = move || sinks::holds(cursors.clone(), sink_history);
+        background.spawn(storage.keep_history_for(history, holds));
+        background.spawn(lead.run(move |stop| sinks::run(for_sinks.clone(), stop)));
         if let Some(services) = propagation {
             background.spawn(lead.run(move |stop| moorline_propagate::run(services.clone(), stop)));
         }

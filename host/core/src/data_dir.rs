@@ -138,6 +138,11 @@ impl DataDir {
         self.root.join(PROPAGATION)
     }
 
+    /// How far each sink has got. It is not backed up, since a sink must start over after a restore.
+    pub fn sinks(&self) -> PathBuf {
+        self.root.join("sinks")
+    }
+
     /// The members that came from the hub.
     pub fn member_list(&self) -> PathBuf {
         self.root.join(MEMBER_LIST)

@@ -21,6 +21,8 @@ pub struct Tuning {
     #[serde(deserialize_with = "units::duration")]
     pub history: Duration,
     #[serde(deserialize_with = "units::duration")]
+    pub sink_history: Duration,
+    #[serde(deserialize_with = "units::duration")]
     pub bookmark_interval: Duration,
     #[serde(deserialize_with = "units::duration")]
     pub lease_duration: Duration,
@@ -47,6 +49,7 @@ impl Default for Tuning {
             discovery_poll: Duration::from_secs(60),
             audit_interval: Duration::from_secs(3600),
             history: Duration::from_secs(300),
+            sink_history: Duration::from_secs(2 * 3600),
             bookmark_interval: Duration::from_secs(60),
             lease_duration: Duration::from_secs(10),
             settle: Duration::from_millis(500),

@@ -232,6 +232,12 @@ impl Fleet {
         coverage::of(resource, self.members().iter().filter(|(name, _)| admits(name)))
     }
 
+    /// Those of these members whose objects of a type may be missing from storage. None while one is about to be listed.
+    pub fn unlisted(&self, resource: &ResourceType, names: &[String]) -> Option<Vec<String>> {
+        let members = self.members();
+        coverage::unlisted(resource, names.iter().map(|name| (name, members.get(name))))
+    }
+
     /// Signals any change to any member.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.0.changed.subscribe()

@@ -2,7 +2,7 @@
 //!
 //! Each member has a supervisor, which probes it. While it is healthy a session follows its discovery, and runs a
 //! stream for each selected type. Objects pass through the filters and are written in batches. `membership` decides which
-//! members there are, and `ha` shares them among several hosts.
+//! members there are, `ha` shares them among several hosts, and `sinks` passes what is stored on to plugins.
 //!
 //! It knows neither wasmtime nor SQL, and nothing of propagation or the API.
 //!
@@ -30,6 +30,7 @@ mod relist;
 mod retire;
 mod session;
 mod shadow;
+pub mod sinks;
 mod sources;
 mod stream;
 mod supervisor;

@@ -6,12 +6,13 @@ wasmtime::component::bindgen!({
     inline: "
         package moorline:host;
         world everything {
-            include moorline:plugin/capabilities@1.1.0;
-            export moorline:plugin/lifecycle@1.1.0;
-            export moorline:plugin/filter@1.1.0;
-            export moorline:plugin/gate@1.1.0;
-            export moorline:plugin/store@1.1.0;
-            export moorline:plugin/sharing@1.1.0;
+            include moorline:plugin/capabilities@1.2.0;
+            export moorline:plugin/lifecycle@1.2.0;
+            export moorline:plugin/filter@1.2.0;
+            export moorline:plugin/gate@1.2.0;
+            export moorline:plugin/delivery@1.2.0;
+            export moorline:plugin/store@1.2.0;
+            export moorline:plugin/sharing@1.2.0;
         }
     ",
     world: "moorline:host/everything",
@@ -34,7 +35,7 @@ pub use self::moorline::plugin as imports;
 
 /// The plain data that crosses into and out of plugins.
 pub mod wit {
-    pub use super::exports::moorline::plugin::{filter, gate, lifecycle, sharing, store};
+    pub use super::exports::moorline::plugin::{delivery, filter, gate, lifecycle, sharing, store};
     pub use super::moorline::plugin::types::{Header, Member};
 }
 

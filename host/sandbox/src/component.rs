@@ -133,13 +133,10 @@ fn is_supported_version(name: &str) -> bool {
 }
 
 fn world_of(exports: &[String], chosen: Option<World>) -> Result<World, LoadError> {
-    let worlds =
-        exports.iter().filter_map(|export| match unversioned(export).strip_prefix(PACKAGE)? {
-            "filter" => Some(World::Transform),
-            "gate" => Some(World::Predicate),
-            "store" => Some(World::Storage),
-            _ => None,
-        });
+    let worlds = exports.iter().filter_map(|export| {
+        let interface = unversioned(export).strip_prefix(PACKAGE)?;
+        World::ALL.into_iter().find(|world| world.interface() == interface)
+    });
     let worlds: Vec<_> = worlds.collect();
     match worlds[..] {
         [world] => Ok(world),
@@ -167,7 +164,8 @@ mod tests {
             ("moorline:plugin/filter@1.0.0", true),
             ("moorline:plugin/filter@1.0.7", true),
             ("moorline:plugin/filter@1.1.0", true),
-            ("moorline:plugin/filter@1.2.0", false),
+            ("moorline:plugin/filter@1.2.0", true),
+            ("moorline:plugin/filter@1.3.0", false),
             ("moorline:plugin/filter@2.0.0", false),
             ("wasi:io/streams@0.2.6", true),
         ] {

@@ -10,7 +10,7 @@ use crate::world::World;
 /// Python guests are about 35 MiB.
 pub const MAX_COMPONENT_BYTES: usize = 128 << 20;
 
-pub const WIT_VERSION: (u64, u64) = (1, 1);
+pub const WIT_VERSION: (u64, u64) = (1, 2);
 
 /// Why a plugin cannot run. Each message continues a sentence that names the file.
 #[derive(Debug, thiserror::Error)]
@@ -26,7 +26,8 @@ pub enum LoadError {
     #[error("it is truncated or damaged ({0}); copy it again")]
     Damaged(String),
     #[error(
-        "it has an unknown world: it must export exactly one of the `filter`, `gate` and `store` interfaces of moorline:plugin; rebuild it against Moorline's WIT"
+        "it has an unknown world: it must export exactly one of the interfaces {} of moorline:plugin; rebuild it against Moorline's WIT",
+        World::ALL.map(|world| format!("`{}`", world.interface())).join(", ")
     )]
     UnknownWorld,
     #[error("it uses `{0}`, but this host has WIT version {major}.{minor}; upgrade Moorline, or rebuild the plugin against this version", major = WIT_VERSION.0, minor = WIT_VERSION.1)]

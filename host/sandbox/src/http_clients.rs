@@ -61,6 +61,10 @@ impl HttpClients {
         clients.collect::<anyhow::Result<_>>().map(Self)
     }
 
+    pub fn allow(&self, url: &str) -> bool {
+        url.parse().is_ok_and(|uri| self.0.iter().any(|(host, _)| host.allows(&uri)))
+    }
+
     /// Of the first grant that fits.
     pub(super) fn client_for(&self, uri: &http::Uri) -> Option<&HttpClient> {
         let (_, own) = self.0.iter().find(|(host, _)| host.allows(uri))?;

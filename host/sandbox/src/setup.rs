@@ -53,14 +53,13 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// The defaults. They leave room for a JavaScript or Python runtime.
+    /// The defaults.
     pub fn of(world: World) -> Self {
-        let (memory, seconds, result) =
-            if world == World::Storage { (256, 30, 64) } else { (128, 2, 16) };
+        let profile = world.profile();
         Self {
-            memory: Size::mebibytes(memory),
-            time: Duration::from_secs(seconds),
-            result: Size::mebibytes(result),
+            memory: Size::mebibytes(profile.memory_mebibytes),
+            time: profile.time,
+            result: Size::mebibytes(profile.result_mebibytes),
             log_lines_per_second: 20,
         }
     }

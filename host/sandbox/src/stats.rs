@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::error::CallError;
 
-/// What a filter or a predicate has answered.
+/// What a filter or a predicate has answered, or a sink has taken.
 #[derive(Clone, Copy)]
 pub enum Counted {
     Unchanged,
@@ -18,11 +18,13 @@ pub enum Counted {
     Hold,
     Allow,
     Refuse,
+    Delivered,
+    Gap,
 }
 
 /// In the order of [`Counted`].
-const VERDICTS: [&str; 7] =
-    ["unchanged", "changed", "dropped", "proceed", "hold", "allow", "refuse"];
+const VERDICTS: [&str; 9] =
+    ["unchanged", "changed", "dropped", "proceed", "hold", "allow", "refuse", "delivered", "gap"];
 
 /// What a plugin has done. It outlives the plugin's instances and versions.
 #[derive(Debug, Default)]

@@ -34,6 +34,8 @@ pub struct Feed {
     storage: Storage,
     pumps: Arc<Mutex<HashMap<ResourceType, Weak<TopicFeeder>>>>,
     bytes: Arc<AtomicUsize>,
+    /// The positions of those who read storage themselves.
+    readers: Arc<Mutex<Vec<Weak<AtomicU64>>>>,
 }
 
 /// Fills a topic for as long as anyone is subscribed.
@@ -55,7 +57,7 @@ pub struct Subscription {
 
 impl Feed {
     pub fn new(storage: Storage) -> Self {
-        Self { storage, pumps: Arc::default(), bytes: Arc::default() }
+        Self { storage, pumps: Arc::default(), bytes: Arc::default(), readers: Arc::default() }
     }
 
     /// The changes of one type after a revision. The first [`Subscription::next`] says whether storage has them.
@@ -83,12 +85,24 @@ impl Feed {
         self.pumps.lock().values().map(Weak::strong_count).sum()
     }
 
-    /// Completes once no watcher of this type is behind `revision`.
+    /// Has [`Self::delivered`] also wait for whoever keeps this position up to date.
+    pub fn add_reader(&self, after: u64) -> Arc<AtomicU64> {
+        let position = Arc::new(AtomicU64::new(after));
+        let mut readers = self.readers.lock();
+        readers.retain(|reader| reader.strong_count() > 0);
+        readers.push(Arc::downgrade(&position));
+        position
+    }
+
+    /// Completes once no watcher of this type, and no other reader, is behind `revision`.
     pub async fn delivered(&self, resource: &ResourceType, revision: u64) {
         let behind = || {
             let pump = self.pumps.lock().get(resource).and_then(Weak::upgrade);
-            pump.and_then(|pump| pump.topic.slowest_reader())
-                .is_some_and(|position| position < revision)
+            let readers = self.readers.lock();
+            let others =
+                readers.iter().filter_map(Weak::upgrade).map(|it| it.load(Ordering::SeqCst));
+            let watcher = pump.and_then(|pump| pump.topic.slowest_reader());
+            others.chain(watcher).any(|position| position < revision)
         };
         while behind() {
             tokio::time::sleep(TICK / 20).await;

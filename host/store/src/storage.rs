@@ -9,6 +9,8 @@
 //! - Every row is checked against the query's scopes here, whatever the backend claims.
 //! - A search holds a bounded number of bytes, however many objects it covers.
 
+mod activity;
+mod change_log;
 mod compaction;
 mod query;
 mod request;
@@ -19,6 +21,7 @@ mod sharing;
 mod sort;
 
 use std::collections::HashMap;
+use std::iter::once;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -35,6 +38,9 @@ use moorline_sdk::json::Json;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, watch};
 
+pub use self::activity::Activity;
+pub use self::change_log::{ChangeLog, LogError, LoggedChange};
+pub use self::compaction::Holds;
 pub use self::query::Query;
 use self::revision_reservation::RevisionReservation;
 pub use self::search::Results;
@@ -114,6 +120,7 @@ struct StorageInner {
     fence: AtomicU64,
     indexed: Vec<moorline_query::Path>,
     listeners: Mutex<HashMap<ResourceType, watch::Sender<()>>>,
+    activity: watch::Sender<Activity>,
     /// The last revision of each type that has history to give up.
     uncompacted: Mutex<HashMap<ResourceType, u64>>,
     full: Notify,
@@ -148,6 +155,7 @@ impl Storage {
             fence: AtomicU64::new(0),
             indexed,
             listeners: Mutex::default(),
+            activity: watch::Sender::default(),
             uncompacted: Mutex::default(),
             full: Notify::new(),
             swapped: Notify::new(),
@@ -169,6 +177,7 @@ impl Storage {
         self.0.fence.store(opened.head, Ordering::SeqCst);
         *self.0.epoch.lock() = opened.epoch;
         *self.0.backend.write() = backend;
+        self.0.activity.send_replace(Activity::starting_at(opened.head));
         self.0.listeners.lock().values().for_each(|listener| listener.send_replace(()));
         Ok(history)
     }
@@ -268,8 +277,17 @@ impl Storage {
             self.advance(&backend, head);
             self.0.uncompacted.lock().insert(resource.clone(), head);
             self.signal(resource);
+            // The head of a shared store includes other hosts' commits, of which only its news tell.
+            if !backend.is_shareable() {
+                self.0.activity.send_if_modified(|it| it.advance(head, once(resource.clone())));
+            }
         }
         Ok(head)
+    }
+
+    /// Signals each commit that changes any type.
+    pub fn activity(&self) -> watch::Receiver<Activity> {
+        self.0.activity.subscribe()
     }
 
     /// Signals each commit that changes this type.

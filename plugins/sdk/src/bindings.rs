@@ -7,8 +7,8 @@ pub mod imports {
         path: "wit",
         inline: "package moorline:sdk-imports;
             world imports {
-                import moorline:plugin/types@1.1.0;
-                include moorline:plugin/capabilities@1.1.0;
+                import moorline:plugin/types@1.2.0;
+                include moorline:plugin/capabilities@1.2.0;
             }",
         additional_derives: [PartialEq],
         generate_all,
@@ -19,7 +19,7 @@ pub mod imports {
 pub mod lifecycle {
     wit_bindgen::generate!({
         path: "wit",
-        inline: "package moorline:sdk-lifecycle; world only-lifecycle { export moorline:plugin/lifecycle@1.1.0; }",
+        inline: "package moorline:sdk-lifecycle; world only-lifecycle { export moorline:plugin/lifecycle@1.2.0; }",
         additional_derives: [PartialEq],
         export_macro_name: "export_lifecycle_interface",
         pub_export_macro: true,
@@ -29,8 +29,8 @@ pub mod lifecycle {
 pub mod filter {
     wit_bindgen::generate!({
         path: "wit",
-        inline: "package moorline:sdk-filter; world only-filter { export moorline:plugin/filter@1.1.0; }",
-        with: { "moorline:plugin/types@1.1.0": crate::bindings::imports::moorline::plugin::types },
+        inline: "package moorline:sdk-filter; world only-filter { export moorline:plugin/filter@1.2.0; }",
+        with: { "moorline:plugin/types@1.2.0": crate::bindings::imports::moorline::plugin::types },
         additional_derives: [PartialEq],
         export_macro_name: "export_filter_interface",
         pub_export_macro: true,
@@ -40,10 +40,21 @@ pub mod filter {
 pub mod gate {
     wit_bindgen::generate!({
         path: "wit",
-        inline: "package moorline:sdk-gate; world only-gate { export moorline:plugin/gate@1.1.0; }",
-        with: { "moorline:plugin/types@1.1.0": crate::bindings::imports::moorline::plugin::types },
+        inline: "package moorline:sdk-gate; world only-gate { export moorline:plugin/gate@1.2.0; }",
+        with: { "moorline:plugin/types@1.2.0": crate::bindings::imports::moorline::plugin::types },
         additional_derives: [PartialEq],
         export_macro_name: "export_gate_interface",
+        pub_export_macro: true,
+    });
+}
+
+pub mod delivery {
+    wit_bindgen::generate!({
+        path: "wit",
+        inline: "package moorline:sdk-delivery; world only-delivery { export moorline:plugin/delivery@1.2.0; }",
+        with: { "moorline:plugin/types@1.2.0": crate::bindings::imports::moorline::plugin::types },
+        additional_derives: [PartialEq],
+        export_macro_name: "export_delivery_interface",
         pub_export_macro: true,
     });
 }
@@ -51,7 +62,7 @@ pub mod gate {
 pub mod store {
     wit_bindgen::generate!({
         path: "wit",
-        inline: "package moorline:sdk-store; world only-store { export moorline:plugin/store@1.1.0; }",
+        inline: "package moorline:sdk-store; world only-store { export moorline:plugin/store@1.2.0; }",
         additional_derives: [PartialEq, Eq, PartialOrd, Ord, Hash],
         export_macro_name: "export_store_interface",
         pub_export_macro: true,
@@ -61,7 +72,7 @@ pub mod store {
 pub mod sharing {
     wit_bindgen::generate!({
         path: "wit",
-        inline: "package moorline:sdk-sharing; world only-sharing { export moorline:plugin/sharing@1.1.0; }",
+        inline: "package moorline:sdk-sharing; world only-sharing { export moorline:plugin/sharing@1.2.0; }",
         additional_derives: [PartialEq],
         export_macro_name: "export_sharing_interface",
         pub_export_macro: true,

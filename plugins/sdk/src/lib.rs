@@ -7,6 +7,7 @@
 //! | transform | [`transform::Transform`] | [`export_transform!`] |
 //! | predicate | [`predicate::Predicate`] | [`export_predicate!`] |
 //! | storage | [`storage::Storage`] | [`export_storage!`] |
+//! | sink | [`sink::Sink`] | [`export_sink!`] |
 //!
 //! ```
 //! use moorline_sdk::transform::{Context, Transform, Verdict};
@@ -42,6 +43,7 @@
 pub mod bindings;
 #[doc(hidden)]
 pub mod export;
+pub mod http;
 pub mod json;
 pub mod log;
 mod object;
@@ -50,6 +52,7 @@ pub mod predicate;
 mod selector;
 mod settings;
 pub mod sharing;
+pub mod sink;
 pub mod sql;
 pub mod storage;
 pub mod transform;

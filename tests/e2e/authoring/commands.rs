@@ -23,7 +23,7 @@ fn inspect_shows_the_world_the_imports_and_the_grants_needed() -> Result<()> {
     let text = author.run("inspect owner.wasm")?;
     for line in [
         "Name:          namespace-owner\nVersion:       0.1.0\n",
-        "World:         transform, WIT 1.1.0\n",
+        "World:         transform, WIT 1.2.0\n",
         "Matches:       Namespace\n",
         "Grants needed: http\n",
         " wasi:http/outgoing-handler@",

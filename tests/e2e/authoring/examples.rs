@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::{fs, thread};
 
 use anyhow::{Result, ensure};
-use moorline_tests::{Author, Authority, Host, eventually, guest, objects, paths, stdout_of};
+use moorline_tests::{
+    Author, Authority, Host, Receiver, eventually, guest, objects, paths, stdout_of,
+};
 use serde_json::json;
 
 use super::{Pods, code_blocks};
@@ -159,6 +161,51 @@ fn directory_store_serves_searches_and_watches_and_survives_a_restart() -> Resul
     assert_eq!(pods.get(&host, "a")?, kept);
     assert!(author.home().join("store/store").is_file());
     Ok(())
+}
+
+#[test]
+fn chat_message_posts_a_line_for_a_deleted_deployment() -> Result<()> {
+    let author = folder_with("chat-message")?;
+    let receiver = Receiver::start()?;
+    author.write("chat-message.yaml", receiver.webhook().to_string())?;
+    author.write(
+        "web.yaml",
+        "{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: shop, name: web}}",
+    )?;
+    let printed = author.run("run chat-message.wasm web.yaml --deleted --member east")?;
+    assert!(printed.ends_with("Deployment shop/web deleted in east: delivered\n"), "{printed}");
+    assert_eq!(receiver.last_request().1, br#"{"text":"shop/web in east was deleted"}"#);
+    Ok(())
+}
+
+#[test]
+fn search_index_follows_changes_and_drops_what_went_during_a_gap() -> Result<()> {
+    let author = folder_with("search-index")?;
+    let member = Pods::in_namespace("search-index")?.member;
+    let maps = "/api/v1/namespaces/search-index/configmaps";
+    let create = |name| {
+        let map = objects::config_map(name, json!({"url": "postgres://indexed.test/shop"}));
+        member.api().create(maps, &map)
+    };
+    let wait_found = |host: &Host, want: &str| {
+        eventually(&format!("the index has {want}"), || {
+            let index = rusqlite::Connection::open(host.data_dir().join("sql/search-index.db"))?;
+            let query = "SELECT group_concat(name, ' ' ORDER BY name) FROM words WHERE word = 'indexed.test'";
+            let found: String = index.query_row(query, [], |row| row.get(0))?;
+            ensure!(found == want, "it has {found}");
+            Ok(())
+        })
+    };
+    ["a", "b", "c"].into_iter().try_for_each(|name| create(name).map(drop))?;
+    let host = Host::builder().member(member).sync("configmaps").plugins(author.home());
+    let mut host = host.storage("memory").start()?;
+    wait_found(&host, "a b c")?;
+    member.api().delete(&format!("{maps}/a"))?;
+    wait_found(&host, "b c")?;
+    host.terminate()?;
+    member.api().delete(&format!("{maps}/b"))?;
+    host.restart()?;
+    wait_found(&host, "c")
 }
 
 #[test]

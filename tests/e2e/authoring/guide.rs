@@ -84,6 +84,23 @@ fn a_new_predicate_answers_for_each_member() -> Result<()> {
 }
 
 #[test]
+fn a_new_sink_gets_the_changes_of_a_running_host() -> Result<()> {
+    let author = installed()?;
+    follow(&author, "Sinks")?;
+    assert!(author.script("cd reporter; cargo test")?.contains("ok. 1 passed"));
+    let pods = Pods::in_namespace("guide-sink")?;
+    let host = pods.synced(pods.host(&author))?;
+    author.script("cp reporter/reporter.wasm reporter/reporter.yaml .")?;
+    crate::plugins::wait_plugin(&host, "reporter", "Running", &[])?;
+    let mut names = (0..).map(|number| format!("reported-{number}"));
+    eventually("the sink has logged a new pod", || {
+        pods.create(&objects::pod(&names.next().unwrap_or_default()))?;
+        ensure!(host.log().contains("news: reported-"));
+        Ok(())
+    })
+}
+
+#[test]
 fn a_new_storage_backend_passes_verify() -> Result<()> {
     let author = installed()?;
     let printed = author.script(&code_blocks(GUIDE, "Storage", "sh")?[0])?;

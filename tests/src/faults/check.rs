@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
+use super::history::by_key;
 use super::kinds::{Kind, served};
 use super::watcher::Watcher;
 use super::world::{Site, World};
@@ -15,7 +16,7 @@ use crate::{eventually, objects, paths};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Check {
-    /// The host has neither ended nor panicked, and no event has broken a watch's rules.
+    /// The host has neither ended nor panicked, and no event has broken the rules of a watch or a sink.
     Conduct,
     /// The members hold what the policies say.
     Policies,
@@ -23,6 +24,8 @@ pub enum Check {
     Storage,
     /// Each watcher's replayed events equal storage.
     Watchers,
+    /// The replayed events of the sink equal storage, and it has had no needless gap.
+    Sink,
     /// No watcher has missed a change.
     History,
     /// Nothing unmanaged was touched.
@@ -39,7 +42,7 @@ pub enum Check {
 
 impl Check {
     /// These hold once the host has caught up.
-    const IN_THE_END: [Self; 3] = [Self::Policies, Self::Storage, Self::Watchers];
+    const IN_THE_END: [Self; 4] = [Self::Policies, Self::Storage, Self::Watchers, Self::Sink];
     const AT_ONCE: [Self; 4] = [Self::Conduct, Self::History, Self::Bystanders, Self::Disk];
     /// These are judged on every event in the members, and need the operator.
     pub(super) const ON_EVERY_EVENT: [Self; 3] = [Self::Availability, Self::Manifests, Self::Holds];
@@ -76,12 +79,14 @@ impl World {
         let mut watchers = self.watchers.iter();
         let mut members = self.members.iter();
         match check {
-            Check::Conduct => {
-                self.check_host().and_then(|()| watchers.try_for_each(Watcher::check_events))
-            }
+            Check::Conduct => self
+                .check_host()
+                .and_then(|()| self.receiver.check_events())
+                .and_then(|()| watchers.try_for_each(Watcher::check_events)),
             Check::Policies => policies::check(&self.hub, &self.members),
             Check::Storage => members.try_for_each(|member| self.check_storage(member)),
             Check::Watchers => watchers.try_for_each(Watcher::check_equals_storage),
+            Check::Sink => Kind::ALL.into_iter().try_for_each(|kind| self.check_sink(kind)),
             Check::History => watchers.try_for_each(|watcher| {
                 watcher.check_history(self.has_restored.load(Ordering::SeqCst))
             }),
@@ -113,6 +118,17 @@ impl World {
                 .with_context(|| format!("the stored {kind:?}s of {}", member.name))?;
         }
         Ok(())
+    }
+
+    fn check_sink(&self, kind: Kind) -> Result<()> {
+        let name = format!("{kind:?}");
+        // A change of filters erases the history of pods.
+        if kind != Kind::Pod && self.receiver.story(&name).contains(&"reset gap".into()) {
+            bail!("the sink has missed changes of {name}s");
+        }
+        let stored = by_key(served(&self.host().fleet(), &kind.everywhere())?);
+        same(&by_key(self.receiver.objects(&name)), &stored)
+            .with_context(|| format!("the sink's {name}s"))
     }
 
     fn check_disk(&self) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The host's plugin folder: a filter that marks pods, a predicate that can trap, and a second copy of storage.
+//! The host's plugin folder: a filter that marks pods, a predicate that can trap, a sink, and a second copy of storage.
 
 use std::fs;
 use std::path::PathBuf;
@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::{guest, paths};
+use crate::{Receiver, guest, paths};
 
 /// The label by which a pod makes the filter fail, and the ways in which it can.
 pub const TRAP_LABEL: &str = "do";
@@ -23,7 +23,7 @@ pub struct Plugins {
 }
 
 impl Plugins {
-    pub fn install() -> Result<Self> {
+    pub fn install(receiver: &Receiver) -> Result<Self> {
         let code = |dir: &str| anyhow::Ok(fs::read(guest::build(dir)?)?);
         let mut plugins = Self {
             folder: paths::scratch("plugins")?,
@@ -31,6 +31,7 @@ impl Plugins {
             storage: code("plugins/sqlite")?,
             filter_swaps: 0,
         };
+        plugins.configure("webhook", &receiver.webhook())?;
         plugins.swap_filter()?;
         plugins.trap_predicate(false)?;
         fs::write(plugins.folder.join("gate.wasm"), code("tests/guests/moody-gate")?)?;

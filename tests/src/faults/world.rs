@@ -18,7 +18,10 @@ use super::operator::Operator;
 use super::plugins::Plugins;
 use super::watcher::{Fleet, Watcher};
 use super::{joined, locked, policies};
-use crate::{Api, Cluster, ClusterBuilder, Host, Proxy, kubeconfig, objects, paths, stdout_of};
+use crate::{
+    Answer, Api, Cluster, ClusterBuilder, Host, Proxy, Receiver, kubeconfig, objects, paths,
+    stdout_of,
+};
 
 /// How long the host keeps changes. It is short, so that compaction runs among the faults.
 pub const HISTORY: Duration = Duration::from_secs(30);
@@ -35,6 +38,7 @@ pub struct World {
     writers: [Mutex<Writer>; 3],
     pub(super) plugins: Mutex<Plugins>,
     pub(super) watchers: Vec<Watcher>,
+    pub(super) receiver: Receiver,
     pub(super) bystanders: [Mutex<Bystanders>; 2],
     pub(super) operator: Option<Mutex<Operator>>,
     /// Whether a cluster has gone back in time in this round.
@@ -91,7 +95,9 @@ impl Site {
 impl World {
     /// Returns once the host at `program` has caught up with filled clusters, and has passed every check.
     pub fn start(program: &Path, seed: u64) -> Result<Self> {
-        let plugins = Plugins::install()?;
+        let receiver = Receiver::start()?;
+        receiver.answer(Answer::Flaky);
+        let plugins = Plugins::install(&receiver)?;
         let [east, west, hub] = thread::scope(|scope| {
             [
                 scope.spawn(|| Site::start_member("east", |cluster| cluster)),
@@ -137,6 +143,7 @@ impl World {
             hub,
             members,
             fleet,
+            receiver,
         };
         world.verify().with_context(|| world.account())?;
         for (member, bystanders) in world.members.iter().zip(&world.bystanders) {

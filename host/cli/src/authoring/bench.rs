@@ -70,6 +70,9 @@ pub async fn run(args: Args) -> Result<()> {
     let (cached_load, functions) = match trial.world() {
         World::Transform => filter(&trial, &objects, &args.member).await,
         World::Predicate => gate(&trial, &objects, &args.member).await,
+        World::Sink => anyhow::bail!(
+            "a benchmark would flood the sink's receiver; try the sink with `moorline plugin run`"
+        ),
         World::Storage => backend(&trial, &objects, &args.member).await,
     }?;
     let report = Report {

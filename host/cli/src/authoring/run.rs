@@ -1,5 +1,6 @@
-//! `moorline plugin run`: a filter's verdict and diff, or a predicate's answers, for each object and member.
+//! `moorline plugin run`: a filter's verdict and diff, a predicate's answers or a sink's outcome, for each object and member.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
@@ -7,9 +8,10 @@ use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use moorline_core::object::Object;
 use moorline_core::text;
-use moorline_sandbox::wit::Member;
+use moorline_sandbox::wit::delivery::{Action, Event, ObjectEvent};
 use moorline_sandbox::wit::gate::{Hold, Placement, Timing};
-use moorline_sandbox::{CallError, Filter, Gate, World};
+use moorline_sandbox::wit::{Header, Member};
+use moorline_sandbox::{CallError, Filter, Gate, Sink, World};
 use moorline_store::plugins::Direction;
 use serde_json::Value;
 
@@ -35,6 +37,9 @@ pub struct Args {
     /// For a predicate: the time, such as 2030-01-01T09:00:00Z [default: the present]
     #[arg(long, value_name = "TIME")]
     now: Option<Timestamp>,
+    /// For a sink: the objects were deleted. Otherwise each was added, or modified if it has come before
+    #[arg(long)]
+    deleted: bool,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -42,6 +47,7 @@ pub async fn run(args: Args) -> Result<()> {
     match trial.world() {
         World::Transform => filter(&trial, &args).await?,
         World::Predicate => gate(&trial, &args).await?,
+        World::Sink => sink(&trial, &args).await?,
         World::Storage => bail!(
             "a storage plugin gives no verdicts; try it with `moorline plugin verify` or `bench`"
         ),
@@ -113,6 +119,45 @@ async fn gate(trial: &Trial, args: &Args) -> Result<()> {
             )?;
             let may_write = gate.may_write(&binding, member, &args.members, now).await;
             answer(&format!("may write to {name}"), may_write.map(timing))?;
+        }
+    }
+    Ok(())
+}
+
+async fn sink(trial: &Trial, args: &Args) -> Result<()> {
+    let sink = trial.start(Sink::start).await?;
+    let mut versions = HashMap::new();
+    let mut revision = 0;
+    for object in input::read(&args.files)? {
+        let header = Header::from(object.identity());
+        let previous =
+            versions.insert(title(&object), object.json().to_vec()).filter(|_| !args.deleted);
+        let (action, what) = match previous {
+            _ if args.deleted => (Action::Deleted, "deleted"),
+            Some(_) => (Action::Modified, "modified"),
+            None => (Action::Added, "added"),
+        };
+        for member in &args.members {
+            let subject = format!("{} {what} in {}", title(&object), text::printable(&member.name));
+            if !trial.matches(sink.manifest(), &header)
+                || !trial.matching.covers_member(&member.name)
+            {
+                say!("{subject}: {SKIPPED}")?;
+                continue;
+            }
+            revision += 1;
+            let event = Event::Object(ObjectEvent {
+                action,
+                header: header.clone(),
+                member: member.clone(),
+                revision,
+                object: object.json().to_vec(),
+                previous: previous.clone(),
+            });
+            match sink.deliver(&[event]).await {
+                Ok(()) => say!("{subject}: delivered"),
+                Err(error) => say!("{subject}: failed: {error}"),
+            }?;
         }
     }
     Ok(())

@@ -25,18 +25,18 @@ const SDK_FOLDER: &str = "vendor/moorline-sdk";
 const SDK_MANIFEST: &str = include_str!("../../../../plugins/sdk/Cargo.toml");
 const SDK: Files = carried!("../../../../plugins/sdk/":
     "LICENSE",
-    "src/bindings.rs", "src/export.rs", "src/json.rs", "src/json/blocks.rs", "src/lib.rs", "src/log.rs",
+    "src/bindings.rs", "src/export.rs", "src/http.rs", "src/json.rs", "src/json/blocks.rs", "src/lib.rs", "src/log.rs",
     "src/object.rs", "src/pattern.rs", "src/predicate.rs", "src/selector.rs", "src/settings.rs", "src/sharing.rs",
-    "src/sql.rs", "src/storage.rs", "src/storage/step.rs", "src/transform.rs",
-    "wit/plugin.wit", "wit/predicate.wit", "wit/sharing.wit", "wit/sql.wit", "wit/storage.wit",
-    "wit/transform.wit",
+    "src/sink.rs", "src/sql.rs", "src/storage.rs", "src/storage/step.rs", "src/transform.rs",
+    "wit/plugin.wit", "wit/predicate.wit", "wit/sharing.wit", "wit/sink.wit", "wit/sql.wit",
+    "wit/storage.wit", "wit/transform.wit",
 );
 const DIRECTORY_STORE: Files = carried!("../../../../examples/directory-store/": "src/backend.rs", "src/lib.rs", "src/store.rs");
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// What the plugin does: change or drop objects, hold back bindings, or store the mirror
-    #[arg(value_parser = PossibleValuesParser::new(["transform", "predicate", "storage"]).map(world_named))]
+    /// What the plugin does: change or drop objects, hold back bindings, store the mirror, or take its changes
+    #[arg(value_parser = PossibleValuesParser::new(World::ALL.map(World::name)).map(world_named))]
     world: World,
     /// The plugin's name, and that of the new folder
     name: String,
@@ -67,7 +67,7 @@ pub fn run(Args { world, name }: Args) -> Result<()> {
     }
     let trial = match world {
         World::Storage => format!("verify {name}.wasm"),
-        World::Transform | World::Predicate => format!("run {name}.wasm pod.yaml"),
+        _ => format!("run {name}.wasm pod.yaml"),
     };
     say!(
         "Made the {world} plugin {name}. Next:\n\n  cd {name}\n  moorline plugin build\n  moorline plugin {trial}"
@@ -75,11 +75,7 @@ pub fn run(Args { world, name }: Args) -> Result<()> {
 }
 
 fn world_named(name: String) -> World {
-    match name.as_str() {
-        "transform" => World::Transform,
-        "predicate" => World::Predicate,
-        _ => World::Storage,
-    }
+    World::ALL.into_iter().find(|world| world.name() == name).expect("clap has checked it")
 }
 
 /// Whether it suits both a Kubernetes object and a crate.
@@ -109,6 +105,12 @@ fn project(world: World, name: &str) -> Vec<(String, String)> {
             JSON,
             include_str!("templates/predicate.yaml"),
             &[("src/lib.rs", include_str!("templates/predicate.rs")), POD],
+        ),
+        World::Sink => (
+            "Logs each change",
+            JSON,
+            include_str!("templates/sink.yaml"),
+            &[("src/lib.rs", include_str!("templates/sink.rs")), POD],
         ),
         World::Storage => (
             "Keeps a small mirror in one file",

@@ -14,7 +14,7 @@ pub enum Command {
     Build(build::Args),
     /// Show a plugin's world, version and imports, and the grants that it needs
     Inspect(inspect::Args),
-    /// Try a filter or a predicate on objects in YAML or JSON
+    /// Try a filter, a predicate or a sink on objects in YAML or JSON
     Run(run::Args),
     /// Measure a plugin's time per call and its memory
     Bench(bench::Args),

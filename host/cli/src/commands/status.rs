@@ -17,6 +17,8 @@ use crate::output::{self, Format};
 /// A cause that many resources share is not worth more lines than this.
 const MAX_PROBLEMS: usize = 10;
 const MAX_GROUPS: usize = 20;
+/// A sink that is less far behind is merely busy.
+const SINK_GRACE_SECONDS: u64 = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -72,6 +74,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     for (name, plugin) in client::statuses::<plugins::status::Status>(&plugins)? {
         if plugin.is_refused() {
             problems.push(text::printable(&format!("plugin {name}: {}", plugin.last_error)));
+        } else if let Some(seconds @ SINK_GRACE_SECONDS..) = plugin.behind_seconds {
+            let cause = match &*plugin.last_error {
+                "" => String::new(),
+                error => format!("; its last error: {error}"),
+            };
+            problems.push(text::printable(&format!("sink {name} is {seconds} s behind{cause}")));
         }
     }
     for (_, status) in client::statuses_if_served(&args.location, &propagations()).await? {

@@ -87,6 +87,24 @@ pub fn of<'a>(
     }
 }
 
+/// The members that may have objects of a type which storage lacks. None while one of them is about to be listed.
+pub fn unlisted<'a>(
+    resource: &ResourceType,
+    members: impl Iterator<Item = (&'a String, Option<&'a Member>)>,
+) -> Option<Vec<String>> {
+    let mut names = Vec::new();
+    for (name, member) in members {
+        let member = member?;
+        let stream = member.streams.get(resource);
+        let is_known = member.discovered || !member.streams.is_empty();
+        if !stream.map_or(is_known, |stream| stream.listed) {
+            trouble(member, stream.map(|stream| &stream.phase))?;
+            names.push(name.clone());
+        }
+    }
+    Some(names)
+}
+
 /// Gives no causes: they are for those who may read the member's status.
 fn trouble(member: &Member, phase: Option<&Phase>) -> Option<&'static str> {
     match (&member.state, phase) {

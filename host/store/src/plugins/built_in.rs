@@ -4,8 +4,9 @@ use std::sync::OnceLock;
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
-use moorline_sandbox::World;
+use moorline_sandbox::{Setup, World};
 use moorline_sdk::MemberSelector;
+use moorline_sdk::http::Url;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -61,6 +62,7 @@ pub static BUILT_IN: &[BuiltIn] = &[
     BuiltIn { name: "scheduled", world: World::Predicate },
     BuiltIn { name: "sqlite", world: World::Storage },
     BuiltIn { name: "staged-rollout", world: World::Predicate },
+    BuiltIn { name: "webhook", world: World::Sink },
 ];
 
 pub fn built_in(name: &str) -> Option<&'static BuiltIn> {
@@ -88,6 +90,21 @@ pub fn member_selectors(
         Some((format!("settings.{list}[{index}]"), selector))
     });
     selectors.collect()
+}
+
+/// Refuses a webhook that may not reach its own URL. The webhook itself refuses a URL that is missing or invalid.
+pub fn check_grants(name: &str, setup: &Setup) -> Result<()> {
+    let settings: Value = serde_json::from_str(&setup.settings)?;
+    if name == "webhook"
+        && let Ok(url) = Url::deserialize(&settings["url"])
+        && !setup.http_clients.allow(settings["url"].as_str().unwrap_or_default().trim())
+    {
+        let origin = url.origin();
+        bail!(
+            "it may not reach {origin}; add `grants: {{http: [\"{origin}\"]}}` beside `settings`"
+        );
+    }
+    Ok(())
 }
 
 /// These run unless the operator turns them off.

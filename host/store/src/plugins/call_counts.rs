@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 pub enum Export {
     MaySync = 1,
     MayPlace = 2,
-    /// A filter's `apply`, or the last question that a predicate is asked.
+    /// A filter's `apply`, a sink's `deliver`, or the last question that a predicate is asked.
     Last = 4,
 }
 

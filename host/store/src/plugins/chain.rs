@@ -1,13 +1,15 @@
-//! The filters and predicates in their order, and the filters that one type of one member goes through.
+//! The running plugins in their order, and the filters that one type of one member goes through.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use moorline_core::object::Object;
 use moorline_core::resource::ResourceInfo;
 use moorline_core::text;
 use moorline_sandbox::wit::{Member, filter};
-use moorline_sandbox::{Filter, Gate, GuestOutput};
+use moorline_sandbox::{Filter, Gate, GuestOutput, Sink};
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
@@ -22,15 +24,18 @@ pub struct Chain {
     /// The filters in shadow mode.
     pub(super) shadows: Vec<Arc<Link<Filter>>>,
     pub(super) gates: Vec<Arc<Link<Gate>>>,
+    pub(super) sinks: Vec<Arc<Link<Sink>>>,
     /// Holds the plugins' databases where there is no data folder.
     pub(super) _scratch: Option<TempDir>,
 }
 
-/// What one plugin adds to the chain. One that cannot run, and whose world is unknown, stands in both places.
+/// What one plugin adds to the chain. One that cannot run, and whose world is unknown, stands in as
+/// a filter and as a predicate.
 #[derive(Clone, Default)]
 pub struct Links {
     pub filter: Option<Arc<Link<Filter>>>,
     pub gate: Option<Arc<Link<Gate>>>,
+    pub sink: Option<Arc<Link<Sink>>>,
 }
 
 pub struct Link<P> {
@@ -45,6 +50,8 @@ pub struct Link<P> {
     pub tally: CallCounts,
     /// None if its answers are enforced.
     pub shadow: Option<Shadow>,
+    /// For a sink that has yet to take some events: since when.
+    pub behind_since: Mutex<Option<Timestamp>>,
 }
 
 /// The filters of one type of one member, in one direction.
@@ -63,9 +70,9 @@ impl Chain {
             links.sort_by(|left, right| (left.place, &left.name).cmp(&(right.place, &right.name)));
             links
         }
-        let (filters, gates) = plugins.map(|links| (links.filter, links.gate)).unzip();
+        let (filters, gates, sinks) = plugins.map(|it| (it.filter, it.gate, it.sink)).collect();
         let (shadows, filters) = in_order(filters).into_iter().partition(|it| it.shadow.is_some());
-        Self { filters, shadows, gates: in_order(gates), _scratch: None }
+        Self { filters, shadows, gates: in_order(gates), sinks: in_order(sinks), _scratch: None }
     }
 
     /// All that decides what the inbound filters do, in their order.
@@ -234,7 +241,15 @@ impl Links {
     /// See [`CallCounts::works`].
     pub fn work(&self) -> Option<bool> {
         let filter = self.filter.as_ref().and_then(|link| link.tally.works());
-        filter.or_else(|| self.gate.as_ref()?.tally.works())
+        let sink = || self.sink.as_ref()?.tally.works();
+        filter.or_else(|| self.gate.as_ref()?.tally.works()).or_else(sink)
+    }
+
+    pub fn behind_seconds(&self) -> u64 {
+        let since = self.sink.as_ref().and_then(|link| *link.behind_since.lock());
+        since.map_or(0, |since| {
+            Timestamp::now().duration_since(since).as_secs().max(0).unsigned_abs()
+        })
     }
 
     /// What does not happen to an object that these links block.
@@ -242,6 +257,7 @@ impl Links {
         let goes =
             |direction| self.filter.as_ref().is_some_and(|link| link.matching().goes(direction));
         match (goes(Direction::Inbound), goes(Direction::Outbound) || self.gate.is_some()) {
+            _ if self.sink.is_some() => "delivered",
             (true, true) => "mirrored or propagated",
             (true, false) => "mirrored",
             (false, _) => "propagated",
@@ -266,6 +282,7 @@ impl<P> Link<P> {
             plugin,
             tally: CallCounts::default(),
             shadow: spec.is_shadow().then(Shadow::default),
+            behind_since: Mutex::default(),
         })
     }
 

@@ -31,7 +31,15 @@ pub fn add_to(scrape: &mut Scrape, local_objects: &LocalObjects) {
             ([label("plugin", name), label("verdict", verdict)].concat(), *count as f64)
         })
     });
-    scrape.counter("plugin_verdicts", "Answers of a filter or predicate", verdicts);
+    scrape.counter(
+        "plugin_verdicts",
+        "Answers of a filter or predicate, and what a sink has taken",
+        verdicts,
+    );
+    let sinks = plugins
+        .iter()
+        .filter_map(|(name, status)| Some((label("plugin", name), status.behind_seconds? as f64)));
+    scrape.gauge("sink_behind_seconds", "How long the sink has been behind the mirror", sinks);
     scrape.gauge(
         "plugin_peak_memory_bytes",
         "The most memory that one instance has had",

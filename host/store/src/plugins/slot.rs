@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use moorline_core::files::Stamp;
 use moorline_core::{crypto, text};
 use moorline_sandbox::wit::lifecycle::Manifest;
-use moorline_sandbox::{Backend, Filter, Gate, LoadError, Setup, Stats, World};
+use moorline_sandbox::{Backend, Filter, Gate, LoadError, Setup, Sink, Stats, World};
 
 use super::chain::{Link, Links};
 use super::requirements::{Requirements, Unmatched};
@@ -122,7 +122,15 @@ impl Plugins {
             Ok(configured) => configured.spec.world(name),
             Err(_) => newest.map(|it| it.world).or(Spec::default().world(name)),
         };
-        let world = world.or(last_good.as_ref().map(|version| version.world));
+        let mut world = world.or(last_good.as_ref().map(|version| version.world));
+        // A plugin of no known world blocks the mirror, in case it is a filter. A sink guards nothing.
+        if world.is_none()
+            && configured.is_err()
+            && let Some(wasm) = self.sources.intended_code(name)
+            && let Ok(compiled) = self.sandbox.compile(wasm).await
+        {
+            world = Some(compiled.world()).filter(|world| *world == World::Sink);
+        }
         // A guard that is to be enforced from now on must not fall back to changing nothing.
         let is_enforced = configured.as_ref().is_ok_and(|it| !it.spec.is_shadow());
         let may_run = |version: &Version| !(is_enforced && version.is_shadow());
@@ -237,6 +245,7 @@ impl Plugins {
             _ if name == self.storage_name => true,
             Some(World::Transform) | None => is_chosen,
             Some(World::Predicate) => is_chosen && self.purpose != Purpose::Mirror,
+            Some(World::Sink) => is_chosen && self.purpose != Purpose::Plan,
             Some(World::Storage) => false,
         }
     }
@@ -293,7 +302,8 @@ impl Plugins {
         };
         let is_filter = may_be(World::Transform);
         let is_gate = may_be(World::Predicate) && self.purpose != Purpose::Mirror;
-        if (!is_filter && !is_gate) || spec.as_ref().is_some_and(Spec::is_shadow) {
+        let is_sink = world == Some(World::Sink);
+        if !(is_filter || is_gate || is_sink) || spec.as_ref().is_some_and(Spec::is_shadow) {
             return State::Refused;
         }
         let spec = spec.unwrap_or_else(|| {
@@ -312,7 +322,9 @@ impl Plugins {
         State::Blocking(Links {
             filter: is_filter
                 .then(|| Link::new(name, &spec, blocked.clone(), String::new(), Err(cause()))),
-            gate: is_gate.then(|| Link::new(name, &spec, blocked, String::new(), Err(cause()))),
+            gate: is_gate
+                .then(|| Link::new(name, &spec, blocked.clone(), String::new(), Err(cause()))),
+            sink: is_sink.then(|| Link::new(name, &spec, blocked, String::new(), Err(cause()))),
         })
     }
 
@@ -336,6 +348,9 @@ impl Plugins {
         };
         if let Some(directory) = &mut setup.grants.directory {
             directory.writable &= self.purpose != Purpose::Plan;
+        }
+        if origin == Origin::BuiltIn {
+            built_in::check_grants(configured.spec.code_name(name), &setup)?;
         }
         let inputs = serde_json::json!([digest, setup.settings, setup.grants]).to_string();
         let inputs = crypto::digest(inputs.as_bytes());
@@ -369,6 +384,12 @@ impl Plugins {
                 links.gate =
                     in_use.then(|| Link::new(name, spec, needs(&manifest), inputs, Ok(gate)));
                 (manifest, in_use)
+            }
+            World::Sink => {
+                let sink = Sink::start(compiled, setup).await.map_err(judge)?;
+                let manifest = sink.manifest().clone();
+                links.sink = Some(Link::new(name, spec, needs(&manifest), inputs, Ok(sink)));
+                (manifest, true)
             }
             World::Storage if name == self.storage_name => {
                 let backend = Backend::start(compiled, setup).await.map_err(&mut judge)?;

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use moorline_core::files::{Stamp, Writers, git, require_regular};
-use moorline_core::text;
+use moorline_core::{text, yaml};
 use moorline_sandbox::oci::{self, PublicKey, Pulled};
 use moorline_sandbox::{LoadError, MAX_COMPONENT_BYTES, World};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Map, json};
 
 use super::{BUILT_IN, Direction, Settings, Spec, built_in, settings};
 
@@ -184,6 +184,20 @@ impl Sources {
         git::operation_around(&folder).or_else(|| paths.find_map(transfer))
     }
 
+    /// The code that a plugin is meant to run, where that shows although its configuration is broken.
+    pub fn intended_code(&self, name: &str) -> Option<Bytes> {
+        if let Some(file) = self.file(name, "wasm") {
+            return read_component(&file).ok();
+        }
+        let path = self.file(name, "yaml").or(self.file(name, "yml"))?;
+        let text = require_regular(&path).and_then(|()| yaml::read(&path)).ok()?;
+        let lines = text.lines().filter(|line| line.starts_with(['b', 'B']));
+        let mut entries =
+            lines.chain([&*text]).filter_map(|it| yaml::document::<Map<_, _>>(it).ok()?).flatten();
+        let (_, code) = entries.find(|(key, _)| key.eq_ignore_ascii_case("builtIn"))?;
+        Some(built_in(code.as_str()?)?.wasm())
+    }
+
     pub fn is_being_written(&self, name: &str, writers: &Writers) -> bool {
         let files = EXTENSIONS.iter().filter_map(|extension| self.file(name, extension));
         files.filter_map(|file| file.canonicalize().ok()).any(|it| writers.is_open_for_writing(&it))
@@ -208,7 +222,7 @@ impl Sources {
                     .map(|name| format!(" (did you mean the built-in `{name}`?)"))
                     .unwrap_or_default();
                 bail!(
-                    "{place}: there is no {name}.wasm in the plugin folder{hint}; add it, or remove this configuration"
+                    "{place}: there is no {name}.wasm in the plugin folder{hint}; add it, name a built-in plugin with `builtIn`, or remove this configuration"
                 )
             }
         }

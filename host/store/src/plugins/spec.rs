@@ -165,22 +165,26 @@ impl Spec {
     }
 
     fn check_world(&self, world: World) -> Result<()> {
-        ensure!(
-            !self.is_shadow() || world != World::Storage,
-            "`mode: shadow` is for filters and predicates, and this is a storage plugin; remove it"
-        );
-        ensure!(
-            !self.evict || world == World::Predicate,
-            "`evict` is for predicates, and this is a {world} plugin; remove it"
-        );
-        ensure!(
-            self.matching.questions.is_none() || world == World::Predicate,
-            "`match.questions` is for predicates, and this is a {world} plugin; remove it"
-        );
-        ensure!(
-            self.matching.directions.is_none() || world != World::Predicate,
-            "`match.directions` is for filters, and this is a predicate; remove it"
-        );
+        use World::{Predicate, Storage, Transform};
+        let Match { questions, directions, .. } = &self.matching;
+        let keys: [(_, _, _, &[World]); 5] = [
+            ("mode: shadow", self.is_shadow(), "filters and predicates", &[Transform, Predicate]),
+            ("evict", self.evict, "predicates", &[Predicate]),
+            ("match.questions", questions.is_some(), "predicates", &[Predicate]),
+            ("match.directions", directions.is_some(), "filters", &[Transform, Storage]),
+            (
+                "order",
+                self.order.is_some(),
+                "filters and predicates",
+                &[Transform, Predicate, Storage],
+            ),
+        ];
+        for (key, is_set, users, worlds) in keys {
+            ensure!(
+                !is_set || worlds.contains(&world),
+                "`{key}` is for {users}, and this is a {world} plugin; remove it"
+            );
+        }
         Ok(())
     }
 

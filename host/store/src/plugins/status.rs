@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use moorline_core::resource::{ResourceInfo, ResourceType};
 use moorline_core::text;
+use moorline_sandbox::World;
 use serde::{Deserialize, Serialize};
 
 use super::built_in;
@@ -28,6 +29,9 @@ pub struct Status {
     pub peak_memory_bytes: usize,
     /// How often it has given each answer.
     pub verdicts: BTreeMap<String, u64>,
+    /// For a sink: how long it has been behind the mirror.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub behind_seconds: Option<u64>,
     /// In shadow mode: the latest things that it would have done.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub samples: Vec<String>,
@@ -77,6 +81,8 @@ impl Status {
             failures: slot.stats.failures(),
             traps: slot.stats.traps(),
             verdicts: slot.stats.verdicts(),
+            behind_seconds: (slot.world == Some(World::Sink))
+                .then(|| slot.links().behind_seconds()),
             samples: slot.links().samples(),
             peak_memory_bytes: slot.stats.peak_memory(),
             last_error: slot

@@ -49,7 +49,7 @@ impl Storage {
         let first = self.backend();
         let wake = Arc::new(Notify::new());
         let ask = async {
-            let mut since = self.head();
+            let mut since = self.0.activity.borrow().through();
             loop {
                 let cause = self.catch_up(&mut since).await.err();
                 self.0.sharing.shared_state.send_if_modified(|shared_state| {
@@ -88,7 +88,9 @@ impl Storage {
         };
         self.advance(&backend, activity.head);
         *since = activity.head;
-        activity.changed.into_iter().for_each(|changed| self.signal(&changed.into()));
+        let changed: Vec<_> = activity.changed.into_iter().map(ResourceType::from).collect();
+        changed.iter().for_each(|resource| self.signal(resource));
+        self.0.activity.send_if_modified(|it| it.advance(activity.head, changed.into_iter()));
         self.0.sharing.shared_state.send_if_modified(|shared_state| {
             let heard = SharedStoreState {
                 generation: activity.generation,

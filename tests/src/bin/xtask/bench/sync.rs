@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use anyhow::{Result, ensure};
-use moorline_tests::{Cluster, Host, HostBuilder, eventually_within};
+use moorline_tests::{Cluster, Host, HostBuilder, eventually, eventually_within, guest, paths};
 
 use super::{Storage, Store, cluster_with_pods, mebibytes, size_of_files, wait_until_idle};
 use crate::cargo::HostChoice;
@@ -29,6 +29,9 @@ pub struct Options {
     /// Also measure the first binary with `tuning.list: paged`
     #[arg(long)]
     paged: bool,
+    /// Also measure it with a sink that discards its events, until that has had every pod
+    #[arg(long)]
+    sink: bool,
 }
 
 struct Measurement {
@@ -46,6 +49,11 @@ pub fn run(options: &Options) -> Result<()> {
     let host = Host::builder().program(&program).member(&cluster);
     let mut hosts = vec![("this build", host.clone())];
     hosts.extend(options.paged.then(|| ("in pages", host.clone().tuning("list", "paged"))));
+    if options.sink {
+        let plugins = paths::scratch("plugins")?;
+        fs::copy(guest::build("tests/guests/discard")?, plugins.join("sink.wasm"))?;
+        hosts.push(("with a sink", host.clone().plugins(&plugins)));
+    }
     hosts.extend(options.baseline.iter().map(|it| ("baseline", host.clone().program(it))));
     // Compiling the plugins is paid once per installation, not per sync.
     for (_, host) in &hosts {
@@ -109,6 +117,11 @@ fn measure(host: &HostBuilder, cluster: &Cluster, options: &Options) -> Result<M
         host.check_synced(cluster.name(), "pods")
     })?;
     let wall = start.elapsed();
+    eventually("a sink has had every pod", || {
+        let sink = host.api().raw("/apis/moorline.io/v1alpha1/plugins/sink")?;
+        ensure!(sink.status == 404 || sink.json()?["status"]["verdicts"]["delivered"] == pods);
+        Ok(())
+    })?;
     let usage = host.process().usage()?;
     let member_cpu = cluster.usage()?.cpu - member_before;
     store.settle()?;
