@@ -5,8 +5,8 @@ use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 const TARGET: &str = "wasm32-wasip2";
-/// Packed, they take a third of the room. Higher levels slow the build and add little.
-const LEVEL: i32 = 12;
+/// Packed, they take a fifth of the room, and the image has little to spare.
+const LEVEL: i32 = 19;
 const PLUGINS: &[&str] = &[
     "cel",
     "change-window",
