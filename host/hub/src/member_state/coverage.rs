@@ -41,7 +41,7 @@ pub fn of<'a>(
     let mut first_gap = None;
     for (name, member) in members {
         let stream = member.streams.get(resource);
-        let is_known = member.discovered || !member.streams.is_empty();
+        let is_known = has_known_types(member);
         any_discovered |= is_known;
         if stream.is_none() && is_known {
             continue;
@@ -96,13 +96,18 @@ pub fn unlisted<'a>(
     for (name, member) in members {
         let member = member?;
         let stream = member.streams.get(resource);
-        let is_known = member.discovered || !member.streams.is_empty();
+        let is_known = has_known_types(member);
         if !stream.map_or(is_known, |stream| stream.listed) {
             trouble(member, stream.map(|stream| &stream.phase))?;
             names.push(name.clone());
         }
     }
     Some(names)
+}
+
+/// Whether the lack of a stream means that the type is not mirrored from it.
+fn has_known_types(member: &Member) -> bool {
+    member.discovered || !member.streams.is_empty()
 }
 
 /// Gives no causes: they are for those who may read the member's status.

@@ -40,8 +40,8 @@ pub struct Delivery {
     /// The missing members of the last completion of each type.
     told_missing: HashMap<usize, Vec<String>>,
     next_completions: Instant,
-    /// A time, and the head then.
-    milestone: Option<(Timestamp, u64)>,
+    /// A time, and the head then. Once the cursor has passed that head, the sink is behind only since that time.
+    head_sample: Option<(Timestamp, u64)>,
     size: BatchSize,
 }
 
@@ -91,7 +91,7 @@ impl Delivery {
             listing: None,
             told_missing: HashMap::new(),
             next_completions: Instant::now(),
-            milestone: None,
+            head_sample: None,
             size: BatchSize::FULL,
         }
     }
@@ -244,7 +244,7 @@ impl Delivery {
         if self.listing.is_none() && followed.phase == Phase::Gap {
             // Otherwise a sink that is past the limit would lose the objects before it has them all.
             self.cursor.behind_since = Some(Timestamp::now());
-            self.milestone = None;
+            self.head_sample = None;
         }
         self.listing = (!is_done).then_some(listing);
         if is_done {
@@ -301,7 +301,7 @@ impl Delivery {
         Ok(progress)
     }
 
-    /// Those that are due once the sink has all that the storage's activity tells of.
+    /// The completions to send as soon as the sink has caught up.
     async fn completions(&mut self) -> Result<Completions, StepError> {
         let Services { storage, fleet, targets, .. } = &self.services;
         let types = self.cursor.types.iter().enumerate();
@@ -346,14 +346,14 @@ impl Delivery {
     fn publish(&mut self, progress: Progress) {
         if progress == Progress::CaughtUp {
             self.cursor.behind_since = None;
-            self.milestone = None;
+            self.head_sample = None;
         } else {
             let now = Timestamp::now();
             self.cursor.behind_since.get_or_insert(now);
-            let (time, head) = *self.milestone.get_or_insert((now, self.services.storage.head()));
+            let (time, head) = *self.head_sample.get_or_insert((now, self.services.storage.head()));
             if self.cursor.revision > head {
                 self.cursor.behind_since = Some(time);
-                self.milestone = None;
+                self.head_sample = None;
             }
         }
         self.sink.set_behind_since(self.cursor.behind_since);
