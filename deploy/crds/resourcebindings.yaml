@@ -68,6 +68,38 @@ spec:
                       type: integer
                   type: object
                 type: array
+              components:
+                description: >-
+                  The parts of a workload that has several kinds of pod, as its interpreter lists
+                  them.
+                items:
+                  properties:
+                    name:
+                      type: string
+                    replicaRequirements:
+                      description: What one replica needs.
+                      nullable: true
+                      properties:
+                        nodeClaim:
+                          description: >-
+                            Its nodeSelector, tolerations and hardNodeAffinity, for other schedulers to
+                            read.
+                          x-kubernetes-preserve-unknown-fields: true
+                        priorityClassName:
+                          description: The name of its priority class.
+                          type: string
+                        resourceRequest:
+                          additionalProperties:
+                            type: string
+                          description: Its requests, by resource.
+                          type: object
+                      type: object
+                    replicas:
+                      format: uint32
+                      minimum: 0
+                      type: integer
+                  type: object
+                type: array
               conflictResolution:
                 enum:
                 - Abort
@@ -623,6 +655,10 @@ spec:
                       - Healthy
                       - Unhealthy
                       - Unknown
+                      type: string
+                    healthMessage:
+                      description: What its interpreter says of its health.
+                      nullable: true
                       type: string
                     healthySince:
                       description: Since when the present version has been healthy.

@@ -181,6 +181,10 @@ spec:
                       - Unhealthy
                       - Unknown
                       type: string
+                    healthMessage:
+                      description: What its interpreter says of its health.
+                      nullable: true
+                      type: string
                     identifier:
                       description: The object in the member.
                       properties:

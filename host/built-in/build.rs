@@ -8,8 +8,10 @@ const TARGET: &str = "wasm32-wasip2";
 /// Packed, they take a fifth of the room, and the image has little to spare.
 const LEVEL: i32 = 19;
 const PLUGINS: &[&str] = &[
+    "canary-analysis",
     "cel",
     "change-window",
+    "lua",
     "memory",
     "postgres",
     "prune",

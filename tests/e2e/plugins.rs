@@ -1,8 +1,10 @@
 //! Plugins as an operator meets them: files in a folder, beside a real member.
 
+mod audits;
 mod configuration;
 mod containment;
 mod full_disk;
+mod lookups;
 mod predicates;
 mod refusals;
 mod reload;
@@ -59,6 +61,13 @@ impl Rig {
     fn install(&self, name: &str, yaml: &str) -> Result<()> {
         self.write(&format!("{name}.yaml"), yaml)?;
         self.write(&format!("{name}.wasm"), unruly()?)
+    }
+
+    /// Installs the plugin that is built from a folder of the checkout, under that folder's name.
+    fn install_from(&self, folder: &str, config: &Value) -> Result<()> {
+        let name = folder.rsplit('/').next().unwrap_or_default();
+        self.write(&format!("{name}.yaml"), config.to_string())?;
+        self.write(&format!("{name}.wasm"), fs::read(guest::build(folder)?)?)
     }
 
     fn path(&self, namespace: &str) -> String {

@@ -73,6 +73,17 @@ pub fn program(name: &str, package: &str) -> Result<PathBuf> {
     find(name, &[dir]).with_context(|| format!("the package {package} has no program {name}"))
 }
 
+/// A Go that can build plugins. The one on PATH may be too old.
+pub fn go() -> Result<PathBuf> {
+    Ok(environment(&["go-nocgo=1.26"])?.join("go"))
+}
+
+/// Gives a command that Go, with a build cache that lasts.
+pub fn with_go(command: &mut Command) -> Result<&mut Command> {
+    let cache = paths::target_dir()?.join("lab/go-cache");
+    Ok(command.env("PATH", path_with(&[go()?])?).env("GOCACHE", cache))
+}
+
 /// A `PATH` on which these programs come first.
 pub fn path_with(programs: &[PathBuf]) -> Result<OsString> {
     let own = env::var_os("PATH").unwrap_or_default();

@@ -72,6 +72,9 @@ rules:
       {{- end }}
     verbs: [patch]
   {{- end }}
+  - apiGroups: [config.karmada.io]
+    resources: [resourceinterpretercustomizations]
+    verbs: [get, list, watch]
   # Bindings and Works, the namespaces of Works, and Events about bindings.
   - apiGroups: [work.karmada.io]
     resources: [resourcebindings, clusterresourcebindings, works]

@@ -18,7 +18,7 @@ use crate::reply::{self, Response};
 use crate::review::Review;
 use crate::route::{self, Endpoint, Route, View};
 use crate::state::State;
-use crate::{admin, collection, discovery, forward, objects, openapi};
+use crate::{admin, collection, discovery, findings, forward, objects, openapi};
 
 pub async fn answer(
     state: Arc<State>,
@@ -157,6 +157,7 @@ async fn admit(
         Route::Within(view, Endpoint::OpenApi(schema)) => openapi::answer(call, view, schema).await,
         Route::Within(view, Endpoint::Objects(target)) => objects::answer(call, view, target).await,
         Route::Metrics => admin::metrics(&call).await,
+        Route::Findings => findings::answer(&call),
         Route::Collections(None) => collection::definitions(&call),
         Route::Collections(Some(name)) => collection::answer(call, name).await,
         Route::Live | Route::Ready | Route::Admin(_) | Route::Within(_, Endpoint::Proxy) => {

@@ -25,6 +25,7 @@ mod discovery;
 mod dispatch;
 mod error;
 mod events;
+mod findings;
 mod forward;
 mod list;
 mod listener;

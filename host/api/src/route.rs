@@ -22,6 +22,7 @@ pub enum Route {
     Live,
     Ready,
     Metrics,
+    Findings,
     /// Every collection's definition, or one collection's objects.
     Collections(Option<String>),
     Within(View, Endpoint),
@@ -80,6 +81,7 @@ pub fn parse(path: &str) -> Result<Route, ApiError> {
         ["livez"] => return Ok(Route::Live),
         ["readyz"] => return Ok(Route::Ready),
         ["metrics"] => return Ok(Route::Metrics),
+        ["findings"] => return Ok(Route::Findings),
         ["admin", ..] => return Ok(Route::Admin(decoded[1..].to_vec())),
         ["apis", SEARCH_GROUP, SEARCH_VERSION, search @ ..] => match search {
             ["collectionresources"] => return Ok(Route::Collections(None)),

@@ -8,6 +8,7 @@ use moorline_hub::Hub;
 use moorline_hub::admin::{Commands, Explain};
 use moorline_hub::member_state::Fleet;
 use moorline_store::feed::Feed;
+use moorline_store::findings::Findings;
 use moorline_store::local_objects::LocalObjects;
 use moorline_store::storage::Storage;
 use tokio::net::TcpListener;
@@ -28,6 +29,7 @@ pub struct Services {
     pub feed: Feed,
     pub fleet: Fleet,
     pub local_objects: LocalObjects,
+    pub findings: Findings,
     pub identity: Arc<Identity>,
     pub commands: Commands,
     pub explainer: Arc<dyn Explain>,
@@ -49,6 +51,7 @@ impl Server {
             feed,
             fleet,
             local_objects,
+            findings,
             identity,
             commands,
             explainer,
@@ -67,6 +70,7 @@ impl Server {
             feed,
             fleet,
             local_objects,
+            findings,
             commands,
             explainer,
             signing_key: identity.signing_key(),

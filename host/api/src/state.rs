@@ -7,6 +7,7 @@ use futures::future::BoxFuture;
 use moorline_hub::admin::{Commands, Explain};
 use moorline_hub::member_state::Fleet;
 use moorline_store::feed::Feed;
+use moorline_store::findings::Findings;
 use moorline_store::local_objects::LocalObjects;
 use moorline_store::storage::Storage;
 use tokio_util::sync::CancellationToken;
@@ -23,6 +24,7 @@ pub struct State {
     pub(super) feed: Feed,
     pub(super) fleet: Fleet,
     pub(super) local_objects: LocalObjects,
+    pub(super) findings: Findings,
     pub(super) commands: Commands,
     pub(super) explainer: Arc<dyn Explain>,
     pub(super) metrics: RenderMetrics,

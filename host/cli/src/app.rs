@@ -19,6 +19,7 @@ use moorline_core::identity::Identity;
 use moorline_core::sealing::Sealer;
 use moorline_core::text;
 use moorline_core::tuning::Tuning;
+use moorline_hub::lookups::Lookups;
 use moorline_hub::member_state::{self, Fleet};
 use moorline_hub::members::{self, PluginTargets};
 use moorline_hub::{Hub, import};
@@ -27,6 +28,7 @@ use moorline_mirror::membership::{self, Membership};
 use moorline_mirror::sinks;
 use moorline_store::deletion_guard::Approvals;
 use moorline_store::feed::Feed;
+use moorline_store::findings::Findings;
 use moorline_store::local_objects::LocalObjects;
 use moorline_store::plugins::Plugins;
 use moorline_store::state_store::StateStore;
@@ -83,7 +85,7 @@ impl Host {
         });
         let hub = OptionFuture::from(hub).await.transpose()?;
         let targets = PluginTargets::new(&config.members, fixed.keys(), fleet.clone(), hub.clone());
-        let targets = Arc::new(targets);
+        let targets = Arc::new(if config.propagate { targets.propagating() } else { targets });
         let (plugins, storage, history) =
             Plugins::start(&config.plugins, &data_dir, local_objects.clone(), targets.clone())
                 .await?;
@@ -100,12 +102,16 @@ impl Host {
         };
         let hosts = Hosts::join(for_hosts, &config.hosts, &data_dir, &mut identity).await?;
         let feed = Feed::new(storage.clone());
+        let lookups =
+            Lookups::new(Some((storage.clone(), feed.clone())), fleet.clone(), hub.clone());
+        let findings = Findings::default();
         let lead = hosts.lead();
         let peers = hosts.peers();
         let services = moorline_mirror::Services {
             storage: storage.clone(),
             feed: feed.clone(),
             fleet: fleet.clone(),
+            lookups: lookups.clone(),
             chain: plugins.chain(),
             owned_members: hosts.owned_members(),
         };
@@ -117,6 +123,7 @@ impl Host {
             storage: storage.clone(),
             feed: feed.clone(),
             fleet: fleet.clone(),
+            lookups: lookups.clone(),
             targets,
             chain: plugins.chain(),
             state_store: store(data_dir.sinks()),
@@ -128,6 +135,8 @@ impl Host {
                 fleet: fleet.clone(),
                 local_objects: local_objects.clone(),
                 chain: plugins.chain(),
+                lookups,
+                storage: storage.clone(),
                 freshness: plugins.freshness(),
                 approvals: approvals.clone(),
                 state_store: store(data_dir.propagation()),
@@ -167,12 +176,14 @@ impl Host {
             feed.clone(),
             fleet.clone(),
             local_objects.clone(),
+            findings.clone(),
         ));
         let served = moorline_api::Services {
             storage: storage.clone(),
             feed,
             fleet: fleet.clone(),
             local_objects: local_objects.clone(),
+            findings: findings.clone(),
             identity: identity.clone(),
             commands,
             explainer: Arc::new(explainer),
@@ -182,6 +193,7 @@ impl Host {
         let server = moorline_api::Server::new(listener, served, &config.api)?;
 
         let mirror = mirroring.start(history).await?;
+        background.spawn(moorline_mirror::findings::run(mirroring.services.clone(), findings));
         background.spawn(plugins.run(approvals.clone()));
         background.spawn(member_state::status::publish(fleet.clone(), local_objects));
         if storage.is_shared() {

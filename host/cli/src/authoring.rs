@@ -14,6 +14,8 @@ pub mod bench;
 pub mod build;
 mod input;
 pub mod inspect;
+mod lookup_files;
+mod project;
 pub mod run;
 pub mod scaffold;
 pub mod share;

@@ -3,6 +3,7 @@
 mod backup;
 mod crds;
 mod explain;
+mod findings;
 mod plan;
 mod plugin;
 mod plugin_list;
@@ -47,6 +48,8 @@ enum Command {
     Status(status::Args),
     /// Find objects across the members, or watch them
     Search(Box<search::Args>),
+    /// List what the audit plugins have found in the mirror
+    Findings(findings::Args),
     /// Preview what propagation would change in each member, without changing anything
     Plan(Box<plan::Args>),
     /// Show which members a template or Bundle is placed on, why, and what it is waiting for
@@ -124,6 +127,7 @@ fn execute(command: Command) -> Result<ExitCode> {
             Command::Run(flags) => run::run(flags).await,
             Command::Plan(args) => plan::run(*args).await,
             Command::Explain(args) => explain::run(args).await,
+            Command::Findings(args) => findings::run(args).await,
             Command::Wait(args) => wait::run(args).await,
             Command::Confirm(args) => removal::confirm(args).await,
             Command::Teardown(args) => teardown::run(args).await,

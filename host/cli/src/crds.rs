@@ -1,6 +1,6 @@
 //! The CustomResourceDefinitions of a hub, made from the types that read and write their objects.
 
-use moorline_core::resource::ResourceInfo;
+use moorline_core::resource::{ResourceInfo, group_and_version};
 use moorline_hub::import::spec::{self, LifecycleSpec, LifecycleStatus, PolicySpec, PolicyStatus};
 use moorline_hub::member_state;
 use moorline_hub::members::spec::{
@@ -11,6 +11,7 @@ use moorline_propagate::policies;
 use moorline_propagate::work::{self, WorkSpec, WorkStatus};
 use moorline_rules::bundle::BundleSpec;
 use moorline_rules::empty_lists::NARROWING_FIELDS;
+use moorline_rules::kinds::{CUSTOMIZATION, CustomizationSpec};
 use moorline_rules::overrides::OverrideSpec;
 use moorline_rules::policy::PropagationSpec;
 use schemars::generate::SchemaSettings;
@@ -73,7 +74,20 @@ pub fn all() -> Vec<Value> {
             Some(schema::<LifecycleStatus>()),
         ),
     ];
-    of_members.into_iter().chain(policies).chain([bundle]).chain(bindings).chain([work]).collect()
+    let (group, version) = group_and_version(CUSTOMIZATION.0);
+    let customization = define(
+        &ResourceInfo { namespaced: false, ..ResourceInfo::usual(group, version, CUSTOMIZATION.1) },
+        "Teaches Moorline a kind of template, with Lua scripts.",
+        schema::<CustomizationSpec>(),
+        None,
+    );
+    of_members
+        .into_iter()
+        .chain(policies)
+        .chain([bundle, customization])
+        .chain(bindings)
+        .chain([work])
+        .collect()
 }
 
 /// The API server drops a null unless the field is nullable, and a list that was emptied would then mean "all".

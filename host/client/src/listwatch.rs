@@ -96,6 +96,17 @@ impl Source {
         Self { path, part: part.clone().into(), ..self }
     }
 
+    /// The part of it that is in one namespace, unless that is nothing.
+    pub fn in_namespace(&self, namespace: &str) -> Option<Self> {
+        match &self.part.namespace {
+            Some(own) => (own == namespace).then(|| self.clone()),
+            None => {
+                let part = Part { namespace: Some(namespace.into()), ..Part::clone(&self.part) };
+                Some(self.clone().within(&part))
+            }
+        }
+    }
+
     /// Asks for `PartialObjectMetadata`. A server that lacks it sends whole objects.
     #[must_use]
     pub fn metadata_only(self) -> Self {

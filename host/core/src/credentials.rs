@@ -38,6 +38,11 @@ pub fn values(object: &Value) -> Vec<Value> {
     edits.into_iter().flat_map(value).collect()
 }
 
+/// Whether a setting or a file of this name holds a credential.
+pub fn is_name_of_one(name: &str) -> bool {
+    Names::default().is_credential(name)
+}
+
 /// The strings that stand under the names of credentials, as in a chart's values.
 pub fn named_values(value: &Value) -> Vec<String> {
     let items = value.as_array().into_iter().flatten().flat_map(named_values);

@@ -22,7 +22,7 @@ pub const SETTLE: Duration = Duration::from_millis(200);
 const POLL: Duration = Duration::from_secs(5);
 
 /// Changes whenever a file's content may have. Links are followed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Stamp(Option<[i64; 6]>);
 
 impl Stamp {

@@ -35,6 +35,16 @@ pub fn some_of(mut items: impl ExactSizeIterator<Item = impl Display>, most: usi
     }
 }
 
+/// Cuts a text that goes into a condition, where several may stand together, to 300 bytes.
+pub fn shortened(mut text: String) -> String {
+    const MAX_BYTES: usize = 300;
+    if text.len() > MAX_BYTES {
+        text.truncate(text.floor_char_boundary(MAX_BYTES - '…'.len_utf8()));
+        text.push('…');
+    }
+    text
+}
+
 /// `text` without any of `secrets` or of their lines, plain or quoted. Very short ones would match by chance, and are left.
 pub fn conceal(text: &str, secrets: &[String]) -> String {
     let parts = secrets.iter().flat_map(|secret| secret.lines().map(str::trim).chain([&**secret]));
@@ -79,6 +89,12 @@ pub fn nearest<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_text_is_cut_between_characters() {
+        assert_eq!(shortened("é".repeat(150)), "é".repeat(150));
+        assert_eq!(shortened("é".repeat(151)), "é".repeat(148) + "…");
+    }
 
     #[test]
     fn a_message_cannot_forge_a_line_or_drive_a_terminal() {

@@ -20,6 +20,7 @@ mod folder;
 mod follow;
 mod handle;
 pub mod import;
+pub mod lookups;
 pub mod member_state;
 pub mod members;
 pub mod metrics;

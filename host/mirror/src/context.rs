@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use moorline_core::tuning::Tuning;
+use moorline_hub::lookups::Lookups;
 use moorline_hub::member_state::Fleet;
 use moorline_store::feed::Feed;
 use moorline_store::plugins::Chain;
@@ -18,6 +19,7 @@ pub struct Services {
     pub storage: Storage,
     pub feed: Feed,
     pub fleet: Fleet,
+    pub lookups: Lookups,
     pub chain: watch::Receiver<Arc<Chain>>,
     /// None on a host that is alone, which mirrors all members.
     pub owned_members: Option<watch::Receiver<OwnedMembers>>,

@@ -1,26 +1,49 @@
 //! Turns an object into the write that the filters leave of it.
 
+use std::sync::Arc;
+
 use moorline_core::object::Object;
+use moorline_hub::lookups::{Lookups, Tracker};
 use moorline_store::plugins::Pipeline;
 use moorline_store::storage::{Action, Storage, Write};
 
 use crate::audit::stamp;
+use crate::context::Services;
 
-pub async fn filtered(
-    pipeline: &Pipeline,
-    storage: &Storage,
-    mut object: Object,
-) -> Result<Write, String> {
-    let action = match pipeline.apply(&mut object).await? {
-        flow if flow.is_break() => Action::Delete,
-        _ => {
-            if pipeline.has_shadows() {
-                Box::pin(pipeline.observe(&object)).await;
+/// The filters of one type of one member.
+#[derive(Clone)]
+pub struct Filters {
+    pub pipeline: Pipeline,
+    /// What they have looked up, by the namespace of the object. None if they make no lookups.
+    pub reads: Option<Arc<Tracker<String>>>,
+    storage: Storage,
+    lookups: Lookups,
+}
+
+impl Filters {
+    pub fn new(pipeline: Pipeline, Services { storage, lookups, .. }: &Services) -> Self {
+        let reads = pipeline.has_lookups().then(|| Tracker::new(lookups.clone()).into());
+        Self { pipeline, reads, storage: storage.clone(), lookups: lookups.clone() }
+    }
+
+    pub async fn apply(&self, mut object: Object) -> Result<Write, String> {
+        let Self { pipeline, storage, .. } = self;
+        let flow = match &self.reads {
+            Some(reads) => {
+                let namespace = object.identity().namespace.clone();
+                Box::pin(reads.run(&namespace, pipeline.apply(&mut object))).await?
             }
-            storage.put(object.to_stored(pipeline.member()).map_err(|error| error.to_string())?)
+            None => pipeline.apply(&mut object).await?,
+        };
+        if flow.is_break() {
+            return Ok(write(&object, Action::Delete));
         }
-    };
-    Ok(write(&object, action))
+        if pipeline.has_shadows() {
+            Box::pin(self.lookups.untracked(pipeline.observe(&object))).await;
+        }
+        let stored = object.to_stored(pipeline.member()).map_err(|error| error.to_string())?;
+        Ok(write(&object, storage.put(stored)))
+    }
 }
 
 pub fn write(object: &Object, action: Action) -> Write {

@@ -13,8 +13,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::audit::Fingerprint;
-use crate::sources;
 use crate::stream::{Run, RunError};
+use crate::{refresh, sources};
 
 /// How long watchers get to read what a new filter changed, before the older versions are erased.
 const LAST_CALL: Duration = Duration::from_secs(5);
@@ -59,6 +59,9 @@ impl Run<'_> {
                     Some(done) = background.running.join_next() => self.conclude(done.map_err(|_| RunError::Panic)?)?,
                     write = self.failures.recovered() => self.writer.push(write),
                     () = sleep_until(self.stream.next_audit) => Box::pin(self.audit(&mut background)).await?,
+                    namespaces = refresh::outdated(&self.filters, self.stream.next_refresh) => {
+                        Box::pin(self.refresh(namespaces)).await?
+                    }
                     event = watch.next() => match event? {
                         Some((part, event)) => {
                             brought_changes |= !matches!(event, Event::Bookmark(_));

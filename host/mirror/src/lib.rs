@@ -2,7 +2,7 @@
 //!
 //! Each member has a supervisor, which probes it. While it is healthy a session follows its discovery, and runs a
 //! stream for each selected type. Objects pass through the filters and are written in batches. `membership` decides which
-//! members there are, `ha` shares them among several hosts, and `sinks` passes what is stored on to plugins.
+//! members there are, `ha` shares them among several hosts, and `sinks` and `findings` pass what is stored on to plugins.
 //!
 //! It knows neither wasmtime nor SQL, and nothing of propagation or the API.
 //!
@@ -19,6 +19,7 @@ mod checkpoint;
 mod context;
 mod failures;
 mod filtering;
+pub mod findings;
 mod follow;
 pub mod ha;
 mod list_limiter;
@@ -26,6 +27,7 @@ mod manager;
 pub mod membership;
 pub mod metrics;
 mod refilter;
+mod refresh;
 mod relist;
 mod retire;
 mod session;

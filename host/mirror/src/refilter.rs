@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::checkpoint::{Checkpoint, Filtered};
 use crate::context::Services;
-use crate::filtering::filtered;
+use crate::filtering::Filters;
 use crate::writer::{SavedCheckpoint, Writer};
 
 /// A member that is only connecting will be listed, which does more.
@@ -74,6 +74,7 @@ async fn rewrite(
     // Storage is about to differ from what any set of filters would make of the member's objects.
     checkpoint.filters.clear();
     let mut writer = Writer::new(storage.clone(), member, saved.clone(), checkpoint);
+    let filters = Filters::new(pipeline.clone(), services);
     let mut failure = None;
     let mut cursor = None;
     loop {
@@ -81,7 +82,7 @@ async fn rewrite(
         for Stamped { namespace, name, stamp } in page.stamps {
             let key = Key { member: member.into(), namespace, name };
             let Some(found) = storage.get(&resource, &key).await? else { continue };
-            match filtered(pipeline, storage, Object::from_served(found.json)?).await {
+            match filters.apply(Object::from_served(found.json)?).await {
                 Ok(write) => writer.push(Write { stamp: Some(stamp), ..write }),
                 Err(cause) => failure = Some(cause),
             }

@@ -12,6 +12,7 @@ use moorline_client::listwatch::Listing;
 use moorline_core::object::Object;
 use moorline_core::tuning::ListMode;
 use moorline_hub::member_state::Phase;
+use tokio::time::Instant;
 
 use crate::list_limiter::ListPermit;
 use crate::session::Session;
@@ -26,8 +27,10 @@ impl Run<'_> {
     pub async fn relist(&mut self) -> Result<(), RunError> {
         let session = self.stream.session.clone();
         let info = self.stream.info.clone();
+        self.prepare_lookups().await;
         let member_permit = session.lists.acquire().await;
         let mut list_permit = session.context.list_limiter.take().await;
+        let began = Instant::now();
         let held = self.stream.storage().stamps(&session.member.name, &info.id, None).await?;
         let must_sweep = !held.stamps.is_empty() || held.cursor.is_some();
         drop(held);
@@ -74,6 +77,7 @@ impl Run<'_> {
         (checkpoint.version, checkpoint.listed) = (Some(sources::joined(&versions)), true);
         self.writer.flush().await?;
         drop((list_permit, member_permit));
+        self.pause_refreshes(began);
         let phase = self.failures.summary().map_or(Phase::Syncing, Phase::Filtering);
         session
             .context

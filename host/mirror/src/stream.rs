@@ -11,13 +11,12 @@ use moorline_core::backoff::{Backoff, jittered};
 use moorline_core::object::{Object, ObjectError};
 use moorline_core::resource::ResourceInfo;
 use moorline_hub::member_state::{Phase, Reason};
-use moorline_store::plugins::Pipeline;
 use moorline_store::storage::{Action, Storage, StorageError};
 use tokio::time::Instant;
 
 use crate::checkpoint::{Checkpoint, Filtered, Present};
 use crate::failures::Failures;
-use crate::filtering::{filtered, write};
+use crate::filtering::{Filters, write};
 use crate::refilter;
 use crate::session::Session;
 use crate::sources::Sources;
@@ -40,10 +39,12 @@ pub struct Stream {
     parts: Vec<Part>,
     saved: SavedCheckpoint,
     /// Why the checkpoint cannot be trusted, if we have learnt that.
-    untrusted_reason: Option<&'static str>,
+    pub untrusted_reason: Option<&'static str>,
     pub watching_since: Option<Instant>,
     pub last_audit: Option<Instant>,
     pub next_audit: Instant,
+    /// Objects are not fetched again before this because a lookup has changed.
+    pub next_refresh: Instant,
     /// Between lists that are only made because too many objects failed a filter.
     pub relists: Backoff,
     /// What the log last said of it.
@@ -53,7 +54,7 @@ pub struct Stream {
 /// One stretch of mirroring with one set of filters, from a list or a checkpoint until something breaks.
 pub struct Run<'a> {
     pub stream: &'a mut Stream,
-    pub pipeline: Pipeline,
+    pub filters: Filters,
     pub writer: Writer,
     pub failures: Failures,
 }
@@ -93,6 +94,7 @@ impl Stream {
             untrusted_reason: None,
             watching_since: None,
             last_audit: None,
+            next_refresh: Instant::now(),
             complaint: None,
         }
     }
@@ -102,6 +104,7 @@ impl Stream {
         let mut chain = self.session.context.services.chain.clone();
         let member = self.session.member.clone();
         let info = self.info.clone();
+        let mut reads = None;
         loop {
             let pipeline = chain.borrow_and_update().inbound(&member, &info);
             let is_replaced = async {
@@ -113,11 +116,23 @@ impl Stream {
                     std::future::pending().await
                 }
             };
-            let storage = self.storage().clone();
+            let services = self.session.context.services.clone();
+            let mut filters = Filters::new(pipeline.clone(), &services);
+            // A filter that has only started anew, as with another credential, has read what it read before.
+            match (&mut filters.reads, reads.take()) {
+                (Some(new), Some(earlier)) => *new = earlier,
+                (Some(_), None) => {
+                    self.untrusted_reason =
+                        Some("what its filters have looked up is not remembered")
+                }
+                (None, _) => {}
+            }
+            reads.clone_from(&filters.reads);
             let is_stored = self.saved.lock().await.as_ref().is_some_and(|it| it.listed);
             let show_stored = async {
                 if is_stored && pipeline.has_shadows() {
-                    Box::pin(crate::shadow::show_stored(&storage, &info.id, &pipeline)).await;
+                    let show = crate::shadow::show_stored(&services.storage, &info.id, &pipeline);
+                    Box::pin(services.lookups.untracked(show)).await;
                 }
                 std::future::pending().await
             };
@@ -126,21 +141,21 @@ impl Stream {
             tokio::select! {
                 biased;
                 () = is_replaced => {}
-                () = self.run_with(&pipeline) => {}
+                () = self.run_with(&filters) => {}
                 () = show_stored => {}
             }
         }
     }
 
-    async fn run_with(&mut self, pipeline: &Pipeline) {
-        if let Some(message) = pipeline.blockage() {
+    async fn run_with(&mut self, filters: &Filters) {
+        if let Some(message) = filters.pipeline.blockage() {
             self.enter(Phase::Stopped { reason: Reason::FilterBlocked, message });
             return std::future::pending().await;
         }
         let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(60));
         let mut troubled_since = Instant::now();
         loop {
-            let ended = AssertUnwindSafe(self.attempt(pipeline.clone())).catch_unwind().await;
+            let ended = AssertUnwindSafe(self.attempt(filters.clone())).catch_unwind().await;
             let Err(cause) = ended.unwrap_or(Err(RunError::Panic));
             let had_settled =
                 self.watching_since.take().is_some_and(|since| since.elapsed() > SETTLED);
@@ -161,12 +176,12 @@ impl Stream {
         }
     }
 
-    async fn attempt(&mut self, pipeline: Pipeline) -> Result<std::convert::Infallible, RunError> {
+    async fn attempt(&mut self, filters: Filters) -> Result<std::convert::Infallible, RunError> {
         let storage = self.storage().clone();
         let indexed: Vec<_> = storage.indexed_fields().iter().map(ToString::to_string).collect();
         let cluster = Box::pin(self.session.cluster_uid()).await?;
-        let filters = pipeline.digest(&serde_json::json!([indexed, self.parts]));
-        let present = Present { info: self.info.clone(), cluster, filters };
+        let digest = filters.pipeline.digest(&serde_json::json!([indexed, self.parts]));
+        let present = Present { info: self.info.clone(), cluster, filters: digest };
         let saved = self.saved.lock().await.clone();
         let resumed = match &saved {
             Some(saved) => Box::pin(self.resumable(saved, &present)).await?,
@@ -179,7 +194,7 @@ impl Stream {
         if saved.is_some_and(|saved| !must_list && saved != checkpoint) {
             writer.checkpoint_mut();
         }
-        let mut run = Run { stream: self, pipeline, writer, failures: Failures::default() };
+        let mut run = Run { stream: self, filters, writer, failures: Failures::default() };
         if must_list {
             Box::pin(run.relist()).await?;
             run.stream.untrusted_reason = None;
@@ -191,7 +206,7 @@ impl Stream {
             run.stream.next_audit = run.stream.next_audit.min(allowed + jittered(AUDIT_AFTER_GAP));
         }
         let filtered = Some(Filtered {
-            by: run.pipeline.marks(),
+            by: run.filters.pipeline.marks(),
             labels: run.stream.session.member.labels.iter().cloned().collect(),
         });
         if run.writer.checkpoint().filtered != filtered {
@@ -287,15 +302,13 @@ impl Run<'_> {
     pub async fn put(&mut self, object: Object) {
         let identity = object.identity();
         self.failures.forget(&identity.namespace, &identity.name);
-        let write = match filtered(&self.pipeline, self.stream.storage(), object.clone()).await {
+        let write = match self.filters.apply(object.clone()).await {
             Ok(write) => write,
             Err(cause) => {
-                let pipeline = self.pipeline.clone();
-                let storage = self.stream.storage().clone();
+                let filters = self.filters.clone();
                 self.failures.hold(&object, cause, move |object| {
-                    let pipeline = pipeline.clone();
-                    let storage = storage.clone();
-                    async move { filtered(&pipeline, &storage, object).await }
+                    let filters = filters.clone();
+                    async move { filters.apply(object).await }
                 });
                 self.writer.checkpoint_mut().incomplete = true;
                 write(&object, Action::Keep)

@@ -47,8 +47,11 @@ use self::rate_limit::RateLimiter;
 pub use self::request::Objects;
 pub use self::sweep::{why_disowned, why_kept};
 use self::write::Written;
-pub use self::write::{Prepared, prepare};
+#[cfg(test)]
+pub use self::write::prepare;
+pub use self::write::{Prepared, prepare_retained};
 use crate::binding::Template;
+use crate::interpretation::Interpretation;
 use crate::kinds::{Type, is_crd, is_job, is_namespace};
 use crate::propagator::Propagator;
 use crate::snapshot::{Presence, Snapshot};
@@ -58,6 +61,8 @@ use crate::work::{APPLIED, LastApplied, ManifestStatus, Work, WorkExt, WorkStatu
 const CONCURRENT_OBJECTS: usize = 16;
 /// A wait for something else is reported only when it has lasted this long, and is looked at again as often.
 const BRIEF: Duration = Duration::from_secs(3);
+
+const INTERPRETER_RETRY: Duration = Duration::from_secs(35);
 
 const WAITING_FOR_DEPENDENCY: &str = "WaitingForDependency";
 
@@ -154,10 +159,16 @@ impl Applier {
         if matches!(snapshot.template(id), Presence::Pending) {
             return Some(BRIEF / 10);
         }
+        let interpretation = snapshot.interpretation(&work.spec.template).await;
+        // Its plugin or script may be on its way.
+        if interpretation.is_broken() && snapshot.stale_reason.is_some() {
+            return Some(BRIEF / 3);
+        }
         let mut live = None;
         let mut last =
             self.unsaved.lock().get(id).cloned().or_else(|| work.status.last_applied.clone());
-        let (verdict, again) = match self.converge(&work, &snapshot, &mut live, &mut last).await {
+        let converged = self.converge(&work, &snapshot, &interpretation, &mut live, &mut last);
+        let (verdict, mut again) = match converged.await {
             Ok(reason) => (Ok(reason), None),
             Err(ApplyError::Paused(pause))
                 if work.outcome().is_some_and(|outcome| outcome.status == "False") =>
@@ -182,7 +193,12 @@ impl Applier {
         };
         self.rate_limiter.lock().note(id, verdict.is_ok(), Instant::now());
         // A member that cannot be read must not cost the record of a Job's end.
-        let live = live.or_else(|| Live::of_finished_job(&work).map(Arc::new));
+        let mut live = live.or_else(|| Live::of_finished_job(&work).map(Arc::new));
+        if let Some(whole) = live.take_if(|_| interpretation.needs_objects()) {
+            let (interpreted, has_failed) = Box::pin(whole.interpreted(&interpretation)).await;
+            live = Some(interpreted);
+            again = again.or(has_failed.then_some(INTERPRETER_RETRY));
+        }
         let status = status_of(&work, verdict, live.as_deref(), last.clone());
         if self.save_status(&work, status).await.is_ok() {
             self.shared.binder.note_report(&work);
@@ -198,6 +214,7 @@ impl Applier {
         &self,
         work: &Work,
         snapshot: &Snapshot,
+        interpretation: &Interpretation,
         live: &mut Option<Arc<Live>>,
         last: &mut Option<Shared<LastApplied>>,
     ) -> Result<&'static str, ApplyError> {
@@ -230,7 +247,7 @@ impl Applier {
         }
         let watch = self
             .watches
-            .of(info, snapshot.interpreter(&id))
+            .of(info, interpretation)
             .await
             .map_err(|why| ApplyError::Waiting(Fault::new("CannotWatch", why)))?;
         *live = watch.get(&id);
@@ -283,7 +300,7 @@ impl Applier {
         flushed.map_err(|error| waiting("NotStored")(error.to_string()))?;
         self.rate_limiter.lock().begin(&id, work, Instant::now()).map_err(ApplyError::Paused)?;
         let Some(Written { answer, repair }) =
-            Box::pin(self.write(work, info, manifest, live.is_some(), snapshot))
+            Box::pin(self.write(work, info, manifest, live.is_some(), interpretation))
                 .await
                 .map_err(ApplyError::Failed)?
         else {
@@ -413,6 +430,7 @@ pub fn status_of(
         identifier: Template { uid: live.uid.clone(), ..Template::clone(&work.spec.template) },
         status: live.status.clone(),
         health: live.health,
+        health_message: live.health_message.clone(),
     });
     WorkStatus {
         observed_generation: work.metadata.generation,

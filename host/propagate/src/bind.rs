@@ -35,6 +35,7 @@ use moorline_core::condition::Fault;
 use moorline_core::id::Id;
 use moorline_core::sealing::Sealer;
 use moorline_hub::Hub;
+use moorline_hub::lookups::Tracker;
 use moorline_hub::records::HUB_LABEL;
 use moorline_rules::policy::{Placement, Policy, choose};
 use moorline_store::deletion_guard::{self, DeletionGuard, GuardDecision, Scope};
@@ -53,7 +54,9 @@ use self::render::Renderer;
 use self::render_cache::RenderCache;
 use self::rendered::Renderings;
 pub use self::status::{FULLY_APPLIED, HEALTHY, SCHEDULED};
-use crate::binding::{self, Binding};
+use crate::binding::{self, Binding, Template};
+use crate::event_log::EventLog;
+use crate::interpretation::Interpretation;
 use crate::inventory::{Copy, Inventory};
 use crate::kinds::{is_job, is_namespace};
 use crate::members::Reachability;
@@ -73,6 +76,10 @@ pub struct Binder {
     pub inventory: Mutex<Inventory>,
     pub unverified: Unverified,
     pub renders: Mutex<RenderCache>,
+    /// What plugins have looked up in the last pass over each template.
+    pub reads: Tracker<Id>,
+    /// None in a plan.
+    pub events: Option<EventLog>,
     /// The time since the Unix epoch.
     pub clock: fn() -> Duration,
     pub sealer: Sealer,
@@ -113,6 +120,8 @@ struct Context<'a> {
     binder: &'a Binder,
     snapshot: &'a Snapshot,
     id: &'a Id,
+    /// Set once the template is known.
+    interpretation: Interpretation,
     /// By member.
     works: BTreeMap<String, Arc<Work>>,
     /// The Works of other templates that need this one, by member.
@@ -172,6 +181,8 @@ impl Binder {
             inventory: Mutex::default(),
             unverified: Unverified::default(),
             renders: Mutex::default(),
+            reads: Tracker::new(Default::default()),
+            events: None,
             clock: deletion_guard::now,
             sealer,
             hub_id,
@@ -224,7 +235,15 @@ impl Binder {
         let latest = works.values().map(|work| work.revision()).max();
         let revision = revision_after(latest.unwrap_or_default(), (self.clock)());
         let mut reconciler = Reconciler {
-            cx: Context { binder: self, snapshot, id, works, needed_by, revision },
+            cx: Context {
+                binder: self,
+                snapshot,
+                id,
+                interpretation: Interpretation::default(),
+                works,
+                needed_by,
+                revision,
+            },
             requested: Vec::new(),
             handover: Handover::default(),
             readable: None,
@@ -236,7 +255,8 @@ impl Binder {
             leaving: Vec::new(),
             outcome: Outcome::default(),
         };
-        if let Err(error) = reconciler.run(binding).await {
+        self.reads.forget(id);
+        if let Err(error) = self.reads.run(id, Box::pin(reconciler.run(binding))).await {
             reconciler.note_failure(None, &error);
         }
         let Reconciler { gates, mut outcome, held, leaving, .. } = reconciler;
@@ -427,8 +447,12 @@ impl<'a> Reconciler<'a> {
         subject: Subject<'a>,
         stored: Option<Arc<Binding>>,
     ) -> Result<(), RequestError> {
-        let pruned = render::prune(&subject.template, self.cx.snapshot.source);
-        let (mut draft, fault) = self.drafter().draft(&subject, &pruned, stored.as_deref());
+        let pruned = rendered::prune(&subject.template, self.cx.snapshot.source);
+        self.cx.interpretation =
+            self.cx.snapshot.interpretation(&Template::of(&subject.template)).await;
+        let sizing = self.cx.interpretation.sizing(&subject.template, &pruned).await;
+        self.outcome.has_failed |= sizing.is_err();
+        let (mut draft, fault) = self.drafter().draft(&subject, &pruned, sizing, stored.as_deref());
         self.membership = self.membership(&subject);
         if self.membership.as_ref().is_some_and(|membership| !membership.is_placed()) {
             self.report_to_bundle(&draft, None);
@@ -462,8 +486,17 @@ impl<'a> Reconciler<'a> {
         self.confirm_copies(&binding, &staying);
         binding.status.aggregated_status = self.member_statuses(&renderings);
         self.report_to_bundle(&binding, Some(&binding.status.aggregated_status));
-        self.outcome.template_status = self.template_status(&subject, &binding);
-        self.conclude(binding, Some(&stored), scheduling.and_then(Result::err), hold).await
+        let summed = self.template_status(&subject, &binding).await;
+        self.conclude(binding, Some(&stored), scheduling.and_then(Result::err), hold).await?;
+        match summed {
+            Ok(status) => self.outcome.template_status = status.map(|it| (subject.template, it)),
+            Err(why) if self.outcome.waiting.contains(&why) => {}
+            Err(why) => {
+                self.outcome.has_failed = true;
+                self.outcome.waiting.push(why);
+            }
+        }
+        Ok(())
     }
 
     fn drafter(&self) -> Drafter<'_> {
@@ -477,11 +510,13 @@ impl<'a> Reconciler<'a> {
             membership: self.membership.as_ref(),
             gates: &mut self.gates,
             again_in: None,
+            has_failed: false,
         };
         let scheduling = match is_job(self.cx.id) {
             true => scheduler.place_job(draft, pruned).await,
             false => scheduler.place(draft).await,
         };
+        self.outcome.has_failed |= scheduler.has_failed;
         if let Some(delay) = scheduler.again_in {
             self.look_again_in(delay);
         }
@@ -501,7 +536,10 @@ impl<'a> Reconciler<'a> {
         let Some(work) = self.cx.works.values().next() else {
             self.leave_unchanged("")?;
             return match stored.filter(|stored| stored.metadata.deletion_timestamp.is_none()) {
-                Some(stored) => self.cx.binder.store.bindings_of(self.cx.id).delete(&stored).await,
+                Some(stored) => {
+                    self.tell_sinks(&stored, None).await;
+                    self.cx.binder.store.bindings_of(self.cx.id).delete(&stored).await
+                }
                 None => Ok(()),
             };
         };

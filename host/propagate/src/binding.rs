@@ -27,6 +27,9 @@ const CLUSTER_POLICY_NAME: &str = "clusterpropagationpolicy.karmada.io/name";
 /// The placement that `spec.clusters` came from, as JSON.
 pub const APPLIED_PLACEMENT: &str = "policy.karmada.io/applied-placement";
 
+/// The best scores of the members when they were last chosen, as JSON.
+pub const SCORES: &str = "moorline.io/scores";
+
 /// One template's placement. All but `clusters`, `rescheduleTriggeredAt` and `suspension.scheduling` follows from the
 /// template and its policy.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,6 +43,9 @@ pub struct BindingSpec {
     pub replicas: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replica_requirements: Option<Box<ReplicaRequirements>>,
+    /// The parts of a workload that has several kinds of pod, as its interpreter lists them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub components: Vec<Component>,
     /// Absent if the template goes only where others need it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<Box<Placement>>,
@@ -64,6 +70,15 @@ pub struct BindingSpec {
     pub delete_volumes: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspension: Option<Suspension>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Component {
+    pub name: String,
+    pub replicas: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replica_requirements: Option<ReplicaRequirements>,
 }
 
 /// An object on the hub.
@@ -119,6 +134,9 @@ pub struct MemberStatus {
     /// Whether that is also the present version.
     pub up_to_date: bool,
     pub health: Health,
+    /// What its interpreter says of its health.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub health_message: Option<Box<str>>,
     /// Since when the present version has been healthy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub healthy_since: Option<SmolStr>,

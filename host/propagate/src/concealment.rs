@@ -33,6 +33,13 @@ pub fn concealed(message: &str, work: &Work, manifest: &Value, live: Option<&Val
     conceal(message, values.chain(&plain).chain(held.into_iter().flatten()))
 }
 
+/// A message about `manifest`, without the values that `shown` does not have.
+pub fn without_hidden(message: &str, manifest: &Value, shown: Option<&Value>) -> String {
+    let shown = scalars(shown.unwrap_or(manifest));
+    let hidden = scalars(manifest).into_iter().filter(|value| !shown.contains(value));
+    conceal(message, hidden.chain(&credentials::values(manifest)))
+}
+
 /// Each value that may be a credential, whatever its name.
 fn unquotable_values(manifest: &Value) -> HashSet<&Value> {
     let mut found = HashSet::new();

@@ -4,6 +4,7 @@ use moorline_client::cache::StaleReason;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use moorline_core::id::Id;
 use moorline_core::resource::pediaclusters;
 use moorline_core::{data_dir, text};
@@ -22,6 +23,7 @@ use crate::setup::SNAPSHOT;
 use crate::snapshot::Snapshot;
 use crate::status::Stamp;
 use crate::store::Store;
+use crate::task::Task;
 use crate::{members, report};
 
 const CONCURRENT_TEMPLATES: usize = 32;
@@ -46,6 +48,11 @@ pub async fn run(shared: Arc<Propagator>, services: &Services) {
             sleep(FLEET_PAUSE).await;
         }
     };
+    let follow_lookups = async {
+        loop {
+            store.templates().extend(shared.binder.reads.outdated().await);
+        }
+    };
     let guard = &shared.binder.guard;
     let population = |scope: &_| shared.binder.population(scope);
     let (stamps, new_stamps) = watch::channel(None);
@@ -58,6 +65,8 @@ pub async fn run(shared: Arc<Propagator>, services: &Services) {
         report::run(&shared),
         shared.template_status.keep_looking(),
         wake_on_fleet,
+        follow_lookups,
+        OptionFuture::from(shared.binder.events.as_ref().map(|events| events.run())),
     );
 }
 
@@ -104,10 +113,11 @@ async fn keep_snapshot(
             }
             Err(stale_reason) => _ = snapshot.stale_reason.get_or_insert(stale_reason),
         }
+        let has_scripts = !snapshot.interpreters.customizations().is_empty();
         snapshot.stale_reason =
             (snapshot.stale_reason.or(store_stale_reason).or_else(|| store.stale_reason()))
-                .or_else(|| services.freshness.delay().map(StaleReason::Unavailable));
-        snapshot.chain = chain.borrow_and_update().clone();
+                .or_else(|| services.freshness.delay(has_scripts).map(StaleReason::Unavailable));
+        snapshot.set_chain(chain.borrow_and_update().clone());
 
         let is_changing = progress == Progress::Changing;
         let reading = Reading { snapshot, progress, commit };
@@ -139,8 +149,17 @@ fn publish(shared: &Propagator, mut snapshot: Snapshot) {
     if let Some(concerned) = news(&snapshot, &shared.snapshot(), &shared.binder, waiting) {
         // Under one lock, so that whoever sees the snapshot also sees what has yet to be decided by it.
         let mut published = shared.snapshot.lock();
+        let [was, now] = [&published.interpreters, &snapshot.interpreters];
+        let reads_anew = !Arc::ptr_eq(was, now) && (was.has_any() || now.has_any());
         *published = Arc::new(snapshot);
         shared.binder.store.templates().extend(concerned);
+        drop(published);
+        if reads_anew {
+            let index = shared.binder.store.index();
+            for (member, queue) in &index.appliers {
+                queue.extend(index.templates_in(member).map(Task::Apply));
+            }
+        }
     }
 }
 

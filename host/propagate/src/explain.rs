@@ -146,6 +146,9 @@ impl<'a> Explanation<'a> {
             "Gates: {}",
             if gates.is_empty() { "none".into() } else { some_of(gates.iter(), 20) }
         ));
+        let scores =
+            self.bundle.as_deref().unwrap_or(binding).metadata.annotations.get(binding::SCORES);
+        lines.extend(scores.map(|it| format!("Scores when its members were chosen: {it}")));
         let results = self.shared.results.lock();
         lines.extend(
             results.waiting.get(self.id).into_iter().flatten().map(|it| format!("Waits: {it}")),
@@ -221,6 +224,7 @@ impl<'a> Explanation<'a> {
             _ => "does not have the present version",
         };
         let mut lines = vec![format!("It {version}. Health: {:?}", status.health)];
+        lines.extend(status.health_message.as_deref().map(String::from));
         let work = self.known.works.get(&status.cluster_name);
         let overrides = work.into_iter().flat_map(|work| &work.spec.overrides);
         lines.extend(overrides.map(|title| format!("Overridden by: {title}")));

@@ -6,7 +6,8 @@
 //! ```
 //!
 //! The decisions themselves are in the crate `moorline-rules`, and the order of deletions in the client's `teardown`.
-//! This crate does not know the mirror or the API, and never reads mirrored objects, since those have been filtered.
+//! This crate does not know the mirror or the API. It never reads mirrored objects, since those have been filtered;
+//! only plugins may, through lookups.
 //!
 //! # Guarantees
 //!
@@ -26,7 +27,9 @@ mod capacity;
 mod concealment;
 mod control;
 mod crd_check;
+mod event_log;
 pub mod explain;
+mod interpretation;
 mod inventory;
 mod kinds;
 mod late_creates;

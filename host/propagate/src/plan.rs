@@ -21,7 +21,8 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::future::join_all;
 use moorline_client::teardown;
-use moorline_hub::member_state::Fleet;
+use moorline_hub::lookups::{Lookups, Tracker};
+use moorline_hub::member_state::{Fleet, Member};
 use moorline_hub::members::{PluginTargets, from_kubeconfigs};
 use moorline_hub::name_of;
 use moorline_store::deletion_guard::Approvals;
@@ -66,16 +67,25 @@ pub async fn make(settings: &Settings<'_>, files: &[PathBuf]) -> Result<Plan> {
     let origin = source.identity().await?;
     let hub_id = setup.hub_id(hub, &origin, &source.sealer);
     let store = source.copy_store(&hub_id).await?;
-    let targets = PluginTargets::new(members, fixed.keys(), Fleet::default(), Some(hub.clone()));
+    let targets = PluginTargets::new(members, fixed.keys(), Fleet::default(), Some(hub.clone()))
+        .propagating();
     let Reached { members, clients } = members::reach(settings, &setup, fixed, hub).await?;
     hub.suppose_members(crate::members::catalogs(&members)).await;
 
     targets.ready().await;
     let chain = Plugins::load_once(settings.plugins, Arc::new(targets)).await?;
-    let snapshot = Snapshot { members: members.into(), chain, ..Snapshot::starting() };
+    let fleet = Fleet::default();
+    for (name, member_state) in &members {
+        let labels = member_state.declared.traits.labels.clone();
+        fleet.set(name, Some(Member { labels, ..Member::default() }));
+    }
+    let reads = Tracker::new(Lookups::new(None, fleet, Some(hub.clone())));
+    let mut snapshot = Snapshot { members: members.into(), ..Snapshot::starting() };
+    snapshot.set_chain(chain);
     let guard = source.copy_guard(setup.limits()).await?;
     let binder = setup.binder(store, guard, source.sealer.clone(), hub_id, origin);
-    let binder = Binder { inventory: Inventory::trusting().into(), ignores_order: true, ..binder };
+    let binder =
+        Binder { inventory: Inventory::trusting().into(), ignores_order: true, reads, ..binder };
     let mut dry_run = DryRun::start(binder, snapshot, hub, &setup).await?;
     if !source.has_records {
         missing_records::make_up_for_records(&dry_run, &clients, settings, &mut plan).await;

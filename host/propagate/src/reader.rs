@@ -137,6 +137,9 @@ impl Reader {
             Some(refusals) => snapshot.refusals = refusals,
             None => _ = snapshot.stale_reason.get_or_insert(StaleReason::Unread),
         }
+        let (customizations, stale_reason) = self.unsupported.customizations(&self.hub);
+        snapshot.interpreters = snapshot.interpreters.with_customizations(customizations);
+        snapshot.stale_reason = snapshot.stale_reason.take().or(stale_reason);
         let objects = |range: std::ops::Range<usize>| {
             views[range].iter().flat_map(|view| view.objects.iter())
         };

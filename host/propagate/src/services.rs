@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use moorline_core::sealing::Sealer;
 use moorline_hub::Hub;
+use moorline_hub::lookups::Lookups;
 use moorline_hub::member_state::Fleet;
 use moorline_store::deletion_guard::Approvals;
 use moorline_store::local_objects::LocalObjects;
 use moorline_store::plugins::{Chain, Freshness};
 use moorline_store::state_store::StateStore;
+use moorline_store::storage::Storage;
 use tokio::sync::watch;
 
 use crate::explain;
@@ -18,6 +20,9 @@ use crate::setup::Setup;
 pub struct Services {
     pub hub: Hub,
     pub fleet: Fleet,
+    pub lookups: Lookups,
+    /// Only for the events that sinks ask for.
+    pub storage: Storage,
     pub local_objects: LocalObjects,
     pub chain: watch::Receiver<Arc<Chain>>,
     pub freshness: Freshness,

@@ -15,12 +15,13 @@ use moorline_store::plugins::Chain;
 use serde_json::Value;
 
 use crate::binding::Template;
+use crate::interpretation::{Interpretation, Interpreters};
 use crate::kinds::Type;
 use crate::members::Members;
 use crate::policies::{self, Overrides, Propagations};
 use crate::rollout::{Rollouts, says_the_same};
 use crate::status::Stamp;
-use crate::unsupported::UnsupportedObject;
+use crate::unsupported::{UnsupportedObject, misaimed};
 
 /// Each takes a watch, so a policy cannot name just any number.
 pub const MAX_TYPES: usize = 1000;
@@ -42,6 +43,7 @@ pub struct Snapshot {
     pub unfollowed: Option<String>,
     pub members: Arc<Members>,
     pub chain: Arc<Chain>,
+    pub interpreters: Arc<Interpreters>,
     /// Moorline's own namespace, which holds members' credentials and so no templates.
     pub own_namespace: String,
     pub source: Source,
@@ -167,7 +169,9 @@ impl Snapshot {
             format!("{} are names for one cluster, which counts as one member", names.join(" and "))
         });
         let typos = crate::typo_hints::in_policies(&self.policies, &self.overrides, &self.members);
-        refused.chain(unfollowed).chain(typos).chain(aliases)
+        let customizations = self.interpreters.customizations().iter();
+        let misaimed = customizations.filter_map(|it| misaimed(it, self.type_caches.keys()));
+        refused.chain(unfollowed).chain(typos).chain(aliases).chain(misaimed)
     }
 
     pub fn may_be_template(&self, id: &Id) -> bool {
@@ -176,6 +180,17 @@ impl Snapshot {
             && (*home != self.own_namespace || (home == "default" && !id.is_secret()))
     }
 
+    pub fn set_chain(&mut self, chain: Arc<Chain>) {
+        self.interpreters = self.interpreters.with_chain(&chain);
+        self.chain = chain;
+    }
+
+    pub async fn interpretation(&self, template: &Template) -> Interpretation {
+        let rules = self.interpreter(&template.id());
+        Interpretation::new(rules, &self.interpreters, || self.info(template)).await
+    }
+
+    /// The host's own rules for the kind. Whatever a plugin may know better goes through [`Self::interpretation`].
     pub fn interpreter(&self, id: &Id) -> Arc<Interpreter> {
         self.type_caches_of(id)
             .next()
@@ -239,6 +254,7 @@ impl Snapshot {
             || self.members != earlier.members
             || self.absent != earlier.absent
             || !Arc::ptr_eq(&self.chain, &earlier.chain)
+            || !Arc::ptr_eq(&self.interpreters, &earlier.interpreters)
             || type_states(self) != type_states(earlier)
             || deleted(self) != deleted(earlier)
     }
@@ -302,6 +318,7 @@ impl Snapshot {
             })
         };
         !Arc::ptr_eq(&self.chain, &earlier.chain)
+            || !Arc::ptr_eq(&self.interpreters, &earlier.interpreters)
             || self.refusals != earlier.refusals
             || declared(self) != declared(earlier)
             || self.policies.changed_since(&earlier.policies).next().is_some()

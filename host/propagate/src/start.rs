@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use anyhow::Result;
+use moorline_hub::lookups::Tracker;
 use moorline_store::deletion_guard::DeletionGuard;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -15,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use crate::bind::Binder;
 use crate::control;
 use crate::crd_check::check_definitions;
+use crate::event_log::EventLog;
 use crate::propagator::Propagator;
 use crate::services::Services;
 use crate::setup::{SNAPSHOT, WITHDRAWALS};
@@ -74,7 +76,12 @@ pub async fn start(services: &Services, identity: String) -> Result<Arc<Propagat
     template_status.look().await;
     tracing::info!("propagating, as the hub `{hub_id}`");
     let binder = setup.binder(store, guard, sealer, hub_id, identity);
-    let binder = Binder { hub: Some(hub.clone()), ..binder };
+    let binder = Binder {
+        hub: Some(hub.clone()),
+        reads: Tracker::new(services.lookups.clone()),
+        events: Some(EventLog::new(services.storage.clone())),
+        ..binder
+    };
     let snapshot = Mutex::new(Arc::new(Snapshot { stamp, ..Snapshot::starting() }));
     Ok(Arc::new(Propagator {
         binder,

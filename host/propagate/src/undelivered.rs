@@ -29,7 +29,7 @@ pub fn objects(hub: &Hub, snapshot: &Snapshot, store: &Store) -> Vec<Id> {
     ids
 }
 
-/// Karmada's clusters and interpreters have messages of their own.
+/// Karmada's clusters and interpreters are read elsewhere.
 fn is_unknown_kind(id: &Id) -> bool {
     is_own_group(&id.group)
         && !OWN_KINDS.contains(&(&id.group, &id.kind))

@@ -123,6 +123,9 @@ pub struct ManifestStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<JsonText>,
     pub health: Health,
+    /// What its interpreter says of its health.
+    #[serde(rename = "healthMessage", skip_serializing_if = "Option::is_none")]
+    pub health_message: Option<Box<str>>,
 }
 
 /// What the last successful write left in the member.

@@ -22,6 +22,21 @@ api_types! {
 }
 
 impl ReplicaRequirements {
+    /// As an interpreter gives them. `None` for a pod that asks for nothing.
+    pub fn parse(json: &[u8]) -> Result<Option<Self>, &'static str> {
+        const FORM: &str =
+            "requirements are a map with `resourceRequest`, `nodeClaim` and `priorityClassName`";
+        let mut given = Value::Object(serde_json::from_slice(json).map_err(|_| FORM)?);
+        let requests = given.get_mut("resourceRequest").and_then(Value::as_object_mut);
+        for amount in requests.into_iter().flat_map(|it| it.values_mut()) {
+            let read = quantity::read(amount).ok_or("a request is not a quantity, such as 500m")?;
+            *amount = quantity::format(read).into();
+        }
+        crate::json::strip(&mut given, |_, value| value.is_null());
+        let requirements: Self = serde_json::from_value(given).map_err(|_| FORM)?;
+        Ok(Some(requirements).filter(|requirements| !is_default(requirements)))
+    }
+
     /// `None` for a pod that asks for nothing.
     pub(crate) fn of(pod_spec: &Value) -> Option<Self> {
         let mut claim = pick(pod_spec, ["nodeSelector", "tolerations"]);

@@ -3,11 +3,13 @@
 mod authorship;
 mod ceding;
 mod drift;
+mod retention;
 mod update;
 
 pub use authorship::{filled_in, remove_unchanged};
 pub use ceding::{IGNORE_FIELDS, cede, typo_in_ceded};
 pub use drift::{Drift, drift};
+pub use retention::take_retained;
 use serde_json::{Map, Value};
 pub use update::updated;
 

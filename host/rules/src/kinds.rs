@@ -5,6 +5,7 @@
 
 mod aggregate;
 mod custom;
+mod customization;
 mod dependencies;
 mod groups;
 mod health;
@@ -17,6 +18,7 @@ mod report;
 use serde_json::Value;
 
 pub use self::custom::KindPaths;
+pub use self::customization::{CUSTOMIZATION, CustomizationSpec, is_interpretable};
 pub use self::dependencies::Reference;
 pub use self::groups::{built_in_groups, is_built_in_group};
 pub use self::health::Health;
@@ -128,6 +130,11 @@ fn observed_generation(part: &Value) -> Option<i64> {
     observed.as_i64().or_else(|| observed.as_str()?.parse().ok())
 }
 
+/// Whether an object's status says that its controller has yet to see the present version.
+pub fn is_behind(live: &Value) -> bool {
+    is_stale(&live["status"], crate::json::count(live, "/metadata/generation"))
+}
+
 /// Whether a status, or a condition, says that it describes an earlier generation.
 fn is_stale(part: &Value, generation: u64) -> bool {
     observed_generation(part).is_some_and(|observed| i128::from(observed) < generation.into())
@@ -185,7 +192,7 @@ impl Counters {
         Some(Self { always, nonzero })
     }
 
-    fn names(&self) -> impl Iterator<Item = &'static str> {
+    fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
         self.always.iter().chain(self.nonzero).copied()
     }
 }

@@ -19,10 +19,10 @@ pub mod overrides;
 pub mod placement;
 pub mod policy;
 mod policy_spec;
+pub mod quantity;
 pub mod schedule;
 pub mod selector;
 pub mod typos;
 
-mod quantity;
 mod shape;
 mod webster;

@@ -2,7 +2,7 @@
 //!
 //! # Guarantees
 //!
-//! - A result that is fed back as `previous` comes out again, whatever is free by then.
+//! - A result that is fed back as `previous` comes out again, whatever is free by then, and whatever the scores.
 //! - A member that has the template does not lose it to a taint, a bar or another total.
 //! - Of several names for one cluster, at most one is chosen.
 //! - The time taken grows with the number of members, not with the replicas.
@@ -42,6 +42,8 @@ pub struct Candidate<'a> {
     pub eviction: Option<String>,
     /// How many more replicas fit.
     pub free: u32,
+    /// Of two members that are otherwise alike, the one with the higher score is chosen.
+    pub score: i64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -107,6 +109,7 @@ struct Fit<'a> {
     kept: u32,
     free: u32,
     weight: u32,
+    score: i64,
 }
 
 impl<'a> Fit<'a> {
@@ -119,6 +122,7 @@ impl<'a> Fit<'a> {
             cluster: candidate.cluster,
             region: traits.region.as_deref().unwrap_or_default(),
             tier,
+            score: candidate.score,
             is_placed: previous.is_some(),
             kept: previous.and_then(|target| target.replicas).unwrap_or(0),
             free: if knows_capacity { candidate.free } else { 0 },
@@ -134,8 +138,8 @@ impl<'a> Fit<'a> {
     }
 
     /// Lower is better. Members in use come first, so that nothing moves without need.
-    fn precedence(&self, request: &Request) -> (bool, usize, bool) {
-        (request.is_fresh || !self.is_placed, self.tier, !self.is_placed)
+    fn precedence(&self, request: &Request) -> (bool, usize, Reverse<i64>, bool) {
+        (request.is_fresh || !self.is_placed, self.tier, Reverse(self.score), !self.is_placed)
     }
 }
 

@@ -7,7 +7,15 @@ wasmtime::component::bindgen!({
         package moorline:host;
         world everything {
             include moorline:plugin/capabilities@1.2.0;
+            import moorline:plugin/counters@1.2.0;
+            import moorline:plugin/lookup@1.2.0;
+            import moorline:plugin/question@1.2.0;
+            import moorline:plugin/requests@1.2.0;
             export moorline:plugin/lifecycle@1.2.0;
+            export moorline:plugin/declarations@1.2.0;
+            export moorline:plugin/inspection@1.2.0;
+            export moorline:plugin/interpretation@1.2.0;
+            export moorline:plugin/scoring@1.2.0;
             export moorline:plugin/filter@1.2.0;
             export moorline:plugin/gate@1.2.0;
             export moorline:plugin/delivery@1.2.0;
@@ -17,6 +25,8 @@ wasmtime::component::bindgen!({
     ",
     world: "moorline:host/everything",
     imports: {
+        "moorline:plugin/lookup.find": async,
+        "moorline:plugin/requests.send": async,
         "moorline:plugin/sql.begin": async,
         "moorline:plugin/sql.scrub": async,
         "moorline:plugin/sql.[method]transaction.query": async,
@@ -35,7 +45,11 @@ pub use self::moorline::plugin as imports;
 
 /// The plain data that crosses into and out of plugins.
 pub mod wit {
-    pub use super::exports::moorline::plugin::{delivery, filter, gate, lifecycle, sharing, store};
+    pub use super::exports::moorline::plugin::{
+        declarations, delivery, filter, gate, inspection, interpretation, lifecycle, scoring,
+        sharing, store,
+    };
+    pub use super::moorline::plugin::lookup;
     pub use super::moorline::plugin::types::{Header, Member};
 }
 

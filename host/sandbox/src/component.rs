@@ -91,7 +91,10 @@ impl Compiled {
     pub fn grants_needed(&self) -> impl Iterator<Item = (&str, &'static str)> {
         self.imports.iter().filter_map(|import| match unversioned(import) {
             "moorline:plugin/sql" => Some((import.as_str(), "sql")),
-            "wasi:http/outgoing-handler" => Some((import.as_str(), "http")),
+            "moorline:plugin/lookup" => Some((import.as_str(), "lookups")),
+            "wasi:http/outgoing-handler" | "moorline:plugin/requests" => {
+                Some((import.as_str(), "http"))
+            }
             _ => None,
         })
     }
@@ -100,8 +103,11 @@ impl Compiled {
         if self.world != wanted {
             return Err(LoadError::WrongWorld { found: self.world, wanted });
         }
-        let lacking =
-            |grant| if grant == "sql" { grants.sql.is_empty() } else { grants.http.is_empty() };
+        let lacking = |grant| match grant {
+            "sql" => grants.sql.is_empty(),
+            "lookups" => grants.lookups.is_empty(),
+            _ => grants.http.is_empty(),
+        };
         match self.grants_needed().find(|&(_, grant)| lacking(grant)) {
             Some((interface, grant)) => {
                 Err(LoadError::NotGranted { interface: text::printable(interface), grant })

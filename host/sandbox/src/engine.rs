@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use wasmtime::component::Linker;
+use wasmtime::component::{HasSelf, Linker};
 use wasmtime::{Config, Engine};
 
+use crate::bindings::imports;
 use crate::postgres::Postgres;
 use crate::{sql, sqlite, state, ticker};
 
@@ -31,7 +32,7 @@ impl Sandbox {
         config.memory_init_cow(false);
         let engine = Engine::new(&config)?;
         Ok(Self(Arc::new(SandboxInner {
-            linker: state::linker(&engine)?,
+            linker: linker(&engine)?,
             ticker: ticker::Ticker::start(&engine)?,
             engine,
             cache,
@@ -41,4 +42,18 @@ impl Sandbox {
             }),
         })))
     }
+}
+
+fn linker(engine: &Engine) -> wasmtime::Result<Linker<state::State>> {
+    let mut linker = Linker::new(engine);
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+    imports::codec::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    imports::counters::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    imports::log::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    imports::lookup::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    imports::question::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    imports::requests::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    imports::sql::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    Ok(linker)
 }

@@ -39,13 +39,22 @@ pub enum LoadError {
     #[error("it is a {found} plugin, not a {wanted} plugin")]
     WrongWorld { found: World, wanted: World },
     #[error(
-        "it imports `{interface}`, which it has not been granted; add `grants.{grant}` to its configuration, or remove the import"
+        "it imports `{interface}`, which it has not been granted; add `grants.{grant}` to its configuration, as in `grants: {{{grant}: {}}}`, or remove the import",
+        example_of(grant)
     )]
     NotGranted { interface: String, grant: &'static str },
     #[error("it rejected its settings: {0}")]
     Settings(String),
     #[error("it failed to start: {0}")]
     Start(#[from] CallError),
+}
+
+fn example_of(grant: &str) -> &'static str {
+    match grant {
+        "sql" => "[notes]",
+        "lookups" => "{mirror: [Namespace], hub: [ConfigMap]}",
+        _ => "[api.example.com]",
+    }
 }
 
 pub fn mismatch(error: wasmtime::Error) -> LoadError {

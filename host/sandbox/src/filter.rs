@@ -6,10 +6,10 @@ use moorline_core::object::{Identity, Object, ObjectError};
 use moorline_core::resource::group_and_version;
 
 use crate::bindings::wit::filter::{self, Direction, Verdict};
-use crate::bindings::wit::lifecycle::Manifest;
 use crate::bindings::wit::{Header, Member};
 use crate::component::Compiled;
 use crate::error::{CallError, LoadError};
+use crate::manifest::Manifest;
 use crate::pool::{Pool, exports};
 use crate::setup::Setup;
 use crate::stats::Counted;
@@ -52,6 +52,8 @@ impl Filter {
             let mut call = self.0.begin().await?;
             let instance = &mut call.instance;
             instance.store.data().mute(words == GuestOutput::Withheld);
+            let scope = &mut instance.store.data_mut().scope;
+            scope.filtering = scope.lookups.as_ref().map(|_| (header.clone(), direction));
             let store = &mut instance.store;
             let answer =
                 instance.exports.call_apply(store, &header, object.json(), direction, member);

@@ -1,11 +1,14 @@
 //! A running predicate plugin. Its reasons come back printable, and without the secrets of its settings.
 
+use std::sync::Arc;
+
 use crate::bindings::wit::Member;
 use crate::bindings::wit::gate::{self, Binding, Hold, Placement, Timing};
-use crate::bindings::wit::lifecycle::Manifest;
 use crate::component::Compiled;
 use crate::error::{CallError, LoadError};
+use crate::manifest::Manifest;
 use crate::pool::{Pool, call, exports};
+use crate::scope::QuestionContext;
 use crate::setup::Setup;
 use crate::stats::Counted;
 use crate::world::World;
@@ -23,19 +26,24 @@ impl Gate {
         &self.0.manifest
     }
 
-    pub async fn may_sync(&self, binding: &Binding, now: u64) -> Result<Timing, CallError> {
-        let answer = self.0.shielded(async { call!(self.0, call_may_sync(binding, now)) }).await;
-        Ok(self.received(self.0.flatten(answer)?))
+    pub async fn may_sync(
+        &self,
+        binding: &Binding,
+        now: u64,
+        context: &Arc<QuestionContext>,
+    ) -> Result<Timing, CallError> {
+        let call = async { call!(self.0, call_may_sync(binding, now), about context) };
+        Ok(self.received(self.0.answer(call).await?))
     }
 
     pub async fn may_place(
         &self,
         binding: &Binding,
         member: &Member,
+        context: &Arc<QuestionContext>,
     ) -> Result<Placement, CallError> {
-        let answer =
-            self.0.shielded(async { call!(self.0, call_may_place(binding, member)) }).await;
-        let mut placement = self.0.flatten(answer)?;
+        let call = async { call!(self.0, call_may_place(binding, member), about context) };
+        let mut placement = self.0.answer(call).await?;
         let verdict =
             if matches!(placement, Placement::Allow(_)) { Counted::Allow } else { Counted::Refuse };
         self.0.context.setup.stats.count(verdict);
@@ -50,9 +58,11 @@ impl Gate {
         member: &Member,
         placed: &[Member],
         now: u64,
+        context: &Arc<QuestionContext>,
     ) -> Result<Timing, CallError> {
-        let call = async { call!(self.0, call_may_write(binding, member, placed, now)) };
-        Ok(self.received(self.0.flatten(self.0.shielded(call).await)?))
+        let call =
+            async { call!(self.0, call_may_write(binding, member, placed, now), about context) };
+        Ok(self.received(self.0.answer(call).await?))
     }
 
     fn received(&self, mut timing: Timing) -> Timing {

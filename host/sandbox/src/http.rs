@@ -3,12 +3,15 @@
 //! The host follows no redirect. A guest that follows one makes a new request, which is checked like any other.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use http_body_util::BodyExt;
 use moorline_core::text;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
 use crate::context::Context;
+
+const MAX_MARGIN: Duration = Duration::from_millis(200);
 
 pub struct Egress(Arc<Context>);
 
@@ -41,9 +44,11 @@ impl WasiHttpHooks for Egress {
                 context.warn(&format!("its request to {target} was denied; list that host under `grants.http` to allow it"));
                 return Err(Error::HttpRequestDenied);
             };
+            // It ends just before the call would, so that the error can name the server.
+            let call_limit = context.setup.limits.time;
             let time_limit = options
                 .and_then(|options| options.first_byte_timeout)
-                .unwrap_or(context.setup.limits.time);
+                .unwrap_or(call_limit - (call_limit / 10).min(MAX_MARGIN));
             let answer = tokio::time::timeout(time_limit, client.request(request))
                 .await
                 .map_err(|_| Error::HttpResponseTimeout)?;

@@ -7,14 +7,18 @@ use tokio::time::timeout_at;
 use wasmtime::component::InstancePre;
 use wasmtime::{Store, UpdateDeadline};
 
-use crate::bindings::wit::lifecycle::{self, Manifest};
+use crate::bindings::wit::declarations::{self, Directions};
+use crate::bindings::wit::lifecycle;
 use crate::component::Compiled;
 use crate::context::Context;
 use crate::error::{LoadError, mismatch};
+use crate::manifest::Manifest;
 use crate::setup::Setup;
 use crate::state::State;
 
-/// The interface that makes a plugin a filter, a predicate or a backend.
+const DECLARATIONS: &str = "moorline:plugin/declarations@";
+
+/// The interface by which a plugin is of its world.
 pub trait Exports: Sized + Send + 'static {
     fn load(
         pre: &InstancePre<State>,
@@ -36,11 +40,27 @@ impl Instance<()> {
         context: &Arc<Context>,
     ) -> Result<Manifest, LoadError> {
         let _ticking = compiled.sandbox.0.ticker.hold();
-        let (mut store, _, lifecycle) = instantiate(compiled, context).await?;
+        let (mut store, instance, lifecycle) = instantiate(compiled, context).await?;
         let described =
             timeout_at(store.data().deadline, lifecycle.call_describe(&mut store)).await;
         let manifest = store.data_mut().conclude(described)?;
+        let mut declared = (Directions::empty(), None);
+        if compiled.exports().iter().any(|name| name.starts_with(DECLARATIONS)) {
+            let exports = declarations::GuestIndices::new(&compiled.pre)
+                .and_then(|indices| indices.load(&mut store, &instance))
+                .map_err(mismatch)?;
+            let deadline = store.data().deadline;
+            let ask = async {
+                let directions = exports.call_supported_directions(&mut store).await?;
+                Ok((directions, exports.call_settings_schema(&mut store).await?))
+            };
+            let answers = timeout_at(deadline, ask).await;
+            declared = store.data_mut().conclude(answers)?;
+        }
+        let (directions, settings_schema) = declared;
         Ok(Manifest {
+            directions,
+            settings_schema,
             name: text::printable(&manifest.name),
             version: text::printable(&manifest.version),
             description: text::printable(&manifest.description),

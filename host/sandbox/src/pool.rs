@@ -8,12 +8,13 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use tokio::time::error::Elapsed;
 
-use crate::bindings::wit::lifecycle::Manifest;
 use crate::blocking;
 use crate::component::Compiled;
 use crate::context::Context;
 use crate::error::{CallError, LoadError};
 use crate::instance::{Exports, Instance};
+use crate::manifest::Manifest;
+use crate::scope;
 use crate::setup::Setup;
 use crate::ticker::Ticking;
 use crate::world::World;
@@ -44,10 +45,11 @@ pub struct Call<'a, E> {
 
 /// Calls one export of a plugin within its limits, giving a `Result<_, CallError>`.
 macro_rules! call {
-    ($pool:expr, $function:ident($($argument:expr),*)) => {
+    ($pool:expr, $function:ident($($argument:expr),*) $(, about $question:expr)?) => {
         match $pool.begin().await {
             Err(error) => Err(error),
             Ok(mut call) => {
+                $(call.instance.store.data_mut().scope.question = Some($question.clone());)?
                 let answer = call.instance.exports.$function(&mut call.instance.store, $($argument),*);
                 let outcome = tokio::time::timeout_at(call.deadline, answer).await;
                 call.finish(outcome)
@@ -62,7 +64,9 @@ impl<E: Exports> Pool<E> {
     pub async fn start(compiled: Compiled, setup: Setup, world: World) -> Result<Self, LoadError> {
         compiled.check(world, &setup.grants)?;
         let manifest = compiled.describe(&setup.name).await?;
-        let context = setup.into();
+        let context: Arc<Context> = setup.into();
+        let checked = manifest.check_settings(&context.setup.settings);
+        checked.map_err(|reason| LoadError::Settings(context.printable(&reason)))?;
         let idle = Mutex::new(vec![Instance::start(&compiled, &context).await?]);
         Ok(Self {
             manifest,
@@ -92,6 +96,9 @@ impl<E: Exports> Pool<E> {
         self.context.setup.stats.calls.fetch_add(1, Ordering::Relaxed);
         let deadline = Instant::now() + self.context.setup.limits.time;
         instance.store.data_mut().deadline = deadline;
+        if !self.context.setup.grants.lookups.is_empty() {
+            instance.store.data_mut().scope.lookups = scope::current_lookups();
+        }
         instance.store.set_epoch_deadline(1);
         Ok(Call {
             instance,
@@ -109,6 +116,14 @@ impl<E: Exports> Pool<E> {
 
     pub fn failed(&self, error: CallError) -> CallError {
         self.context.setup.stats.failed(error)
+    }
+
+    /// [`Self::shielded`], and then [`Self::flatten`].
+    pub async fn answer<T>(
+        &self,
+        call: impl Future<Output = Result<Result<T, String>, CallError>>,
+    ) -> Result<T, CallError> {
+        self.flatten(self.shielded(call).await)
     }
 
     /// Runs a call so that SQL, which blocks its thread, holds up no other task.

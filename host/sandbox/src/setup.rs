@@ -72,6 +72,22 @@ pub struct Grants {
     pub sql: Vec<String>,
     pub http: Vec<HttpGrant>,
     pub directory: Option<Directory>,
+    #[serde(skip_serializing_if = "LookupGrant::is_empty")]
+    pub lookups: LookupGrant,
+}
+
+/// The kinds that a plugin may look up, named as in `match.kinds`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LookupGrant {
+    pub mirror: Vec<String>,
+    pub hub: Vec<String>,
+}
+
+impl LookupGrant {
+    pub fn is_empty(&self) -> bool {
+        self.mirror.is_empty() && self.hub.is_empty()
+    }
 }
 
 /// A folder of the host's, which the plugin sees as [`Directory::GUEST_PATH`].

@@ -1,9 +1,9 @@
 //! A running sink plugin.
 
 use crate::bindings::wit::delivery::{self, Event, Reset, ResetReason};
-use crate::bindings::wit::lifecycle::Manifest;
 use crate::component::Compiled;
 use crate::error::{CallError, LoadError};
+use crate::manifest::Manifest;
 use crate::pool::{Pool, call, exports};
 use crate::setup::Setup;
 use crate::stats::Counted;
@@ -23,7 +23,7 @@ impl Sink {
     }
 
     pub async fn deliver(&self, events: &[Event]) -> Result<(), CallError> {
-        self.0.flatten(self.0.shielded(async { call!(self.0, call_deliver(events)) }).await)?;
+        self.0.answer(async { call!(self.0, call_deliver(events)) }).await?;
         let stats = &self.0.context.setup.stats;
         for event in events {
             match event {

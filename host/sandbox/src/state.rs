@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use moorline_core::object;
 use tokio::time::Instant;
-use wasmtime::component::{HasSelf, Linker, ResourceTable};
-use wasmtime::{Engine, ResourceLimiter, Trap};
+use wasmtime::component::ResourceTable;
+use wasmtime::{ResourceLimiter, Trap};
 use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
@@ -15,6 +15,7 @@ use crate::bindings::imports;
 use crate::context::Context;
 use crate::error::CallError;
 use crate::log::Output;
+use crate::scope::CallScope;
 use crate::setup::{Directory, Setup};
 use crate::{backtrace, http, sql};
 
@@ -29,6 +30,7 @@ const MAX_CORE_PARTS: usize = 256;
 pub struct State {
     pub context: Arc<Context>,
     pub sql: sql::Session,
+    pub scope: CallScope,
     /// When the present call must end.
     pub deadline: Instant,
     pub(super) memory: usize,
@@ -40,16 +42,6 @@ pub struct State {
     pub(super) wasi: WasiCtx,
     pub(super) http: WasiHttpCtx,
     pub(super) egress: http::Egress,
-}
-
-pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
-    let mut linker = Linker::new(engine);
-    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
-    imports::log::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
-    imports::codec::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
-    imports::sql::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
-    Ok(linker)
 }
 
 impl State {
@@ -78,6 +70,7 @@ impl State {
         Ok(Self {
             context: context.clone(),
             sql: sql::Session::new(databases),
+            scope: CallScope::default(),
             deadline: Instant::now() + limits.time.max(MIN_START_TIME),
             memory: 0,
             table_elements: 0,
@@ -102,6 +95,7 @@ impl State {
         outcome: Result<wasmtime::Result<T>, tokio::time::error::Elapsed>,
     ) -> Result<T, CallError> {
         self.sql.roll_back();
+        self.scope = CallScope::default();
         let last_words = self.stderr.take_recent();
         let refused_memory = std::mem::take(&mut self.refused_memory);
         let limits = &self.context.setup.limits;

@@ -8,7 +8,9 @@ use parking_lot::Mutex;
 
 use crate::error::CallError;
 
-/// What a filter or a predicate has answered, or a sink has taken.
+const MAX_COUNTERS: usize = 64;
+
+/// What a plugin has answered, or a sink has taken.
 #[derive(Clone, Copy)]
 pub enum Counted {
     Unchanged,
@@ -20,11 +22,24 @@ pub enum Counted {
     Refuse,
     Delivered,
     Gap,
+    Clean,
+    Flagged,
 }
 
 /// In the order of [`Counted`].
-const VERDICTS: [&str; 9] =
-    ["unchanged", "changed", "dropped", "proceed", "hold", "allow", "refuse", "delivered", "gap"];
+const VERDICTS: [&str; 11] = [
+    "unchanged",
+    "changed",
+    "dropped",
+    "proceed",
+    "hold",
+    "allow",
+    "refuse",
+    "delivered",
+    "gap",
+    "clean",
+    "flagged",
+];
 
 /// What a plugin has done. It outlives the plugin's instances and versions.
 #[derive(Debug, Default)]
@@ -35,6 +50,7 @@ pub struct Stats {
     pub(super) nanoseconds: AtomicU64,
     pub(super) peak_memory: AtomicUsize,
     verdicts: [AtomicU64; VERDICTS.len()],
+    counters: Mutex<BTreeMap<String, u64>>,
     pub(super) last_error: Mutex<Option<String>>,
 }
 
@@ -71,6 +87,23 @@ impl Stats {
         VERDICTS.map(String::from).into_iter().zip(counts).filter(|(_, count)| *count > 0).collect()
     }
 
+    /// The plugin's own.
+    pub fn counters(&self) -> BTreeMap<String, u64> {
+        self.counters.lock().clone()
+    }
+
+    /// Returns whether there may be such a counter.
+    pub(super) fn add_to_counter(&self, name: String, amount: u64) -> bool {
+        let mut counters = self.counters.lock();
+        let has_room = counters.len() < MAX_COUNTERS || counters.contains_key(&name);
+        if !has_room || !is_label(&name) {
+            return false;
+        }
+        let count = counters.entry(name).or_default();
+        *count = count.saturating_add(amount);
+        true
+    }
+
     pub(super) fn count(&self, verdict: Counted) {
         self.verdicts[verdict as usize].fetch_add(1, Ordering::Relaxed);
     }
@@ -79,5 +112,26 @@ impl Stats {
         self.failures.fetch_add(1, Ordering::Relaxed);
         *self.last_error.lock() = Some(error.to_string());
         error
+    }
+}
+
+/// Whether a name that a plugin has chosen is fit to be the value of a metric's label.
+pub(super) fn is_label(name: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    (1..=63).contains(&name.len()) && name.bytes().all(is_plain)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plugin_has_only_so_many_counters_with_plain_names() {
+        let stats = Stats::default();
+        assert!(!stats.add_to_counter("a\"b".into(), 1));
+        let kept = (0..100).filter(|number| stats.add_to_counter(number.to_string(), u64::MAX));
+        assert_eq!(kept.count(), MAX_COUNTERS);
+        assert!(stats.add_to_counter("0".into(), 1));
+        assert_eq!(stats.counters()["0"], u64::MAX);
     }
 }

@@ -12,7 +12,6 @@ use tokio_util::sync::CancellationToken;
 use wasmtime::Store;
 use wasmtime::component::InstancePre;
 
-use crate::bindings::wit::lifecycle::Manifest;
 use crate::bindings::wit::sharing::{self, Note, NotePage, Standing};
 use crate::bindings::wit::store::{
     self, Batch, Budget, ChangePage, CheckpointPage, Cursor, Error, Instancing, Key, Opened, Page,
@@ -21,6 +20,7 @@ use crate::bindings::wit::store::{
 use crate::component::Compiled;
 use crate::error::{CallError, LoadError};
 use crate::instance::{Exports, Instance};
+use crate::manifest::Manifest;
 use crate::pool::Pool;
 use crate::setup::Setup;
 use crate::state::State;

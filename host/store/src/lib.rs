@@ -10,7 +10,9 @@
 
 pub mod deletion_guard;
 pub mod feed;
+pub mod findings;
 pub mod local_objects;
 pub mod plugins;
+pub mod propagation_event;
 pub mod state_store;
 pub mod storage;

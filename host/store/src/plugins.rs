@@ -11,15 +11,18 @@
 mod built_in;
 mod call_counts;
 mod chain;
+mod directory;
 #[cfg(any(test, feature = "testing"))]
 pub mod fixture;
 mod freshness;
 mod last_good;
+mod link;
 mod matching;
 pub mod metrics;
 mod predicates;
 mod reload;
 mod requirements;
+mod scorers;
 mod settings;
 mod shadow;
 mod sinks;
@@ -50,8 +53,9 @@ pub use self::built_in::{BUILT_IN, BuiltIn, Embedded, built_in, install_embedded
 pub use self::chain::{Chain, Pipeline};
 pub use self::freshness::Freshness;
 use self::last_good::LastGood;
-pub use self::matching::{Direction, Match, Question};
-pub use self::predicates::{Answer, PredicateResult, Predicates};
+pub use self::link::Link;
+pub use self::matching::{Direction, Match, Question, check_lookup_grant};
+pub use self::predicates::{Answer, PredicateResult, Predicates, Rendering, Subject};
 pub use self::requirements::UNMATCHED_FIX;
 pub use self::sinks::SinkLink;
 use self::slot::{Slot, State};
@@ -80,7 +84,7 @@ pub struct Settings {
     pub storage: String,
     pub database_url: Option<DatabaseUrl>,
     pub indexed_fields: Vec<moorline_query::Path>,
-    /// Whether predicates and outbound filters are needed.
+    /// Whether the plugins of propagation are needed.
     pub propagate: bool,
 }
 
@@ -191,7 +195,7 @@ impl Plugins {
         Ok((plugins, storage, history))
     }
 
-    /// The predicates and outbound filters as a propagating host with a new data folder would load them.
+    /// The plugins of propagation as a propagating host with a new data folder would load them.
     ///
     /// Granted databases are empty and go with the chain, and granted directories are read-only. The chain lacks
     /// the built-in inbound filters, `redact` too, so it must not be used inbound.
@@ -214,7 +218,7 @@ impl Plugins {
                 links.push(plugins.reload(&name, Slot::default()).await.links());
             }
         }
-        Ok(Arc::new(Chain { _scratch: Some(scratch), ..Chain::new(links.into_iter()) }))
+        Ok(Arc::new(Chain::new(links.into_iter(), Some(scratch))))
     }
 
     pub fn chain(&self) -> watch::Receiver<Arc<Chain>> {
@@ -263,7 +267,7 @@ impl Plugins {
         {
             // Under one lock, so that the new chain never seems to be behind.
             let mut published = self.table.slots.lock();
-            self.chain.send_replace(Arc::new(Chain::new(slots.values().map(Slot::links))));
+            self.chain.send_replace(Arc::new(Chain::new(slots.values().map(Slot::links), None)));
             *published = slots;
         }
         gone.iter()

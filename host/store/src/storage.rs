@@ -10,6 +10,7 @@
 //! - A search holds a bounded number of bytes, however many objects it covers.
 
 mod activity;
+mod append;
 mod change_log;
 mod compaction;
 mod query;
@@ -256,14 +257,25 @@ impl Storage {
         writes: Vec<Write>,
         checkpoint: Option<String>,
     ) -> Result<u64, StorageError> {
+        self.commit_fenced(member, resource, writes, checkpoint, None).await
+    }
+
+    pub(crate) async fn commit_fenced(
+        &self,
+        member: &str,
+        resource: &ResourceType,
+        writes: Vec<Write>,
+        checkpoint: Option<String>,
+        fence: Option<u64>,
+    ) -> Result<u64, StorageError> {
         let mut reservation = self.0.reservation.lock().await;
         let backend = self.backend();
         let before = self.head();
         reservation
             .reserve(before + writes.len() as u64)
             .map_err(|error| StorageError::Unavailable(format!("{error:#}")))?;
-        let fence =
-            self.claimed_fence(member).unwrap_or_else(|| self.0.fence.load(Ordering::SeqCst));
+        let fence = (fence.or_else(|| self.claimed_fence(member)))
+            .unwrap_or_else(|| self.0.fence.load(Ordering::SeqCst));
         let batch = store::Batch {
             member: member.to_owned(),
             resource_type: resource.into(),

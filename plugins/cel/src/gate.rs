@@ -65,13 +65,13 @@ impl Gate {
     }
 
     pub fn may_sync(&self, binding: &Binding, now: u64) -> Result<Timing> {
-        self.timing(self.sync.as_ref(), now, || for_sync(binding, now))
+        self.timing(self.sync.as_ref(), binding, now, || for_sync(binding, now))
     }
 
     pub fn may_place(&self, binding: &Binding, member: &Member) -> Result<Placement> {
         Ok(match &self.place {
             None => Placement::Allow(NO_OBJECTION.into()),
-            Some(rule) if rule.expression.holds(&for_place(binding, member)?)? => {
+            Some(rule) if rule.holds(binding, for_place(binding, member)?)? => {
                 Placement::Allow(rule.passed())
             }
             Some(rule) => Placement::Refuse(rule.message.clone()),
@@ -85,18 +85,19 @@ impl Gate {
         placed: &[Member],
         now: u64,
     ) -> Result<Timing> {
-        self.timing(self.write.as_ref(), now, || for_write(binding, member, placed, now))
+        self.timing(self.write.as_ref(), binding, now, || for_write(binding, member, placed, now))
     }
 
     fn timing(
         &self,
         rule: Option<&Rule>,
+        binding: &Binding,
         now: u64,
         variables: impl FnOnce() -> Result<Variables>,
     ) -> Result<Timing> {
         Ok(match rule {
             None => Timing::Proceed(NO_OBJECTION.into()),
-            Some(rule) if rule.expression.holds(&variables()?)? => Timing::Proceed(rule.passed()),
+            Some(rule) if rule.holds(binding, variables()?)? => Timing::Proceed(rule.passed()),
             // At round times, since those are what expressions tend to name.
             Some(rule) if rule.expression.uses("now") => Timing::hold_until(
                 (now + 1).next_multiple_of(self.recheck_milliseconds),
@@ -119,7 +120,17 @@ impl Rule {
             Some(Question::Explained { expression, message }) => (expression, message),
         };
         let message = message.unwrap_or_else(|| format!("`{}` is false", source.trim()));
-        Ok(Some(Self { expression: Expression::compile(setting, &source, sample)?, message }))
+        let sample = [&sample[..], &[("manifest", expression::convert(json!({})))]].concat();
+        Ok(Some(Self { expression: Expression::compile(setting, &source, &sample)?, message }))
+    }
+
+    /// A rule about the manifest has nothing to say about a withdrawal, which has none.
+    fn holds(&self, binding: &Binding, mut variables: Variables) -> Result<bool> {
+        if self.expression.uses("manifest") {
+            let Some(manifest) = binding.manifest() else { return Ok(true) };
+            variables.push(("manifest", expression::convert(manifest.parse()?)));
+        }
+        self.expression.holds(&variables)
     }
 
     fn passed(&self) -> String {

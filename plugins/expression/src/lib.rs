@@ -10,14 +10,14 @@ use moorline_sdk::{Member, Result};
 pub type Variables = Vec<(&'static str, Value)>;
 
 pub struct Expression {
-    setting: &'static str,
+    setting: String,
     env: Arc<Env>,
     program: Program,
 }
 
 impl Expression {
     /// There is no schema to check against, but a trial run on `sample` finds most misspelt names.
-    pub fn compile(setting: &'static str, source: &str, sample: &Variables) -> Result<Self> {
+    pub fn compile(setting: &str, source: &str, sample: &Variables) -> Result<Self> {
         let mut env = Env::stdlib();
         for extension in [extensions::strings, extensions::lists, extensions::math] {
             env.add_extension(extension)?;
@@ -29,7 +29,7 @@ impl Expression {
             }
             None => refuse(errors.to_string()),
         })?;
-        let expression = Self { setting, env: Arc::new(env), program };
+        let expression = Self { setting: setting.into(), env: Arc::new(env), program };
         match expression.run(sample) {
             Err(error @ ExecutionError::UndeclaredReference(_)) => {
                 Err(refuse(explain(&error, sample)).into())
@@ -39,8 +39,8 @@ impl Expression {
         }
     }
 
-    pub fn setting(&self) -> &'static str {
-        self.setting
+    pub fn setting(&self) -> &str {
+        &self.setting
     }
 
     pub fn uses(&self, variable: &str) -> bool {

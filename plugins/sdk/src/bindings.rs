@@ -8,6 +8,9 @@ pub mod imports {
         inline: "package moorline:sdk-imports;
             world imports {
                 import moorline:plugin/types@1.2.0;
+                import moorline:plugin/counters@1.2.0;
+                import moorline:plugin/lookup@1.2.0;
+                import moorline:plugin/question@1.2.0;
                 include moorline:plugin/capabilities@1.2.0;
             }",
         additional_derives: [PartialEq],
@@ -75,6 +78,48 @@ pub mod sharing {
         inline: "package moorline:sdk-sharing; world only-sharing { export moorline:plugin/sharing@1.2.0; }",
         additional_derives: [PartialEq],
         export_macro_name: "export_sharing_interface",
+        pub_export_macro: true,
+    });
+}
+
+pub mod declarations {
+    wit_bindgen::generate!({
+        path: "wit",
+        inline: "package moorline:sdk-declarations; world only-declarations { export moorline:plugin/declarations@1.2.0; }",
+        additional_derives: [PartialEq],
+        export_macro_name: "export_declarations_interface",
+        pub_export_macro: true,
+    });
+}
+
+pub mod interpretation {
+    wit_bindgen::generate!({
+        path: "wit",
+        inline: "package moorline:sdk-interpretation; world only-interpretation { export moorline:plugin/interpretation@1.2.0; }",
+        additional_derives: [PartialEq],
+        export_macro_name: "export_interpretation_interface",
+        pub_export_macro: true,
+    });
+}
+
+pub mod scoring {
+    wit_bindgen::generate!({
+        path: "wit",
+        inline: "package moorline:sdk-scoring; world only-scoring { export moorline:plugin/scoring@1.2.0; }",
+        with: { "moorline:plugin/types@1.2.0": crate::bindings::imports::moorline::plugin::types },
+        additional_derives: [PartialEq],
+        export_macro_name: "export_scoring_interface",
+        pub_export_macro: true,
+    });
+}
+
+pub mod inspection {
+    wit_bindgen::generate!({
+        path: "wit",
+        inline: "package moorline:sdk-inspection; world only-inspection { export moorline:plugin/inspection@1.2.0; }",
+        with: { "moorline:plugin/types@1.2.0": crate::bindings::imports::moorline::plugin::types },
+        additional_derives: [PartialEq],
+        export_macro_name: "export_inspection_interface",
         pub_export_macro: true,
     });
 }

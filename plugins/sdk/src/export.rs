@@ -5,6 +5,10 @@ use std::cell::RefCell;
 
 use serde::de::DeserializeOwned;
 
+pub use crate::bindings::declarations::exports::moorline::plugin::declarations::{
+    Directions, Guest as Declarations,
+};
+use crate::bindings::filter::exports::moorline::plugin::filter::Direction;
 pub use crate::bindings::lifecycle::exports::moorline::plugin::lifecycle::{
     Guest as Lifecycle, Manifest,
 };
@@ -30,6 +34,14 @@ pub fn manifest(
         description: description.into(),
         matches,
     }
+}
+
+pub fn directions(list: &[Direction]) -> Directions {
+    let flag = |direction: &Direction| match direction {
+        Direction::Inbound => Directions::INBOUND,
+        Direction::Outbound => Directions::OUTBOUND,
+    };
+    list.iter().map(flag).collect()
 }
 
 pub fn configure<S: DeserializeOwned, T: 'static>(
@@ -62,6 +74,9 @@ pub(crate) fn explain(error: Error) -> String {
 #[macro_export]
 macro_rules! __export_world {
     ($plugin:ty, $world:path, $interface:ident, $export:ident, $matches:expr) => {
+        $crate::__export_world!($plugin, $world, $interface, $export, $matches, []);
+    };
+    ($plugin:ty, $world:path, $interface:ident, $export:ident, $matches:expr, $directions:expr) => {
         const _: () = {
             struct Lifecycle;
 
@@ -79,6 +94,16 @@ macro_rules! __export_world {
                 }
             }
 
+            impl $crate::export::Declarations for Lifecycle {
+                fn supported_directions() -> $crate::export::Directions {
+                    $crate::export::directions(&$directions)
+                }
+
+                fn settings_schema() -> ::std::option::Option<::std::string::String> {
+                    <$plugin as $world>::settings_schema().map(::std::convert::Into::into)
+                }
+            }
+
             // Keeps the plugin from looking like dead code where nothing is exported.
             const _: fn() -> $crate::export::Manifest =
                 <Lifecycle as $crate::export::Lifecycle>::describe;
@@ -88,6 +113,9 @@ macro_rules! __export_world {
             const _: () = {
                 $crate::bindings::lifecycle::export_lifecycle_interface!(
                     Lifecycle with_types_in $crate::bindings::lifecycle
+                );
+                $crate::bindings::declarations::export_declarations_interface!(
+                    Lifecycle with_types_in $crate::bindings::declarations
                 );
             };
         };

@@ -8,6 +8,9 @@
 //! | predicate | [`predicate::Predicate`] | [`export_predicate!`] |
 //! | storage | [`storage::Storage`] | [`export_storage!`] |
 //! | sink | [`sink::Sink`] | [`export_sink!`] |
+//! | interpreter | [`interpreter::Interpreter`] | [`export_interpreter!`] |
+//! | scorer | [`scorer::Scorer`] | [`export_scorer!`] |
+//! | audit | [`audit::Audit`] | [`export_audit!`] |
 //!
 //! ```
 //! use moorline_sdk::transform::{Context, Transform, Verdict};
@@ -39,16 +42,22 @@
 
 #![deny(missing_docs)]
 
+pub mod audit;
 #[doc(hidden)]
 pub mod bindings;
+pub mod counters;
 #[doc(hidden)]
 pub mod export;
 pub mod http;
+pub mod interpreter;
 pub mod json;
+mod label_selector;
 pub mod log;
+pub mod lookup;
 mod object;
 mod pattern;
 pub mod predicate;
+pub mod scorer;
 mod selector;
 mod settings;
 pub mod sharing;
@@ -59,6 +68,7 @@ pub mod transform;
 
 pub use bindings::imports::moorline::plugin::types::{Header, Member};
 pub use bindings::lifecycle::exports::moorline::plugin::lifecycle::GroupKind;
+pub use label_selector::LabelSelector;
 pub use object::Object;
 pub use pattern::fits_pattern;
 pub use selector::MemberSelector;

@@ -2,10 +2,13 @@
 //!
 //! Times are in milliseconds since the Unix epoch.
 
+use std::time::Duration;
+
 use serde::de::DeserializeOwned;
 
 use crate::bindings::gate::exports::moorline::plugin::gate::{self, Guest};
 pub use crate::bindings::gate::exports::moorline::plugin::gate::{Hold, Placement, Timing};
+use crate::bindings::imports::moorline::plugin::question;
 use crate::export::{Exported, explain, with_plugin};
 use crate::{GroupKind, Header, Member, Object, Result};
 
@@ -17,6 +20,11 @@ const NO_OBJECTION: &str = "no objection";
 pub trait Predicate: Sized + 'static {
     /// What the operator may set. Unknown keys are refused.
     type Settings: DeserializeOwned;
+
+    /// A JSON Schema of the settings. The host checks them against it, and `moorline plugin inspect` shows it.
+    fn settings_schema() -> Option<&'static str> {
+        None
+    }
 
     /// The kinds of template whose bindings the predicate wants to see; empty for all.
     fn matches() -> Vec<GroupKind> {
@@ -76,6 +84,15 @@ impl Binding {
             .is_some_and(|time| !time.is_null())
     }
 
+    /// The object that the question is about, without the values of a Secret and other credentials.
+    ///
+    /// In [`Predicate::may_write`] it is rendered for that member; otherwise it is the template. It is none for a
+    /// withdrawal, and outside the sandbox.
+    pub fn manifest(&self) -> Option<Object> {
+        let bytes = if cfg!(target_arch = "wasm32") { question::manifest() } else { None };
+        bytes.map(Object::from_json)
+    }
+
     fn lift(binding: gate::Binding) -> Self {
         Self {
             object: Object { header: binding.header, bytes: binding.object },
@@ -93,6 +110,16 @@ impl Timing {
     /// Holds, and has the host ask again at this time at the latest.
     pub fn hold_until(time: u64, reason: impl Into<String>) -> Self {
         Self::Hold(Hold { reason: reason.into(), ask_again_at: Some(time) })
+    }
+}
+
+impl Placement {
+    /// Refuses, and has the host ask again after this long at the latest.
+    pub fn refuse_for(time: Duration, reason: impl Into<String>) -> Self {
+        if cfg!(target_arch = "wasm32") {
+            question::ask_again_in(time.as_millis().try_into().unwrap_or(u64::MAX));
+        }
+        Self::Refuse(reason.into())
     }
 }
 

@@ -18,6 +18,11 @@ pub trait Sink: Sized + 'static {
     /// What the operator may set. Unknown keys are refused.
     type Settings: DeserializeOwned;
 
+    /// A JSON Schema of the settings. The host checks them against it, and `moorline plugin inspect` shows it.
+    fn settings_schema() -> Option<&'static str> {
+        None
+    }
+
     /// The kinds that the sink wants to get; empty for all.
     fn matches() -> Vec<GroupKind> {
         Vec::new()

@@ -25,6 +25,11 @@ pub trait Storage: Sized + 'static {
     /// What the operator may set. Unknown keys are refused.
     type Settings: DeserializeOwned;
 
+    /// A JSON Schema of the settings. The host checks them against it, and `moorline plugin inspect` shows it.
+    fn settings_schema() -> Option<&'static str> {
+        None
+    }
+
     /// Whether the data lives outside the instance or in it.
     const INSTANCING: Instancing;
 

@@ -13,8 +13,20 @@ pub trait Transform: Sized + 'static {
     /// What the operator may set. Unknown keys are refused.
     type Settings: DeserializeOwned;
 
+    /// A JSON Schema of the settings. The host checks them against it, and `moorline plugin inspect` shows it.
+    fn settings_schema() -> Option<&'static str> {
+        None
+    }
+
     /// The kinds that the filter wants to see; empty for all.
     fn matches() -> Vec<GroupKind> {
+        Vec::new()
+    }
+
+    /// The directions that the filter is meant for. It runs in all of them, unless the operator chooses among them.
+    ///
+    /// With none, it is inbound unless the operator says otherwise.
+    fn directions() -> Vec<Direction> {
         Vec::new()
     }
 
@@ -76,7 +88,8 @@ macro_rules! export_transform {
             $crate::transform::Transform,
             filter,
             export_filter_interface,
-            <$plugin as $crate::transform::Transform>::matches()
+            <$plugin as $crate::transform::Transform>::matches(),
+            <$plugin as $crate::transform::Transform>::directions()
         );
     };
 }

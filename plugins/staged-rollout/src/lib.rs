@@ -1,12 +1,9 @@
 //! The built-in `staged-rollout` predicate: a member is written once the earlier waves have proved the change.
 
-use std::collections::BTreeMap;
-
-use jiff::{SignedDuration, Timestamp};
-use moorline_sdk::json::Json;
 use moorline_sdk::predicate::{Binding, Predicate, Timing};
-use moorline_sdk::{Member, MemberSelector, Result};
-use serde::{Deserialize, Deserializer};
+use moorline_sdk::{Member, Result};
+use moorline_waves::{Soak, WaveSettings, Waves};
+use serde::Deserialize;
 
 #[derive(Deserialize)]
 struct Settings {
@@ -17,70 +14,13 @@ struct Settings {
     waves: Vec<WaveSettings>,
 }
 
-#[derive(Deserialize)]
-#[serde(expecting = "a wave with `values` or a `selector`")]
-struct WaveSettings {
-    #[serde(default, deserialize_with = "moorline_sdk::written")]
-    values: Option<Vec<String>>,
-    selector: Option<MemberSelector>,
-    #[serde(default, deserialize_with = "not_null")]
-    soak: Option<Soak>,
-}
-
-/// `soak:` with nothing after it must not pass for the default.
-fn not_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Soak>, D::Error> {
-    Soak::deserialize(deserializer).map(Some)
-}
-
-/// How long a wave must have been healthy before the later ones go.
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(try_from = "String")]
-struct Soak(SignedDuration);
-
-impl TryFrom<String> for Soak {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let soak = text.parse().ok().filter(|soak: &SignedDuration| !soak.is_negative());
-        soak.map(Self)
-            .ok_or_else(|| format!("`{text}` is not a duration; write it as 90s, 10m or 36h"))
-    }
-}
-
-struct Wave {
-    members: MemberSelector,
-    soak: Soak,
-}
-
-struct StagedRollout {
-    waves: Vec<Wave>,
-}
+struct StagedRollout(Waves);
 
 impl Predicate for StagedRollout {
     type Settings = Settings;
 
     fn new(Settings { label, soak, waves }: Settings) -> Result<Self> {
-        if waves.is_empty() {
-            return Err("`waves` is empty; list at least one".into());
-        }
-        let waves = waves.into_iter().enumerate().map(|(index, wave)| {
-            let mistake = |cause| Err(format!("setting `waves[{index}]`: {cause}").into());
-            let members = match (wave.selector, wave.values, &label) {
-                (Some(selector), None, _) => selector,
-                (None, Some(values), _) if values.is_empty() => {
-                    return mistake("`values` is empty; list at least one");
-                }
-                (None, Some(values), Some(label)) => MemberSelector::label_in(label, values),
-                (None, Some(_), None) => {
-                    return mistake(
-                        "it has `values`, so set `label` to the label that they are of",
-                    );
-                }
-                _ => return mistake("give it either `values` or a `selector`"),
-            };
-            Ok(Wave { members, soak: wave.soak.unwrap_or(soak) })
-        });
-        Ok(Self { waves: waves.collect::<Result<_>>()? })
+        Waves::new(label, soak, waves).map(Self)
     }
 
     fn may_write(
@@ -93,55 +33,8 @@ impl Predicate for StagedRollout {
         if binding.is_terminating() {
             return Ok(Timing::Proceed("it is being deleted".into()));
         }
-        let own = self.wave_of(member);
-        let earlier = placed.iter().map(|other| (self.wave_of(other), other.name.as_str()));
-        let mut earlier: Vec<_> = earlier.filter(|&(wave, _)| wave < own).collect();
-        earlier.sort_unstable();
-        let statuses = binding.object.json().at(&["status", "aggregatedStatus"]);
-        let statuses = statuses.into_iter().flat_map(Json::elements);
-        let statuses: BTreeMap<_, _> =
-            statuses.filter_map(|status| Some((status.str("clusterName")?, status))).collect();
-        let waiting =
-            |wave, name, state: &str| format!("waiting for wave {}: {name} {state}", wave + 1);
-
-        let mut soaks = Vec::new();
-        for (wave, name) in earlier {
-            match healthy_since(statuses.get(name).copied()) {
-                Ok(since) => {
-                    soaks.push((since.saturating_add(self.waves[wave].soak.0)?, wave, name))
-                }
-                Err(state) => return Ok(Timing::hold(waiting(wave, name, state))),
-            }
-        }
-        let Some((end, wave, name)) = soaks.into_iter().max() else {
-            return Ok(Timing::Proceed("no wave comes before it".into()));
-        };
-        Ok(match u64::try_from(end.as_millisecond()) {
-            Ok(time) if time > now => {
-                Timing::hold_until(time, waiting(wave, name, &format!("soaks until {end}")))
-            }
-            _ => Timing::Proceed("the earlier waves are healthy".into()),
-        })
+        self.0.timing(self.0.wave_of(member), &self.0.placed(binding, placed), now)
     }
-}
-
-impl StagedRollout {
-    /// The first wave that matches. Members of no wave go last.
-    fn wave_of(&self, member: &Member) -> usize {
-        self.waves.iter().position(|wave| wave.members.matches(member)).unwrap_or(self.waves.len())
-    }
-}
-
-/// Since when a member has been healthy at the present version, or what it is instead.
-fn healthy_since(status: Option<Json<'_>>) -> Result<Timestamp, &'static str> {
-    let is_up_to_date = |status: &Json<'_>| status.get("upToDate") == Some(Json::new(b"true"));
-    let status = status.filter(is_up_to_date).ok_or("is not up to date")?;
-    match status.str("health").as_deref() {
-        Some("Healthy") => status.str("healthySince").and_then(|time| time.parse().ok()),
-        Some("Unhealthy") => return Err("is unhealthy"),
-        _ => None,
-    }
-    .ok_or("is not known to be healthy")
 }
 
 moorline_sdk::export_predicate!(StagedRollout);

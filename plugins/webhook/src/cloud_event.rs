@@ -40,7 +40,10 @@ fn write_object(out: &mut Vec<u8>, event: &ObjectEvent) {
         Action::Present => (format!("{revision}/{version}/{subject}"), "ADDED".into()),
         _ => (revision.to_string(), name_of(*action).to_uppercase()),
     };
-    let source = format!("/moorline/members/{}", member.name);
+    let source = match member.name.as_str() {
+        "" => "/moorline/hub".into(),
+        name => format!("/moorline/members/{name}"),
+    };
     open(out, &envelope(&format!("object.{}", name_of(*action)), id, source, subject));
     out.extend(br#","data":"#);
     let labels: BTreeMap<_, _> = member.labels.iter().cloned().collect();

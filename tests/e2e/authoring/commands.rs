@@ -142,7 +142,7 @@ fn bad_input_is_refused_with_the_thing_the_cause_and_the_fix() -> Result<()> {
         ("new transform ../escape", &["../escape", "lower-case"]),
         ("new transform taken", &["taken", "exists already"]),
         ("new filter demo", &["filter", "transform, predicate, storage"]),
-        ("build", &["no Rust project", "moorline plugin new"]),
+        ("build", &["no project", "moorline plugin new"]),
     ] {
         author.refused(args, words)?;
     }

@@ -8,7 +8,7 @@ use std::{fs, thread};
 
 use anyhow::{Result, ensure};
 use moorline_tests::{
-    Author, Authority, Host, Receiver, eventually, guest, objects, paths, stdout_of,
+    Author, Authority, Host, Receiver, eventually, guest, objects, paths, stdout_of, tools,
 };
 use serde_json::json;
 
@@ -266,4 +266,68 @@ fn the_python_example_drops_finished_pods() -> Result<()> {
 
     author.write("drop-finished.yaml", "settings: {phases: 3}")?;
     host.process().wait_for_line(&["drop-finished", "must be a list"]).map(drop)
+}
+
+#[test]
+fn argo_rollout_answers_for_a_rollout() -> Result<()> {
+    let author = folder_with("argo-rollout")?;
+    let rollout = |paused| {
+        format!(
+            "{{apiVersion: argoproj.io/v1alpha1, kind: Rollout, metadata: {{name: web}}, spec: {{replicas: 4, paused: {paused}}}}}"
+        )
+    };
+    author.write("web.yaml", rollout(false))?;
+    author.write("live.yaml", rollout(true))?;
+    let printed = author.run("run argo-rollout.wasm web.yaml --observed live.yaml --replicas 2")?;
+    for line in [r#""count":4"#, "+  replicas: 2", "progressing", "+  paused: true"] {
+        assert!(printed.contains(line), "{line} is not in {printed}");
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "slow: installs Go, and compiles its runtime"]
+fn the_go_example_looks_up_asks_a_server_and_counts() -> Result<()> {
+    let author = Author::new()?;
+    author.run("new transform owners --lang go")?;
+    author.copy("plugins/sdk/go/examples/owners/main.go", "owners/main.go")?;
+    stdout_of(tools::with_go(&mut author.command("build owners")?)?)?;
+    author.write(
+        "team.yaml",
+        "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {team: owned}}}",
+    )?;
+    let server = format!("http://{}", serve_owners(None)?);
+    let run = "run owners/owners.wasm owners/pod.yaml --lookups team.yaml";
+    let configure = |settings, kind| {
+        let grants = json!({"http": [server], "lookups": {"mirror": [kind]}});
+        author.write(
+            "owners/owners.yaml",
+            json!({"settings": settings, "grants": grants}).to_string(),
+        )
+    };
+    let settings = json!({"url": format!("{server}/owners")});
+    configure(json!({}), "namespaces")?;
+    author.refused(run, &["url"])?;
+    configure(settings.clone(), "nodes")?;
+    author.refused(run, &["denied", "grants.lookups"])?;
+    configure(settings, "namespaces")?;
+    let printed = author.script(&format!("moorline plugin {run} 2>&1"))?;
+    assert!(printed.contains("payments") && printed.contains("counter annotated: 1"), "{printed}");
+    Ok(())
+}
+
+#[test]
+#[ignore = "slow: installs jco and componentize-py, and compiles their runtimes"]
+fn new_projects_in_typescript_and_python_build_and_run() -> Result<()> {
+    let author = Author::new()?;
+    for (language, verdict) in [("ts", "changed"), ("python", "unchanged")] {
+        author.run(&format!("new transform my-{language} --lang {language}"))?;
+        // Their package managers are set up in the real home.
+        let home = std::env::home_dir().unwrap_or_default();
+        stdout_of(author.command(&format!("build my-{language}"))?.env("HOME", home))?;
+        let printed =
+            author.run(&format!("run my-{language}/my-{language}.wasm my-{language}/pod.yaml"))?;
+        assert!(printed.contains(&format!("from example: {verdict}")), "{printed}");
+    }
+    Ok(())
 }

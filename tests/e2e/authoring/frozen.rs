@@ -56,3 +56,28 @@ fn a_sink_of_wit_1_2_0_takes_an_event() -> Result<()> {
     assert!(author.run("run sink.wasm pod.json")?.ends_with("added in example: delivered\n"));
     Ok(())
 }
+
+#[test]
+fn an_interpreter_a_scorer_an_audit_and_a_lookup_of_wit_1_2_0_answer() -> Result<()> {
+    let author = with_frozen("1.2.0")?;
+    author
+        .write("pod.yaml", "{apiVersion: v1, kind: Pod, metadata: {namespace: shop, name: web}}")?;
+    author.write(
+        "shop.yaml",
+        "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {team: ash}}}",
+    )?;
+    author.write(
+        "cache.yaml",
+        "{apiVersion: example.com/v1, kind: Cache, metadata: {name: a}, spec: {size: 3}}",
+    )?;
+    for (args, answer) in [
+        ("interpreter.wasm cache.yaml", "0 of 3 are ready"),
+        ("scorer.wasm pod.yaml --member east,cost=30", "east: -30"),
+        ("audit.wasm pod.yaml", "missing-label"),
+        ("lookup.wasm pod.yaml --lookups shop.yaml", "team: ash"),
+    ] {
+        let printed = author.run(&format!("run {args}"))?;
+        assert!(printed.contains(answer), "{printed}");
+    }
+    Ok(())
+}

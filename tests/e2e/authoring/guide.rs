@@ -101,6 +101,18 @@ fn a_new_sink_gets_the_changes_of_a_running_host() -> Result<()> {
 }
 
 #[test]
+fn a_new_interpreter_scorer_and_audit_give_what_the_guide_shows() -> Result<()> {
+    let author = installed()?;
+    for (heading, folder) in
+        [("Interpreters", "caches"), ("Scorers", "cheapest"), ("Audits", "labels")]
+    {
+        follow(&author, heading)?;
+        assert!(author.script(&format!("cd {folder}; cargo test"))?.contains("ok. 1 passed"));
+    }
+    Ok(())
+}
+
+#[test]
 fn a_new_storage_backend_passes_verify() -> Result<()> {
     let author = installed()?;
     let printed = author.script(&code_blocks(GUIDE, "Storage", "sh")?[0])?;

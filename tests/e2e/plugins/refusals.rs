@@ -53,7 +53,7 @@ fn a_stray_file_is_refused_by_name_and_blocks_nothing() -> Result<()> {
         host.process().wait_for_line(&[&words[..], &["refused"]].concat())?;
     }
     rig.still_syncs(&host, "afterwards")?;
-    assert!(!host.log().contains("notes") && !host.log().contains("hidden"));
+    assert!(!host.log().contains("notes.txt") && !host.log().contains("hidden"));
     Ok(())
 }
 

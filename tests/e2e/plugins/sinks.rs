@@ -197,3 +197,14 @@ fn a_broken_sink_is_named_keeps_its_place_and_holds_up_nothing_else() -> Result<
     rig.still_syncs(&host, "second")?;
     receiver.wait_story_ends("Thing", &["complete", "added east/second"])
 }
+
+#[test]
+fn a_receiver_that_never_answers_is_named() -> Result<()> {
+    let rig = Rig::new("hung")?;
+    let silent = std::net::TcpListener::bind("127.0.0.1:0")?;
+    let url = format!("http://{}", silent.local_addr()?);
+    let config =
+        json!({"settings": {"url": url}, "grants": {"http": [url]}, "limits": {"time": "2s"}});
+    rig.write("webhook.yaml", config.to_string())?;
+    wait_plugin(&rig.start()?, "webhook", "Running", &[&url, "did not answer in time"]).map(drop)
+}

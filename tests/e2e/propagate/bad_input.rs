@@ -195,7 +195,7 @@ fn a_hub_without_our_definitions_is_refused_with_the_fix() -> Result<()> {
 }
 
 #[test]
-fn lua_interpreters_and_pull_mode_are_refused_by_name() -> Result<()> {
+fn an_empty_customization_and_pull_mode_are_refused_by_name() -> Result<()> {
     let mut rig = Rig::on_folder()?;
     let unsupported = "{apiVersion: config.karmada.io/v1alpha1, kind: ResourceInterpreterCustomization, metadata: {name: lua}, \
                        spec: {target: {apiVersion: apps/v1, kind: Deployment}}}\n---\n\
@@ -208,7 +208,7 @@ fn lua_interpreters_and_pull_mode_are_refused_by_name() -> Result<()> {
     rig.wait_condition(
         "ResourceBinding web-deployment",
         "Synced=False",
-        &["ResourceInterpreterCustomization `lua`", "propagation.kinds"],
+        &["customization `lua`", "has no script"],
     )?;
     flush(&rig, "unhindered")?;
     assert!(!rig.has(rig.east.api(), "Deployment web")?);

@@ -9,8 +9,8 @@ use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use moorline_tests::{
-    Api, AuditEvent, Cluster, Host, HostBuilder, Member, eventually, objects, paths, stdout_of,
-    tools,
+    Api, AuditEvent, Cluster, Host, HostBuilder, Member, eventually, guest, objects, paths,
+    stdout_of, tools,
 };
 use serde_json::{Value, json};
 
@@ -19,6 +19,8 @@ static IDLE_HUBS: Mutex<Vec<Cluster>> = Mutex::new(Vec::new());
 
 const POLICIES: [&str; 4] =
     ["PropagationPolicy", "ClusterPropagationPolicy", "OverridePolicy", "ClusterOverridePolicy"];
+
+const CUSTOMIZATION: &str = "ResourceInterpreterCustomization";
 
 pub struct Rig {
     pub east: &'static Cluster,
@@ -156,6 +158,15 @@ impl Rig {
 
     pub fn plugin(&self, file: &str, content: impl AsRef<[u8]>) -> Result<()> {
         Ok(fs::write(self.plugins.join(file), content)?)
+    }
+
+    /// Drops in the plugin that is built from a folder of the checkout, with the configuration there if it has one.
+    pub fn install(&self, folder: &str) -> Result<()> {
+        let name = folder.rsplit('/').next().unwrap_or_default();
+        if let Ok(config) = fs::read(paths::workspace().join(format!("{folder}/{name}.yaml"))) {
+            self.plugin(&format!("{name}.yaml"), config)?;
+        }
+        self.plugin(&format!("{name}.wasm"), fs::read(guest::build(folder)?)?)
     }
 
     pub fn path(&self, object: &str) -> String {
@@ -305,6 +316,8 @@ impl Rig {
             "ResourceBinding" | "ClusterResourceBinding" => "work.karmada.io/v1alpha2".into(),
             "Deployment" => "apps/v1".into(),
             "Job" => "batch/v1".into(),
+            "Cache" => "example.com/v1".into(),
+            CUSTOMIZATION => "config.karmada.io/v1alpha1".into(),
             "Bundle" => "moorline.io/v1alpha1".into(),
             "NetworkPolicy" => "networking.k8s.io/v1".into(),
             "ClusterRole" => "rbac.authorization.k8s.io/v1".into(),
@@ -337,7 +350,7 @@ impl Drop for Rig {
         self.host = None;
         let collections = POLICIES
             .iter()
-            .chain(&["PediaCluster", "Bundle"])
+            .chain(&["PediaCluster", "Bundle", CUSTOMIZATION])
             .map(|kind| self.collection(kind))
             .collect::<Vec<_>>();
         let is_clean = |hub: &Cluster| {
@@ -358,8 +371,15 @@ pub fn new_hub() -> Result<Cluster> {
 
 fn is_cluster_scoped(kind: &str) -> bool {
     kind.starts_with("Cluster")
-        || ["Namespace", "Node", "CustomResourceDefinition", "PediaCluster", "Bundle"]
-            .contains(&kind)
+        || [
+            "Namespace",
+            "Node",
+            "CustomResourceDefinition",
+            "PediaCluster",
+            "Bundle",
+            CUSTOMIZATION,
+        ]
+        .contains(&kind)
 }
 
 fn has_all(text: &str, words: &[&str]) -> bool {

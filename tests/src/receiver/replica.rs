@@ -64,7 +64,11 @@ impl Replica {
             return Ok(());
         }
         kind.story.push(format!("{action} {}/{}", text(&data["member"])?, objects::name(object)));
-        let key = format!("{}{}", event["source"], event["subject"]);
+        let mut key = format!("{}{}", event["source"], event["subject"]);
+        if object["kind"] == "PropagationEvent" {
+            // Each is only ever added, under its binding's name.
+            key += &revision.to_string();
+        }
         let (mut held, told) = match action {
             "deleted" => (kind.objects.remove(&key), object),
             _ => (kind.objects.insert(key, object.clone()), &data["previous"]),

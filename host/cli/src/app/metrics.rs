@@ -9,6 +9,7 @@ use moorline_hub::member_state::{self, Fleet};
 use moorline_mirror::ha;
 use moorline_query::Filter;
 use moorline_store::feed::Feed;
+use moorline_store::findings::Findings;
 use moorline_store::local_objects::LocalObjects;
 use moorline_store::plugins;
 use moorline_store::storage::{Query, Storage};
@@ -21,6 +22,7 @@ pub struct Metrics {
     feed: Feed,
     fleet: Fleet,
     local_objects: LocalObjects,
+    findings: Findings,
     counted: tokio::sync::Mutex<Option<Counted>>,
 }
 
@@ -31,8 +33,14 @@ struct Counted {
 }
 
 impl Metrics {
-    pub fn new(storage: Storage, feed: Feed, fleet: Fleet, local_objects: LocalObjects) -> Self {
-        Self { storage, feed, fleet, local_objects, counted: Default::default() }
+    pub fn new(
+        storage: Storage,
+        feed: Feed,
+        fleet: Fleet,
+        local_objects: LocalObjects,
+        findings: Findings,
+    ) -> Self {
+        Self { storage, feed, fleet, local_objects, findings, counted: Default::default() }
     }
 
     pub async fn render(self: Arc<Self>) -> String {
@@ -53,6 +61,7 @@ impl Metrics {
         scrape.gauge("storage_up", "Whether storage can be reached", [(Vec::new(), is_up.into())]);
         member_state::metrics::add_to(&mut scrape, &self.fleet);
         plugins::metrics::add_to(&mut scrape, &self.local_objects);
+        self.findings.add_to(&mut scrape);
         moorline_hub::metrics::add_to(&mut scrape, &self.local_objects);
         ha::metrics::add_to(&mut scrape, &self.local_objects);
         moorline_propagate::metrics::add_to(&mut scrape, &self.local_objects);

@@ -10,11 +10,17 @@ use anyhow::{Context, Result};
 use moorline_core::object::Object;
 use moorline_sandbox::wit::Member;
 use moorline_sandbox::wit::filter::Direction;
+use moorline_sandbox::wit::gate::Binding;
+use moorline_sandbox::wit::interpretation::{Kind, Operations};
 use moorline_sandbox::wit::store::{Batch, Budget, Key, ResourceType, Write};
-use moorline_sandbox::{Backend, Filter, Gate, World};
+use moorline_sandbox::{
+    Audit, Backend, Filter, Gate, Interpreter, QuestionContext, Scorer, World, with_lookups,
+};
 use moorline_store::storage;
 use serde::Serialize;
 
+use super::lookup_files::LookupFiles;
+use super::run::question_about;
 use super::trial::{Cache, PluginArgs, Trial};
 use super::verify::everything;
 use super::{Format, input};
@@ -35,6 +41,9 @@ pub struct Args {
     /// The member and its labels, such as prod,region=eu
     #[arg(long, value_name = "NAME[,KEY=VALUE]...", default_value = "example", value_parser = input::member)]
     member: Member,
+    /// A file of objects for lookups to find, on the hub and in the member; may be repeated
+    #[arg(long, value_name = "FILE")]
+    lookups: Vec<PathBuf>,
     /// How to print the figures
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -67,14 +76,21 @@ pub async fn run(args: Args) -> Result<()> {
     let start = Instant::now();
     let trial = Trial::load(&args.plugin, Cache::Empty).await?;
     let compile = start.elapsed();
-    let (cached_load, functions) = match trial.world() {
-        World::Transform => filter(&trial, &objects, &args.member).await,
-        World::Predicate => gate(&trial, &objects, &args.member).await,
-        World::Sink => anyhow::bail!(
-            "a benchmark would flood the sink's receiver; try the sink with `moorline plugin run`"
-        ),
-        World::Storage => backend(&trial, &objects, &args.member).await,
-    }?;
+    let work = async {
+        match trial.world() {
+            World::Interpreter => interpreter(&trial, &objects).await,
+            World::Scorer => scorer(&trial, &objects, &args.member).await,
+            World::Audit => audit(&trial, &objects, &args.member).await,
+            World::Transform => filter(&trial, &objects, &args.member).await,
+            World::Predicate => gate(&trial, &objects, &args.member).await,
+            World::Sink => anyhow::bail!(
+                "a benchmark would flood the sink's receiver; try the sink with `moorline plugin run`"
+            ),
+            World::Storage => backend(&trial, &objects, &args.member).await,
+        }
+    };
+    let lookups = LookupFiles::read(&args.lookups, std::slice::from_ref(&args.member))?;
+    let (cached_load, functions) = with_lookups(lookups, work).await?;
     let report = Report {
         objects: objects.len(),
         mean_object_bytes: objects.iter().map(|object| object.json().len()).sum::<usize>()
@@ -134,16 +150,76 @@ async fn gate(
     member: &Member,
 ) -> Result<(Duration, Vec<Times>)> {
     let (gate, load) = trial.time_cached_start(Gate::start).await?;
-    let bindings: Vec<_> = objects.iter().map(input::binding).collect();
+    let bindings = bindings_of(objects);
     let inputs = bindings.iter().cycle();
     let placed = std::slice::from_ref(member);
     let now = jiff::Timestamp::now().as_millisecond().try_into()?;
     let times = vec![
-        measure("may-sync", inputs.clone(), |binding| gate.may_sync(binding, now)).await?,
-        measure("may-place", inputs.clone(), |binding| gate.may_place(binding, member)).await?,
-        measure("may-write", inputs, |binding| gate.may_write(binding, member, placed, now))
-            .await?,
+        measure("may-sync", inputs.clone(), async |(it, context)| {
+            gate.may_sync(it, now, context).await
+        })
+        .await?,
+        measure("may-place", inputs.clone(), async |(it, context)| {
+            gate.may_place(it, member, context).await
+        })
+        .await?,
+        measure("may-write", inputs, async |(it, context)| {
+            gate.may_write(it, member, placed, now, context).await
+        })
+        .await?,
     ];
+    Ok((load, times))
+}
+
+fn bindings_of(objects: &[Object]) -> Vec<(Binding, Arc<QuestionContext>)> {
+    objects.iter().map(|object| (input::binding(object), question_about(object))).collect()
+}
+
+async fn scorer(
+    trial: &Trial,
+    objects: &[Object],
+    member: &Member,
+) -> Result<(Duration, Vec<Times>)> {
+    let (scorer, load) = trial.time_cached_start(Scorer::start).await?;
+    let bindings = bindings_of(objects);
+    let members = std::slice::from_ref(member);
+    let score = measure("score", bindings.iter().cycle(), async |(it, context)| {
+        scorer.score(it, members, context).await
+    });
+    Ok((load, vec![score.await?]))
+}
+
+async fn audit(
+    trial: &Trial,
+    objects: &[Object],
+    member: &Member,
+) -> Result<(Duration, Vec<Times>)> {
+    let (audit, load) = trial.time_cached_start(Audit::start).await?;
+    let inspect = measure("inspect", objects.iter().cycle(), async |object| {
+        audit.inspect(&object.identity().into(), object.json(), member).await
+    });
+    Ok((load, vec![inspect.await?]))
+}
+
+/// Of the first object's kind, it times the two functions that are called for each version in each member.
+async fn interpreter(trial: &Trial, objects: &[Object]) -> Result<(Duration, Vec<Times>)> {
+    let (plugin, load) = trial.time_cached_start(Interpreter::start).await?;
+    let first = objects[0].identity();
+    let kind = &Kind {
+        api_version: first.api_version.clone(),
+        name: first.kind.clone(),
+        customizations: Vec::new(),
+    };
+    let inputs =
+        objects.iter().filter(|it| it.identity().kind == first.kind).map(Object::json).cycle();
+    let offered = plugin.operations(kind).await?;
+    let mut times = vec![measure("get-operations", 0.., |_| plugin.operations(kind)).await?];
+    if offered.contains(Operations::HEALTH) {
+        times.push(measure("get-health", inputs.clone(), |it| plugin.health(kind, it)).await?);
+    }
+    if offered.contains(Operations::REFLECT_STATUS) {
+        times.push(measure("reflect-status", inputs, |it| plugin.reflect_status(kind, it)).await?);
+    }
     Ok((load, times))
 }
 

@@ -1,4 +1,4 @@
-//! `moorline plugin build`: runs cargo, checks that the result is a plugin, and leaves it beside `Cargo.toml`.
+//! `moorline plugin build`: runs the project's own compiler, checks that the result is a plugin, and leaves it in the project.
 
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -7,19 +7,27 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
+use super::project::{GO_WORLD, Language};
 use super::trial::{Cache, Loaded};
 use super::{PACKAGE_PREFIX, save};
 
 const TARGET: &str = "wasm32-wasip2";
+/// The file by which a project of each language is known.
+const MANIFESTS: [(&str, Language); 4] = [
+    ("Cargo.toml", Language::Rust),
+    ("go.mod", Language::Go),
+    ("package.json", Language::Ts),
+    ("pyproject.toml", Language::Python),
+];
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The project's folder, or one inside it
     #[arg(default_value = ".")]
     folder: PathBuf,
-    /// More arguments for `cargo build`, such as --locked
-    #[arg(last = true, value_name = "CARGO_ARGS")]
-    cargo: Vec<String>,
+    /// More arguments for `cargo build` or `go build`, such as --locked
+    #[arg(last = true, value_name = "ARGS")]
+    more: Vec<String>,
 }
 
 /// What cargo says of each crate that it has built.
@@ -32,17 +40,28 @@ struct Artifact {
 pub async fn run(args: Args) -> Result<()> {
     let folder = fs::canonicalize(&args.folder)
         .with_context(|| format!("cannot open {}", args.folder.display()))?;
-    let project = folder
-        .ancestors()
-        .find(|folder| folder.join("Cargo.toml").is_file())
-        .with_context(|| {
-            format!(
-                "{} is in no Rust project; run this in a folder that `moorline plugin new` made",
-                folder.display()
-            )
-        })?;
-    ensure_target(project)?;
-    let built = cargo_build(project, &args.cargo)?;
+    let found = folder.ancestors().find_map(|folder| {
+        let (_, language) = MANIFESTS.iter().find(|(file, _)| folder.join(file).is_file())?;
+        Some((folder, *language))
+    });
+    let (project, language) = found.with_context(|| {
+        format!(
+            "{} is in no project; run this in a folder that `moorline plugin new` made",
+            folder.display()
+        )
+    })?;
+    let scratch = tempfile::tempdir().context("cannot make a scratch folder; set TMPDIR")?;
+    let name = project.file_name().unwrap_or_default().to_string_lossy();
+    let mut built = scratch.path().join(format!("{name}.wasm"));
+    match language {
+        Language::Rust => {
+            ensure_target(project)?;
+            built = cargo_build(project, &args.more)?;
+        }
+        Language::Go => go_build(project, &built, &args.more)?,
+        Language::Ts => npm_build(project, &built)?,
+        Language::Python => python_build(project, &built)?,
+    }
     let plugin = Loaded::open(&built, Cache::Users).await?;
     let manifest = plugin.describe().await?;
     let package = plugin.name.replace('_', "-");
@@ -53,6 +72,42 @@ pub async fn run(args: Args) -> Result<()> {
     let world = plugin.compiled.world();
     let size = plugin.wasm.len().div_ceil(1024);
     say!("Built {shown}: {world} plugin, version {}, {size} KiB", manifest.version)
+}
+
+fn go_build(project: &Path, built: &Path, more: &[String]) -> Result<()> {
+    let mut go = Command::new("go");
+    go.env("GOOS", "wasip1").env("GOARCH", "wasm");
+    // The SDK takes memory for the host's arguments from the runtime's `sbrk`, where no collection can run.
+    go.args(["build", "-buildmode=c-shared", "-trimpath", "-ldflags=-w -checklinkname=0"]);
+    finish(go.args(more).arg("-o").arg(built), project, "Go 1.26 or later")?;
+    let component =
+        moorline_sandbox::componentize(fs::read(built)?, &project.join("wit"), GO_WORLD);
+    let component = component
+        .with_context(|| format!("the module does not fit the world in wit/{GO_WORLD}.wit"))?;
+    Ok(fs::write(built, component)?)
+}
+
+fn npm_build(project: &Path, built: &Path) -> Result<()> {
+    const NODE: &str = "Node.js 20 or later";
+    finish(Command::new("npm").args(["install", "--no-audit", "--no-fund"]), project, NODE)?;
+    finish(Command::new("npm").args(["run", "build", "--", "--out"]).arg(built), project, NODE)
+}
+
+fn python_build(project: &Path, built: &Path) -> Result<()> {
+    const PYTHON: &str = "Python 3.10 or later";
+    let own = |program| Command::new(project.join(".venv/bin").join(program));
+    finish(Command::new("python3").args(["-m", "venv", ".venv"]), project, PYTHON)?;
+    finish(own("pip").args(["install", "--quiet", "-r", "requirements.txt"]), project, PYTHON)?;
+    let arguments = ["-d", "wit", "-w", "transform", "componentize", "plugin", "-o"];
+    finish(own("componentize-py").args(arguments).arg(built), project, PYTHON)
+}
+
+fn finish(command: &mut Command, project: &Path, toolchain: &str) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let status = command.current_dir(project).stdout(std::io::stderr()).status();
+    let status = status.with_context(|| format!("cannot run {program}; install {toolchain}"))?;
+    ensure!(status.success(), "the project does not build; the messages of {program} are above");
+    Ok(())
 }
 
 /// One of Rust's programs, run where the project's own choice of toolchain counts.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use moorline_core::text;
+use moorline_sandbox::wit::declarations::Directions;
 use serde_json::json;
 
 use super::Format;
@@ -36,6 +37,10 @@ pub async fn run(args: Args) -> Result<()> {
         .exports()
         .iter()
         .find_map(|export| export.strip_prefix("moorline:plugin/lifecycle@"));
+    let directions = [(Directions::INBOUND, "inbound"), (Directions::OUTBOUND, "outbound")];
+    let declared = directions.iter().filter(|(flag, _)| manifest.directions.contains(*flag));
+    let directions: Vec<_> = declared.map(|(_, name)| *name).collect();
+    let schema = manifest.settings_schema.map(|it| serde_json::from_str(&it).unwrap_or(json!(it)));
     if args.output == Format::Json {
         let facts = json!({
             "name": manifest.name,
@@ -47,6 +52,8 @@ pub async fn run(args: Args) -> Result<()> {
             "bytes": plugin.wasm.len(),
             "matches": matches,
             "grantsNeeded": grants,
+            "directions": directions,
+            "settingsSchema": schema,
             "mayUseDirectory": may_use_files,
             "imports": compiled.imports(),
         });
@@ -68,6 +75,12 @@ pub async fn run(args: Args) -> Result<()> {
         ("Imports", compiled.imports().join(&format!("\n{:15}", ""))),
     ] {
         say!("{:15}{value}", format!("{label}:"))?;
+    }
+    if !directions.is_empty() {
+        say!("{:15}{}", "Directions:", directions.join(", "))?;
+    }
+    if let Some(schema) = schema {
+        say!("Settings:\n{schema:#}")?;
     }
     Ok(())
 }

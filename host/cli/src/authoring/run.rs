@@ -1,8 +1,11 @@
-//! `moorline plugin run`: a filter's verdict and diff, a predicate's answers or a sink's outcome, for each object and member.
+//! `moorline plugin run`: what a plugin makes of each object, for each member.
+
+mod interpret;
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
@@ -11,11 +14,15 @@ use moorline_core::text;
 use moorline_sandbox::wit::delivery::{Action, Event, ObjectEvent};
 use moorline_sandbox::wit::gate::{Hold, Placement, Timing};
 use moorline_sandbox::wit::{Header, Member};
-use moorline_sandbox::{CallError, Filter, Gate, Sink, World};
+use moorline_sandbox::{
+    Audit, CallError, Filter, Gate, Interpreter, QuestionContext, Scorer, Sink, World, with_lookups,
+};
+use moorline_store::findings::Finding;
 use moorline_store::plugins::Direction;
 use serde_json::Value;
 
 use super::input;
+use super::lookup_files::LookupFiles;
 use super::trial::{Cache, PluginArgs, Trial};
 
 const SKIPPED: &str = "skipped, since the plugin or its configuration does not match it";
@@ -25,7 +32,7 @@ const NOT_OUTBOUND: &str = "skipped, since it is an inbound filter; add `match: 
 pub struct Args {
     #[command(flatten)]
     plugin: PluginArgs,
-    /// Files of objects or lists, in YAML or JSON; - is standard input. A predicate takes bindings or templates
+    /// Files of objects or lists, in YAML or JSON; - is standard input. A predicate or scorer takes bindings or templates
     #[arg(default_value = "-")]
     files: Vec<PathBuf>,
     /// A member and its labels, such as prod,region=eu; may be repeated
@@ -40,19 +47,31 @@ pub struct Args {
     /// For a sink: the objects were deleted. Otherwise each was added, or modified if it has come before
     #[arg(long)]
     deleted: bool,
+    /// A file of objects for lookups to find, on the hub and in every member; may be repeated
+    #[arg(long, value_name = "FILE")]
+    lookups: Vec<PathBuf>,
+    #[command(flatten)]
+    interpreter: interpret::Args,
 }
 
 pub async fn run(args: Args) -> Result<()> {
     let trial = Trial::load(&args.plugin, Cache::Users).await?;
-    match trial.world() {
-        World::Transform => filter(&trial, &args).await?,
-        World::Predicate => gate(&trial, &args).await?,
-        World::Sink => sink(&trial, &args).await?,
-        World::Storage => bail!(
-            "a storage plugin gives no verdicts; try it with `moorline plugin verify` or `bench`"
-        ),
-    }
+    let work = async {
+        match trial.world() {
+            World::Transform => filter(&trial, &args).await,
+            World::Predicate => gate(&trial, &args).await,
+            World::Sink => sink(&trial, &args).await,
+            World::Interpreter => interpreter(&trial, &args).await,
+            World::Scorer => scorer(&trial, &args).await,
+            World::Audit => audit(&trial, &args).await,
+            World::Storage => bail!(
+                "a storage plugin gives no verdicts; try it with `moorline plugin verify` or `bench`"
+            ),
+        }
+    };
+    with_lookups(LookupFiles::read(&args.lookups, &args.members)?, work).await?;
     let stats = &trial.setup.stats;
+    stats.counters().iter().for_each(|(name, count)| eprintln!("counter {name}: {count}"));
     ensure!(stats.failures() == 0, "{} of {} calls failed", stats.failures(), stats.calls());
     Ok(())
 }
@@ -106,7 +125,8 @@ async fn gate(trial: &Trial, args: &Args) -> Result<()> {
             continue;
         }
         say!("{}", title(&object))?;
-        answer("may sync", gate.may_sync(&binding, now).await.map(timing))?;
+        let context = &question_about(&object);
+        answer("may sync", gate.may_sync(&binding, now, context).await.map(timing))?;
         for member in &args.members {
             let name = text::printable(&member.name);
             if !trial.matching.covers_member(&member.name) {
@@ -115,9 +135,9 @@ async fn gate(trial: &Trial, args: &Args) -> Result<()> {
             }
             answer(
                 &format!("may place on {name}"),
-                gate.may_place(&binding, member).await.map(placement),
+                gate.may_place(&binding, member, context).await.map(placement),
             )?;
-            let may_write = gate.may_write(&binding, member, &args.members, now).await;
+            let may_write = gate.may_write(&binding, member, &args.members, now, context).await;
             answer(&format!("may write to {name}"), may_write.map(timing))?;
         }
     }
@@ -161,6 +181,71 @@ async fn sink(trial: &Trial, args: &Args) -> Result<()> {
         }
     }
     Ok(())
+}
+
+async fn interpreter(trial: &Trial, args: &Args) -> Result<()> {
+    let interpreter = trial.start(Interpreter::start).await?;
+    let inputs = args.interpreter.read()?;
+    for object in input::read(&args.files)? {
+        if trial.matches(interpreter.manifest(), &object.identity().into()) {
+            inputs.show(&interpreter, &title(&object), &object, &args.members).await?;
+        } else {
+            say!("{}: {SKIPPED}", title(&object))?;
+        }
+    }
+    Ok(())
+}
+
+async fn scorer(trial: &Trial, args: &Args) -> Result<()> {
+    let scorer = trial.start(Scorer::start).await?;
+    let mut members = args.members.clone();
+    members.retain(|member| trial.matching.covers_member(&member.name));
+    for object in input::read(&args.files)? {
+        let binding = input::binding(&object);
+        if !trial.matches(scorer.manifest(), &binding.template) {
+            say!("{}: {SKIPPED}", title(&object))?;
+            continue;
+        }
+        say!("{}", title(&object))?;
+        match scorer.score(&binding, &members, &question_about(&object)).await {
+            Ok(scores) => members.iter().zip(scores).try_for_each(|(member, score)| {
+                say!("  {}: {score}", text::printable(&member.name))
+            }),
+            Err(error) => say!("  failed: {error}"),
+        }?;
+    }
+    Ok(())
+}
+
+async fn audit(trial: &Trial, args: &Args) -> Result<()> {
+    let audit = trial.start(Audit::start).await?;
+    for object in input::read(&args.files)? {
+        let header = Header::from(object.identity());
+        for member in &args.members {
+            let subject = format!("{} in {}", title(&object), text::printable(&member.name));
+            if !trial.matches(audit.manifest(), &header)
+                || !trial.matching.covers_member(&member.name)
+            {
+                say!("{subject}: {SKIPPED}")?;
+                continue;
+            }
+            match audit.inspect(&header, object.json(), member).await {
+                Err(error) => say!("{subject}: failed: {error}"),
+                Ok(findings) if findings.is_empty() => say!("{subject}: no findings"),
+                Ok(findings) => findings.into_iter().map(Finding::from).try_for_each(|it| {
+                    say!("{subject}: {} {}: {}", it.severity.name(), it.rule, it.message)
+                }),
+            }?;
+        }
+    }
+    Ok(())
+}
+
+/// The object stands for its own manifest, unless it is a binding.
+pub fn question_about(object: &Object) -> Arc<QuestionContext> {
+    let json = object.json().to_vec();
+    let is_binding = object.identity().kind.ends_with("ResourceBinding");
+    QuestionContext::new((!is_binding).then(|| Arc::new(move || json.clone()) as _))
 }
 
 fn answer(question: &str, answer: Result<String, CallError>) -> Result<()> {

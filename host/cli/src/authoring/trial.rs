@@ -8,8 +8,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use moorline_core::resource::ResourceInfo;
 use moorline_sandbox::wit::Header;
-use moorline_sandbox::wit::lifecycle::Manifest;
-use moorline_sandbox::{Compiled, LoadError, Sandbox, Scratch, Setup, World};
+use moorline_sandbox::{Compiled, LoadError, Manifest, Sandbox, Scratch, Setup, World};
 use moorline_store::plugins::{self, Match, Spec};
 use tempfile::TempDir;
 
@@ -128,7 +127,9 @@ impl Trial {
         if let (World::Storage, Some(granted)) = (world, &mut setup.grants.directory) {
             granted.path = directory;
         }
-        Ok(Self { setup, matching: spec.matching, plugin })
+        let mut matching = spec.matching;
+        matching.fit_directions(plugin.describe().await?.directions).with_context(place)?;
+        Ok(Self { setup, matching, plugin })
     }
 
     pub fn world(&self) -> World {
@@ -140,7 +141,7 @@ impl Trial {
         self.plugin.data()
     }
 
-    /// Starts it as a filter, a gate or a backend.
+    /// Starts it as the plugin of its world.
     pub async fn start<T>(
         &self,
         start: impl AsyncFn(Compiled, Setup) -> Result<T, LoadError>,

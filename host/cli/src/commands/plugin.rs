@@ -8,13 +8,13 @@ use crate::authoring::{bench, build, inspect, run, scaffold, share, verify};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Make a Rust project with a working plugin and its test
+    /// Make a project with a working plugin and its test
     New(scaffold::Args),
     /// Build the project in this folder, and leave NAME.wasm there
     Build(build::Args),
     /// Show a plugin's world, version and imports, and the grants that it needs
     Inspect(inspect::Args),
-    /// Try a filter, a predicate or a sink on objects in YAML or JSON
+    /// Try a plugin on objects in YAML or JSON
     Run(run::Args),
     /// Measure a plugin's time per call and its memory
     Bench(bench::Args),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use moorline_core::resource::{ResourceInfo, built_in_types, pediaclusters};
+use moorline_rules::kinds::CUSTOMIZATION;
 use moorline_sdk::Member;
 use moorline_store::plugins::{KnownMembers, Targets};
 
@@ -20,6 +21,7 @@ pub struct PluginTargets {
     fleet: Fleet,
     /// With its `PediaCluster`s.
     hub: Option<(Hub, Following)>,
+    customizations: Option<Following>,
 }
 
 impl PluginTargets {
@@ -38,13 +40,23 @@ impl PluginTargets {
             fixed: fixed.map(|name| (name.clone(), labels(name).unwrap_or_default())).collect(),
             fleet,
             hub: hub.map(follow),
+            customizations: None,
         }
     }
 
-    /// Waits until the hub has said which members it has.
+    /// Also follows the hub's ResourceInterpreterCustomizations.
+    #[must_use]
+    pub fn propagating(self) -> Self {
+        let (api_version, kind) = CUSTOMIZATION;
+        let follow =
+            |(hub, _): &(Hub, _)| hub.follow(Selector::of_kind(api_version, kind), &Arc::default());
+        Self { customizations: self.hub.as_ref().map(follow), ..self }
+    }
+
+    /// Waits until the hub has said which members and customizations it has.
     pub async fn ready(&self) {
-        if let Some((_, clusters)) = &self.hub {
-            clusters.view.clone().wait_for(|view| !view.is_pending()).await.ok();
+        for following in self.hub.iter().map(|(_, clusters)| clusters).chain(&self.customizations) {
+            following.view.clone().wait_for(|view| !view.is_pending()).await.ok();
         }
     }
 }
@@ -70,6 +82,10 @@ impl Targets for PluginTargets {
         }
         let member = |(name, labels): (_, Labels)| Member { name, labels: Vec::from_iter(labels) };
         KnownMembers { members: all.into_iter().map(member).collect(), is_complete }
+    }
+
+    fn has_customizations(&self) -> bool {
+        self.customizations.iter().any(|following| !following.view.borrow().objects.is_empty())
     }
 
     fn has_type(&self, is_wanted: &dyn Fn(&ResourceInfo) -> bool) -> bool {

@@ -104,6 +104,7 @@ fn session(storage: &Storage, member: Arc<Mutex<Member>>) -> (Arc<Session>, impl
         storage: storage.clone(),
         feed: Feed::new(storage.clone()),
         fleet: Fleet::default(),
+        lookups: Default::default(),
         chain: chain.subscribe(),
         owned_members: None,
     };

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use moorline_core::backoff::Backoff;
 use moorline_query::{Filter, Key, Rank, Scope};
 use moorline_store::plugins::SinkLink;
+use moorline_store::propagation_event;
 use moorline_store::storage::{Activity, ChangeLog, LogError, Query, StorageError};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
@@ -158,7 +159,8 @@ impl Delivery {
         self.cursor.selection = selection;
         self.cursor.types.retain(|followed| self.sink.covers_type(&followed.info));
         for followed in self.cursor.types.iter_mut().filter(|it| !it.phase.needs_reset()) {
-            followed.reset_at = self.cursor.revision.max(followed.reset_at);
+            // Receivers tell one reset from the next by its revision.
+            followed.reset_at = self.cursor.revision.max(followed.reset_at + 1);
             followed.phase = Phase::Start;
         }
     }
@@ -178,7 +180,8 @@ impl Delivery {
         self.activity.mark_unchanged();
         let reset_at = self.cursor.revision;
         let (found, until) = self.finder.find(&self.services, reset_at).await?;
-        for info in found.into_iter().filter(|info| self.sink.covers_type(info)) {
+        let found = found.into_iter().chain([propagation_event::info().clone()]);
+        for info in found.filter(|info| self.sink.covers_type(info)) {
             if self.cursor.types.iter().all(|followed| followed.info.id != info.id) {
                 self.cursor.types.push(FollowedType { info, reset_at, phase: Phase::Start });
                 self.log = None;
@@ -209,6 +212,9 @@ impl Delivery {
     async fn deliver_listing(&mut self, type_index: usize) -> Result<(), StepError> {
         let followed = &self.cursor.types[type_index];
         let failed = |cause| StepError::from(LogError { type_index, cause });
+        if followed.reset_at > self.services.storage.head() {
+            self.services.storage.raise_head().await?;
+        }
         let mut batch = Batch::new(self.size);
         let mut listing = self.listing.clone().unwrap_or_else(|| {
             batch.add_reset(followed);
@@ -277,9 +283,18 @@ impl Delivery {
                 break;
             };
             revision = change.revision;
-            if self.covers(&change.key) {
+            let info = &types[change.type_index].info;
+            if info.id == propagation_event::info().id {
+                // The host adds and deletes each at once, so that only history has it.
+                if let [None, Some(event)] = change.unpack()?
+                    && self.sink.matching().covers_namespace(&change.key.namespace)
+                {
+                    let key = Key { member: String::new(), ..change.key };
+                    let origin = Origin { fleet: &self.services.fleet, info, key, revision };
+                    batch.add_change(origin, [None, Some(event)]);
+                }
+            } else if self.covers(&change.key) {
                 let versions = change.unpack()?;
-                let info = &types[change.type_index].info;
                 let origin =
                     Origin { fleet: &self.services.fleet, info, key: change.key, revision };
                 batch.add_change(origin, versions);
@@ -337,7 +352,7 @@ impl Delivery {
         if batch.events.is_empty() {
             return Ok(());
         }
-        let outcome = self.sink.deliver(&batch.events).await;
+        let outcome = self.services.lookups.untracked(self.sink.deliver(&batch.events)).await;
         self.size = self.size.after(outcome.is_ok());
         outcome.map_err(StepError::Sink)
     }

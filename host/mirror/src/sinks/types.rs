@@ -104,9 +104,13 @@ async fn from_history(
         read => read?.0.changes,
     };
     let json = changes.first().and_then(|it| it.current.as_ref().or(it.previous.as_ref()));
-    Ok(json.and_then(|json| object::identify(json).ok()).map(|(identity, _)| ResourceInfo {
-        id: resource.clone(),
-        namespaced: !identity.namespace.is_empty(),
-        ..ResourceInfo::usual(&resource.group, &resource.version, &identity.kind)
+    let identified = json.and_then(|json| object::identify(json).ok());
+    // What only raises the head has no kind.
+    Ok(identified.filter(|(identity, _)| !identity.kind.is_empty()).map(|(identity, _)| {
+        ResourceInfo {
+            id: resource.clone(),
+            namespaced: !identity.namespace.is_empty(),
+            ..ResourceInfo::usual(&resource.group, &resource.version, &identity.kind)
+        }
     }))
 }

@@ -22,7 +22,8 @@ impl Applier {
         let template = late_creates.lock().template(&self.member, id, Instant::now())?;
         let catalog = self.discovery.current()?;
         let info = catalog.by_kind(&template.api_version, &template.kind)?;
-        let Ok(watch) = self.watches.of(info, snapshot.interpreter(id)).await else {
+        let interpretation = snapshot.interpretation(&template).await;
+        let Ok(watch) = self.watches.of(info, &interpretation).await else {
             return Some(BRIEF);
         };
         let live = watch.get(id).filter(|live| !live.is_deleting)?;

@@ -7,11 +7,11 @@ use moorline_client::listwatch::{Part, Source};
 use moorline_core::resource::ResourceInfo;
 use moorline_core::tuning::ListMode;
 use moorline_hub::records::HUB_LABEL;
-use moorline_rules::kinds::Interpreter;
 use serde_json::Value;
 
 use super::Applier;
 use crate::binding::Template;
+use crate::interpretation::Interpretation;
 use crate::inventory::{Copy, Unsettled};
 use crate::kinds::Type;
 use crate::task::Task;
@@ -65,8 +65,8 @@ impl Applier {
         let Some(info) = catalog.by_kind_at_any_version(&example.api_version, &example.kind) else {
             return catalog.failed.get(id.group.as_str()).cloned().map_or(Ok(Vec::new()), Err);
         };
-        let interpreter = self.shared.snapshot().interpreter(&id);
-        let listed = list_copies(&self.client, info, &self.shared.binder.hub_id, &interpreter);
+        let interpretation = self.shared.snapshot().interpretation(example).await;
+        let listed = list_copies(&self.client, info, &self.shared.binder.hub_id, &interpretation);
         listed.await.map_err(|error| error.to_string())
     }
 }
@@ -75,7 +75,7 @@ pub async fn list_copies(
     client: &kube::Client,
     info: &ResourceInfo,
     hub_id: &str,
-    interpreter: &Interpreter,
+    interpretation: &Interpretation,
 ) -> Result<Vec<Copy>, RequestError> {
     let part = Part { labels: format!("{HUB_LABEL}={hub_id}"), ..Part::default() };
     let source = Source::new(client.clone(), &info.id).within(&part);
@@ -85,7 +85,14 @@ pub async fn list_copies(
         let mut live = Value::Object(serde_json::from_slice(&json).unwrap_or_default());
         live["apiVersion"] = info.id.api_version().into();
         live["kind"] = info.kind.clone().into();
-        copies.extend(Copy::of(&live, interpreter));
+        let Some(mut copy) = Copy::of(&live, &interpretation.rules) else { continue };
+        // A broken interpreter holds its templates anyway, and must not keep this list from ever ending.
+        if interpretation.needs_objects()
+            && let Ok(interpreted) = interpretation.of_copy(&live).await
+        {
+            (copy.replicas, copy.dependencies) = interpreted;
+        }
+        copies.push(copy);
     }
     Ok(copies)
 }

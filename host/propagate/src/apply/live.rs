@@ -21,13 +21,14 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::annotations::{DIGEST, revision_of};
 use crate::binding::Template;
+use crate::interpretation::{Interpretation, Reading, comparable};
 use crate::kinds::is_job;
 use crate::names;
 use crate::ownership::our_entry;
 use crate::task::Task;
 use crate::work::{LastApplied, Work, WorkExt};
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Live {
     pub uid: SmolStr,
     /// Of the manifest that it was last written from.
@@ -37,6 +38,9 @@ pub struct Live {
     pub is_deleting: bool,
     pub status: Option<JsonText>,
     pub health: Health,
+    pub health_message: Option<Box<str>>,
+    /// For a kind that a plugin may read: the object, until [`Self::interpreted`].
+    object: Option<JsonText>,
 }
 
 pub struct Watches {
@@ -53,6 +57,7 @@ pub struct Watch {
     cache: Arc<SharedCache<Arc<Live>>>,
     info: Arc<ResourceInfo>,
     interpreter: Arc<Interpreter>,
+    keeps_objects: bool,
     recent: Arc<Recent>,
 }
 
@@ -74,7 +79,26 @@ impl Live {
             is_deleting: is_deleting(object),
             status: status.map(|status| JsonText::of(&status)),
             health: interpreter.health(object),
+            ..Self::default()
         }
+    }
+
+    /// With the status and health that plugins give it, and whether one of them has failed.
+    pub async fn interpreted(
+        self: Arc<Self>,
+        interpretation: &Interpretation,
+    ) -> (Arc<Self>, bool) {
+        let Some(object) = &self.object else { return (self, false) };
+        let Reading { status, health, message, has_failed } =
+            interpretation.read(&object.parse()).await;
+        let live = Self {
+            status: status.unwrap_or_else(|| self.status.clone()),
+            health: health.unwrap_or(self.health),
+            health_message: message,
+            object: None,
+            ..Self::clone(&self)
+        };
+        (live.into(), has_failed)
     }
 
     /// Whether it is as `last` left it, and that is what the Work holds.
@@ -125,16 +149,20 @@ impl Watches {
     pub async fn of(
         &self,
         info: &ResourceInfo,
-        interpreter: Arc<Interpreter>,
+        interpretation: &Interpretation,
     ) -> Result<Watch, String> {
         let watch = {
             let mut running = self.running.lock();
-            if running.get(&info.id).is_some_and(|(watch, _)| watch.interpreter != interpreter) {
+            let is_outdated = |(watch, _): &(Watch, _)| {
+                watch.interpreter != interpretation.rules
+                    || watch.keeps_objects != interpretation.needs_objects()
+            };
+            if running.get(&info.id).is_some_and(is_outdated) {
                 running.remove(&info.id);
             }
             running
                 .entry(info.id.clone())
-                .or_insert_with(|| self.start(info, interpreter))
+                .or_insert_with(|| self.start(info, interpretation))
                 .0
                 .clone()
         };
@@ -161,7 +189,7 @@ impl Watches {
     fn start(
         &self,
         info: &ResourceInfo,
-        interpreter: Arc<Interpreter>,
+        interpretation: &Interpretation,
     ) -> (Watch, AbortOnDropHandle<()>) {
         let queue = self.queue.clone();
         let group = info.id.group.clone();
@@ -181,7 +209,8 @@ impl Watches {
         let watch = Watch {
             cache: Arc::new(SharedCache::new(Box::new(on_change))),
             info: Arc::new(info.clone()),
-            interpreter,
+            interpreter: interpretation.rules.clone(),
+            keeps_objects: interpretation.needs_objects(),
             recent: Arc::default(),
         };
         let source = Source::new(self.client.clone(), &info.id).within(&self.part);
@@ -214,7 +243,8 @@ impl Watch {
         let mut object = Value::Object(serde_json::from_slice(json).unwrap_or_default());
         (object["apiVersion"], object["kind"]) =
             (self.info.id.api_version().into(), self.info.kind.clone().into());
-        let live = Arc::new(Live::of(&object, &self.interpreter));
+        let whole = self.keeps_objects.then(|| JsonText::of(&comparable(&object)));
+        let live = Arc::new(Live { object: whole, ..Live::of(&object, &self.interpreter) });
         summaries.truncate(2 * super::CONCURRENT_OBJECTS - 1);
         summaries.push_front((hash, live.clone()));
         live

@@ -16,9 +16,9 @@ use super::repairs::Repair;
 use super::request::Objects;
 use crate::annotations::{CREATED, DIGEST, REVISION, revision_of};
 use crate::concealment::concealed;
+use crate::interpretation::Interpretation;
 use crate::kinds::{is_crd, is_job, is_namespace};
 use crate::ownership::{is_ours, with_updates_as_applied, without_co_owners};
-use crate::snapshot::Snapshot;
 use crate::task::Task;
 use crate::work::{CONFLICT, OnConflict, Work, WorkExt};
 
@@ -47,7 +47,7 @@ impl Applier {
         info: &ResourceInfo,
         manifest: Value,
         is_there: bool,
-        snapshot: &Snapshot,
+        interpretation: &Interpretation,
     ) -> Result<Option<Written>, Fault> {
         let id = work.id();
         let objects = Objects { client: &self.client, info };
@@ -70,7 +70,7 @@ impl Applier {
                 };
             }
             let Prepared::Apply(body) =
-                prepare(work, manifest.clone(), live.as_ref(), &snapshot.interpreter(&id))?
+                prepare_retained(work, &manifest, live.as_ref(), interpretation).await?
             else {
                 return Ok(None);
             };
@@ -106,6 +106,23 @@ impl Applier {
             "it keeps changing in the member while it is being written",
         ))
     }
+}
+
+/// [`prepare`], once a plugin has said which fields are the member's.
+pub async fn prepare_retained(
+    work: &Work,
+    manifest: &Value,
+    live: Option<&Value>,
+    interpretation: &Interpretation,
+) -> Result<Prepared, Fault> {
+    let mut retained = manifest.clone();
+    if let Some(live) = live {
+        let failed = |why: String| {
+            Fault::new("InterpreterFailed", concealed(&why, work, manifest, Some(live)))
+        };
+        interpretation.retain(&mut retained, live).await.map_err(failed)?;
+    }
+    prepare(work, retained, live, &interpretation.rules)
 }
 
 /// Decides what to send, given what the member has under that name. It does no I/O.

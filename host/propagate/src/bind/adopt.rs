@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use moorline_store::deletion_guard::{GuardDecision, Scope};
 
-use super::{Change, Reconciler, Subject, render};
+use super::{Change, Reconciler, Subject, rendered};
 
 use crate::binding::{self, APPLIED_PLACEMENT, Binding, Template, last_edit};
 use crate::inventory::{Copy, Difference};
@@ -181,7 +181,7 @@ impl Reconciler<'_> {
 
     /// The digest that the binding has after this pass, unless the template has been edited.
     fn recorded_digest(&self, stored: &Binding, subject: Option<&Subject>) -> String {
-        let pruned = subject.map(|it| render::prune(&it.template, self.cx.snapshot.source));
+        let pruned = subject.map(|it| rendered::prune(&it.template, self.cx.snapshot.source));
         match pruned.map(|pruned| self.drafter().version(stored, &pruned)) {
             Some((digest, false)) => digest,
             _ => stored.spec.template_digest.clone(),

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::gates::Gates;
 use super::release::file_is_gone;
-use super::{Reconciler, Subject, render, status};
+use super::{Reconciler, Subject, rendered, status};
 use crate::binding::Binding;
 use crate::rollout::{BundleDecision, BundleState, Members, Rollout};
 use crate::snapshot::Presence;
@@ -43,8 +43,9 @@ impl Reconciler<'_> {
             policy: Some(policy),
             required: BTreeSet::new(),
         };
-        let pruned = render::prune(&subject.template, snapshot.source);
-        let (mut draft, fault) = self.drafter().draft(&subject, &pruned, stored.as_deref());
+        let pruned = rendered::prune(&subject.template, snapshot.source);
+        let (mut draft, fault) =
+            self.drafter().draft(&subject, &pruned, Ok(Default::default()), stored.as_deref());
         if draft.spec.clusters.is_empty() {
             self.resume_bundle(&mut draft, rollout, policy);
         }
@@ -116,7 +117,7 @@ impl Reconciler<'_> {
             bundle_states.iter().filter(|(_, bundle_state)| !bundle_state.status.up_to_date);
         let behind = self.shown_members(behind.map(|(name, _)| name));
         if hold.is_none() && !behind.is_empty() {
-            let shown = self.gates.show(binding);
+            let shown = self.gates.show(binding).before_rendering();
             hold = self.gates.may_sync(&shown).await.map(|objection| objection.message);
             let placed = self.shown_members(bundle_states.keys());
             for member in behind.iter().filter(|_| hold.is_none()) {

@@ -18,6 +18,7 @@ use super::bundled::is_kept_by_helm;
 use super::{Context, Subject};
 use crate::annotations::REVISION;
 use crate::binding::{self, APPLIED_PLACEMENT, Binding, BindingSpec, Requirer, Template};
+use crate::interpretation::Sizing;
 use crate::kinds::is_namespace;
 use crate::names;
 use crate::policies::{self, Parsed};
@@ -35,6 +36,7 @@ impl Drafter<'_> {
         &self,
         subject: &Subject,
         pruned: &Value,
+        sizing: Result<Sizing, String>,
         stored: Option<&Binding>,
     ) -> (Binding, Option<Fault>) {
         let mut draft =
@@ -56,13 +58,15 @@ impl Drafter<'_> {
         );
 
         let spec = &mut draft.spec;
-        let (replicas, requirements) =
-            self.cx.snapshot.interpreter(self.cx.id).replicas(&subject.template).unzip();
+        let uninterpreted = sizing.as_ref().err().map(|why| Fault::new("InterpreterFailed", why));
+        let Sizing { replicas, components } = sizing.unwrap_or_default();
+        let (replicas, requirements) = replicas.unzip();
         // With no count, every member would get the whole of what is now divided.
         let lacks_count = replicas.is_none()
             && spec.replicas.is_some()
             && subject.policy.is_some_and(|policy| policy.spec.placement.divides());
-        if !lacks_count {
+        if !lacks_count && uninterpreted.is_none() {
+            spec.components = components;
             (spec.replicas, spec.replica_requirements) =
                 (replicas, requirements.flatten().map(Box::new));
         }
@@ -104,8 +108,9 @@ impl Drafter<'_> {
                 "its policy's clusterAffinity is empty now; fill it, or leave it out to choose all";
             Fault::new("InvalidPolicy", problem)
         };
-        let fault = (self.fault_of(policy).or_else(|| lacks_count.then(uncounted)))
-            .or_else(|| is_emptied.then(emptied));
+        let fault =
+            (self.fault_of(policy).or(uninterpreted).or_else(|| lacks_count.then(uncounted)))
+                .or_else(|| is_emptied.then(emptied));
         spec.suspension = suspension(policy, spec.suspension.take());
         if fault.is_some() {
             spec.placement.get_or_insert_default();

@@ -175,7 +175,7 @@ impl Reconciler<'_> {
                     self.shown_members(staying.keys().chain([&member_state.declared.traits.name]));
                 let mut of_bundle = self.gates_of_bundle(work, binding);
                 let gates = of_bundle.as_mut().unwrap_or(&mut self.gates);
-                let shown = gates.show(binding);
+                let shown = gates.show(binding).for_withdrawal();
                 let objection = match gates.may_sync(&shown).await {
                     None => gates.may_write(&shown, &member_state.declared.shown, &placed).await,
                     objection => objection,

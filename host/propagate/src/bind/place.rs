@@ -1,6 +1,7 @@
 //! Gathers what the scheduler needs to know of each member, and writes its choice into the binding.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
@@ -11,17 +12,19 @@ use moorline_core::text::some_of;
 use moorline_rules::member::{Taint, Traits};
 use moorline_rules::policy::Placement;
 use moorline_rules::schedule::{Candidate, Outcome, Request, Scheduled, Target, schedule};
+use moorline_sandbox::wit::Member;
 use serde_json::json;
 
 use super::Context;
 use super::Question;
 use super::bundled::Membership;
-use super::gates::Gates;
-use crate::binding::{APPLIED_PLACEMENT, Binding, BindingSpec, RuledOut};
+use super::gates::{Gates, subject_of};
+use crate::binding::{APPLIED_PLACEMENT, Binding, BindingSpec, RuledOut, SCORES};
 use crate::members::{MemberState, Reachability};
 
 const NOT_READY: &str = "cluster.karmada.io/not-ready";
 const MAX_RULED_OUT: usize = 50;
+const MAX_SCORES: usize = 20;
 
 /// Nothing announces that a member has more room.
 const CAPACITY_POLL: Duration = Duration::from_secs(15);
@@ -39,6 +42,7 @@ struct MemberFacts<'a> {
     eviction: Option<String>,
     /// None until it has been read.
     free: Option<u32>,
+    score: i64,
 }
 
 pub(super) struct Scheduler<'a> {
@@ -47,6 +51,8 @@ pub(super) struct Scheduler<'a> {
     pub gates: &'a mut Gates,
     /// Set if the choice may change with time alone.
     pub again_in: Option<Duration>,
+    /// A scorer has failed, and may work when it is tried again.
+    pub has_failed: bool,
 }
 
 impl<'a> Scheduler<'a> {
@@ -114,9 +120,15 @@ impl<'a> Scheduler<'a> {
         let stays = |outcome: &Outcome| {
             outcome.result.as_ref().is_ok_and(|scheduled| scheduled.targets == spec.clusters)
         };
-        if placement.needs_capacity(spec.replicas.is_some())
-            && (request.is_fresh || request.is_placement_changed || !stays(&outcome))
-        {
+        let is_open = request.is_fresh || request.is_placement_changed || !stays(&outcome);
+        let mut scores = None;
+        if is_open {
+            scores = self.score(draft, placement, &mut all_facts).await?;
+            if scores.is_some() {
+                outcome = run(&request, &all_facts, 0);
+            }
+        }
+        if is_open && placement.needs_capacity(spec.replicas.is_some()) {
             futures::future::join_all(
                 all_facts.iter_mut().map(|facts| facts.measure(spec, placement)),
             )
@@ -155,7 +167,37 @@ impl<'a> Scheduler<'a> {
         (draft.spec.clusters, draft.status.scheduler_observing_affinity_name) =
             (scheduled.targets, scheduled.affinity_name);
         draft.metadata.annotations.insert(APPLIED_PLACEMENT.into(), applied);
+        match scores {
+            Some(scores) => _ = draft.metadata.annotations.insert(SCORES.into(), scores),
+            None if is_open => _ = draft.metadata.annotations.remove(SCORES),
+            None => {}
+        }
         Ok(())
+    }
+
+    /// Returns the best scores as JSON, unless no scorer matches.
+    async fn score(
+        &mut self,
+        draft: &Binding,
+        placement: &Placement,
+        all_facts: &mut [MemberFacts<'a>],
+    ) -> Result<Option<String>, Fault> {
+        let snapshot = self.cx.snapshot;
+        let info = snapshot.info(&draft.spec.resource);
+        if !snapshot.chain.has_scorers(&info, &self.cx.id.namespace) {
+            return Ok(None);
+        }
+        let mut admitted: Vec<_> =
+            all_facts.iter_mut().filter(|it| placement.may_choose(&it.traits)).collect();
+        let members = admitted.iter().map(|it| Member::clone(&it.member_state.declared.shown));
+        let members: Vec<_> = members.collect();
+        let scores = snapshot.chain.scores(&info, &subject_of(snapshot, draft), &members).await;
+        self.has_failed |= scores.is_err();
+        let scores = scores.map_err(|why| Fault::new("ScorerFailed", why))?;
+        admitted.iter_mut().zip(scores).for_each(|(facts, score)| facts.score = score);
+        admitted.sort_by_key(|facts| Reverse(facts.score));
+        let best = admitted.iter().take(MAX_SCORES).map(|facts| (&facts.traits.name, facts.score));
+        Ok(Some(json!(BTreeMap::from_iter(best)).to_string()))
     }
 
     fn unknown_member(&self, spec: &BindingSpec) -> Option<Fault> {
@@ -199,6 +241,7 @@ impl<'a> Scheduler<'a> {
                 bar: None,
                 eviction: None,
                 free: None,
+                score: 0,
             };
             let gets_crd = || {
                 crd.as_ref()
@@ -256,6 +299,7 @@ impl MemberFacts<'_> {
             bar: self.bar.clone(),
             eviction: self.eviction.clone(),
             free: self.free.unwrap_or(if may_have_room { unread } else { 0 }),
+            score: self.score,
         }
     }
 

@@ -10,6 +10,7 @@ use std::time::Duration;
 use moorline_rules::policy::{ConflictResolution, Suspension};
 use moorline_sandbox::wit;
 use moorline_store::deletion_guard::{GuardDecision, Scope};
+use moorline_store::plugins::Rendering;
 
 use super::gates::Shown;
 use super::rendered::{Rendered, Renderings};
@@ -44,7 +45,11 @@ impl Reconciler<'_> {
         hold: Option<String>,
     ) -> Option<String> {
         let whole = match &self.membership {
-            Some(_) => Role { shown: self.gates.show(binding), members: Vec::new(), hold },
+            Some(_) => {
+                let is_asked = self.gates.are_asked(Question::Write);
+                let members = self.shown_members(renderings.keys().filter(|_| is_asked));
+                Role { shown: self.gates.show(binding), members, hold }
+            }
             None => self.role(binding, renderings.keys(), hold).await,
         };
         // What others need must not wait for its own placement.
@@ -176,7 +181,7 @@ impl Reconciler<'_> {
     async fn release(
         &mut self,
         work: &mut Work,
-        rendered: &Rendered,
+        rendered: &Arc<Rendered>,
         subject: &Subject<'_>,
         binding: &Binding,
         member_state: &MemberState,
@@ -208,7 +213,7 @@ impl Reconciler<'_> {
             return;
         }
         if is_new_version || (has_other_terms && !work.is_adopted()) {
-            match self.objection(work, subject, binding, member_state, role).await {
+            match self.objection(work, rendered, subject, binding, member_state, role).await {
                 None => {}
                 Some(_) if self.cx.binder.ignores_holds => {}
                 // The binding's own condition says that.
@@ -228,7 +233,7 @@ impl Reconciler<'_> {
         // A folder keeps no Secret's values, and a Work may have been tampered with.
         let may_be_unsealable = self.cx.id.is_secret() || work.is_adopted() || !work.is_applied();
         if is_new_version || (may_be_unsealable && !self.has_manifest(work)) {
-            let Rendered { manifest, unfiltered, digest, .. } = rendered;
+            let Rendered { manifest, unfiltered, digest, .. } = &**rendered;
             let sealer = &self.cx.binder.sealer;
             let make = || {
                 Workload::new(self.cx.id, manifest, unfiltered.as_ref(), digest.clone(), sealer)
@@ -315,6 +320,7 @@ impl Reconciler<'_> {
     async fn objection(
         &mut self,
         work: &Work,
+        rendered: &Arc<Rendered>,
         subject: &Subject<'_>,
         binding: &Binding,
         member_state: &MemberState,
@@ -347,7 +353,8 @@ impl Reconciler<'_> {
             return Some(file_is_gone(id));
         }
         if bundled == BundleRelease::Released {
-            return None;
+            let shown = role.shown.with_manifest(self.cx.id, rendered, Rendering::After);
+            return self.gates.may_write(&shown, member, &role.members).await.map(|it| it.message);
         }
         let was_asked = is_placed(binding, &member.name) && binding.spec.has_own_scheduler();
         if is_first
@@ -356,10 +363,8 @@ impl Reconciler<'_> {
         {
             return Some(objection.message);
         }
-        self.gates
-            .may_write(&role.shown, member, &role.members)
-            .await
-            .map(|objection| objection.message)
+        let shown = role.shown.with_manifest(self.cx.id, rendered, Rendering::NotBundled);
+        self.gates.may_write(&shown, member, &role.members).await.map(|objection| objection.message)
     }
 
     /// A namespace is never taken over just because something is placed in it.

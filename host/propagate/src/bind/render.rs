@@ -10,7 +10,6 @@ use moorline_core::object::Object;
 use moorline_hub::filled_in;
 use moorline_hub::records::HUB_LABEL;
 use moorline_rules::fields::{IGNORE_FIELDS, remove_unchanged, typo_in_ceded};
-use moorline_rules::kinds::Source;
 use moorline_rules::schedule::Target;
 use moorline_rules::{bundle, overrides};
 use moorline_store::plugins::Pipeline;
@@ -19,26 +18,13 @@ use serde_json::Value;
 use super::bundled::Membership;
 use super::handover::{Copies, Handover};
 use super::jobs::Division;
-use super::rendered::{Rendered, Renderings};
+use super::rendered::{Rendered, Renderings, prune};
 use super::{Context, Subject};
-use crate::annotations::{CREATED, DIGEST, REVISION};
 use crate::binding::Binding;
+use crate::interpretation::Dependencies;
 use crate::members::{Declared, Reachability};
-use crate::work::{Dependency, INPUTS, WorkExt};
-use crate::{policies, secrets};
-
-/// Also without the marks of a hub that has sent the template to this one.
-pub fn prune(template: &Value, source: Source) -> Value {
-    let mut pruned = moorline_rules::kinds::prune(template, source);
-    let annotations = [DIGEST, REVISION, CREATED].map(|key| ("annotations", key));
-    for (part, key) in annotations.into_iter().chain([("labels", HUB_LABEL)]) {
-        pruned["metadata"]
-            .get_mut(part)
-            .and_then(Value::as_object_mut)
-            .map(|marks| marks.remove(key));
-    }
-    pruned
-}
+use crate::work::{INPUTS, WorkExt};
+use crate::{concealment, policies, secrets};
 
 pub(super) struct Renderer<'a> {
     cx: &'a Context<'a>,
@@ -47,7 +33,7 @@ pub(super) struct Renderer<'a> {
     pub held: BTreeMap<String, String>,
     /// The override policies that have failed, each by its title and with its message.
     pub override_faults: Vec<(String, String)>,
-    /// A filter has failed, and may work when it is tried again.
+    /// A plugin has failed, and may work when it is tried again.
     pub has_failed: bool,
     /// What members get that no override or filter concerns, by their share.
     common: HashMap<Option<u32>, Arc<Rendered>>,
@@ -99,7 +85,11 @@ impl<'a> Renderer<'a> {
             let is_own = |it: &&Arc<Rendered>| {
                 !self.common.get(&share).is_some_and(|common| Arc::ptr_eq(common, it))
             };
-            let own = rendering.as_ref().ok().filter(is_own).filter(|_| may_be_cached);
+            let own = rendering
+                .as_ref()
+                .ok()
+                .filter(is_own)
+                .filter(|it| may_be_cached && !it.has_lookups);
             cached.by_member.extend(own.map(|rendered| (name.clone(), rendered.clone())));
             renderings.insert(name.clone(), rendering);
         }
@@ -171,14 +161,27 @@ impl<'a> Renderer<'a> {
         member: &Declared,
         pipeline: &Pipeline,
     ) -> Result<Rendered, String> {
-        let interpreter = self.cx.snapshot.interpreter(self.cx.id);
+        let interpretation = &self.cx.interpretation;
+        let interpreter = &interpretation.rules;
         let name = &member.traits.name;
         let spec = &binding.spec;
         let mut manifest = prune(template, self.cx.snapshot.source);
         let completions = Division::of(binding).and_then(|it| it.completions.get(name).copied());
         let divides =
             completions.is_some() || spec.placement.as_ref().is_some_and(|it| it.divides());
-        interpreter.revise(&mut manifest, name, targets, divides, &spec.resource.uid);
+        let own_share =
+            targets.iter().find(|target| target.name == *name).and_then(|it| it.replicas);
+        let is_revised = match own_share.filter(|_| divides) {
+            Some(share) => {
+                let revised =
+                    interpretation.set_replicas(&mut manifest, share, spec.replicas).await;
+                revised.inspect_err(|_| self.has_failed = true)?
+            }
+            None => false,
+        };
+        if !is_revised {
+            interpreter.revise(&mut manifest, name, targets, divides, &spec.resource.uid);
+        }
         completions.into_iter().for_each(|share| manifest["spec"]["completions"] = share.into());
         let applied = overrides::apply(
             &mut manifest,
@@ -205,7 +208,8 @@ impl<'a> Renderer<'a> {
         let inputs =
             unfiltered.as_ref().map(|it| self.cx.binder.sealer.digest(&pipeline.digest(it)));
         if let Some(inputs) = &inputs {
-            manifest = match self.filtered_before(name, inputs, &manifest) {
+            let earlier = self.filtered_before(name, inputs, &manifest);
+            manifest = match earlier.filter(|_| !pipeline.has_lookups()) {
                 Some(filtered) => filtered,
                 None => self.filter(&manifest, pipeline).await?,
             };
@@ -233,16 +237,20 @@ impl<'a> Renderer<'a> {
             ));
         }
         metadata["labels"][HUB_LABEL] = self.cx.binder.hub_id.clone().into();
-        let references = if spec.propagate_deps && spec.placement.is_some() {
-            interpreter.dependencies(&manifest)
-        } else {
-            Vec::new()
-        };
         let has_secrets = secrets::has_secrets(self.cx.id, &manifest, unfiltered.as_ref());
+        let mut dependencies = Dependencies::default();
+        if spec.propagate_deps && spec.placement.is_some() {
+            dependencies = interpretation.dependencies(&manifest).await.map_err(|why| {
+                self.has_failed = true;
+                let shown = secrets::shown(self.cx.id, &manifest, unfiltered.as_ref());
+                concealment::without_hidden(&why, &manifest, shown.as_ref())
+            })?;
+        }
         Ok(Rendered {
             digest: self.cx.binder.digest(&manifest, has_secrets).into(),
-            share: targets.iter().find(|target| target.name == *name).and_then(|it| it.replicas),
-            dependencies: references.into_iter().map(Dependency::from).collect(),
+            share: own_share,
+            dependencies: dependencies.all,
+            has_lookups: dependencies.has_selected || pipeline.has_lookups(),
             overrides,
             manifest,
             unfiltered,
@@ -261,6 +269,7 @@ impl<'a> Renderer<'a> {
             inputs: work.metadata.annotations.get(INPUTS).cloned(),
             digest: work.spec.workload.digest.clone(),
             share: work.spec.replicas,
+            has_lookups: false,
             dependencies: work.spec.dependencies.clone(),
             overrides: work.spec.overrides.clone(),
             workload: OnceLock::new(),

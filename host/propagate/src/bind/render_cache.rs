@@ -12,6 +12,7 @@ use smol_str::SmolStr;
 
 use super::rendered::Rendered;
 use crate::binding::Binding;
+use crate::interpretation::Interpreters;
 use crate::members::Members;
 use crate::policies::Overrides;
 use crate::snapshot::Snapshot;
@@ -40,6 +41,7 @@ struct Inputs {
     overrides: Weak<Overrides>,
     members: Weak<Members>,
     chain: Weak<Chain>,
+    interpreters: Weak<Interpreters>,
     interpreter: Arc<Interpreter>,
     /// Its UID and generation.
     binding: (SmolStr, u64),
@@ -51,6 +53,7 @@ impl PartialEq for Inputs {
             && self.overrides.ptr_eq(&other.overrides)
             && self.members.ptr_eq(&other.members)
             && self.chain.ptr_eq(&other.chain)
+            && self.interpreters.ptr_eq(&other.interpreters)
             && (&self.interpreter, &self.binding) == (&other.interpreter, &other.binding)
     }
 }
@@ -69,6 +72,7 @@ impl RenderCache {
             overrides: Arc::downgrade(&snapshot.overrides),
             members: Arc::downgrade(&snapshot.members),
             chain: Arc::downgrade(&snapshot.chain),
+            interpreters: Arc::downgrade(&snapshot.interpreters),
             interpreter: snapshot.interpreter(id),
             binding: (binding.metadata.uid.clone(), binding.metadata.generation),
         };

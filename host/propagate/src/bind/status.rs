@@ -87,6 +87,9 @@ impl Reconciler<'_> {
                     applied_message: trouble_of(work).unwrap_or_default().into(),
                     up_to_date,
                     health,
+                    health_message: reported
+                        .filter(|_| is_up)
+                        .and_then(|it| it.health_message.clone()),
                     healthy_since: work
                         .status
                         .healthy_since
@@ -119,18 +122,19 @@ impl Reconciler<'_> {
         }
     }
 
-    pub(super) fn template_status(
+    /// None if the template is to keep the one that it has.
+    pub(super) async fn template_status(
         &self,
-        subject: &Subject,
+        subject: &Subject<'_>,
         binding: &Binding,
-    ) -> Option<(Arc<Value>, Value)> {
+    ) -> Result<Option<Value>, String> {
         let members = &binding.status.aggregated_status;
         let statuses: Vec<_> = members
             .iter()
             .map(|member| member.status.as_ref().map(|status| status.parse()))
             .collect();
         if subject.is_implied || statuses.iter().all(Option::is_none) {
-            return None;
+            return Ok(None);
         }
         let is_scheduled = binding.spec.placement.is_none()
             || binding.status.scheduler_observed_generation == binding.metadata.generation;
@@ -139,25 +143,30 @@ impl Reconciler<'_> {
             status: status.as_ref(),
             is_current: member.up_to_date && is_scheduled,
         });
-        let status = self
-            .cx
-            .snapshot
-            .interpreter(self.cx.id)
-            .aggregate(&subject.template, &reports.collect::<Vec<_>>())?;
-        Some((subject.template.clone(), status))
+        let reports: Vec<_> = reports.collect();
+        self.cx.interpretation.aggregate(&subject.template, &reports, members).await
+    }
+
+    /// `after` is none for a binding that is going.
+    pub(super) async fn tell_sinks(&self, before: &Binding, after: Option<&Binding>) {
+        if let Some(events) = &self.cx.binder.events
+            && self.cx.snapshot.chain.sinks().any(|sink| sink.asks_for_propagation())
+        {
+            Box::pin(events.record(before, after)).await;
+        }
     }
 
     /// True only if the present version is healthy in every member.
     fn health(&self, members: &[MemberStatus], applied: &ConditionResult) -> ConditionResult {
-        let troubled =
-            members.iter().filter_map(|MemberStatus { cluster_name, health, .. }| {
-                match self.problems.get(cluster_name) {
-                    Some(problem) => Some(format!("{cluster_name}: {problem}")),
-                    None => {
-                        (*health != Health::Healthy).then(|| format!("{cluster_name}: {health:?}"))
-                    }
-                }
-            });
+        let troubled = members.iter().filter_map(|member| {
+            let MemberStatus { cluster_name, health, health_message, .. } = member;
+            match (self.problems.get(cluster_name), health_message) {
+                (Some(problem), _) => Some(format!("{cluster_name}: {problem}")),
+                _ if *health == Health::Healthy => None,
+                (None, Some(message)) => Some(format!("{cluster_name}: {message}")),
+                (None, None) => Some(format!("{cluster_name}: {health:?}")),
+            }
+        });
         let troubled: Vec<_> = troubled.collect();
         let is_unhealthy = members.iter().any(|member| member.health == Health::Unhealthy);
         match applied {
@@ -249,6 +258,7 @@ impl Reconciler<'_> {
         };
         let before = complaints(stored);
         let is_news = complaints(&binding).iter().any(|complaint| !before.contains(complaint));
+        self.tell_sinks(stored, Some(&binding)).await;
         let written = self.cx.binder.store.bindings_of(self.cx.id).update_status(binding).await?;
         if is_news && !self.outcome.waiting.is_empty() {
             self.outcome.event = Some((

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::diff;
 use super::dry_run::Intent;
 use super::report::{Action, Change};
-use crate::apply::{Live, Objects, Prepared, prepare, why_disowned, why_kept};
+use crate::apply::{Live, Objects, Prepared, prepare_retained, why_disowned, why_kept};
 use crate::bind::{Binder, SUSPENDED};
 use crate::concealment::{concealed, hidden_values, is_filtered};
 use crate::kinds::{is_crd, is_namespace};
@@ -77,13 +77,13 @@ impl Comparer<'_> {
         if live.is_none() && work.job_end().is_some() {
             return Ok(None);
         }
-        let interpreter = self.snapshot.interpreter(&id);
+        let interpretation = self.snapshot.interpretation(template).await;
         if let (Some(live), Some(last)) = (&live, &work.status.last_applied)
-            && Live::of(live, &interpreter).is_in_line(work, last)
+            && Live::of(live, &interpretation.rules).is_in_line(work, last)
         {
             return Ok(None);
         }
-        let prepared = prepare(work, manifest.clone(), live.as_ref(), &interpreter);
+        let prepared = prepare_retained(work, &manifest, live.as_ref(), &interpretation).await;
         let Prepared::Apply(mut body) = prepared.map_err(|fault| fault.message)? else {
             return Ok(None);
         };

@@ -73,8 +73,8 @@ async fn adopt_all(
         kind: info.kind.as_str().into(),
         ..Template::default()
     };
-    let interpreter = snapshot.interpreter(&example.id());
-    for copy in list_copies(client, info, &binder.hub_id, &interpreter).await? {
+    let interpretation = snapshot.interpretation(&example).await;
+    for copy in list_copies(client, info, &binder.hub_id, &interpretation).await? {
         let id = copy.object.id();
         let mut work = Work::blank(member, Template { uid: Default::default(), ..copy.object });
         work.set_revision(copy.revision);

@@ -73,8 +73,8 @@ impl GateAnswer {
         let answer = match verdict.answer {
             Answer::Proceed => PROCEED,
             Answer::Hold { .. } => "hold",
-            Answer::Refuse { evicts: false } => "refuse",
-            Answer::Refuse { evicts: true } => "evict",
+            Answer::Refuse { evicts: false, .. } => "refuse",
+            Answer::Refuse { evicts: true, .. } => "evict",
             Answer::Failed => "fail",
         };
         let predicate = verdict.plugin;

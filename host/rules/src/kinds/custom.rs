@@ -117,6 +117,11 @@ impl Interpreter {
         Interpreter { configured, versions: versions.collect() }
     }
 
+    /// Whether the config file describes the kind.
+    pub fn is_configured(&self) -> bool {
+        self.configured.is_some()
+    }
+
     pub(super) fn is_custom(&self) -> bool {
         self.configured.is_some() || !self.versions.is_empty()
     }

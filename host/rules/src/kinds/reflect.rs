@@ -47,6 +47,24 @@ impl Interpreter {
             set(&mut status, "/generation", at(live, "/metadata/generation").clone());
         }
         strip(&mut status, |key, value| value.is_null() || HEARTBEATS.contains(&key));
+        self.bounded(live, status)
+    }
+
+    /// What a plugin has reflected, with the counters that tell when a move may go on, and at most 16 KiB.
+    pub fn complete_reflected(&self, live: &Value, mut status: Value) -> Option<Value> {
+        let built_in =
+            Counters::of(live).into_iter().flat_map(|it| it.names()).map(|it| format!("/{it}"));
+        for pointer in built_in.chain(self.custom_counters(live).map(String::from)) {
+            if let (Some(count), None) =
+                (live["status"].pointer(&pointer), status.pointer(&pointer))
+            {
+                set(&mut status, &pointer, count.clone());
+            }
+        }
+        self.bounded(live, status)
+    }
+
+    fn bounded(&self, live: &Value, mut status: Value) -> Option<Value> {
         if size(&status) > MAX_STATUS_BYTES {
             status = self.shorten(live, status);
         }

@@ -56,7 +56,9 @@ fn by_capacity(request: &Request, total: u32, chosen: &[Fit]) -> Result<Vec<u32>
     for tier in chosen.iter().map(|fit| fit.tier).collect::<BTreeSet<_>>() {
         let mut members: Vec<_> =
             chosen.iter().zip(&mut shares).filter(|(fit, _)| fit.tier == tier).collect();
-        members.sort_by_key(|(fit, _)| (Reverse((adds && fit.kept > 0, room(fit))), fit.name));
+        members.sort_by_key(|(fit, _)| {
+            (Reverse((adds && fit.kept > 0, fit.score, room(fit))), fit.name)
+        });
         let mut parties = Vec::new();
         let mut tier_room = 0u32;
         for (fit, _) in &members {

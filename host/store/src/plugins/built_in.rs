@@ -25,7 +25,7 @@ pub fn install_embedded(embedded: Embedded) {
 
 pub struct BuiltIn {
     pub name: &'static str,
-    /// `cel` can also be a predicate; see [`BuiltIn::world_for`].
+    /// `cel` can also be a predicate or an audit; see [`BuiltIn::world_for`].
     pub world: World,
 }
 
@@ -37,15 +37,17 @@ impl BuiltIn {
         zstd::decode_all(*packed).expect("the build script has packed it").into()
     }
 
-    /// `cel` exports two worlds, and its settings say which is meant.
+    /// `cel` exports three worlds, and its settings say which is meant.
     pub fn world_for(&self, settings: &Map<String, Value>) -> Result<World> {
         let has = |keys: &[&str]| keys.iter().any(|&key| settings.contains_key(key));
-        match (self.name, has(&["keep", "drop"]), has(&["maySync", "mayPlace", "mayWrite"])) {
-            ("cel", true, false) => Ok(World::Transform),
-            ("cel", false, true) => Ok(World::Predicate),
+        let is_gate = has(&["maySync", "mayPlace", "mayWrite"]);
+        match (self.name, has(&["keep", "drop"]), is_gate, has(&["findings"])) {
+            ("cel", true, false, false) => Ok(World::Transform),
+            ("cel", false, true, false) => Ok(World::Predicate),
+            ("cel", false, false, true) => Ok(World::Audit),
             ("cel", ..) => bail!(
-                "set `keep` or `drop` for a filter, or else `maySync`, `mayPlace` or `mayWrite` for a predicate; \
-                 to have both, add a second file with `builtIn: cel`"
+                "set `keep` or `drop` for a filter, or else `maySync`, `mayPlace` or `mayWrite` for a predicate, or else \
+                 `findings` for an audit; to have several, add more files with `builtIn: cel`"
             ),
             _ => Ok(self.world),
         }
@@ -53,8 +55,10 @@ impl BuiltIn {
 }
 
 pub static BUILT_IN: &[BuiltIn] = &[
+    BuiltIn { name: "canary-analysis", world: World::Predicate },
     BuiltIn { name: "cel", world: World::Transform },
     BuiltIn { name: "change-window", world: World::Predicate },
+    BuiltIn { name: "lua", world: World::Interpreter },
     BuiltIn { name: "memory", world: World::Storage },
     BuiltIn { name: "postgres", world: World::Storage },
     BuiltIn { name: "prune", world: World::Transform },
@@ -63,6 +67,17 @@ pub static BUILT_IN: &[BuiltIn] = &[
     BuiltIn { name: "sqlite", world: World::Storage },
     BuiltIn { name: "staged-rollout", world: World::Predicate },
     BuiltIn { name: "webhook", world: World::Sink },
+];
+
+/// What `canary-analysis` may look up in the mirror, unless it is granted other kinds.
+pub const CANARY_LOOKUPS: [&str; 7] = [
+    "Pod.core",
+    "Event.core",
+    "Deployment.apps",
+    "StatefulSet.apps",
+    "DaemonSet.apps",
+    "Rollout.argoproj.io",
+    "CloneSet.apps.kruise.io",
 ];
 
 pub fn built_in(name: &str) -> Option<&'static BuiltIn> {
@@ -76,7 +91,7 @@ pub fn member_selectors(
 ) -> Vec<(String, MemberSelector)> {
     let (list, key) = match name {
         "change-window" => ("windows", "members"),
-        "staged-rollout" => ("waves", "selector"),
+        "canary-analysis" | "staged-rollout" => ("waves", "selector"),
         _ => return Vec::new(),
     };
     let by_values = |wave: &Value| {
@@ -121,7 +136,7 @@ pub fn is_inbound_only(name: &str) -> bool {
 pub fn questions(name: &str) -> Option<Vec<Question>> {
     match name {
         "scheduled" => Some(vec![Question::Sync]),
-        "change-window" | "staged-rollout" => Some(vec![Question::Write]),
+        "canary-analysis" | "change-window" | "staged-rollout" => Some(vec![Question::Write]),
         _ => None,
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::slot::Slot;
 use super::source::Sources;
 use super::{Plugins, SlotTable};
 
@@ -20,13 +21,14 @@ impl Plugins {
 impl Freshness {
     /// Why the chain is behind, if it is. It looks at the files, since their events may still be on their way. Ask
     /// before reading the chain.
-    pub fn delay(&self) -> Option<String> {
+    pub fn delay(&self, has_customizations: bool) -> Option<String> {
         // A folder that cannot be read changes nothing.
         let names = self.sources.names().ok()?;
         let slots = self.table.slots.lock();
         // A slot with no stamps has failed, and is tried again and again.
         let mut stamped = slots.iter().filter(|(_, slot)| !slot.stamps.is_empty());
         let is_behind = names.iter().any(|name| !slots.contains_key(name))
+            || (has_customizations && slots.values().any(Slot::awaits_customizations))
             || stamped
                 .any(|(name, slot)| slot.stamps != self.sources.stamps(name, &slot.settings_files));
         let activity = || self.table.activity.lock().clone();

@@ -2,7 +2,10 @@
 
 use anyhow::{Result, ensure};
 use moorline_core::resource::ResourceInfo;
+use moorline_sandbox::LookupGrant;
+use moorline_sandbox::wit::declarations::Directions;
 use moorline_sandbox::wit::lifecycle::GroupKind;
+use moorline_sandbox::wit::lookup;
 use moorline_sdk::{fits_pattern, written};
 use serde::{Deserialize, Serialize};
 
@@ -55,6 +58,26 @@ impl Match {
             ensure!(
                 length != Some(0),
                 "`match.{key}` is empty, so nothing would match; leave it out, or set `enabled: false`"
+            );
+        }
+        Ok(())
+    }
+
+    /// Takes the directions that a filter declares, or refuses those that it does not.
+    pub fn fit_directions(&mut self, declared: Directions) -> Result<()> {
+        let all = [
+            (Direction::Inbound, Directions::INBOUND, "inbound"),
+            (Direction::Outbound, Directions::OUTBOUND, "outbound"),
+        ];
+        if declared == Directions::empty() {
+            return Ok(());
+        }
+        let supported = all.iter().filter(|(_, flag, _)| declared.contains(*flag));
+        let chosen = self.directions.get_or_insert_with(|| supported.map(|it| it.0).collect());
+        for (direction, flag, name) in all {
+            ensure!(
+                declared.contains(flag) || !chosen.contains(&direction),
+                "`match.directions` has `{name}`, for which the filter is not made; remove that"
             );
         }
         Ok(())
@@ -115,6 +138,22 @@ pub(super) fn names_kind(pattern: &str, info: &ResourceInfo) -> bool {
             || info.short_names.iter().any(|short| short.eq_ignore_ascii_case(word)))
 }
 
+pub fn check_lookup_grant(
+    grant: &LookupGrant,
+    is_on_hub: bool,
+    info: &ResourceInfo,
+) -> Result<(), lookup::Error> {
+    let (key, granted) = if is_on_hub { ("hub", &grant.hub) } else { ("mirror", &grant.mirror) };
+    if granted.iter().any(|pattern| names_kind(pattern, info)) {
+        return Ok(());
+    }
+    let name = format!("{}.{}", info.kind, info.id.group);
+    let name = name.trim_end_matches('.');
+    Err(lookup::Error::Denied(format!(
+        "it may not look up {name}; add that to `grants.lookups.{key}`"
+    )))
+}
+
 fn admits(patterns: &Option<Vec<String>>, name: &str) -> bool {
     patterns.as_ref().is_none_or(|list| list.iter().any(|pattern| fits_pattern(pattern, name)))
 }
@@ -133,6 +172,22 @@ mod tests {
         }
         for name in ["Deploymnet", "deployments.batch", "po"] {
             assert!(!names_kind(name, &deployments), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_filter_runs_only_in_the_directions_that_it_declares() {
+        for (text, declared, goes) in [
+            ("{}", Directions::empty(), Some([true, false])),
+            ("{}", Directions::OUTBOUND, Some([false, true])),
+            ("{}", Directions::all(), Some([true, true])),
+            ("{directions: [outbound]}", Directions::all(), Some([false, true])),
+            ("{directions: [inbound]}", Directions::OUTBOUND, None),
+        ] {
+            let mut matching: Match = moorline_core::yaml::settings(text).unwrap();
+            let fitted = matching.fit_directions(declared).ok();
+            let found = [Direction::Inbound, Direction::Outbound].map(|it| matching.goes(it));
+            assert_eq!(fitted.map(|()| found), goes, "{text} {declared:?}");
         }
     }
 

@@ -33,9 +33,15 @@ pub fn add_to(scrape: &mut Scrape, local_objects: &LocalObjects) {
     });
     scrape.counter(
         "plugin_verdicts",
-        "Answers of a filter or predicate, and what a sink has taken",
+        "Answers of a filter, predicate or audit, and what a sink has taken",
         verdicts,
     );
+    let counters = plugins.iter().flat_map(|(name, status)| {
+        status.counters.iter().map(move |(counter, count)| {
+            ([label("plugin", name), label("counter", counter)].concat(), *count as f64)
+        })
+    });
+    scrape.counter("plugin_counters", "What a plugin counts itself", counters);
     let sinks = plugins
         .iter()
         .filter_map(|(name, status)| Some((label("plugin", name), status.behind_seconds? as f64)));

@@ -1,26 +1,45 @@
 //! Puts the three questions to the predicates that match a binding. What follows from the answers is the caller's.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use moorline_core::resource::ResourceInfo;
+use moorline_core::text::shortened;
 use moorline_sandbox::wit::Member;
 use moorline_sandbox::wit::gate::{Binding, Hold, Placement, Timing};
-use moorline_sandbox::{CallError, Gate};
+use moorline_sandbox::{CallError, Gate, ManifestSource, QuestionContext, World};
 
 use super::Question;
 use super::call_counts::Export;
-use super::chain::{Chain, Link};
+use super::chain::Chain;
+use super::link::Link;
 use super::shadow::{Shadow, title};
-
-/// Reasons go into conditions, several at a time.
-const MAX_REASON_LENGTH: usize = 300;
 
 /// A hold that names a time already past would otherwise be asked again without a pause.
 const OVERDUE_PAUSE_MILLISECONDS: u64 = 1000;
 
 /// The predicates of one binding, in order. Each question gives one verdict for each that it is for.
 #[derive(Clone)]
-pub struct Predicates(Vec<Arc<Link<Gate>>>);
+pub struct Predicates(Vec<Arc<Link>>);
+
+/// What a question is about.
+#[derive(Clone)]
+pub struct Subject {
+    pub binding: Arc<Binding>,
+    /// None for a withdrawal.
+    pub manifest: Option<ManifestSource>,
+    pub rendering: Rendering,
+}
+
+/// A Bundle's gates are asked whether a member may be written before its objects are rendered. The answer of a gate that
+/// reads the manifest is then put off until each object is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rendering {
+    /// Every gate's answer counts.
+    NotBundled,
+    Before,
+    After,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PredicateResult {
@@ -39,6 +58,7 @@ pub enum Answer {
     },
     Refuse {
         evicts: bool,
+        ask_again_at: Option<u64>,
     },
     /// An error, a trap, a timeout, or a plugin that cannot run.
     Failed,
@@ -46,14 +66,14 @@ pub enum Answer {
 
 impl Chain {
     pub fn has_predicates(&self) -> bool {
-        self.enforced_gates().next().is_some()
+        self.enforced(World::Predicate).next().is_some()
     }
 
     pub fn predicates(&self, info: &ResourceInfo, namespace: &str) -> Predicates {
-        let applies = |link: &&Arc<Link<Gate>>| {
+        let applies = |link: &&Arc<Link>| {
             link.matching().covers_namespace(namespace) && link.covers_type(info)
         };
-        Predicates(self.gates.iter().filter(applies).cloned().collect())
+        Predicates(self.of(World::Predicate).filter(applies).cloned().collect())
     }
 }
 
@@ -70,59 +90,81 @@ impl Predicates {
         self.0.iter().map(|link| &link.name)
     }
 
-    pub async fn may_sync(&self, binding: &Binding, now: u64) -> Vec<PredicateResult> {
-        let question =
-            |gate, _| async move { Ok(timed(Gate::may_sync(gate, binding, now).await?, now)) };
-        self.ask(Question::Sync, binding, None, question).await
+    pub async fn may_sync(&self, subject: &Subject, now: u64) -> Vec<PredicateResult> {
+        let question = |gate, _, context| async move {
+            Ok(timed(Gate::may_sync(gate, &subject.binding, now, &context).await?, now))
+        };
+        self.ask(Question::Sync, subject, None, question).await
     }
 
-    pub async fn may_place(&self, binding: &Binding, member: &Member) -> Vec<PredicateResult> {
-        let question = |gate, evicts| async move {
-            Ok(match Gate::may_place(gate, binding, member).await? {
+    pub async fn may_place(
+        &self,
+        subject: &Subject,
+        member: &Member,
+        now: u64,
+    ) -> Vec<PredicateResult> {
+        let question = |gate, evicts, context: Arc<QuestionContext>| async move {
+            Ok(match Gate::may_place(gate, &subject.binding, member, &context).await? {
                 Placement::Allow(reason) => (Answer::Proceed, reason),
-                Placement::Refuse(reason) => (Answer::Refuse { evicts }, reason),
+                Placement::Refuse(reason) => {
+                    let ask_again_at = context.ask_again_in().map(|wait| {
+                        let wait = wait.as_millis().try_into().unwrap_or(u64::MAX);
+                        now.saturating_add(OVERDUE_PAUSE_MILLISECONDS.max(wait))
+                    });
+                    (Answer::Refuse { evicts, ask_again_at }, reason)
+                }
             })
         };
-        self.ask(Question::Place, binding, Some(member), question).await
+        self.ask(Question::Place, subject, Some(member), question).await
     }
 
     pub async fn may_write(
         &self,
-        binding: &Binding,
+        subject: &Subject,
         member: &Member,
         placed: &[Member],
         now: u64,
     ) -> Vec<PredicateResult> {
-        let question = |gate, _| async move {
-            Ok(timed(Gate::may_write(gate, binding, member, placed, now).await?, now))
+        let question = |gate, _, context| async move {
+            let timing = Gate::may_write(gate, &subject.binding, member, placed, now, &context);
+            Ok(timed(timing.await?, now))
         };
-        self.ask(Question::Write, binding, Some(member), question).await
+        self.ask(Question::Write, subject, Some(member), question).await
     }
 
-    /// `question` is given a plugin, and whether it may evict.
+    /// `question` is given a plugin, whether it may evict, and what it may ask of the host.
     async fn ask<'a, F>(
         &'a self,
         asked: Question,
-        binding: &Binding,
+        subject: &Subject,
         member: Option<&Member>,
-        question: impl Fn(&'a Gate, bool) -> F,
+        question: impl Fn(&'a Gate, bool, Arc<QuestionContext>) -> F,
     ) -> Vec<PredicateResult>
     where
         F: Future<Output = Result<(Answer, String), CallError>>,
     {
+        let is_early = asked == Question::Write && subject.rendering == Rendering::Before;
+        let is_due = |link: &&Arc<Link>| {
+            subject.rendering != Rendering::After || link.needs_rendered.load(Ordering::Relaxed)
+        };
         let mut verdicts = Vec::new();
-        for link in self.0.iter().filter(|link| link.is_asked(asked)) {
-            let (answer, reason) = match &link.plugin {
+        for link in self.0.iter().filter(|link| link.is_asked(asked)).filter(is_due) {
+            let (answer, reason) = match link.plugin::<Gate>() {
                 _ if member.is_some_and(|member| !link.matching().covers_member(&member.name)) => {
                     (Answer::Proceed, "it does not match this member".into())
                 }
                 _ if link.shadow.as_ref().is_some_and(Shadow::is_paused) => continue,
                 Ok(gate) => {
-                    let answer = question(gate, link.evicts).await;
+                    let context = QuestionContext::new(subject.manifest.clone());
+                    let answer = question(gate, link.evicts, context.clone()).await;
                     link.tally.note(link.export(asked), answer.is_ok());
                     match &link.shadow {
+                        _ if is_early && context.has_read_manifest() => {
+                            link.needs_rendered.store(true, Ordering::Relaxed);
+                            (Answer::Proceed, "it is asked once the object is rendered".into())
+                        }
                         Some(shadow) => {
-                            (Answer::Proceed, in_shadow(shadow, binding, member, answer))
+                            (Answer::Proceed, in_shadow(shadow, &subject.binding, member, answer))
                         }
                         None => answer.unwrap_or_else(|error| (Answer::Failed, error.to_string())),
                     }
@@ -139,9 +181,9 @@ impl Predicates {
     }
 }
 
-impl Link<Gate> {
+impl Link {
     fn is_asked(&self, question: Question) -> bool {
-        self.plugin.is_err() || self.matching().covers_question(question)
+        !self.can_run() || self.matching().covers_question(question)
     }
 
     fn export(&self, question: Question) -> Export {
@@ -186,14 +228,6 @@ fn timed(timing: Timing, now: u64) -> (Answer, String) {
     }
 }
 
-fn shortened(mut reason: String) -> String {
-    if reason.len() > MAX_REASON_LENGTH {
-        reason.truncate(reason.floor_char_boundary(MAX_REASON_LENGTH - '…'.len_utf8()));
-        reason.push('…');
-    }
-    reason
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -211,17 +245,11 @@ mod tests {
         }
     }
 
-    #[test]
-    fn a_long_reason_is_cut_between_characters() {
-        assert_eq!(shortened("é".repeat(150)), "é".repeat(150));
-        assert_eq!(shortened("é".repeat(151)), "é".repeat(148) + "…");
-    }
-
     /// Compiles only if every question can be asked from a spawned task.
-    fn _spawn(predicates: Predicates, binding: Binding, member: Member) {
+    fn _spawn(predicates: Predicates, binding: Subject, member: Member) {
         tokio::spawn(async move {
             predicates.may_sync(&binding, 0).await;
-            predicates.may_place(&binding, &member).await;
+            predicates.may_place(&binding, &member, 0).await;
             predicates.may_write(&binding, &member, &[], 0).await
         });
     }

@@ -11,6 +11,7 @@ use moorline_sandbox::World;
 use tokio::time::{Instant, sleep};
 
 use super::Plugins;
+use super::directory::DirectoryStamp;
 use super::slot::{Slot, State};
 use crate::deletion_guard::{Approvals, GuardDecision, Scope};
 
@@ -157,6 +158,7 @@ impl Plugins {
         let is_current = |name: &String| {
             slots.get(name).is_some_and(|slot| {
                 slot.stamps == self.sources.stamps(name, &slot.settings_files)
+                    && slot.directory.as_ref().is_none_or(DirectoryStamp::is_current)
                     && !slot.is_outdated(&*self.targets)
             })
         };

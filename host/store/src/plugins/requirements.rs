@@ -88,7 +88,8 @@ impl Requirements {
 
     fn check_types(&self, targets: &dyn Targets) -> Result<(), String> {
         let named = self.wanted.iter().filter(|it| it.group != "*" && it.kind != "*");
-        let named: Vec<_> = named.map(|it| ResourceInfo::usual(&it.group, "", &it.kind)).collect();
+        let named = named.map(|it| ResourceInfo::usual(&it.group, "", &it.kind));
+        let named: Vec<_> = named.chain([crate::propagation_event::info().clone()]).collect();
         let exists = |is_it: &dyn Fn(&ResourceInfo) -> bool| {
             named.iter().any(is_it) || targets.has_type(&is_it)
         };

@@ -36,6 +36,28 @@ pub fn resolve(
     Ok((settings, secrets))
 }
 
+/// `resolved`, except that a reference under the name of a credential stays as it was written.
+pub fn without_credentials(written: &Value, resolved: Value) -> Value {
+    match resolved {
+        Value::Object(map) => Value::Object(Map::from_iter(map.into_iter().map(|(key, value)| {
+            let written = &written[&key];
+            let is_credential = key.eq_ignore_ascii_case("authorization")
+                || moorline_core::credentials::is_name_of_one(&key);
+            let value = match is_credential && written.is_object() && value.is_string() {
+                true => written.clone(),
+                false => without_credentials(written, value),
+            };
+            (key, value)
+        }))),
+        Value::Array(items) => items
+            .into_iter()
+            .enumerate()
+            .map(|(at, it)| without_credentials(&written[at], it))
+            .collect(),
+        other => other,
+    }
+}
+
 /// The files that the settings name.
 pub fn files(settings: &Map<String, Value>, base: &Path) -> Vec<PathBuf> {
     settings
@@ -63,6 +85,17 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn only_a_credential_that_is_kept_elsewhere_is_left_unresolved() {
+        let file = json!({"fromFile": "f"});
+        let written = json!({"a": [{"apiToken": file}], "list": file, "password": "p"});
+        let resolved = json!({"a": [{"apiToken": "t"}], "list": "l", "password": "p"});
+        assert_eq!(
+            without_credentials(&written, resolved),
+            json!({"a": [{"apiToken": file}], "list": "l", "password": "p"})
+        );
+    }
 
     #[test]
     fn a_reference_at_any_depth_becomes_its_text() {

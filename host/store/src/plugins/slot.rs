@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use moorline_core::files::Stamp;
-use moorline_core::{crypto, text};
-use moorline_sandbox::wit::lifecycle::Manifest;
-use moorline_sandbox::{Backend, Filter, Gate, LoadError, Setup, Sink, Stats, World};
+use moorline_core::text;
+use moorline_sandbox::wit::declarations::Directions;
+use moorline_sandbox::{Backend, LoadError, Manifest, Plugin, Setup, Stage, Stats, World};
 
-use super::chain::{Link, Links};
+use super::directory::DirectoryStamp;
+use super::link::{Link, Links};
 use super::requirements::{Requirements, Unmatched};
 use super::source::{Code, Configured, Loss, Origin, Version};
 use super::{Direction, Plugins, Purpose, Spec, Targets, built_in};
@@ -23,6 +24,8 @@ pub struct Slot {
     /// Of the files that it was last loaded from. Empty while a failure may pass by itself.
     pub stamps: Vec<Option<Stamp>>,
     pub settings_files: Vec<PathBuf>,
+    /// Of a directory that it may only read.
+    pub directory: Option<DirectoryStamp>,
     pub state: State,
     /// None while nothing tells.
     pub world: Option<World>,
@@ -61,7 +64,13 @@ pub struct Loaded {
 impl Slot {
     /// Whether the fleet has come to have what it lacked, or has lost what it needs.
     pub fn is_outdated(&self, targets: &dyn Targets) -> bool {
-        self.checks.iter().any(|(needs, lacking)| needs.check(targets).err() != *lacking)
+        (self.awaits_customizations() && targets.has_customizations())
+            || self.checks.iter().any(|(needs, lacking)| needs.check(targets).err() != *lacking)
+    }
+
+    /// `lua` starts only once there is a script for it.
+    pub fn awaits_customizations(&self) -> bool {
+        matches!(self.state, State::Unused) && self.world == Some(World::Interpreter)
     }
 
     pub fn is_too_early(&self) -> bool {
@@ -84,6 +93,8 @@ struct Attempt<'a> {
     /// A plugin keeps its world, or a wrong file could take a filter out of the chain. Set once it is known.
     world: Option<World>,
     may_pass: bool,
+    /// Those that its code declares, so that a filter which cannot start blocks the right ones.
+    directions: Directions,
     /// The last good version, if the fleet had all that it names.
     matched: Option<Version>,
     checks: Vec<(Requirements, Option<Unmatched>)>,
@@ -117,19 +128,22 @@ impl Plugins {
         };
         let settings_files = configured.as_ref().map(Configured::files).unwrap_or_default();
         stamps.extend(settings_files.iter().map(|path| Some(Stamp::of(path))));
+        let directory = configured.as_ref().ok().and_then(Configured::read_only_directory);
+        let directory = directory.filter(|_| name != self.storage_name).map(DirectoryStamp::of);
         let world = match &configured {
             _ if name == self.storage_name => Some(World::Storage),
             Ok(configured) => configured.spec.world(name),
             Err(_) => newest.map(|it| it.world).or(Spec::default().world(name)),
         };
         let mut world = world.or(last_good.as_ref().map(|version| version.world));
-        // A plugin of no known world blocks the mirror, in case it is a filter. A sink guards nothing.
+        // A plugin of no known world blocks the mirror, in case it is a filter.
         if world.is_none()
             && configured.is_err()
             && let Some(wasm) = self.sources.intended_code(name)
             && let Ok(compiled) = self.sandbox.compile(wasm).await
         {
-            world = Some(compiled.world()).filter(|world| *world == World::Sink);
+            let in_doubt = [World::Transform, World::Predicate, World::Storage];
+            world = Some(compiled.world()).filter(|world| !in_doubt.contains(world));
         }
         // A guard that is to be enforced from now on must not fall back to changing nothing.
         let is_enforced = configured.as_ref().is_ok_and(|it| !it.spec.is_shadow());
@@ -141,6 +155,7 @@ impl Plugins {
             stats: &held.stats,
             world,
             may_pass: false,
+            directions: Directions::empty(),
             matched,
             checks: Vec::new(),
         };
@@ -177,7 +192,17 @@ impl Plugins {
         };
         let Attempt { world, checks, .. } = attempt;
         let stats = held.stats;
-        Slot { stamps, settings_files, state, world, problem, stats, checks, works: None }
+        Slot {
+            stamps,
+            settings_files,
+            directory,
+            state,
+            world,
+            problem,
+            stats,
+            checks,
+            works: None,
+        }
     }
 
     /// Whether what runs can go on in place of a version that was refused.
@@ -240,13 +265,20 @@ impl Plugins {
     }
 
     fn is_asked_for(&self, name: &str, configured: &Configured) -> bool {
-        let is_chosen = built_in::is_default(name) || configured.place.is_some();
-        match configured.spec.world(name) {
-            _ if name == self.storage_name => true,
-            Some(World::Transform) | None => is_chosen,
-            Some(World::Predicate) => is_chosen && self.purpose != Purpose::Mirror,
-            Some(World::Sink) => is_chosen && self.purpose != Purpose::Plan,
-            Some(World::Storage) => false,
+        let world = configured.spec.world(name);
+        let is_chosen = built_in::is_default(name)
+            || configured.place.is_some()
+            || (world == Some(World::Interpreter) && self.targets.has_customizations());
+        name == self.storage_name || (is_chosen && world.is_none_or(|world| self.calls(world)))
+    }
+
+    /// Whether this host calls plugins of the world through the chain.
+    fn calls(&self, world: World) -> bool {
+        match world.profile().stage {
+            Stage::Both => true,
+            Stage::Propagation => self.purpose != Purpose::Mirror,
+            Stage::Mirror => self.purpose != Purpose::Plan,
+            Stage::Storage => false,
         }
     }
 
@@ -296,36 +328,30 @@ impl Plugins {
     /// Stands in wherever the plugin might have run. `spec` is none if it cannot be read.
     fn block(&self, attempt: &mut Attempt, spec: Option<Spec>, problem: &str) -> State {
         let Attempt { name, world, .. } = *attempt;
-        let may_be = |other| match (world, &spec) {
-            (Some(world), _) => world == other,
-            (None, spec) => spec.as_ref().is_none_or(|spec| spec.suits(other)),
-        };
-        let is_filter = may_be(World::Transform);
-        let is_gate = may_be(World::Predicate) && self.purpose != Purpose::Mirror;
-        let is_sink = world == Some(World::Sink);
-        if !(is_filter || is_gate || is_sink) || spec.as_ref().is_some_and(Spec::is_shadow) {
+        let mut worlds = world.map_or(vec![World::Transform, World::Predicate], |it| vec![it]);
+        worlds.retain(|&it| {
+            self.calls(it) && (world.is_some() || spec.as_ref().is_none_or(|spec| spec.suits(it)))
+        });
+        if worlds.is_empty() || spec.as_ref().is_some_and(Spec::is_shadow) {
             return State::Refused;
         }
-        let spec = spec.unwrap_or_else(|| {
+        let mut spec = spec.unwrap_or_else(|| {
             let mut spec = Spec::default();
             spec.matching.directions = (!built_in::is_inbound_only(name))
                 .then(|| vec![Direction::Inbound, Direction::Outbound]);
             spec
         });
+        spec.matching.fit_directions(attempt.directions).ok();
         let checked = attempt.checks.first().filter(|(_, lacking)| lacking.is_some());
         let needs = checked.map(|(needs, _)| needs.clone());
         let needs = needs.unwrap_or_else(|| Requirements::new(name, &spec, Vec::new()));
         // Noted, so that the block narrows once the fleet has what it names.
         attempt.check(&needs, &*self.targets).ok();
         let blocked = needs.widened(&*self.targets);
-        let cause = || problem.to_owned();
-        State::Blocking(Links {
-            filter: is_filter
-                .then(|| Link::new(name, &spec, blocked.clone(), String::new(), Err(cause()))),
-            gate: is_gate
-                .then(|| Link::new(name, &spec, blocked.clone(), String::new(), Err(cause()))),
-            sink: is_sink.then(|| Link::new(name, &spec, blocked, String::new(), Err(cause()))),
-        })
+        let link = |world| {
+            Link::new(name, world, &spec, blocked.clone(), String::new(), Err(problem.to_owned()))
+        };
+        State::Blocking(Links(worlds.into_iter().map(link).collect()))
     }
 
     async fn start_version(
@@ -342,6 +368,8 @@ impl Plugins {
         let digest = compiled.digest().to_owned();
         let wanted = *attempt.world.get_or_insert(found);
         anyhow::ensure!(found == wanted, LoadError::WrongWorld { found, wanted });
+        let described = compiled.describe(name).await;
+        attempt.directions |= described.as_ref().map_or(Directions::empty(), |it| it.directions);
         let mut setup = Setup {
             stats: attempt.stats.clone(),
             ..configured.spec.setup(name, found, &configured.base)?
@@ -352,56 +380,38 @@ impl Plugins {
         if origin == Origin::BuiltIn {
             built_in::check_grants(configured.spec.code_name(name), &setup)?;
         }
-        let inputs = serde_json::json!([digest, setup.settings, setup.grants]).to_string();
-        let inputs = crypto::digest(inputs.as_bytes());
+        let spec = &configured.spec;
+        let inputs = spec.digest_of_inputs(&digest, found, &setup);
         let mut judge = |error: LoadError| {
             attempt.may_pass |= matches!(error, LoadError::Start(_));
             anyhow!("{error}")
         };
-        let spec = &configured.spec;
         let were_met = attempt.matched.as_ref().is_some_and(|it| it.has_spec_of(&configured));
-        let needs = |manifest: &Manifest| {
-            let mut needs = Requirements::new(name, spec, manifest.matches.clone());
-            needs.were_met = were_met;
-            if origin == Origin::BuiltIn && needs.matching.questions.is_none() {
-                needs.matching.questions = built_in::questions(spec.code_name(name));
-            }
-
-            needs
+        let plugin = match found == World::Storage && name != self.storage_name {
+            true => None,
+            false => Some(Plugin::start(compiled, setup).await.map_err(&mut judge)?),
         };
+        let manifest = described.map_err(judge)?;
+        let mut in_use = self.calls(found);
         let mut links = Links::default();
-        let (manifest, in_use) = match found {
-            World::Transform => {
-                let filter = Filter::start(compiled, setup).await.map_err(judge)?;
-                let manifest = filter.manifest().clone();
-                links.filter = Some(Link::new(name, spec, needs(&manifest), inputs, Ok(filter)));
-                (manifest, true)
+        let mut requirements = None;
+        match plugin {
+            Some(Plugin::Storage(backend)) => {
+                self.store_with(*backend).await?;
+                in_use = true;
             }
-            World::Predicate => {
-                let gate = Gate::start(compiled, setup).await.map_err(judge)?;
-                let manifest = gate.manifest().clone();
-                let in_use = self.purpose != Purpose::Mirror;
-                links.gate =
-                    in_use.then(|| Link::new(name, spec, needs(&manifest), inputs, Ok(gate)));
-                (manifest, in_use)
+            Some(plugin) if in_use => {
+                let mut needs = Requirements::new(name, spec, manifest.matches.clone());
+                needs.were_met = were_met;
+                needs.matching.fit_directions(manifest.directions)?;
+                if origin == Origin::BuiltIn && needs.matching.questions.is_none() {
+                    needs.matching.questions = built_in::questions(spec.code_name(name));
+                }
+                attempt.check(&needs, &*self.targets)?;
+                links.0.push(Link::new(name, found, spec, needs.clone(), inputs, Ok(plugin)));
+                requirements = Some(Requirements { were_met: true, ..needs });
             }
-            World::Sink => {
-                let sink = Sink::start(compiled, setup).await.map_err(judge)?;
-                let manifest = sink.manifest().clone();
-                links.sink = Some(Link::new(name, spec, needs(&manifest), inputs, Ok(sink)));
-                (manifest, true)
-            }
-            World::Storage if name == self.storage_name => {
-                let backend = Backend::start(compiled, setup).await.map_err(&mut judge)?;
-                self.store_with(backend.clone()).await?;
-                (backend.manifest().clone(), true)
-            }
-            World::Storage => (compiled.describe(name).await.map_err(judge)?, false),
-        };
-        let mut requirements = (in_use && found != World::Storage).then(|| needs(&manifest));
-        if let Some(needs) = &mut requirements {
-            attempt.check(needs, &*self.targets)?;
-            needs.were_met = true;
+            _ => {}
         }
         let was_matched = were_met || requirements.is_some();
         Ok(Arc::new(Loaded {

@@ -230,6 +230,11 @@ impl Sources {
 }
 
 impl Configured {
+    pub fn read_only_directory(&self) -> Option<PathBuf> {
+        let granted = self.spec.grants.directory.as_ref().filter(|it| !it.writable)?;
+        Some(moorline_core::paths::locate(&self.base, &granted.path))
+    }
+
     pub fn files(&self) -> Vec<PathBuf> {
         let certificates = self.spec.grants.http.iter().flat_map(|grant| grant.files(&self.base));
         settings::files(&self.spec.settings, &self.base).into_iter().chain(certificates).collect()

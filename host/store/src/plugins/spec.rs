@@ -6,12 +6,12 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use moorline_core::paths::locate;
 use moorline_core::units::{Period, Size};
-use moorline_core::{text, yaml};
+use moorline_core::{crypto, text, yaml};
 use moorline_sandbox::{Grants, HttpClients, Limits, POSTGRES_LABEL, Setup, World};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::{BUILT_IN, Direction, Match, built_in, settings};
+use super::{BUILT_IN, Direction, Match, built_in, directory, settings};
 
 /// The database of the storage plugin called `sqlite`.
 const MIRROR_DATABASE: &str = "mirror";
@@ -156,7 +156,7 @@ impl Spec {
     }
 
     pub fn says_nothing(&self) -> bool {
-        serde_json::json!(self) == serde_json::json!(Self::default())
+        json!(self) == json!(Self::default())
     }
 
     /// Whether its keys allow that a plugin of unknown code is of this world.
@@ -165,9 +165,14 @@ impl Spec {
     }
 
     fn check_world(&self, world: World) -> Result<()> {
-        use World::{Predicate, Storage, Transform};
-        let Match { questions, directions, .. } = &self.matching;
-        let keys: [(_, _, _, &[World]); 5] = [
+        use World::{Interpreter, Predicate, Storage, Transform};
+        let Match { questions, directions, members, namespaces, .. } = &self.matching;
+        let others = World::ALL.into_iter().filter(|world| *world != Interpreter);
+        let others = &Vec::from_iter(others);
+        let keys: [(_, _, _, &[World]); 8] = [
+            ("match.members", members.is_some(), "other plugins", others),
+            ("match.namespaces", namespaces.is_some(), "other plugins", others),
+            ("grants.lookups", !self.grants.lookups.is_empty(), "other plugins", others),
             ("mode: shadow", self.is_shadow(), "filters and predicates", &[Transform, Predicate]),
             ("evict", self.evict, "predicates", &[Predicate]),
             ("match.questions", questions.is_some(), "predicates", &[Predicate]),
@@ -175,14 +180,14 @@ impl Spec {
             (
                 "order",
                 self.order.is_some(),
-                "filters and predicates",
-                &[Transform, Predicate, Storage],
+                "filters, predicates and interpreters",
+                &[Transform, Predicate, Interpreter, Storage],
             ),
         ];
         for (key, is_set, users, worlds) in keys {
             ensure!(
                 !is_set || worlds.contains(&world),
-                "`{key}` is for {users}, and this is a {world} plugin; remove it"
+                "`{key}` is for {users}, and the world of this one is {world}; remove it"
             );
         }
         Ok(())
@@ -194,8 +199,27 @@ impl Spec {
             ("redact", _) => i64::MIN,
             (_, Some(order)) => order.into(),
             ("prune" | "scheduled", None) => 0,
+            ("lua", None) => 200,
             (_, None) => 100,
         }
+    }
+
+    /// Changes with all that decides a filter's verdicts. A credential for its HTTP requests is no part of that, or each
+    /// rotation would list the fleet again.
+    pub(super) fn digest_of_inputs(&self, code: &str, world: World, setup: &Setup) -> String {
+        if world != World::Transform {
+            return String::new();
+        }
+        let has_http = !setup.grants.http.is_empty();
+        let mut settings: Value = serde_json::from_str(&setup.settings).unwrap_or_default();
+        if has_http {
+            settings = settings::without_credentials(&self.settings.clone().into(), settings);
+        }
+        let mut inputs = vec![code.into(), settings.to_string().into(), json!(setup.grants)];
+        let is_read_only = self.grants.directory.as_ref().is_some_and(|it| !it.writable);
+        let read = setup.grants.directory.iter().filter(|_| is_read_only);
+        inputs.extend(read.map(|it| directory::digest(&it.path, has_http).into()));
+        crypto::digest(Value::from(inputs).to_string().as_bytes())
     }
 
     /// Reads the variables and files that the settings name, and fills in the defaults. Paths are relative to `base`.
@@ -225,6 +249,9 @@ impl Spec {
                 limits.memory = asked.memory.unwrap_or(Size::mebibytes(2048));
                 // The rest is for the allocator and the calls, so that it answers `full` before it traps.
                 settings.entry("maxBytes").or_insert((limits.memory.0 / 10 * 6).into());
+            }
+            _ if self.code_name(name) == "canary-analysis" && grants.lookups.is_empty() => {
+                grants.lookups.mirror = built_in::CANARY_LOOKUPS.map(String::from).into()
             }
             _ => {}
         }
@@ -269,7 +296,7 @@ mod tests {
             ("a", "grants: {http: [{host: a.test, cert: c}]}", "`certificate`"),
             ("prune", "match: {directions: [outbound]}", "outbound"),
             ("a", "{evict: true, match: {directions: [outbound]}}", "remove one"),
-            ("a", "builtIn: sqlite", "must be one of cel, change-window,"),
+            ("a", "builtIn: sqlite", "must be one of canary-analysis, cel,"),
             ("a", "{builtIn: cel, source: b}", "remove one"),
             ("a", "{builtIn: prune, match: {directions: [outbound]}}", "`prune` would damage"),
             ("redact", "builtIn: cel", "under another name"),

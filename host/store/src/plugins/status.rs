@@ -29,6 +29,9 @@ pub struct Status {
     pub peak_memory_bytes: usize,
     /// How often it has given each answer.
     pub verdicts: BTreeMap<String, u64>,
+    /// The plugin's own.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub counters: BTreeMap<String, u64>,
     /// For a sink: how long it has been behind the mirror.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub behind_seconds: Option<u64>,
@@ -81,6 +84,7 @@ impl Status {
             failures: slot.stats.failures(),
             traps: slot.stats.traps(),
             verdicts: slot.stats.verdicts(),
+            counters: slot.stats.counters(),
             behind_seconds: (slot.world == Some(World::Sink))
                 .then(|| slot.links().behind_seconds()),
             samples: slot.links().samples(),

@@ -11,6 +11,11 @@ pub trait Targets: Send + Sync {
 
     /// Whether Kubernetes itself, the hub or any member has such a type.
     fn has_type(&self, is_wanted: &dyn Fn(&ResourceInfo) -> bool) -> bool;
+
+    /// Whether propagation has a ResourceInterpreterCustomization to run.
+    fn has_customizations(&self) -> bool {
+        false
+    }
 }
 
 pub struct KnownMembers {

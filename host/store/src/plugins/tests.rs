@@ -32,10 +32,15 @@ fn deployments() -> ResourceInfo {
 }
 
 /// One that no scheduler has seen.
-fn binding() -> Binding {
+fn binding() -> super::Subject {
     let template = Header::from(deployment().identity());
     let object = json!({"metadata": {"generation": 1}, "spec": {"placement": {}}});
-    Binding { header: template.clone(), object: object.to_string().into(), template }
+    let binding = Binding { header: template.clone(), object: object.to_string().into(), template };
+    super::Subject {
+        binding: binding.into(),
+        manifest: None,
+        rendering: super::Rendering::NotBundled,
+    }
 }
 
 fn frozen(name: &str) -> Arc<Member> {
@@ -61,12 +66,12 @@ async fn predicates_answer_in_order_for_what_they_match() {
     let predicates = chain.predicates(&deployments(), "shop");
     let go = || Answer::Proceed;
     let hold = || Answer::Hold { ask_again_at: None };
-    let refuse = |evicts| Answer::Refuse { evicts };
+    let refuse = |evicts| Answer::Refuse { evicts, ask_again_at: None };
     let verdicts = predicates.may_sync(&binding, 0).await;
     assert_eq!(answers(&verdicts), [("b", go()), ("scheduled", hold()), ("a", go())]);
     for (verdicts, [b, a]) in [
-        (predicates.may_place(&binding, &east).await, [refuse(false), refuse(true)]),
-        (predicates.may_place(&binding, &frozen("west")).await, [refuse(false), go()]),
+        (predicates.may_place(&binding, &east, 0).await, [refuse(false), refuse(true)]),
+        (predicates.may_place(&binding, &frozen("west"), 0).await, [refuse(false), go()]),
         (predicates.may_write(&binding, &east, &[], 0).await, [hold(), hold()]),
     ] {
         assert_eq!(answers(&verdicts), [("b", b), ("a", a)]);
@@ -95,7 +100,7 @@ async fn only_a_filter_that_says_outbound_sees_what_is_sent() {
 async fn a_predicate_is_asked_only_the_questions_that_it_matches() {
     let chain = load(&[("a.wasm", FREEZE), ("a.yaml", b"match: {questions: [mayWrite]}")]).await;
     let predicates = chain.predicates(&deployments(), "shop");
-    assert_eq!(predicates.may_place(&binding(), &frozen("east")).await, []);
+    assert_eq!(predicates.may_place(&binding(), &frozen("east"), 0).await, []);
     let verdicts = predicates.may_write(&binding(), &frozen("east"), &[], 0).await;
     assert_eq!(answers(&verdicts), [("a", Answer::Hold { ask_again_at: None })]);
 }

@@ -1,5 +1,8 @@
 //! Holds one member, refuses it, or traps at every question, as its settings ask.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
 use moorline_sdk::predicate::{Binding, Placement, Predicate, Timing};
 use moorline_sdk::{Member, Result};
 use serde::Deserialize;
@@ -15,6 +18,8 @@ struct MoodyGate {
 enum Mode {
     Hold,
     Refuse,
+    /// Refuses a few times, each for a moment.
+    Dither,
     Trap,
 }
 
@@ -44,6 +49,10 @@ impl Predicate for MoodyGate {
     }
 
     fn may_place(&self, _: &Binding, member: &Member) -> Result<Placement> {
+        static ASKED: AtomicUsize = AtomicUsize::new(0);
+        if self.objects(Mode::Dither, Some(member)) && ASKED.fetch_add(1, Ordering::Relaxed) < 8 {
+            return Ok(Placement::refuse_for(Duration::from_millis(100), "asked to dither"));
+        }
         Ok(match self.objects(Mode::Refuse, Some(member)) {
             true => Placement::Refuse(format!("asked to refuse {}", self.member)),
             false => Placement::Allow("in a good mood".into()),

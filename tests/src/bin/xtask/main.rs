@@ -6,7 +6,9 @@ mod clusters;
 mod demo;
 mod dist;
 mod faults;
+mod go;
 mod image;
+mod lua_suites;
 mod soak;
 
 use std::path::PathBuf;
@@ -41,6 +43,8 @@ enum Task {
     },
     /// Check the licences, sources and duplicate versions of the dependencies
     Deny,
+    /// Format-check, vet and test the Go SDK and its templates
+    Go,
     /// Measure a release build: beside Clusterpedia, or by the benchmark that is named
     Bench(bench::Choice),
     /// Check that nothing is lost through rounds of faults, while real clusters keep changing
@@ -55,6 +59,8 @@ enum Task {
         #[arg(long, value_name = "DIR")]
         folder: PathBuf,
     },
+    /// Run the test cases of Karmada's and Argo CD's Lua scripts through the built-in interpreter
+    LuaSuites(lua_suites::Options),
     /// Keep what this build stores, as a test that later releases must open it
     Freeze {
         #[command(flatten)]
@@ -75,7 +81,9 @@ fn main() -> Result<()> {
         Task::Test { full, harness } => cargo::test(full, &harness),
         Task::Unit { name, harness } => cargo::unit(&name, &harness),
         Task::Deny => cargo::deny(),
+        Task::Go => go::check(),
         Task::Faults(options) => faults::run(&options),
+        Task::LuaSuites(options) => lua_suites::run(&options),
         Task::Soak(options) => soak::run(&options),
         Task::Bench(benchmark) => benchmark.run(),
         Task::Freeze { host, name } => moorline_tests::frozen::freeze(&host.resolve()?, &name)

@@ -1,0 +1,3 @@
+grants:
+  lookups:
+    mirror: [services]

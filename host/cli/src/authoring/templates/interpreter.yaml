@@ -1,0 +1,2 @@
+# Optional. It goes beside the .wasm file in the host's plugin folder.
+settings: {}

@@ -1,0 +1,3 @@
+# Optional. It goes beside the .wasm file in the host's plugin folder.
+settings:
+  label: cost

@@ -1,0 +1,3 @@
+module moorline.io/sdk
+
+go 1.26

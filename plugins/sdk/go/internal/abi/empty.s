@@ -1,0 +1,1 @@
+// Its presence lets memory.go declare a function without a body.

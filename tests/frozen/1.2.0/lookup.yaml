@@ -1,0 +1,5 @@
+settings:
+  labels: [team]
+grants:
+  lookups:
+    mirror: [namespaces]
