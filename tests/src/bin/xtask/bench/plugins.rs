@@ -1,4 +1,6 @@
-//! What plugins cost: a call, a load from the cache, many reloads and many plugins.
+//! What plugins cost: a call, a load from the cache, many reloads, many plugins, and a first sync.
+
+mod first_sync;
 
 use std::fs;
 use std::path::Path;
@@ -24,6 +26,12 @@ pub struct Options {
     /// How many filters to load at once
     #[arg(long, default_value_t = 50)]
     plugins: usize,
+    /// How many pods the first sync has
+    #[arg(long, default_value_t = 20_000)]
+    pods: usize,
+    /// Another `moorline` binary, whose first sync is measured too
+    #[arg(long)]
+    baseline: Option<std::path::PathBuf>,
 }
 
 struct Bench {
@@ -43,7 +51,10 @@ pub fn run(options: &Options) -> Result<()> {
     println!("| Measure | Result |\n|---|---|");
     bench.calls()?;
     bench.reloads(options.reloads)?;
-    bench.many(options.plugins)
+    bench.many(options.plugins)?;
+    let Bench { program, cluster, .. } = bench;
+    drop(cluster);
+    first_sync::run(&program, options.baseline.as_deref(), options.pods)
 }
 
 impl Bench {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use anyhow::{Result, ensure};
-use moorline_tests::{Cluster, Host, HostBuilder, eventually, eventually_within, guest, paths};
+use moorline_tests::{Cluster, Host, HostBuilder, eventually, eventually_within};
 
 use super::{Storage, Store, cluster_with_pods, mebibytes, size_of_files, wait_until_idle};
 use crate::cargo::HostChoice;
@@ -29,17 +29,14 @@ pub struct Options {
     /// Also measure the first binary with `tuning.list: paged`
     #[arg(long)]
     paged: bool,
-    /// Also measure it with a sink that discards its events, until that has had every pod
-    #[arg(long)]
-    sink: bool,
 }
 
-struct Measurement {
+pub struct Measurement {
     wall: Duration,
-    host_cpu: Duration,
+    pub host_cpu: Duration,
     database_cpu: Duration,
     member_cpu: Duration,
-    peak_bytes: u64,
+    pub peak_bytes: u64,
     disk_bytes: u64,
 }
 
@@ -49,11 +46,6 @@ pub fn run(options: &Options) -> Result<()> {
     let host = Host::builder().program(&program).member(&cluster);
     let mut hosts = vec![("this build", host.clone())];
     hosts.extend(options.paged.then(|| ("in pages", host.clone().tuning("list", "paged"))));
-    if options.sink {
-        let plugins = paths::scratch("plugins")?;
-        fs::copy(guest::build("tests/guests/discard")?, plugins.join("sink.wasm"))?;
-        hosts.push(("with a sink", host.clone().plugins(&plugins)));
-    }
     hosts.extend(options.baseline.iter().map(|it| ("baseline", host.clone().program(it))));
     // Compiling the plugins is paid once per installation, not per sync.
     for (_, host) in &hosts {
@@ -77,7 +69,7 @@ pub fn run(options: &Options) -> Result<()> {
         (1..=options.runs).flat_map(|run| hosts.iter().map(move |it| (run, it)))
     {
         let Measurement { wall, host_cpu, database_cpu, member_cpu, peak_bytes, disk_bytes } =
-            measure(&host.clone().sync("pods"), &cluster, options)?;
+            measure(&host.clone().sync("pods"), &cluster, options.storage, options.pods)?;
         println!(
             "| {run}, {name} | {:.1} s | {:.2} s | {:.2} s | {:.2} s | {:.2} | {:.0} MiB | {:.0} MiB |",
             wall.as_secs_f64(),
@@ -104,9 +96,14 @@ fn cost_of_a_cached_list(cluster: &Cluster) -> Result<Duration> {
     Ok(cluster.usage()?.cpu - before)
 }
 
-fn measure(host: &HostBuilder, cluster: &Cluster, options: &Options) -> Result<Measurement> {
-    let store = Store::new(options.storage)?;
-    let pods = options.pods;
+/// If there is a plugin named `sink`, it counts until that has had every pod.
+pub fn measure(
+    host: &HostBuilder,
+    cluster: &Cluster,
+    storage: Storage,
+    pods: usize,
+) -> Result<Measurement> {
+    let store = Store::new(storage)?;
     store.settle()?;
     wait_until_idle(cluster)?;
     let start = Instant::now();
