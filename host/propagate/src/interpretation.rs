@@ -110,6 +110,14 @@ impl Interpretation {
         total: Option<u32>,
     ) -> Result<bool, String> {
         if let Some(revised) = self.ask(Request::SetReplicas(share), manifest).await? {
+            let counted = self
+                .ask::<Option<(u32, Option<ReplicaRequirements>)>>(Request::Replicas, &revised)
+                .await?;
+            if let Some((count, _)) = counted.flatten().filter(|(count, _)| *count != share) {
+                return Err(format!(
+                    "its interpreter was to set its replicas to {share}, and then counts {count}; make it set the field that it counts"
+                ));
+            }
             *manifest = revised;
             return Ok(true);
         }

@@ -113,8 +113,10 @@ impl Interpreter for Lua {
 }
 
 fn replicas(count: &Value, requirements: Value) -> Result<Replicas> {
-    let count = count.as_u64().and_then(|count| count.try_into().ok());
-    let count = count.ok_or("a count of replicas must be a whole number")?;
+    let count = count.as_u64().and_then(|count| count.try_into().ok()).ok_or_else(|| {
+        let given = if count.is_null() { "nil".into() } else if count.is_number() { count.to_string() } else { "no number".into() };
+        format!("a count from GetReplicas or GetComponents must be a whole number, and the kind's customization gave {given}")
+    })?;
     Ok(Replicas { count, requirements: Some(requirements).filter(|it| !it.is_null()) })
 }
 

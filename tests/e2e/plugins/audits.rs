@@ -74,6 +74,19 @@ fn cel_finds_by_rule_under_the_callers_rights_and_again_after_a_restart() -> Res
         ensure!(stdout_of(&mut host.command(&["findings"]))?.contains("rule-failed"));
         Ok(())
     })?;
+    assert_eq!(host.command(&["findings", "--member", "eats"]).output()?.status.code(), Some(1));
+    rig.write("typo.yaml", json!({"builtIn": "cel", "settings": {"finding": rules}}).to_string())?;
+    eventually("the misspelt audit is broken, as an audit", || {
+        let list = stdout_of(&mut host.command(&["plugin", "list"]))?;
+        ensure!(
+            list.lines().any(|it| it.contains("typo") && it.contains("audit"))
+                && list.contains("`finding`"),
+            "{list}"
+        );
+        Ok(())
+    })?;
+    rig.patch("large", json!({"n": 4}))?;
+    wait_findings(host.api(), "rule=over-2", &["large over-2", "small over-2"])?;
     rig.remove("cel.yaml")?;
     wait_findings(host.api(), "", &[])
 }

@@ -141,6 +141,9 @@ fn a_script_that_loops_or_gives_the_wrong_shape_holds_only_its_own_kind() -> Res
         flush(&rig, &format!("unhindered-{number}"))?;
         rig.wait(rig.east.api(), "Widget.a one", "/spec/size", 4)?;
     }
+    customize(&rig, &[SCRIPTS[0], (SCRIPTS[1].0, &SCRIPTS[1].1.replace("size", "sise"))])?;
+    rig.wait_status(&["one", "to 6, and then counts 9"])?;
+    rig.wait(rig.east.api(), "Widget.a one", "/spec/size", 4)?;
     assert_eq!(rig.deletes()?, [""; 0]);
     customize(&rig, &SCRIPTS[..2])?;
     rig.wait(rig.east.api(), "Widget.a one", "/spec/size", 6).map(drop)

@@ -43,10 +43,11 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<ExitCode> {
     let list = fetch(&args).await?;
     list.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
+    let is_whole = list.warnings.is_empty();
     if args.output == "json" {
         output::line(format_args!("{:#}", serde_json::json!(list)))?;
     } else if list.items.is_empty() {
-        eprintln!("No findings.");
+        eprintln!("No findings{}.", if is_whole { "" } else { " in what has been checked" });
     } else {
         let rows = list.items.into_iter().map(|it| {
             let ListedFinding { member, kind, namespace, name, rule, severity, message, .. } = it;
@@ -54,7 +55,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         });
         output::table(["SEVERITY", "MEMBER", "NAMESPACE", "OBJECT", "RULE", "MESSAGE"], rows)?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 async fn fetch(args: &Args) -> Result<FindingList> {

@@ -39,7 +39,14 @@ impl BuiltIn {
 
     /// `cel` exports three worlds, and its settings say which is meant.
     pub fn world_for(&self, settings: &Map<String, Value>) -> Result<World> {
-        let has = |keys: &[&str]| keys.iter().any(|&key| settings.contains_key(key));
+        // A misspelt key still says what was meant, so that a broken audit is not taken for a broken filter.
+        let known = ["keep", "drop", "maySync", "mayPlace", "mayWrite", "findings"];
+        let has = |keys: &[&str]| {
+            settings
+                .keys()
+                .filter_map(|key| moorline_core::text::nearest(key, known))
+                .any(|key| keys.contains(&key))
+        };
         let is_gate = has(&["maySync", "mayPlace", "mayWrite"]);
         match (self.name, has(&["keep", "drop"]), is_gate, has(&["findings"])) {
             ("cel", true, false, false) => Ok(World::Transform),

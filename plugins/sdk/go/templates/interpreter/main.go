@@ -2,6 +2,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	moorline "moorline.io/sdk"
@@ -26,9 +27,17 @@ type status struct {
 
 type cache struct {
 	Spec struct {
-		Size uint32 `json:"size"`
+		Size *uint32 `json:"size"`
 	} `json:"spec"`
 	Status status `json:"status"`
+}
+
+// A missing size must not be taken for 0, which would stop every pod.
+func decode(object moorline.JSON) (cache cache, err error) {
+	if err = object.Decode(&cache); err == nil && cache.Spec.Size == nil {
+		err = errors.New("`spec.size` must be a whole number")
+	}
+	return cache, err
 }
 
 func newCaches(moorline.NoSettings) (interpreter.Interpreter, error) {
@@ -41,9 +50,11 @@ func newCaches(moorline.NoSettings) (interpreter.Interpreter, error) {
 }
 
 func replicas(_ interpreter.Kind, template moorline.JSON) (*interpreter.Replicas, error) {
-	var cache cache
-	err := template.Decode(&cache)
-	return &interpreter.Replicas{Count: cache.Spec.Size}, err
+	cache, err := decode(template)
+	if err != nil {
+		return nil, err
+	}
+	return &interpreter.Replicas{Count: *cache.Spec.Size}, nil
 }
 
 func setReplicas(_ interpreter.Kind, manifest moorline.JSON, count uint32) (any, error) {
@@ -57,14 +68,16 @@ func setReplicas(_ interpreter.Kind, manifest moorline.JSON, count uint32) (any,
 }
 
 func health(_ interpreter.Kind, observed moorline.JSON) (interpreter.Health, error) {
-	var cache cache
-	err := observed.Decode(&cache)
+	cache, err := decode(observed)
+	if err != nil {
+		return interpreter.Health{}, err
+	}
 	state := interpreter.Progressing
-	if cache.Status.Ready >= cache.Spec.Size {
+	if cache.Status.Ready >= *cache.Spec.Size {
 		state = interpreter.Healthy
 	}
-	message := fmt.Sprintf("%d of %d are ready", cache.Status.Ready, cache.Spec.Size)
-	return interpreter.Health{State: state, Message: message}, err
+	message := fmt.Sprintf("%d of %d are ready", cache.Status.Ready, *cache.Spec.Size)
+	return interpreter.Health{State: state, Message: message}, nil
 }
 
 func aggregateStatus(_ interpreter.Kind, _ moorline.JSON, reports []interpreter.Report) (any, error) {

@@ -15,3 +15,9 @@ func TestACacheIsHealthyOnceAllOfItIsReady(t *testing.T) {
 		}
 	}
 }
+
+func TestACacheWithoutASizeIsNotCounted(t *testing.T) {
+	if got, err := replicas(interpreter.Kind{}, moorline.JSON(`{"spec": {}}`)); err == nil {
+		t.Errorf("got %v", got)
+	}
+}
