@@ -89,3 +89,20 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A policy is invalid, or propagation cannot go on; `moorline status` says which.
+      - alert: MoorlineFailedOver
+        expr: increase(moorline_moves_total{reason!~"Drain|Rebalance"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Templates have moved by themselves, for the reason {{ $labels.reason }}; `moorline explain` says where."
+      - alert: MoorlineCannotFailOver
+        expr: moorline_bindings_stuck > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} templates should leave a member, but cannot; `moorline status` says why."
+      - alert: MoorlineFailoverBraked
+        expr: moorline_failover_brake == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Too many members look unhealthy, so nothing fails over; check the host's network.

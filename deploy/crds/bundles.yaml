@@ -68,8 +68,90 @@ spec:
                   type: string
                 type: array
               failover:
-                description: "Not supported: a policy that sets it is refused."
-                x-kubernetes-preserve-unknown-fields: true
+                description: Moves the templates off a member that fails. Without it, they stay.
+                nullable: true
+                properties:
+                  application:
+                    description: Also leaves a healthy member in which the workload is degraded.
+                    nullable: true
+                    properties:
+                      decisionConditions:
+                        description: When it moves.
+                        properties:
+                          tolerationSeconds:
+                            description: How long it must have been degraded. 300 by default.
+                            format: int32
+                            nullable: true
+                            type: integer
+                        type: object
+                      gracePeriodSeconds:
+                        description: >-
+                          After this long, an old copy that serves nothing goes even if the new one is
+                          not healthy. 600 by default.
+                        format: int32
+                        nullable: true
+                        type: integer
+                      purgeMode:
+                        description: >-
+                          Gracefully (the default), Directly, or Never, which keeps the old copy until a
+                          person lets it go.
+                        enum:
+                        - Gracefully
+                        - Directly
+                        - Never
+                        type: string
+                      statePreservation:
+                        description: What the new copy is told of the old one.
+                        nullable: true
+                        properties:
+                          rules:
+                            description: One for each label.
+                            items:
+                              description: One label of the new copy.
+                              properties:
+                                aliasLabelName:
+                                  description: Its key.
+                                  type: string
+                                jsonPath:
+                                  description: Where its value is in the old copy's status, such as {.jobStatus.jobId}.
+                                  type: string
+                              type: object
+                            type: array
+                        type: object
+                    type: object
+                  cluster:
+                    description: How a member that has failed, or has a NoExecute taint, is left.
+                    nullable: true
+                    properties:
+                      purgeMode:
+                        description: >-
+                          Gracefully (the default) removes the old copy once the new one is healthy.
+                          Directly never runs two.
+                        enum:
+                        - Gracefully
+                        - Directly
+                        - Never
+                        type: string
+                      statePreservation:
+                        description: What the new copy is told of the old one.
+                        nullable: true
+                        properties:
+                          rules:
+                            description: One for each label.
+                            items:
+                              description: One label of the new copy.
+                              properties:
+                                aliasLabelName:
+                                  description: Its key.
+                                  type: string
+                                jsonPath:
+                                  description: Where its value is in the old copy's status, such as {.jobStatus.jobId}.
+                                  type: string
+                              type: object
+                            type: array
+                        type: object
+                    type: object
+                type: object
               namespace:
                 description: For the objects and the selectors that name none.
                 type: string
@@ -355,13 +437,13 @@ spec:
                           description: The taint's effect. Leave it out to match every effect.
                           type: string
                         key:
-                          description: The taint's key. With Exists, leave it out to match every key.
+                          description: The taint's key. Leave it out to match every key.
                           type: string
                         operator:
                           description: Equal (the default) compares the value; Exists takes any.
                           type: string
                         tolerationSeconds:
-                          description: Accepted, and without effect, as no taint evicts.
+                          description: "With failover: how long a template stays after a NoExecute taint appears. Leave it out to stay for ever."
                           format: int64
                           nullable: true
                           type: integer
@@ -497,9 +579,9 @@ spec:
                         type: object
                     type: object
                   spreadConstraints:
-                    description: How many members and regions to choose.
+                    description: How many members, regions, zones or other groups to choose.
                     items:
-                      description: Bounds the number of members, or of regions.
+                      description: Bounds the number of members, or of groups of them.
                       properties:
                         maxGroups:
                           description: The most to choose; 0, the default, sets no limit.
@@ -510,7 +592,7 @@ spec:
                           format: int32
                           type: integer
                         spreadByField:
-                          description: "What is counted: cluster (the default) or region. The others are refused."
+                          description: "What is counted: cluster (the default), region, zone or provider."
                           enum:
                           - cluster
                           - region
@@ -518,13 +600,31 @@ spec:
                           - provider
                           type: string
                         spreadByLabel:
-                          description: "Not supported: a policy that sets it is refused."
+                          description: "In place of spreadByField: the members' label whose values are counted."
                           type: string
                       type: object
                     type: array
                   workloadAffinity:
-                    description: "Not supported: a policy that sets it is refused."
-                    x-kubernetes-preserve-unknown-fields: true
+                    description: Keeps templates together or apart, by their labels.
+                    nullable: true
+                    properties:
+                      affinity:
+                        description: A template goes only to members that have the others of its group.
+                        nullable: true
+                        properties:
+                          groupByLabelKey:
+                            description: The key of the label.
+                            type: string
+                        type: object
+                      antiAffinity:
+                        description: A template goes only to members that have no other of its group.
+                        nullable: true
+                        properties:
+                          groupByLabelKey:
+                            description: The key of the label.
+                            type: string
+                        type: object
+                    type: object
                 type: object
               preemption:
                 description: >-
@@ -609,8 +709,20 @@ spec:
                 nullable: true
                 type: array
               schedulePriority:
-                description: "Not supported: a policy that sets it is refused."
-                x-kubernetes-preserve-unknown-fields: true
+                description: Which templates are placed and moved first, when many are due.
+                nullable: true
+                properties:
+                  priorityClassName:
+                    description: The class's name.
+                    type: string
+                  priorityClassSource:
+                    description: KubePriorityClass, which is the only one.
+                    enum:
+                    - KubePriorityClass
+                    - null
+                    nullable: true
+                    type: string
+                type: object
               schedulerName:
                 description: The scheduler that places the templates. Moorline's own is default-scheduler.
                 nullable: true

@@ -290,8 +290,8 @@ spec:
                   properties:
                     effect:
                       description: >-
-                        NoSchedule or NoExecute. Both bar new placements, and neither evicts.
-                        PreferNoSchedule bars nothing.
+                        NoSchedule or NoExecute. Both bar new placements, and NoExecute evicts for
+                        policies with failover. PreferNoSchedule bars nothing.
                       type: string
                     key:
                       description: The name that a toleration refers to.

@@ -49,8 +49,8 @@ spec:
             type: object
           spec:
             description: |-
-              One template's placement. All but `clusters`, `rescheduleTriggeredAt` and `suspension.scheduling` follows from the
-              template and its policy.
+              One template's placement. All but `clusters`, `gracefulEvictionTasks`, `rescheduleTriggeredAt` and
+              `suspension.scheduling` follows from the template and its policy.
             properties:
               clusters:
                 description: What the scheduler has chosen.
@@ -81,9 +81,7 @@ spec:
                       nullable: true
                       properties:
                         nodeClaim:
-                          description: >-
-                            Its nodeSelector, tolerations and hardNodeAffinity, for other schedulers to
-                            read.
+                          description: Its nodeSelector, tolerations and hardNodeAffinity, which say what nodes count.
                           x-kubernetes-preserve-unknown-fields: true
                         priorityClassName:
                           description: The name of its priority class.
@@ -108,6 +106,138 @@ spec:
               deleteVolumes:
                 description: A volume or claim is deleted from a member when it is withdrawn.
                 type: boolean
+              failover:
+                description: Moves templates off a member that has failed.
+                nullable: true
+                properties:
+                  application:
+                    description: Also leaves a healthy member in which the workload is degraded.
+                    nullable: true
+                    properties:
+                      decisionConditions:
+                        description: When it moves.
+                        properties:
+                          tolerationSeconds:
+                            description: How long it must have been degraded. 300 by default.
+                            format: int32
+                            nullable: true
+                            type: integer
+                        type: object
+                      gracePeriodSeconds:
+                        description: >-
+                          After this long, an old copy that serves nothing goes even if the new one is
+                          not healthy. 600 by default.
+                        format: int32
+                        nullable: true
+                        type: integer
+                      purgeMode:
+                        description: >-
+                          Gracefully (the default), Directly, or Never, which keeps the old copy until a
+                          person lets it go.
+                        enum:
+                        - Gracefully
+                        - Directly
+                        - Never
+                        type: string
+                      statePreservation:
+                        description: What the new copy is told of the old one.
+                        nullable: true
+                        properties:
+                          rules:
+                            description: One for each label.
+                            items:
+                              description: One label of the new copy.
+                              properties:
+                                aliasLabelName:
+                                  description: Its key.
+                                  type: string
+                                jsonPath:
+                                  description: Where its value is in the old copy's status, such as {.jobStatus.jobId}.
+                                  type: string
+                              type: object
+                            type: array
+                        type: object
+                    type: object
+                  cluster:
+                    description: How a member that has failed, or has a NoExecute taint, is left.
+                    nullable: true
+                    properties:
+                      purgeMode:
+                        description: >-
+                          Gracefully (the default) removes the old copy once the new one is healthy.
+                          Directly never runs two.
+                        enum:
+                        - Gracefully
+                        - Directly
+                        - Never
+                        type: string
+                      statePreservation:
+                        description: What the new copy is told of the old one.
+                        nullable: true
+                        properties:
+                          rules:
+                            description: One for each label.
+                            items:
+                              description: One label of the new copy.
+                              properties:
+                                aliasLabelName:
+                                  description: Its key.
+                                  type: string
+                                jsonPath:
+                                  description: Where its value is in the old copy's status, such as {.jobStatus.jobId}.
+                                  type: string
+                              type: object
+                            type: array
+                        type: object
+                    type: object
+                type: object
+              gracefulEvictionTasks:
+                description: The members that it has been moved from, and that still have a copy.
+                items:
+                  description: An old copy that is to go.
+                  properties:
+                    clustersBeforeFailover:
+                      items:
+                        type: string
+                      type: array
+                    creationTimestamp:
+                      type: string
+                    fromCluster:
+                      type: string
+                    gracePeriodSeconds:
+                      description: >-
+                        After this long, a copy that serves nothing goes even if the new one is not
+                        healthy.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    message:
+                      type: string
+                    preservedLabelState:
+                      additionalProperties:
+                        type: string
+                      description: The labels that the new copies are given.
+                      type: object
+                    purgeMode:
+                      enum:
+                      - Gracefully
+                      - Directly
+                      - Never
+                      type: string
+                    reason:
+                      type: string
+                    replicas:
+                      description: The member's share before the move.
+                      format: uint32
+                      minimum: 0
+                      nullable: true
+                      type: integer
+                    suppressDeletion:
+                      description: While it is true, the copy stays.
+                      nullable: true
+                      type: boolean
+                  type: object
+                type: array
               placement:
                 description: Absent if the template goes only where others need it.
                 nullable: true
@@ -371,13 +501,13 @@ spec:
                           description: The taint's effect. Leave it out to match every effect.
                           type: string
                         key:
-                          description: The taint's key. With Exists, leave it out to match every key.
+                          description: The taint's key. Leave it out to match every key.
                           type: string
                         operator:
                           description: Equal (the default) compares the value; Exists takes any.
                           type: string
                         tolerationSeconds:
-                          description: Accepted, and without effect, as no taint evicts.
+                          description: "With failover: how long a template stays after a NoExecute taint appears. Leave it out to stay for ever."
                           format: int64
                           nullable: true
                           type: integer
@@ -506,9 +636,9 @@ spec:
                         type: object
                     type: object
                   spreadConstraints:
-                    description: How many members and regions to choose.
+                    description: How many members, regions, zones or other groups to choose.
                     items:
-                      description: Bounds the number of members, or of regions.
+                      description: Bounds the number of members, or of groups of them.
                       properties:
                         maxGroups:
                           description: The most to choose; 0, the default, sets no limit.
@@ -519,7 +649,7 @@ spec:
                           format: int32
                           type: integer
                         spreadByField:
-                          description: "What is counted: cluster (the default) or region. The others are refused."
+                          description: "What is counted: cluster (the default), region, zone or provider."
                           enum:
                           - cluster
                           - region
@@ -527,13 +657,31 @@ spec:
                           - provider
                           type: string
                         spreadByLabel:
-                          description: "Not supported: a policy that sets it is refused."
+                          description: "In place of spreadByField: the members' label whose values are counted."
                           type: string
                       type: object
                     type: array
                   workloadAffinity:
-                    description: "Not supported: a policy that sets it is refused."
-                    x-kubernetes-preserve-unknown-fields: true
+                    description: Keeps templates together or apart, by their labels.
+                    nullable: true
+                    properties:
+                      affinity:
+                        description: A template goes only to members that have the others of its group.
+                        nullable: true
+                        properties:
+                          groupByLabelKey:
+                            description: The key of the label.
+                            type: string
+                        type: object
+                      antiAffinity:
+                        description: A template goes only to members that have no other of its group.
+                        nullable: true
+                        properties:
+                          groupByLabelKey:
+                            description: The key of the label.
+                            type: string
+                        type: object
+                    type: object
                 type: object
               preserveResourcesOnDeletion:
                 type: boolean
@@ -544,9 +692,7 @@ spec:
                 nullable: true
                 properties:
                   nodeClaim:
-                    description: >-
-                      Its nodeSelector, tolerations and hardNodeAffinity, for other schedulers to
-                      read.
+                    description: Its nodeSelector, tolerations and hardNodeAffinity, which say what nodes count.
                     x-kubernetes-preserve-unknown-fields: true
                   priorityClassName:
                     description: The name of its priority class.
@@ -606,6 +752,13 @@ spec:
                     type: string
                   uid:
                     type: string
+                type: object
+              schedulePriority:
+                nullable: true
+                properties:
+                  priority:
+                    format: int32
+                    type: integer
                 type: object
               schedulerName:
                 nullable: true
@@ -677,7 +830,9 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: Scheduled, Synced, FullyApplied and Healthy.
+                description: >-
+                  Scheduled, Synced, FullyApplied and Healthy; and Evicted, while it should leave
+                  a member and has not.
                 items:
                   properties:
                     lastTransitionTime:

@@ -25,6 +25,7 @@ mod bundles;
 mod contested;
 mod drift;
 mod events;
+mod failover;
 mod faults;
 mod gates;
 mod in_place;

@@ -1,7 +1,7 @@
 //! Writes the status that a member's controllers would, since the lab runs none.
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{Api, objects};
 
@@ -31,18 +31,26 @@ pub fn run_pod(api: &Api, path: &str) -> Result<()> {
 }
 
 pub fn roll_out_all(api: &Api) -> Result<()> {
-    for deployment in api.items("/apis/apps/v1/deployments")? {
-        let metadata = &deployment["metadata"];
-        if deployment["status"]["observedGeneration"] != metadata["generation"] {
-            let [generation, replicas] = [&metadata["generation"], &deployment["spec"]["replicas"]]
-                .map(|number| number.as_u64().unwrap_or_default());
-            let namespace = metadata["namespace"].as_str().unwrap_or_default();
-            let path = format!(
-                "/apis/apps/v1/namespaces/{namespace}/deployments/{}/status",
-                objects::name(&deployment)
-            );
-            api.patch(&path, &json!({"status": objects::rolled_out(generation, replicas)}))?;
-        }
+    api.items("/apis/apps/v1/deployments")?.iter().try_for_each(|it| reconcile(api, it))
+}
+
+/// Makes a Deployment's replicas available, or finishes its deletion in the foreground.
+pub fn reconcile(api: &Api, deployment: &Value) -> Result<()> {
+    let metadata = &deployment["metadata"];
+    let namespace = metadata["namespace"].as_str().unwrap_or_default();
+    let path =
+        format!("/apis/apps/v1/namespaces/{namespace}/deployments/{}", objects::name(deployment));
+    if metadata["finalizers"] == json!(["foregroundDeletion"]) {
+        api.patch(&path, &json!({"metadata": {"uid": metadata["uid"], "finalizers": null}}))?;
+    } else if deployment["status"]["observedGeneration"] != metadata["generation"] {
+        let status = objects::rolled_out(
+            metadata["generation"].clone(),
+            deployment["spec"]["replicas"].clone(),
+        );
+        api.patch(
+            &format!("{path}/status"),
+            &json!({"metadata": {"uid": metadata["uid"]}, "status": status}),
+        )?;
     }
     Ok(())
 }

@@ -1,5 +1,5 @@
 //! Rounds of faults against a hub, two members and a propagating host, while all three clusters keep changing.
-//! Meanwhile an operator harms the folder, plugins and data of a second host.
+//! Meanwhile an operator harms the folder, plugins and data of a second host, and a third loses members and fails over.
 //!
 //! A seed fixes the faults, their timing and the sequence of changes. How they interleave is up to the machine, so a
 //! failure may take several runs of its seed to come back.
@@ -12,6 +12,7 @@ mod harm;
 mod history;
 mod kinds;
 mod operator;
+mod outages;
 mod plugins;
 mod policies;
 mod schedule;
@@ -27,6 +28,7 @@ use anyhow::{Context, Result};
 pub use self::check::Check;
 pub use self::kinds::{MIRRORED, PROPAGATED};
 pub use self::operator::{OPERATED, Operator, OperatorHarm};
+use self::outages::Outages;
 use self::schedule::Fault;
 pub use self::schedule::ROUNDS_WITH_EVERY_FAULT;
 pub use self::world::{HISTORY, Site, World};
@@ -40,12 +42,14 @@ pub fn run(program: &Path, seed: u64, rounds: usize) -> Result<()> {
     let world = World::start(program, seed)
         .and_then(|world| world.with_operator(program, seed))
         .with_context(|| format!("seed {seed}, at the start"))?;
+    let [east, west] = &world.members;
+    let mut outages = Outages::start(program, [&east.cluster(), &west.cluster()], seed)?;
     let hands = schedule::rounds(seed).zip(operator::rounds(seed));
     for (number, (faults, harms)) in (1..=rounds).zip(hands) {
         let names = faults.iter().map(Fault::to_string).collect::<Vec<_>>().join(", ");
         let names = format!("{names}; the operator's {harms:?}");
         let start = Instant::now();
-        let changes = play(&world, &faults, harms)
+        let changes = play(&world, &faults, harms, &mut outages)
             .with_context(|| world.account())
             .with_context(|| format!("seed {seed}, round {number}: {names}"))?;
         println!("round {number}: {changes} changes, {:.1?}: {names}", start.elapsed());
@@ -70,8 +74,18 @@ pub fn run_operator(program: &Path, seed: u64, rounds: usize, harm: OperatorHarm
 }
 
 /// Returns how many changes the clusters took.
-fn play(world: &World, faults: &[Fault], harms: &[OperatorHarm]) -> Result<usize> {
-    let operate = || harms.iter().try_for_each(|harm| world.operator()?.play(*harm));
+fn play(
+    world: &World,
+    faults: &[Fault],
+    harms: &[OperatorHarm],
+    outages: &mut Outages,
+) -> Result<usize> {
+    let mut operate = || {
+        thread::scope(|scope| {
+            let outage = scope.spawn(|| outages.play());
+            harms.iter().try_for_each(|harm| world.operator()?.play(*harm)).and(joined(outage))
+        })
+    };
     let changes = world.churn_while(PAUSE, || {
         thread::scope(|scope| {
             let running: Vec<_> =

@@ -1,5 +1,5 @@
 //! What is for those who run the host: `POST /admin/confirm/ID`, `POST /admin/purge/NAME`, `POST /admin/explain`,
-//! `GET /metrics`, and deleting a folder hub's bindings and Works.
+//! `POST /admin/move`, `GET /metrics`, and deleting a folder hub's bindings and Works.
 
 use http::{Method, StatusCode};
 use http_body_util::{BodyExt, Limited};
@@ -20,6 +20,9 @@ pub async fn answer(call: &Call, words: &[String], body: Incoming) -> Result<Res
     require_administrator(call)?;
     let command = match words {
         [verb] if verb == "explain" => return explain(call, body).await,
+        [verb] if verb == "move" && call.head.method == Method::POST => {
+            return carry_out(call, body).await;
+        }
         [verb, id] if verb == "confirm" => Command::Confirm(id.clone()),
         [verb, member] if verb == "purge" => Command::Purge(member.clone()),
         _ => return Err(ApiError::no_such_path()),
@@ -37,14 +40,32 @@ pub async fn answer(call: &Call, words: &[String], body: Incoming) -> Result<Res
 }
 
 async fn explain(call: &Call, body: Incoming) -> Result<Response, ApiError> {
-    let body = Limited::new(body, MAX_OPTIONS_BYTES).collect().await.ok();
-    let query = body.and_then(|body| serde_json::from_slice(&body.to_bytes()).ok());
-    let query = query.ok_or_else(|| ApiError::bad_request("send a `kind` and a `name` as JSON"))?;
-    let lines = call.state.explainer.explain(&query).map_err(|error| match error {
-        ExplainError::NotRunning => ApiError::unavailable(error.to_string()),
-        _ => ApiError::new(StatusCode::NOT_FOUND, "NotFound", error.to_string()),
-    })?;
+    let query = read(body)
+        .await
+        .ok_or_else(|| ApiError::bad_request("send a `kind` and a `name` as JSON"))?;
+    let lines = call.state.explainer.explain(&query).map_err(refusal)?;
     Ok(reply::whole("application/json", json!(lines).to_string()))
+}
+
+async fn carry_out(call: &Call, body: Incoming) -> Result<Response, ApiError> {
+    let command = read(body).await.ok_or_else(|| {
+        ApiError::bad_request(r#"send a command as JSON, such as {"cordon": "east"}"#)
+    })?;
+    let report = call.state.mover.carry_out(command).await.map_err(refusal)?;
+    Ok(reply::whole("application/json", json!(report).to_string()))
+}
+
+async fn read<T: serde::de::DeserializeOwned>(body: Incoming) -> Option<T> {
+    let body = Limited::new(body, MAX_OPTIONS_BYTES).collect().await.ok()?;
+    serde_json::from_slice(&body.to_bytes()).ok()
+}
+
+fn refusal(error: ExplainError) -> ApiError {
+    match error {
+        ExplainError::NotRunning => ApiError::unavailable(error.to_string()),
+        ExplainError::Refused(why) => ApiError::new(StatusCode::CONFLICT, "Conflict", why),
+        _ => ApiError::new(StatusCode::NOT_FOUND, "NotFound", error.to_string()),
+    }
 }
 
 /// None if objects of this type cannot be deleted.

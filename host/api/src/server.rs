@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use moorline_core::identity::Identity;
 use moorline_hub::Hub;
-use moorline_hub::admin::{Commands, Explain};
+use moorline_hub::admin::{Commands, Explain, Move};
 use moorline_hub::member_state::Fleet;
 use moorline_store::feed::Feed;
 use moorline_store::findings::Findings;
@@ -33,6 +33,7 @@ pub struct Services {
     pub identity: Arc<Identity>,
     pub commands: Commands,
     pub explainer: Arc<dyn Explain>,
+    pub mover: Arc<dyn Move>,
     pub metrics: RenderMetrics,
     pub hub: Option<Hub>,
 }
@@ -55,6 +56,7 @@ impl Server {
             identity,
             commands,
             explainer,
+            mover,
             metrics,
             hub,
         } = services;
@@ -73,6 +75,7 @@ impl Server {
             findings,
             commands,
             explainer,
+            mover,
             signing_key: identity.signing_key(),
             authenticator: Authenticator::new(
                 identity.token(),

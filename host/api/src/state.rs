@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use moorline_hub::admin::{Commands, Explain};
+use moorline_hub::admin::{Commands, Explain, Move};
 use moorline_hub::member_state::Fleet;
 use moorline_store::feed::Feed;
 use moorline_store::findings::Findings;
@@ -27,6 +27,7 @@ pub struct State {
     pub(super) findings: Findings,
     pub(super) commands: Commands,
     pub(super) explainer: Arc<dyn Explain>,
+    pub(super) mover: Arc<dyn Move>,
     pub(super) metrics: RenderMetrics,
     pub(super) signing_key: ring::hmac::Key,
     pub(super) authenticator: Authenticator,

@@ -77,7 +77,7 @@ impl Host {
             import::spec::lifecycles(),
         ];
         known.extend(moorline_propagate::policies::infos());
-        known.push(moorline_propagate::policies::bundles());
+        known.extend(moorline_propagate::policies::other_infos());
         let approvals = Approvals::default();
         background.spawn(approvals.publish(local_objects.clone()));
         let hub = config.hub.as_ref().map(|settings| {
@@ -186,6 +186,7 @@ impl Host {
             findings: findings.clone(),
             identity: identity.clone(),
             commands,
+            mover: Arc::new(explainer.clone()),
             explainer: Arc::new(explainer),
             metrics: Box::new(move || Box::pin(metrics.clone().render())),
             hub: hub.clone(),

@@ -4,6 +4,7 @@ mod backup;
 mod crds;
 mod explain;
 mod findings;
+mod moves;
 mod plan;
 mod plugin;
 mod plugin_list;
@@ -56,6 +57,14 @@ enum Command {
     Explain(explain::Args),
     /// Wait until a Bundle, or everything at a commit, is healthy in every member
     Wait(wait::Args),
+    /// Keep new templates off a member
+    Cordon(moves::MemberArgs),
+    /// Cordon a member, and move what can move to other members
+    Drain(moves::DrainArgs),
+    /// End a cordon or a drain
+    Uncordon(moves::MemberArgs),
+    /// Choose the members of a template or Bundle afresh
+    Rebalance(moves::RebalanceArgs),
     /// Approve removals that the host is holding back because they may be a mistake
     Confirm(removal::ConfirmArgs),
     /// Delete namespaces and their content in many clusters; this needs no running host
@@ -128,6 +137,10 @@ fn execute(command: Command) -> Result<ExitCode> {
             Command::Plan(args) => plan::run(*args).await,
             Command::Explain(args) => explain::run(args).await,
             Command::Findings(args) => findings::run(args).await,
+            Command::Cordon(args) => moves::cordon(args).await,
+            Command::Drain(args) => moves::drain(args).await,
+            Command::Uncordon(args) => moves::uncordon(args).await,
+            Command::Rebalance(args) => moves::rebalance(args).await,
             Command::Wait(args) => wait::run(args).await,
             Command::Confirm(args) => removal::confirm(args).await,
             Command::Teardown(args) => teardown::run(args).await,

@@ -81,10 +81,23 @@ pub fn all() -> Vec<Value> {
         schema::<CustomizationSpec>(),
         None,
     );
+    let [_, taint_policies, rebalancers] = policies::other_infos();
+    let taint_policy = define(
+        &taint_policies,
+        "Taints members by their readiness.",
+        keeping_empty_lists(schema::<moorline_rules::taint_policy::TaintPolicySpec>()),
+        None,
+    );
+    let rebalancer = define(
+        &rebalancers,
+        "Has the members of some templates chosen afresh, once.",
+        schema::<moorline_propagate::rebalancer::RebalancerSpec>(),
+        Some(schema::<moorline_propagate::rebalancer::RebalancerStatus>()),
+    );
     of_members
         .into_iter()
         .chain(policies)
-        .chain([bundle, customization])
+        .chain([bundle, customization, taint_policy, rebalancer])
         .chain(bindings)
         .chain([work])
         .collect()

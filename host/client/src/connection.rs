@@ -33,6 +33,7 @@ pub use self::access::{Access, Material};
 pub use self::client::Connection;
 pub(crate) use self::client::TakesGzip;
 pub use self::exec::Exec;
+pub use self::health::{Failure, ProbeError};
 pub use self::kubeconfig::Kubeconfig;
 pub use self::monitor::Monitor;
 pub use self::name::member_name;

@@ -52,9 +52,42 @@ pub enum ExplainError {
     NoObject(String, String),
     #[error("there is no member `{0}`; see `moorline status`")]
     NoMember(String),
+    #[error("{0}")]
+    Refused(String),
 }
 
 /// Answers `moorline explain`.
 pub trait Explain: Send + Sync {
     fn explain(&self, query: &ExplainQuery) -> Result<Vec<String>, ExplainError>;
+}
+
+/// The commands that move templates, or keep them off a member. Each names the member.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum MoveCommand {
+    Cordon(String),
+    Uncordon(String),
+    Drain(String),
+    DeclareLost(String),
+    /// Only asks how far a drain is.
+    Progress(String),
+    /// None for all.
+    Rebalance(Option<ExplainQuery>),
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub struct MoveReport {
+    /// The templates that have been asked to move, or are on their way, each with what it waits for.
+    pub moving: Vec<String>,
+    /// Those that cannot move, each with why.
+    pub stuck: Vec<String>,
+    /// Those that stay, but that other members have too.
+    pub duplicated: Vec<String>,
+}
+
+pub type MoveAnswer<'a> =
+    std::pin::Pin<Box<dyn Future<Output = Result<MoveReport, ExplainError>> + Send + 'a>>;
+
+pub trait Move: Send + Sync {
+    fn carry_out(&self, command: MoveCommand) -> MoveAnswer<'_>;
 }

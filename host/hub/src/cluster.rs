@@ -76,14 +76,14 @@ impl Cluster {
         let mut is_down = false;
         loop {
             let cause = match monitor.next().await {
-                Err(cause) => cause,
+                Err(cause) => cause.message,
                 Ok(()) => {
                     tracing::info!(
                         "the hub is {}",
                         if std::mem::take(&mut is_down) { "healthy again" } else { "connected" }
                     );
                     tokio::select! {
-                        cause = monitor.until_unhealthy() => cause,
+                        cause = monitor.until_unhealthy() => cause.message,
                         never = self.discover() => never,
                     }
                 }

@@ -36,6 +36,8 @@ pub struct Member {
     pub server: String,
     pub labels: BTreeMap<String, String>,
     pub state: State,
+    /// What the last probe that failed has found.
+    pub failure: Option<moorline_client::connection::Failure>,
     /// For reaching through to it on a caller's behalf.
     pub connection: Option<moorline_client::connection::Connection>,
     /// Its `/version`, once discovery has read it.

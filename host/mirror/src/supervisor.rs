@@ -205,7 +205,7 @@ impl Member {
         });
     }
 
-    fn give_up(&self, monitor: &Monitor, cause: String) {
+    fn give_up(&self, monitor: &Monitor, cause: moorline_client::connection::ProbeError) {
         self.update(|member| {
             if !matches!(member.state, State::Unhealthy(_)) {
                 tracing::warn!(
@@ -214,7 +214,8 @@ impl Member {
                 );
                 monitor.connection.disconnect();
             }
-            member.pause(State::Unhealthy(cause));
+            member.failure = Some(cause.failure);
+            member.pause(State::Unhealthy(cause.message));
         });
     }
 

@@ -4,19 +4,27 @@
 //! asked afresh whenever anything has changed.
 
 mod adopt;
+mod affinity;
 mod bundle;
 mod bundled;
+mod degradation;
 mod draft;
+mod eviction;
+mod exclusive;
+mod failback;
 mod gates;
 mod handover;
+mod history;
 mod jobs;
 mod leave;
 mod place;
 mod release;
+mod relocation;
 mod render;
 mod render_cache;
 mod rendered;
 mod rerun;
+mod shortfall;
 mod status;
 #[cfg(test)]
 pub(super) mod tests;
@@ -44,18 +52,24 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use self::bundled::Membership;
+use self::degradation::Observation;
 use self::draft::Drafter;
 pub use self::gates::Asked;
 use self::gates::Gates;
 use self::handover::{Copies, Handover};
+pub use self::history::History;
+pub use self::jobs::is_divided_job;
 use self::place::{Scheduler, Scheduling};
 pub use self::release::SUSPENDED;
+use self::relocation::Relocation;
+pub use self::relocation::{Moved, Obstacle, describe_cordon, describe_targets, obstacle_of};
 use self::render::Renderer;
 use self::render_cache::RenderCache;
 use self::rendered::Renderings;
-pub use self::status::{FULLY_APPLIED, HEALTHY, SCHEDULED};
+pub use self::status::{FULLY_APPLIED, HEALTHY, SCHEDULED, SYNCED};
 use crate::binding::{self, Binding, Template};
 use crate::event_log::EventLog;
+use crate::eviction_rate::EvictionRate;
 use crate::interpretation::Interpretation;
 use crate::inventory::{Copy, Inventory};
 use crate::kinds::{is_job, is_namespace};
@@ -87,6 +101,15 @@ pub struct Binder {
     /// The hub's identity, which unlike its id cannot be configured.
     pub origin: String,
     pub copies_namespaces: bool,
+    /// False on a hub whose CRDs would drop a binding's eviction tasks.
+    pub keeps_tasks: bool,
+    pub eviction_rate: Mutex<EvictionRate>,
+    /// No failure or taint evicts sooner.
+    pub least_toleration: Duration,
+    /// Held from reading the members' room until the choice has been counted against it.
+    pub choosing: Arc<tokio::sync::Mutex<()>>,
+    /// Held from reading where a group of workloads is until the choice has been stored.
+    pub grouping: Arc<tokio::sync::Mutex<()>>,
     /// Where the namespaces of Works are made, if they must be.
     pub hub: Option<Hub>,
     /// Only for a plan, whose store reaches no member: it shows what a hold keeps back.
@@ -111,6 +134,8 @@ pub struct Outcome {
     pub leaving: Vec<String>,
     /// The binding, and why it has just begun to wait.
     pub event: Option<(Value, Fault)>,
+    /// The binding, and why it has just been given other members.
+    pub moved: Option<(Value, Moved)>,
     /// The template, and the status that it should have.
     pub template_status: Option<(Arc<Value>, Value)>,
 }
@@ -146,6 +171,10 @@ struct Reconciler<'a> {
     /// Where the guard has been asked about it.
     requested: Vec<Scope>,
     handover: Handover,
+    /// How the workload is doing in its members, if its policy has application failover and that is known.
+    observation: Option<Observation>,
+    /// The members that would be written if an exclusive copy had gone.
+    ready_takers: BTreeSet<String>,
     /// The last workload whose manifest could be read.
     readable: Option<Shared<Workload>>,
     outcome: Outcome,
@@ -188,10 +217,20 @@ impl Binder {
             hub_id,
             origin,
             copies_namespaces: false,
+            keeps_tasks: true,
+            eviction_rate: Mutex::default(),
+            least_toleration: Duration::ZERO,
+            choosing: Arc::default(),
+            grouping: Arc::default(),
             hub: None,
             ignores_holds: false,
             ignores_order: false,
         }
+    }
+
+    /// In milliseconds since the Unix epoch.
+    pub fn now(&self) -> u64 {
+        u64::try_from((self.clock)().as_millis()).unwrap_or(u64::MAX)
     }
 
     /// Do not hold it across an `await`.
@@ -246,6 +285,8 @@ impl Binder {
             },
             requested: Vec::new(),
             handover: Handover::default(),
+            observation: None,
+            ready_takers: BTreeSet::new(),
             readable: None,
             gates: Gates::default(),
             membership: None,
@@ -460,15 +501,15 @@ impl<'a> Reconciler<'a> {
         }
         self.gates = Gates::new(self.cx.snapshot, &draft.spec.resource);
         let mut hold = fault.as_ref().map(|fault| fault.message.clone());
-        let scheduling = match fault {
-            Some(fault) => Some(Err(fault)),
-            None => self.place(&mut draft, &pruned).await,
-        };
+        let turn = affinity::take_turn(self.cx.binder, &draft).await;
+        let (scheduling, moved) = self.place(&mut draft, &subject, &pruned, fault).await;
         if let Some(Err(Fault { reason: jobs::INDIVISIBLE, message })) = &scheduling {
             hold = Some(message.clone());
         }
         Copies { cx: &self.cx }.note_takers(&mut draft);
         let (stored, mut binding) = self.store(draft, stored).await?;
+        drop(turn);
+        self.outcome.moved = moved.map(|moved| (stored.to_value(), moved));
         status::note_scheduling(&mut binding, scheduling.as_ref());
 
         let renderings = self.render_all(&subject, &binding).await;
@@ -503,24 +544,40 @@ impl<'a> Reconciler<'a> {
         Drafter { cx: &self.cx }
     }
 
-    /// None if it is for another scheduler to do.
-    async fn place(&mut self, draft: &mut Binding, pruned: &Value) -> Option<Scheduling> {
+    /// The scheduling is none if it is for another scheduler to do. With a `fault`, the members stay as they are.
+    async fn place(
+        &mut self,
+        draft: &mut Binding,
+        subject: &Subject<'_>,
+        pruned: &Value,
+        fault: Option<Fault>,
+    ) -> (Option<Scheduling>, Option<Moved>) {
+        let mut history = History::of(draft);
+        if !self.cx.id.is_bundle() {
+            history.enter_version(&draft.spec.template_digest);
+            self.observation = degradation::observe(&self.cx, &draft.spec, &mut history);
+        }
         let mut scheduler = Scheduler {
             cx: &self.cx,
             membership: self.membership.as_ref(),
             gates: &mut self.gates,
             again_in: None,
             has_failed: false,
+            relocation: Relocation::new(history, self.observation.as_ref(), subject, pruned),
         };
-        let scheduling = match is_job(self.cx.id) {
-            true => scheduler.place_job(draft, pruned).await,
-            false => scheduler.place(draft).await,
+        let scheduling = match fault {
+            Some(fault) => Some(Err(fault)),
+            None if is_job(self.cx.id) => scheduler.place_job(draft, pruned).await,
+            None => scheduler.place(draft).await,
         };
-        self.outcome.has_failed |= scheduler.has_failed;
-        if let Some(delay) = scheduler.again_in {
+        scheduler.record_relocation(draft);
+        let Scheduler { has_failed, again_in, relocation, .. } = scheduler;
+        let moved = relocation.moved;
+        self.outcome.has_failed |= has_failed;
+        if let Some(delay) = again_in {
             self.look_again_in(delay);
         }
-        scheduling
+        (scheduling, moved)
     }
 
     async fn render_all(&mut self, subject: &Subject<'_>, binding: &Binding) -> Renderings {

@@ -1,5 +1,7 @@
 //! `ResourceBinding` and `ClusterResourceBinding`: which policy has a template, and where it is placed.
 
+use std::collections::BTreeMap;
+
 use moorline_core::condition::Condition;
 use moorline_core::id::Id;
 use moorline_core::json_text::JsonText;
@@ -7,6 +9,7 @@ use moorline_core::resource::{ResourceInfo, ResourceType, group_of};
 use moorline_hub::records::{Metadata, Record, Spec};
 use moorline_hub::{name_of, uid_of};
 use moorline_rules::capacity::ReplicaRequirements;
+use moorline_rules::failover::{Failover, PurgeMode};
 use moorline_rules::kinds::Health;
 use moorline_rules::policy::{ConflictResolution, Placement, Suspension};
 use moorline_rules::schedule::Target;
@@ -30,8 +33,11 @@ pub const APPLIED_PLACEMENT: &str = "policy.karmada.io/applied-placement";
 /// The best scores of the members when they were last chosen, as JSON.
 pub const SCORES: &str = "moorline.io/scores";
 
-/// One template's placement. All but `clusters`, `rescheduleTriggeredAt` and `suspension.scheduling` follows from the
-/// template and its policy.
+/// The `rescheduleTriggeredAt` that a rebalance has set. What such a reschedule leaves behind goes without a confirmation.
+pub const REBALANCE: &str = "moorline.io/rebalance";
+
+/// One template's placement. All but `clusters`, `gracefulEvictionTasks`, `rescheduleTriggeredAt` and
+/// `suspension.scheduling` follows from the template and its policy.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BindingSpec {
@@ -70,6 +76,80 @@ pub struct BindingSpec {
     pub delete_volumes: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspension: Option<Suspension>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failover: Option<Box<Failover>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule_priority: Option<Priority>,
+    /// The members that it has been moved from, and that still have a copy.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub graceful_eviction_tasks: Vec<EvictionTask>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Priority {
+    pub priority: i32,
+}
+
+/// An old copy that is to go.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct EvictionTask {
+    pub from_cluster: String,
+    pub purge_mode: PurgeMode,
+    /// The member's share before the move.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u32>,
+    pub reason: String,
+    pub message: String,
+    pub creation_timestamp: String,
+    /// After this long, a copy that serves nothing goes even if the new one is not healthy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grace_period_seconds: Option<i32>,
+    /// While it is true, the copy stays.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suppress_deletion: Option<bool>,
+    /// The labels that the new copies are given.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub preserved_label_state: BTreeMap<String, String>,
+    pub clusters_before_failover: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MoveReason {
+    /// The member has failed, or has a NoExecute taint.
+    TaintUntolerated,
+    ApplicationFailure,
+    Unschedulable,
+    Drain,
+    Failback,
+    Rebalance,
+}
+
+impl MoveReason {
+    pub const ALL: [Self; 6] = [
+        Self::TaintUntolerated,
+        Self::ApplicationFailure,
+        Self::Unschedulable,
+        Self::Drain,
+        Self::Failback,
+        Self::Rebalance,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::TaintUntolerated => "TaintUntolerated",
+            Self::ApplicationFailure => "ApplicationFailure",
+            Self::Unschedulable => "Unschedulable",
+            Self::Drain => "Drain",
+            Self::Failback => "Failback",
+            Self::Rebalance => "Rebalance",
+        }
+    }
+
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::TaintUntolerated | Self::ApplicationFailure | Self::Unschedulable)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -114,7 +194,7 @@ pub struct BindingStatus {
     pub scheduler_observing_affinity_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_scheduled_time: Option<String>,
-    /// Scheduled, Synced, FullyApplied and Healthy.
+    /// Scheduled, Synced, FullyApplied and Healthy; and Evicted, while it should leave a member and has not.
     pub conditions: Vec<Condition>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub aggregated_status: Vec<MemberStatus>,
@@ -183,6 +263,16 @@ impl BindingSpec {
         sorted
             .map(|index| &self.clusters[index])
             .or_else(|| self.clusters.iter().find(|it| it.name == member))
+    }
+
+    pub fn eviction_task(&self, member: &str) -> Option<&EvictionTask> {
+        self.graceful_eviction_tasks.iter().find(|task| task.from_cluster == member)
+    }
+
+    /// Whether the copy in this member must have gone before another starts.
+    pub fn is_exclusive(&self, member: &str) -> bool {
+        self.failover.as_ref().is_some_and(|it| it.is_exclusive())
+            || self.eviction_task(member).is_some_and(|task| task.purge_mode == PurgeMode::Directly)
     }
 
     /// Whether Moorline places it, rather than another scheduler.

@@ -14,44 +14,75 @@ use tokio::time::Instant;
 /// A reading serves for this long, and is told meanwhile of what is scheduled.
 const FRESH: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(60);
+/// The pods of what was scheduled this shortly before a reading may not be in it.
+const PODS_APPEAR: Duration = Duration::from_secs(5);
 
 pub struct CapacityReader {
     client: kube::Client,
-    reading: Mutex<Option<(Instant, Result<Capacity, String>)>>,
+    state: Mutex<ReaderState>,
+}
+
+#[derive(Default)]
+struct ReaderState {
+    reading: Option<(Instant, Result<Capacity, String>)>,
+    /// What has been scheduled lately: when, what each replica needs, and how many.
+    assumed: Vec<(Instant, Option<ReplicaRequirements>, u32)>,
+    /// For a rehearsal, whose reading never ends: what [`CapacityReader::rewind`] goes back to, once it has been read.
+    kept: Option<Option<Capacity>>,
 }
 
 impl CapacityReader {
     pub fn new(client: kube::Client) -> Self {
-        Self { client, reading: Mutex::default() }
+        Self { client, state: Mutex::default() }
     }
 
     /// How many more such replicas fit.
     pub async fn free(&self, requirements: Option<&ReplicaRequirements>) -> Result<u32, String> {
-        let mut reading = self.reading.lock().await;
-        let fresh = match reading.take().filter(|(taken, _)| taken.elapsed() < FRESH) {
+        self.ask(|capacity| capacity.free(requirements)).await
+    }
+
+    pub async fn ask<T>(&self, question: impl FnOnce(&Capacity) -> T) -> Result<T, String> {
+        let state = &mut *self.state.lock().await;
+        let is_fresh = |(taken, _): &(Instant, _)| state.kept.is_some() || taken.elapsed() < FRESH;
+        let fresh = match state.reading.take().filter(is_fresh) {
             Some(fresh) => fresh,
             None => {
+                state.assumed.retain(|(time, ..)| time.elapsed() < PODS_APPEAR);
                 let late =
                     |_| Err(RequestError::Failed(format!("it took longer than {TIMEOUT:?}")));
-                let capacity =
+                let mut read =
                     tokio::time::timeout(TIMEOUT, self.read()).await.unwrap_or_else(late);
+                if let Ok(capacity) = &mut read {
+                    state
+                        .assumed
+                        .iter()
+                        .for_each(|(_, needs, count)| capacity.assume(needs.as_ref(), *count));
+                    state.kept.iter_mut().for_each(|kept| *kept = Some(capacity.clone()));
+                }
                 (
                     Instant::now(),
-                    capacity.map_err(|error| format!("cannot read its nodes and pods: {error}")),
+                    read.map_err(|error| format!("cannot read its nodes and pods: {error}")),
                 )
             }
         };
-        reading
-            .insert(fresh)
-            .1
-            .as_ref()
-            .map(|capacity| capacity.free(requirements))
-            .map_err(String::clone)
+        state.reading.insert(fresh).1.as_ref().map(question).map_err(String::clone)
     }
 
     pub async fn assume(&self, requirements: Option<&ReplicaRequirements>, replicas: u32) {
-        if let Some((_, Ok(capacity))) = &mut *self.reading.lock().await {
+        let state = &mut *self.state.lock().await;
+        if let Some((_, Ok(capacity))) = &mut state.reading {
             capacity.assume(requirements, replicas);
+            state.assumed.push((Instant::now(), requirements.cloned(), replicas));
+        }
+    }
+
+    /// Forgets what has been assumed since the first call. From then on, the member is read at most once.
+    pub async fn rewind(&self) {
+        let state = &mut *self.state.lock().await;
+        let present = state.reading.as_mut().and_then(|(_, reading)| reading.as_mut().ok());
+        match (&state.kept, present) {
+            (Some(Some(kept)), Some(present)) => present.clone_from(kept),
+            (_, present) => state.kept = Some(present.cloned()),
         }
     }
 
@@ -62,6 +93,7 @@ impl CapacityReader {
             capacity.add_pod(pod)
         })
         .await?;
+        capacity.place_pending();
         Ok(capacity)
     }
 

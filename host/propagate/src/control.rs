@@ -63,6 +63,8 @@ pub async fn run(shared: Arc<Propagator>, services: &Services) {
         store.templates().drive(CONCURRENT_TEMPLATES, &reconcile),
         guard.run(&services.approvals, population, |ids| store.templates().extend(ids)),
         report::run(&shared),
+        shared.availability.keep_saved(),
+        crate::rebalancer::run(&shared),
         shared.template_status.keep_looking(),
         wake_on_fleet,
         follow_lookups,
@@ -108,7 +110,18 @@ async fn keep_snapshot(
         reader.read(&mut snapshot, types, read_the_rest).await;
         match member_list {
             Ok(member_list) => {
-                snapshot.members = Arc::new(sessions.update(shared, member_list, &fleet.members()));
+                let states = fleet.members();
+                snapshot.members = Arc::new(sessions.update(shared, member_list, &states));
+                snapshot.availability = shared.availability.update(|availability| {
+                    let readiness = |name: &str| crate::availability::readiness(&states, name);
+                    snapshot.observe(
+                        availability,
+                        readiness,
+                        setup.settings.max_unhealthy_percent,
+                        shared.binder.now(),
+                    );
+                });
+                drop(states);
                 hub.note_members(|| members::catalogs(&snapshot.members));
             }
             Err(stale_reason) => _ = snapshot.stale_reason.get_or_insert(stale_reason),
@@ -182,6 +195,14 @@ async fn reconcile(shared: &Propagator, id: Id) -> Option<Duration> {
         return None;
     }
     let mut outcome = shared.binder.reconcile(&snapshot, &id).await;
+    if let Some((binding, moved)) = outcome.moved.take() {
+        tracing::info!("{}", text::printable(&format!("{id} moves: {}", moved.message)));
+        crate::metrics::moved(moved.reason);
+        shared
+            .hub
+            .event(&binding, moved.reason.is_failure(), moved.reason.name(), &moved.message)
+            .await;
+    }
     if let Some((binding, fault)) = outcome.event.take() {
         tracing::info!("{}", text::printable(&format!("{id} waits: {}", fault.message)));
         shared.hub.event(&binding, true, fault.reason, &fault.message).await;

@@ -9,9 +9,14 @@ use moorline_hub::Hub;
 
 use crate::{binding, work};
 
+pub const OUTDATED_CRDS: &str = "the hub's CRDs are of an earlier release; apply the output of `moorline crds`, and restart the host";
+
 /// Under Karmada's own definitions, the hub would silently drop what makes a binding or a Work ours.
-pub async fn check_definitions(hub: &Hub) -> Result<()> {
-    let Some(connection) = hub.connection() else { return Ok(()) };
+///
+/// Returns whether its bindings can have eviction tasks, which those of an earlier release cannot.
+pub async fn check_definitions(hub: &Hub) -> Result<bool> {
+    let Some(connection) = hub.connection() else { return Ok(true) };
+    let mut keeps_tasks = true;
     for (info, field) in [
         (binding::info(true), "templateDigest"),
         (binding::info(false), "templateDigest"),
@@ -21,7 +26,10 @@ pub async fn check_definitions(hub: &Hub) -> Result<()> {
         let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}");
         let fix = "apply the output of `moorline crds`";
         match fetch(&connection.client(), &path, JSON, Duration::from_secs(15)).await {
-            Ok(crd) if memchr::memmem::find(&crd, field.as_bytes()).is_some() => {}
+            Ok(crd) if memchr::memmem::find(&crd, field.as_bytes()).is_some() => {
+                keeps_tasks &= info.kind == "Work"
+                    || memchr::memmem::find(&crd, b"gracefulEvictionTasks").is_some();
+            }
             Ok(_) => bail!("the hub's CRD {name} is not Moorline's; stop Karmada, and {fix}"),
             Err(RequestError::NotFound { .. }) => {
                 bail!("the hub lacks the CRD {name}; {fix}")
@@ -29,5 +37,5 @@ pub async fn check_definitions(hub: &Hub) -> Result<()> {
             Err(error) => bail!("cannot read the hub's CRD {name}: {error}"),
         }
     }
-    Ok(())
+    Ok(keeps_tasks)
 }

@@ -34,6 +34,10 @@ struct Explanation<'a> {
 }
 
 impl Explainer {
+    pub(super) fn running(&self) -> Result<Arc<Propagator>, ExplainError> {
+        self.0.lock().upgrade().ok_or(ExplainError::NotRunning)
+    }
+
     pub(super) fn attach(&self, shared: &Arc<Propagator>) {
         *self.0.lock() = Arc::downgrade(shared);
     }
@@ -41,7 +45,7 @@ impl Explainer {
 
 impl Explain for Explainer {
     fn explain(&self, query: &ExplainQuery) -> Result<Vec<String>, ExplainError> {
-        let shared = self.0.lock().upgrade().ok_or(ExplainError::NotRunning)?;
+        let shared = self.running()?;
         let snapshot = shared.snapshot();
         if let Some(member) = query.member.as_ref().filter(|it| !snapshot.members.contains_key(*it))
         {
@@ -56,7 +60,7 @@ impl Explain for Explainer {
     }
 }
 
-fn find(
+pub(super) fn find(
     shared: &Propagator,
     snapshot: &Snapshot,
     query: &ExplainQuery,
@@ -149,6 +153,21 @@ impl<'a> Explanation<'a> {
         let scores =
             self.bundle.as_deref().unwrap_or(binding).metadata.annotations.get(binding::SCORES);
         lines.extend(scores.map(|it| format!("Scores when its members were chosen: {it}")));
+        let whole = self.bundle.as_deref().unwrap_or(binding);
+        let last_move = [whole, binding]
+            .map(|it| crate::bind::History::of(it).last_move)
+            .into_iter()
+            .max()
+            .flatten();
+        lines.extend(last_move.and_then(|(time, how)| {
+            Some(format!(
+                "Moved at {:.0}: {how}",
+                jiff::Timestamp::from_millisecond(time.try_into().ok()?).ok()?
+            ))
+        }));
+        let obstacle = crate::bind::obstacle_of(whole)
+            .filter(|(why, _)| self.bundle.is_some() || *why == crate::bind::Obstacle::Duplicated);
+        lines.extend(obstacle.map(|(_, why)| format!("Stays: {why}")));
         let results = self.shared.results.lock();
         lines.extend(
             results.waiting.get(self.id).into_iter().flatten().map(|it| format!("Waits: {it}")),

@@ -22,3 +22,14 @@ pub fn is_job(id: &Id) -> bool {
 
 /// An API version and a kind.
 pub type Type = (SmolStr, SmolStr);
+
+pub fn priority_classes() -> Type {
+    ("scheduling.k8s.io/v1".into(), "PriorityClass".into())
+}
+
+/// Whether two copies of it could get in each other's way. Any custom kind may make pods.
+pub fn may_run(id: &Id) -> bool {
+    !moorline_core::resource::is_built_in_group(&id.group)
+        || ["apps", "batch"].contains(&&*id.group)
+        || ["Pod", "ReplicationController"].contains(&&*id.kind)
+}

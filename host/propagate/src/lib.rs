@@ -14,12 +14,14 @@
 //! - What a member gets comes from one whole snapshot. While there is none, only drift is repaired.
 //! - A Work is stored before its object is written, and is deleted only after its object has gone.
 //! - A member that is held keeps the manifest that was last released to it.
-//! - A member loses nothing until those that take it over are healthy.
+//! - A member loses nothing until those that take it over are healthy. With `purgeMode: Directly` it is the other way round:
+//!   none takes over until the old copy has gone, or its member has been declared lost.
 //! - Nothing is withdrawn because of a failure or a stale view. Many withdrawals at once wait for the operator.
 //! - Members are read before they are written, and never go back to an earlier revision.
 
 mod annotations;
 mod apply;
+mod availability;
 mod bind;
 pub mod binding;
 mod bundles;
@@ -28,11 +30,13 @@ mod concealment;
 mod control;
 mod crd_check;
 mod event_log;
+mod eviction_rate;
 pub mod explain;
 mod interpretation;
 mod inventory;
 mod kinds;
 mod late_creates;
+mod maintenance;
 mod members;
 pub mod metrics;
 mod names;
@@ -42,6 +46,7 @@ pub mod policies;
 mod propagator;
 mod publisher;
 mod reader;
+pub mod rebalancer;
 mod reconcile_results;
 mod report;
 mod rollout;

@@ -8,6 +8,7 @@ use moorline_store::local_objects::LocalObjects;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 
+use crate::binding::MoveReason;
 use crate::status::{Status, propagations};
 
 /// Whoever writes to a member chooses their manager's name.
@@ -16,6 +17,19 @@ const MAX_REPAIR_SERIES: u64 = 200;
 static MEMBER_WRITES: LazyLock<Counter> = LazyLock::new(Counter::default);
 static REPAIRS: LazyLock<Family<Labels, Counter>> = LazyLock::new(Family::default);
 static REPAIR_SERIES: AtomicU64 = AtomicU64::new(0);
+
+/// Each series starts at 0, so that an alert sees the first move.
+static MOVES: LazyLock<Family<Labels, Counter>> = LazyLock::new(|| {
+    let moves = Family::<Labels, Counter>::default();
+    for reason in MoveReason::ALL {
+        drop(moves.get_or_create(&label("reason", reason.name())));
+    }
+    moves
+});
+
+pub(crate) fn moved(reason: MoveReason) {
+    MOVES.get_or_create(&label("reason", reason.name())).inc();
+}
 
 pub fn member_written() {
     MEMBER_WRITES.inc();
@@ -64,6 +78,17 @@ pub fn add_to(scrape: &mut Scrape, local_objects: &LocalObjects) {
         "Problems that concern no single template, such as invalid policies",
         each(|status| status.problems.len()),
     );
+    scrape.gauge(
+        "bindings_stuck",
+        "Templates that should leave a member, but cannot",
+        each(|status| status.stuck),
+    );
+    scrape.gauge(
+        "failover_brake",
+        "1 while too many members look unhealthy for anything to be evicted",
+        each(|status| status.is_braked.into()),
+    );
+    scrape.register("moves", "Moves of templates between members, by reason", MOVES.clone());
     scrape.register("member_writes", "Objects that were applied to members", MEMBER_WRITES.clone());
     scrape.register(
         "drift_repairs",

@@ -10,6 +10,7 @@ mod diff;
 mod dry_run;
 mod members;
 mod missing_records;
+mod rehearsal;
 mod report;
 mod source;
 
@@ -31,6 +32,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::dry_run::DryRun;
 use self::members::Reached;
+pub use self::rehearsal::{Losses, Rehearsal};
 pub use self::report::Plan;
 use self::source::Source;
 use crate::bind::Binder;
@@ -54,16 +56,22 @@ pub struct Settings<'a> {
     pub teardown: &'a teardown::Order,
 }
 
-/// `files` are laid over the hub. An error is what leaves nothing to plan with.
-pub async fn make(settings: &Settings<'_>, files: &[PathBuf]) -> Result<Plan> {
+/// The hub and the members as they are now, ready to be passed over.
+struct Prepared {
+    source: Source,
+    clients: std::collections::BTreeMap<String, kube::Client>,
+    dry_run: DryRun,
+    _following: Option<AbortOnDropHandle<()>>,
+}
+
+async fn prepare(settings: &Settings<'_>, files: &[PathBuf], plan: &mut Plan) -> Result<Prepared> {
     let fixed = tokio::task::block_in_place(|| from_kubeconfigs(settings.members))?;
     let Settings { propagation, teardown, members, .. } = settings;
     let setup = Setup::new(propagation, teardown, settings.hub.tuning, members, fixed.keys());
-    let mut plan = Plan::default();
     let source = Source::open(settings, files).await?;
     let hub = &source.hub;
     let follow = || AbortOnDropHandle::new(tokio::spawn(hub.clone().run(Approvals::default())));
-    let _following = hub.connection().map(|_| follow());
+    let following = hub.connection().map(|_| follow());
     let origin = source.identity().await?;
     let hub_id = setup.hub_id(hub, &origin, &source.sealer);
     let store = source.copy_store(&hub_id).await?;
@@ -84,12 +92,55 @@ pub async fn make(settings: &Settings<'_>, files: &[PathBuf]) -> Result<Plan> {
     snapshot.set_chain(chain);
     let guard = source.copy_guard(setup.limits()).await?;
     let binder = setup.binder(store, guard, source.sealer.clone(), hub_id, origin);
-    let binder =
-        Binder { inventory: Inventory::trusting().into(), ignores_order: true, reads, ..binder };
+    let binder = Binder {
+        inventory: Inventory::trusting().into(),
+        ignores_order: true,
+        eviction_rate: Default::default(),
+        reads,
+        ..binder
+    };
     let mut dry_run = DryRun::start(binder, snapshot, hub, &setup).await?;
+    // One look at a member does not tell for how long it has been down, or why.
+    let mut availability = source.copy_availability().await?;
+    let snapshot = &mut dry_run.snapshot;
+    let readiness = |name: &str| {
+        matches!(snapshot.members[name].reachability, Reachability::Up(_))
+            .then_some(moorline_rules::member::Readiness::Ready)
+    };
+    snapshot.observe(
+        &mut availability,
+        readiness,
+        propagation.max_unhealthy_percent,
+        dry_run.binder.now(),
+    );
+    snapshot.availability = availability.into();
     if !source.has_records {
-        missing_records::make_up_for_records(&dry_run, &clients, settings, &mut plan).await;
+        missing_records::make_up_for_records(&dry_run, &clients, settings, plan).await;
     }
+    Ok(Prepared { source, clients, dry_run, _following: following })
+}
+
+/// What would become of each template if members were lost, once all that is due now has been done.
+pub async fn rehearse(
+    settings: &Settings<'_>,
+    files: &[PathBuf],
+    losses: Losses,
+) -> Result<Rehearsal> {
+    let mut plan = Plan::default();
+    let mut prepared = prepare(settings, files, &mut plan).await?;
+    let dry_run = &mut prepared.dry_run;
+    dry_run.settle().await?;
+    let problems = prepared.source.hub.report().borrow().problems.clone();
+    plan.errors.extend(invalid_policies(&dry_run.snapshot).chain(problems));
+    rehearsal::run(dry_run, losses, settings.propagation.max_unhealthy_percent, plan.errors).await
+}
+
+/// `files` are laid over the hub. An error is what leaves nothing to plan with.
+pub async fn make(settings: &Settings<'_>, files: &[PathBuf]) -> Result<Plan> {
+    let mut plan = Plan::default();
+    let Prepared { source, clients, mut dry_run, _following } =
+        prepare(settings, files, &mut plan).await?;
+    let hub = &source.hub;
     let intents = dry_run.run(hub, &mut plan).await?;
 
     let DryRun { binder, snapshot, .. } = &dry_run;

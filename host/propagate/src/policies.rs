@@ -76,6 +76,18 @@ pub fn bundles() -> ResourceInfo {
     ResourceInfo { columns: Some(columns), ..plain }
 }
 
+/// Bundles, ClusterTaintPolicies and WorkloadRebalancers.
+pub fn other_infos() -> [ResourceInfo; 3] {
+    let plain = |group, kind| {
+        ResourceInfo::plain(ResourceType::new(group, "v1alpha1", &usual_plural(kind)), kind, false)
+    };
+    [
+        bundles(),
+        plain(GROUP, moorline_rules::taint_policy::KIND),
+        plain("apps.karmada.io", "WorkloadRebalancer"),
+    ]
+}
+
 /// The types that a policy or a Bundle may have templates of.
 pub fn types_of(policy: &Policy) -> impl Iterator<Item = Type> {
     let selected =

@@ -18,6 +18,7 @@ use crate::template_status::TemplateStatus;
 /// What the loops and the appliers have in common.
 pub struct Propagator {
     pub(super) binder: Binder,
+    pub(super) availability: crate::availability::AvailabilityStore,
     pub(super) hub: Hub,
     pub(super) local_objects: LocalObjects,
     pub(super) setup: Arc<Setup>,

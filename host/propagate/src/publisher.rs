@@ -122,6 +122,7 @@ pub fn news(
         // The policy of a template that has gone may be what holds its withdrawal.
         concerned.extend(waiting());
     }
+    snapshot.sort_by_priority(&mut concerned);
     let is_other = snapshot.stamp != earlier.stamp || snapshot.has_other_policy_objects(earlier);
     (is_throughout || is_other || !concerned.is_empty()).then_some(concerned)
 }
@@ -165,7 +166,11 @@ fn with_health_of(published: &Snapshot, latest: &Snapshot) -> Snapshot {
         let present = latest.members.get(name).unwrap_or(member_state);
         (name.clone(), MemberState { declared: member_state.declared.clone(), ..present.clone() })
     });
-    Snapshot { members: Arc::new(members.collect()), ..published.clone() }
+    Snapshot {
+        members: Arc::new(members.collect()),
+        availability: latest.availability.clone(),
+        ..published.clone()
+    }
 }
 
 #[cfg(test)]

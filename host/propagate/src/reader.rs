@@ -12,6 +12,7 @@ use moorline_rules::bundle::{self, Bundle};
 use moorline_rules::kinds::{Interpreter, KindPaths};
 use moorline_rules::overrides::Override;
 use moorline_rules::policy::Policy;
+use moorline_rules::taint_policy::{self, TaintPolicy};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
@@ -28,6 +29,7 @@ pub struct Reader {
     kinds: Vec<KindPaths>,
     policies: [Following; 4],
     bundles: Following,
+    taint_policies: Following,
     unsupported: Unsupported,
     followed: BTreeMap<Type, Followed>,
     /// The templates may be newer than the policies.
@@ -46,6 +48,8 @@ impl Reader {
         let policies = policies::infos().map(|info| hub.follow(Selector::all(&info.id), &wake));
         Self {
             bundles: hub.follow(Selector::all(&policies::bundles().id), &wake),
+            taint_policies: hub
+                .follow(Selector::of_kind(taint_policy::API_VERSION, taint_policy::KIND), &wake),
             unsupported: Unsupported::new(&hub, &wake),
             hub,
             wake,
@@ -88,6 +92,9 @@ impl Reader {
 
     fn follow(&mut self, snapshot: &mut Snapshot, mut types: BTreeSet<Type>) {
         types.insert(("v1".into(), "Namespace".into()));
+        if snapshot.policies.0.values().any(|it| it.policy.spec.priority_class().is_some()) {
+            types.insert(crate::kinds::priority_classes());
+        }
         snapshot.unfollowed = None;
         let named = snapshot.policies.0.values().flat_map(|it| policies::types_of(&it.policy));
         let named: Vec<_> = named.filter(|key| snapshot.may_be_followed(key)).collect();
@@ -140,6 +147,7 @@ impl Reader {
         let (customizations, stale_reason) = self.unsupported.customizations(&self.hub);
         snapshot.interpreters = snapshot.interpreters.with_customizations(customizations);
         snapshot.stale_reason = snapshot.stale_reason.take().or(stale_reason);
+        snapshot.taint_policies = self.read_taint_policies();
         let objects = |range: std::ops::Range<usize>| {
             views[range].iter().flat_map(|view| view.objects.iter())
         };
@@ -156,6 +164,19 @@ impl Reader {
         let all = objects(0..2).chain(names.iter().zip(bundles.objects.values()));
         snapshot.policies = Arc::new(snapshot.policies.next(all, parse));
         snapshot.overrides = Arc::new(snapshot.overrides.next(objects(2..4), Override::parse));
+    }
+
+    fn read_taint_policies(&self) -> crate::snapshot::TaintPolicies {
+        let view = self.taint_policies.view.borrow();
+        let is_served = self
+            .hub
+            .version(&Selector::of_kind(taint_policy::API_VERSION, taint_policy::KIND))
+            .is_ok();
+        let is_unknown = view.is_pending() || is_served || !view.objects.is_empty();
+        crate::snapshot::TaintPolicies {
+            all: view.objects.values().map(|object| TaintPolicy::parse(object)).collect(),
+            stale_reason: view.stale_reason.clone().filter(|_| is_unknown),
+        }
     }
 
     /// A cluster need not have their CRD.

@@ -110,6 +110,7 @@ fn summarise(shared: &Propagator, snapshot: &Snapshot) -> Status {
         .chain(overrides.filter_map(|policy| {
             invalid("override", &policy.namespace, &policy.name, &policy.fault)
         }))
+        .chain(snapshot.brake())
         .chain(snapshot.objections())
         .chain(unread.filter_map(|type_cache| type_cache.problem()));
     let (waiting, reasons, reason_count) = {
@@ -128,6 +129,12 @@ fn summarise(shared: &Propagator, snapshot: &Snapshot) -> Status {
     let unsent =
         if is_read { undelivered::objects(&shared.hub, snapshot, store) } else { Vec::new() };
     let mut notes = shared.hub.report().borrow().notes.clone();
+    notes.extend(snapshot.availability.members.iter().filter_map(|(name, member)| {
+        Some(format!(
+            "{name} {}, until `moorline uncordon {name}`",
+            crate::bind::describe_cordon(member.cordon?)
+        ))
+    }));
     notes.extend(undelivered::notes(&unsent, snapshot));
     notes.extend(undelivered::idle_overrides(snapshot, store).filter(|_| is_read));
     let index = store.index();
@@ -164,6 +171,12 @@ fn summarise(shared: &Propagator, snapshot: &Snapshot) -> Status {
         is_deciding,
         works: index.work_count(),
         waiting: waiting.len(),
+        stuck: index
+            .bindings
+            .values()
+            .filter(|it| crate::bind::obstacle_of(it).is_some_and(|(why, _)| why.is_stuck()))
+            .count(),
+        is_braked: snapshot.brake().is_some(),
         reasons,
         unlisted: reason_count.saturating_sub(MAX_REASONS)
             + unhealthy.len().saturating_sub(MAX_LISTED),

@@ -57,6 +57,8 @@ pub struct Progress {
     pub is_done: bool,
     pub is_up_to_date: bool,
     pub health: Health,
+    /// Known only with application failover.
+    pub is_degraded: bool,
     pub healthy_since: Option<SmolStr>,
 }
 
@@ -67,6 +69,7 @@ pub struct BundleState {
     pub next: Option<(Step, Id)>,
     /// What keeps it from being healthy.
     pub problem: Option<String>,
+    pub is_degraded: bool,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -225,7 +228,7 @@ impl BundleState {
             healthy_since: latest.filter(|_| problem.is_none()),
             ..MemberStatus::default()
         };
-        Self { status, next, problem }
+        Self { status, next, problem, is_degraded: objects.iter().any(|(_, it)| it.is_degraded) }
     }
 }
 

@@ -14,6 +14,9 @@ pub struct Settings {
     pub confirm_above_count: usize,
     pub confirm_above_percent: usize,
     pub kinds: Vec<KindPaths>,
+    /// While more of the members than this look unhealthy, nothing is evicted.
+    pub max_unhealthy_percent: usize,
+    pub evictions_per_second: f64,
 }
 
 impl Default for Settings {
@@ -25,6 +28,8 @@ impl Default for Settings {
             confirm_above_count: 10,
             confirm_above_percent: 25,
             kinds: Vec::new(),
+            max_unhealthy_percent: 50,
+            evictions_per_second: 2.0,
         }
     }
 }
@@ -38,6 +43,14 @@ impl Settings {
         ensure!(
             self.confirm_above_percent <= 100,
             "`propagation.confirmAbovePercent` is above 100; lower it"
+        );
+        ensure!(
+            self.max_unhealthy_percent <= 100,
+            "`propagation.maxUnhealthyPercent` is above 100; lower it"
+        );
+        ensure!(
+            self.evictions_per_second >= 0.001,
+            "`propagation.evictionsPerSecond` is below 0.001; raise it"
         );
         self.kinds.iter().enumerate().try_for_each(|(index, kind)| {
             kind.check().map_err(|why| anyhow!("cannot use `propagation.kinds[{index}]`: {why}"))

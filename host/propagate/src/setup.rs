@@ -18,6 +18,7 @@ use crate::store::Store;
 
 /// The names of our documents in the state store.
 pub const WITHDRAWALS: &str = "withdrawals";
+pub const AVAILABILITY: &str = "availability";
 pub const SNAPSHOT: &str = "snapshot";
 
 /// What the configuration says about propagation.
@@ -26,6 +27,7 @@ pub struct Setup {
     pub(super) order: teardown::Order,
     pub(super) discovery_poll: Duration,
     pub(super) settle: Duration,
+    probe_interval: Duration,
     /// The members of the kubeconfigs.
     pub(super) fixed: BTreeMap<String, Arc<Declared>>,
 }
@@ -48,6 +50,7 @@ impl Setup {
             order: order.clone(),
             discovery_poll: tuning.discovery_poll,
             settle: tuning.settle,
+            probe_interval: tuning.probe_interval,
             fixed: fixed.map(declare).collect(),
         }
     }
@@ -79,6 +82,12 @@ impl Setup {
     ) -> Binder {
         Binder {
             copies_namespaces: self.settings.copy_namespaces,
+            eviction_rate: crate::eviction_rate::EvictionRate::per_second(
+                self.settings.evictions_per_second,
+            )
+            .into(),
+            // Members that the host loses together are found out within one round of probes.
+            least_toleration: self.probe_interval * 2,
             ..Binder::new(store, guard, sealer, hub_id, origin)
         }
     }

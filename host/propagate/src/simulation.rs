@@ -8,6 +8,7 @@ mod intent;
 mod invariants;
 mod member;
 mod operator;
+mod outages;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -28,6 +29,7 @@ const GATE: &[u8] = include_bytes!("../../../tests/frozen/1.0.0/predicate.wasm")
 const STEPS: usize = 4;
 /// Calls of a real predicate cost more than all else.
 const ONE_WITH_A_GATE_IN: u64 = 8;
+const ONE_WITH_FAILOVER_IN: u64 = 3;
 const TICK: Duration = Duration::from_millis(700);
 
 /// A part of the host that is made to work as it must not.
@@ -59,7 +61,10 @@ impl World {
     ) -> Result<(), Violation> {
         let mut random = StdRng::seed_from_u64(seed);
         let has_gate = seed.is_multiple_of(ONE_WITH_A_GATE_IN);
-        let intent = Intent::first(&mut random);
+        let mut intent = Intent::first(&mut random);
+        if seed.is_multiple_of(ONE_WITH_FAILOVER_IN) {
+            intent.add_failover(&mut random);
+        }
         let chain = if has_gate { gate.clone() } else { Arc::default() };
         let mut world = Self {
             host: Host::new(chain, plant),
@@ -86,7 +91,10 @@ impl World {
         self.come_to_rest().await?;
         self.host.back_up();
         for _ in 0..STEPS {
-            self.act().await?;
+            match self.intent.failover {
+                Some(_) => self.suffer().await?,
+                None => self.act().await?,
+            }
             let ticks = self.random.random_range(0..8);
             self.wait(ticks).await?;
         }
@@ -122,7 +130,9 @@ impl World {
         self.invariants.note_waiting(self.host.waiting());
         for _ in 0..3 {
             self.host.reconcile(&mut self.random, chance).await;
+            let are_up = self.members.each_ref().map(|member| member.is_up);
             for index in 0..self.members.len() {
+                self.members[index].note_share(&self.host, are_up);
                 if self.members[index].is_up && self.random.random_bool(chance) {
                     let writes = self.members[index].serve(&self.host, &mut self.random, chance);
                     for write in writes.await {
@@ -189,10 +199,11 @@ fn no_schedule_breaks_an_invariant() {
 
 #[test]
 fn each_invariant_notices_a_fault_that_is_planted() {
-    use self::invariants::Invariant::{Availability, Holds, Manifests};
+    use self::invariants::Invariant::{Availability, Exclusion, Holds, Manifests};
     let gate = &gate();
     for (plant, want) in [
         (PlantedFault::MovesWithoutWaiting, Availability),
+        (PlantedFault::MovesWithoutWaiting, Exclusion),
         (PlantedFault::TakesPartsOfTheFolder, Manifests),
         (PlantedFault::TrustsRestoredRecords, Manifests),
         (PlantedFault::IgnoresHolds, Holds),

@@ -9,8 +9,11 @@ use moorline_core::resource::{
     ResourceInfo, group_and_version, group_of, pediaclusters, usual_plural,
 };
 use moorline_hub::is_deleting;
+use moorline_rules::availability::FleetAvailability;
 use moorline_rules::kinds::{Interpreter, Source};
+use moorline_rules::member::Readiness;
 use moorline_rules::policy::Policy;
+use moorline_rules::taint_policy::TaintPolicy;
 use moorline_store::plugins::Chain;
 use serde_json::Value;
 
@@ -42,11 +45,19 @@ pub struct Snapshot {
     /// A kind that a policy names, but that is not followed, since the policies name too many.
     pub unfollowed: Option<String>,
     pub members: Arc<Members>,
+    pub availability: Arc<FleetAvailability>,
+    pub taint_policies: TaintPolicies,
     pub chain: Arc<Chain>,
     pub interpreters: Arc<Interpreters>,
     /// Moorline's own namespace, which holds members' credentials and so no templates.
     pub own_namespace: String,
     pub source: Source,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct TaintPolicies {
+    pub all: Arc<[TaintPolicy]>,
+    pub stale_reason: Option<StaleReason>,
 }
 
 /// The hub's objects of one type.
@@ -171,7 +182,84 @@ impl Snapshot {
         let typos = crate::typo_hints::in_policies(&self.policies, &self.overrides, &self.members);
         let customizations = self.interpreters.customizations().iter();
         let misaimed = customizations.filter_map(|it| misaimed(it, self.type_caches.keys()));
-        refused.chain(unfollowed).chain(typos).chain(aliases).chain(misaimed)
+        let TaintPolicies { all, stale_reason } = &self.taint_policies;
+        let of_taints = all.iter().filter_map(|it| {
+            Some(format!("the ClusterTaintPolicy {} is invalid: {}", it.name, it.fault.as_ref()?))
+        });
+        let unread = stale_reason
+            .iter()
+            .filter(|it| **it != StaleReason::Unread)
+            .map(|why| format!("taint policies are not followed: {why}"));
+        refused
+            .chain(unfollowed)
+            .chain(typos)
+            .chain(aliases)
+            .chain(misaimed)
+            .chain(of_taints)
+            .chain(unread)
+    }
+
+    /// Takes this snapshot's members and taint policies into `availability`.
+    pub fn observe(
+        &self,
+        availability: &mut FleetAvailability,
+        readiness: impl Fn(&str) -> Option<Readiness>,
+        max_percent: usize,
+        now: u64,
+    ) {
+        let seen = self.members.iter().map(|(name, it)| (&it.declared.traits, readiness(name)));
+        let policies =
+            self.taint_policies.stale_reason.is_none().then_some(&*self.taint_policies.all);
+        availability.observe(&Vec::from_iter(seen), policies, max_percent, now);
+    }
+
+    /// Why nothing fails over, if the brake is on and anything would.
+    pub fn brake(&self) -> Option<String> {
+        let has_failover = || self.policies.0.values().any(|it| it.policy.spec.failover.is_some());
+        let (failing, all) = self.availability.failing();
+        (self.availability.brake.is_on && has_failover()).then(|| {
+            format!(
+                "{failing} of {all} members look unhealthy, so the fault may be this host's, and nothing is evicted; \
+                 check its network, or use `moorline drain` on those that have really failed"
+            )
+        })
+    }
+
+    /// None if the policy names a class that the hub lacks.
+    pub fn priority(&self, policy: &Policy) -> Option<i32> {
+        let Some(name) = policy.spec.priority_class() else { return Some(0) };
+        let classes = &self.type_caches.get(&crate::kinds::priority_classes())?.objects;
+        classes.get(&(Default::default(), name.into()))?["value"].as_i64()?.try_into().ok()
+    }
+
+    /// The distinct priorities of the policies. Empty if none names a class.
+    pub fn priorities(&self) -> std::collections::BTreeSet<i32> {
+        let is_followed = self.type_caches.contains_key(&crate::kinds::priority_classes());
+        self.policies
+            .0
+            .values()
+            .take_while(|_| is_followed)
+            .filter_map(|it| self.priority(&it.policy))
+            .collect()
+    }
+
+    /// Puts the templates of the highest priority first.
+    pub fn sort_by_priority(&self, ids: &mut [Id]) {
+        if self.priorities().len() < 2 {
+            return;
+        }
+        let priority = |id: &Id| match self.template(id) {
+            _ if id.is_bundle() => self.priority(
+                &self.policies.get("", &moorline_rules::bundle::policy_name(&id.name))?.policy,
+            ),
+            Presence::Present(versions) => self.priority(moorline_rules::policy::choose(
+                versions[0],
+                None,
+                self.policies.over(&id.namespace),
+            )?),
+            _ => None,
+        };
+        ids.sort_by_cached_key(|id| std::cmp::Reverse(priority(id).unwrap_or_default()));
     }
 
     pub fn may_be_template(&self, id: &Id) -> bool {
@@ -249,9 +337,15 @@ impl Snapshot {
                 .map(|(name, _)| name.clone())
                 .collect()
         };
+        let classes = |snapshot: &Self| {
+            snapshot.type_caches.get(&crate::kinds::priority_classes()).map(Arc::as_ptr)
+        };
         self.stale_reason != earlier.stale_reason
             || self.refusals != earlier.refusals
             || self.members != earlier.members
+            || self.availability != earlier.availability
+            || self.taint_policies != earlier.taint_policies
+            || classes(self) != classes(earlier)
             || self.absent != earlier.absent
             || !Arc::ptr_eq(&self.chain, &earlier.chain)
             || !Arc::ptr_eq(&self.interpreters, &earlier.interpreters)

@@ -66,11 +66,12 @@ pub async fn run(services: Services, stop: CancellationToken) {
 
 pub async fn start(services: &Services, identity: String) -> Result<Arc<Propagator>> {
     let Services { hub, local_objects, state_store, sealer, setup, .. } = services.clone();
-    check_definitions(&hub).await?;
+    let keeps_tasks = check_definitions(&hub).await?;
     let hub_id = setup.hub_id(&hub, &identity, &sealer);
     let wake = Arc::new(Notify::new());
     let store = tokio::task::block_in_place(|| Store::open(&hub, &hub_id, wake.clone()))?;
     let stamp = state_store.load(SNAPSHOT).await?;
+    let availability = crate::availability::AvailabilityStore::open(state_store.clone()).await?;
     let guard = DeletionGuard::open(state_store, WITHDRAWALS, setup.limits()).await?;
     let template_status = TemplateStatus::new(hub.clone(), setup.settings.template_status);
     template_status.look().await;
@@ -78,6 +79,7 @@ pub async fn start(services: &Services, identity: String) -> Result<Arc<Propagat
     let binder = setup.binder(store, guard, sealer, hub_id, identity);
     let binder = Binder {
         hub: Some(hub.clone()),
+        keeps_tasks,
         reads: Tracker::new(services.lookups.clone()),
         events: Some(EventLog::new(services.storage.clone())),
         ..binder
@@ -85,6 +87,7 @@ pub async fn start(services: &Services, identity: String) -> Result<Arc<Propagat
     let snapshot = Mutex::new(Arc::new(Snapshot { stamp, ..Snapshot::starting() }));
     Ok(Arc::new(Propagator {
         binder,
+        availability,
         hub,
         local_objects,
         setup,

@@ -34,6 +34,10 @@ pub struct Status {
     pub works: usize,
     /// The templates that wait for something, or have failed.
     pub waiting: usize,
+    /// Those that should leave a member, but cannot.
+    pub stuck: usize,
+    /// Too many members look unhealthy for anything to be evicted.
+    pub is_braked: bool,
     /// What the first few of those wait for.
     pub reasons: Vec<String>,
     /// How many lines `reasons` and `unhealthy` leave out.

@@ -37,6 +37,9 @@ pub const INPUTS: &str = "moorline.io/filter-inputs";
 /// On the Work of a Job whose run has ended in another member, or under an earlier manifest: `Complete` or `Failed`.
 pub const FINISHED: &str = "moorline.io/finished";
 
+/// On a Work that another replaces: its object is not created again, and the Work lasts until the pods have gone too.
+pub const EXCLUSIVE: &str = "moorline.io/exclusive";
+
 /// One object, as it is to be in one member.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]

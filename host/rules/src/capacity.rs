@@ -1,11 +1,15 @@
-//! How many more replicas a member has room for, from the totals of its nodes and pods.
+//! How many more replicas a member has room for, node by node.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod node_claim;
+
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use self::node_claim::NodeTraits;
 use crate::json::{at, items, pick, set, text};
 use crate::quantity::{self, ONE};
+use crate::selector::LabelSelector;
 use crate::shape::{api_types, free_form, is_default};
 
 api_types! {
@@ -13,7 +17,7 @@ api_types! {
     pub struct ReplicaRequirements {
         /// Its requests, by resource.
         pub resource_request: BTreeMap<String, String>,
-        /// Its nodeSelector, tolerations and hardNodeAffinity, for other schedulers to read.
+        /// Its nodeSelector, tolerations and hardNodeAffinity, which say what nodes count.
         #[schemars(schema_with = "free_form")]
         pub node_claim: Option<Value>,
         /// The name of its priority class.
@@ -58,50 +62,93 @@ impl ReplicaRequirements {
     }
 }
 
-/// Nodes and pods may be added in any order, each once.
+/// Add the nodes first, and then the pods, each once.
 #[derive(Clone, Debug, Default)]
 pub struct Capacity {
-    left: Amounts,
-    nodes: BTreeSet<String>,
-    /// What pods take of nodes that do not count, or not yet.
-    elsewhere: BTreeMap<String, Amounts>,
+    /// Those that take pods, by name, each with what it has left.
+    nodes: BTreeMap<String, (NodeTraits, Amounts)>,
+    /// What pods that have no node yet will take, once every other pod has been added.
+    pending: Vec<Option<ReplicaRequirements>>,
+    /// The namespace and labels of each pod that fits no node, and since when.
+    unschedulable: Vec<(String, Value, String)>,
 }
 
 impl Capacity {
     pub fn add_node(&mut self, node: &Value) {
-        let name = text(node, "/metadata/name");
         let is_ready = crate::conditions::is_true(&node["status"], "Ready");
-        if !is_ready || at(node, "/spec/unschedulable") == true {
-            return;
+        if is_ready && at(node, "/spec/unschedulable") != true {
+            let left = Amounts::read(at(node, "/status/allocatable"));
+            self.nodes.insert(text(node, "/metadata/name").into(), (NodeTraits::of(node), left));
         }
-        self.nodes.insert(name.into());
-        self.left.add(&Amounts::read(at(node, "/status/allocatable")), 1);
-        self.left.add(&self.elsewhere.remove(name).unwrap_or_default(), -1);
     }
 
     pub fn add_pod(&mut self, pod: &Value) {
         if matches!(text(pod, "/status/phase"), "Succeeded" | "Failed") {
             return;
         }
-        let taken = requests(&pod["spec"]).with_slot();
-        match text(pod, "/spec/nodeName") {
-            node if node.is_empty() || self.nodes.contains(node) => self.left.add(&taken, -1),
-            node => self.elsewhere.entry(node.into()).or_default().add(&taken, 1),
+        let is_refusal =
+            |it: &&Value| it["type"] == "PodScheduled" && it["reason"] == "Unschedulable";
+        match (
+            text(pod, "/spec/nodeName"),
+            items(pod, "/status/conditions").iter().find(is_refusal),
+        ) {
+            ("", Some(refusal)) => self.unschedulable.push((
+                text(pod, "/metadata/namespace").into(),
+                at(pod, "/metadata/labels").clone(),
+                text(refusal, "/lastTransitionTime").into(),
+            )),
+            ("", None) => self.pending.push(ReplicaRequirements::of(&pod["spec"])),
+            (node, _) => {
+                let taken = requests(&pod["spec"]).with_slot();
+                self.nodes.get_mut(node).into_iter().for_each(|(_, left)| left.add(&taken, -1));
+            }
+        }
+    }
+
+    /// To be called after the last pod.
+    pub fn place_pending(&mut self) {
+        for requirements in std::mem::take(&mut self.pending) {
+            self.assume(requirements.as_ref(), 1);
         }
     }
 
     /// Counts replicas that were just scheduled, and whose pods do not exist yet.
-    pub fn assume(&mut self, requirements: Option<&ReplicaRequirements>, replicas: u32) {
-        self.left.add(&Amounts::of_replica(requirements), -i128::from(replicas));
+    pub fn assume(&mut self, requirements: Option<&ReplicaRequirements>, mut replicas: u32) {
+        let needs = Amounts::of_replica(requirements);
+        for (_, left) in
+            self.nodes.values_mut().filter(|(node, _)| node.admits(claim_of(requirements)))
+        {
+            let count = left.holds(&needs).min(replicas);
+            left.add(&needs, -i128::from(count));
+            replicas -= count;
+            if replicas == 0 {
+                return;
+            }
+        }
     }
 
     pub fn free(&self, requirements: Option<&ReplicaRequirements>) -> u32 {
-        let needs = Amounts::of_replica(requirements).0;
-        let fitting = needs
-            .iter()
-            .filter_map(|(name, need)| self.left.0.get(name).unwrap_or(&0).checked_div(*need));
-        fitting.min().unwrap_or(0).clamp(0, i32::MAX.into()) as u32
+        let needs = Amounts::of_replica(requirements);
+        let suitable = self.nodes.values().filter(|(node, _)| node.admits(claim_of(requirements)));
+        suitable
+            .map(|(_, left)| left.holds(&needs))
+            .fold(0, u32::saturating_add)
+            .min(i32::MAX.unsigned_abs())
     }
+
+    /// How many of a workload's pods have fitted no node since `time`, which is written as Kubernetes writes one.
+    pub fn unschedulable(&self, namespace: &str, selector: &LabelSelector, time: &str) -> usize {
+        let is_own = |(own, labels, since): &&(String, Value, String)| {
+            own == namespace
+                && since.as_str() <= time
+                && selector.matches(|key| labels[key].as_str())
+        };
+        self.unschedulable.iter().filter(is_own).count()
+    }
+}
+
+fn claim_of(requirements: Option<&ReplicaRequirements>) -> &Value {
+    requirements.and_then(|it| it.node_claim.as_ref()).unwrap_or(&Value::Null)
 }
 
 /// Billionths, by resource.
@@ -134,6 +181,15 @@ impl Amounts {
         let mut amounts = Self::read(at(container, "/resources/limits"));
         amounts.0.extend(Self::read(at(container, "/resources/requests")).0);
         amounts
+    }
+
+    /// How many times `needs` fits.
+    fn holds(&self, needs: &Self) -> u32 {
+        let fitting = needs
+            .0
+            .iter()
+            .filter_map(|(name, need)| self.0.get(name).unwrap_or(&0).checked_div(*need));
+        fitting.min().unwrap_or(0).clamp(0, i32::MAX.into()) as u32
     }
 
     fn with_slot(mut self) -> Self {

@@ -8,11 +8,12 @@ use crate::json::last_applied;
 use crate::shape::Faults;
 
 /// Each field that narrows a choice, with the fields beside it that make it needless.
-pub const NARROWING_FIELDS: [(&str, &[&str]); 12] = [
+pub const NARROWING_FIELDS: [(&str, &[&str]); 13] = [
     ("name", &["labelSelector"]),
     ("resourceSelectors", &[]),
     ("placement", &[]),
     ("targetCluster", &[]),
+    ("targetClusters", &[]),
     ("clusterNames", &[]),
     ("clusterAffinity", &["clusterAffinities"]),
     ("clusterAffinities", &["clusterAffinity"]),

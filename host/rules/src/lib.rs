@@ -7,10 +7,12 @@
 //! - No message quotes a value of a template or of an override, as either may be a secret.
 
 pub mod annotations;
+pub mod availability;
 pub mod bundle;
 pub mod capacity;
 mod conditions;
 pub mod empty_lists;
+pub mod failover;
 pub mod fields;
 pub mod json;
 pub mod kinds;
@@ -22,6 +24,7 @@ mod policy_spec;
 pub mod quantity;
 pub mod schedule;
 pub mod selector;
+pub mod taint_policy;
 pub mod typos;
 
 mod shape;

@@ -18,6 +18,24 @@ pub struct Traits {
     pub taints: Vec<Taint>,
 }
 
+/// What the probes say of a member.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Readiness {
+    /// Nothing, as when it refuses our credentials.
+    #[default]
+    Unknown,
+    Ready,
+    NotReady,
+    Unreachable,
+}
+
+impl Readiness {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::NotReady | Self::Unreachable)
+    }
+}
+
 /// Keeps new placements off a member, unless their policy tolerates it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -27,7 +45,7 @@ pub struct Taint {
     /// A value that a toleration may ask for.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub value: String,
-    /// NoSchedule or NoExecute. Both bar new placements, and neither evicts. PreferNoSchedule bars nothing.
+    /// NoSchedule or NoExecute. Both bar new placements, and NoExecute evicts for policies with failover. PreferNoSchedule bars nothing.
     pub effect: String,
 }
 
@@ -44,6 +62,14 @@ impl Taint {
             ));
         }
         Ok(())
+    }
+
+    pub(crate) fn evicts(&self) -> bool {
+        self.effect == "NoExecute"
+    }
+
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        (&self.key, &self.effect) == (&other.key, &other.effect)
     }
 
     pub(crate) fn bars(&self) -> bool {

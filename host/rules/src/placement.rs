@@ -2,11 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
 use crate::member::{EFFECTS, Taint, Traits};
 use crate::selector::ClusterAffinity;
-use crate::shape::{Faults, api_types, api_words, each, free_form};
+use crate::shape::{Faults, api_types, api_words, each};
 use crate::typos::{self, Typo};
 
 const MAX_AFFINITY_NAME_LENGTH: usize = 32;
@@ -20,13 +18,26 @@ api_types! {
         pub cluster_affinities: Vec<AffinityTerm>,
         /// Taints that do not bar a member.
         pub cluster_tolerations: Vec<Toleration>,
-        /// How many members and regions to choose.
+        /// How many members, regions, zones or other groups to choose.
         pub spread_constraints: Vec<SpreadConstraint>,
         /// How replicas are shared. Without it, each member runs them all.
         pub replica_scheduling: Option<ReplicaScheduling>,
-        /// Not supported: a policy that sets it is refused.
-        #[schemars(schema_with = "free_form")]
-        pub workload_affinity: Option<Value>,
+        /// Keeps templates together or apart, by their labels.
+        pub workload_affinity: Option<WorkloadAffinity>,
+    }
+
+    /// A group is the templates of one namespace that have the same value of a label, and whose policies name its key.
+    pub struct WorkloadAffinity {
+        /// A template goes only to members that have the others of its group.
+        pub affinity: Option<Grouping>,
+        /// A template goes only to members that have no other of its group.
+        pub anti_affinity: Option<Grouping>,
+    }
+
+    /// How templates are grouped.
+    pub struct Grouping {
+        /// The key of the label.
+        pub group_by_label_key: String,
     }
 
     /// A named group of members, with those that take what it cannot hold.
@@ -49,7 +60,7 @@ api_types! {
 
     /// Lets templates onto members with a matching taint.
     pub struct Toleration {
-        /// The taint's key. With Exists, leave it out to match every key.
+        /// The taint's key. Leave it out to match every key.
         pub key: String,
         /// Equal (the default) compares the value; Exists takes any.
         pub operator: String,
@@ -57,15 +68,15 @@ api_types! {
         pub value: String,
         /// The taint's effect. Leave it out to match every effect.
         pub effect: String,
-        /// Accepted, and without effect, as no taint evicts.
+        /// With failover: how long a template stays after a NoExecute taint appears. Leave it out to stay for ever.
         pub toleration_seconds: Option<i64>,
     }
 
-    /// Bounds the number of members, or of regions.
+    /// Bounds the number of members, or of groups of them.
     pub struct SpreadConstraint {
-        /// What is counted: cluster (the default) or region. The others are refused.
+        /// What is counted: cluster (the default), region, zone or provider.
         pub spread_by_field: SpreadField,
-        /// Not supported: a policy that sets it is refused.
+        /// In place of spreadByField: the members' label whose values are counted.
         pub spread_by_label: String,
         /// The fewest to choose; 1 by default.
         pub min_groups: i32,
@@ -155,6 +166,20 @@ impl Placement {
         self.terms().iter().find(admits_all).map(|term| term.affinity_name.clone())
     }
 
+    /// Whether an affinity before the one of this name admits the member.
+    pub fn comes_before(&self, member: &Traits, affinity_name: Option<&str>) -> bool {
+        let place = self
+            .cluster_affinities
+            .iter()
+            .position(|it| Some(it.affinity_name.as_str()) == affinity_name);
+        self.cluster_affinities[..place.unwrap_or(0)].iter().any(|term| term.tier(member).is_some())
+    }
+
+    /// Whether replicas are divided by the members' room.
+    pub fn follows_capacity(&self) -> bool {
+        self.strategy().follows_capacity()
+    }
+
     /// The names that it admits, those that it excludes, and those that it weighs.
     pub fn member_names(&self) -> [Vec<&String>; 3] {
         let affinities = self.affinities();
@@ -209,20 +234,27 @@ impl Placement {
         }
     }
 
-    pub(crate) fn spread(&self, field: SpreadField) -> Option<&SpreadConstraint> {
-        self.spread_constraints.iter().find(|constraint| constraint.spread_by_field == field)
+    pub(crate) fn spread_by_member(&self) -> Option<&SpreadConstraint> {
+        self.spread_constraints.iter().find(|it| it.counts_members())
+    }
+
+    pub(crate) fn spread_by_groups(&self) -> impl Iterator<Item = &SpreadConstraint> {
+        self.spread_constraints.iter().filter(|it| !it.counts_members())
     }
 
     pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
-        self.cluster_tolerations.iter().any(|toleration| {
-            (toleration.effect.is_empty() || toleration.effect == taint.effect)
-                && (toleration.key.is_empty() || toleration.key == taint.key)
-                && (toleration.operator == "Exists" || toleration.value == taint.value)
-        })
+        self.cluster_tolerations.iter().any(|toleration| toleration.matches(taint))
+    }
+
+    /// None if no toleration matches. Within that, the shortest time that one names.
+    pub(crate) fn toleration_seconds(&self, taint: &Taint) -> Option<Option<u64>> {
+        let matching = self.cluster_tolerations.iter().filter(|it| it.matches(taint));
+        let seconds = matching.filter_map(|it| Some(it.toleration_seconds?.max(0).unsigned_abs()));
+        self.tolerates(taint).then(|| seconds.min())
     }
 
     pub(crate) fn check(&self, faults: &mut Faults) {
-        faults.refuse(self.workload_affinity.as_ref(), "spec.placement.workloadAffinity");
+        self.workload_affinity.iter().for_each(|it| it.check(faults));
         self.check_affinities(faults);
         self.check_spread(faults);
         for (path, toleration) in
@@ -273,15 +305,11 @@ impl Placement {
         let mut seen = Vec::new();
         for (path, constraint) in each("spec.placement.spreadConstraints", &self.spread_constraints)
         {
-            let field = constraint.spread_by_field;
+            let field = (constraint.spread_by_field, &constraint.spread_by_label);
             let (name, problem) = match field {
-                _ if !constraint.spread_by_label.is_empty() => {
-                    ("spreadByLabel", "is not supported; spread by cluster or region")
+                _ if !constraint.spread_by_label.is_empty() && field.0 != SpreadField::Cluster => {
+                    ("spreadByLabel", "excludes spreadByField; keep one of them")
                 }
-                SpreadField::Zone | SpreadField::Provider => (
-                    "spreadByField",
-                    "is not supported for zone and provider; spread by cluster or region",
-                ),
                 _ if seen.contains(&field) => {
                     ("spreadByField", "repeats an earlier entry; merge them")
                 }
@@ -309,16 +337,63 @@ impl AffinityTerm {
     }
 }
 
+impl WorkloadAffinity {
+    fn check(&self, faults: &mut Faults) {
+        let path = |part| format!("spec.placement.workloadAffinity.{part}.groupByLabelKey");
+        for (part, grouping) in
+            [("affinity", &self.affinity), ("antiAffinity", &self.anti_affinity)]
+        {
+            faults.require(
+                grouping.iter().all(|it| !it.group_by_label_key.is_empty()),
+                &path(part),
+                "must be given",
+            );
+        }
+        let is_same = self.affinity.is_some() && self.affinity == self.anti_affinity;
+        faults.require(!is_same, &path("antiAffinity"), "must differ from that of affinity");
+    }
+}
+
+impl SpreadConstraint {
+    fn counts_members(&self) -> bool {
+        self.spread_by_field == SpreadField::Cluster && self.spread_by_label.is_empty()
+    }
+
+    /// A member in several zones counts for its first.
+    pub(crate) fn group_of<'a>(&self, member: &'a Traits) -> Option<&'a str> {
+        let group = match self.spread_by_field {
+            _ if !self.spread_by_label.is_empty() => member.labels.get(&self.spread_by_label),
+            SpreadField::Cluster => Some(&member.name),
+            SpreadField::Region => member.region.as_ref(),
+            SpreadField::Zone => member.zones.first(),
+            SpreadField::Provider => member.provider.as_ref(),
+        };
+        group.map(String::as_str).filter(|it| !it.is_empty())
+    }
+
+    /// What it counts, in the singular.
+    pub(crate) fn noun(&self) -> String {
+        match self.spread_by_field {
+            _ if !self.spread_by_label.is_empty() => format!("`{}` label", self.spread_by_label),
+            SpreadField::Cluster => "member".into(),
+            field => format!("{field:?}").to_lowercase(),
+        }
+    }
+}
+
 impl Toleration {
+    fn matches(&self, taint: &Taint) -> bool {
+        (self.effect.is_empty() || self.effect == taint.effect)
+            && (self.key.is_empty() || self.key == taint.key)
+            && (self.operator == "Exists" || self.value == taint.value)
+    }
+
     fn check(&self, path: &str, faults: &mut Faults) {
         let (field, problem) = match self.operator.as_str() {
             _ if !self.effect.is_empty() && !EFFECTS.contains(&self.effect.as_str()) => {
                 ("effect", "must be NoSchedule, PreferNoSchedule or NoExecute")
             }
             "Exists" if !self.value.is_empty() => ("value", "must be left out with Exists"),
-            "" | "Equal" if self.key.is_empty() => {
-                ("key", "must be given, unless the operator is Exists")
-            }
             "" | "Equal" | "Exists" => return,
             _ => ("operator", "must be Equal or Exists"),
         };

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -28,6 +29,8 @@ pub struct Policy {
     /// Why the policy cannot be followed. It still claims templates, so that no other policy moves them.
     pub fault: Option<String>,
     pub allows_unmatched: bool,
+    /// How long a preferred member must have been healthy before templates return to it. None if they do not.
+    pub failback: Option<Duration>,
     pub source: Source,
     pub bundle: Option<Bundle>,
 }
@@ -51,6 +54,7 @@ impl Policy {
             namespace,
             name: text(object, "/metadata/name").into(),
             spec,
+            failback: crate::failover::failback(object, &mut faults),
             fault: faults.message(),
             allows_unmatched: typos::allows_unmatched(object),
             source: Source::Cluster,
@@ -127,11 +131,13 @@ pub fn is_template(group: &str, kind: &str, namespace: &str, name: &str) -> bool
 }
 
 /// The groups and kinds that people write to tell the hub what to do.
-pub const OWN_KINDS: [(&str, &str); 8] = [
+pub const OWN_KINDS: [(&str, &str); 10] = [
     ("policy.karmada.io", "PropagationPolicy"),
     ("policy.karmada.io", "ClusterPropagationPolicy"),
     ("policy.karmada.io", "OverridePolicy"),
     ("policy.karmada.io", "ClusterOverridePolicy"),
+    ("policy.karmada.io", "ClusterTaintPolicy"),
+    ("apps.karmada.io", "WorkloadRebalancer"),
     ("moorline.io", "Bundle"),
     ("cluster.clusterpedia.io", "PediaCluster"),
     ("cluster.clusterpedia.io", "ClusterSyncResources"),
@@ -177,6 +183,7 @@ impl Bundle {
             namespace: String::new(),
             name: policy_name(name),
             spec: policy,
+            failback: crate::failover::failback(object, &mut faults),
             fault: faults.message(),
             allows_unmatched: typos::allows_unmatched(object),
             source,

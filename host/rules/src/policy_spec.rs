@@ -1,11 +1,10 @@
 //! What a propagation policy and a Bundle can ask for.
 
-use serde_json::Value;
-
+use crate::failover::Failover;
 use crate::member::Traits;
 use crate::placement::Placement;
 use crate::selector::{self, ResourceSelector};
-use crate::shape::{Faults, api_types, api_words, each, free_form};
+use crate::shape::{Faults, api_types, api_words, each};
 use crate::typos::{self, Typo};
 
 api_types! {
@@ -35,12 +34,18 @@ api_types! {
         pub activation_preference: Option<Activation>,
         /// The scheduler that places the templates. Moorline's own is default-scheduler.
         pub scheduler_name: Option<String>,
-        /// Not supported: a policy that sets it is refused.
-        #[schemars(schema_with = "free_form")]
-        pub failover: Option<Value>,
-        /// Not supported: a policy that sets it is refused.
-        #[schemars(schema_with = "free_form")]
-        pub schedule_priority: Option<Value>,
+        /// Moves the templates off a member that fails. Without it, they stay.
+        pub failover: Option<Failover>,
+        /// Which templates are placed and moved first, when many are due.
+        pub schedule_priority: Option<SchedulePriority>,
+    }
+
+    /// A priority, by a PriorityClass on the hub.
+    pub struct SchedulePriority {
+        /// KubePriorityClass, which is the only one.
+        pub priority_class_source: Option<PrioritySource>,
+        /// The class's name.
+        pub priority_class_name: String,
     }
 
     /// What is paused.
@@ -68,11 +73,18 @@ api_words! {
     pub enum Preemption { Always, #[default] Never }
 
     pub enum Activation { Lazy }
+
+    pub enum PrioritySource { KubePriorityClass }
 }
 
 impl PropagationSpec {
     pub fn is_lazy(&self) -> bool {
         self.activation_preference == Some(Activation::Lazy)
+    }
+
+    pub fn priority_class(&self) -> Option<&str> {
+        Some(self.schedule_priority.as_ref()?.priority_class_name.as_str())
+            .filter(|it| !it.is_empty())
     }
 
     /// A list for each purpose that it names members for.
@@ -91,8 +103,13 @@ impl PropagationSpec {
                 "must be given when preemption is Always",
             );
         }
-        faults.refuse(self.failover.as_ref(), "spec.failover");
-        faults.refuse(self.schedule_priority.as_ref(), "spec.schedulePriority");
+        self.failover.iter().for_each(|it| it.check(self.preserve_resources_on_deletion, faults));
+        faults.require(
+            self.priority_class().is_some()
+                || self.schedule_priority.iter().all(|it| it.priority_class_source.is_none()),
+            "spec.schedulePriority.priorityClassName",
+            "must be given",
+        );
         if let Some(suspension) = &self.suspension {
             faults.require(
                 suspension.dispatching != Some(true) || suspension.members().is_empty(),

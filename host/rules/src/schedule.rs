@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::member::Traits;
 pub use crate::placement::Placement;
-use crate::placement::{AffinityTerm, SpreadField, StaticWeight, Strategy};
+use crate::placement::{AffinityTerm, StaticWeight, Strategy};
 use crate::shape::api_types;
 
 api_types! {
@@ -38,6 +38,8 @@ pub struct Candidate<'a> {
     pub cluster: Option<&'a str>,
     /// Why nothing new may be placed here.
     pub bar: Option<String>,
+    /// If it is in use, it gains replicas only if no other can.
+    pub is_avoided: bool,
     /// Why the template may not be here, even if it is already.
     pub eviction: Option<String>,
     /// How many more replicas fit.
@@ -87,7 +89,7 @@ impl Failure {
     }
 }
 
-/// The tier of a member in use that the placement no longer admits. It gains replicas only if no other can.
+/// The tier of a member in use that the placement no longer admits, or that is avoided. It gains replicas only if no other can.
 const NOT_ADMITTED: usize = usize::MAX;
 
 /// The candidates, and the targets of the request, each by name.
@@ -102,7 +104,7 @@ struct Fleet<'a> {
 struct Fit<'a> {
     name: &'a str,
     cluster: Option<&'a str>,
-    region: &'a str,
+    traits: &'a Traits,
     tier: usize,
     is_placed: bool,
     /// The replicas that it has.
@@ -116,11 +118,15 @@ impl<'a> Fit<'a> {
     fn new(request: &Request, fleet: &Fleet, candidate: &Candidate<'a>, tier: usize) -> Self {
         let traits = candidate.traits;
         let previous = fleet.previous.get(traits.name.as_str());
+        let is_divided = !matches!(request.strategy(), Strategy::Duplicated);
+        let is_avoided =
+            candidate.is_avoided && previous.is_some() && is_divided && request.continues();
+        let tier = if is_avoided { NOT_ADMITTED } else { tier };
         let knows_capacity = request.placement.needs_capacity(request.replicas.is_some());
         Self {
             name: &traits.name,
             cluster: candidate.cluster,
-            region: traits.region.as_deref().unwrap_or_default(),
+            traits,
             tier,
             score: candidate.score,
             is_placed: previous.is_some(),
@@ -300,8 +306,8 @@ fn filter<'a>(
     if let Some(taint) = untolerated.filter(|_| !fit.is_placed) {
         return Err(format!("its taint {taint} is not tolerated"));
     }
-    if fit.region.is_empty() && placement.spread(SpreadField::Region).is_some() {
-        return Err("it has no region, which a spread constraint needs".into());
+    if let Some(spread) = placement.spread_by_groups().find(|it| it.group_of(traits).is_none()) {
+        return Err(format!("it has no {}, which a spread constraint needs", spread.noun()));
     }
     Ok(fit)
 }

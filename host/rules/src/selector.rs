@@ -143,7 +143,7 @@ impl LabelSelector {
         equalities.chain(self.match_expressions.iter().map(|test| (&test.key, &*test.values)))
     }
 
-    fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+    pub(crate) fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.match_labels.iter().all(|(key, value)| label(key) == Some(value))
             && self.match_expressions.iter().all(|test| test.holds(label(&test.key).as_slice()))
     }

@@ -58,12 +58,6 @@ impl Faults {
         }
     }
 
-    pub fn refuse(&mut self, value: Option<&Value>, path: &str) {
-        let is_empty =
-            value.is_none_or(|value| value.as_object().is_some_and(|map| map.is_empty()));
-        self.require(is_empty, path, "is not supported; remove it");
-    }
-
     pub fn concern(&self, path: &str) -> bool {
         self.0.iter().any(|fault| fault.starts_with(path))
     }

@@ -28,6 +28,7 @@ use self::column::{Definition, name, path};
 pub use self::custom::CrdColumn;
 pub use self::elapsed::elapsed as age;
 use self::field::Field;
+pub use self::json_path::JsonPath;
 
 /// Prints the objects of one type.
 #[derive(Clone)]

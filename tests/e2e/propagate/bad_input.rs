@@ -106,7 +106,7 @@ fn an_invalid_policy_or_override_shows_its_field_and_holds_only_its_own_template
     rig.wait_settled(2)?;
 
     rig.apply(
-        &(web(&format!("failover: {{cluster: {{purgeMode: Directly}}}}, {}", only_in("east")))
+        &(web(&format!("failover: {{cluster: {{purgeMode: Never}}}}, {}", only_in("east")))
             + &deployment(2, "1")),
     )?;
     rig.wait_condition("PropagationPolicy web", "Valid=False", &["spec.failover"])?;

@@ -314,6 +314,8 @@ impl Rig {
             _ if !group.is_empty() => format!("{group}.{}.test/v1", self.namespace),
             _ if POLICIES.contains(&kind) => "policy.karmada.io/v1alpha1".into(),
             "ResourceBinding" | "ClusterResourceBinding" => "work.karmada.io/v1alpha2".into(),
+            "ClusterTaintPolicy" => "policy.karmada.io/v1alpha1".into(),
+            "WorkloadRebalancer" => "apps.karmada.io/v1alpha1".into(),
             "Deployment" => "apps/v1".into(),
             "Job" => "batch/v1".into(),
             "Cache" => "example.com/v1".into(),
@@ -350,7 +352,13 @@ impl Drop for Rig {
         self.host = None;
         let collections = POLICIES
             .iter()
-            .chain(&["PediaCluster", "Bundle", CUSTOMIZATION])
+            .chain(&[
+                "PediaCluster",
+                "Bundle",
+                CUSTOMIZATION,
+                "ClusterTaintPolicy",
+                "WorkloadRebalancer",
+            ])
             .map(|kind| self.collection(kind))
             .collect::<Vec<_>>();
         let is_clean = |hub: &Cluster| {
@@ -374,6 +382,8 @@ fn is_cluster_scoped(kind: &str) -> bool {
         || [
             "Namespace",
             "Node",
+            "WorkloadRebalancer",
+            "PriorityClass",
             "CustomResourceDefinition",
             "PediaCluster",
             "Bundle",

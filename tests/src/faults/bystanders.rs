@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::kinds::{Kind, PROPAGATED};
 use super::operator::OPERATED;
+use super::outages::MOVED;
 use super::world::Site;
 use crate::{Api, objects};
 
@@ -50,7 +51,8 @@ impl Bystanders {
         }
         // The lab keeps changing the other objects, so only the requests tell whether the host has too.
         let (requests, end) = member.cluster().audit_log_after(self.audited)?;
-        let allowed = [PROPAGATED, OPERATED].map(|namespace| format!("/namespaces/{namespace}/"));
+        let allowed =
+            [PROPAGATED, OPERATED, MOVED].map(|namespace| format!("/namespaces/{namespace}/"));
         for request in requests.iter().filter(|request| request.is_write()) {
             ensure!(
                 allowed.iter().any(|part| request.uri.contains(part))

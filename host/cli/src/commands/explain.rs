@@ -27,13 +27,17 @@ pub struct Args {
     location: Location,
 }
 
-pub async fn run(Args { object, namespace, member, location }: Args) -> Result<ExitCode> {
+pub fn query(object: &str, namespace: Option<String>) -> Result<ExplainQuery> {
     let (kind, namespace, name) = match object.split('/').collect::<Vec<_>>()[..] {
         [kind, name] => (kind, namespace, name),
         [kind, namespace, name] => (kind, Some(namespace.into()), name),
-        _ => bail!("`{}` is not KIND/NAME; write it like deployment/web", printable(&object)),
+        _ => bail!("`{}` is not KIND/NAME; write it like deployment/web", printable(object)),
     };
-    let query = ExplainQuery { kind: kind.into(), namespace, name: name.into(), member };
+    Ok(ExplainQuery { kind: kind.into(), namespace, name: name.into(), member: None })
+}
+
+pub async fn run(Args { object, namespace, member, location }: Args) -> Result<ExitCode> {
+    let query = ExplainQuery { member, ..query(&object, namespace)? };
     let request = http::Request::post("/admin/explain").body(serde_json::to_vec(&query)?)?;
     let client = client::connect(&location, "moorline").await?;
     let lines: Vec<String> = client.request(request).await.map_err(client::explain)?;

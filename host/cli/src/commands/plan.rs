@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use moorline_propagate::plan;
+use moorline_propagate::plan::{self, Losses};
 
 use crate::config::{Config, Flags};
 use crate::output;
@@ -12,7 +12,9 @@ use crate::output;
 const HAS_CHANGES: u8 = 2;
 
 /// It takes all of `run`'s flags, so that a host's own command line will do, but only these matter.
-const IN_HELP: [&str; 10] = [
+const IN_HELP: [&str; 12] = [
+    "without",
+    "without_each",
     "summary",
     "filename",
     "output",
@@ -27,7 +29,7 @@ const IN_HELP: [&str; 10] = [
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit code: 0 if there is nothing to do, 2 if there are changes, 1 on any error.",
+    after_help = "Exit code: 0 if there is nothing to do, 2 if there are changes, 1 on any error. With --without or --without-each, 2 means that a workload would not survive.",
     mut_args = |arg| { let is_shown = IN_HELP.contains(&arg.get_id().as_str()); arg.hide(!is_shown) },
 )]
 pub struct Args {
@@ -42,6 +44,14 @@ pub struct Args {
     /// Name each change, and leave out its diff
     #[arg(long)]
     summary: bool,
+
+    /// Rehearse the loss of this member, or of those with a region, zone, provider or label; may be repeated
+    #[arg(long, value_name = "MEMBER|KEY=VALUE")]
+    without: Vec<String>,
+
+    /// Rehearse the loss of each member in turn
+    #[arg(long, conflicts_with = "without")]
+    without_each: bool,
 
     #[command(flatten)]
     flags: Flags,
@@ -66,17 +76,27 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         propagation: &config.propagation,
         teardown: &config.teardown,
     };
-    let plan = plan::make(&settings, &args.filename).await?;
-    let plan = if args.summary { plan.without_diffs() } else { plan };
-    let printed = match args.output {
-        Format::Text => output::line(&plan),
-        Format::Json => output::line(escaped(&serde_json::to_string_pretty(&plan)?)),
+    let (printed, has_errors, has_findings) = if args.without_each || !args.without.is_empty() {
+        let losses = if args.without_each { Losses::Each } else { Losses::Together(args.without) };
+        let rehearsal = plan::rehearse(&settings, &args.filename, losses).await?;
+        (print(&rehearsal, args.output), !rehearsal.errors.is_empty(), rehearsal.has_risks())
+    } else {
+        let plan = plan::make(&settings, &args.filename).await?;
+        let plan = if args.summary { plan.without_diffs() } else { plan };
+        (print(&plan, args.output), plan.has_errors(), plan.has_changes())
     };
     match printed {
         Err(error) if !output::is_closed(&error) => Err(error),
-        _ if plan.has_errors() => Ok(ExitCode::FAILURE),
-        _ if plan.has_changes() => Ok(HAS_CHANGES.into()),
+        _ if has_errors => Ok(ExitCode::FAILURE),
+        _ if has_findings => Ok(HAS_CHANGES.into()),
         _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+fn print(result: &(impl std::fmt::Display + serde::Serialize), format: Format) -> Result<()> {
+    match format {
+        Format::Text => output::line(result),
+        Format::Json => output::line(escaped(&serde_json::to_string_pretty(result)?)),
     }
 }
 

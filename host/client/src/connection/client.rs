@@ -1,5 +1,6 @@
 //! The way to one member: a client for its API, and a probe that shares no connection with that client.
 
+use super::health::{Failure, ProbeError};
 use super::retry_after::Pauses;
 use http::header::ACCEPT_ENCODING;
 use std::fmt;
@@ -108,12 +109,29 @@ impl Connection {
     }
 
     /// Asks whether the member is ready and accepts our credentials.
-    pub async fn probe(&self, timeout: Duration) -> Result<(), String> {
+    pub async fn probe(&self, timeout: Duration) -> Result<(), ProbeError> {
+        let failed = |failure, message: &str| ProbeError { failure, message: printable(message) };
+        match tokio::time::timeout(timeout, self.transport.credentials.current()).await {
+            Ok(Ok(_)) => {}
+            Ok(Err(why)) => return Err(failed(Failure::Credentials, &why)),
+            Err(_) => {
+                return Err(failed(
+                    Failure::Credentials,
+                    &format!("its credentials did not come within {timeout:?}"),
+                ));
+            }
+        }
         let answer = tokio::time::timeout(timeout, self.ask_readiness()).await;
         let outcome = match answer.unwrap_or_else(|_| Err(anyhow!("no answer within {timeout:?}")))
         {
-            Ok((status, body)) => judge(status, &String::from_utf8_lossy(&body)),
-            Err(error) => Err(printable(&format!("{error:#}"))),
+            Ok((status, body)) => judge(status, &String::from_utf8_lossy(&body)).map_err(|why| {
+                let is_refusal = status == StatusCode::UNAUTHORIZED;
+                failed(if is_refusal { Failure::Credentials } else { Failure::NotReady }, &why)
+            }),
+            Err(error) if is_about_certificates(&error) => {
+                Err(failed(Failure::Credentials, &format!("{error:#}")))
+            }
+            Err(error) => Err(failed(Failure::Unreachable, &format!("{error:#}"))),
         };
         // The path may be broken, or lead to the one server behind a balancer that is shutting down.
         outcome.inspect_err(|_| self.transport.probes.disconnect())
@@ -168,6 +186,15 @@ impl Transport {
         self.pauses.note(resource, response.status(), response.headers());
         Ok(response)
     }
+}
+
+/// A server that takes part in TLS is there, whoever is not trusted.
+fn is_about_certificates(error: &anyhow::Error) -> bool {
+    let is_tls =
+        |cause: &std::io::Error| cause.get_ref().is_some_and(|inner| inner.is::<rustls::Error>());
+    error.chain().any(|cause| {
+        cause.is::<super::dial::Untrusted>() || cause.downcast_ref().is_some_and(is_tls)
+    })
 }
 
 fn judge(status: StatusCode, body: &str) -> Result<(), String> {

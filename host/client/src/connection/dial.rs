@@ -90,13 +90,15 @@ impl Dialler {
         };
         let stream =
             TlsConnector::from(tls.clone()).connect(name, stream).await.map_err(|error| {
-                let advice = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+                let message = format!("the TLS handshake failed: {error}");
+                match error.get_ref().and_then(|cause| cause.downcast_ref()) {
                     Some(rustls::Error::InvalidCertificate(_)) => {
-                        "; check `certificate-authority` and `tls-server-name`"
+                        Untrusted(message + "; check `certificate-authority` and `tls-server-name`")
+                            .into()
                     }
-                    _ => "",
-                };
-                anyhow::anyhow!("the TLS handshake failed: {error}{advice}")
+                    Some(rustls::Error::AlertReceived(_)) => Untrusted(message).into(),
+                    _ => anyhow::Error::msg(message),
+                }
             })?;
         let speaks_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok(Dialled { stream: Box::new(stream), speaks_http2 })
@@ -120,6 +122,11 @@ impl Dialler {
         Ok(Box::new(TokioIo::new(tunnel.oneshot(self.url.clone()).await?)))
     }
 }
+
+/// One side does not accept the other's certificate.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Untrusted(String);
 
 fn tcp() -> HttpConnector {
     let mut connector = HttpConnector::new();

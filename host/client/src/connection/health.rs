@@ -20,6 +20,22 @@ pub enum Health {
     },
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct ProbeError {
+    pub failure: Failure,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Failure {
+    Unreachable,
+    NotReady,
+    /// Ours cannot be had or are refused, or its certificate is. That says nothing of its workloads.
+    Credentials,
+}
+
 impl Health {
     #[must_use]
     pub fn after(self, answered: bool) -> Self {

@@ -3,7 +3,7 @@
 use moorline_core::tuning::Tuning;
 
 use super::Connection;
-use super::health::Health;
+use super::health::{Health, ProbeError};
 
 pub struct Monitor {
     pub connection: Connection,
@@ -17,7 +17,7 @@ impl Monitor {
     }
 
     /// Waits for as long as the present health calls for, and probes.
-    pub async fn next(&mut self) -> Result<(), String> {
+    pub async fn next(&mut self) -> Result<(), ProbeError> {
         tokio::time::sleep(self.health.next_probe(self.tuning.probe_interval)).await;
         let answer = self.connection.probe(self.tuning.probe_timeout).await;
         self.health = self.health.after(answer.is_ok());
@@ -25,7 +25,7 @@ impl Monitor {
     }
 
     /// Returns the cause.
-    pub async fn until_unhealthy(&mut self) -> String {
+    pub async fn until_unhealthy(&mut self) -> ProbeError {
         loop {
             if let Err(cause) = self.next().await
                 && !self.health.syncs()

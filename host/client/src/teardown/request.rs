@@ -46,18 +46,21 @@ impl Requests {
         id: &ResourceType,
         object: &Object,
     ) -> Result<Option<String>, RequestError> {
-        self.delete_at(id, object, "").await
+        self.delete_at(id, object, "", false).await
     }
 
     /// As [`Self::delete`], but unless `version` is empty, only if the object still has that resource version.
+    /// In the foreground, the object stays until its dependents have gone.
     pub(super) async fn delete_at(
         &self,
         id: &ResourceType,
         object: &Object,
         version: &str,
+        in_foreground: bool,
     ) -> Result<Option<String>, RequestError> {
+        let policy = if in_foreground { "Foreground" } else { "Background" };
         let mut options =
-            json!({"propagationPolicy": "Background", "preconditions": {"uid": object.uid}});
+            json!({"propagationPolicy": policy, "preconditions": {"uid": object.uid}});
         if !version.is_empty() {
             options["preconditions"]["resourceVersion"] = version.into();
         }

@@ -45,6 +45,7 @@ pub fn found(kind: &str, objects: impl Into<Vec<Object>>) -> Found {
 fn item(kind: &str, name: &str) -> Item {
     let ResourceInfo { id, kind, .. } = info(kind);
     Item {
+        in_foreground: false,
         api_version: api_version(&id.group, "v1"),
         kind,
         name: name.into(),

@@ -20,6 +20,8 @@ pub struct Item {
     pub uid: String,
     /// If it is not empty, the object is deleted only at this resource version.
     pub version: String,
+    /// It counts as gone only once its pods and other dependents have.
+    pub in_foreground: bool,
 }
 
 /// Each item's UID is in `gone` or in `waiting`.
@@ -120,7 +122,11 @@ impl Cluster {
     ) -> Result<Option<String>, RequestError> {
         let namespace = if info.namespaced { namespace } else { "" };
         let object = Object::named(namespace, &item.name, &item.uid);
-        let outcome = match self.requests().delete_at(&info.id, &object, &item.version).await {
+        let outcome = match self
+            .requests()
+            .delete_at(&info.id, &object, &item.version, item.in_foreground)
+            .await
+        {
             Err(error) if error.is_unsupported() => {
                 self.0.resources.discovery.refresh();
                 match self.0.resources.served_now().await?.resolve(&item.api_version, &item.kind)? {

@@ -36,16 +36,18 @@ const THE_FILES_TO_SAY: [&str; 10] = [
 ];
 
 /// In another case, one of these would be passed over in silence, and a Secret's values would be kept and shown.
-const SPELT_EXACTLY: [&str; 9] = [
+const SPELT_EXACTLY: [&str; 11] = [
     "Bundle",
     "ClusterImportPolicy",
     "ClusterOverridePolicy",
     "ClusterPropagationPolicy",
     "ClusterSyncResources",
+    "ClusterTaintPolicy",
     "OverridePolicy",
     "PediaCluster",
     "PropagationPolicy",
     "Secret",
+    "WorkloadRebalancer",
 ];
 
 /// Kubernetes' own kinds that have no namespace.

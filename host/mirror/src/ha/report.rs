@@ -19,6 +19,7 @@ pub struct Report {
     server: String,
     labels: BTreeMap<String, String>,
     state: State,
+    failure: Option<moorline_client::connection::Failure>,
     version: Option<Value>,
     discovered: bool,
     refilling: bool,
@@ -42,6 +43,7 @@ impl Report {
             server: member.server.clone(),
             labels: member.labels.clone(),
             state: member.state.clone(),
+            failure: member.failure,
             version: member.version.clone(),
             discovered: member.discovered,
             refilling: member.refilling,
@@ -65,7 +67,8 @@ impl Report {
         (member.host, member.state, member.version) = (self.host, self.state, self.version);
         (member.discovered, member.refilling, member.relists) =
             (self.discovered, self.refilling, self.relists);
-        (member.notices, member.refusal) = (self.notices, self.refusal);
+        (member.notices, member.refusal, member.failure) =
+            (self.notices, self.refusal, self.failure);
         member.streams =
             self.streams.into_iter().map(|stream| (stream.info.id.clone(), stream)).collect();
     }

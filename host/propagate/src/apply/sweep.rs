@@ -225,6 +225,7 @@ impl Applier {
             name: id.name.into(),
             uid: uid.into(),
             version: version.into(),
+            in_foreground: work.metadata.annotations.contains_key(crate::work::EXCLUSIVE),
         })
     }
 

@@ -172,6 +172,12 @@ pub fn prepare(
         manifest["metadata"]["annotations"][CREATED] = "true".into();
     }
     let Some(live) = live else {
+        if work.metadata.annotations.contains_key(crate::work::EXCLUSIVE) {
+            return Err(Fault::new(
+                "Replaced",
+                "it is not created again, since another member has taken it over",
+            ));
+        }
         // No object has this version, so it creates or answers 409.
         manifest["metadata"]["resourceVersion"] = "1".into();
         return Ok(Prepared::Apply(manifest));

@@ -55,13 +55,14 @@ impl Reconciler<'_> {
             rollout.objects.is_empty().then(|| Fault::new("Empty", "it has no object yet"))
         });
         let hold = fault.as_ref().map(|fault| fault.message.clone());
-        let scheduling = match fault {
-            Some(fault) => Some(Err(fault)),
-            None => self.place(&mut draft, &pruned).await,
-        };
+        self.observation = super::degradation::observe_bundle(&draft.spec, rollout);
+        let turn = super::affinity::take_turn(self.cx.binder, &draft).await;
+        let (scheduling, moved) = self.place(&mut draft, &subject, &pruned, fault).await;
         let chart = policy.bundle.as_ref().and_then(|bundle| bundle.contents.chart.as_ref());
         let members = note_installs(&mut draft, chart, rollout);
         let (stored, mut binding) = self.store(draft, stored).await?;
+        drop(turn);
+        self.outcome.moved = moved.map(|moved| (stored.to_value(), moved));
         status::note_scheduling(&mut binding, scheduling.as_ref());
         if rollout.place(members) {
             self.cx.binder.store.templates().extend(rollout.objects.keys().cloned());

@@ -22,7 +22,7 @@ use crate::work::{CONFLICT, Work, WorkExt};
 const MAX_ASKED_SIBLINGS: usize = 200;
 
 pub struct Membership<'a> {
-    bundle: Id,
+    pub bundle: Id,
     rollout: &'a Rollout,
     /// None until the Bundle has been scheduled.
     members: Option<Arc<Members>>,
@@ -170,6 +170,10 @@ impl<'a> Reconciler<'a> {
             is_done,
             is_up_to_date: is_up_to_date && !is_waiting,
             health: status.health,
+            is_degraded: self
+                .observation
+                .as_ref()
+                .is_some_and(|it| it.degraded.contains(&status.cluster_name)),
             healthy_since: status.healthy_since.clone(),
         }
     }

@@ -85,7 +85,8 @@ impl Drafter<'_> {
             let keeps_placement =
                 !subject.is_implied && !self.has_left_its_bundle(claim) && has_placed_copy;
             if !keeps_placement {
-                (spec.placement, spec.clusters, spec.suspension) = Default::default();
+                (spec.placement, spec.clusters, spec.suspension, spec.failover) =
+                    Default::default();
             }
             let fault = Fault::new(
                 "NoPolicy",
@@ -96,7 +97,7 @@ impl Drafter<'_> {
         let uncounted = || {
             Fault::new(
                 "InvalidReplicas",
-                "its replicas cannot be divided; set them to a whole number",
+                "its replicas cannot be divided; set them to a whole number, or put back the interpreter that counted them",
             )
         };
         let is_emptied = spec
@@ -120,6 +121,9 @@ impl Drafter<'_> {
                 (Some(Box::new(from.placement.clone())), from.scheduler_name.clone());
             (spec.propagate_deps, spec.conflict_resolution) =
                 (from.propagate_deps, from.conflict_resolution);
+            spec.failover = from.failover.clone().map(Box::new);
+            let priority = from.priority_class().and(self.cx.snapshot.priority(policy));
+            spec.schedule_priority = priority.map(|priority| binding::Priority { priority });
             spec.preserve_resources_on_deletion = from.preserve_resources_on_deletion;
             spec.delete_volumes = self
                 .cx
@@ -252,6 +256,23 @@ impl Drafter<'_> {
             self.cx.snapshot.refusals.iter().find(|refusal| refusal.holds(self.cx.id))
         {
             return Some(Fault::new("Unsupported", &refusal.message));
+        }
+        let spec = &policy.spec;
+        if !self.cx.binder.keeps_tasks
+            && (spec.failover.is_some()
+                || policy.failback.is_some()
+                || spec.priority_class().is_some())
+        {
+            return Some(Fault::new("Unsupported", crate::crd_check::OUTDATED_CRDS));
+        }
+        if let Some(class) =
+            spec.priority_class().filter(|_| self.cx.snapshot.priority(policy).is_none())
+        {
+            let why = format!(
+                "its policy {} waits for the PriorityClass `{class}`; put that on the hub",
+                title()
+            );
+            return Some(Fault::new("MissingPriorityClass", why));
         }
         let exists = |name: &&String| {
             ["", &self.cx.id.namespace]

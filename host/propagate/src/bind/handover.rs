@@ -62,7 +62,7 @@ impl Handover {
             uid: names::short_hash(&json!(binding.spec.clusters).to_string()),
             hold_reason: Some("the other members do not run it yet".into()),
             version: work.revision(),
-            needs: Vec::new(),
+            ..Request::default()
         };
         let verdict = cx.binder.guard.state().request(&scope, cx.id, request);
         self.requested.push(scope);
@@ -128,6 +128,22 @@ impl Copies<'_> {
         moving.into_iter().find(|id| index.work(id, member).is_some_and(|work| is_workload(work)))
     }
 
+    /// Whether any member of the placement can be reached, and has the template.
+    pub(super) fn is_anywhere(&self, spec: &BindingSpec) -> bool {
+        spec.clusters.iter().any(|target| {
+            let work = self.cx.works.get(&target.name).filter(|_| self.is_up(&target.name));
+            work.is_some_and(|work| !work.status.manifest_statuses.is_empty())
+        })
+    }
+
+    /// With failover, a member that is down is taken to serve nothing of its share.
+    pub(super) fn has_failed(&self, spec: &BindingSpec, target: &Target) -> bool {
+        spec.failover.is_some()
+            && spec.placement.as_ref().is_some_and(|it| it.divides())
+            && target.replicas > Some(0)
+            && !self.is_up(&target.name)
+    }
+
     fn unready(&self, work: &Work, binding: &Binding, readiness: &Readiness) -> Option<String> {
         let member = &work.spec.member;
         let own = binding.spec.target(member);
@@ -139,7 +155,10 @@ impl Copies<'_> {
         }
         let share = own.and_then(|target| target.replicas).unwrap_or_default();
         let lacking = readiness.lacking.iter().find(|name| *name != member)?;
-        let unreported = if self.is_reported(work) { 0 } else { work.spec.replicas.unwrap_or(1) };
+        // Pods may have started since the last report, and be all that serve.
+        let has_failed = binding.spec.clusters.iter().any(|it| self.has_failed(&binding.spec, it));
+        let unreported =
+            if self.is_reported(work) && !has_failed { 0 } else { work.spec.replicas.unwrap_or(1) };
         (self.serving(work).max(unreported.into()) > u64::from(share))
             .then(|| format!("{lacking} does not have its own share of replicas available"))
     }
@@ -149,17 +168,16 @@ impl Copies<'_> {
         let takers = takers(binding);
         let mut taking =
             spec.clusters.iter().filter(|it| takers.contains(&it.name) && !self.shrinks(spec, it));
-        let has_it = |target: &Target| {
-            let work = self.cx.works.get(&target.name).filter(|_| self.is_up(&target.name));
-            work.is_some_and(|work| !work.status.manifest_statuses.is_empty())
-        };
-        let lacking = spec.clusters.iter().filter(|target| !self.serves_its_share(target));
+        let lacking = spec
+            .clusters
+            .iter()
+            .filter(|it| self.has_failed(spec, it) || !self.serves_its_share(it));
         Readiness {
             not_taken_over: taking.find_map(|Target { name, .. }| {
                 let why = self.why_not_taken_over(name, renderings)?;
                 Some(format!("{name}, which takes over, {why}"))
             }),
-            is_anywhere: spec.clusters.iter().any(has_it),
+            is_anywhere: self.is_anywhere(spec),
             lacking: lacking.map(|target| target.name.clone()).collect(),
         }
     }
@@ -187,7 +205,7 @@ impl Copies<'_> {
     }
 
     /// How many pods of a copy serve. A healthy one that does not count them has its share, or else counts as one.
-    fn serving(&self, work: &Work) -> u64 {
+    pub(super) fn serving(&self, work: &Work) -> u64 {
         let template = &work.spec.template;
         let kind = json!({"apiVersion": template.api_version, "kind": template.kind});
         let counted =
@@ -197,7 +215,7 @@ impl Copies<'_> {
         })
     }
 
-    fn is_healthy(&self, work: &Work) -> bool {
+    pub(super) fn is_healthy(&self, work: &Work) -> bool {
         work.is_applied()
             && self.is_reported(work)
             && was_healthy(work)
@@ -214,7 +232,7 @@ impl Copies<'_> {
             && (work.is_reported() || !self.is_up(&work.spec.member))
     }
 
-    fn is_up(&self, member: &str) -> bool {
+    pub(super) fn is_up(&self, member: &str) -> bool {
         let member_state = self.cx.snapshot.members.get(member);
         member_state
             .is_some_and(|member_state| matches!(member_state.reachability, Reachability::Up(_)))
@@ -232,7 +250,7 @@ fn was_healthy(work: &Work) -> bool {
     reported.is_some_and(|it| it.health == Health::Healthy || work.status.healthy_since.is_some())
 }
 
-fn status_of(work: &Work) -> Value {
+pub(super) fn status_of(work: &Work) -> Value {
     let reported = work.status.manifest_statuses.first().and_then(|it| it.status.as_ref());
     reported.map(|status| status.parse()).unwrap_or_default()
 }

@@ -39,6 +39,10 @@ impl Division {
     }
 }
 
+pub fn is_divided_job(binding: &Binding) -> bool {
+    binding.metadata.annotations.contains_key(DIVISION)
+}
+
 impl Scheduler<'_> {
     /// As [`Self::place`], except that a divided Job stays where its run has begun.
     pub(super) async fn place_job(

@@ -17,7 +17,7 @@ use crate::binding::{self, Binding};
 use crate::members::MemberState;
 use crate::snapshot::Presence;
 use crate::typo_hints;
-use crate::work::{Work, WorkExt};
+use crate::work::{EXCLUSIVE, Work, WorkExt};
 
 /// Nothing tells a template that another, which it waits for, has caught up or has moved.
 const NEIGHBOUR_POLL: Duration = Duration::from_secs(1);
@@ -59,12 +59,34 @@ impl Reconciler<'_> {
                     binding.spec.preserve_resources_on_deletion;
                 work.spec.delete_volumes &= binding.spec.delete_volumes;
             }
+            let is_exclusive =
+                self.is_exclusive(binding, &name) && binding::claim(&work.metadata).is_some();
+            if is_exclusive && self.is_declared_lost(&name) && !staying.is_empty() {
+                let marked = work.metadata.annotations.insert(EXCLUSIVE.into(), "true".into());
+                // Its replacement starts in the pass after the mark has been stored.
+                if marked.is_none() {
+                    self.look_again_in(Duration::ZERO);
+                }
+            }
+            // The members that took over may have failed since the withdrawal was decided.
+            let copies = Copies { cx: &self.cx };
+            let is_needed = binding.spec.failover.is_some()
+                && !is_exclusive
+                && !staying.is_empty()
+                && (!copies.is_anywhere(&binding.spec)
+                    || binding.spec.clusters.iter().any(|it| copies.has_failed(&binding.spec, it)));
+            work.spec.withdrawing &= !is_needed;
             if let Some(why) = self.protection(&work, binding) {
                 work.spec.withdrawing = false;
                 self.held.insert(name, format!("it is to be withdrawn, but {why}"));
             } else if !work.spec.withdrawing {
                 match self.may_leave(&work, binding, member_state, staying).await {
-                    Ok(()) => work.spec.withdrawing = true,
+                    Ok(()) => {
+                        work.spec.withdrawing = true;
+                        if is_exclusive && !staying.is_empty() {
+                            work.metadata.annotations.insert(EXCLUSIVE.into(), "true".into());
+                        }
+                    }
                     Err(Delay::Settling) => {}
                     Err(Delay::Held(why)) => {
                         self.held.insert(name.clone(), format!("it is to be withdrawn, but {why}"));
@@ -139,34 +161,120 @@ impl Reconciler<'_> {
                 "{needer} needs it in the version that is held there"
             )));
         }
-        let scope = Scope::Withdrawal(work.spec.member.to_string());
+        let is_move = !staying.is_empty() && !binding.spec.clusters.is_empty() && work.is_placed();
+        let task = binding.spec.eviction_task(&work.spec.member).filter(|_| is_move);
+        let is_suppressed = task.is_some_and(|task| task.suppress_deletion == Some(true));
+        let hold_reason = self.hold_reason(work, binding, member_state);
+        let hold_reason =
+            hold_reason.or_else(|| is_suppressed.then(|| "its purgeMode is Never".into()));
         let request = Request {
             uid: work.spec.template.uid.to_string(),
-            hold_reason: self.hold_reason(work, binding, member_state),
+            is_expected: task.is_some() && hold_reason.is_none(),
+            hold_reason,
             version: work.revision(),
             needs: work.needs().map(|need| need.id()).collect(),
         };
+        if task.is_some_and(|task| task.suppress_deletion == Some(false)) && request.is_expected {
+            // Whoever has lifted the suppression has answered what was waiting.
+            let scope = Scope::Withdrawal(work.spec.member.to_string());
+            self.cx.binder.guard.state().confirm_each(
+                &scope,
+                vec![self.cx.id.clone()],
+                (self.cx.binder.clock)(),
+            );
+        }
+        if request.is_expected {
+            // The guard is asked last, since it lets dependencies follow only for a while.
+            if let Some(obstacle) = member_state.obstacle() {
+                return Err(Delay::Held(obstacle.into()));
+            }
+            let handover = self.handover_delay(work, binding, staying, true);
+            self.check_the_rest(work, binding, member_state, staying, handover, true).await?;
+            return self.ask_guard(work, request);
+        }
+        let verdict = self.ask_guard(work, request);
+        let handover = self.handover_delay(work, binding, staying, is_move);
+        verdict?;
+        self.check_the_rest(work, binding, member_state, staying, handover, is_move).await
+    }
+
+    fn ask_guard(&mut self, work: &Work, request: Request) -> Result<(), Delay> {
+        let scope = Scope::Withdrawal(work.spec.member.to_string());
         let verdict = self.cx.binder.guard.state().request(&scope, self.cx.id, request);
         self.requested.push(scope);
-        let is_move = !staying.is_empty() && !binding.spec.clusters.is_empty() && work.is_placed();
+        match verdict {
+            GuardDecision::Settling => Err(Delay::Settling),
+            GuardDecision::Waiting(why) => {
+                Err(Delay::Held(format!("{why}, so it waits for `moorline confirm`")))
+            }
+            GuardDecision::Approved(_) => Ok(()),
+        }
+    }
+
+    /// Why the other members, or the rest of its Bundle, are not ready for it to go.
+    fn handover_delay(
+        &mut self,
+        work: &Work,
+        binding: &Binding,
+        staying: &Renderings,
+        is_move: bool,
+    ) -> Option<String> {
+        if is_move && self.is_exclusive(binding, &work.spec.member) {
+            return self.unready_takers(binding).filter(|_| !self.cx.binder.ignores_holds);
+        }
+        if is_move && self.is_past_its_grace(work, binding) {
+            return None;
+        }
         let of_bundle = self.bundle_removal_delay(work);
         if of_bundle.is_some() {
             self.look_again_in(NEIGHBOUR_POLL);
         }
-        let handover = match is_move {
+        match is_move {
             true => self.handover.delay(&self.cx, work, binding, staying, of_bundle),
             false => of_bundle,
-        };
-        let copies = Copies { cx: &self.cx };
-        let why = match (verdict, member_state.obstacle(), handover) {
-            (GuardDecision::Settling, ..) => return Err(Delay::Settling),
-            (GuardDecision::Waiting(why), ..) => {
-                format!("{why}, so it waits for `moorline confirm`")
+        }
+    }
+
+    /// Whether it is a degraded copy that serves nothing, and whose replacement has had its time to become healthy.
+    fn is_past_its_grace(&mut self, work: &Work, binding: &Binding) -> bool {
+        let end = binding.spec.eviction_task(&work.spec.member).and_then(|task| {
+            let created = task.creation_timestamp.parse::<jiff::Timestamp>().ok()?;
+            u64::try_from(created.as_millisecond() + i64::from(task.grace_period_seconds?) * 1000)
+                .ok()
+        });
+        match end.map(|end| end.saturating_sub(self.cx.binder.now())) {
+            None => false,
+            Some(0) => {
+                let copies = Copies { cx: &self.cx };
+                let has_it = |name: &String| {
+                    copies.is_up(name) && self.cx.works.get(name).is_some_and(|it| it.is_applied())
+                };
+                copies.serving(work) == 0
+                    && binding.spec.clusters.iter().all(|target| has_it(&target.name))
             }
+            Some(left) => {
+                self.look_again_in(Duration::from_millis(left));
+                false
+            }
+        }
+    }
+
+    async fn check_the_rest(
+        &mut self,
+        work: &Work,
+        binding: &Binding,
+        member_state: &MemberState,
+        staying: &Renderings,
+        handover: Option<String>,
+        is_move: bool,
+    ) -> Result<(), Delay> {
+        let copies = Copies { cx: &self.cx };
+        let minds_neighbours = is_move && !self.is_exclusive(binding, &work.spec.member);
+        let why = match (member_state.obstacle(), handover) {
             _ if work.spec.suspend_dispatching => SUSPENDED.into(),
-            (_, Some(obstacle), _) => obstacle.into(),
-            (.., Some(delay)) => delay,
-            _ if is_move && let Some(neighbour) = copies.moving_neighbour(work) => {
+            (Some(obstacle), _) => obstacle.into(),
+            (_, Some(delay)) => delay,
+            _ if minds_neighbours && let Some(neighbour) = copies.moving_neighbour(work) => {
                 self.look_again_in(NEIGHBOUR_POLL);
                 format!("{neighbour} has yet to move, and may need it")
             }

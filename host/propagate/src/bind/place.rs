@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use moorline_core::condition::Fault;
 use moorline_core::resource::timestamp;
 use moorline_core::text::some_of;
+use moorline_rules::availability::NOT_READY;
 use moorline_rules::member::{Taint, Traits};
 use moorline_rules::policy::Placement;
 use moorline_rules::schedule::{Candidate, Outcome, Request, Scheduled, Target, schedule};
@@ -17,32 +18,34 @@ use serde_json::json;
 
 use super::Context;
 use super::Question;
+use super::affinity::Groups;
 use super::bundled::Membership;
 use super::gates::{Gates, subject_of};
-use crate::binding::{APPLIED_PLACEMENT, Binding, BindingSpec, RuledOut, SCORES};
+use super::relocation::{Relocation, describe_cordon};
+use crate::binding::{APPLIED_PLACEMENT, Binding, BindingSpec, REBALANCE, RuledOut, SCORES};
 use crate::members::{MemberState, Reachability};
 
-const NOT_READY: &str = "cluster.karmada.io/not-ready";
 const MAX_RULED_OUT: usize = 50;
 const MAX_SCORES: usize = 20;
 
 /// Nothing announces that a member has more room.
-const CAPACITY_POLL: Duration = Duration::from_secs(15);
+pub(super) const CAPACITY_POLL: Duration = Duration::from_secs(15);
 
 /// Whether the placement holds for the present generation, or why not.
 pub type Scheduling = Result<(), Fault>;
 
 /// What is known of one member before capacity is read.
-struct MemberFacts<'a> {
-    member_state: &'a MemberState,
+pub(super) struct MemberFacts<'a> {
+    pub member_state: &'a MemberState,
     traits: Cow<'a, Traits>,
     /// Whether the placement admits it, or it is in use. The others only help to explain a failure.
     is_in_question: bool,
-    bar: Option<String>,
-    eviction: Option<String>,
+    pub bar: Option<String>,
+    pub is_avoided: bool,
+    pub eviction: Option<String>,
     /// None until it has been read.
-    free: Option<u32>,
-    score: i64,
+    pub free: Option<u32>,
+    pub score: i64,
 }
 
 pub(super) struct Scheduler<'a> {
@@ -53,6 +56,7 @@ pub(super) struct Scheduler<'a> {
     pub again_in: Option<Duration>,
     /// A scorer has failed, and may work when it is tried again.
     pub has_failed: bool,
+    pub relocation: Relocation<'a>,
 }
 
 impl<'a> Scheduler<'a> {
@@ -87,6 +91,31 @@ impl<'a> Scheduler<'a> {
     }
 
     async fn schedule(&mut self, draft: &mut Binding, placement: &Placement) -> Scheduling {
+        let scheduling = self.schedule_as_asked(draft, placement).await;
+        let may_relocate =
+            self.relocation.moved.is_none() && self.unknown_member(&draft.spec).is_none();
+        if may_relocate
+            && self.may_relocate(draft)
+            && Box::pin(self.relocate(draft, placement)).await
+        {
+            return Ok(());
+        }
+        if scheduling.is_err() && placement.workload_affinity.is_some() {
+            self.look_again_in(CAPACITY_POLL);
+        }
+        scheduling
+    }
+
+    pub(super) fn look_again_in(&mut self, delay: Duration) {
+        self.again_in = Some(self.again_in.map_or(delay, |held| held.min(delay)));
+    }
+
+    /// By the placement alone, which takes the template from no member because of its health.
+    async fn schedule_as_asked(
+        &mut self,
+        draft: &mut Binding,
+        placement: &Placement,
+    ) -> Scheduling {
         let spec = &draft.spec;
         let now = Timestamp::now();
         let time = |text: &Option<String>| {
@@ -94,7 +123,9 @@ impl<'a> Scheduler<'a> {
         };
         let trigger = time(&spec.reschedule_triggered_at)
             .filter(|trigger| Some(*trigger) > time(&draft.status.last_scheduled_time));
-        self.again_in = trigger.filter(|trigger| *trigger > now.as_second()).map(|_| CAPACITY_POLL);
+        let wait =
+            trigger.and_then(|trigger| u64::try_from(trigger * 1000 - now.as_millisecond()).ok());
+        self.again_in = wait.map(|wait| Duration::from_millis(wait + 1).min(CAPACITY_POLL));
         let applied = json!(placement).to_string();
         let request = Request {
             placement,
@@ -115,12 +146,13 @@ impl<'a> Scheduler<'a> {
                 Err(fault)
             };
         }
-        let mut all_facts = self.all_facts(draft, placement).await?;
+        let is_reset = request.is_fresh || request.is_placement_changed;
+        let mut all_facts = self.all_facts(draft, placement, !is_reset).await?;
         let mut outcome = run(&request, &all_facts, 0);
         let stays = |outcome: &Outcome| {
             outcome.result.as_ref().is_ok_and(|scheduled| scheduled.targets == spec.clusters)
         };
-        let is_open = request.is_fresh || request.is_placement_changed || !stays(&outcome);
+        let is_open = is_reset || !stays(&outcome);
         let mut scores = None;
         if is_open {
             scores = self.score(draft, placement, &mut all_facts).await?;
@@ -129,10 +161,7 @@ impl<'a> Scheduler<'a> {
             }
         }
         if is_open && placement.needs_capacity(spec.replicas.is_some()) {
-            futures::future::join_all(
-                all_facts.iter_mut().map(|facts| facts.measure(spec, placement)),
-            )
-            .await;
+            let _turn = self.measure(spec, placement, &mut all_facts).await;
             outcome = run(&request, &all_facts, 0);
             if let Some(name) = lost_for_want_of_a_reading(&request, &all_facts, &outcome) {
                 self.again_in = Some(CAPACITY_POLL);
@@ -147,6 +176,8 @@ impl<'a> Scheduler<'a> {
             }
         }
         let is_news = request.is_fresh || !stays(&outcome);
+        let is_rebalance = request.is_fresh
+            && draft.metadata.annotations.get(REBALANCE) == spec.reschedule_triggered_at.as_ref();
         let Outcome { result, ruled_out } = outcome;
         let is_of_interest =
             |name: &String| {
@@ -164,9 +195,13 @@ impl<'a> Scheduler<'a> {
         if is_news {
             draft.status.last_scheduled_time = Some(timestamp(now));
         }
-        (draft.spec.clusters, draft.status.scheduler_observing_affinity_name) =
-            (scheduled.targets, scheduled.affinity_name);
-        draft.metadata.annotations.insert(APPLIED_PLACEMENT.into(), applied);
+        if is_reset {
+            self.relocation.history.left.clear();
+        }
+        let before = adopt(draft, placement, scheduled);
+        if is_rebalance {
+            self.note_rebalance(draft, &before);
+        }
         match scores {
             Some(scores) => _ = draft.metadata.annotations.insert(SCORES.into(), scores),
             None if is_open => _ = draft.metadata.annotations.remove(SCORES),
@@ -175,8 +210,24 @@ impl<'a> Scheduler<'a> {
         Ok(())
     }
 
+    /// While the guard lives, no other template counts on the same room.
+    pub(super) async fn measure(
+        &self,
+        spec: &BindingSpec,
+        placement: &Placement,
+        all_facts: &mut [MemberFacts<'a>],
+    ) -> tokio::sync::OwnedMutexGuard<()> {
+        // The first round reads the members, which must not keep others from their turn.
+        futures::future::join_all(all_facts.iter_mut().map(|facts| facts.measure(spec, placement)))
+            .await;
+        let turn = self.cx.binder.choosing.clone().lock_owned().await;
+        futures::future::join_all(all_facts.iter_mut().map(|facts| facts.measure(spec, placement)))
+            .await;
+        turn
+    }
+
     /// Returns the best scores as JSON, unless no scorer matches.
-    async fn score(
+    pub(super) async fn score(
         &mut self,
         draft: &Binding,
         placement: &Placement,
@@ -212,14 +263,48 @@ impl<'a> Scheduler<'a> {
         })
     }
 
-    async fn all_facts(
+    /// Why nothing new is placed in a member, by what the operator has said of it and by how it has been doing.
+    fn bar(
+        &self,
+        draft: &Binding,
+        placement: &Placement,
+        name: &str,
+        stays_away: bool,
+    ) -> Option<String> {
+        let availability = &self.cx.snapshot.availability;
+        let history = &self.relocation.history;
+        if let Some(cordon) = availability.members.get(name).and_then(|it| it.cordon) {
+            return Some(format!("it {}", describe_cordon(cordon)));
+        }
+        if history.failed_in.contains(name) {
+            return Some("this version has failed there".into());
+        }
+        // A Bundle takes every member that it may, so it would return, and divide its replicas anew, at each recovery.
+        if stays_away
+            && self.cx.id.is_bundle()
+            && placement.divides()
+            && history.left.contains(name)
+        {
+            return Some("it was evicted from there; `moorline rebalance` brings it back".into());
+        }
+        let cause =
+            draft.spec.failover.as_ref().and_then(|_| availability.cause(name, placement, 0));
+        cause.map(|cause| {
+            cause.taint.map_or("it has failed".into(), |taint| format!("its taint {taint} evicts"))
+        })
+    }
+
+    /// With `stays_away`, it does not return by itself to a member that it was evicted from.
+    pub(super) async fn all_facts(
         &mut self,
         draft: &Binding,
         placement: &Placement,
+        stays_away: bool,
     ) -> Result<Vec<MemberFacts<'a>>, Fault> {
         let is_asked = self.membership.is_none() && self.gates.are_asked(Question::Place);
         let shown = is_asked.then(|| self.gates.show(draft));
 
+        let groups = Groups::of(self.cx, draft, placement);
         let mut all_facts = Vec::new();
         let crd = self
             .cx
@@ -239,6 +324,13 @@ impl<'a> Scheduler<'a> {
                 is_in_question: is_admitted || in_use.contains(name),
                 traits: Cow::Borrowed(&member_state.declared.traits),
                 bar: None,
+                is_avoided: self
+                    .cx
+                    .snapshot
+                    .availability
+                    .members
+                    .get(name)
+                    .is_some_and(|it| it.cordon.is_some()),
                 eviction: None,
                 free: None,
                 score: 0,
@@ -267,6 +359,20 @@ impl<'a> Scheduler<'a> {
                         effect: "NoSchedule".into(),
                     });
                 }
+            }
+            // Its Bundle has chosen among the members already.
+            if facts.is_in_question && self.membership.is_none() {
+                let known = self.cx.snapshot.availability.members.get(name);
+                for (taint, _) in known.iter().flat_map(|it| &it.taints) {
+                    if !facts.traits.taints.contains(taint) {
+                        facts.traits.to_mut().taints.push(taint.clone());
+                    }
+                }
+                facts.bar = facts
+                    .bar
+                    .take()
+                    .or_else(|| self.bar(draft, placement, name, stays_away))
+                    .or_else(|| groups.bar(name));
             }
             if let Some(shown) = &shown
                 && is_admitted
@@ -297,6 +403,7 @@ impl MemberFacts<'_> {
             traits: &self.traits,
             cluster: self.member_state.cluster.as_deref(),
             bar: self.bar.clone(),
+            is_avoided: self.is_avoided,
             eviction: self.eviction.clone(),
             free: self.free.unwrap_or(if may_have_room { unread } else { 0 }),
             score: self.score,
@@ -317,7 +424,7 @@ impl MemberFacts<'_> {
 }
 
 /// `unread` stands for the room of a member in use that has not been read.
-fn run(request: &Request, all_facts: &[MemberFacts], unread: u32) -> Outcome {
+pub(super) fn run(request: &Request, all_facts: &[MemberFacts], unread: u32) -> Outcome {
     let among = |is_wanted: fn(&&MemberFacts) -> bool| {
         let wanted = all_facts.iter().filter(is_wanted);
         schedule(request, &Vec::from_iter(wanted.map(|facts| facts.candidate(request, unread))))
@@ -342,12 +449,27 @@ fn lost_for_want_of_a_reading(
     unread.map(|facts| facts.traits.name.clone()).find(is_lost)
 }
 
-fn has(targets: &[Target], name: &str) -> bool {
+/// Writes a choice into the binding, and returns the members that it had.
+pub(super) fn adopt(
+    draft: &mut Binding,
+    placement: &Placement,
+    scheduled: Scheduled,
+) -> Vec<Target> {
+    draft.status.scheduler_observing_affinity_name = scheduled.affinity_name;
+    draft.metadata.annotations.insert(APPLIED_PLACEMENT.into(), json!(placement).to_string());
+    std::mem::replace(&mut draft.spec.clusters, scheduled.targets)
+}
+
+pub(super) fn has(targets: &[Target], name: &str) -> bool {
     targets.iter().any(|target| target.name == name)
 }
 
 /// The next binding must not count on the room that this one has just taken.
-async fn assume(spec: &BindingSpec, scheduled: &Scheduled, all_facts: &[MemberFacts<'_>]) {
+pub(super) async fn assume(
+    spec: &BindingSpec,
+    scheduled: &Scheduled,
+    all_facts: &[MemberFacts<'_>],
+) {
     for facts in all_facts {
         let [now, before] = [&scheduled.targets, &spec.clusters].map(|targets| {
             targets
@@ -374,7 +496,7 @@ fn has_its_replicas(spec: &BindingSpec, placement: &Placement) -> bool {
     }
 }
 
-fn explain(failure: &str, ruled_out: &BTreeMap<String, String>) -> String {
+pub(super) fn explain(failure: &str, ruled_out: &BTreeMap<String, String>) -> String {
     if ruled_out.is_empty() {
         return failure.into();
     }

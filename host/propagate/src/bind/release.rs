@@ -19,7 +19,7 @@ use super::{Change, Question, Reconciler, Subject};
 use crate::binding::{self, Binding};
 use crate::kinds::{is_job, is_namespace};
 use crate::members::MemberState;
-use crate::work::{ADOPTED, FINISHED, INPUTS, OnConflict, Work, WorkExt, Workload};
+use crate::work::{ADOPTED, EXCLUSIVE, FINISHED, INPUTS, OnConflict, Work, WorkExt, Workload};
 
 pub const SUSPENDED: &str = "dispatching is suspended";
 /// Nothing tells a template that what a selector names has been added to the hub.
@@ -73,6 +73,13 @@ impl Reconciler<'_> {
                 continue;
             };
             let stored = self.cx.works.get(name).cloned();
+            // Taking back its withdrawal would start it beside the copy that has replaced it.
+            if stored.as_ref().is_some_and(|it| it.spec.withdrawing)
+                && let Some(why) = self.exclusive_delay(binding)
+            {
+                self.held.insert(name.clone(), why);
+                continue;
+            }
             let mut work = self.on_present_terms(subject, binding, name, stored.as_deref());
             match rendering {
                 _ if subject.is_implied && stored.is_some() => {}
@@ -136,6 +143,7 @@ impl Reconciler<'_> {
         if work.spec.withdrawing {
             // A deletion may be on its way, and only a write makes that fail.
             work.set_revision(self.cx.revision);
+            work.metadata.annotations.remove(EXCLUSIVE);
         }
         // A Work without a revision was stored with its plain credentials in sight.
         if work.revision() == 0
@@ -223,6 +231,17 @@ impl Reconciler<'_> {
                     return;
                 }
             }
+        }
+        let was_replaced = work.metadata.annotations.contains_key(EXCLUSIVE);
+        let takes_over =
+            was_replaced || work.metadata.uid.is_empty() || work.spec.replicas < rendered.share;
+        if takes_over && let Some(why) = self.exclusive_delay(binding) {
+            self.ready_takers.insert(member.clone());
+            self.held.insert(member.clone(), why);
+            return;
+        }
+        if was_replaced {
+            work.metadata.annotations.remove(EXCLUSIVE);
         }
         if is_new_version && is_job(self.cx.id) {
             match earlier_end(&self.cx, work, rendered, binding) {

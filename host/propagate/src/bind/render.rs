@@ -135,6 +135,7 @@ impl<'a> Renderer<'a> {
         let is_common = std::ptr::eq(form, template)
             && pipeline.is_empty()
             && !pipeline.has_shadows()
+            && !super::History::of(binding).labels.contains_key(name)
             && self.has_common_form(template);
         if let Some(rendered) = self.common.get(&share).filter(|_| is_common) {
             return Ok(rendered.clone());
@@ -235,6 +236,9 @@ impl<'a> Renderer<'a> {
             return Err(format!(
                 "`metadata.{part}` is not a map; fix the template or its overrides"
             ));
+        }
+        for (key, value) in super::History::of(binding).labels.remove(name).unwrap_or_default() {
+            metadata["labels"][key] = value.into();
         }
         metadata["labels"][HUB_LABEL] = self.cx.binder.hub_id.clone().into();
         let has_secrets = secrets::has_secrets(self.cx.id, &manifest, unfiltered.as_ref());

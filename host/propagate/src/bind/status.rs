@@ -17,7 +17,7 @@ use crate::members::Reachability;
 use crate::work::{ManifestStatus, Work, WorkExt};
 
 pub const SCHEDULED: &str = "Scheduled";
-const SYNCED: &str = "Synced";
+pub const SYNCED: &str = "Synced";
 pub const FULLY_APPLIED: &str = "FullyApplied";
 pub const HEALTHY: &str = "Healthy";
 const WAITING_FOR_SCHEDULER: &str = "WaitingForScheduler";
@@ -237,6 +237,11 @@ impl Reconciler<'_> {
             .into_iter()
             .chain(held)
             .chain(troubles)
+            .chain(
+                super::obstacle_of(&binding)
+                    .filter(|(why, _)| *why != super::Obstacle::Duplicated)
+                    .map(|(_, it)| it.into()),
+            )
             .collect();
         let Some(stored) = stored.filter(|stored| stored.status != binding.status) else {
             return Ok(());

@@ -117,6 +117,16 @@ impl DryRun {
         Ok(intents)
     }
 
+    /// Goes on from these records, as if no pass had run.
+    pub fn restart_from(
+        &mut self,
+        bindings: Vec<Arc<crate::binding::Binding>>,
+        works: Vec<Arc<Work>>,
+    ) {
+        self.binder.store = crate::store::Store::scratch(bindings, works, self.wake.clone());
+        self.findings.clear();
+    }
+
     fn report(&self, id: &Id, finding: &Finding, plan: &mut Plan) {
         let binding = self.binder.store.index().bindings.get(id).cloned();
         let conditions = binding.as_ref().map_or(&[][..], |binding| &binding.status.conditions);
@@ -166,7 +176,7 @@ impl DryRun {
         Ok(())
     }
 
-    async fn settle(&mut self) -> Result<()> {
+    pub async fn settle(&mut self) -> Result<()> {
         let mut must_read = true;
         loop {
             if must_read {
@@ -176,6 +186,7 @@ impl DryRun {
                 let mut all = self.snapshot.concerned(None);
                 all.extend(self.snapshot.in_other_rollouts(&starting));
                 all.extend(self.binder.store.index().templates().cloned());
+                self.snapshot.sort_by_priority(&mut all);
                 self.binder.store.templates().extend(all);
             }
             while let Some(id) = self.binder.store.templates().pop() {

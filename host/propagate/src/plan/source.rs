@@ -54,9 +54,8 @@ impl Source {
             }
             None => Identity::load_or_create(&copy.identity())?,
         };
-        let mut known =
-            vec![member_state::status::info(), cluster_sync_resources(), policies::bundles()];
-        known.extend(policies::infos());
+        let mut known = vec![member_state::status::info(), cluster_sync_resources()];
+        known.extend(policies::infos().into_iter().chain(policies::other_infos()));
         let hub = Hub::open(settings.hub, &copy, &identity, &LocalObjects::default(), known, true)
             .await?;
 
@@ -91,6 +90,12 @@ impl Source {
             state.note_accounted_for();
         }
         Ok(DeletionGuard::in_memory(state))
+    }
+
+    pub async fn copy_availability(
+        &self,
+    ) -> Result<moorline_rules::availability::FleetAvailability> {
+        Ok(self.guard_store.load(crate::setup::AVAILABILITY).await?.unwrap_or_default())
     }
 
     pub async fn copy_store(&self, hub_id: &str) -> Result<Store> {

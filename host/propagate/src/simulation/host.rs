@@ -9,6 +9,8 @@ use moorline_core::sealing::Sealer;
 use moorline_hub::in_memory::{Kept, MemoryFolder};
 use moorline_hub::members::Profile;
 use moorline_hub::{Progress, labels_of};
+use moorline_rules::availability::{Cordon, FleetAvailability};
+use moorline_rules::member::Readiness;
 use moorline_rules::overrides::Override;
 use moorline_rules::policy::Policy;
 use moorline_store::deletion_guard::{DeletionGuard, GuardDecision, Limits, Scope, State};
@@ -39,6 +41,7 @@ pub struct Host {
     pub folder: MemoryFolder,
     pub binder: Binder,
     pub snapshot: Snapshot,
+    availability: FleetAvailability,
     folder_guard: DeletionGuard,
     publisher: Publisher,
     results: ReconcileResults,
@@ -65,6 +68,7 @@ impl Host {
             folder: MemoryFolder::new(plant == Some(PlantedFault::TakesPartsOfTheFolder)),
             binder: binder(Data::default(), State::resume(None, LIMITS), plant),
             snapshot: Snapshot::starting(),
+            availability: FleetAvailability::default(),
             folder_guard: DeletionGuard::in_memory(State::default()),
             publisher: Publisher::new(None, Instant::now()),
             results: ReconcileResults::default(),
@@ -85,6 +89,14 @@ impl Host {
 
     pub fn knows_override(&self) -> bool {
         self.folder.objects().any(|(id, _)| id.kind == "OverridePolicy")
+    }
+
+    pub fn cordon(&mut self, member: &str, cordon: Option<Cordon>) {
+        let own = self.availability.members.entry(member.into()).or_default();
+        match cordon {
+            None => own.uncordon(self.binder.now()),
+            _ => own.cordon = own.cordon.max(cordon),
+        }
     }
 
     pub fn back_up(&mut self) {
@@ -150,7 +162,14 @@ impl Host {
             progress = Progress::Current;
         }
         members.iter().for_each(|member| self.follow_health(member));
-        let reading = Reading { snapshot: self.reading(members), progress, commit: None };
+        let mut snapshot = self.reading(members);
+        let readiness = |name: &str| {
+            let is_up = members.iter().any(|it| it.name == name && it.is_up);
+            Some(if is_up { Readiness::Ready } else { Readiness::Unreachable })
+        };
+        snapshot.observe(&mut self.availability, readiness, 50, self.binder.now());
+        snapshot.availability = self.availability.clone().into();
+        let reading = Reading { snapshot, progress, commit: None };
         let binder = &self.binder;
         let (snapshot, _) =
             self.publisher.step(reading, &self.snapshot, &binder.store, Instant::now());
@@ -188,6 +207,7 @@ impl Host {
     fn start(&mut self, data: Data, guard: State) {
         self.folder.restart(data.object_table.clone());
         self.binder = binder(data, guard, self.plant);
+        self.availability = serde_json::from_value(json!(self.availability)).unwrap();
         // Their order would be that of a hash map.
         while self.binder.store.templates().pop().is_some() {}
         self.snapshot = Snapshot::starting();

@@ -1,5 +1,6 @@
 //! What the operator means, and the files that say so.
 
+use moorline_rules::failover::{FAILBACK, PurgeMode};
 use rand::RngExt;
 use rand::rngs::StdRng;
 use serde_json::{Value, json};
@@ -23,6 +24,9 @@ pub struct Intent {
     pub spares: [bool; 3],
     /// The policy of `web` has been deleted, which asks for no change.
     pub lacks_policy: bool,
+    /// Unless it is divided, `web` then runs in one member, and prefers them in their order.
+    pub failover: Option<PurgeMode>,
+    pub fails_back: bool,
 }
 
 impl Intent {
@@ -37,6 +41,15 @@ impl Intent {
             spares: [random.random_bool(0.2); 3],
             ..Self::default()
         }
+    }
+
+    pub fn add_failover(&mut self, random: &mut StdRng) {
+        let is_exclusive = random.random_bool(0.4);
+        self.failover =
+            Some(if is_exclusive { PurgeMode::Directly } else { PurgeMode::Gracefully });
+        self.is_divided = !is_exclusive && random.random_bool(0.5);
+        self.fails_back = random.random_bool(0.5);
+        self.named = [true, true, random.random_bool(0.7)];
     }
 
     pub fn holds(&self, member: usize) -> bool {
@@ -95,11 +108,26 @@ impl Intent {
             web["suspension"] =
                 json!({"dispatchingOnClusters": {"clusterNames": names(self.suspended)}});
         }
+        if let Some(mode) = self.failover {
+            web["failover"] = json!({"cluster": {"purgeMode": mode}});
+            if !self.is_divided {
+                let terms = names(self.named)
+                    .into_iter()
+                    .map(|it| json!({"affinityName": it, "clusterNames": [it]}));
+                web["placement"] = json!({"clusterAffinities": Value::from_iter(terms)});
+            }
+            web["placement"]["clusterTolerations"] =
+                json!([{"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 1}]);
+        }
         let spares = json!({
             "resourceSelectors": [{"apiVersion": "v1", "kind": "ConfigMap"}],
             "placement": {"clusterAffinity": {"clusterNames": [MEMBERS[0]]}},
         });
-        let web = (!self.lacks_policy).then(|| policy("PropagationPolicy", "web", web));
+        let mut web = policy("PropagationPolicy", "web", web);
+        if self.fails_back {
+            web["metadata"]["annotations"] = json!({FAILBACK: "2s"});
+        }
+        let web = (!self.lacks_policy).then_some(web);
         web.into_iter().chain([policy("PropagationPolicy", "spares", spares)]).collect()
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use moorline_core::id::Id;
+use moorline_rules::failover::PurgeMode;
 use serde_json::Value;
 
 use super::intent::{Intent, MEMBERS, SPARES};
@@ -11,7 +12,10 @@ use super::member::{Member, Write, available};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Invariant {
     /// Available replicas never fall below the least total that was asked for, through the host's doing.
+    /// With failover, only those in members that are up count.
     Availability,
+    /// With `purgeMode: Directly`, two members never have a copy.
+    Exclusion,
     /// A member holds only what one whole snapshot asked for, and never goes back to an older one.
     Manifests,
     /// Nothing held is written, and nothing that waits is deleted.
@@ -69,15 +73,25 @@ impl Invariants {
                 format!("{name} is deleted")
             });
         }
-        let left: u64 = members.iter().map(|member| available(member.web())).sum();
-        let least = self.intents.iter().map(|intent| intent.replicas).min().unwrap_or_default();
-        require(
-            left >= least || available(after.as_ref()) >= available(before.as_ref()),
-            Invariant::Availability,
-            || format!("{left} of {least} replicas are left"),
-        )?;
-
         let index = MEMBERS.iter().position(|name| name == member).unwrap();
+        let failover = self.present().failover;
+        if failover == Some(PurgeMode::Directly) {
+            let copies = members.iter().filter_map(Member::web).count();
+            require(copies <= 1, Invariant::Exclusion, || format!("{copies} copies may run"))?;
+        } else {
+            // A member may fail between the decision on a smaller share and its write.
+            let counted = members.iter().zip(members[index].share.1).filter(|(member, was_up)| {
+                member.is_up || failover.is_none() || (*was_up && after.is_some())
+            });
+            let left: u64 = counted.map(|(member, _)| available(member.web())).sum();
+            let least = self.intents.iter().map(|intent| intent.replicas).min().unwrap_or_default();
+            require(
+                left >= least || available(after.as_ref()) >= available(before.as_ref()),
+                Invariant::Availability,
+                || format!("{left} of {least} replicas are left"),
+            )?;
+        }
+
         let [old, new] = [before, after].map(|web| web.as_ref().map(|web| label(web, "version")));
         if let Some(web) = after {
             require(
@@ -102,7 +116,8 @@ impl Invariants {
         let is_current =
             |(web, named): &(&Value, bool)| *named && label(web, "version") == intent.version;
         let total: u64 = copies.iter().map(|(web, _)| available(Some(web))).sum();
-        let wanted = intent.replicas * if intent.is_divided { 1 } else { copies.len() as u64 };
+        let is_duplicated = !intent.is_divided && intent.failover.is_none();
+        let wanted = intent.replicas * if is_duplicated { copies.len() as u64 } else { 1 };
         let has_spares = SPARES.iter().zip(intent.spares).all(|(name, is_wanted)| {
             let is_there = members[0].objects.keys().any(|id| id.name == *name);
             is_there == is_wanted || (is_there && self.has_lost_records)

@@ -24,6 +24,8 @@ pub struct Member {
     pub name: &'static str,
     pub is_up: bool,
     pub objects: BTreeMap<Id, Value>,
+    /// Its share of `web`, and which members were up when the host decided on that.
+    pub share: (Option<u32>, [bool; 3]),
     /// The objects that need another look.
     due: Vec<Id>,
     link: Reachability,
@@ -41,7 +43,14 @@ impl Member {
     pub fn new(name: &'static str) -> Self {
         thread_local!(static LINK: Reachability = up(None));
         let link = LINK.with(Reachability::clone);
-        Self { name, is_up: true, objects: BTreeMap::new(), due: Vec::new(), link }
+        Self {
+            name,
+            is_up: true,
+            objects: BTreeMap::new(),
+            share: Default::default(),
+            due: Vec::new(),
+            link,
+        }
     }
 
     pub fn reachability(&self) -> Reachability {
@@ -50,6 +59,15 @@ impl Member {
 
     pub fn web(&self) -> Option<&Value> {
         self.objects.iter().find(|(id, _)| id.name == "web").map(|(_, object)| object)
+    }
+
+    pub fn note_share(&mut self, host: &Host, are_up: [bool; 3]) {
+        let index = host.binder.store.index();
+        let web = index.works_of(self.name).find(|(id, _)| id.name == "web");
+        let share = web.and_then(|(_, work)| work.spec.replicas);
+        if share != self.share.0 {
+            self.share = (share, are_up);
+        }
     }
 
     pub fn start_pods(&mut self) {

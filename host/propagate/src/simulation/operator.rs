@@ -39,6 +39,7 @@ impl World {
 
     pub(super) fn end_all_holds(&mut self) {
         self.members.iter_mut().for_each(|member| member.is_up = true);
+        self.members.iter().for_each(|member| self.host.cordon(member.name, None));
         self.intent.suspended = [false; 3];
         self.intent.frozen = [false; 3];
         self.intent.labelled = [true; 3];

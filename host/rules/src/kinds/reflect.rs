@@ -35,6 +35,10 @@ impl Interpreter {
             (("", "Pod"), _) => pick(whole, ["phase", "containerStatuses"]),
             _ => whole.clone(),
         };
+        // Only this tells a rollout that has failed from one that is slow.
+        if group_and_kind(live) == ("apps", "Deployment") && crate::failover::has_given_up(whole) {
+            status["conditions"] = serde_json::json!([{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}]);
+        }
         if group_and_kind(live) == ("", "Pod") {
             for container in items_mut(&mut status, "/containerStatuses") {
                 *container = pick(

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Failure, Fit, Request};
-use crate::placement::SpreadField;
+use crate::placement::SpreadConstraint;
 
 #[derive(Clone, Copy)]
 struct Bounds {
@@ -12,84 +12,134 @@ struct Bounds {
     most: usize,
 }
 
+impl Bounds {
+    fn of(spread: &SpreadConstraint) -> Self {
+        let positive = |groups: i32| usize::try_from(groups).ok().filter(|groups| *groups > 0);
+        Self {
+            least: positive(spread.min_groups).unwrap_or(1),
+            most: positive(spread.max_groups).unwrap_or(usize::MAX),
+        }
+    }
+}
+
+fn groups<'a>(spread: &SpreadConstraint, fits: &[Fit<'a>]) -> BTreeSet<Option<&'a str>> {
+    fits.iter().map(|fit| spread.group_of(fit.traits)).collect()
+}
+
 /// `fits` come best first.
 pub(super) fn select<'a>(request: &Request, fits: &[Fit<'a>]) -> Result<Vec<Fit<'a>>, Failure> {
     if fits.is_empty() {
         return Err(Failure::no_fit("no member fits the placement".into()));
     }
-    let bounds = |field| {
-        let positive = |groups: i32| usize::try_from(groups).ok().filter(|groups| *groups > 0);
-        request.placement.spread(field).map(|constraint| Bounds {
-            least: positive(constraint.min_groups).unwrap_or(1),
-            most: positive(constraint.max_groups).unwrap_or(usize::MAX),
-        })
-    };
-    let members = bounds(SpreadField::Cluster).unwrap_or(Bounds { least: 1, most: usize::MAX });
+    let members = request
+        .placement
+        .spread_by_member()
+        .map_or(Bounds { least: 1, most: usize::MAX }, Bounds::of);
     let need =
         request.replicas.filter(|_| request.strategy().follows_capacity()).map_or(0, u64::from);
-    let (mut pool, least_regions) = match bounds(SpreadField::Region) {
-        Some(regions) => (in_best_regions(request, fits, regions, members, need)?, regions.least),
-        None => (fits.to_vec(), 0),
+    let spreads: Vec<_> = request.placement.spread_by_groups().collect();
+    let mut pool = match spreads[..] {
+        [] => fits.to_vec(),
+        [spread] => in_best_groups(request, fits, spread, members, need)?,
+        _ => across_all(request, fits, &spreads, members)?,
     };
     let count = pool.len().min(members.most);
     if count < members.least {
         return Err(too_few("members", members.least, count));
     }
     trade_up(&mut pool, count, need, Fit::capacity, |chosen| {
-        chosen.iter().map(|fit| fit.region).collect::<BTreeSet<_>>().len() >= least_regions
+        spreads.iter().all(|spread| groups(spread, chosen).len() >= Bounds::of(spread).least)
     });
     pool.truncate(count);
     Ok(pool)
 }
 
-/// The members of the fewest, best regions that will do. Each region's best member comes first.
-fn in_best_regions<'a>(
+/// The members of the fewest, best groups that will do. Each group's best member comes first.
+fn in_best_groups<'a>(
     request: &Request,
     fits: &[Fit<'a>],
-    bounds: Bounds,
+    spread: &SpreadConstraint,
     members: Bounds,
     need: u64,
 ) -> Result<Vec<Fit<'a>>, Failure> {
+    let bounds = Bounds::of(spread);
+    let key = |fit: &Fit<'a>| spread.group_of(fit.traits);
     let mut by_name = BTreeMap::<_, Vec<_>>::new();
-    fits.iter().for_each(|fit| by_name.entry(fit.region).or_default().push(*fit));
-    let mut regions: Vec<_> = by_name.into_values().collect();
-    let most = regions.len().min(bounds.most).min(members.most);
+    fits.iter().for_each(|fit| by_name.entry(key(fit)).or_default().push(*fit));
+    let mut groups: Vec<_> = by_name.into_values().collect();
+    let most = groups.len().min(bounds.most).min(members.most);
     if most < bounds.least {
-        return Err(too_few("regions", bounds.least, most));
+        return Err(too_few(&(spread.noun() + "s"), bounds.least, most));
     }
 
-    let size = |region: &Vec<Fit>| region.len() as u64;
+    let size = |group: &Vec<Fit>| group.len() as u64;
     let capacity =
-        |region: &Vec<Fit>| region.iter().take(members.most).map(Fit::capacity).sum::<u64>();
-    let score = |region: &Vec<Fit>| match request.replicas {
-        _ if need > 0 => capacity(region).min(need.div_ceil(bounds.least as u64)),
+        |group: &Vec<Fit>| group.iter().take(members.most).map(Fit::capacity).sum::<u64>();
+    let score = |group: &Vec<Fit>| match request.replicas {
+        _ if need > 0 => capacity(group).min(need.div_ceil(bounds.least as u64)),
         Some(replicas) => {
-            region.iter().filter(|fit| fit.capacity() >= replicas.into()).count() as u64
+            group.iter().filter(|fit| fit.capacity() >= replicas.into()).count() as u64
         }
         None => 0,
     };
-    regions.sort_by_cached_key(|region| {
-        (region[0].precedence(request), Reverse((region[0].weight, score(region), region.len())))
+    groups.sort_by_cached_key(|group| {
+        (group[0].precedence(request), Reverse((group[0].weight, score(group), group.len())))
     });
 
     let has_members =
         |chosen: &[Vec<Fit>]| chosen.iter().map(Vec::len).sum::<usize>() >= members.least;
     let is_enough = |count: &usize| {
-        let (chosen, rest) = regions.split_at(*count);
+        let (chosen, rest) = groups.split_at(*count);
         has_members(chosen)
             && chosen.iter().map(capacity).sum::<u64>() >= need
-            && (request.is_fresh || !rest.iter().any(|region| region[0].is_placed))
+            && (request.is_fresh || !rest.iter().any(|group| group[0].is_placed))
     };
     let count = (bounds.least..most).find(is_enough).unwrap_or(most);
-    trade_up(&mut regions, count, members.least as u64, size, |_| true);
-    trade_up(&mut regions, count, need, capacity, has_members);
+    trade_up(&mut groups, count, members.least as u64, size, |_| true);
+    trade_up(&mut groups, count, need, capacity, has_members);
 
     let leaders: BTreeMap<_, _> =
-        regions[..count].iter().map(|region| (region[0].region, region[0].name)).collect();
+        groups[..count].iter().map(|group| (key(&group[0]), group[0].name)).collect();
     let mut pool: Vec<_> =
-        fits.iter().filter(|fit| leaders.contains_key(fit.region)).copied().collect();
-    pool.sort_by_key(|fit| leaders.get(fit.region) != Some(&fit.name));
+        fits.iter().filter(|fit| leaders.contains_key(&key(fit))).copied().collect();
+    pool.sort_by_key(|fit| leaders.get(&key(fit)) != Some(&fit.name));
     Ok(pool)
+}
+
+/// For several kinds of group. It starts from the members in use, or failing that from each other member in turn.
+fn across_all<'a>(
+    request: &Request,
+    fits: &[Fit<'a>],
+    spreads: &[&SpreadConstraint],
+    members: Bounds,
+) -> Result<Vec<Fit<'a>>, Failure> {
+    const MAX_STARTS: usize = 32;
+    let counts = |chosen: &[Fit]| {
+        Vec::from_iter(spreads.iter().map(|it| (groups(it, chosen).len(), Bounds::of(it))))
+    };
+    let is_within = |chosen: &[Fit]| {
+        chosen.len() <= members.most && counts(chosen).iter().all(|(count, it)| *count <= it.most)
+    };
+    let lacking = |chosen: &[Fit]| {
+        counts(chosen).iter().map(|(count, it)| it.least.saturating_sub(*count)).sum::<usize>()
+    };
+    let complete = |mut chosen: Vec<Fit<'a>>| {
+        let with = |chosen: &[Fit<'a>], fit: &Fit<'a>| {
+            let is_new = chosen.iter().all(|it| it.name != fit.name);
+            is_new.then(|| [chosen, &[*fit]].concat()).filter(|more| is_within(more))
+        };
+        while let before @ 1.. = lacking(&chosen) {
+            let options = fits.iter().filter_map(|fit| with(&chosen, fit));
+            chosen = options.min_by_key(|it| lacking(it)).filter(|it| lacking(it) < before)?;
+        }
+        let chosen = fits.iter().fold(chosen, |chosen, fit| with(&chosen, fit).unwrap_or(chosen));
+        (is_within(&chosen) && chosen.len() >= members.least).then_some(chosen)
+    };
+    let in_use = fits.iter().filter(|fit| fit.is_placed && !request.is_fresh).copied().collect();
+    let mut starts = [in_use].into_iter().chain(fits.iter().take(MAX_STARTS).map(|fit| vec![*fit]));
+    starts.find_map(complete).ok_or_else(|| {
+        Failure::no_fit("no members were found that meet all spreadConstraints together; add members or loosen the constraints".into())
+    })
 }
 
 /// While the first `count` are together smaller than `need`, swaps them, last first, for the largest of the rest.

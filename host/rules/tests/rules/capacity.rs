@@ -76,7 +76,6 @@ fn room_is_what_usable_nodes_have_left_of_the_scarcest_resource() {
     };
     let mut capacity = Capacity::default();
     assert_eq!(capacity.free(None), 0);
-    capacity.add_pod(&pod("up", "Running"));
     for node in [
         node("up", "True", ""),
         node("down", "Unknown", ""),
@@ -84,9 +83,12 @@ fn room_is_what_usable_nodes_have_left_of_the_scarcest_resource() {
     ] {
         capacity.add_node(&node);
     }
-    for pod in [pod("", "Pending"), pod("up", "Succeeded"), pod("down", "Running")] {
+    for pod in
+        [pod("up", "Running"), pod("", "Pending"), pod("up", "Succeeded"), pod("down", "Running")]
+    {
         capacity.add_pod(&pod);
     }
+    capacity.place_pending();
     for (requests, want) in
         [("", 8), ("cpu: 300m", 6), ("cpu: 300m, memory: 300Mi", 3), ("example.com/gpu: 1", 0)]
     {
@@ -96,5 +98,32 @@ fn room_is_what_usable_nodes_have_left_of_the_scarcest_resource() {
     capacity.assume(needs.as_ref(), 4);
     assert_eq!((capacity.free(needs.as_ref()), capacity.free(None)), (2, 4));
     capacity.assume(needs.as_ref(), u32::MAX);
-    assert_eq!(capacity.free(None), 0);
+    assert_eq!(capacity.free(needs.as_ref()), 0);
+}
+
+#[test]
+fn a_replica_must_fit_one_node_that_admits_it() {
+    let mut capacity = Capacity::default();
+    let mut gpu = node("gpu", "True", "taints: [{key: gpu, effect: NoSchedule}]");
+    gpu["metadata"]["labels"] = yaml("{pool: gpu, cores: '8'}");
+    [node("a", "True", ""), node("b", "True", ""), gpu].iter().for_each(|it| capacity.add_node(it));
+    let tolerant = |more: &str| format!("tolerations: [{{key: gpu, operator: Exists}}], {more}");
+    let affinity = |test: &str| {
+        let terms = format!("nodeSelectorTerms: [{{matchExpressions: [{{{test}}}]}}]");
+        tolerant(&format!(
+            "affinity: {{nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{{terms}}}}}}}"
+        ))
+    };
+    for (more, want) in [
+        (String::new(), 2),
+        (tolerant(""), 3),
+        ("nodeSelector: {pool: gpu}".into(), 0),
+        (tolerant("nodeSelector: {pool: gpu}"), 1),
+        (affinity("key: pool, operator: NotIn, values: [gpu]"), 2),
+        (affinity("key: cores, operator: Gt, values: ['4']"), 1),
+    ] {
+        let needs = requirements(&format!("{}, {more}", asking("cpu: 2500m")));
+        assert_eq!(capacity.free(needs.as_ref()), want, "{more}");
+    }
+    assert_eq!(capacity.free(requirements(&asking("cpu: 5")).as_ref()), 0);
 }

@@ -78,6 +78,7 @@ impl Fleet {
     pub fn outcome(&self, replicas: Option<u32>) -> Outcome {
         let candidates = self.members.iter().zip(&self.free).map(|(traits, &free)| Candidate {
             score: 0,
+            is_avoided: false,
             cluster: traits.labels.get("cluster").map(String::as_str),
             traits,
             bar: self.barred.contains(&traits.name).then(|| "barred".into()),

@@ -1,5 +1,6 @@
 //! Tests of the rules, through the interface that the controller uses.
 
+mod availability;
 mod bundles;
 mod capacity;
 mod custom_kinds;

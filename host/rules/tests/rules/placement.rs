@@ -186,3 +186,28 @@ fn two_names_for_one_cluster_count_as_one_member() {
         assert_eq!(fleet.run(10), want, "{mode} from {previous}");
     }
 }
+
+#[test]
+fn members_are_spread_by_zone_provider_or_label() {
+    let two = |by: &str| format!("{{{by}, minGroups: 2, maxGroups: 2}}");
+    let [zone, provider, rack] =
+        ["spreadByField: zone", "spreadByField: provider", "spreadByLabel: rack"].map(two);
+    for (spreads, want) in [
+        (zone.clone(), "A D"),
+        (provider.clone(), "A C"),
+        (rack.clone(), "A B"),
+        (format!("{zone}, {provider}, {rack}"), "A D"),
+        ("{spreadByLabel: row, minGroups: 1}".into(), "NoClusterFit"),
+    ] {
+        let fields = format!("spreadConstraints: [{spreads}, {}]", two("spreadByField: cluster"));
+        let mut fleet = Fleet::new(&fields, &[0; 4]).having("A");
+        for (member, groups) in fleet.members.iter_mut().zip(["111", "112", "121", "222"]) {
+            member.zones = vec![groups[..1].into()];
+            member.provider = Some(groups[1..2].into());
+            member.labels.insert("rack".into(), groups[2..].into());
+        }
+        // Where two would do, the other is not to be had.
+        fleet.barred = if want.ends_with(['B', 'C']) { "D" } else { "" };
+        assert_eq!(fleet.run(None), want, "{spreads}");
+    }
+}

@@ -124,15 +124,7 @@ fn a_policy_as_karmada_stores_it_is_accepted_and_survives_a_round_trip() {
 #[test]
 fn a_fault_names_its_field_and_the_policy_still_selects() {
     let placement = [
-        ("workloadAffinity: {affinity: {}}", "workloadAffinity is not supported"),
-        (
-            "spreadConstraints: [{spreadByLabel: rack}]",
-            "spreadConstraints[0].spreadByLabel is not supported",
-        ),
-        (
-            "spreadConstraints: [{spreadByField: zone}]",
-            "spreadConstraints[0].spreadByField is not supported",
-        ),
+        ("workloadAffinity: {affinity: {}}", "workloadAffinity.affinity.groupByLabelKey must be"),
         ("spreadConstraints: [{}, {}]", "spreadConstraints[1].spreadByField repeats"),
         ("spreadConstraints: [{minGroups: -1}]", "spreadConstraints[0].minGroups must not"),
         (
@@ -174,8 +166,32 @@ fn a_fault_names_its_field_and_the_policy_still_selects() {
     ]
     .map(|(fields, want)| (format!("placement: {{{fields}}}"), format!("placement.{want}")));
     let others = [
-        ("failover: {application: {purgeMode: Never}}", "failover is not supported"),
-        ("schedulePriority: {priorityClassName: high}", "schedulePriority is not supported"),
+        ("failover: {cluster: {purgeMode: Never}}", "failover.cluster.purgeMode must be"),
+        (
+            "failover: {cluster: {purgeMode: Graciously}}",
+            "failover.cluster.purgeMode must be one of",
+        ),
+        ("failover: {clusters: {}}", "failover.clusters is not a known field"),
+        (
+            "failover: {cluster: {purgeMode: Directly}}, preserveResourcesOnDeletion: true",
+            "failover.cluster.purgeMode cannot be",
+        ),
+        (
+            "failover: {application: {purgeMode: Never, gracePeriodSeconds: 5}}",
+            "failover.application.gracePeriodSeconds",
+        ),
+        (
+            "failover: {application: {decisionConditions: {tolerationSeconds: -1}}}",
+            "failover.application.decisionConditions.tolerationSeconds",
+        ),
+        (
+            "failover: {cluster: {statePreservation: {rules: [{aliasLabelName: a, jsonPath: .id}]}}}",
+            "failover.cluster.statePreservation.rules[0].jsonPath",
+        ),
+        (
+            "schedulePriority: {priorityClassSource: KubePriorityClass}",
+            "schedulePriority.priorityClassName",
+        ),
         ("propagateDependencies: true", "propagateDependencies is not a known field"),
         ("propagateDeps: 'true'", "propagateDeps must be true or false"),
         ("priority: 3000000000", "priority must be a whole number"),

@@ -35,6 +35,9 @@ pub struct Request {
     #[serde(skip)]
     #[serde(rename = "doubt")]
     pub hold_reason: Option<String>,
+    /// It is the end of a move that the operator has asked for beforehand, and so needs no confirmation.
+    #[serde(skip)]
+    pub is_expected: bool,
     /// These may follow it unasked.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Id>,

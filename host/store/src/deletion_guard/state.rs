@@ -354,7 +354,8 @@ impl Removals {
     }
 
     fn is_agreed(&self, id: &Id, agreed: &BTreeMap<String, Duration>) -> bool {
-        self.followers.contains_key(id) || agreed.contains_key(&self.pending[id].request.uid)
+        let request = &self.pending[id].request;
+        request.is_expected || self.followers.contains_key(id) || agreed.contains_key(&request.uid)
     }
 
     /// Why so many must wait, if they must.

@@ -17,7 +17,13 @@ fn ask(state: &mut State, name: char) -> GuardDecision {
     state.request(
         &scope(),
         &id(name),
-        Request { uid: name.into(), hold_reason, version: 0, needs: vec![id('n')] },
+        Request {
+            is_expected: false,
+            uid: name.into(),
+            hold_reason,
+            version: 0,
+            needs: vec![id('n')],
+        },
     )
 }
 

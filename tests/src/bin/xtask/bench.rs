@@ -2,6 +2,7 @@
 
 mod chart;
 mod deliver;
+mod failover;
 mod fleet;
 mod hosts;
 mod idle;
@@ -50,6 +51,8 @@ enum Benchmark {
     Deliver(deliver::Options),
     /// Many templates from a cluster hub to two members, beside Karmada
     Karmada(karmada::Options),
+    /// Many workloads leaving a lost member, beside their first placement and beside Karmada
+    Failover(failover::Options),
     /// The removal of many namespaces from a bare hub, beside kube-controller-manager
     Teardown(teardown::Options),
     /// Three hosts on PostgreSQL: the delay of a change, and the time to take members over
@@ -77,6 +80,7 @@ impl Benchmark {
             Self::Propagate(options) => propagate::run(options),
             Self::Deliver(options) => deliver::run(options),
             Self::Karmada(options) => karmada::run(options),
+            Self::Failover(options) => failover::run(options),
             Self::Teardown(options) => teardown::run(options),
             Self::Watchers(options) => watchers::run(options),
             Self::Fleet(options) => fleet::run(options),

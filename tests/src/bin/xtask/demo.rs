@@ -28,7 +28,7 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     let program = options.host.resolve()?;
     eprintln!("Starting two control planes, east and west");
-    let clusters = [Cluster::start("east")?, Cluster::start("west")?];
+    let mut clusters = [Cluster::start("east")?, Cluster::start("west")?];
     let mut shops = [Shop::open(&clusters[0])?, Shop::open(&clusters[1])?];
 
     eprintln!("Starting {}", program.display());
@@ -36,10 +36,9 @@ pub fn run(options: &Options) -> Result<()> {
     let manifests = dir.join("manifests");
     let members = dir.join("members.yaml");
     paths::copy_files(&paths::workspace().join("examples/storefront"), &manifests)?;
-    paths::copy_files(
-        &paths::workspace().join("examples/status-page"),
-        &manifests.join("status-page"),
-    )?;
+    for name in ["status-page", "failover"] {
+        paths::copy_files(&paths::workspace().join("examples").join(name), &manifests.join(name))?;
+    }
     fs::write(&members, kubeconfig(&clusters.each_ref().map(Cluster::member)))?;
     let host = Host::builder().program(&program).flag("--kubeconfig", members);
     let host = host.env("PATH", tools::path_with(&[tools::kubernetes()?.kubectl])?);
@@ -53,12 +52,24 @@ pub fn run(options: &Options) -> Result<()> {
         })?;
     }
     host = host.quiet();
-    let shell = Shell::new(&host, dir)?;
+    let shell = Shell::new(&host, dir.clone())?;
+    let kubeconfigs = clusters.each_ref().map(Cluster::kubeconfig);
 
     let (stop, stopped) = mpsc::channel();
     let mut keep_changing = move || {
+        let mut are_stopped = [false; 2];
         while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-            shops.iter_mut().try_for_each(Shop::change)?;
+            for ((cluster, shop), is_stopped) in
+                clusters.iter_mut().zip(&mut shops).zip(&mut are_stopped)
+            {
+                let is_to_stop = dir.join(format!("stop-{}", cluster.name())).exists();
+                match (std::mem::replace(is_stopped, is_to_stop), is_to_stop) {
+                    (false, false) => shop.change()?,
+                    (false, true) => cluster.stop(),
+                    (true, false) => cluster.restart()?,
+                    (true, true) => {}
+                }
+            }
         }
         anyhow::Ok(())
     };
@@ -79,8 +90,8 @@ pub fn run(options: &Options) -> Result<()> {
             println!("\n  # {}\n  {}", attempt.shows, attempt.command);
         }
         println!("\nThe members themselves:\n");
-        for cluster in &clusters {
-            println!("  kubectl --kubeconfig {} get pods -n shop", cluster.kubeconfig().display());
+        for kubeconfig in kubeconfigs {
+            println!("  kubectl --kubeconfig {} get pods -n shop", kubeconfig.display());
         }
         println!("\nCtrl-C stops everything and removes its data.");
         keep_changing()?;

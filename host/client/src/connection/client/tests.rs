@@ -218,7 +218,8 @@ async fn a_rejected_token_file_is_read_again() {
     std::fs::write(&file, "stale").unwrap();
     let connection =
         server.connect(|access| access.token = Some(Material::File(file.path().into())));
-    assert!(connection.probe(TIMEOUT).await.unwrap_err().contains("401"));
+    let refusal = connection.probe(TIMEOUT).await.unwrap_err();
+    assert!(refusal.message.contains("401") && refusal.failure == Failure::Credentials);
     std::fs::write(&file, "\u{feff}fresh\r\n").unwrap();
     until_echo(&connection, "Bearer fresh").await;
 }

@@ -1,6 +1,6 @@
 //! Moorline beside Karmada: the same templates and policy, each on a new cluster hub with two new members.
 
-mod control_plane;
+pub(super) mod control_plane;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -77,7 +77,7 @@ pub fn run(options: &Options) -> Result<()> {
     for limits in [Limits::Default, Limits::Lifted] {
         eprintln!("Karmada, {limits:?}");
         let members = start_members()?;
-        let (hub, control_plane) = ControlPlane::start(&checkout, limits, &members)?;
+        let (hub, control_plane) = ControlPlane::start(&checkout, limits, &[], &members)?;
         hub.create_namespace(NAMESPACE)?;
         let hub = Hub::Cluster(hub.into());
         let figures = measure(options, &hub, &members, || control_plane.usage())?;

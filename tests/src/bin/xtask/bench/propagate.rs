@@ -13,7 +13,8 @@ use crate::cargo::HostChoice;
 
 pub(super) const NAMESPACE: &str = "bench";
 pub(super) const MAPS: &str = "/api/v1/namespaces/bench/configmaps";
-const POLICY: &str = "/apis/policy.karmada.io/v1alpha1/namespaces/bench/propagationpolicies/all";
+pub(super) const POLICY: &str =
+    "/apis/policy.karmada.io/v1alpha1/namespaces/bench/propagationpolicies/all";
 pub(super) const TIMEOUT: Duration = Duration::from_secs(1800);
 const BETWEEN_EDITS: Duration = Duration::from_millis(500);
 /// How long a host is watched for writes that it should not make.
@@ -201,8 +202,12 @@ fn apply_all(servers: &[&Api], count: u32, connections: usize) -> Result<()> {
 
 /// A watch would cost the member more than counting does, and the plain client has none to bear.
 pub(super) fn wait_for_all(member: &Cluster, count: u32) -> Result<()> {
+    wait_for_count(member, MAPS, count)
+}
+
+pub(super) fn wait_for_count(member: &Cluster, collection: &str, count: u32) -> Result<()> {
     eventually_within(TIMEOUT, "the member has every object", || {
-        let list = member.api().get(&format!("{MAPS}?limit=1"))?;
+        let list = member.api().get(&format!("{collection}?limit=1"))?;
         let others = &list["metadata"]["remainingItemCount"];
         ensure!(*others == count - 1, "it has one and {others}");
         Ok(())

@@ -55,7 +55,7 @@ pub const TRIES: &[Try] = &[
     Try {
         shows: "A propagated Deployment: its replicas are divided 2:1, and west has its own registry",
         command: "kubectl get deployments -n storefront -o wide",
-        lines: &[&["east", "0/4", "registry.example.com/"], &["west", "0/2", "west.example.com/"]],
+        lines: &[&["east", "/4", "registry.example.com/"], &["west", "/2", "west.example.com/"]],
         never: &[],
     },
     Try {
@@ -86,6 +86,32 @@ pub const TRIES: &[Try] = &[
         shows: "Each member's health and progress",
         command: "moorline status",
         lines: &[&["east"], &["west"]],
+        never: &[],
+    },
+    Try {
+        shows: "What the loss of east would do",
+        command: "moorline plan --manifests manifests --kubeconfig members.yaml --without east",
+        lines: &[&["payments", "from east (3) to west (3)"], &["Has no failover"]],
+        never: &[],
+    },
+    Try { shows: "Stop east", command: "touch stop-east", lines: &[], never: &[] },
+    Try {
+        shows: "Within about 10 s, payments starts in west. The row of east is what was last seen there",
+        command: "kubectl get deployments -n payments -w",
+        lines: &[&["west", "payments", "3/3"]],
+        never: &[],
+    },
+    Try {
+        shows: "Why it has moved",
+        command: "moorline explain deployment/payments",
+        lines: &[&["Moved at", "to west", "east is unreachable"]],
+        never: &[],
+    },
+    Try { shows: "Start east again", command: "rm stop-east", lines: &[], never: &[] },
+    Try {
+        shows: "Once east has been healthy for 15 s, payments returns, and then leaves west",
+        command: "kubectl get deployments -n payments --output-watch-events -w",
+        lines: &[&["DELETED", "west"]],
         never: &[],
     },
 ];

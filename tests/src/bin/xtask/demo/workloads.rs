@@ -44,6 +44,8 @@ impl Shop {
 
     /// One step of an endless rollout: a pod is created, and in the next step it runs and the oldest goes.
     pub fn change(&mut self) -> Result<()> {
+        // A propagated Deployment may go between the list and the write. What is left is done in the next step.
+        let _ = controllers::roll_out_all(&self.api);
         if self.next - self.oldest == APPS.len() * REPLICAS {
             return self.create_pod();
         }

@@ -72,10 +72,11 @@ impl Checkout {
 }
 
 impl ControlPlane {
-    /// Returns it with its hub, once it has found the members ready.
+    /// Returns it with its hub, once it has found the members ready. Each of `flags` comes with its program's name.
     pub fn start(
         checkout: &Checkout,
         limits: Limits,
+        flags: &[(&str, &str)],
         members: &[Cluster],
     ) -> Result<(Cluster, Self)> {
         let hub = aggregating_hub("hub")?;
@@ -91,8 +92,11 @@ impl ControlPlane {
         fs::write(dir.join("tls.crt"), identity.certificate)?;
         fs::write(dir.join("tls.key"), identity.key)?;
         let mut own = Self { processes: Vec::new(), dir, authority, ports: Vec::new() };
-        let [server, webhook, mut manager, mut scheduler] =
-            PROGRAMS.map(|name| checkout.command(name, &hub, limits));
+        let [server, webhook, mut manager, mut scheduler] = PROGRAMS.map(|name| {
+            let mut command = checkout.command(name, &hub, limits);
+            command.args(flags.iter().filter(|it| it.0 == name).map(|it| it.1));
+            command
+        });
         own.serve_clusters(server, &hub)?;
         own.admit(webhook, checkout, &hub)?;
 

@@ -1,0 +1,73 @@
+//! Workloads that are degraded in a healthy member.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{BINDING, Fleet, IN_ORDER, WEB, web};
+use crate::propagate::rig::Rig;
+use crate::propagate::samples::{IMAGE, deployment};
+
+const AT_ONCE: &str = "decisionConditions: {tolerationSeconds: 0}";
+
+/// Reports that none of the pods is available.
+fn report(fleet: &Fleet, member: &str, conditions: Value) -> Result<()> {
+    let generation =
+        fleet.wait(fleet.api(member), WEB, "/kind", "Deployment")?["metadata"]["generation"].take();
+    let status = json!({
+        "observedGeneration": generation, "replicas": 6, "updatedReplicas": 6, "readyReplicas": 0,
+        "availableReplicas": 0, "unavailableReplicas": 6, "conditions": conditions,
+    });
+    fleet
+        .api(member)
+        .patch(&format!("{}/status", fleet.path(WEB)), &json!({"status": status}))
+        .map(drop)
+}
+
+fn given_up() -> Value {
+    json!([{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}])
+}
+
+#[test]
+fn a_workload_that_breaks_moves_with_its_state_and_may_leave_its_old_copy() -> Result<()> {
+    let mut fleet = Fleet::new(Rig::on_cluster()?)?;
+    let state = "statePreservation: {rules: [{aliasLabelName: example.com/down, jsonPath: '{.unavailableReplicas}'}]}";
+    fleet
+        .start(&web(IN_ORDER, &format!("application: {{{AT_ONCE}, purgeMode: Never, {state}}}")))?;
+    fleet.roll_out("east")?;
+    fleet.wait_condition(BINDING, "Healthy=True", &[])?;
+    report(&fleet, "east", Value::Null)?;
+    assert_eq!(fleet.roll_out("west")?["metadata"]["labels"]["example.com/down"], "6");
+    fleet.wait(
+        fleet.hub(),
+        BINDING,
+        "/spec/gracefulEvictionTasks/0/reason",
+        "ApplicationFailure",
+    )?;
+    fleet.wait_condition(BINDING, "Healthy=True", &[])?;
+    assert_eq!(fleet.copies(WEB)?, "east 6, west 6");
+    fleet.confirm(&["Never"])?;
+    fleet.settle("west 6")
+}
+
+#[test]
+fn a_rollout_stays_and_a_version_that_fails_everywhere_stops_moving() -> Result<()> {
+    let mut fleet = Fleet::new(Rig::on_folder()?)?;
+    fleet.start(&web(IN_ORDER, &format!("application: {{{AT_ONCE}}}")))?;
+    report(&fleet, "east", Value::Null)?;
+    let binding = fleet.wait(
+        fleet.hub(),
+        BINDING,
+        "/status/aggregatedStatus/0/status/unavailableReplicas",
+        6,
+    )?;
+    assert_eq!(binding["spec"]["clusters"][0]["name"], "east");
+
+    report(&fleet, "east", given_up())?;
+    report(&fleet, "west", given_up())?;
+    fleet.wait_obstacle("FailsEverywhere", &["failed in 2 members", "release a fix"])?;
+    assert_eq!(fleet.copies(WEB)?, "east 6, west 6");
+
+    fleet.apply(&deployment(6, "2"))?;
+    fleet.wait(fleet.api("west"), WEB, IMAGE, "registry.example.com/web:2")?;
+    fleet.settle("west 6")
+}

@@ -1,0 +1,219 @@
+//! Members that fail and return.
+
+use anyhow::{Result, ensure};
+use moorline_tests::{Cluster, Postgres};
+use serde_json::{Value, json};
+
+use super::{
+    BINDING, DIVIDED, Fleet, GRACEFULLY, IN_ORDER, NAMES, WEB, failing_over, web, with_failback,
+};
+use crate::propagate::rig::Rig;
+use crate::propagate::samples::{bundle, config_map, deployment};
+
+const TASK: &str = "/spec/gracefulEvictionTasks/0/fromCluster";
+
+on_both_hubs!(a_kill_of_the_host_at_each_step_loses_no_copy, a_bundle_moves_as_a_whole);
+
+#[test]
+fn a_stop_and_a_freeze_each_fail_over_and_a_return_fails_back() -> Result<()> {
+    let mut east = Cluster::start("east")?;
+    let mut fleet = Fleet::with_east(Rig::on_cluster()?, &east)?;
+    let needy = web(IN_ORDER, GRACEFULLY)
+        .replace("name: app,", "name: app, envFrom: [{configMapRef: {name: settings}}],");
+    fleet.start(&(config_map("settings", 1) + &with_failback(&needy, "2s")))?;
+    fleet.settle("east 6")?;
+    for (round, freezes) in (1..).zip([false, true]) {
+        if freezes {
+            east.freeze()?
+        } else {
+            east.stop()
+        }
+        fleet.roll_out("west")?;
+        assert!(fleet.has(fleet.api("west"), "ConfigMap settings")?);
+        fleet.wait(fleet.hub(), BINDING, TASK, "east")?;
+        fleet.wait_metric("moorline_moves_total{reason=\"TaintUntolerated\"}", round)?;
+        let explanation = fleet.command(&["explain", "deployment/web"])?;
+        assert!(explanation.contains("from east (6) to west (6), since east is"), "{explanation}");
+
+        if freezes {
+            east.thaw()?
+        } else {
+            east.restart()?
+        }
+        fleet.settle("east 6")?;
+        fleet.wait_gone(fleet.api("west"), "ConfigMap settings")?;
+        fleet.wait_metric("moorline_moves_total{reason=\"Failback\"}", round)?;
+    }
+    let events = json!(fleet.hub().items(&fleet.collection("Event"))?).to_string();
+    assert!(events.contains("TaintUntolerated") && events.contains("Failback"), "{events}");
+    Ok(())
+}
+
+fn a_kill_of_the_host_at_each_step_loses_no_copy(rig: Rig) -> Result<()> {
+    let mut fleet = Fleet::new(rig)?;
+    let mut builder = fleet.builder();
+    if fleet.cluster.is_some() {
+        builder = builder.database(&Postgres::shared()?.database()?.url());
+    }
+    let patient =
+        web(IN_ORDER, GRACEFULLY).replace("tolerationSeconds: 1", "tolerationSeconds: 3600");
+    fleet.start_as(builder, &patient)?;
+    fleet.settle("east 6")?;
+
+    fleet.proxy("east").refuse();
+    let deadline = |fleet: &Fleet| {
+        let binding = fleet.wait_condition(BINDING, "Evicted=False", &["tolerated until"])?;
+        anyhow::Ok(
+            binding.to_string().split("tolerated until").nth(1).unwrap_or_default()[..21]
+                .to_owned(),
+        )
+    };
+    let before = deadline(&fleet)?;
+    // The command returns once all that is known of the members has been stored.
+    fleet.command(&["uncordon", "north"])?;
+    fleet.restart()?;
+    fleet.apply(&deployment(5, "1"))?;
+    fleet.wait(fleet.hub(), BINDING, "/spec/replicas", 5)?;
+    assert_eq!(deadline(&fleet)?, before);
+
+    fleet.apply(&web(IN_ORDER, GRACEFULLY))?;
+    fleet.wait(fleet.hub(), BINDING, TASK, "east")?;
+    fleet.restart()?;
+    fleet.wait(fleet.api("west"), WEB, "/spec/replicas", 6)?;
+    fleet.restart()?;
+    fleet.proxy("east").resume();
+    fleet.host().wait_synced("east", "csidrivers.storage.k8s.io")?;
+    fleet.wait_status(&["web", "east", "west", "healthy"])?;
+    fleet.restart()?;
+    fleet.wait_status(&["web", "east", "west", "healthy"])?;
+    assert_eq!((fleet.copies(WEB)?.as_str(), fleet.deletes()?), ("east 6, west 6", vec![]));
+
+    fleet.roll_out("west")?;
+    fleet.restart()?;
+    fleet.settle("west 6")?;
+    fleet.wait(fleet.hub(), BINDING, TASK, Value::Null)?;
+    assert_eq!(fleet.deletes()?, ["delete deployments/web"]);
+    Ok(())
+}
+
+#[test]
+fn a_host_that_is_cut_off_from_all_members_evicts_nothing() -> Result<()> {
+    let mut fleet = Fleet::new(Rig::on_folder()?)?;
+    fleet.start_as(fleet.builder().tuning("probeInterval", "2s"), &web(DIVIDED, GRACEFULLY))?;
+    fleet.settle("east 2, north 2, west 2")?;
+    NAMES.iter().for_each(|name| fleet.proxy(name).refuse());
+    fleet.wait_obstacle("Braked", &["nothing is evicted"])?;
+    fleet.wait_status(&["3 of 3 members look unhealthy"])?;
+    fleet.wait_metric("moorline_failover_brake", 1)?;
+
+    fleet.proxy("west").resume();
+    fleet.wait_status(&["2 of 3 members look unhealthy"])?;
+    assert_eq!(fleet.copies(WEB)?, "east 2, north 2, west 2");
+    fleet.wait_metric("moorline_moves_total{reason=\"TaintUntolerated\"}", 0)?;
+    fleet.proxy("north").resume();
+    fleet.settle("east 2, north 3, west 3")?;
+    fleet.proxy("east").resume();
+    fleet.settle("north 3, west 3")
+}
+
+#[test]
+fn a_refused_credential_is_no_failed_member() -> Result<()> {
+    let mut fleet = Fleet::new(Rig::on_folder()?)?;
+    let east = fleet.east;
+    let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+    let token = east.token_with_rules(&fleet.namespace, rules)?;
+    fleet.members[0] = fleet.members[0].clone().with_token(&token);
+    fleet.start(&web(DIVIDED, GRACEFULLY))?;
+    fleet.settle("east 2, north 2, west 2")?;
+    east.api()
+        .delete(&format!("/api/v1/namespaces/kube-system/serviceaccounts/{}", fleet.namespace))?;
+    fleet.host().wait_condition("east", "ClusterHealthy", "False")?;
+    // This one fails later, so east would have been left before it.
+    fleet.proxy("north").refuse();
+    let binding = fleet.wait(fleet.hub(), BINDING, TASK, "north")?;
+    assert_eq!(
+        binding["spec"]["clusters"],
+        json!([{"name": "east", "replicas": 2}, {"name": "west", "replicas": 4}])
+    );
+    Ok(())
+}
+
+#[test]
+fn with_nowhere_to_go_nothing_is_evicted() -> Result<()> {
+    let mut fleet = Fleet::new(Rig::on_folder()?)?;
+    fleet.start(&web("clusterAffinity: {clusterNames: [east]}", GRACEFULLY))?;
+    fleet.settle("east 6")?;
+    fleet.proxy("east").refuse();
+    fleet.wait_obstacle("NoReplacement", &["east is unreachable, but it is not moved"])?;
+    fleet.wait_status(&["web", "it is not moved"])?;
+    fleet.wait_metric("moorline_bindings_stuck", 1)?;
+    fleet.proxy("east").resume();
+    fleet.wait_metric("moorline_bindings_stuck", 0)?;
+    assert_eq!((fleet.copies(WEB)?.as_str(), fleet.deletes()?), ("east 6", vec![]));
+    Ok(())
+}
+
+#[test]
+fn directly_starts_no_copy_while_another_may_run() -> Result<()> {
+    let mut fleet = Fleet::new(Rig::on_folder()?)?;
+    fleet.start(&web(IN_ORDER, "cluster: {purgeMode: Directly}"))?;
+    fleet.settle("east 6")?;
+    fleet.command(&["drain", "east", "--no-wait"])?;
+    fleet.wait(fleet.api("east"), WEB, "/metadata/finalizers/0", "foregroundDeletion")?;
+    fleet.wait_status(&["starts once the copy in east has gone"])?;
+    assert_eq!(fleet.copies(WEB)?, "east 6");
+    fleet.settle("west 6")?;
+
+    let (code, said) = fleet.run(&["drain", "west", "--lost"])?;
+    assert!(code == 1 && said.contains("west is healthy, so it is not lost"), "{said}");
+    fleet.proxy("west").refuse();
+    fleet.wait_obstacle("MayBeRunning", &["moorline drain west --lost"])?;
+    assert_eq!(fleet.copies(WEB)?, "west 6");
+    fleet.command(&["drain", "west", "--lost", "--no-wait"])?;
+    fleet.roll_out("north")?;
+    fleet.proxy("west").resume();
+    fleet.settle("north 6")
+}
+
+#[test]
+fn a_taint_policy_evicts_before_the_default_toleration_ends() -> Result<()> {
+    let mut fleet = Fleet::new(Rig::on_cluster()?)?;
+    let taints = "---
+apiVersion: policy.karmada.io/v1alpha1
+kind: ClusterTaintPolicy
+metadata: {name: down}
+spec:
+  addOnConditions: [{conditionType: Ready, operator: NotIn, statusValues: ['True']}]
+  removeOnConditions: [{conditionType: Ready, operator: In, statusValues: ['True']}]
+  taints: [{key: example.com/down, effect: NoExecute}]
+";
+    fleet.start(
+        &(web(IN_ORDER, GRACEFULLY).replace("operator: Exists", "key: other, operator: Exists")
+            + taints),
+    )?;
+    fleet.settle("east 6")?;
+    fleet.proxy("east").refuse();
+    let binding = fleet.wait(fleet.hub(), BINDING, TASK, "east")?;
+    assert!(binding["spec"].to_string().contains("has the taint example.com/down"), "{binding}");
+    fleet.proxy("east").resume();
+    fleet.settle("west 6")
+}
+
+fn a_bundle_moves_as_a_whole(rig: Rig) -> Result<()> {
+    let mut fleet = Fleet::new(rig)?;
+    let selectors = "resourceSelectors: [{apiVersion: apps/v1, kind: Deployment}, {apiVersion: v1, kind: ConfigMap, name: settings}]";
+    let app = bundle(&format!("{selectors}, {}", failing_over(IN_ORDER, GRACEFULLY)));
+    fleet.start(&(deployment(6, "1") + &config_map("settings", 1) + &app))?;
+    fleet.settle("east 6")?;
+    fleet.proxy("east").refuse();
+    fleet.wait(fleet.api("west"), WEB, "/spec/replicas", 6)?;
+    fleet.proxy("east").resume();
+    fleet.wait_status(&["web", "east", "west", "healthy"])?;
+    ensure!(fleet.deletes()?.is_empty(), "something has left before the Bundle was healthy");
+    fleet.settle("west 6")?;
+    fleet.wait_gone(fleet.api("east"), "ConfigMap settings")?;
+
+    fleet.command(&["rebalance", "bundle/app"])?;
+    fleet.settle("east 6")?;
+    fleet.wait_gone(fleet.api("west"), "ConfigMap settings")
+}

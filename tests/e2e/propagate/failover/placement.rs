@@ -1,0 +1,91 @@
+//! Room, affinity between workloads, and priority, when workloads move.
+
+use anyhow::Result;
+use moorline_tests::{Cluster, objects};
+use serde_json::json;
+
+use super::{Fleet, GRACEFULLY, WEB, failing_over, workload};
+use crate::propagate::rig::Rig;
+
+const ONE_MEMBER: &str = "spreadConstraints: [{maxGroups: 1}]";
+
+#[test]
+fn groups_of_workloads_stay_together_or_apart() -> Result<()> {
+    let mut fleet = Fleet::new(Rig::on_folder()?)?;
+    let grouped = |name: &str, part: &str| {
+        let placement =
+            format!("{ONE_MEMBER}, workloadAffinity: {{{part}: {{groupByLabelKey: {part}}}}}");
+        let labelled = format!("kind: Deployment\nmetadata: {{labels: {{{part}: shop}}, ");
+        workload(name, 1, &failing_over(&placement, GRACEFULLY))
+            .replace("kind: Deployment\nmetadata: {", &labelled)
+    };
+    let [together, apart] = [["t1", "t2", "t3"], ["a1", "a2", "a3"]];
+    fleet.start(
+        &[together.map(|it| grouped(it, "affinity")), apart.map(|it| grouped(it, "antiAffinity"))]
+            .concat()
+            .concat(),
+    )?;
+    fleet.wait_settled(7)?;
+    let places = |names: [&str; 3]| {
+        let copies = names.iter().map(|name| fleet.copies(&format!("Deployment {name}")));
+        copies.collect::<Result<std::collections::BTreeSet<_>>>()
+    };
+    assert_eq!([places(together)?.len(), places(apart)?.len()], [1, 3]);
+
+    let first = places(together)?.pop_first().unwrap_or_default();
+    let member = first.trim_end_matches(" 1");
+    fleet.command(&["drain", member, "--no-wait"])?;
+    fleet.until("the group has moved", || {
+        fleet.run_controllers()?;
+        let now = places(together)?;
+        anyhow::ensure!(
+            now.len() == 1 && now.iter().all(|it| !it.contains(member) && !it.contains(',')),
+            "{now:?}"
+        );
+        Ok(())
+    })?;
+    fleet.wait_status(&["not moved", "workloadAffinity keeps it from"])
+}
+
+#[test]
+fn workloads_that_move_share_the_room_by_priority_and_unschedulable_replicas_move_on() -> Result<()>
+{
+    // Nodes of its own, which no other test's pods use up.
+    let [east, west] = [Cluster::start("east")?, Cluster::start("west")?];
+    let mut fleet = Fleet::with_east(Rig::on_folder()?, &east)?;
+    (fleet.members[2], fleet.apis[2]) = (west.member(), west.api().clone());
+    for (member, cpus) in [(&east, "20"), (&west, "5")] {
+        let status = json!({"allocatable": {"cpu": cpus, "pods": "100"}, "conditions": [{"type": "Ready", "status": "True"}]});
+        member
+            .api()
+            .create("/api/v1/nodes", &json!({"metadata": {"name": "only"}, "status": status}))?;
+    }
+    let spec = failing_over(
+        "replicaScheduling: {replicaDivisionPreference: Aggregated}, clusterAffinity: {exclude: [north]}",
+        GRACEFULLY,
+    );
+    let class = "---\n{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 9}\n";
+    let high =
+        workload("web", 4, &format!("{spec}, schedulePriority: {{priorityClassName: high}}"));
+    fleet.start(&[class.into(), high, workload("batch", 4, &spec)].concat())?;
+    fleet.settle("east 4")?;
+    fleet.wait(east.api(), "Deployment batch", "/spec/replicas", 4)?;
+
+    fleet.proxy("east").refuse();
+    fleet.wait_condition("ResourceBinding batch-deployment", "Evicted=False", &["not moved"])?;
+    fleet.roll_out("west")?;
+    fleet.proxy("east").resume();
+    fleet.settle("west 4")?;
+    assert_eq!(fleet.copies("Deployment batch")?, "east 4");
+
+    let pods = fleet.collection("Pod");
+    west.api().create(&pods, &objects::labelled(objects::pod("waiting"), json!({"app": "web"})))?;
+    let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+    west.api()
+        .patch(&format!("{pods}/waiting/status"), &json!({"status": {"conditions": [refusal]}}))?;
+    let generation = west.api().get(&fleet.path(WEB))?["metadata"]["generation"].take();
+    let status =
+        json!({"observedGeneration": generation, "readyReplicas": 3, "availableReplicas": 3});
+    west.api().patch(&format!("{}/status", fleet.path(WEB)), &json!({"status": status}))?;
+    fleet.settle("east 1, west 3")
+}
