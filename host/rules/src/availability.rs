@@ -6,13 +6,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::failover::DEFAULT_TOLERATION;
+use crate::failover::{DEFAULT_TOLERATION, NOT_READY, UNREACHABLE};
 use crate::member::{Readiness, Taint, Traits};
 use crate::placement::Placement;
 use crate::taint_policy::{self, TaintPolicy};
-
-pub const NOT_READY: &str = "cluster.karmada.io/not-ready";
-pub const UNREACHABLE: &str = "cluster.karmada.io/unreachable";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

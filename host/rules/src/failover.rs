@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::placement::Toleration;
 use crate::shape::{Faults, api_types, api_words, each};
 
 /// On a policy or a Bundle: how long a preferred member must have been healthy before its templates return.
 pub const FAILBACK: &str = "moorline.io/failback";
+pub const NOT_READY: &str = "cluster.karmada.io/not-ready";
+pub const UNREACHABLE: &str = "cluster.karmada.io/unreachable";
 pub const DEFAULT_TOLERATION: Duration = Duration::from_secs(300);
 const DEFAULT_GRACE_SECONDS: i32 = 600;
 const MAX_STATE_RULES: usize = 32;
@@ -171,7 +174,39 @@ pub fn is_label_value(text: &str) -> bool {
         && !text.ends_with(marks)
 }
 
+/// A toleration that just misses a failed member's taint would leave the default in force.
+pub(crate) fn check_tolerations(tolerations: &[Toleration], faults: &mut Faults) {
+    for (path, toleration) in each("spec.placement.clusterTolerations", tolerations) {
+        let key = toleration.key.replace("node.kubernetes.io/", "cluster.karmada.io/");
+        let meant = [NOT_READY, UNREACHABLE]
+            .into_iter()
+            .find(|it| strsim::damerau_levenshtein(&key, it) <= 2);
+        let Some(meant) = meant else { continue };
+        faults.require(
+            toleration.key == meant,
+            &format!("{path}.key"),
+            &format!("matches no taint; did you mean {meant}?"),
+        );
+        faults.require(
+            toleration.toleration_seconds.is_none()
+                || ["", "NoExecute"].contains(&toleration.effect.as_str()),
+            &format!("{path}.effect"),
+            "must be NoExecute for tolerationSeconds to count",
+        );
+    }
+}
+
 pub(crate) fn failback(policy: &Value, faults: &mut Faults) -> Option<Duration> {
+    for place in ["annotations", "labels"] {
+        for key in policy["metadata"][place].as_object().into_iter().flat_map(|it| it.keys()) {
+            faults.require(
+                strsim::damerau_levenshtein(key, FAILBACK) > 2
+                    || (place, key.as_str()) == ("annotations", FAILBACK),
+                &format!("metadata.{place}.{key}"),
+                &format!("has no effect; did you mean the annotation {FAILBACK}?"),
+            );
+        }
+    }
     let written = policy["metadata"]["annotations"].get(FAILBACK)?;
     let parsed = written.as_str().and_then(|it| it.parse::<jiff::SignedDuration>().ok());
     let duration = parsed.and_then(|it| Duration::try_from(it).ok()).filter(|it| !it.is_zero());

@@ -103,7 +103,10 @@ impl PropagationSpec {
                 "must be given when preemption is Always",
             );
         }
-        self.failover.iter().for_each(|it| it.check(self.preserve_resources_on_deletion, faults));
+        if let Some(failover) = &self.failover {
+            failover.check(self.preserve_resources_on_deletion, faults);
+            crate::failover::check_tolerations(&self.placement.cluster_tolerations, faults);
+        }
         faults.require(
             self.priority_class().is_some()
                 || self.schedule_priority.iter().all(|it| it.priority_class_source.is_none()),

@@ -13,6 +13,7 @@ use crate::config::Location;
 use crate::{client, output};
 
 const POLL: Duration = Duration::from_millis(500);
+const BETWEEN_LISTS: Duration = Duration::from_secs(3);
 const MAX_SHOWN_WHILE_MOVING: usize = 5;
 
 #[derive(clap::Args)]
@@ -100,12 +101,15 @@ pub async fn drain(DrainArgs { target, lost, timeout, no_wait }: DrainArgs) -> R
         return Ok(ExitCode::SUCCESS);
     }
     let deadline = Instant::now() + timeout;
-    let mut shown = Vec::new();
+    let mut shown: Option<(Instant, Vec<String>)> = None;
     while !report.moving.is_empty() && Instant::now() < deadline {
-        if shown != report.moving {
+        if shown
+            .as_ref()
+            .is_none_or(|(time, lines)| *lines != report.moving && time.elapsed() >= BETWEEN_LISTS)
+        {
             let first = &report.moving[..report.moving.len().min(MAX_SHOWN_WHILE_MOVING)];
             list(&format!("Still moving: {}", report.moving.len()), first)?;
-            shown = report.moving;
+            shown = Some((Instant::now(), report.moving));
         }
         sleep(POLL).await;
         report = send(&location, MoveCommand::Progress(member.clone())).await?;

@@ -140,14 +140,14 @@ impl Scheduler<'_> {
     fn of_application(&mut self, spec: &BindingSpec) -> Vec<Eviction> {
         let history = &mut self.relocation.history;
         let Some(failover) = spec.failover.as_ref().filter(|it| it.application.is_some()) else {
-            (history.failed_in, history.degraded_since) = Default::default();
+            (history.failed_in, history.failed_before, history.degraded_since) = Default::default();
             return Vec::new();
         };
         let Some(observation) = self.relocation.observation else { return Vec::new() };
         history.enter_version(&observation.version);
         let is_well = spec.clusters.iter().all(|it| observation.healthy.contains(&it.name));
         if is_well && spec.graceful_eviction_tasks.is_empty() {
-            history.failed_in.clear();
+            history.failed_before.append(&mut history.failed_in);
         }
         history
             .degraded_since
@@ -274,9 +274,18 @@ impl Scheduler<'_> {
         let replaces = |targets: &[Target]| {
             targets.iter().any(|it| takes_more(&it.name) && (divides || !has(&in_use, &it.name)))
         };
-        let before = self
-            .attempt(draft, placement, &Attempt { evicted, ..Attempt::default() }, replaces)
-            .await?;
+        let attempt = Attempt { evicted, ..Attempt::default() };
+        let mut outcome = self.attempt(draft, placement, &attempt, replaces).await;
+        let is_forced = evictions.iter().any(|it| !copies.is_up(&it.member));
+        if is_forced
+            && matches!(outcome, Err((Obstacle::NoReplacement, _)))
+            && !self.relocation.history.failed_before.is_empty()
+        {
+            outcome = self
+                .attempt(draft, placement, &Attempt { is_last_resort: true, ..attempt }, replaces)
+                .await;
+        }
+        let before = outcome?;
         let application =
             draft.spec.failover.as_ref().and_then(|it| it.application.clone()).unwrap_or_default();
         let cause = Vec::from_iter(evictions.iter().map(|it| it.cause.as_str())).join(" and ");

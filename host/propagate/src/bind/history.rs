@@ -21,6 +21,8 @@ pub struct History {
     version: String,
     /// The members in which it was degraded when it moved.
     pub failed_in: BTreeSet<String>,
+    /// The same, once it has been healthy elsewhere. It returns to these only if no other member fits.
+    pub failed_before: BTreeSet<String>,
     /// For each member, the digest of the last manifest that has been healthy there.
     pub was_healthy: BTreeMap<String, String>,
     pub degraded_since: BTreeMap<String, u64>,

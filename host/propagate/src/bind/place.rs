@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use moorline_core::condition::Fault;
 use moorline_core::resource::timestamp;
 use moorline_core::text::some_of;
-use moorline_rules::availability::NOT_READY;
+use moorline_rules::failover::NOT_READY;
 use moorline_rules::member::{Taint, Traits};
 use moorline_rules::policy::Placement;
 use moorline_rules::schedule::{Candidate, Outcome, Request, Scheduled, Target, schedule};
@@ -27,6 +27,7 @@ use crate::members::{MemberState, Reachability};
 
 const MAX_RULED_OUT: usize = 50;
 const MAX_SCORES: usize = 20;
+pub(super) const FAILED_THERE: &str = "this version has failed there";
 
 /// Nothing announces that a member has more room.
 pub(super) const CAPACITY_POLL: Duration = Duration::from_secs(15);
@@ -197,6 +198,7 @@ impl<'a> Scheduler<'a> {
         }
         if is_reset {
             self.relocation.history.left.clear();
+            self.relocation.history.failed_before.clear();
         }
         let before = adopt(draft, placement, scheduled);
         if is_rebalance {
@@ -276,8 +278,9 @@ impl<'a> Scheduler<'a> {
         if let Some(cordon) = availability.members.get(name).and_then(|it| it.cordon) {
             return Some(format!("it {}", describe_cordon(cordon)));
         }
-        if history.failed_in.contains(name) {
-            return Some("this version has failed there".into());
+        if history.failed_in.contains(name) || (stays_away && history.failed_before.contains(name))
+        {
+            return Some(FAILED_THERE.into());
         }
         // A Bundle takes every member that it may, so it would return, and divide its replicas anew, at each recovery.
         if stays_away

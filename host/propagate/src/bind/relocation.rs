@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::Subject;
 use super::degradation::Observation;
 use super::history::History;
-use super::place::{self, CAPACITY_POLL, Scheduler, has};
+use super::place::{self, CAPACITY_POLL, FAILED_THERE, Scheduler, has};
 use crate::binding::{APPLIED_PLACEMENT, Binding, EvictionTask, MoveReason, SCORES, claim};
 
 /// A binding has this condition, and it is false, while it should leave a member and has not.
@@ -62,6 +62,8 @@ pub(super) struct Attempt<'a> {
     pub returning: Vec<&'a str>,
     /// These get no more replicas than they have here.
     pub reduced: Vec<Target>,
+    /// It may go where this version has failed before.
+    pub is_last_resort: bool,
 }
 
 impl Obstacle {
@@ -150,6 +152,9 @@ impl Scheduler<'_> {
                 .obstacle()
                 .or(is_other.then_some("it is not the member to return to"));
             facts.bar = facts.bar.take().or(bar.map(String::from));
+            if !attempt.is_last_resort && self.relocation.history.failed_before.contains(name) {
+                facts.bar.get_or_insert(FAILED_THERE.into());
+            }
             facts.is_avoided |= facts.bar.is_some();
             if attempt.evicted.contains(&name) {
                 facts.eviction = Some("it is the one to leave".into());
@@ -187,6 +192,11 @@ impl Scheduler<'_> {
             !attempt.evicted.contains(&name.as_str())
                 && placement.may_choose(&self.cx.snapshot.members[name].declared.traits)
         });
+        // The scheduler's reasons are about one affinity, and these hold for all.
+        for facts in &all_facts {
+            let why = ruled_out.get_mut(&facts.member_state.declared.traits.name);
+            why.into_iter().zip(&facts.bar).for_each(|(why, bar)| why.clone_from(bar));
+        }
         let scheduled = match result {
             Ok(scheduled) if accepts(&scheduled.targets) => scheduled,
             result => {

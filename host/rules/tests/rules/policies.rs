@@ -171,6 +171,18 @@ fn a_fault_names_its_field_and_the_policy_still_selects() {
             "failover: {cluster: {purgeMode: Graciously}}",
             "failover.cluster.purgeMode must be one of",
         ),
+        (
+            "failover: {}, placement: {clusterTolerations: [{key: cluster.karmada.io/unreachble}]}",
+            "placement.clusterTolerations[0].key matches no",
+        ),
+        (
+            "failover: {}, placement: {clusterTolerations: [{key: node.kubernetes.io/not-ready}]}",
+            "placement.clusterTolerations[0].key matches no",
+        ),
+        (
+            "failover: {}, placement: {clusterTolerations: [{key: cluster.karmada.io/not-ready, effect: NoSchedule, tolerationSeconds: 5}]}",
+            "placement.clusterTolerations[0].effect",
+        ),
         ("failover: {clusters: {}}", "failover.clusters is not a known field"),
         (
             "failover: {cluster: {purgeMode: Directly}}, preserveResourcesOnDeletion: true",
@@ -280,5 +292,20 @@ fn on_a_cluster_only_a_selector_that_names_a_system_namespace_reaches_it() {
             "{{kind: ClusterPropagationPolicy, spec: {{resourceSelectors: [{selector}]}}}}"
         ));
         assert_eq!(Policy { source, ..Policy::parse(&policy) }.selects(&template), want);
+    }
+}
+
+#[test]
+fn a_failback_that_would_have_no_effect_is_a_fault() {
+    for (metadata, is_valid) in [
+        ("annotations: {moorline.io/failback: 10m}", true),
+        ("annotations: {moorline.io/failback: '10'}", false),
+        ("annotations: {moorline.io/fallback: 10m}", false),
+        ("annotations: {moorline.com/failback: 10m}", false),
+        ("labels: {moorline.io/failback: 10m}", false),
+    ] {
+        let spec = "spec: {resourceSelectors: [{apiVersion: v1, kind: Pod}]}";
+        let policy = Policy::parse(&yaml(&format!("{{metadata: {{{metadata}}}, {spec}}}")));
+        assert_eq!(policy.fault.is_none(), is_valid, "{metadata}");
     }
 }

@@ -46,7 +46,16 @@ fn a_workload_that_breaks_moves_with_its_state_and_may_leave_its_old_copy() -> R
     fleet.wait_condition(BINDING, "Healthy=True", &[])?;
     assert_eq!(fleet.copies(WEB)?, "east 6, west 6");
     fleet.confirm(&["Never"])?;
-    fleet.settle("west 6")
+    fleet.settle("west 6")?;
+
+    fleet.command(&["cordon", "north"])?;
+    fleet.command(&["drain", "west", "--no-wait"])?;
+    fleet.wait_obstacle(
+        "NoReplacement",
+        &["east: this version has failed there", "north: it is cordoned"],
+    )?;
+    fleet.proxy("west").refuse();
+    fleet.roll_out("east").map(drop)
 }
 
 #[test]
