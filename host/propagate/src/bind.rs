@@ -5,6 +5,7 @@
 
 mod adopt;
 mod affinity;
+mod attempt;
 mod bundle;
 mod bundled;
 mod degradation;

@@ -13,9 +13,10 @@ use moorline_rules::schedule::Target;
 use moorline_tables::JsonPath;
 use serde_json::Value;
 
+use super::attempt::Attempt;
 use super::handover::{Copies, status_of};
 use super::place::{Scheduler, has};
-use super::relocation::{Attempt, Obstacle, describe_cordon, time_of};
+use super::relocation::{Obstacle, describe_cordon, time_of};
 use crate::binding::{Binding, BindingSpec, MoveReason};
 
 /// A version that has failed in this many members, and is healthy in none, is taken to be at fault itself.

@@ -6,8 +6,8 @@ use moorline_rules::member::Readiness;
 use moorline_rules::policy::Placement;
 use moorline_rules::schedule::Target;
 
+use super::attempt::Attempt;
 use super::place::Scheduler;
-use super::relocation::Attempt;
 use crate::binding::{Binding, MoveReason};
 
 impl Scheduler<'_> {

@@ -7,9 +7,10 @@ use moorline_rules::schedule::Target;
 use moorline_rules::selector::LabelSelector;
 use serde::Deserialize;
 
+use super::attempt::Attempt;
 use super::handover::Copies;
 use super::place::{CAPACITY_POLL, Scheduler};
-use super::relocation::{Attempt, time_of};
+use super::relocation::time_of;
 use crate::binding::{Binding, MoveReason};
 use crate::members::Reachability;
 use crate::work::WorkExt;
