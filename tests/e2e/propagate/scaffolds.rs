@@ -107,7 +107,7 @@ fn an_interpreter_a_gate_a_filter_and_a_sink_in_go() -> Result<()> {
     // Enough for Go's collector to run many times, also while the host writes arguments.
     let path = rig.path("ConfigMap large");
     for round in 0..40 {
-        let large = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"text": "ü".repeat(round * 10_000)}});
+        let large = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "large"}, "data": {"text": "ü".repeat(round * 10_000)}});
         rig.east.api().apply(&path, &large)?;
     }
     rig.east.api().delete(&path)?;
