@@ -256,6 +256,12 @@ impl Template {
     }
 }
 
+/// Whether a Bundle, and not a policy, has claimed the template.
+pub fn is_claimed_by_bundle(binding: &Binding) -> bool {
+    claim(&binding.metadata)
+        .is_some_and(|(_, name)| moorline_rules::bundle::named_by(name).is_some())
+}
+
 impl BindingSpec {
     pub fn target(&self, member: &str) -> Option<&Target> {
         // Our scheduler sorts them by name, but another may not.

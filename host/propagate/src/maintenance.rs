@@ -6,7 +6,6 @@ use moorline_core::condition;
 use moorline_core::id::Id;
 use moorline_hub::admin::{ExplainError, ExplainQuery, Move, MoveCommand, MoveReport};
 use moorline_rules::availability::Cordon;
-use moorline_rules::bundle::named_by;
 use moorline_rules::member::Readiness;
 
 use crate::bind::{HEALTHY, Obstacle, SCHEDULED, SYNCED, describe_targets, obstacle_of};
@@ -70,8 +69,7 @@ async fn set_cordon(
 }
 
 fn is_bundled(id: &Id, binding: &Binding) -> bool {
-    !id.is_bundle()
-        && binding::claim(&binding.metadata).is_some_and(|(_, name)| named_by(name).is_some())
+    !id.is_bundle() && binding::is_claimed_by_bundle(binding)
 }
 
 fn progress(shared: &Propagator, member: &str) -> Result<MoveReport, ExplainError> {

@@ -8,7 +8,7 @@ use moorline_rules::placement::{Grouping, Placement, WorkloadAffinity};
 use tokio::sync::OwnedMutexGuard;
 
 use super::{Binder, Context};
-use crate::binding::{Binding, claim};
+use crate::binding::{Binding, is_claimed_by_bundle};
 
 /// Each other template of a group, with its members.
 type Peers = Vec<(Id, BTreeSet<String>)>;
@@ -37,11 +37,9 @@ impl Groups {
             let others = index.bindings.iter().filter(|(id, other)| {
                 let theirs =
                     other.spec.placement.as_ref().and_then(|it| it.workload_affinity.as_ref());
-                let is_bundled = claim(&other.metadata)
-                    .is_some_and(|(_, name)| moorline_rules::bundle::named_by(name).is_some());
                 *id != cx.id
                     && id.namespace == cx.id.namespace
-                    && id.is_bundle() == is_bundled
+                    && id.is_bundle() == is_claimed_by_bundle(other)
                     && theirs.is_some_and(|it| part(it) == part(own))
                     && other.metadata.labels.get(key) == Some(value)
             });

@@ -9,14 +9,13 @@ use moorline_core::condition;
 use moorline_core::id::Id;
 use moorline_core::text::{nearest, printable};
 use moorline_rules::availability::FleetAvailability;
-use moorline_rules::bundle::named_by;
 use moorline_rules::member::{Readiness, Traits};
 use moorline_rules::schedule::Target;
 use serde::Serialize;
 
 use super::dry_run::DryRun;
 use crate::bind::{Obstacle, SCHEDULED, describe_targets, obstacle_of};
-use crate::binding::{Binding, claim};
+use crate::binding::{Binding, is_claimed_by_bundle};
 use crate::kinds::may_run;
 use crate::members::{Members, Reachability};
 
@@ -96,9 +95,7 @@ pub async fn run(
         dry_run.restart_from(bindings.values().cloned().collect(), works.clone());
         suppose_lost(dry_run, &members, &availability, &without, max_percent).await;
         dry_run.settle().await?;
-        let is_own = |id: &Id, it: &Binding| {
-            id.is_bundle() || claim(&it.metadata).is_none_or(|(_, name)| named_by(name).is_none())
-        };
+        let is_own = |id: &Id, it: &Binding| id.is_bundle() || !is_claimed_by_bundle(it);
         let concerned = bindings.iter().filter(|(id, it)| {
             is_own(id, it) && without.iter().any(|name| it.spec.target(name).is_some())
         });
