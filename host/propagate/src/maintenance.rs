@@ -1,12 +1,15 @@
 //! Carries out `moorline cordon`, `drain`, `uncordon` and `rebalance`.
 
+use std::time::Duration;
+
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use moorline_core::condition;
 use moorline_core::id::Id;
 use moorline_hub::admin::{ExplainError, ExplainQuery, Move, MoveCommand, MoveReport};
-use moorline_rules::availability::Cordon;
+use moorline_rules::availability::{Cordon, FleetAvailability};
 use moorline_rules::member::Readiness;
+use tokio::time::{sleep, timeout};
 
 use crate::bind::{HEALTHY, Obstacle, SCHEDULED, SYNCED, describe_targets, obstacle_of};
 use crate::binding::{self, Binding};
@@ -14,6 +17,9 @@ use crate::crd_check::OUTDATED_CRDS;
 use crate::explain::{self, Explainer};
 use crate::propagator::Propagator;
 use crate::rebalancer;
+
+const SNAPSHOT_POLL: Duration = Duration::from_millis(10);
+const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Move for Explainer {
     fn carry_out(&self, command: MoveCommand) -> BoxFuture<'_, Result<MoveReport, ExplainError>> {
@@ -65,6 +71,16 @@ async fn set_cordon(
         ExplainError::Refused(format!("cannot store that, so nothing has changed: {error:#}"))
     })?;
     shared.wake.notify_one();
+    // The next command, such as a rebalance, must not be decided by the snapshot before this one.
+    let cordon_in = |all: &FleetAvailability| all.members.get(member).and_then(|it| it.cordon);
+    let published = async {
+        while cordon_in(&shared.snapshot().availability)
+            != cordon_in(&shared.availability.update(|_| {}))
+        {
+            sleep(SNAPSHOT_POLL).await;
+        }
+    };
+    timeout(SNAPSHOT_TIMEOUT, published).await.ok();
     Ok(())
 }
 
@@ -73,7 +89,7 @@ fn is_bundled(id: &Id, binding: &Binding) -> bool {
 }
 
 fn progress(shared: &Propagator, member: &str) -> Result<MoveReport, ExplainError> {
-    let is_drained = |all: &moorline_rules::availability::FleetAvailability| {
+    let is_drained = |all: &FleetAvailability| {
         all.members.get(member).is_some_and(|it| it.cordon >= Some(Cordon::Draining))
     };
     if !is_drained(&shared.availability.update(|_| {})) {

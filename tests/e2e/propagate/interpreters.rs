@@ -111,6 +111,7 @@ fn a_customization_divides_reads_and_retains_a_custom_kind(mut rig: Rig) -> Resu
     rig.wait(rig.east.api(), "Widget.a one", "/spec", spec(6, true))?;
     rig.wait(rig.west.api(), "Widget.a one", "/spec", spec(3, false))?;
 
+    flush(&rig, "before")?;
     let writes = rig.writes(rig.east)?;
     rig.host_mut().restart()?;
     flush(&rig, "after")?;

@@ -16,6 +16,7 @@ fn a_drain_moves_what_can_move_and_names_the_rest(rig: Rig) -> Result<()> {
     let mut fleet = Fleet::new(rig)?;
     let divided = format!("placement: {{{DIVIDED}}}");
     fleet.start(&(workload("web", 6, &divided) + &workload("pinned", 1, &only_in("east"))))?;
+    fleet.wait_settled(3)?;
     fleet.settle("east 2, north 2, west 2")?;
     let (code, said) = fleet.run(&["drain", "eats"])?;
     assert!(code == 1 && said.contains("eats"), "{said}");

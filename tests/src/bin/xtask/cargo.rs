@@ -38,16 +38,18 @@ pub fn test(full: bool, harness: &[String]) -> Result<()> {
     tools::kubernetes()?;
     // Both commands select the whole workspace, so they resolve the same features and share every artifact.
     run(guest::cargo().args(["build", "--locked", "--workspace", "--all-targets"]))?;
-    let mut test = guest::cargo();
-    test.args(["test", "--locked", "--workspace", "--no-fail-fast", "--"]).args(harness);
-    if full {
-        test.arg("--include-ignored");
-    }
-    if env::var_os("RUST_TEST_THREADS").is_none() {
-        let threads = thread::available_parallelism()?.get() * TEST_THREADS_PER_CORE;
-        test.env("RUST_TEST_THREADS", threads.min(MAX_TEST_THREADS).to_string());
-    }
-    run(&mut test)
+    let threads = thread::available_parallelism()?.get() * TEST_THREADS_PER_CORE;
+    // The end-to-end tests come last, so that the end of the output has their failures.
+    let [examples, others] = ["--doc", "--tests"].map(|targets| {
+        let mut test = guest::cargo();
+        test.args(["test", "--locked", "--workspace", targets, "--no-fail-fast", "--"]);
+        test.args(harness).args(full.then_some("--include-ignored"));
+        if env::var_os("RUST_TEST_THREADS").is_none() {
+            test.env("RUST_TEST_THREADS", threads.min(MAX_TEST_THREADS).to_string());
+        }
+        run(&mut test)
+    });
+    others.and(examples)
 }
 
 pub fn unit(name: &str, harness: &[String]) -> Result<()> {
