@@ -8,6 +8,7 @@ mod affinity;
 mod attempt;
 mod bundle;
 mod bundled;
+mod candidates;
 mod degradation;
 mod draft;
 mod eviction;

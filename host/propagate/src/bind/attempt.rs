@@ -10,7 +10,8 @@ use moorline_rules::policy::Placement;
 use moorline_rules::schedule::{Outcome, Request, Target};
 use serde_json::json;
 
-use super::place::{self, CAPACITY_POLL, FAILED_THERE, Scheduler, has};
+use super::candidates::{assume, has, measure, run};
+use super::place::{self, CAPACITY_POLL, FAILED_THERE, Scheduler};
 use super::relocation::{EVICTED, Moved, Obstacle, Relocation, describe_targets, time_of};
 use crate::binding::{APPLIED_PLACEMENT, Binding, EvictionTask, MoveReason, SCORES, claim};
 
@@ -47,7 +48,7 @@ impl Scheduler<'_> {
         let scores = self.score(draft, placement, &mut all_facts).await.map_err(unplaced)?;
         let needs_capacity = placement.needs_capacity(spec.replicas.is_some());
         let _turn = match needs_capacity {
-            true => Some(self.measure(spec, placement, &mut all_facts).await),
+            true => Some(measure(self.cx.binder, spec, placement, &mut all_facts).await),
             false => None,
         };
         for facts in &mut all_facts {
@@ -86,12 +87,11 @@ impl Scheduler<'_> {
             is_placement_changed: draft.metadata.annotations.get(APPLIED_PLACEMENT)
                 != Some(&json!(placement).to_string()),
         };
-        let mut outcome = place::run(&request, &all_facts, 0);
+        let mut outcome = run(&request, &all_facts, 0);
         // When the backup fails, the primary may be there again.
         if outcome.result.is_err() && request.affinity_name.is_some() && !attempt.evicted.is_empty()
         {
-            let from_the_first =
-                place::run(&Request { affinity_name: None, ..request }, &all_facts, 0);
+            let from_the_first = run(&Request { affinity_name: None, ..request }, &all_facts, 0);
             outcome = if from_the_first.result.is_ok() { from_the_first } else { outcome };
         }
         let Outcome { result, mut ruled_out } = outcome;
@@ -126,7 +126,7 @@ impl Scheduler<'_> {
             ));
         }
         if needs_capacity {
-            place::assume(spec, &scheduled, &all_facts).await;
+            assume(spec, &scheduled, &all_facts).await;
         }
         draft.status.last_scheduled_time = Some(timestamp(Timestamp::now()));
         draft.status.ruled_out.clear();

@@ -14,8 +14,9 @@ use moorline_tables::JsonPath;
 use serde_json::Value;
 
 use super::attempt::Attempt;
+use super::candidates::has;
 use super::handover::{Copies, status_of};
-use super::place::{Scheduler, has};
+use super::place::Scheduler;
 use super::relocation::{Obstacle, describe_cordon, time_of};
 use crate::binding::{Binding, BindingSpec, MoveReason};
 

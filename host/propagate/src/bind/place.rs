@@ -10,9 +10,9 @@ use moorline_core::condition::Fault;
 use moorline_core::resource::timestamp;
 use moorline_core::text::some_of;
 use moorline_rules::failover::NOT_READY;
-use moorline_rules::member::{Taint, Traits};
+use moorline_rules::member::Taint;
 use moorline_rules::policy::Placement;
-use moorline_rules::schedule::{Candidate, Outcome, Request, Scheduled, Target, schedule};
+use moorline_rules::schedule::{Outcome, Request, Scheduled, Target};
 use moorline_sandbox::wit::Member;
 use serde_json::json;
 
@@ -20,10 +20,11 @@ use super::Context;
 use super::Question;
 use super::affinity::Groups;
 use super::bundled::Membership;
+use super::candidates::{MemberFacts, assume, lost_for_want_of_a_reading, measure, run};
 use super::gates::{Gates, subject_of};
 use super::relocation::{Relocation, describe_cordon};
 use crate::binding::{APPLIED_PLACEMENT, Binding, BindingSpec, REBALANCE, RuledOut, SCORES};
-use crate::members::{MemberState, Reachability};
+use crate::members::Reachability;
 
 const MAX_RULED_OUT: usize = 50;
 const MAX_SCORES: usize = 20;
@@ -34,20 +35,6 @@ pub(super) const CAPACITY_POLL: Duration = Duration::from_secs(15);
 
 /// Whether the placement holds for the present generation, or why not.
 pub type Scheduling = Result<(), Fault>;
-
-/// What is known of one member before capacity is read.
-pub(super) struct MemberFacts<'a> {
-    pub member_state: &'a MemberState,
-    traits: Cow<'a, Traits>,
-    /// Whether the placement admits it, or it is in use. The others only help to explain a failure.
-    is_in_question: bool,
-    pub bar: Option<String>,
-    pub is_avoided: bool,
-    pub eviction: Option<String>,
-    /// None until it has been read.
-    pub free: Option<u32>,
-    pub score: i64,
-}
 
 pub(super) struct Scheduler<'a> {
     pub cx: &'a Context<'a>,
@@ -162,7 +149,7 @@ impl<'a> Scheduler<'a> {
             }
         }
         if is_open && placement.needs_capacity(spec.replicas.is_some()) {
-            let _turn = self.measure(spec, placement, &mut all_facts).await;
+            let _turn = measure(self.cx.binder, spec, placement, &mut all_facts).await;
             outcome = run(&request, &all_facts, 0);
             if let Some(name) = lost_for_want_of_a_reading(&request, &all_facts, &outcome) {
                 self.again_in = Some(CAPACITY_POLL);
@@ -210,22 +197,6 @@ impl<'a> Scheduler<'a> {
             None => {}
         }
         Ok(())
-    }
-
-    /// While the guard lives, no other template counts on the same room.
-    pub(super) async fn measure(
-        &self,
-        spec: &BindingSpec,
-        placement: &Placement,
-        all_facts: &mut [MemberFacts<'a>],
-    ) -> tokio::sync::OwnedMutexGuard<()> {
-        // The first round reads the members, which must not keep others from their turn.
-        futures::future::join_all(all_facts.iter_mut().map(|facts| facts.measure(spec, placement)))
-            .await;
-        let turn = self.cx.binder.choosing.clone().lock_owned().await;
-        futures::future::join_all(all_facts.iter_mut().map(|facts| facts.measure(spec, placement)))
-            .await;
-        turn
     }
 
     /// Returns the best scores as JSON, unless no scorer matches.
@@ -397,61 +368,6 @@ impl<'a> Scheduler<'a> {
     }
 }
 
-impl MemberFacts<'_> {
-    fn candidate(&self, request: &Request, unread: u32) -> Candidate<'_> {
-        let may_have_room = unread > 0
-            && !self.member_state.declared.is_read_only
-            && has(request.previous, &self.traits.name);
-        Candidate {
-            traits: &self.traits,
-            cluster: self.member_state.cluster.as_deref(),
-            bar: self.bar.clone(),
-            is_avoided: self.is_avoided,
-            eviction: self.eviction.clone(),
-            free: self.free.unwrap_or(if may_have_room { unread } else { 0 }),
-            score: self.score,
-        }
-    }
-
-    async fn measure(&mut self, spec: &BindingSpec, placement: &Placement) {
-        if let Reachability::Up(link) = &self.member_state.reachability
-            && placement.may_choose(&self.traits)
-            && !self.member_state.declared.is_read_only
-        {
-            match link.capacity.free(spec.replica_requirements.as_deref()).await {
-                Ok(free) => self.free = Some(free),
-                Err(why) => _ = self.bar.get_or_insert(why),
-            }
-        }
-    }
-}
-
-/// `unread` stands for the room of a member in use that has not been read.
-pub(super) fn run(request: &Request, all_facts: &[MemberFacts], unread: u32) -> Outcome {
-    let among = |is_wanted: fn(&&MemberFacts) -> bool| {
-        let wanted = all_facts.iter().filter(is_wanted);
-        schedule(request, &Vec::from_iter(wanted.map(|facts| facts.candidate(request, unread))))
-    };
-    match among(|facts| facts.is_in_question) {
-        Outcome { result: Err(_), .. } => among(|_| true),
-        outcome => outcome,
-    }
-}
-
-/// A member in use that `outcome` drops, but that would stay if it turned out to have room.
-fn lost_for_want_of_a_reading(
-    request: &Request,
-    all_facts: &[MemberFacts],
-    outcome: &Outcome,
-) -> Option<String> {
-    let chosen = &outcome.result.as_ref().ok()?.targets;
-    let hoped = run(request, all_facts, request.replicas?).result.ok()?.targets;
-    let is_lost =
-        |name: &String| has(request.previous, name) && has(&hoped, name) && !has(chosen, name);
-    let unread = all_facts.iter().filter(|facts| facts.free.is_none());
-    unread.map(|facts| facts.traits.name.clone()).find(is_lost)
-}
-
 /// Writes a choice into the binding, and returns the members that it had.
 pub(super) fn adopt(
     draft: &mut Binding,
@@ -461,32 +377,6 @@ pub(super) fn adopt(
     draft.status.scheduler_observing_affinity_name = scheduled.affinity_name;
     draft.metadata.annotations.insert(APPLIED_PLACEMENT.into(), json!(placement).to_string());
     std::mem::replace(&mut draft.spec.clusters, scheduled.targets)
-}
-
-pub(super) fn has(targets: &[Target], name: &str) -> bool {
-    targets.iter().any(|target| target.name == name)
-}
-
-/// The next binding must not count on the room that this one has just taken.
-pub(super) async fn assume(
-    spec: &BindingSpec,
-    scheduled: &Scheduled,
-    all_facts: &[MemberFacts<'_>],
-) {
-    for facts in all_facts {
-        let [now, before] = [&scheduled.targets, &spec.clusters].map(|targets| {
-            targets
-                .iter()
-                .find(|target| target.name == facts.traits.name)
-                .and_then(|target| target.replicas)
-                .unwrap_or_default()
-        });
-        if let Reachability::Up(link) = &facts.member_state.reachability
-            && now > before
-        {
-            link.capacity.assume(spec.replica_requirements.as_deref(), now - before).await;
-        }
-    }
 }
 
 fn has_its_replicas(spec: &BindingSpec, placement: &Placement) -> bool {
