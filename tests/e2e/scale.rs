@@ -4,6 +4,7 @@ mod bad_input;
 mod faults;
 mod hosts;
 mod leader_election;
+mod lookups;
 mod sinks;
 mod storage;
 

@@ -58,7 +58,11 @@ pub async fn run(services: Services, stop: CancellationToken) {
             stop.run_until_cancelled(sleep(SAVE_INTERVAL)).await;
         }
     };
-    tokio::join!(keep_saved, stop.run_until_cancelled(follow_chain(&services, &cursors)));
+    tokio::join!(
+        keep_saved,
+        stop.run_until_cancelled(follow_chain(&services, &cursors)),
+        stop.run_until_cancelled(follow_generation(&services.state_store, &cursors)),
+    );
 }
 
 /// The history that the sinks still need. `limit` is how far behind a sink may be, and still hold it.
@@ -72,12 +76,32 @@ async fn load(services: &Services) -> Cursors {
     let began = Timestamp::now();
     let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
     loop {
-        match services.state_store.load(DOCUMENT).await {
-            Ok(cursors) => return cursors.unwrap_or_default(),
+        match load_checked(services).await {
+            Ok(cursors) => return cursors,
             Err(error) => tracing::error!("the sinks wait: {error:#}"),
         }
         services.chain.borrow().sinks().for_each(|sink| sink.set_behind_since(Some(began)));
         backoff.wait().await;
+    }
+}
+
+async fn load_checked(services: &Services) -> anyhow::Result<Cursors> {
+    let mut cursors: Cursors = services.state_store.load(DOCUMENT).await?.unwrap_or_default();
+    if let StateStore::Shared(storage) = &services.state_store {
+        let (generation, head) = storage.generation_and_head().await?;
+        cursors.enter_generation(generation, head);
+    }
+    Ok(cursors)
+}
+
+/// A running host takes on a new generation only if the database has all that the host has seen.
+async fn follow_generation(state_store: &StateStore, cursors: &watch::Sender<Cursors>) {
+    let StateStore::Shared(storage) = state_store else { return };
+    let mut states = storage.shared_state();
+    while states.changed().await.is_ok() {
+        let generation = states.borrow().generation;
+        cursors
+            .send_if_modified(|it| std::mem::replace(&mut it.generation, generation) != generation);
     }
 }
 

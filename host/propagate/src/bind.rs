@@ -558,6 +558,10 @@ impl<'a> Reconciler<'a> {
         if !self.cx.id.is_bundle() {
             history.enter_version(&draft.spec.template_digest);
             self.observation = degradation::observe(&self.cx, &draft.spec, &mut history);
+        } else if let Some(rollout) = self.cx.snapshot.rollouts.get(self.cx.id.name.as_str())
+            && let Some(version) = degradation::bundle_version(rollout)
+        {
+            history.enter_version(&version);
         }
         let mut scheduler = Scheduler {
             cx: &self.cx,

@@ -6,10 +6,14 @@ use anyhow::{Result, bail};
 use moorline_client::error::RequestError;
 use moorline_client::listwatch::{JSON, fetch};
 use moorline_hub::Hub;
+use serde_json::Value;
 
 use crate::{binding, work};
 
 pub const OUTDATED_CRDS: &str = "the hub's CRDs are of an earlier release; apply the output of `moorline crds`, and restart the host";
+
+const TASKS: &str =
+    "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/gracefulEvictionTasks";
 
 /// Under Karmada's own definitions, the hub would silently drop what makes a binding or a Work ours.
 ///
@@ -27,8 +31,8 @@ pub async fn check_definitions(hub: &Hub) -> Result<bool> {
         let fix = "apply the output of `moorline crds`";
         match fetch(&connection.client(), &path, JSON, Duration::from_secs(15)).await {
             Ok(crd) if memchr::memmem::find(&crd, field.as_bytes()).is_some() => {
-                keeps_tasks &= info.kind == "Work"
-                    || memchr::memmem::find(&crd, b"gracefulEvictionTasks").is_some();
+                let crd: Value = serde_json::from_slice(&crd)?;
+                keeps_tasks &= info.kind == "Work" || crd.pointer(TASKS).is_some();
             }
             Ok(_) => bail!("the hub's CRD {name} is not Moorline's; stop Karmada, and {fix}"),
             Err(RequestError::NotFound { .. }) => {

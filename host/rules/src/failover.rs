@@ -13,6 +13,7 @@ pub const NOT_READY: &str = "cluster.karmada.io/not-ready";
 pub const UNREACHABLE: &str = "cluster.karmada.io/unreachable";
 pub const DEFAULT_TOLERATION: Duration = Duration::from_secs(300);
 const DEFAULT_GRACE_SECONDS: i32 = 600;
+pub const DEFAULT_GRACE: Duration = Duration::from_secs(DEFAULT_GRACE_SECONDS as u64);
 const MAX_STATE_RULES: usize = 32;
 
 api_types! {
@@ -83,6 +84,12 @@ impl Failover {
         let seconds =
             self.application.as_ref().and_then(|it| it.decision_conditions.toleration_seconds);
         seconds.map_or(DEFAULT_TOLERATION, |it| Duration::from_secs(it.unsigned_abs().into()))
+    }
+
+    /// How long a new copy has to become healthy.
+    pub fn grace(&self) -> Duration {
+        let seconds = self.application.as_ref().and_then(|it| it.grace_period_seconds);
+        seconds.map_or(DEFAULT_GRACE, |it| Duration::from_secs(it.unsigned_abs().into()))
     }
 
     pub fn preserves_state(&self) -> bool {

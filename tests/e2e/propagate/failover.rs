@@ -2,6 +2,7 @@
 
 mod applications;
 mod commands;
+mod failback;
 mod members;
 mod placement;
 
@@ -13,7 +14,7 @@ use moorline_tests::{Api, Cluster, HostBuilder, Member, Proxy, controllers};
 use serde_json::{Value, json};
 
 use super::rig::Rig;
-use super::samples::{deployment, policy};
+use super::samples::{bundle, config_map, deployment, policy};
 
 const WEB: &str = "Deployment web";
 const BINDING: &str = "ResourceBinding web-deployment";
@@ -179,6 +180,13 @@ fn web(placement: &str, failover: &str) -> String {
             "Deployment",
             &format!("propagateDeps: true, {}", failing_over(placement, failover)),
         )
+}
+
+/// `web` and the ConfigMap `settings`, in the Bundle `app`.
+fn bundled_web(failover: &str) -> String {
+    let selectors = "resourceSelectors: [{apiVersion: apps/v1, kind: Deployment}, {apiVersion: v1, kind: ConfigMap, name: settings}]";
+    let app = bundle(&format!("{selectors}, {}", failing_over(IN_ORDER, failover)));
+    deployment(6, "1") + &config_map("settings", 1) + &app
 }
 
 /// A Deployment like `web` with a policy of its own.

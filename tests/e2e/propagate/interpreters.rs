@@ -137,7 +137,7 @@ fn a_script_that_loops_or_gives_the_wrong_shape_holds_only_its_own_kind() -> Res
     .enumerate()
     {
         customize(&rig, &[("replicaResource", script), SCRIPTS[1]])?;
-        rig.wait_status(&["one", "the interpreter `lua`", cause])?;
+        rig.wait_status(&["one", "the interpreter `lua`", "the customization `widgets`", cause])?;
         widget(&rig, 9)?;
         flush(&rig, &format!("unhindered-{number}"))?;
         rig.wait(rig.east.api(), "Widget.a one", "/spec/size", 4)?;
@@ -151,9 +151,23 @@ fn a_script_that_loops_or_gives_the_wrong_shape_holds_only_its_own_kind() -> Res
 }
 
 #[test]
+fn a_kind_that_is_to_be_divided_and_cannot_be_counted_waits_for_its_interpreter() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    install_widgets(&rig)?;
+    widget(&rig, 6)?;
+    rig.start()?;
+    rig.wait_status(&["one", "cannot be counted", "interpreter"])?;
+    flush(&rig, "unhindered")?;
+    assert!(!rig.has(rig.east.api(), "Widget.a one")?);
+    customize(&rig, &SCRIPTS[..2])?;
+    rig.wait(rig.east.api(), "Widget.a one", "/spec/size", 4).map(drop)
+}
+
+#[test]
 fn a_health_script_in_a_granted_folder_is_run_and_read_again_when_it_changes() -> Result<()> {
     let mut rig = Rig::on_folder()?;
     install_widgets(&rig)?;
+    rig.apply(POLICY.split("  placement:").next().unwrap_or_default())?;
     widget(&rig, 1)?;
     let scripts = paths::scratch("scripts")?;
     let folder = scripts.join(group(&rig)).join("Widget");

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use moorline_tests::{Host, guest, objects};
+use moorline_tests::{Cluster, Host, guest, objects};
 use serde_json::{Value, json};
 
 use super::rig::Rig;
@@ -242,7 +242,9 @@ fn a_suspension_holds_the_change_that_came_with_it_for_each_member(mut rig: Rig)
 #[test]
 fn replicas_follow_the_room_that_nodes_and_pods_leave() -> Result<()> {
     let mut rig = Rig::on_folder()?;
-    for (member, cpus) in [(rig.east, 8), (rig.west, 4)] {
+    // Nodes in the shared members would draw other tests' workloads.
+    let [east, west] = [Cluster::start("east")?, Cluster::start("west")?];
+    for (member, cpus) in [(&east, 8), (&west, 4)] {
         let status = json!({"allocatable": {"cpu": cpus.to_string(), "pods": "100"}, "conditions": [{"type": "Ready", "status": "True"}]});
         member
             .api()
@@ -251,24 +253,26 @@ fn replicas_follow_the_room_that_nodes_and_pods_leave() -> Result<()> {
     let mut pod = objects::pod("hungry");
     (pod["spec"]["nodeName"], pod["spec"]["containers"][0]["resources"]) =
         ("only".into(), json!({"requests": {"cpu": "6"}}));
-    rig.east.api().create("/api/v1/namespaces/default/pods", &pod)?;
+    east.api().create("/api/v1/namespaces/default/pods", &pod)?;
     let dynamic =
         "placement: {replicaScheduling: {weightPreference: {dynamicWeight: AvailableReplicas}}}";
     rig.apply(&(policy("Deployment", dynamic) + &deployment(3, "1")))?;
-    rig.start()?;
-    rig.wait(rig.east.api(), "Deployment web", "/spec/replicas", 1)?;
-    rig.wait(rig.west.api(), "Deployment web", "/spec/replicas", 2)?;
+    rig.start_with(rig.builder().members([east.member(), west.member()]))?;
+    rig.wait(east.api(), "Deployment web", "/spec/replicas", 1)?;
+    rig.wait(west.api(), "Deployment web", "/spec/replicas", 2)?;
 
     rig.apply(&deployment(12, "2"))?;
     let binding = rig.wait_condition("ResourceBinding web-deployment", "Scheduled=False", &[])?;
     assert_eq!(binding["status"]["conditions"][0]["reason"], "Unschedulable");
     assert_eq!(
-        rig.west.api().get(&rig.path("Deployment web"))?.pointer(IMAGE),
+        west.api().get(&rig.path("Deployment web"))?.pointer(IMAGE),
         Some(&json!("registry.example.com/web:1"))
     );
-    rig.east.api().delete("/api/v1/namespaces/default/pods/hungry")?;
-    let [east, west] = rig.wait_in_both("Deployment web", IMAGE, "registry.example.com/web:2")?;
-    assert_eq!([east, west].map(|web| web["spec"]["replicas"].clone()), [7, 5]);
+    east.api().delete("/api/v1/namespaces/default/pods/hungry")?;
+    for (member, replicas) in [(east, 7), (west, 5)] {
+        let web = rig.wait(member.api(), "Deployment web", IMAGE, "registry.example.com/web:2")?;
+        assert_eq!(web["spec"]["replicas"], replicas);
+    }
     Ok(())
 }
 

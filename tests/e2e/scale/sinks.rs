@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::Result;
-use moorline_tests::{Answer, Host, Installation, Receiver, paths, shared_pair};
+use moorline_tests::{Answer, Host, Installation, Postgres, Receiver, paths, shared_pair};
 
 use super::{Maps, declare_all, installation, start_together, wait_leader};
 
@@ -38,4 +38,32 @@ fn a_sink_gets_every_hosts_changes_and_the_next_leader_carries_on_from_its_curso
     maps.create(east, "late")?;
     let rest = ["added west/early", "added west/brief", "deleted west/brief", "added east/late"];
     receiver.wait_story_ends("ConfigMap", &rest)
+}
+
+#[test]
+fn a_database_that_is_restored_while_all_hosts_are_stopped_is_a_gap() -> Result<()> {
+    let (installation, database) = installation()?;
+    let [east, _] = shared_pair()?;
+    let maps = Maps::new("scale-sink-restore", &[east])?;
+    declare_all(&installation, &[("east", east)], &maps)?;
+    maps.create(east, "kept")?;
+    let receiver = Receiver::start()?;
+    let plugins = paths::scratch("plugins")?;
+    fs::write(plugins.join("webhook.yaml"), receiver.webhook().to_string())?;
+    let mut host = installation.host.clone().plugins(&plugins).start()?;
+    receiver.wait_story_ends("ConfigMap", &["complete"])?;
+    host.terminate()?;
+    let dump = Postgres::shared()?.dump(&database)?;
+
+    host.restart()?;
+    maps.create(east, "lost")?;
+    receiver.wait_story_ends("ConfigMap", &["added east/lost"])?;
+    assert!(!receiver.story("ConfigMap").contains(&"reset gap".into()));
+    host.terminate()?;
+    maps.delete(east, "lost")?;
+    Postgres::shared()?.restore(&database, &dump)?;
+    host.restart()?;
+    receiver.wait_equal("ConfigMap", &host.fleet(), &maps.path)?;
+    assert!(receiver.story("ConfigMap").contains(&"reset gap".into()));
+    Ok(())
 }

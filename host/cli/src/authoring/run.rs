@@ -186,13 +186,18 @@ async fn sink(trial: &Trial, args: &Args) -> Result<()> {
 async fn interpreter(trial: &Trial, args: &Args) -> Result<()> {
     let interpreter = trial.start(Interpreter::start).await?;
     let inputs = args.interpreter.read()?;
+    let mut knows_any = false;
     for object in input::read(&args.files)? {
         if trial.matches(interpreter.manifest(), &object.identity().into()) {
-            inputs.show(&interpreter, &title(&object), &object, &args.members).await?;
+            knows_any |= inputs.show(&interpreter, &title(&object), &object, &args.members).await?;
         } else {
             say!("{}: {SKIPPED}", title(&object))?;
         }
     }
+    anyhow::ensure!(
+        knows_any,
+        "the interpreter knows none of these kinds; compare their apiVersion and kind with those that it is for"
+    );
     Ok(())
 }
 

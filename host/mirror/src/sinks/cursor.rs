@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cursors {
+    /// That of the shared database in which they are kept, when they were last known to be true.
+    pub generation: u64,
     pub sinks: BTreeMap<String, Cursor>,
 }
 
@@ -61,6 +63,23 @@ impl Cursor {
 }
 
 impl Cursors {
+    /// Starts every sink over at `head` if the database may have gone back, and so may lack changes that they have had.
+    pub fn enter_generation(&mut self, generation: u64, head: u64) {
+        if std::mem::replace(&mut self.generation, generation) == generation {
+            return;
+        }
+        for (plugin, cursor) in &mut self.sinks {
+            tracing::warn!(
+                %plugin,
+                "the database has been restarted or restored with no host to check it; the sink is told of a gap, and given the present objects"
+            );
+            cursor.revision = head;
+            for followed in &mut cursor.types {
+                (followed.reset_at, followed.phase) = (head, Phase::Gap);
+            }
+        }
+    }
+
     pub fn holds(&self, now: Timestamp, limit: Duration) -> Holds {
         let is_within_limit = |cursor: &&Cursor| {
             cursor.behind_since.is_none_or(|since| now.duration_since(since).unsigned_abs() < limit)
@@ -99,7 +118,8 @@ mod tests {
             };
             (revision.to_string(), cursor)
         });
-        let holds = Cursors { sinks: sinks.into() }.holds(now, Duration::from_secs(60));
+        let holds =
+            Cursors { generation: 0, sinks: sinks.into() }.holds(now, Duration::from_secs(60));
         assert_eq!(holds, [(info("Pod").id, 30), (info("Node").id, 20)].into());
     }
 }

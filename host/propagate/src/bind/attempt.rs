@@ -10,7 +10,7 @@ use moorline_rules::policy::Placement;
 use moorline_rules::schedule::{Outcome, Request, Target};
 use serde_json::json;
 
-use super::candidates::{assume, has, measure, run};
+use super::candidates::{MemberFacts, NO_ROOM, assume, choose_with_room, has, measure, run};
 use super::place::{self, CAPACITY_POLL, FAILED_THERE, Scheduler};
 use super::relocation::{EVICTED, Moved, Obstacle, Relocation, describe_targets, time_of};
 use crate::binding::{APPLIED_PLACEMENT, Binding, EvictionTask, MoveReason, SCORES, claim};
@@ -47,7 +47,9 @@ impl Scheduler<'_> {
         let mut all_facts = self.all_facts(draft, placement, false).await.map_err(unplaced)?;
         let scores = self.score(draft, placement, &mut all_facts).await.map_err(unplaced)?;
         let needs_capacity = placement.needs_capacity(spec.replicas.is_some());
-        let _turn = match needs_capacity {
+        let may_lack_room = spec.replica_requirements.is_some() || !attempt.reduced.is_empty();
+        let prefers_room = !needs_capacity && !is_fresh && may_lack_room;
+        let _turn = match needs_capacity || prefers_room {
             true => Some(measure(self.cx.binder, spec, placement, &mut all_facts).await),
             false => None,
         };
@@ -63,12 +65,13 @@ impl Scheduler<'_> {
             if !attempt.is_last_resort && self.relocation.history.failed_before.contains(name) {
                 facts.bar.get_or_insert(FAILED_THERE.into());
             }
+            if has(&attempt.reduced, name) {
+                facts.free = Some(0);
+                facts.bar.get_or_insert(NO_ROOM.into());
+            }
             facts.is_avoided |= facts.bar.is_some();
             if attempt.evicted.contains(&name) {
                 facts.eviction = Some("it is the one to leave".into());
-            }
-            if has(&attempt.reduced, name) {
-                facts.free = Some(0);
             }
             if is_fresh {
                 facts.score += if is_returning { PREFERENCE } else { 0 };
@@ -87,12 +90,23 @@ impl Scheduler<'_> {
             is_placement_changed: draft.metadata.annotations.get(APPLIED_PLACEMENT)
                 != Some(&json!(placement).to_string()),
         };
-        let mut outcome = run(&request, &all_facts, 0);
-        // When the backup fails, the primary may be there again.
-        if outcome.result.is_err() && request.affinity_name.is_some() && !attempt.evicted.is_empty()
-        {
-            let from_the_first = run(&Request { affinity_name: None, ..request }, &all_facts, 0);
-            outcome = if from_the_first.result.is_ok() { from_the_first } else { outcome };
+        let choose = |all_facts: &[MemberFacts]| {
+            let outcome = run(&request, all_facts, 0);
+            // When the backup fails, the primary may be there again.
+            let may_go_back = request.affinity_name.is_some() && !attempt.evicted.is_empty();
+            let from_the_first = (outcome.result.is_err() && may_go_back)
+                .then(|| run(&Request { affinity_name: None, ..request }, all_facts, 0));
+            from_the_first.filter(|it| it.result.is_ok()).unwrap_or(outcome)
+        };
+        let mut outcome = choose(&all_facts);
+        if prefers_room {
+            let with_room = choose_with_room(request.previous, &mut all_facts, choose);
+            // A member that adds nodes on demand has no room until its pods ask for it.
+            if with_room.result.as_ref().is_ok_and(|it| accepts(&it.targets))
+                || !attempt.reduced.is_empty()
+            {
+                outcome = with_room;
+            }
         }
         let Outcome { result, mut ruled_out } = outcome;
         ruled_out.retain(|name, _| {
@@ -107,7 +121,7 @@ impl Scheduler<'_> {
         let scheduled = match result {
             Ok(scheduled) if accepts(&scheduled.targets) => scheduled,
             result => {
-                if needs_capacity || placement.workload_affinity.is_some() {
+                if needs_capacity || prefers_room || placement.workload_affinity.is_some() {
                     self.look_again_in(CAPACITY_POLL);
                 }
                 let why = result
@@ -125,7 +139,7 @@ impl Scheduler<'_> {
                 "it waits for its turn, by `propagation.evictionsPerSecond`".into(),
             ));
         }
-        if needs_capacity {
+        if needs_capacity || prefers_room {
             assume(spec, &scheduled, &all_facts).await;
         }
         draft.status.last_scheduled_time = Some(timestamp(Timestamp::now()));

@@ -4,11 +4,13 @@ use std::borrow::Cow;
 
 use moorline_rules::member::Traits;
 use moorline_rules::policy::Placement;
-use moorline_rules::schedule::{Candidate, Outcome, Request, Scheduled, Target, schedule};
+use moorline_rules::schedule::{Candidate, Failure, Outcome, Request, Scheduled, Target, schedule};
 
 use super::Binder;
 use crate::binding::BindingSpec;
 use crate::members::{MemberState, Reachability};
+
+pub(super) const NO_ROOM: &str = "its nodes have no room for more of the pods";
 
 /// What is known of one member before capacity is read.
 pub(super) struct MemberFacts<'a> {
@@ -47,7 +49,10 @@ impl MemberFacts<'_> {
         {
             match link.capacity.free(spec.replica_requirements.as_deref()).await {
                 Ok(free) => self.free = Some(free),
-                Err(why) => _ = self.bar.get_or_insert(why),
+                Err(why) if placement.needs_capacity(spec.replicas.is_some()) => {
+                    self.bar.get_or_insert(why);
+                }
+                Err(_) => {}
             }
         }
     }
@@ -63,6 +68,40 @@ pub(super) fn run(request: &Request, all_facts: &[MemberFacts], unread: u32) -> 
         Outcome { result: Err(_), .. } => among(|_| true),
         outcome => outcome,
     }
+}
+
+/// For a placement that does not follow capacity: bars each member that is chosen for more than it has room for.
+pub(super) fn choose_with_room(
+    previous: &[Target],
+    all_facts: &mut [MemberFacts],
+    choose: impl Fn(&[MemberFacts]) -> Outcome,
+) -> Outcome {
+    loop {
+        let mut outcome = choose(all_facts);
+        let Ok(Scheduled { targets, .. }) = &outcome.result else { return outcome };
+        let is_overfull = |facts: &&mut MemberFacts| {
+            facts.free.is_some_and(|free| gain(previous, targets, &facts.traits.name) > free)
+        };
+        let Some(overfull) =
+            all_facts.iter_mut().filter(is_overfull).min_by_key(|it| it.is_avoided)
+        else {
+            return outcome;
+        };
+        overfull.bar.get_or_insert(NO_ROOM.into());
+        if std::mem::replace(&mut overfull.is_avoided, true) {
+            let message = "no other member has room".into();
+            outcome.result = Err(Failure { reason: "Unschedulable", message });
+            return outcome;
+        }
+    }
+}
+
+/// How many more replicas the member is to have.
+fn gain(before: &[Target], after: &[Target], member: &str) -> u32 {
+    let [before, after] = [before, after].map(|targets| {
+        targets.iter().find(|it| it.name == member).and_then(|it| it.replicas).unwrap_or_default()
+    });
+    after.saturating_sub(before)
 }
 
 /// A member in use that `outcome` drops, but that would stay if it turned out to have room.
@@ -106,17 +145,11 @@ pub(super) async fn assume(
     all_facts: &[MemberFacts<'_>],
 ) {
     for facts in all_facts {
-        let [now, before] = [&scheduled.targets, &spec.clusters].map(|targets| {
-            targets
-                .iter()
-                .find(|target| target.name == facts.traits.name)
-                .and_then(|target| target.replicas)
-                .unwrap_or_default()
-        });
+        let gained = gain(&spec.clusters, &scheduled.targets, &facts.traits.name);
         if let Reachability::Up(link) = &facts.member_state.reachability
-            && now > before
+            && gained > 0
         {
-            link.capacity.assume(spec.replica_requirements.as_deref(), now - before).await;
+            link.capacity.assume(spec.replica_requirements.as_deref(), gained).await;
         }
     }
 }

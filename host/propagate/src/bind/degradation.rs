@@ -17,7 +17,6 @@ use crate::work::WorkExt;
 /// By member. One that is in neither set is rolling out, or has not reported.
 #[derive(Default)]
 pub struct Observation {
-    pub version: String,
     pub healthy: BTreeSet<String>,
     pub degraded: BTreeSet<String>,
     /// Those that have yet to report since the host started. Their timers go on.
@@ -34,8 +33,7 @@ pub(super) fn observe(
         && may_run(cx.id)
         && !is_job(cx.id);
     history.was_healthy.retain(|member, _| is_watched && spec.target(member).is_some());
-    let mut found = is_watched
-        .then(|| Observation { version: spec.template_digest.clone(), ..Observation::default() })?;
+    let mut found = is_watched.then(Observation::default)?;
     // In the pass that brings a new version, the copies still have the old one.
     let stored = cx.binder.store.index().bindings.get(cx.id).cloned();
     if stored.is_none_or(|it| it.spec.template_digest != spec.template_digest) {
@@ -69,12 +67,17 @@ pub(super) fn observe(
     Some(found)
 }
 
+/// Changes whenever one of the Bundle's objects does. None until all have reported.
+pub(super) fn bundle_version(rollout: &Rollout) -> Option<String> {
+    let digests: String =
+        rollout.bindings()?.iter().map(|it| it.spec.template_digest.as_str()).collect();
+    Some(names::short_hash(&digests))
+}
+
 /// None also until its objects have reported.
 pub(super) fn observe_bundle(spec: &BindingSpec, rollout: &Rollout) -> Option<Observation> {
     spec.failover.as_ref()?.application.as_ref()?;
-    let digests: String =
-        rollout.bindings()?.iter().map(|it| it.spec.template_digest.as_str()).collect();
-    let mut found = Observation { version: names::short_hash(&digests), ..Observation::default() };
+    let mut found = Observation::default();
     for (member, state) in rollout.bundle_states()? {
         match state.problem {
             None => found.healthy.insert(member),

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use moorline_core::condition::Fault;
 use moorline_core::id::Id;
-use moorline_core::resource::timestamp;
+use moorline_core::resource::{group_and_version, is_built_in_group, timestamp};
 use moorline_hub::labels_of;
 use moorline_hub::records::HUB_LABEL;
 use moorline_rules::bundle::{is_hook, named_by};
 use moorline_rules::kinds::Source;
 use moorline_rules::policy::{Placement, Policy, SuspendedMembers, Suspension};
 use moorline_rules::schedule::Target;
+use moorline_rules::selector::ResourceSelector;
 use serde_json::{Value, json};
 
 use super::bundled::is_kept_by_helm;
@@ -19,7 +20,7 @@ use super::{Context, Subject};
 use crate::annotations::REVISION;
 use crate::binding::{self, APPLIED_PLACEMENT, Binding, BindingSpec, Requirer, Template};
 use crate::interpretation::Sizing;
-use crate::kinds::is_namespace;
+use crate::kinds::{is_namespace, may_run};
 use crate::names;
 use crate::policies::{self, Parsed};
 use crate::work::{Work, WorkExt};
@@ -63,8 +64,10 @@ impl Drafter<'_> {
         let (replicas, requirements) = replicas.unzip();
         // With no count, every member would get the whole of what is now divided.
         let lacks_count = replicas.is_none()
-            && spec.replicas.is_some()
-            && subject.policy.is_some_and(|policy| policy.spec.placement.divides());
+            && subject.policy.is_some_and(|policy| {
+                policy.spec.placement.divides()
+                    && (spec.replicas.is_some() || self.is_meant_to_be_divided(policy, pruned))
+            });
         if !lacks_count && uninterpreted.is_none() {
             spec.components = components;
             (spec.replicas, spec.replica_requirements) =
@@ -97,7 +100,8 @@ impl Drafter<'_> {
         let uncounted = || {
             Fault::new(
                 "InvalidReplicas",
-                "its replicas cannot be divided; set them to a whole number, or put back the interpreter that counted them",
+                "its policy divides replicas, but its own cannot be counted; set them to a whole number, \
+                 give its kind an interpreter or an entry in `propagation.kinds`, or give it a policy that duplicates",
             )
         };
         let is_emptied = spec
@@ -144,6 +148,20 @@ impl Drafter<'_> {
             self.resume_scheduling(&mut draft, &policy.spec.placement);
         }
         (draft, fault)
+    }
+
+    /// For an object of a custom kind: it has replicas, or its policy selects no other kind that could.
+    fn is_meant_to_be_divided(&self, policy: &Policy, template: &Value) -> bool {
+        let id = self.cx.id;
+        let is_other_workload = |selector: &ResourceSelector| {
+            let (group, _) = group_and_version(&selector.api_version);
+            let other = Id { group: group.into(), ..Id::named(&selector.kind, "") };
+            may_run(&other) && (&other.group, &other.kind) != (&id.group, &id.kind)
+        };
+        policy.bundle.is_none()
+            && !is_built_in_group(&id.group)
+            && (template["spec"]["replicas"].is_number()
+                || !policy.spec.resource_selectors.iter().any(is_other_workload))
     }
 
     /// The template's digest, and whether it is another version than the binding's. A binding of format 1 may have the

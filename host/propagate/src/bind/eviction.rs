@@ -63,13 +63,18 @@ impl Scheduler<'_> {
             .iter()
             .filter_map(|it| self.of_member(&draft.spec, placement, &it.name))
             .collect();
-        let of_application = self.of_application(&draft.spec);
-        let others = Vec::from_iter(
-            of_application
-                .into_iter()
-                .filter(|it| evictions.iter().all(|other| other.member != it.member)),
-        );
-        evictions.extend(others);
+        let undone = self.failed_returns(&draft.spec).into_iter().map(|member| Eviction {
+            cause: format!("it has not become healthy in {member} after its failback"),
+            member,
+            reason: MoveReason::ApplicationFailure,
+            due: Some(0),
+            labels: BTreeMap::new(),
+        });
+        for eviction in undone.chain(self.of_application(&draft.spec)) {
+            if evictions.iter().all(|other| other.member != eviction.member) {
+                evictions.push(eviction);
+            }
+        }
         evictions.retain_mut(|eviction| match self.check(&draft.spec, eviction) {
             Ok(()) => true,
             Err((obstacle, why)) => {
@@ -142,11 +147,11 @@ impl Scheduler<'_> {
     fn of_application(&mut self, spec: &BindingSpec) -> Vec<Eviction> {
         let history = &mut self.relocation.history;
         let Some(failover) = spec.failover.as_ref().filter(|it| it.application.is_some()) else {
-            (history.failed_in, history.failed_before, history.degraded_since) = Default::default();
+            history.failed_before.append(&mut history.failed_in);
+            history.degraded_since.clear();
             return Vec::new();
         };
         let Some(observation) = self.relocation.observation else { return Vec::new() };
-        history.enter_version(&observation.version);
         let is_well = spec.clusters.iter().all(|it| observation.healthy.contains(&it.name));
         if is_well && spec.graceful_eviction_tasks.is_empty() {
             history.failed_before.append(&mut history.failed_in);

@@ -2,13 +2,17 @@
 
 use std::time::Duration;
 
+use moorline_rules::failover::{DEFAULT_GRACE, Failover};
 use moorline_rules::member::Readiness;
 use moorline_rules::policy::Placement;
 use moorline_rules::schedule::Target;
 
 use super::attempt::Attempt;
+use super::candidates::has;
+use super::handover::Copies;
 use super::place::Scheduler;
-use crate::binding::{Binding, MoveReason};
+use crate::binding::{Binding, BindingSpec, MoveReason};
+use crate::kinds::is_job;
 
 impl Scheduler<'_> {
     /// Returns whether it has moved.
@@ -50,6 +54,52 @@ impl Scheduler<'_> {
             jiff::SignedDuration::try_from(period).unwrap_or_default()
         );
         self.note_move(draft, &before, MoveReason::Failback, &cause, |_| {});
+        // A Job is healthy only once it has ended.
+        if before.iter().any(|it| !draft.spec.clusters.contains(it)) && !is_job(self.cx.id) {
+            let added = draft.spec.clusters.iter().filter(|it| !has(&before, &it.name));
+            self.relocation.history.returning.extend(added.map(|it| (it.name.clone(), None)));
+        }
         true
+    }
+
+    /// The members that it has failed back to without becoming healthy in time.
+    pub(super) fn failed_returns(&mut self, spec: &BindingSpec) -> Vec<String> {
+        let mut returning = std::mem::take(&mut self.relocation.history.returning);
+        let Some(period) = self.relocation.failback else { return Vec::new() };
+        let limit = period.max(spec.failover.as_deref().map_or(DEFAULT_GRACE, Failover::grace));
+        let now = self.cx.binder.now();
+        let mut failed = Vec::new();
+        returning.retain(|member, since| {
+            match self.is_healthy_in(member) {
+                _ if spec.target(member).is_none() => return false,
+                Some(true) => return false,
+                Some(false) => {
+                    let waited = now.saturating_sub(*since.get_or_insert(now));
+                    match limit.saturating_sub(Duration::from_millis(waited)) {
+                        Duration::ZERO => failed.push(member.clone()),
+                        left => self.look_again_in(left),
+                    }
+                }
+                None => {}
+            }
+            true
+        });
+        self.relocation.history.returning = returning;
+        failed
+    }
+
+    /// None while the member has not been written, or has not reported.
+    fn is_healthy_in(&self, member: &str) -> Option<bool> {
+        let cx = self.cx;
+        let copies = Copies { cx };
+        if !copies.is_up(member) || !self.has_copy(member) {
+            return None;
+        }
+        if cx.id.is_bundle() {
+            let states = cx.snapshot.rollouts.get(cx.id.name.as_str())?.bundle_states()?;
+            return Some(states.get(member)?.problem.is_none());
+        }
+        let work = cx.works.get(member).filter(|it| cx.binder.inventory().is_reported(it))?;
+        Some(copies.is_healthy(work))
     }
 }

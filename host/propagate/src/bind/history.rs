@@ -17,6 +17,9 @@ pub struct History {
     pub left: BTreeSet<String>,
     /// When it last moved, and why.
     pub last_move: Option<(u64, String)>,
+    /// The members that it has failed back to and is not healthy in yet, each with when it was written there.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub returning: BTreeMap<String, Option<u64>>,
     /// The version that the fields below are about.
     version: String,
     /// The members in which it was degraded when it moved.
@@ -38,9 +41,9 @@ impl History {
 
     pub(super) fn enter_version(&mut self, version: &str) {
         if self.version != version {
-            let Self { left, last_move, was_healthy, .. } = std::mem::take(self);
-            *self =
-                Self { left, last_move, was_healthy, version: version.into(), ..Self::default() };
+            self.version = version.into();
+            (self.failed_in, self.failed_before, self.degraded_since, self.labels) =
+                Default::default();
         }
     }
 

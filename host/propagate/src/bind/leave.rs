@@ -42,7 +42,9 @@ impl Reconciler<'_> {
                 let is_taken_over = !staying.is_empty()
                     && staying.keys().all(|name| self.cx.works.contains_key(name));
                 let is_ending = binding.metadata.deletion_timestamp.is_some();
-                if stored.job_end().is_none() || is_taken_over || is_ending {
+                if (stored.job_end().is_none() || is_taken_over || is_ending)
+                    && !self.may_outlive_its_member(&stored, binding)
+                {
                     self.changes.push(Change::Forget(stored));
                 }
                 continue;

@@ -22,11 +22,8 @@ impl Scheduler<'_> {
         draft: &mut Binding,
         placement: &Placement,
     ) -> bool {
-        let Some(failover) = draft
-            .spec
-            .failover
-            .as_ref()
-            .filter(|_| placement.follows_capacity() && !self.is_braked())
+        let Some(failover) =
+            draft.spec.failover.as_ref().filter(|_| placement.divides() && !self.is_braked())
         else {
             return false;
         };
@@ -49,10 +46,9 @@ impl Scheduler<'_> {
             "some of its pods fit no node in {}",
             Vec::from_iter(reduced.iter().map(|it| it.name.as_str())).join(" and ")
         );
-        match self
-            .attempt(draft, placement, &Attempt { reduced, ..Attempt::default() }, |_| true)
-            .await
-        {
+        let shares = draft.spec.clusters.clone();
+        let attempt = Attempt { reduced, ..Attempt::default() };
+        match self.attempt(draft, placement, &attempt, |targets| targets != shares).await {
             Ok(before) => self.note_move(draft, &before, MoveReason::Unschedulable, &cause, |_| {}),
             Err((obstacle, why)) => self
                 .relocation

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use moorline_core::text::shortened;
+use moorline_core::text::{shortened, some_of};
 use moorline_rules::capacity::ReplicaRequirements;
 use moorline_sandbox::wit::interpretation::{Kind, Operations, Replicas, Report};
 use moorline_sandbox::{CallError, Interpreter};
+use moorline_sdk::Header;
+use moorline_sdk::json::Json;
 use moorline_store::plugins::Link;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -108,7 +110,7 @@ impl KindPlugins {
         let result = request.send(link.plugin()?, &self.kind, json).await;
         let mut lasts = result.is_err().then_some(FAILURE_LASTS);
         let answer = result.map(|value| value.to_string().into()).map_err(|error| {
-            let why = failure(link, request.purpose(), &error).into();
+            let why = failure(link, &self.kind, request.purpose(), &error).into();
             if let CallError::TimedOut(limit) = error {
                 let end = Instant::now() + limit.saturating_mul(PAUSE_FACTOR).min(TIMEOUT_LASTS);
                 *self.pause.lock() = Some((end, Arc::clone(&why)));
@@ -121,8 +123,15 @@ impl KindPlugins {
     }
 }
 
-pub fn failure(link: &Link, purpose: &str, error: &CallError) -> String {
-    shortened(format!("the interpreter `{}` cannot {purpose}: {error}", link.name))
+/// A script that has run out of time cannot give its own name.
+pub fn failure(link: &Link, kind: &Kind, purpose: &str, error: &CallError) -> String {
+    let names =
+        kind.customizations.iter().map(|it| format!("`{}`", Header::of(Json::new(it)).name));
+    let scripts = match some_of(names, 3) {
+        names if names.is_empty() => names,
+        names => format!(" by the customization {names}"),
+    };
+    shortened(format!("the interpreter `{}` cannot {purpose}{scripts}: {error}", link.name))
 }
 
 impl Request<'_> {

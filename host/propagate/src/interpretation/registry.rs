@@ -120,7 +120,7 @@ impl Interpreters {
                 .map_err(|why| format!("the interpreter `{}` cannot run: {why}", link.name))?;
             let offered = plugin.operations(kind).await;
             link.note_call(offered.is_ok());
-            let offered = offered.map_err(|error| failure(link, "read its kind", &error))?;
+            let offered = offered.map_err(|error| failure(link, kind, "read its kind", &error))?;
             offers.extend((offered != Operations::empty()).then(|| (offered, link.clone())));
         }
         Ok(offers)

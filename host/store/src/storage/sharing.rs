@@ -104,12 +104,17 @@ impl Storage {
 
     /// The head as it is now, also if another host has just raised it.
     pub async fn latest(&self) -> Result<u64, StorageError> {
+        self.generation_and_head().await.map(|(_, head)| head)
+    }
+
+    /// As they are now. See [`SharedStoreState::generation`].
+    pub async fn generation_and_head(&self) -> Result<(u64, u64), StorageError> {
         let backend = self.backend();
         if !backend.is_shareable() {
-            return Ok(self.head());
+            return Ok((0, self.head()));
         }
         match news(&backend, u64::MAX).await? {
-            Standing::Sound(activity) => Ok(activity.head),
+            Standing::Sound(activity) => Ok((activity.generation, activity.head)),
             Standing::Unopened | Standing::Lost => Err(unsound(&backend)),
         }
     }

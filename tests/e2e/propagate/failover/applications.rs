@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{BINDING, Fleet, IN_ORDER, WEB, web};
+use super::{BINDING, Fleet, IN_ORDER, WEB, bundled_web, web};
 use crate::propagate::rig::Rig;
 use crate::propagate::samples::{IMAGE, deployment};
 
@@ -79,4 +79,39 @@ fn a_rollout_stays_and_a_version_that_fails_everywhere_stops_moving() -> Result<
     fleet.apply(&deployment(6, "2"))?;
     fleet.wait(fleet.api("west"), WEB, IMAGE, "registry.example.com/web:2")?;
     fleet.settle("west 6")
+}
+
+#[test]
+fn an_old_copy_that_serves_nothing_goes_after_its_grace_period() -> Result<()> {
+    let mut fleet = Fleet::new(Rig::on_folder()?)?;
+    fleet.start(&web(IN_ORDER, &format!("application: {{{AT_ONCE}, gracePeriodSeconds: 1}}")))?;
+    report(&fleet, "east", given_up())?;
+    fleet.wait_gone(fleet.api("east"), WEB)?;
+    assert_eq!(fleet.copies(WEB)?, "west 6");
+    Ok(())
+}
+
+#[test]
+fn lifting_the_suppression_in_its_task_lets_the_old_copy_go() -> Result<()> {
+    let mut fleet = Fleet::new(Rig::on_cluster()?)?;
+    fleet.start(&web(IN_ORDER, &format!("application: {{{AT_ONCE}, purgeMode: Never}}")))?;
+    report(&fleet, "east", given_up())?;
+    fleet.roll_out("west")?;
+    fleet.wait_group(&["Never"])?;
+    let mut tasks = fleet.hub().get(&fleet.path(BINDING))?["spec"]["gracefulEvictionTasks"].take();
+    tasks[0]["suppressDeletion"] = false.into();
+    fleet.hub().patch(&fleet.path(BINDING), &json!({"spec": {"gracefulEvictionTasks": tasks}}))?;
+    fleet.settle("west 6")
+}
+
+#[test]
+fn a_bundle_moves_when_one_of_its_workloads_is_degraded() -> Result<()> {
+    let mut fleet = Fleet::new(Rig::on_folder()?)?;
+    fleet.start(&bundled_web(&format!("application: {{{AT_ONCE}}}")))?;
+    report(&fleet, "east", given_up())?;
+    fleet.roll_out("west")?;
+    fleet.wait_gone(fleet.api("east"), WEB)?;
+    fleet.wait_gone(fleet.api("east"), "ConfigMap settings")?;
+    assert!(fleet.has(fleet.api("west"), "ConfigMap settings")?);
+    Ok(())
 }

@@ -10,7 +10,11 @@ use super::{BINDING, DIVIDED, Fleet, GRACEFULLY, IN_ORDER, WEB, failing_over, wo
 use crate::propagate::rig::Rig;
 use crate::propagate::samples::only_in;
 
-on_both_hubs!(a_drain_moves_what_can_move_and_names_the_rest, what_a_rehearsal_says_then_happens);
+on_both_hubs!(
+    a_drain_moves_what_can_move_and_names_the_rest,
+    a_rebalancer_object_brings_a_workload_back,
+    what_a_rehearsal_says_then_happens
+);
 
 fn a_drain_moves_what_can_move_and_names_the_rest(rig: Rig) -> Result<()> {
     let mut fleet = Fleet::new(rig)?;
@@ -46,9 +50,8 @@ fn a_drain_moves_what_can_move_and_names_the_rest(rig: Rig) -> Result<()> {
     fleet.wait_metric("moorline_moves_total{reason=\"Rebalance\"}", 1)
 }
 
-#[test]
-fn a_rebalancer_object_brings_a_workload_back() -> Result<()> {
-    let mut fleet = Fleet::new(Rig::on_cluster()?)?;
+fn a_rebalancer_object_brings_a_workload_back(rig: Rig) -> Result<()> {
+    let mut fleet = Fleet::new(rig)?;
     fleet.start(&workload("web", 6, &format!("placement: {{{IN_ORDER}}}")))?;
     fleet.settle("east 6")?;
     fleet.command(&["drain", "east", "--no-wait"])?;
@@ -71,6 +74,9 @@ fn a_rebalancer_object_brings_a_workload_back() -> Result<()> {
         "Successful",
     )?;
     assert_eq!(done["status"]["observedWorkloads"][1]["reason"], "ReferencedBindingNotFound");
+    if fleet.cluster.is_none() {
+        return Ok(());
+    }
     fleet.apply(&rebalancer("ttlSecondsAfterFinished: 0"))?;
     fleet.wait_gone(fleet.hub(), "WorkloadRebalancer back")
 }

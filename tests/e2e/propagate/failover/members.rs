@@ -1,18 +1,23 @@
 //! Members that fail and return.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use moorline_tests::{Cluster, Postgres};
 use serde_json::{Value, json};
 
 use super::{
-    BINDING, DIVIDED, Fleet, GRACEFULLY, IN_ORDER, NAMES, WEB, failing_over, web, with_failback,
+    BINDING, DIVIDED, Fleet, GRACEFULLY, IN_ORDER, NAMES, WEB, bundled_web, failing_over, web,
+    with_failback, workload,
 };
 use crate::propagate::rig::Rig;
-use crate::propagate::samples::{bundle, config_map, deployment};
+use crate::propagate::samples::{config_map, deployment};
 
 const TASK: &str = "/spec/gracefulEvictionTasks/0/fromCluster";
 
-on_both_hubs!(a_kill_of_the_host_at_each_step_loses_no_copy, a_bundle_moves_as_a_whole);
+on_both_hubs!(
+    a_kill_of_the_host_at_each_step_loses_no_copy,
+    a_taint_policy_evicts_before_the_default_toleration_ends,
+    a_bundle_moves_as_a_whole
+);
 
 #[test]
 fn a_stop_and_a_freeze_each_fail_over_and_a_return_fails_back() -> Result<()> {
@@ -176,8 +181,97 @@ fn directly_starts_no_copy_while_another_may_run() -> Result<()> {
 }
 
 #[test]
-fn a_taint_policy_evicts_before_the_default_toleration_ends() -> Result<()> {
+fn directly_starts_no_copy_when_its_member_is_only_removed() -> Result<()> {
+    let mut fleet = Fleet::new(Rig::on_folder()?)?;
+    fleet.start(&web(IN_ORDER, "cluster: {purgeMode: Directly}"))?;
+    fleet.settle("east 6")?;
+    let without_east = fleet.rig.builder().members(fleet.members[1..].to_vec());
+    let without_east = without_east.config("members", json!({})).data_dir(fleet.host().data_dir());
+    fleet.rig.start_with(without_east)?;
+    fleet.wait_status(&["web", "moorline purge east"])?;
+    fleet.command(&["purge", "east"])?;
+    fleet.wait_status(&["web", "starts once the copy in east has gone", "has been removed"])?;
+    assert_eq!(fleet.copies(WEB)?, "east 6");
+    fleet.confirm(&["Directly"])?;
+    fleet.roll_out("west").map(drop)
+}
+
+#[test]
+fn a_bundle_with_directly_stops_before_it_starts_elsewhere() -> Result<()> {
+    let mut fleet = Fleet::new(Rig::on_folder()?)?;
+    fleet.start(&bundled_web("cluster: {purgeMode: Directly}"))?;
+    fleet.settle("east 6")?;
+    fleet.command(&["drain", "east", "--no-wait"])?;
+    fleet.wait(fleet.api("east"), WEB, "/metadata/finalizers/0", "foregroundDeletion")?;
+    fleet.wait_status(&["starts once the copy in east has gone"])?;
+    assert_eq!(fleet.copies(WEB)?, "east 6");
+    fleet.settle("west 6")?;
+    fleet.wait_gone(fleet.api("east"), "ConfigMap settings")
+}
+
+#[test]
+fn the_next_leader_keeps_the_cordons_and_finishes_the_move() -> Result<()> {
     let mut fleet = Fleet::new(Rig::on_cluster()?)?;
+    let builder = fleet.builder().database(&Postgres::shared()?.database()?.url());
+    fleet.start_as(builder.clone(), &web(IN_ORDER, GRACEFULLY))?;
+    fleet.settle("east 6")?;
+    let follower = builder.start()?;
+    fleet.command(&["cordon", "west"])?;
+    fleet.proxy("east").refuse();
+    fleet.wait(fleet.api("north"), WEB, "/spec/replicas", 6)?;
+
+    *fleet.host_mut() = follower;
+    fleet.proxy("east").resume();
+    fleet.until("the follower leads", || {
+        ensure!(fleet.host().log().contains("this host leads"));
+        Ok(())
+    })?;
+    fleet.wait_status(&["west is cordoned"])?;
+    fleet.wait(fleet.hub(), BINDING, TASK, "east")?;
+    assert_eq!(fleet.copies(WEB)?, "east 6, north 6");
+    fleet.settle("north 6")
+}
+
+#[test]
+fn evictions_keep_to_their_rate() -> Result<()> {
+    let mut fleet = Fleet::new(Rig::on_folder()?)?;
+    let slow = json!({"hubId": fleet.namespace, "evictionsPerSecond": 0.002});
+    let workloads = ["a", "b", "c"].map(|it| workload(it, 1, &failing_over(IN_ORDER, GRACEFULLY)));
+    fleet.start_as(fleet.builder().config("propagation", slow), &workloads.concat())?;
+    fleet.wait_settled(4)?;
+    fleet.proxy("east").refuse();
+    fleet.until("one has moved, and two wait for their turns", || {
+        let moved = fleet.api("west").items(&fleet.collection("Deployment"))?.len();
+        let bindings = fleet.hub().items(&fleet.collection("ResourceBinding"))?;
+        let waiting = bindings.iter().filter(|it| it.to_string().contains("RateLimited")).count();
+        ensure!((moved, waiting) == (1, 2), "{moved} have moved, and {waiting} wait");
+        Ok(())
+    })
+}
+
+#[test]
+fn a_hub_whose_crds_would_drop_the_tasks_moves_nothing() -> Result<()> {
+    let hub = crate::propagate::rig::new_hub()?;
+    let path =
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/resourcebindings.work.karmada.io";
+    let mut versions = hub.api().get(path)?["spec"]["versions"].take();
+    let fields = &mut versions[0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"];
+    fields.as_object_mut().and_then(|it| it.remove("gracefulEvictionTasks")).context("no tasks")?;
+    hub.api().patch(path, &json!({"spec": {"versions": versions}}))?;
+    let mut fleet = Fleet::new(Rig::on(hub)?)?;
+    let plain = workload("plain", 1, &format!("placement: {{{IN_ORDER}}}"));
+    fleet.start(&(plain + &web(IN_ORDER, GRACEFULLY)))?;
+    fleet.wait_condition(BINDING, "Scheduled=False", &["CRDs"])?;
+    fleet.wait(fleet.api("east"), "Deployment plain", "/spec/replicas", 1)?;
+    let (code, said) = fleet.run(&["drain", "east"])?;
+    assert!(code == 1 && said.contains("CRDs"), "{said}");
+    // No other test may get this hub.
+    fleet.cluster = None;
+    Ok(())
+}
+
+fn a_taint_policy_evicts_before_the_default_toleration_ends(rig: Rig) -> Result<()> {
+    let mut fleet = Fleet::new(rig)?;
     let taints = "---
 apiVersion: policy.karmada.io/v1alpha1
 kind: ClusterTaintPolicy
@@ -201,9 +295,7 @@ spec:
 
 fn a_bundle_moves_as_a_whole(rig: Rig) -> Result<()> {
     let mut fleet = Fleet::new(rig)?;
-    let selectors = "resourceSelectors: [{apiVersion: apps/v1, kind: Deployment}, {apiVersion: v1, kind: ConfigMap, name: settings}]";
-    let app = bundle(&format!("{selectors}, {}", failing_over(IN_ORDER, GRACEFULLY)));
-    fleet.start(&(deployment(6, "1") + &config_map("settings", 1) + &app))?;
+    fleet.start(&bundled_web(GRACEFULLY))?;
     fleet.settle("east 6")?;
     fleet.proxy("east").refuse();
     fleet.wait(fleet.api("west"), WEB, "/spec/replicas", 6)?;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use moorline_tests::{Cluster, objects};
 use serde_json::json;
 
-use super::{Fleet, GRACEFULLY, WEB, failing_over, workload};
+use super::{DIVIDED, Fleet, GRACEFULLY, WEB, failing_over, workload};
 use crate::propagate::rig::Rig;
 
 const ONE_MEMBER: &str = "spreadConstraints: [{maxGroups: 1}]";
@@ -54,12 +54,8 @@ fn workloads_that_move_share_the_room_by_priority_and_unschedulable_replicas_mov
     let [east, west] = [Cluster::start("east")?, Cluster::start("west")?];
     let mut fleet = Fleet::with_east(Rig::on_folder()?, &east)?;
     (fleet.members[2], fleet.apis[2]) = (west.member(), west.api().clone());
-    for (member, cpus) in [(&east, "20"), (&west, "5")] {
-        let status = json!({"allocatable": {"cpu": cpus, "pods": "100"}, "conditions": [{"type": "Ready", "status": "True"}]});
-        member
-            .api()
-            .create("/api/v1/nodes", &json!({"metadata": {"name": "only"}, "status": status}))?;
-    }
+    add_node(&east, "20")?;
+    add_node(&west, "5")?;
     let spec = failing_over(
         "replicaScheduling: {replicaDivisionPreference: Aggregated}, clusterAffinity: {exclude: [north]}",
         GRACEFULLY,
@@ -78,14 +74,44 @@ fn workloads_that_move_share_the_room_by_priority_and_unschedulable_replicas_mov
     fleet.settle("west 4")?;
     assert_eq!(fleet.copies("Deployment batch")?, "east 4");
 
-    let pods = fleet.collection("Pod");
-    west.api().create(&pods, &objects::labelled(objects::pod("waiting"), json!({"app": "web"})))?;
-    let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "lastTransitionTime": "2020-01-01T00:00:00Z"});
-    west.api()
-        .patch(&format!("{pods}/waiting/status"), &json!({"status": {"conditions": [refusal]}}))?;
-    let generation = west.api().get(&fleet.path(WEB))?["metadata"]["generation"].take();
-    let status =
-        json!({"observedGeneration": generation, "readyReplicas": 3, "availableReplicas": 3});
-    west.api().patch(&format!("{}/status", fleet.path(WEB)), &json!({"status": status}))?;
+    leave_one_unschedulable(&fleet, &west, 3)?;
     fleet.settle("east 1, west 3")
+}
+
+#[test]
+fn fixed_weights_prefer_members_with_room_and_unschedulable_replicas_move_on() -> Result<()> {
+    let [east, west] = [Cluster::start("east")?, Cluster::start("west")?];
+    let mut fleet = Fleet::with_east(Rig::on_folder()?, &east)?;
+    (fleet.members[2], fleet.apis[2]) = (west.member(), west.api().clone());
+    add_node(&east, "20")?;
+    add_node(&west, "20")?;
+    fleet.start(&workload("web", 6, &failing_over(DIVIDED, GRACEFULLY)))?;
+    fleet.settle("east 2, north 2, west 2")?;
+    fleet.command(&["drain", "east", "--no-wait"])?;
+    fleet.settle("north 2, west 4")?;
+
+    fleet.command(&["uncordon", "east"])?;
+    leave_one_unschedulable(&fleet, &west, 3)?;
+    fleet.settle("east 1, north 2, west 3")
+}
+
+fn add_node(member: &Cluster, cpus: &str) -> Result<()> {
+    let status = json!({"allocatable": {"cpu": cpus, "pods": "100"}, "conditions": [{"type": "Ready", "status": "True"}]});
+    let node = json!({"metadata": {"name": "only"}, "status": status});
+    member.api().create("/api/v1/nodes", &node).map(drop)
+}
+
+fn leave_one_unschedulable(fleet: &Fleet, member: &Cluster, available: u32) -> Result<()> {
+    let pods = fleet.collection("Pod");
+    member
+        .api()
+        .create(&pods, &objects::labelled(objects::pod("waiting"), json!({"app": "web"})))?;
+    let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+    member
+        .api()
+        .patch(&format!("{pods}/waiting/status"), &json!({"status": {"conditions": [refusal]}}))?;
+    let generation = member.api().get(&fleet.path(WEB))?["metadata"]["generation"].take();
+    let status = json!({"observedGeneration": generation, "readyReplicas": available, "availableReplicas": available});
+    member.api().patch(&format!("{}/status", fleet.path(WEB)), &json!({"status": status}))?;
+    Ok(())
 }

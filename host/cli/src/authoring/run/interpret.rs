@@ -79,14 +79,16 @@ fn report(item: &Value) -> Report {
 }
 
 impl Inputs<'_> {
+    /// Returns whether the interpreter knows the object's kind.
     pub async fn show(
         &self,
         plugin: &Interpreter,
         title: &str,
         object: &Object,
         members: &[Member],
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let answers = self.answers(plugin, object, members).await;
+        let is_known = !answers.is_empty();
         if self.args.output == Format::Json {
             let values = answers.into_iter().map(|(name, answer)| {
                 (
@@ -94,12 +96,9 @@ impl Inputs<'_> {
                     answer.unwrap_or_else(|error| json!({"error": error.to_string()})),
                 )
             });
-            return say!("{}", Value::Object(Map::from_iter(values)));
+            return say!("{}", Value::Object(Map::from_iter(values))).map(|()| is_known);
         }
-        say!(
-            "{title}{}",
-            if answers.is_empty() { ": the interpreter does not know this kind" } else { "" }
-        )?;
+        say!("{title}{}", if is_known { "" } else { ": the interpreter does not know this kind" })?;
         for (name, answer) in answers {
             match answer {
                 Err(error) => say!("  {name}: failed: {error}"),
@@ -112,7 +111,7 @@ impl Inputs<'_> {
                 Ok(value) => say!("  {name}: {}", text::printable(&value.to_string())),
             }?;
         }
-        Ok(())
+        Ok(is_known)
     }
 
     async fn answers(
