@@ -8,7 +8,7 @@ mod commit;
 mod database;
 mod dialect;
 mod effects;
-mod history;
+mod log;
 mod plan;
 mod progress;
 mod search;
@@ -17,7 +17,7 @@ mod select;
 pub use commit::raise_fence;
 pub use database::{Database, integer, text, unsigned};
 pub use dialect::{Dialect, Each};
-pub use history::raise_head;
+pub use log::raise_head;
 use moorline_sdk::NoSettings;
 use moorline_sdk::sharing::{self, Note, NotePage, Sharing, Standing};
 use moorline_sdk::storage::{
@@ -73,7 +73,7 @@ impl<D: Dialect + Default + 'static> Storage for Store<D> {
     }
 
     fn changes(&self, of: ResourceType, after: u64, budget: Budget) -> Result<ChangePage> {
-        history::changes(&Database::read(&self.0)?, &of, after, capped(budget))
+        log::changes(&Database::read(&self.0)?, &of, after, capped(budget))
     }
 
     fn compact(
@@ -84,7 +84,7 @@ impl<D: Dialect + Default + 'static> Storage for Store<D> {
         budget: Budget,
     ) -> Result<bool> {
         let more = Database::write(&self.0, |database| {
-            history::compact(database, &of, through, capped(budget))
+            log::compact(database, &of, through, capped(budget))
         })?;
         if erase && !more {
             moorline_sdk::sql::scrub(self.0.label())?;
