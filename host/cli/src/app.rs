@@ -86,7 +86,7 @@ impl Host {
         let hub = OptionFuture::from(hub).await.transpose()?;
         let targets = PluginTargets::new(&config.members, fixed.keys(), fleet.clone(), hub.clone());
         let targets = Arc::new(if config.propagate { targets.propagating() } else { targets });
-        let (plugins, storage, history) =
+        let (plugins, storage, continuity) =
             Plugins::start(&config.plugins, &data_dir, local_objects.clone(), targets.clone())
                 .await?;
         let taken: BTreeSet<_> = fixed.keys().cloned().collect();
@@ -193,7 +193,7 @@ impl Host {
         };
         let server = moorline_api::Server::new(listener, served, &config.api)?;
 
-        let mirror = mirroring.start(history).await?;
+        let mirror = mirroring.start(continuity).await?;
         background.spawn(moorline_mirror::findings::run(mirroring.services.clone(), findings));
         background.spawn(plugins.run(approvals.clone()));
         background.spawn(member_state::status::publish(fleet.clone(), local_objects));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use moorline_core::resource::{ResourceInfo, ResourceType};
-use moorline_store::storage::History;
+use moorline_store::storage::Continuity;
 use serde::{Deserialize, Serialize};
 
 const FORMAT: u32 = 1;
@@ -62,8 +62,8 @@ impl Checkpoint {
     }
 
     /// A store that has lost some of its history is not trusted with the rest.
-    pub fn after(self, history: History) -> Self {
-        Self { version: self.version.filter(|_| history != History::Lost), ..self }
+    pub fn after(self, continuity: Continuity) -> Self {
+        Self { version: self.version.filter(|_| continuity != Continuity::Lost), ..self }
     }
 
     pub fn to_text(&self) -> String {

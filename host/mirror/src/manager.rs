@@ -7,7 +7,7 @@ use anyhow::Result;
 use moorline_core::tuning::Tuning;
 use moorline_hub::member_state::{self, OrderKind, State};
 use moorline_hub::members::Order;
-use moorline_store::storage::History;
+use moorline_store::storage::Continuity;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -22,16 +22,23 @@ pub struct Mirror {
     stored: BTreeMap<String, Vec<Checkpoint>>,
     orders: BTreeMap<String, watch::Sender<Order>>,
     supervisors: JoinSet<()>,
-    history: History,
+    continuity: Continuity,
 }
 
 impl Mirror {
     /// Tells the fleet what storage holds, so that it can be served before any member has answered.
-    pub async fn restore(services: Services, tuning: Tuning, history: History) -> Result<Self> {
+    pub async fn restore(
+        services: Services,
+        tuning: Tuning,
+        continuity: Continuity,
+    ) -> Result<Self> {
         let mut stored: BTreeMap<String, Vec<Checkpoint>> = BTreeMap::new();
         for (member, resource, text) in services.storage.checkpoints().await? {
             let checkpoint = Checkpoint::read(&text, &resource)?;
-            stored.entry(member).or_default().extend(checkpoint.map(|found| found.after(history)));
+            stored
+                .entry(member)
+                .or_default()
+                .extend(checkpoint.map(|found| found.after(continuity)));
         }
         for (name, checkpoints) in &stored {
             let stream = |checkpoint: &Checkpoint| {
@@ -54,7 +61,7 @@ impl Mirror {
             stored,
             orders: BTreeMap::new(),
             supervisors: JoinSet::new(),
-            history,
+            continuity,
         })
     }
 
@@ -65,7 +72,7 @@ impl Mirror {
             fleet.set(
                 name,
                 Some(member_state::Member {
-                    refilling: self.history == History::Lost,
+                    refilling: self.continuity == Continuity::Lost,
                     ..Default::default()
                 }),
             );
@@ -99,7 +106,7 @@ impl Mirror {
                 name,
                 orders,
                 self.stored.remove(name).unwrap_or_default(),
-                self.history,
+                self.continuity,
             )
             .run(),
         );
@@ -114,7 +121,7 @@ impl Mirror {
                 self.supervise(&name, Order::Keep(State::Stale));
             }
         }
-        self.history = History::Kept;
+        self.continuity = Continuity::Kept;
     }
 
     pub fn is_syncing(&self, name: &str) -> bool {

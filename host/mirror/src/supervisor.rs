@@ -11,7 +11,7 @@ use moorline_core::backoff::Backoff;
 use moorline_core::resource::ResourceType;
 use moorline_hub::member_state::{self, Phase, State};
 use moorline_hub::members::{Order, Plan};
-use moorline_store::storage::History;
+use moorline_store::storage::Continuity;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -27,7 +27,7 @@ pub struct Supervisor {
     saved: HashMap<ResourceType, SavedCheckpoint>,
     /// Among several hosts, the fence under which `saved` was read.
     claim: Option<u64>,
-    history: History,
+    continuity: Continuity,
 }
 
 struct Member {
@@ -44,11 +44,11 @@ impl Supervisor {
         name: &str,
         orders: watch::Receiver<Order>,
         checkpoints: Vec<Checkpoint>,
-        history: History,
+        continuity: Continuity,
     ) -> Self {
         let member =
             Member { context, name: name.to_owned(), orders, ownership: ShardOwnership::Alone };
-        Self { member, saved: saved(checkpoints), claim: None, history }
+        Self { member, saved: saved(checkpoints), claim: None, continuity }
     }
 
     /// Returns when told to stop, once its last commit has ended.

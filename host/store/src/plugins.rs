@@ -66,7 +66,7 @@ pub use self::targets::{KnownMembers, Targets};
 use crate::deletion_guard::{DeletionGuard, GuardDecision, Limits, Scope};
 use crate::local_objects::LocalObjects;
 use crate::state_store::StateStore;
-use crate::storage::{History, Storage};
+use crate::storage::{Continuity, Storage};
 
 const ENDED: &str = "removed: its files are gone, so it is no longer in force";
 
@@ -102,7 +102,7 @@ pub struct Plugins {
     table: SlotTable,
     chain: watch::Sender<Arc<Chain>>,
     storage_name: String,
-    storage: Option<(Storage, History)>,
+    storage: Option<(Storage, Continuity)>,
     reservation: PathBuf,
     indexed_fields: Vec<moorline_query::Path>,
 }
@@ -162,7 +162,7 @@ impl Plugins {
         data_dir: &DataDir,
         local_objects: LocalObjects,
         targets: Arc<dyn Targets>,
-    ) -> Result<(Self, Storage, History)> {
+    ) -> Result<(Self, Storage, Continuity)> {
         local_objects.register(status::info());
         let purpose = if settings.propagate { Purpose::Propagate } else { Purpose::Mirror };
         let mut plugins = Self::new(settings, data_dir, local_objects, targets, purpose).await?;
@@ -180,7 +180,7 @@ impl Plugins {
             );
         }
         let slot = plugins.reload(&settings.storage, Slot::default()).await;
-        let Some((storage, history)) = plugins.storage.clone() else {
+        let Some((storage, continuity)) = plugins.storage.clone() else {
             bail!(
                 "cannot open storage: {}",
                 slot.problem.unwrap_or_default().trim_start_matches("built-in: ")
@@ -192,7 +192,7 @@ impl Plugins {
         plugins.review_missing();
         names.extend(plugins.missing.clone());
         plugins.apply(names, BTreeSet::new()).await;
-        Ok((plugins, storage, history))
+        Ok((plugins, storage, continuity))
     }
 
     /// The plugins of propagation as a propagating host with a new data folder would load them.

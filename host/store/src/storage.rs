@@ -100,7 +100,7 @@ pub struct Changes {
 
 /// What opening a store found, compared with the one that this data folder last used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum History {
+pub enum Continuity {
     /// There was none before.
     New,
     Kept,
@@ -146,7 +146,7 @@ impl Storage {
         backend: Backend,
         reservation: &Path,
         indexed: Vec<moorline_query::Path>,
-    ) -> anyhow::Result<(Self, History)> {
+    ) -> anyhow::Result<(Self, Continuity)> {
         let storage = Self(Arc::new(StorageInner {
             backend: RwLock::new(backend.clone()),
             reservation: RevisionReservation::load(reservation)?.into(),
@@ -162,25 +162,25 @@ impl Storage {
             swapped: Notify::new(),
             sharing: Default::default(),
         }));
-        let history = storage.reopen(backend).await?;
-        Ok((storage, history))
+        let continuity = storage.reopen(backend).await?;
+        Ok((storage, continuity))
     }
 
     /// Starts over on `backend`, whatever data it has. Nothing may be writing.
-    pub async fn reopen(&self, backend: Backend) -> anyhow::Result<History> {
+    pub async fn reopen(&self, backend: Backend) -> anyhow::Result<Continuity> {
         let mut reservation = self.0.reservation.lock().await;
         let opened = backend
             .open(reservation.floor_above(self.head()))
             .await
             .map_err(|error| explain(&backend, error))?;
-        let history = reservation.record(&opened)?;
+        let continuity = reservation.record(&opened)?;
         self.advance(&backend, opened.head);
         self.0.fence.store(opened.head, Ordering::SeqCst);
         *self.0.epoch.lock() = opened.epoch;
         *self.0.backend.write() = backend;
         self.0.activity.send_replace(Activity::starting_at(opened.head));
         self.0.listeners.lock().values().for_each(|listener| listener.send_replace(()));
-        Ok(history)
+        Ok(continuity)
     }
 
     /// Carries on with another version of the plugin, if it opens the same data.

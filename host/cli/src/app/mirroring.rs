@@ -11,7 +11,7 @@ use moorline_mirror::Mirror;
 use moorline_mirror::ha::{Peers, StateExchange};
 use moorline_mirror::membership::Membership;
 use moorline_sandbox::Backend;
-use moorline_store::storage::History;
+use moorline_store::storage::Continuity;
 use tokio_util::sync::CancellationToken;
 
 pub struct Mirroring {
@@ -30,8 +30,8 @@ pub struct Running {
 }
 
 impl Mirroring {
-    pub async fn start(&mut self, history: History) -> Result<Running> {
-        let mut mirror = Mirror::restore(self.services.clone(), self.tuning, history).await?;
+    pub async fn start(&mut self, continuity: Continuity) -> Result<Running> {
+        let mut mirror = Mirror::restore(self.services.clone(), self.tuning, continuity).await?;
         let exchange =
             self.peers.clone().map(|peers| StateExchange::open(peers, self.commands.clone()));
         let exchange = OptionFuture::from(exchange).await.transpose()?;
@@ -74,6 +74,6 @@ impl Mirroring {
 
     async fn start_over(&mut self, lost: &Backend) -> Result<Running> {
         self.services.storage.reopen(lost.restart().await?).await?;
-        self.start(History::Lost).await
+        self.start(Continuity::Lost).await
     }
 }

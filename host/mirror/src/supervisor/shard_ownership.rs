@@ -5,7 +5,7 @@ use std::time::Duration;
 use moorline_core::backoff::Backoff;
 use moorline_hub::member_state::{Phase, Stream};
 use moorline_hub::members::Order;
-use moorline_store::storage::History;
+use moorline_store::storage::Continuity;
 
 use super::{Member, Supervisor, saved};
 use crate::checkpoint::Checkpoint;
@@ -29,7 +29,7 @@ impl Supervisor {
             ShardOwnership::Held(fence) => fence,
             ShardOwnership::Elsewhere => {
                 self.let_go().await;
-                self.history = History::Kept;
+                self.continuity = Continuity::Kept;
                 self.member.stand_by(order).await;
                 return false;
             }
@@ -41,9 +41,9 @@ impl Supervisor {
                 checkpoints = self.member.claim(fence) => checkpoints,
             };
             self.member.show_claimed(fence, &checkpoints);
-            let history = std::mem::replace(&mut self.history, History::Kept);
+            let continuity = std::mem::replace(&mut self.continuity, Continuity::Kept);
             self.saved = saved(
-                checkpoints.into_iter().map(|checkpoint| checkpoint.after(history)).collect(),
+                checkpoints.into_iter().map(|checkpoint| checkpoint.after(continuity)).collect(),
             );
             self.claim = Some(fence);
         }

@@ -7,7 +7,7 @@ use moorline_core::data_dir;
 use moorline_sandbox::wit::store::Opened;
 use serde::{Deserialize, Serialize};
 
-use super::History;
+use super::Continuity;
 
 /// Revisions are reserved this many at a time, so that the file is rarely written.
 const BLOCK: u64 = 1 << 26;
@@ -42,17 +42,17 @@ impl RevisionReservation {
         self.saved.epoch.as_ref() == Some(&opened.epoch)
     }
 
-    pub fn record(&mut self, opened: &Opened) -> Result<History> {
-        let history = match self.saved.epoch {
-            None => History::New,
-            Some(_) if self.is_of(opened) => History::Kept,
-            Some(_) => History::Lost,
+    pub fn record(&mut self, opened: &Opened) -> Result<Continuity> {
+        let continuity = match self.saved.epoch {
+            None => Continuity::New,
+            Some(_) if self.is_of(opened) => Continuity::Kept,
+            Some(_) => Continuity::Lost,
         };
         self.save(Saved {
             epoch: Some(opened.epoch.clone()),
             reserved: opened.head.saturating_add(BLOCK),
         })?;
-        Ok(history)
+        Ok(continuity)
     }
 
     /// Must succeed before `revision` is used.
@@ -80,9 +80,9 @@ mod tests {
         let load = || RevisionReservation::load(&folder.path().join("state.json")).unwrap();
         let head = load().floor() * 2;
         let opened = |epoch: &str| Opened { epoch: epoch.into(), head };
-        assert_eq!(load().record(&opened("a")).unwrap(), History::New);
-        assert_eq!(load().record(&opened("a")).unwrap(), History::Kept);
-        assert_eq!(load().record(&opened("b")).unwrap(), History::Lost);
+        assert_eq!(load().record(&opened("a")).unwrap(), Continuity::New);
+        assert_eq!(load().record(&opened("a")).unwrap(), Continuity::Kept);
+        assert_eq!(load().record(&opened("b")).unwrap(), Continuity::Lost);
         load().reserve(head + 3 * BLOCK).unwrap();
         assert!(load().floor() > head + 3 * BLOCK);
     }
