@@ -12,6 +12,7 @@ mod removal;
 mod run;
 mod search;
 mod status;
+mod subject;
 mod teardown;
 mod wait;
 

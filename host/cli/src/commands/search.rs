@@ -1,14 +1,13 @@
 //! `moorline search`: the search options as flags.
 
 mod print;
-mod subject;
 
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
 use self::print::{Format, Printer};
-use self::subject::Subject;
+use super::subject::Subject;
 use crate::client;
 use crate::config::Location;
 

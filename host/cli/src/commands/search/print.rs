@@ -9,7 +9,7 @@ use kube::client::Body;
 use moorline_core::text::printable;
 use serde_json::Value;
 
-use super::subject::each;
+use crate::commands::subject::each;
 use crate::{client, output};
 
 const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
