@@ -54,7 +54,7 @@ pub use self::chain::{Chain, Pipeline};
 pub use self::freshness::Freshness;
 use self::last_good::LastGood;
 pub use self::link::Link;
-pub use self::matching::{Direction, Match, Question, check_lookup_grant};
+pub use self::matching::{Direction, Match, Question, check_lookup_grant, names_kind};
 pub use self::predicates::{Answer, PredicateResult, Predicates, Rendering, Subject};
 pub use self::requirements::UNMATCHED_FIX;
 pub use self::sinks::SinkLink;

@@ -182,6 +182,9 @@ fn explain(origin: &str, code: &ErrorCode) -> String {
         ErrorCode::HttpResponseTimeout => {
             format!("{origin} did not answer in time; check that server")
         }
+        ErrorCode::ConnectionRefused => {
+            format!("{origin} refuses the connection; check that server, and the port")
+        }
         _ => format!(
             "the request to {origin} failed; check that server, and see the host's log for the cause"
         ),

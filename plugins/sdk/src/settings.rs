@@ -39,11 +39,27 @@ pub fn parse_settings<S: DeserializeOwned>(json: &str) -> Result<S> {
         // The operator wrote YAML, so a position in the JSON would mislead.
         let cause = error.inner().to_string();
         let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+        let cause = without_value(cause);
         match error.path().iter().next() {
             Some(_) => format!("setting `{}`: {cause}", error.path()).into(),
             None => format!("settings: {cause}").into(),
         }
     })
+}
+
+/// serde quotes a value that it cannot use, and that may be a password.
+fn without_value(cause: &str) -> String {
+    let parts = cause.rsplit_once(", expected ").filter(|_| cause.starts_with("invalid "));
+    let Some((found, expected)) = parts else { return cause.into() };
+    let found = found.split(['"', '`']).next().unwrap_or_default().trim_end();
+    let hint = match (found, expected) {
+        ("invalid type: map", "a string") => {
+            "; to read it from elsewhere, write {fromEnv: NAME} or {fromFile: PATH}"
+        }
+        (_, "a string") => "; put it in quotes",
+        _ => "",
+    };
+    format!("{found}, expected {expected}{hint}")
 }
 
 #[cfg(test)]
@@ -76,8 +92,9 @@ mod tests {
             (r#"{"rule":[]}"#, "unknown setting `rule`; remove it or correct its spelling"),
             (
                 r#"{"rules":[{"size":"big"}]}"#,
-                r#"setting `rules[0].size`: invalid type: string "big", expected u8"#,
+                "setting `rules[0].size`: invalid type: string, expected u8",
             ),
+            (r#"{"rules":987654}"#, "setting `rules`: invalid type: integer, expected a sequence"),
             ("{}", "settings: missing field `rules`"),
         ] {
             assert_eq!(parse_settings::<Settings>(json).unwrap_err().to_string(), want);

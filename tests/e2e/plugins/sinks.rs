@@ -186,7 +186,7 @@ fn a_broken_sink_is_named_keeps_its_place_and_holds_up_nothing_else() -> Result<
         assert_eq!(wait_plugin(&host, name, "Blocking", &[])?["world"], "sink");
     }
     eventually("the log names the sink that gets nothing", || {
-        ensure!(host.log().contains("add the type to what is synced plugin=unmirrored"));
+        ensure!(host.log().contains("add it to --sync plugin=unmirrored"));
         Ok(())
     })?;
     wait_plugin(&host, "shadowed", "Refused", &["mode: shadow", "sink"])?;

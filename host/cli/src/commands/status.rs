@@ -74,8 +74,10 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     for (name, plugin) in client::statuses::<plugins::status::Status>(&plugins)? {
         if plugin.is_refused() {
             problems.push(text::printable(&format!("plugin {name}: {}", plugin.last_error)));
-        } else if let Some(seconds @ SINK_GRACE_SECONDS..) = plugin.behind_seconds {
+        }
+        if let Some(seconds @ SINK_GRACE_SECONDS..) = plugin.behind_seconds {
             let cause = match &*plugin.last_error {
+                _ if plugin.is_refused() => "; see the host's log".into(),
                 "" => String::new(),
                 error => format!("; its last error: {error}"),
             };

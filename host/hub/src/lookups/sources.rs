@@ -65,7 +65,16 @@ impl Sources {
             streams.find(|(id, it)| it.info.kind == *kind && (&*id.group, &*id.version) == wanted);
         match stream.map(|(_, stream)| (stream, &stream.phase)) {
             None if state.discovered => {
-                unavailable("that is not mirrored; add it to what is synced")
+                let mut near =
+                    state.streams.values().filter(|it| it.info.kind.eq_ignore_ascii_case(kind));
+                unavailable(&match near.next().map(|it| &it.info) {
+                    Some(near) => format!(
+                        "that is not mirrored; did you mean {} at {}?",
+                        near.kind,
+                        near.id.api_version()
+                    ),
+                    None => "that is not mirrored; add it to --sync".into(),
+                })
             }
             _ if !matches!(state.state, State::Healthy | State::Connecting) => {
                 unavailable("the member is stale; see `moorline status`")

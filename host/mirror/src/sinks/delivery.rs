@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use moorline_core::backoff::Backoff;
+use moorline_core::text::printable;
 use moorline_query::{Filter, Key, Rank, Scope};
-use moorline_store::plugins::SinkLink;
+use moorline_store::plugins::{SinkLink, names_kind};
 use moorline_store::propagation_event;
 use moorline_store::storage::{Activity, ChangeLog, LogError, Query, StorageError};
 use tokio::sync::watch;
@@ -107,7 +108,7 @@ impl Delivery {
         let plugin = self.sink.name().to_owned();
         let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
         let mut complaint = None;
-        let mut has_told_of_no_types = false;
+        let mut has_checked_kinds = false;
         loop {
             let outcome = match self.step().await {
                 Err(StepError::Expired { type_index }) => self.skip_gap(type_index),
@@ -131,24 +132,32 @@ impl Delivery {
                 if complaint.take().is_some() {
                     tracing::info!(%plugin, "the sink has caught up");
                 }
-                if !has_told_of_no_types && self.matches_nothing() {
-                    has_told_of_no_types = true;
-                    tracing::warn!(%plugin, "the sink matches no type that is mirrored; add the type to what is synced");
+                if !has_checked_kinds && let Some(absent) = self.absent_kinds() {
+                    has_checked_kinds = true;
+                    for kind in absent {
+                        tracing::warn!(%plugin, "the sink matches {kind} that is mirrored; add it to --sync");
+                    }
                 }
                 timeout(COMPLETION_INTERVAL, self.activity.changed()).await.ok();
             }
         }
     }
 
-    fn matches_nothing(&self) -> bool {
+    /// What it is waiting for in vain, in words. None until every member's types are known.
+    fn absent_kinds(&self) -> Option<Vec<String>> {
         let fleet = &self.services.fleet;
-        let is_discovered = || {
+        let is_discovered = {
             let members = fleet.members();
             !members.is_empty() && members.values().all(|member| member.discovered)
         };
-        self.cursor.types.is_empty()
-            && is_discovered()
-            && !fleet.resources(|_| true).iter().any(|info| self.sink.covers_type(info))
+        let mut types = is_discovered.then(|| fleet.resources(|_| true))?;
+        types.push(propagation_event::info().clone().into());
+        if !types.iter().any(|info| self.sink.covers_type(info)) {
+            return Some(vec!["no type".into()]);
+        }
+        let kinds = self.sink.matching().kinds.iter().flatten();
+        let absent = kinds.filter(|kind| !types.iter().any(|info| names_kind(kind, info)));
+        Some(absent.map(|kind| format!("no `{}`", printable(kind))).collect())
     }
 
     /// Starts every type over if the sink matches other objects than before.

@@ -124,7 +124,7 @@ pub(super) fn names_group(pattern: &str, info: &ResourceInfo) -> bool {
 }
 
 /// As kubectl reads it: a kind, a plural or a short name, then perhaps a group, or a version and a group.
-pub(super) fn names_kind(pattern: &str, info: &ResourceInfo) -> bool {
+pub fn names_kind(pattern: &str, info: &ResourceInfo) -> bool {
     let (word, place) = pattern.split_once('.').unwrap_or((pattern, "*"));
     let is_version = |text: &str| {
         text.strip_prefix('v').is_some_and(|rest| rest.starts_with(|it: char| it.is_ascii_digit()))
@@ -149,8 +149,13 @@ pub fn check_lookup_grant(
     }
     let name = format!("{}.{}", info.kind, info.id.group);
     let name = name.trim_end_matches('.');
+    let present = if granted.is_empty() {
+        String::new()
+    } else {
+        format!(", which has only {}", granted.join(", "))
+    };
     Err(lookup::Error::Denied(format!(
-        "it may not look up {name}; add that to `grants.lookups.{key}`"
+        "it may not look up {name}; add that to `grants.lookups.{key}`{present}"
     )))
 }
 
