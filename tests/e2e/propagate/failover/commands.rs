@@ -45,7 +45,7 @@ fn a_drain_moves_what_can_move_and_names_the_rest(rig: Rig) -> Result<()> {
     );
 
     fleet.command(&["uncordon", "north"])?;
-    fleet.command(&["rebalance", "deployment/web"])?;
+    fleet.command(&["rebalance", "deployment/web", "-n", &fleet.namespace])?;
     fleet.settle("east 2, north 2, west 2")?;
     fleet.wait_metric("moorline_moves_total{reason=\"Rebalance\"}", 1)
 }

@@ -27,7 +27,7 @@ fn a_failback_that_does_not_become_healthy_is_undone_until_the_next_version() ->
     fleet.command(&["uncordon", "east"])?;
     fleet.wait_metric("moorline_moves_total{reason=\"ApplicationFailure\"}", 1)?;
     fleet.wait_gone(fleet.api("east"), WEB)?;
-    let explanation = fleet.command(&["explain", "deployment/web"])?;
+    let explanation = fleet.command(&["explain", "deployment/web", "-n", &fleet.namespace])?;
     assert!(explanation.contains("not become healthy in east after its failback"), "{explanation}");
     assert_eq!(fleet.copies(WEB)?, "west 6");
     fleet.wait_metric(FAILBACKS, 1)?;

@@ -37,7 +37,7 @@ fn a_stop_and_a_freeze_each_fail_over_and_a_return_fails_back() -> Result<()> {
         assert!(fleet.has(fleet.api("west"), "ConfigMap settings")?);
         fleet.wait(fleet.hub(), BINDING, TASK, "east")?;
         fleet.wait_metric("moorline_moves_total{reason=\"TaintUntolerated\"}", round)?;
-        let explanation = fleet.command(&["explain", "deployment/web"])?;
+        let explanation = fleet.command(&["explain", "deployment/web", "-n", &fleet.namespace])?;
         assert!(explanation.contains("from east (6) to west (6), since east is"), "{explanation}");
 
         if freezes {
