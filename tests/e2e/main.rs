@@ -5,6 +5,7 @@ mod authoring;
 mod bounds;
 mod deploy;
 mod faults;
+mod history;
 mod hub;
 mod lab;
 mod lab_tools;

@@ -3,10 +3,12 @@
 mod access;
 mod clients;
 mod command;
+mod counts;
 mod fixture;
 mod forwarding;
 mod lists;
-mod manual;
+pub mod manual;
+mod merged;
 mod owners;
 mod recorded;
 mod refusals;

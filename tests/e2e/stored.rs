@@ -21,6 +21,9 @@ fn assert_answers(
     for release in releases {
         let host = open(&release, frozen::host(east.member().via(&closed)))?.start()?;
         host.wait_condition("east", "ClusterHealthy", "False")?;
+        let past =
+            host.fleet().raw(&format!("/api/v1/configmaps?at={}", jiff::Timestamp::now()))?;
+        assert!(past.text().contains("has not begun yet"), "{}", past.text());
         for (path, want) in serde_json::from_slice::<Answers>(&fs::read(release.join(file))?)? {
             eventually(&format!("{path} is as in {}", release.display()), || {
                 let found = frozen::answer(&host, &path)?;

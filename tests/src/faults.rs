@@ -13,6 +13,7 @@ mod history;
 mod kinds;
 mod operator;
 mod outages;
+mod past;
 mod plugins;
 mod policies;
 mod schedule;

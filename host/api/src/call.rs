@@ -22,6 +22,8 @@ pub struct Call {
     pub grants: Grants,
     pub head: Parts,
     pub query: Parameters,
+    /// It came through the context `merged`.
+    pub is_merged: bool,
     pub started: Instant,
     pub _permit: Permit,
 }

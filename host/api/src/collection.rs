@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::access::Verb;
 use crate::call::Call;
 use crate::catalog::{self, Served};
-use crate::collection_definition::{ANY, Pattern};
+use crate::collection_definition::{ANY, Definition, Pattern};
 use crate::error::ApiError;
 use crate::events::Injector;
 use crate::list::{Envelope, KIND, List, head};
@@ -21,7 +21,7 @@ use crate::render::{Layout, Renderer, column};
 use crate::reply::{self, Response};
 use crate::route::{SEARCH_GROUP, SEARCH_VERSION};
 use crate::rows::{Search, Source};
-use crate::token;
+use crate::{past, token};
 
 fn prepare(
     call: &Call,
@@ -74,16 +74,17 @@ pub fn definitions(call: &Call) -> Result<Response, ApiError> {
     Ok(reply::encoded(media, out))
 }
 
+pub fn definition<'a>(call: &'a Call, name: &str) -> Result<&'a Definition, ApiError> {
+    let id = ResourceType::new(SEARCH_GROUP, SEARCH_VERSION, "collectionresources");
+    call.state
+        .collections
+        .iter()
+        .find(|it| it.name == name)
+        .ok_or_else(|| ApiError::no_such_object(&id, name))
+}
+
 pub async fn answer(call: Arc<Call>, name: String) -> Result<Response, ApiError> {
-    let definition =
-        call.state.collections.iter().find(|definition| definition.name == name).ok_or_else(
-            || {
-                ApiError::no_such_object(
-                    &ResourceType::new(SEARCH_GROUP, SEARCH_VERSION, "collectionresources"),
-                    &name,
-                )
-            },
-        )?;
+    let definition = definition(&call, &name)?;
     let (options, patterns) = match name.as_str() {
         ANY => (Options::parse(&call.query.0)?, Pattern::chosen(&call.query)?),
         _ => (call.options()?, definition.patterns.clone()),
@@ -94,21 +95,28 @@ pub async fn answer(call: Arc<Call>, name: String) -> Result<Response, ApiError>
     search.order_across_types();
     search.parts = parts(&call, &patterns, &options.filter);
     let mut warnings = warnings(&call, &search.parts, &options.filter)?;
-    let injector = Injector::if_asked(&call, &options, &search.parts, &mut warnings);
+    let at = options.at;
+    if let Some(at) = at {
+        warnings = past::go_back(&call, &mut search.parts, at).await?;
+        let is_asked = |id: &_| patterns.iter().any(|pattern| pattern.matches(id));
+        warnings.extend(past::no_longer_mirrored(&call, is_asked, &options.filter).await?);
+    }
+    warnings.extend(options.warnings());
+    let injector = Injector::if_asked(&call, &options, &search.parts, &mut warnings).await?;
     let envelope = if renderer.is_table() { Envelope::List } else { Envelope::Collection(name) };
     let list = List { call, search, options, subject, renderer, injector, envelope };
-    Ok(reply::warned(list.answer(media).await?, &warnings))
+    Ok(past::stamped(reply::warned(list.answer(media).await?, &warnings), at))
 }
 
 /// In the order of their types, which a cursor relies on.
-fn parts(call: &Call, patterns: &[Pattern], asked: &Filter) -> Vec<Part> {
+pub fn parts(call: &Call, patterns: &[Pattern], asked: &Filter) -> Vec<Part> {
     let mut types = catalog::mirrored(call, &[Verb::List], |name| asked.admits_member(name));
     types.retain(|id, _| patterns.iter().any(|pattern| pattern.matches(id)));
     let part = |Served { info, members }| {
         let mut filter = asked.clone();
         filter.restrict(&[Scope { members: Some(members), namespaces: None }]);
         filter.restrict(&call.grants.scopes(Verb::List, &info.id.group, &info.id.plural));
-        Part { filter: filter.for_kind(&info.id.group, &info.kind), info }
+        Part { filter: filter.for_kind(&info.id.group, &info.kind), info, past: None }
     };
     let mut parts: Vec<_> = catalog::once_per_member(types).into_iter().map(part).collect();
     parts.retain(|part| !part.filter.scopes.is_empty());
@@ -117,11 +125,11 @@ fn parts(call: &Call, patterns: &[Pattern], asked: &Filter) -> Vec<Part> {
 }
 
 /// One type that cannot be listed must not spoil the collection, unless storage lost it and is getting it back.
-fn warnings(call: &Call, parts: &[Part], asked: &Filter) -> Result<Vec<String>, ApiError> {
+pub fn warnings(call: &Call, parts: &[Part], asked: &Filter) -> Result<Vec<String>, ApiError> {
     let fleet = &call.state.fleet;
     let mut warnings = Vec::new();
     let mut any_ready = false;
-    for Part { info, filter } in parts {
+    for Part { info, filter, .. } in parts {
         match fleet.coverage(&info.id, |name| filter.admits_member(name)) {
             Ok(coverage) => {
                 any_ready = true;

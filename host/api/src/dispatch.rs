@@ -12,20 +12,26 @@ use tracing::Instrument;
 use crate::access::Grants;
 use crate::call::{Call, in_time};
 use crate::caller::{Caller, Peer};
+use crate::context::Context;
 use crate::error::ApiError;
 use crate::parameters::Parameters;
 use crate::reply::{self, Response};
 use crate::review::Review;
 use crate::route::{self, Endpoint, Route, View};
 use crate::state::State;
-use crate::{admin, collection, discovery, findings, forward, objects, openapi};
+use crate::{
+    admin, changes, collection, counts, differences, discovery, findings, forward, merged, objects,
+    openapi,
+};
 
 pub async fn answer(
     state: Arc<State>,
     peer: Arc<Peer>,
     mut request: Request<Incoming>,
 ) -> Response {
-    let route = route::parse(request.uri().path());
+    let (context, path) = Context::of(request.uri().path());
+    let route = route::parse(&path)
+        .and_then(|it| if context.is_merged { merged::route(it) } else { Ok(it) });
     match route {
         Ok(Route::Ready) if state.shutdown.is_cancelled() => {
             return reply::failure(&ApiError::unavailable("the host is shutting down"));
@@ -49,7 +55,8 @@ pub async fn answer(
             let caller = caller?;
             upgrade.iter().try_for_each(Upgrade::check)?;
             let response =
-                admit(state.clone(), peer, caller, route, request, outcome.started).await?;
+                admit(state.clone(), peer, caller, (route, context), request, outcome.started)
+                    .await?;
             Ok(match upgrade {
                 Some(upgrade) => upgrade.accept(response, state.limits.slow_watcher),
                 None => response,
@@ -88,7 +95,7 @@ async fn admit(
     state: Arc<State>,
     peer: Arc<Peer>,
     caller: Arc<Caller>,
-    route: Result<Route, ApiError>,
+    (route, context): (Result<Route, ApiError>, Context),
     request: Request<Incoming>,
     started: Instant,
 ) -> Result<Response, ApiError> {
@@ -107,6 +114,12 @@ async fn admit(
         query.0.push(("watch".into(), "true".into()));
     }
     let is_forwarded = forward::is_asked_for(&route, &head.headers, &query);
+    query.0.extend(context.at.map(|time| ("at".into(), time)));
+    if is_forwarded && query.values("at").next().is_some() {
+        return Err(ApiError::bad_request(
+            "logs and forwarded requests have no past; use a context of the present",
+        ));
+    }
     // What waits on a member must not take a turn from those who read storage.
     let _permit = if is_forwarded || query.is_on("watch") {
         state.quotas.watch(&caller.name)?
@@ -121,7 +134,9 @@ async fn admit(
         hub.authorize(user, &head, query.is_on("watch")).await?;
     }
     let grants = Grants::of(&caller, &state.rules);
-    let call = Arc::new(Call { state, peer, caller, grants, head, query, started, _permit });
+    let is_merged = context.is_merged;
+    let call =
+        Arc::new(Call { state, peer, caller, grants, head, query, is_merged, started, _permit });
 
     if let Route::Within(view, endpoint) = &route {
         check_member(&call, view, endpoint)?;
@@ -158,6 +173,9 @@ async fn admit(
         Route::Within(view, Endpoint::Objects(target)) => objects::answer(call, view, target).await,
         Route::Metrics => admin::metrics(&call).await,
         Route::Findings => findings::answer(&call),
+        Route::Changes => changes::answer(&call).await,
+        Route::Counts => counts::answer(&call).await,
+        Route::Differences => differences::answer(&call).await,
         Route::Collections(None) => collection::definitions(&call),
         Route::Collections(Some(name)) => collection::answer(call, name).await,
         Route::Live | Route::Ready | Route::Admin(_) | Route::Within(_, Endpoint::Proxy) => {

@@ -123,7 +123,10 @@ impl From<StorageError> for ApiError {
                  host's history; list again without it",
             ),
             StorageError::TooNew => Self::too_new(),
-            StorageError::Unavailable(cause) => Self::unavailable(cause).retried(),
+            StorageError::BeforeHistory => Self::bad_request(error.to_string()),
+            StorageError::Unfiltered | StorageError::Full(_) | StorageError::Unavailable(_) => {
+                Self::unavailable(error.to_string()).retried()
+            }
         }
     }
 }

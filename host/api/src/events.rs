@@ -7,11 +7,12 @@ use moorline_core::resource::ResourceType;
 use moorline_hub::member_state::Missing;
 use moorline_query::{Condition, Filter, Options, Path, Scope, Test};
 use moorline_sdk::json::{Json, ObjectWriter};
-use moorline_store::storage::{Found, Query, Storage};
+use moorline_store::storage::{Found, Past, Query, Storage};
 
 use crate::access::Verb;
 use crate::call::Call;
 use crate::error::ApiError;
+use crate::past;
 use crate::plan::Part;
 
 const ANNOTATION: &str = "shadow.clusterpedia.io/events";
@@ -21,6 +22,7 @@ const MAX_PER_OBJECT: usize = 100;
 pub struct Injector {
     storage: Storage,
     granted: Vec<Scope>,
+    past: Option<Past>,
 }
 
 fn events() -> ResourceType {
@@ -29,22 +31,31 @@ fn events() -> ResourceType {
 
 impl Injector {
     /// Warns if the objects of `parts` will lack Events that their members may have.
-    pub fn if_asked<'a>(
+    pub async fn if_asked(
         call: &Call,
         options: &Options,
-        parts: impl IntoIterator<Item = &'a Part> + Clone,
+        parts: &[Part],
         warnings: &mut Vec<String>,
-    ) -> Option<Self> {
+    ) -> Result<Option<Self>, ApiError> {
         if !options.inject_events {
-            return None;
+            return Ok(None);
         }
-        let granted =
+        let mut granted =
             Filter { scopes: call.grants.scopes(Verb::List, "", "events"), conditions: Vec::new() };
         let admits = |name: &str| {
-            granted.admits_member(name)
-                && parts.clone().into_iter().any(|part| part.filter.admits_member(name))
+            granted.admits_member(name) && parts.iter().any(|part| part.filter.admits_member(name))
         };
+        let mut past = None;
         match call.state.fleet.coverage(&events(), admits) {
+            Ok(coverage) if let Some(at) = options.at => {
+                granted.restrict(&[Scope {
+                    members: Some(coverage.members.into_iter().collect()),
+                    namespaces: None,
+                }]);
+                let mut own = vec![Part { info: coverage.info, filter: granted, past: None }];
+                warnings.extend(past::go_back(call, &mut own, at).await?);
+                Part { filter: granted, past, .. } = own.remove(0);
+            }
             Ok(coverage) => warnings.extend(coverage.warnings),
             Err(Missing::NotReady(why)) => warnings.push(why),
             Err(Missing::Unknown) => warnings.push(
@@ -52,7 +63,12 @@ impl Injector {
                     .into(),
             ),
         }
-        Some(Self { storage: call.state.storage.clone(), granted: granted.scopes })
+        let is_readable = past.is_some() == options.at.is_some();
+        Ok(is_readable.then(|| Self {
+            storage: call.state.storage.clone(),
+            granted: granted.scopes,
+            past,
+        }))
     }
 
     pub async fn inject(
@@ -78,7 +94,8 @@ impl Injector {
 
         // A member restored from another's backup has the same UIDs.
         let mut by_object: HashMap<(String, String), BTreeMap<u64, Bytes>> = HashMap::new();
-        let mut results = self.storage.search(Query::new(events(), filter)).await?;
+        let query = Query { past: self.past.clone(), ..Query::new(events(), filter) };
+        let mut results = self.storage.search(query).await?;
         while let Some(event) = results.next().await? {
             let uid = text_at(&event.json, &["involvedObject", "uid"]).unwrap_or_default();
             let kept = by_object.entry((event.key.member, uid)).or_default();

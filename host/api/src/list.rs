@@ -10,6 +10,7 @@ use crate::call::Call;
 use crate::error::ApiError;
 use crate::events::Injector;
 use crate::media::Media;
+use crate::merged;
 use crate::render::Renderer;
 use crate::reply::{self, Response, Sink};
 use crate::route::{SEARCH_GROUP, SEARCH_VERSION};
@@ -63,7 +64,10 @@ impl List {
             if let Some(injector) = &self.injector {
                 injector.inject(batch.iter_mut().map(|(_, found)| found)).await?;
             }
-            for (part, found) in batch {
+            for (part, mut found) in batch {
+                if self.call.is_merged {
+                    merged::rename(&mut found, &self.search.parts[part].info.id);
+                }
                 if !parts_met.contains(&part) {
                     parts_met.push(part);
                 }

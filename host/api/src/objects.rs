@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use moorline_query::{Key, Matcher, Options, Paging};
+use moorline_query::{Key, Matcher, OptionError, Options, Paging};
 
 use crate::access::Verb;
 use crate::call::Call;
@@ -16,7 +16,7 @@ use crate::reply::{self, Response};
 use crate::route::{Target, View};
 use crate::rows::{Search, Source};
 use crate::watch::Watch;
-use crate::{owner, token};
+use crate::{merged, owner, past, token};
 
 pub async fn answer(call: Arc<Call>, view: View, target: Target) -> Result<Response, ApiError> {
     if let Some(subresource) = &target.subresource {
@@ -42,8 +42,20 @@ pub async fn answer(call: Arc<Call>, view: View, target: Target) -> Result<Respo
     let asked = plan::asked(&view, &target, &options);
     let Plan { mut part, mut warnings } = plan::of(&call, &view, &target, verb, asked.clone())?;
     let source = if view == View::Own { Source::Own } else { Source::Storage };
+    let at = options.at;
+    if let Some(at) = at {
+        if source == Source::Own {
+            return Err(OptionError::new("at", "the host's own objects have no history").into());
+        }
+        let mut parts = vec![part];
+        warnings = past::go_back(&call, &mut parts, at).await?;
+        part = parts.remove(0);
+        warnings.extend(past::no_longer_mirrored(&call, |id| *id == target.id, &asked).await?);
+    }
+    warnings.extend(options.warnings());
     let renderer = renderer(media, &options, &part, source);
-    let injector = Injector::if_asked(&call, &options, [&part], &mut warnings);
+    let injector =
+        Injector::if_asked(&call, &options, std::slice::from_ref(&part), &mut warnings).await?;
 
     let response = match verb {
         Verb::Get => {
@@ -60,9 +72,9 @@ pub async fn answer(call: Arc<Call>, view: View, target: Target) -> Result<Respo
             let mut search = Search::of(&call, &options, &subject, source)?;
             if let Some(owner) = &options.owner {
                 let revision = search.pin(&call).await?;
-                part.filter
-                    .conditions
-                    .push(owner::condition(&call, owner, &asked, revision).await?);
+                let owned =
+                    owner::condition(&call, owner, &asked, (revision, at), &mut warnings).await?;
+                part.filter.conditions.push(owned);
             }
             search.parts.push(part);
             let list = List {
@@ -77,7 +89,7 @@ pub async fn answer(call: Arc<Call>, view: View, target: Target) -> Result<Respo
             list.answer(media).await?
         }
     };
-    Ok(reply::warned(response, &warnings))
+    Ok(past::stamped(reply::warned(response, &warnings), at))
 }
 
 fn renderer(media: Media, options: &Options, part: &Part, source: Source) -> Renderer {
@@ -111,7 +123,10 @@ async fn get(
     let (head, found) = match state.local_objects.get(id, &key).filter(|_| *view == View::Own) {
         Some(own) => own,
         None => {
-            let found = state.storage.get(id, &key).await?;
+            let found = match part.past {
+                Some(_) => state.storage.search(part.query(None)).await?.next().await?,
+                None => state.storage.get(id, &key).await?,
+            };
             let is_ahead = options.resource_version > Some(state.storage.head());
             (if is_ahead { state.storage.latest().await? } else { state.storage.head() }, found)
         }
@@ -126,5 +141,6 @@ async fn get(
     if let Some(injector) = injector {
         injector.inject(found.iter_mut()).await?;
     }
+    found.iter_mut().filter(|_| call.is_merged).for_each(|found| merged::rename(found, id));
     found.pop().map(|found| found.json).ok_or_else(|| ApiError::no_such_object(id, &key.name))
 }

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use moorline_query::{Condition, Filter, OptionError, OwnerRoot, OwnerSearch, Scope};
-use moorline_store::storage::Query;
 
 use crate::access::Verb;
 use crate::call::Call;
 use crate::catalog::{self, Served};
 use crate::error::ApiError;
 use crate::events::text_at;
+use crate::past;
+use crate::plan::Part;
 
 const MAX_PER_GENERATION: usize = 10_000;
 
@@ -18,7 +20,8 @@ pub async fn condition(
     call: &Call,
     owner: &OwnerSearch,
     asked: &Filter,
-    revision: u64,
+    (revision, at): (u64, Option<Timestamp>),
+    warnings: &mut Vec<String>,
 ) -> Result<Condition, ApiError> {
     let has_one_member =
         |scope: &&Scope| scope.members.as_ref().is_some_and(|members| members.len() == 1);
@@ -34,12 +37,22 @@ pub async fn condition(
     let types = catalog::once_per_member(catalog::mirrored(call, &[Verb::List], |name| {
         asked.admits_member(name)
     }));
-    let generation = Generation { call, scope, revision };
+    let part = |Served { info, .. }| {
+        let mut filter = Filter { scopes: vec![scope.clone()], conditions: Vec::new() };
+        filter.restrict(&call.grants.scopes(Verb::List, &info.id.group, &info.id.plural));
+        Part { info, filter, past: None }
+    };
+    let mut types: Vec<_> = types.into_iter().map(part).collect();
+    if let Some(at) = at {
+        let more = past::go_back(call, &mut types, at).await?;
+        warnings.extend(Vec::from_iter(more.into_iter().filter(|it| !warnings.contains(it))));
+    }
+    let generation = Generation { call, revision };
 
     let mut uids = match &owner.root {
         OwnerRoot::Uid(uid) => BTreeSet::from([uid.clone()]),
         OwnerRoot::Name { name, resource } => {
-            let is_named = |Served { info, .. }: &&Served| match resource {
+            let is_named = |Part { info, .. }: &&Part| match resource {
                 Some((group, plural)) => (group, plural) == (&info.id.group, &info.id.plural),
                 // Events own nothing.
                 None => !matches!(&*info.id.qualified_name(), "events" | "events.events.k8s.io"),
@@ -59,23 +72,19 @@ pub async fn condition(
 
 struct Generation<'a> {
     call: &'a Call,
-    scope: Scope,
     revision: u64,
 }
 
 impl Generation<'_> {
     async fn uids(
         &self,
-        types: &[&Served],
+        types: &[&Part],
         condition: Condition,
     ) -> Result<BTreeSet<String>, ApiError> {
         let mut uids = BTreeSet::new();
-        for served in types {
-            let id = &served.info.id;
-            let mut filter =
-                Filter { scopes: vec![self.scope.clone()], conditions: vec![condition.clone()] };
-            filter.restrict(&self.call.grants.scopes(Verb::List, &id.group, &id.plural));
-            let query = Query { revision: Some(self.revision), ..Query::new(id.clone(), filter) };
+        for part in types {
+            let mut query = part.query(Some(self.revision));
+            query.filter.conditions.push(condition.clone());
             let mut results = self.call.state.storage.search(query).await?;
             while let Some(found) = results.next().await? {
                 uids.extend(text_at(&found.json, &["metadata", "uid"]));

@@ -6,18 +6,32 @@ use std::sync::Arc;
 use moorline_core::resource::{ResourceInfo, ResourceType, pediaclusters};
 use moorline_hub::member_state::Missing;
 use moorline_query::{Condition, Filter, Options, Scope};
+use moorline_store::storage::{Past, Query};
 
 use crate::access::{Place, Verb};
 use crate::call::Call;
-use crate::catalog;
 use crate::error::ApiError;
 use crate::route::{Target, View};
+use crate::{catalog, merged};
 
 /// The objects of one type that a request is about and its caller may see.
 #[derive(Clone)]
 pub struct Part {
     pub info: Arc<ResourceInfo>,
     pub filter: Filter,
+    /// None for the present.
+    pub past: Option<Past>,
+}
+
+impl Part {
+    /// All of it, in key order.
+    pub fn query(&self, revision: Option<u64>) -> Query {
+        Query {
+            revision,
+            past: self.past.clone(),
+            ..Query::new(self.info.id.clone(), self.filter.clone())
+        }
+    }
 }
 
 pub struct Plan {
@@ -93,11 +107,14 @@ pub fn of(
     if !allows(call, view, verb, &info, namespace) {
         return Err(refusal());
     }
+    if call.is_merged {
+        merged::translate(&mut filter, id, info.namespaced)?;
+    }
     filter.restrict(&granted.scopes);
     filter.conditions.extend(granted.conditions);
     let filter = filter.for_kind(&id.group, &info.kind);
     let warnings = if *view == View::Own { Vec::new() } else { warnings(call, id, &filter)? };
-    Ok(Plan { part: Part { info, filter }, warnings })
+    Ok(Plan { part: Part { info, filter, past: None }, warnings })
 }
 
 fn find(

@@ -72,6 +72,8 @@ pub struct Renderer {
     syntax: Syntax,
     api_version: String,
     kind: String,
+    /// Ages are counted up to this time, or else up to now.
+    at: Option<Timestamp>,
 }
 
 impl Renderer {
@@ -91,7 +93,7 @@ impl Renderer {
             _ if only_metadata => Form::OnlyMetadata,
             _ => Form::Whole,
         };
-        Self { form, syntax: media.syntax, api_version, kind: kind.to_owned() }
+        Self { form, syntax: media.syntax, api_version, kind: kind.to_owned(), at: options.at }
     }
 
     pub fn is_table(&self) -> bool {
@@ -171,7 +173,10 @@ impl Renderer {
             Form::Partial(api_version) => write_metadata(out, json, Some(api_version)),
             Form::Rows { api_version, layout, include, only_metadata } => {
                 let mut row = ObjectWriter::new(out);
-                write(row.key("cells"), &(layout.cells)(json, Timestamp::now()));
+                write(
+                    row.key("cells"),
+                    &(layout.cells)(json, self.at.unwrap_or_else(Timestamp::now)),
+                );
                 let out = row.key("object");
                 match include {
                     IncludeObject::None => out.extend_from_slice(b"null"),

@@ -23,6 +23,9 @@ pub enum Route {
     Ready,
     Metrics,
     Findings,
+    Changes,
+    Counts,
+    Differences,
     /// Every collection's definition, or one collection's objects.
     Collections(Option<String>),
     Within(View, Endpoint),
@@ -82,6 +85,9 @@ pub fn parse(path: &str) -> Result<Route, ApiError> {
         ["readyz"] => return Ok(Route::Ready),
         ["metrics"] => return Ok(Route::Metrics),
         ["findings"] => return Ok(Route::Findings),
+        ["changes"] => return Ok(Route::Changes),
+        ["counts"] => return Ok(Route::Counts),
+        ["differences"] => return Ok(Route::Differences),
         ["admin", ..] => return Ok(Route::Admin(decoded[1..].to_vec())),
         ["apis", SEARCH_GROUP, SEARCH_VERSION, search @ ..] => match search {
             ["collectionresources"] => return Ok(Route::Collections(None)),

@@ -122,8 +122,7 @@ impl Search {
         }
         let mut count = 0;
         for part in &self.parts {
-            let query = Query::new(part.info.id.clone(), part.filter.clone());
-            count += state.storage.count(&Query { revision: Some(revision), ..query }).await?;
+            count += state.storage.count(&part.query(Some(revision))).await?;
         }
         Ok(count)
     }
@@ -147,13 +146,11 @@ impl Search {
                 Some(after) if self.order.is_empty() && *id > after.resource => None,
                 after => after.as_ref().map(|after| after.rank.clone()),
             };
-            let resource = id.clone();
-            let filter = part.filter.clone();
             let order = self.order.clone();
             let limit = self.limit.map(|limit| limit.saturating_add(to_skip));
             waiting.push_back((
                 index,
-                Query { resource, revision: self.revision, filter, order, after, offset, limit },
+                Query { order, after, offset, limit, ..part.query(self.revision) },
             ));
         }
         let Some((part, first)) = waiting.pop_front() else {

@@ -9,6 +9,7 @@ use moorline_hub::admin::{Commands, Explain, Move};
 use moorline_hub::member_state::Fleet;
 use moorline_store::feed::Feed;
 use moorline_store::findings::Findings;
+use moorline_store::history::History;
 use moorline_store::local_objects::LocalObjects;
 use moorline_store::storage::Storage;
 use tokio::net::TcpListener;
@@ -26,6 +27,7 @@ use crate::tls::Tls;
 /// What the API reads from.
 pub struct Services {
     pub storage: Storage,
+    pub history: History,
     pub feed: Feed,
     pub fleet: Fleet,
     pub local_objects: LocalObjects,
@@ -49,6 +51,7 @@ impl Server {
     pub fn new(listener: TcpListener, services: Services, settings: &Settings) -> Result<Self> {
         let Services {
             storage,
+            history,
             feed,
             fleet,
             local_objects,
@@ -69,6 +72,7 @@ impl Server {
         let state = State {
             metrics,
             storage,
+            history,
             feed,
             fleet,
             local_objects,

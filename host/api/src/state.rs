@@ -8,6 +8,7 @@ use moorline_hub::admin::{Commands, Explain, Move};
 use moorline_hub::member_state::Fleet;
 use moorline_store::feed::Feed;
 use moorline_store::findings::Findings;
+use moorline_store::history::History;
 use moorline_store::local_objects::LocalObjects;
 use moorline_store::storage::Storage;
 use tokio_util::sync::CancellationToken;
@@ -21,6 +22,7 @@ use crate::settings::{Forwarding, Limits};
 /// What all requests share.
 pub struct State {
     pub(super) storage: Storage,
+    pub(super) history: History,
     pub(super) feed: Feed,
     pub(super) fleet: Fleet,
     pub(super) local_objects: LocalObjects,

@@ -20,7 +20,8 @@ pub struct Cursor {
 
 /// What a token is good for: its place means nothing at another path or under another order.
 pub fn subject(call: &Call, options: &Options) -> String {
-    format!("{} {:?}", call.head.uri.path(), options.order)
+    let at = options.at.map(|at| format!(" {at}")).unwrap_or_default();
+    format!("{} {:?}{at}", call.head.uri.path(), options.order)
 }
 
 impl Cursor {

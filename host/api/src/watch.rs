@@ -16,6 +16,7 @@ use crate::call::Call;
 use crate::error::ApiError;
 use crate::events::Injector;
 use crate::media::Media;
+use crate::merged;
 use crate::plan::Part;
 use crate::render::{self, Renderer};
 use crate::reply::{self, Response, Sink};
@@ -178,7 +179,9 @@ impl Stream<'_> {
     }
 
     async fn send_changes(&mut self, changes: Changes) -> Result<(), Stop> {
-        let events = changes.changes.iter().filter_map(|change| {
+        // The past does not change, but a client that lists and then watches must be able to.
+        let is_present = self.watch.part.past.is_none();
+        let events = changes.changes.iter().filter(|_| is_present).filter_map(|change| {
             let (kind, json) = event(change, &self.matcher)?;
             Some((
                 kind,
@@ -189,11 +192,14 @@ impl Stream<'_> {
     }
 
     async fn send(&mut self, mut events: Vec<(&'static str, Found)>) -> Result<(), Stop> {
-        let Watch { renderer, injector, .. } = self.watch;
+        let Watch { call, part, renderer, injector, .. } = self.watch;
         if let Some(injector) = injector {
             injector.inject(events.iter_mut().map(|(_, found)| found)).await?;
         }
-        for (kind, found) in events {
+        for (kind, mut found) in events {
+            if call.is_merged {
+                merged::rename(&mut found, &part.info.id);
+            }
             let with_columns = !std::mem::replace(&mut self.sent_columns, true);
             self.line(kind, |out| renderer.object(out, &found.json, with_columns));
             if self.sink.is_full() {

@@ -29,6 +29,7 @@ use moorline_mirror::sinks;
 use moorline_store::deletion_guard::Approvals;
 use moorline_store::feed::Feed;
 use moorline_store::findings::Findings;
+use moorline_store::history::History;
 use moorline_store::local_objects::LocalObjects;
 use moorline_store::plugins::Plugins;
 use moorline_store::state_store::StateStore;
@@ -102,6 +103,7 @@ impl Host {
         };
         let hosts = Hosts::join(for_hosts, &config.hosts, &data_dir, &mut identity).await?;
         let feed = Feed::new(storage.clone());
+        let history = History::new(storage.clone(), config.history, plugins.chain());
         let lookups =
             Lookups::new(Some((storage.clone(), feed.clone())), fleet.clone(), hub.clone());
         let findings = Findings::default();
@@ -109,6 +111,7 @@ impl Host {
         let peers = hosts.peers();
         let services = moorline_mirror::Services {
             storage: storage.clone(),
+            history: history.clone(),
             feed: feed.clone(),
             fleet: fleet.clone(),
             lookups: lookups.clone(),
@@ -137,6 +140,7 @@ impl Host {
                 chain: plugins.chain(),
                 lookups,
                 storage: storage.clone(),
+                history: history.clone(),
                 freshness: plugins.freshness(),
                 approvals: approvals.clone(),
                 state_store: store(data_dir.propagation()),
@@ -171,15 +175,16 @@ impl Host {
             (commands, relay) = peers.relay(commands);
             background.spawn(relay);
         }
-        let metrics = Arc::new(Metrics::new(
-            storage.clone(),
-            feed.clone(),
-            fleet.clone(),
+        let metrics = Metrics::new(
+            mirroring.services.clone(),
             local_objects.clone(),
             findings.clone(),
-        ));
+            config.counts,
+        );
+        let metrics = Arc::new(metrics);
         let served = moorline_api::Services {
             storage: storage.clone(),
+            history,
             feed,
             fleet: fleet.clone(),
             local_objects: local_objects.clone(),
@@ -200,6 +205,12 @@ impl Host {
         if storage.is_shared() {
             background.spawn(storage.clone().follow());
         }
+        let (for_history, tuning) = (mirroring.services.clone(), config.tuning);
+        background.spawn(moorline_mirror::history::note_spans(for_history.clone(), tuning));
+        let disk = (!storage.is_shared()).then(|| data_dir.root().to_owned());
+        background.spawn(lead.run_until_lost(move || {
+            moorline_mirror::history::maintain(for_history.clone(), tuning, disk.clone())
+        }));
         let Tuning { history, sink_history, .. } = config.tuning;
         let cursors = for_sinks.state_store.clone();
         let holds = move || sinks::holds(cursors.clone(), sink_history);

@@ -1,14 +1,21 @@
 //! The command line: a module for each command.
 
 mod backup;
+mod changes;
+mod count;
 mod crds;
+mod diff;
 mod explain;
+mod filters;
 mod findings;
+mod kubeconfig;
+mod moment;
 mod moves;
 mod plan;
 mod plugin;
 mod plugin_list;
 mod removal;
+mod report;
 mod run;
 mod search;
 mod status;
@@ -50,6 +57,16 @@ enum Command {
     Status(status::Args),
     /// Find objects across the members, or watch them
     Search(Box<search::Args>),
+    /// Count objects across the members, in groups
+    Count(Box<count::Args>),
+    /// Show what has been created, changed and deleted
+    Changes(Box<changes::Args>),
+    /// Show the versions of one object, also after it was deleted
+    History(Box<changes::HistoryArgs>),
+    /// Compare objects between members, or with what they were at a past time
+    Diff(Box<diff::Args>),
+    /// Print the host's kubeconfig, or one with which kubectl and k9s see a past time
+    Kubeconfig(kubeconfig::Args),
     /// List what the audit plugins have found in the mirror
     Findings(findings::Args),
     /// Preview what propagation would change in each member, without changing anything
@@ -137,6 +154,11 @@ fn execute(command: Command) -> Result<ExitCode> {
             Command::Run(flags) => run::run(flags).await,
             Command::Plan(args) => plan::run(*args).await,
             Command::Explain(args) => explain::run(args).await,
+            Command::Count(args) => count::run(*args).await,
+            Command::Changes(args) => changes::run(*args).await,
+            Command::History(args) => changes::history(*args).await,
+            Command::Diff(args) => diff::run(*args).await,
+            Command::Kubeconfig(args) => kubeconfig::run(args).await,
             Command::Findings(args) => findings::run(args).await,
             Command::Cordon(args) => moves::cordon(args).await,
             Command::Drain(args) => moves::drain(args).await,

@@ -12,9 +12,11 @@ use moorline_core::paths::locate;
 use moorline_core::tuning::Tuning;
 use moorline_core::{text, yaml};
 use moorline_hub::members::{self, MemberConfig, Selection};
+use moorline_mirror::counts::NamedCount;
 use moorline_mirror::ha;
 use moorline_sandbox::DatabaseUrl;
 use moorline_sandbox::oci::PublicKey;
+use moorline_store::history;
 use moorline_store::plugins::{self, Spec};
 use serde::Deserialize;
 
@@ -62,6 +64,8 @@ struct File {
     plugin_config: BTreeMap<String, Spec>,
     #[serde(deserialize_with = "some_keys")]
     plugin_keys: Vec<PathBuf>,
+    history: history::Settings,
+    counts: Vec<NamedCount>,
     tuning: Tuning,
     propagation: moorline_propagate::Settings,
     rendering: moorline_hub::render::Settings,
@@ -94,6 +98,8 @@ pub struct Config {
     pub listen: String,
     pub log_format: LogFormat,
     pub tuning: Tuning,
+    pub history: history::Settings,
+    pub counts: Vec<NamedCount>,
     pub members: members::Settings,
     pub hub: Option<moorline_hub::Settings>,
     pub plugins: plugins::Settings,
@@ -140,6 +146,7 @@ impl Config {
             &base,
         ));
         file.propagation.check()?;
+        NamedCount::check_names(&file.counts)?;
         for (name, member) in &file.members {
             member.profile().check().map_err(|why| {
                 anyhow::anyhow!("cannot use `members.{}`: {why}", text::printable(name))
@@ -183,6 +190,8 @@ impl Config {
             listen: flags.listen.or(file.listen).unwrap_or_else(|| DEFAULT_LISTEN.into()),
             log_format: flags.log_format.or(file.log_format).unwrap_or_default(),
             tuning: file.tuning,
+            history: file.history,
+            counts: file.counts,
             members: members::Settings {
                 kubeconfigs,
                 has_hub: hub.is_some(),

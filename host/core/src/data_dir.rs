@@ -86,6 +86,10 @@ impl DataDir {
         }
     }
 
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
     pub fn kubeconfig(&self) -> PathBuf {
         self.root.join(KUBECONFIG)
     }
@@ -228,4 +232,10 @@ pub fn replace_with(
 
 pub fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// The bytes that are left on a folder's file system.
+pub fn free_space(folder: &Path) -> io::Result<u64> {
+    let system = rustix::fs::statvfs(folder)?;
+    Ok(system.f_bavail.saturating_mul(system.f_frsize))
 }

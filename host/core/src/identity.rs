@@ -84,10 +84,11 @@ impl Identity {
         ))
     }
 
-    /// A kubeconfig with the contexts `fleet`, `moorline` and `cluster/NAME` for each member.
+    /// A kubeconfig with the contexts `fleet`, `merged`, `moorline` and `cluster/NAME` for each member.
     pub fn kubeconfig(&self, address: SocketAddr, members: &[String]) -> Vec<u8> {
         let mut paths = vec![
             ("fleet".to_owned(), FLEET_PATH.to_owned()),
+            ("merged".to_owned(), format!("{FLEET_PATH}/merged")),
             ("moorline".to_owned(), String::new()),
         ];
         paths.extend(

@@ -4,6 +4,7 @@
 //! An object has three forms: as the member sent it ([`Object`]), as it is stored ([`Stored`]), and as it is served.
 
 pub mod body;
+pub mod delta;
 
 use std::borrow::Cow;
 
@@ -115,6 +116,11 @@ impl Object {
         &self.json
     }
 
+    /// Its text, without a copy.
+    pub fn shared_json(&self) -> Bytes {
+        self.json.clone()
+    }
+
     /// A copy that does not keep alive the buffer that it was read into.
     pub fn detached(&self) -> Self {
         Self { json: Bytes::copy_from_slice(&self.json), ..self.clone() }
@@ -200,7 +206,11 @@ impl Object {
 
 /// A stored body as clients see it, at this revision.
 pub fn served(body: &[u8], revision: u64) -> Result<Vec<u8>, BodyError> {
-    let mut json = body::unpack(body)?;
+    with_revision(body::unpack(body)?, revision)
+}
+
+/// The same, for one that has been unpacked.
+pub fn with_revision(mut json: Vec<u8>, revision: u64) -> Result<Vec<u8>, BodyError> {
     // Only the two type fields come before it, and a quote inside either would be escaped.
     let opening =
         json.windows(METADATA_OPENING.len()).position(|window| window == METADATA_OPENING);

@@ -189,6 +189,13 @@ impl Stream {
         }
     }
 
+    /// A whole second, which leaves a watch that has resumed at least one to catch up. None unless it is syncing.
+    pub fn in_step_since(&self) -> Option<Timestamp> {
+        Timestamp::from_second(self.since.as_second() + 2)
+            .ok()
+            .filter(|_| self.phase == Phase::Syncing)
+    }
+
     pub fn enter(&mut self, phase: Phase) {
         if std::mem::discriminant(&self.phase) != std::mem::discriminant(&phase) {
             self.since = Timestamp::now();

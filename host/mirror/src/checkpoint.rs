@@ -66,6 +66,11 @@ impl Checkpoint {
         Self { version: self.version.filter(|_| continuity != Continuity::Lost), ..self }
     }
 
+    /// One from which the type is listed again.
+    pub fn without_version(&self) -> Self {
+        Self { version: None, ..self.clone() }
+    }
+
     pub fn to_text(&self) -> String {
         serde_json::to_string(self).expect("it has only strings for keys")
     }

@@ -7,6 +7,7 @@ use moorline_core::tuning::Tuning;
 use moorline_hub::lookups::Lookups;
 use moorline_hub::member_state::Fleet;
 use moorline_store::feed::Feed;
+use moorline_store::history::History;
 use moorline_store::plugins::Chain;
 use moorline_store::storage::Storage;
 use tokio::sync::watch;
@@ -17,6 +18,7 @@ use crate::list_limiter::ListLimiter;
 #[derive(Clone)]
 pub struct Services {
     pub storage: Storage,
+    pub history: History,
     pub feed: Feed,
     pub fleet: Fleet,
     pub lookups: Lookups,

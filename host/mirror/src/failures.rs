@@ -8,7 +8,7 @@ use std::time::Duration;
 use moorline_core::backoff::Backoff;
 use moorline_core::object::Object;
 use moorline_core::text;
-use moorline_store::storage::Write;
+use moorline_store::history::Observed;
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -24,7 +24,7 @@ pub struct Failures {
     held: BTreeMap<Name, FailedObject>,
     /// The cause for the first object that there was no room for.
     overflow: Option<String>,
-    retries: JoinSet<Write>,
+    retries: JoinSet<Observed>,
     list_permit: Arc<Semaphore>,
 }
 
@@ -61,7 +61,7 @@ impl Failures {
         cause: String,
         retry: impl Fn(Object) -> F + Send + 'static,
     ) where
-        F: Future<Output = Result<Write, String>> + Send,
+        F: Future<Output = Result<Observed, String>> + Send,
     {
         let name = (object.identity().namespace.clone(), object.identity().name.clone());
         let bytes = object.json().len();
@@ -100,10 +100,10 @@ impl Failures {
     }
 
     /// The write of the next object that gets through after all. Cancel-safe.
-    pub async fn recovered(&mut self) -> Write {
+    pub async fn recovered(&mut self) -> Observed {
         while let Some(outcome) = self.retries.join_next_with_id().await {
             let Ok((id, write)) = outcome else { continue };
-            let name = (write.namespace.clone(), write.name.clone());
+            let name = (write.write.namespace.clone(), write.write.name.clone());
             // One that finished just as it was overtaken is stale.
             if self.held.get(&name).is_some_and(|held| held.retry.id() == id) {
                 self.held.remove(&name);
@@ -143,7 +143,7 @@ fn describe((namespace, name): &Name, cause: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use moorline_store::storage::Action;
+    use moorline_store::storage::{Action, Write};
 
     fn object(name: &str, version: &str) -> Object {
         Object::parse(
@@ -154,10 +154,10 @@ mod tests {
         .unwrap()
     }
 
-    async fn pass(object: Object) -> Result<Write, String> {
+    async fn pass(object: Object) -> Result<Observed, String> {
         let name = object.identity().name.clone();
         let stamp = Some(object.source_version().to_owned());
-        Ok(Write { namespace: String::new(), name, action: Action::Keep, stamp })
+        Ok(Write { namespace: String::new(), name, action: Action::Keep, stamp }.into())
     }
 
     #[tokio::test(start_paused = true)]
@@ -168,7 +168,7 @@ mod tests {
         tokio::time::sleep(Duration::from_secs(10)).await;
         failures.forget("", "a");
         failures.hold(&object("a", "2"), "trapped".into(), pass);
-        assert_eq!(failures.recovered().await.stamp.as_deref(), Some("2"));
+        assert_eq!(failures.recovered().await.write.stamp.as_deref(), Some("2"));
         assert_eq!(
             failures.summary().unwrap(),
             "1 object is held back and will be tried again; stuck: trapped"

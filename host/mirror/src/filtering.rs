@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use moorline_core::object::Object;
 use moorline_hub::lookups::{Lookups, Tracker};
+use moorline_store::history::Observed;
 use moorline_store::plugins::Pipeline;
 use moorline_store::storage::{Action, Storage, Write};
 
@@ -26,7 +27,8 @@ impl Filters {
         Self { pipeline, reads, storage: storage.clone(), lookups: lookups.clone() }
     }
 
-    pub async fn apply(&self, mut object: Object) -> Result<Write, String> {
+    pub async fn apply(&self, mut object: Object) -> Result<Observed, String> {
+        let source = object.shared_json();
         let Self { pipeline, storage, .. } = self;
         let flow = match &self.reads {
             Some(reads) => {
@@ -36,13 +38,13 @@ impl Filters {
             None => pipeline.apply(&mut object).await?,
         };
         if flow.is_break() {
-            return Ok(write(&object, Action::Delete));
+            return Ok(write(&object, Action::Delete).into());
         }
         if pipeline.has_shadows() {
             Box::pin(self.lookups.untracked(pipeline.observe(&object))).await;
         }
         let stored = object.to_stored(pipeline.member()).map_err(|error| error.to_string())?;
-        Ok(write(&object, storage.put(stored)))
+        Ok(Observed { write: write(&object, storage.put(stored)), source })
     }
 }
 

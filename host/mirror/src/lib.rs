@@ -17,11 +17,13 @@
 mod audit;
 mod checkpoint;
 mod context;
+pub mod counts;
 mod failures;
 mod filtering;
 pub mod findings;
 mod follow;
 pub mod ha;
+pub mod history;
 mod list_limiter;
 mod manager;
 pub mod membership;

@@ -73,7 +73,7 @@ async fn rewrite(
     let resource = checkpoint.info.id.clone();
     // Storage is about to differ from what any set of filters would make of the member's objects.
     checkpoint.filters.clear();
-    let mut writer = Writer::new(storage.clone(), member, saved.clone(), checkpoint);
+    let mut writer = Writer::new(services, member, saved.clone(), checkpoint);
     let filters = Filters::new(pipeline.clone(), services);
     let mut failure = None;
     let mut cursor = None;
@@ -83,7 +83,7 @@ async fn rewrite(
             let key = Key { member: member.into(), namespace, name };
             let Some(found) = storage.get(&resource, &key).await? else { continue };
             match filters.apply(Object::from_served(found.json)?).await {
-                Ok(write) => writer.push(Write { stamp: Some(stamp), ..write }),
+                Ok(observed) => writer.push(Write { stamp: Some(stamp), ..observed.write }),
                 Err(cause) => failure = Some(cause),
             }
             writer.make_room().await?;

@@ -65,11 +65,22 @@ pub async fn member(
     name: &str,
     saved: &HashMap<ResourceType, SavedCheckpoint>,
 ) {
+    // Without a span, the deletions make no history. Its streams may have noted one meanwhile, hence the second time.
+    forget_history(services, name).await;
     for (resource, saved) in saved {
         resource_of(services, name, resource, saved).await;
     }
+    forget_history(services, name).await;
     services.fleet.set(name, None);
     tracing::info!("member {name} is removed, with its stored objects");
+}
+
+async fn forget_history(services: &Services, member: &str) {
+    let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
+    while let Err(error) = services.history.forget(member).await {
+        tracing::warn!(%member, "cannot yet remove its history: {error}");
+        backoff.wait().await;
+    }
 }
 
 async fn resource_of(
@@ -98,7 +109,7 @@ async fn purge(
     (checkpoint.version, checkpoint.listed) = (None, false);
     let resource = checkpoint.info.id.clone();
     services.fleet.update_stream(member, &resource, |stream| stream.listed = false);
-    let mut writer = Writer::new(services.storage.clone(), member, saved.clone(), checkpoint);
+    let mut writer = Writer::new(services, member, saved.clone(), checkpoint);
     writer.sweep(|_| true).await?;
     writer.close().await
 }

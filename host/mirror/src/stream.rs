@@ -180,7 +180,7 @@ impl Stream {
         let storage = self.storage().clone();
         let indexed: Vec<_> = storage.indexed_fields().iter().map(ToString::to_string).collect();
         let cluster = Box::pin(self.session.cluster_uid()).await?;
-        let digest = filters.pipeline.digest(&serde_json::json!([indexed, self.parts]));
+        let digest = filters.pipeline.digest(&serde_json::json!([indexed, self.parts, "image"]));
         let present = Present { info: self.info.clone(), cluster, filters: digest };
         let saved = self.saved.lock().await.clone();
         let resumed = match &saved {
@@ -189,8 +189,12 @@ impl Stream {
         };
         let must_list = resumed.is_none();
         let checkpoint = resumed.unwrap_or_else(|| Checkpoint::listing(saved.as_ref(), present));
-        let mut writer =
-            Writer::new(storage, &self.session.member.name, self.saved.clone(), checkpoint.clone());
+        let mut writer = Writer::new(
+            &self.session.context.services,
+            &self.session.member.name,
+            self.saved.clone(),
+            checkpoint.clone(),
+        );
         if saved.is_some_and(|saved| !must_list && saved != checkpoint) {
             writer.checkpoint_mut();
         }
@@ -311,7 +315,7 @@ impl Run<'_> {
                     async move { filters.apply(object).await }
                 });
                 self.writer.checkpoint_mut().incomplete = true;
-                write(&object, Action::Keep)
+                write(&object, Action::Keep).into()
             }
         };
         self.writer.push(write);

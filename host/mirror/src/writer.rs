@@ -4,14 +4,18 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
+use moorline_store::history::{Batch, History, Observed};
 use moorline_store::storage::{Action, Stamped, Storage, StorageError, Write};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use crate::checkpoint::Checkpoint;
+use crate::context::Services;
 
 const MAX_WRITES: usize = 500;
 const MAX_BYTES: usize = 1 << 20;
+/// An object as the member sent it is only held, and not passed to storage, so its bytes count for less.
+const SOURCE_DISCOUNT: usize = 4;
 
 /// Events that come within this of the last commit share the next one. A lone event does not wait.
 const GATHERING: Duration = Duration::from_millis(10);
@@ -25,10 +29,11 @@ pub type SavedCheckpoint = Arc<tokio::sync::Mutex<Option<Checkpoint>>>;
 
 pub struct Writer {
     storage: Storage,
+    history: History,
     member: String,
     saved: SavedCheckpoint,
     checkpoint: Checkpoint,
-    writes: Vec<Write>,
+    writes: Vec<Observed>,
     bytes: usize,
     first_write: Option<Instant>,
     is_dirty: bool,
@@ -38,7 +43,7 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(
-        storage: Storage,
+        services: &Services,
         member: &str,
         saved: SavedCheckpoint,
         checkpoint: Checkpoint,
@@ -46,7 +51,8 @@ impl Writer {
         let member = member.to_owned();
         let writes = Vec::new();
         Self {
-            storage,
+            storage: services.storage.clone(),
+            history: services.history.clone(),
             member,
             saved,
             checkpoint,
@@ -69,8 +75,14 @@ impl Writer {
         &mut self.checkpoint
     }
 
-    pub fn push(&mut self, write: Write) {
-        if let Action::Put(object) = &write.action {
+    pub fn push(&mut self, write: impl Into<Observed>) {
+        let mut write = write.into();
+        if !self.checkpoint.listed {
+            // A first list makes no history.
+            write.source = Default::default();
+        }
+        self.bytes += write.source.len() / SOURCE_DISCOUNT;
+        if let Action::Put(object) = &write.write.action {
             self.bytes += object.body.len()
                 + object.terms.iter().map(|term| term.name.len() + term.value.len()).sum::<usize>();
         }
@@ -148,21 +160,25 @@ impl Writer {
     /// The commit is a task of its own, so that it ends, and is recorded, even if the writer is dropped.
     async fn start(&mut self, keep_checkpoint: bool) {
         let mut saved = self.saved.clone().lock_owned().await;
-        let storage = self.storage.clone();
+        let history = self.history.clone();
         let member = self.member.clone();
         let checkpoint = self.checkpoint.clone();
         let writes = take(&mut self.writes);
         (self.bytes, self.is_dirty, self.last_start) = (0, false, Instant::now());
         let first_write = self.first_write.take();
         self.in_flight = Some(tokio::spawn(async move {
-            let head = storage
-                .commit(
-                    &member,
-                    &checkpoint.info.id,
-                    writes,
-                    keep_checkpoint.then(|| checkpoint.to_text()),
-                )
-                .await;
+            // A list ends with a batch that is already called listed.
+            let was_listed = checkpoint.listed && saved.as_ref().is_some_and(|it| it.listed);
+            let batch = Batch {
+                member: &member,
+                info: &checkpoint.info,
+                changes: writes,
+                filters: checkpoint.filtered.as_ref().map_or(&[], |it| &it.by),
+                is_first_list: !was_listed || checkpoint.filtered.is_none(),
+                checkpoint: keep_checkpoint.then(|| checkpoint.to_text()),
+                interim: &|| checkpoint.without_version().to_text(),
+            };
+            let head = history.commit(batch).await;
             if let Some(since) = first_write.filter(|_| head.is_ok()) {
                 crate::metrics::batch_committed(since.elapsed());
             }

@@ -9,8 +9,9 @@ use moorline_core::id::Id;
 use moorline_core::resource::pediaclusters;
 use moorline_core::{data_dir, text};
 use moorline_hub::{Progress, Selector};
+use moorline_store::history::{self, History};
 use moorline_store::state_store::StateStore;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::members::Reachability;
@@ -37,6 +38,9 @@ const FLEET_PAUSE: Duration = Duration::from_millis(100);
 /// A member that stays pending says nothing more.
 const MAX_SLEEP: Duration = Duration::from_secs(5);
 
+/// Snapshots that wait to be noted in history while storage is down.
+const MAX_UNNOTED: usize = 4096;
+
 /// Never returns.
 pub async fn run(shared: Arc<Propagator>, services: &Services) {
     let store = &shared.binder.store;
@@ -56,9 +60,11 @@ pub async fn run(shared: Arc<Propagator>, services: &Services) {
     let guard = &shared.binder.guard;
     let population = |scope: &_| shared.binder.population(scope);
     let (stamps, new_stamps) = watch::channel(None);
+    let (noted, unnoted) = mpsc::channel(MAX_UNNOTED);
     tokio::join!(
         store.follow(),
-        keep_snapshot(&shared, services, stamps),
+        keep_snapshot(&shared, services, stamps, noted),
+        note_snapshots(&services.history, unnoted),
         store_stamps(&services.state_store, new_stamps),
         store.templates().drive(CONCURRENT_TEMPLATES, &reconcile),
         guard.run(&services.approvals, population, |ids| store.templates().extend(ids)),
@@ -76,6 +82,7 @@ async fn keep_snapshot(
     shared: &Arc<Propagator>,
     services: &Services,
     stamps: watch::Sender<Option<Stamp>>,
+    noted: mpsc::Sender<(u64, history::Snapshot)>,
 ) {
     let Propagator { hub, setup, wake, .. } = &**shared;
     let store = &shared.binder.store;
@@ -136,7 +143,12 @@ async fn keep_snapshot(
         let reading = Reading { snapshot, progress, commit };
         let (snapshot, due) = publisher.step(reading, &shared.snapshot(), store, Instant::now());
         shared.results.lock().set_settling(is_changing || publisher.has_edits());
-        stamps.send_if_modified(|held| std::mem::replace(held, snapshot.stamp.clone()) != *held);
+        if stamps.send_if_modified(|held| std::mem::replace(held, snapshot.stamp.clone()) != *held)
+            && let Some(Stamp { number, commit, .. }) = snapshot.stamp.clone()
+        {
+            let hub = shared.binder.hub_id.clone();
+            noted.try_send((shared.binder.now(), history::Snapshot { hub, number, commit })).ok();
+        }
         let pause = pause_after(&snapshot, store);
         publish(shared, snapshot);
         tokio::select! {
@@ -172,6 +184,18 @@ fn publish(shared: &Propagator, mut snapshot: Snapshot) {
             for (member, queue) in &index.appliers {
                 queue.extend(index.templates_in(member).map(Task::Apply));
             }
+        }
+    }
+}
+
+/// So that history can name the snapshot that a change came from.
+async fn note_snapshots(
+    history: &History,
+    mut snapshots: mpsc::Receiver<(u64, history::Snapshot)>,
+) {
+    while let Some((time, snapshot)) = snapshots.recv().await {
+        while history.note_snapshot(time, &snapshot).await.is_err() {
+            sleep(MAX_SLEEP).await;
         }
     }
 }

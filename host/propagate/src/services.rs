@@ -7,6 +7,7 @@ use moorline_hub::Hub;
 use moorline_hub::lookups::Lookups;
 use moorline_hub::member_state::Fleet;
 use moorline_store::deletion_guard::Approvals;
+use moorline_store::history::History;
 use moorline_store::local_objects::LocalObjects;
 use moorline_store::plugins::{Chain, Freshness};
 use moorline_store::state_store::StateStore;
@@ -23,6 +24,8 @@ pub struct Services {
     pub lookups: Lookups,
     /// Only for the events that sinks ask for.
     pub storage: Storage,
+    /// Only to note the snapshots in.
+    pub history: History,
     pub local_objects: LocalObjects,
     pub chain: watch::Receiver<Arc<Chain>>,
     pub freshness: Freshness,

@@ -8,8 +8,11 @@
 //! - There is no I/O.
 //! - This evaluator defines the right answer. A storage backend may only answer faster, never differently.
 
+mod difference;
 mod error;
 mod filter;
+mod grouping;
+mod image;
 mod kinds;
 pub mod limits;
 mod matcher;
@@ -18,20 +21,26 @@ mod options;
 mod order;
 mod parameters;
 mod path;
+mod pattern;
 mod rank;
 mod selector;
 mod terms;
 mod time;
 mod values;
 
+pub use difference::{Difference, differences};
 pub use error::OptionError;
+pub use grouping::{GroupKey, Grouping};
+pub use image::Image;
 pub use matcher::Matcher;
 pub use model::*;
 pub use options::{IncludeObject, Options, OwnerRoot, OwnerSearch, Paging};
 pub use order::parse_order;
+pub use pattern::Pattern;
 pub use rank::{Rank, created_at, order_needs_body};
 pub use selector::{parse_field_selector, parse_label_selector};
 pub use terms::{TermTest, terms};
+pub use time::parse_moment;
 
 /// The annotation that names the member an object came from.
 pub const MEMBER_ANNOTATION: &str = "shadow.clusterpedia.io/cluster-name";

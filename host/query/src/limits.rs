@@ -12,3 +12,9 @@ pub const PATH_SEGMENTS: usize = 32;
 pub const SORT_LEVELS: usize = 8;
 /// Generations between an owner and the objects searched for.
 pub const SENIORITY: u8 = 10;
+/// Bytes in one pattern.
+pub const PATTERN_BYTES: usize = 1024;
+/// Keys that one count groups by, and paths that it sums.
+pub const GROUP_KEYS: usize = 8;
+/// Groups in one count.
+pub const GROUPS: usize = 10_000;

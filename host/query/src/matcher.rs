@@ -78,6 +78,7 @@ fn holds(condition: &Condition, key: &Key, object: Json<'_>) -> bool {
         Condition::OwnedBy(uids) => object
             .at(&["metadata", "ownerReferences"])
             .is_some_and(|references| controllers(references).any(|uid| uids.contains(&*uid))),
+        Condition::Image(image) => image.is_in(object),
         Condition::Label(name, test) => {
             let value = object.at(&["metadata", "labels", name]).filter(|value| !value.is_null());
             // Kubernetes compares labels as integers only.
@@ -117,6 +118,9 @@ fn accepts(test: &Test, text: Option<&str>, number: impl Fn(&str) -> Option<Numb
     match test {
         Test::Exists | Test::Missing => true,
         Test::In(values) | Test::NotIn(values) => text.is_some_and(|text| values.contains(text)),
+        Test::Matches(pattern) | Test::MatchesNot(pattern) => {
+            text.is_some_and(|text| pattern.fits(text))
+        }
         Test::GreaterThan(bound) => {
             text.and_then(number).is_some_and(|number| number > Number::from(*bound))
         }
@@ -127,7 +131,7 @@ fn accepts(test: &Test, text: Option<&str>, number: impl Fn(&str) -> Option<Numb
 }
 
 fn is_negative(test: &Test) -> bool {
-    matches!(test, Test::Missing | Test::NotIn(_))
+    matches!(test, Test::Missing | Test::NotIn(_) | Test::MatchesNot(_))
 }
 
 fn needles(condition: &Condition) -> Vec<Vec<Finder<'static>>> {

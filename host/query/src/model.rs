@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::image::Image;
+use crate::pattern::Pattern;
+
 /// Names one object within a type. The derived order is the API's default order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Key {
@@ -43,6 +46,8 @@ pub enum Condition {
     Field(Path, Test),
     /// Tests the first text at these paths that is not empty, or else the empty string.
     FirstField(Vec<Path>, Test),
+    /// Some container has this image.
+    Image(Image),
 }
 
 /// A test of the values found at a label or path. A path through `[]` can find several.
@@ -56,6 +61,10 @@ pub enum Test {
     NotIn(BTreeSet<String>),
     GreaterThan(i64),
     LessThan(i64),
+    /// Some value fits the pattern.
+    Matches(Pattern),
+    /// No value does, which also holds when there is none.
+    MatchesNot(Pattern),
 }
 
 /// A way into an object, such as `spec.containers[].image`.
@@ -68,6 +77,8 @@ pub enum Segment {
     Index(usize),
     /// Every element of an array.
     Each,
+    /// The elements of an array that have this text at this path.
+    Where(Path, String),
 }
 
 /// One level of a sort. Ties after the last level break by [`Key`].

@@ -1,12 +1,17 @@
 //! Everything that a read request can ask for: Kubernetes' list options and Clusterpedia's search options.
 
+use jiff::Timestamp;
+
 use crate::error::{OptionError, quoted};
 use crate::filter::KeyPart;
 use crate::order::{parse_order, sorts};
 use crate::parameters::{Given, Parameters};
+use crate::path::QUOTES;
 use crate::selector::parse_field_selector;
-use crate::time::{next_whole_second, parse_time};
-use crate::{Condition, Filter, Scope, Sort, limits};
+use crate::time::{next_whole_second, parse_moment, parse_time};
+use crate::{Condition, Filter, Image, Scope, Sort, Test, limits};
+
+const AT_LABEL: &str = "search.moorline.io/at";
 
 /// The options of one request, checked alone and against each other.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +38,8 @@ pub struct Options {
     /// Never 0.
     pub timeout_seconds: Option<u64>,
     pub include_object: IncludeObject,
+    /// Answer as of this time.
+    pub at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -99,10 +106,28 @@ impl Options {
             bookmarks: given.flag(Some("allowWatchBookmarks"), None)? == Some(true),
             timeout_seconds: positive(given.url("timeoutSeconds")?)?,
             include_object: include_object(given)?,
+            at: at(given)?,
         };
         options.filter.conditions.extend(parameters.finish()?);
         options.check(has_version, matching.as_ref().map(|matching| matching.text.as_str()))?;
         Ok(options)
+    }
+
+    /// What the caller may not have meant.
+    pub fn warnings(&self) -> Vec<String> {
+        let values = self.filter.conditions.iter().filter_map(|condition| match condition {
+            Condition::Field(_, Test::In(values) | Test::NotIn(values)) => Some(values),
+            _ => None,
+        });
+        let in_quotes = values
+            .flatten()
+            .find(|it| it.len() > 2 && it.starts_with(QUOTES) && it.ends_with(QUOTES));
+        let warning = |it: &String| {
+            format!(
+                "the quotes of {it} are taken as part of the value; leave them out if they are not"
+            )
+        };
+        in_quotes.map(warning).into_iter().collect()
     }
 
     fn check(&self, has_version: bool, matching: Option<&str>) -> Result<(), OptionError> {
@@ -124,6 +149,9 @@ impl Options {
             Some(_) if !self.watch && !has_version => (MATCH, "it needs a resourceVersion"),
             Some("Exact") if self.resource_version.is_none() => {
                 (MATCH, "Exact needs a resourceVersion other than 0")
+            }
+            Some("Exact") if self.at.is_some() => {
+                ("at", "it cannot be combined with resourceVersionMatch=Exact")
             }
             _ if continues && self.resource_version.is_some() => (
                 "resourceVersion",
@@ -166,7 +194,25 @@ fn filter(given: &mut Parameters) -> Result<Filter, OptionError> {
     if let Some(selector) = given.url("fieldSelector")? {
         conditions.extend(parse_field_selector(&selector.text)?);
     }
+    if let Some(image) = given.url("image")? {
+        conditions.push(Condition::Image(
+            Image::parse(&image.text).map_err(|problem| image.error(problem))?,
+        ));
+    }
     Ok(Filter { scopes: vec![scope], conditions })
+}
+
+fn at(given: &mut Parameters) -> Result<Option<Timestamp>, OptionError> {
+    let label = given.one_label(AT_LABEL.into())?;
+    let times = [given.url_even_if_empty("at")?, label].into_iter().flatten();
+    let mut times = times
+        .map(|it| parse_moment(&it.text, Timestamp::now()).map_err(|problem| it.error(problem)));
+    match (times.next().transpose()?, times.next().transpose()?) {
+        (Some(one), Some(other)) if one != other => {
+            Err(OptionError::new("at", "it is given twice; give it once"))
+        }
+        (time, _) => Ok(time),
+    }
 }
 
 fn order(given: &mut Parameters) -> Result<Vec<Sort>, OptionError> {

@@ -64,13 +64,19 @@ impl<'a> Parameters<'a> {
 
     /// A URL parameter that has no label form, unless it is empty.
     pub fn url(&mut self, name: &str) -> Result<Option<Given>, OptionError> {
-        let text = self.raw(name)?.filter(|text| !text.is_empty());
-        Ok(text.map(|text| Given { option: name.to_owned(), text: text.to_owned() }))
+        Ok(self.url_even_if_empty(name)?.filter(|given| !given.text.is_empty()))
+    }
+
+    pub fn url_even_if_empty(&mut self, name: &str) -> Result<Option<Given>, OptionError> {
+        Ok(self.raw(name)?.map(|text| Given { option: name.to_owned(), text: text.to_owned() }))
     }
 
     /// A search label that takes one value.
     pub fn label(&mut self, label: &str) -> Result<Option<Given>, OptionError> {
-        let option = format!("{SEARCH}{label}");
+        self.one_label(format!("{SEARCH}{label}"))
+    }
+
+    pub fn one_label(&mut self, option: String) -> Result<Option<Given>, OptionError> {
         let mut values = self.values_of(&option)?;
         if values.iter().any(|value| *value != values[0]) {
             return Err(OptionError::new(option, "it has several values; give one"));
@@ -183,6 +189,7 @@ impl<'a> Parameters<'a> {
                 .subject
                 .strip_prefix(SEARCH)
                 .or(requirement.subject.strip_prefix(STORAGE))
+                .or(requirement.subject.strip_prefix("search.moorline.io/"))
             {
                 None => return requirement.into_label(),
                 Some("size") => format!("use {SEARCH}limit"),

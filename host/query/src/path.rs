@@ -41,6 +41,10 @@ impl fmt::Display for Path {
                 Segment::Key(key) => write!(out, "['{key}']")?,
                 Segment::Index(index) => write!(out, "[{index}]")?,
                 Segment::Each => out.write_str("[]")?,
+                Segment::Where(path, value) if is_label_value(value) => {
+                    write!(out, "[{path}={value}]")?
+                }
+                Segment::Where(path, value) => write!(out, "[{path}={}]", in_quotes(value))?,
             }
         }
         Ok(())
@@ -52,8 +56,8 @@ pub(crate) fn parse_path(text: &str) -> Result<Path, String> {
 }
 
 fn segments(text: &str) -> Result<Vec<Segment>, String> {
-    if text.contains(is_delimiter) {
-        return Err("spaces and the characters = ! ( ) , < > are not allowed".into());
+    if outside_brackets(text).any(|(_, character)| is_delimiter(character)) {
+        return Err("spaces and the characters = ! ( ) , < > are allowed only within [ ]".into());
     }
     let mut rest = text.strip_prefix('.').unwrap_or(text);
     let mut segments = Vec::new();
@@ -83,10 +87,27 @@ fn segment(text: &str) -> Result<(Segment, &str), String> {
             return Ok((segment, after.strip_prefix(']').ok_or(UNCLOSED)?));
         }
         let (index, after) = inner.split_once(']').ok_or(UNCLOSED)?;
+        if let Some((field, _)) = index.split_once('=') {
+            let (value, after) = element_value(inner[field.len() + 1..].trim_start_matches('='))?;
+            let field = Path::of_keys(field.trim().split('.'));
+            if !field.0.iter().all(|it| matches!(it, Segment::Key(key) if is_label_key(key))) {
+                return Err(format!(
+                    "{} picks no element; write one like [type=Ready]",
+                    quoted(index)
+                ));
+            }
+            return Ok((
+                Segment::Where(field, value),
+                after.trim_start().strip_prefix(']').ok_or(UNCLOSED)?,
+            ));
+        }
         return match (index, index.parse()) {
             ("" | "*", _) => Ok((Segment::Each, after)),
             (_, Ok(index)) => Ok((Segment::Index(index), after)),
-            _ => Err(format!("{} is no index; write [0], [] or ['name']", quoted(index))),
+            _ => Err(format!(
+                "{} is no index; write [0], [], [type=Ready] or ['name']",
+                quoted(index)
+            )),
         };
     }
     if text.starts_with(['\'', '"']) {
@@ -101,6 +122,70 @@ fn segment(text: &str) -> Result<(Segment, &str), String> {
             quoted(name)
         )),
     }
+}
+
+fn element_value(text: &str) -> Result<(String, &str), String> {
+    let (bare, after) = text.split_at(text.find(']').unwrap_or(text.len()));
+    if text.trim_start().starts_with(QUOTES) {
+        unquote(text.trim_start())
+    } else if bare.trim().contains(is_delimiter) {
+        Err(format!(
+            "an element is picked by one field, and a value such as {} needs quotes",
+            quoted(bare)
+        ))
+    } else {
+        Ok((bare.trim().into(), after))
+    }
+}
+
+pub(crate) const QUOTES: [char; 2] = ['\'', '"'];
+
+/// Reads a value that starts with a quote. A backslash before that quote or another backslash makes it plain text.
+pub(crate) fn unquote(text: &str) -> Result<(String, &str), String> {
+    let mut characters = text.chars();
+    let quote = characters.next().unwrap_or('"');
+    let mut value = String::new();
+    loop {
+        match characters.next().ok_or_else(|| format!("a {quote} is not closed"))? {
+            '\\' if characters.as_str().starts_with([quote, '\\']) => {
+                value.extend(characters.next())
+            }
+            character if character == quote => return Ok((value, characters.as_str())),
+            character => value.push(character),
+        }
+    }
+}
+
+pub(crate) fn in_quotes(value: &str) -> String {
+    format!("\"{}\"", value.replace('\\', r"\\").replace('"', "\\\""))
+}
+
+/// The characters that are not within `[ ]`, each with its place.
+pub(crate) fn outside_brackets(text: &str) -> impl Iterator<Item = (usize, char)> {
+    let mut is_within = false;
+    let mut quote = None;
+    let mut is_value = false;
+    let mut is_escaped = false;
+    text.char_indices().filter(move |&(_, character)| {
+        match character {
+            _ if std::mem::take(&mut is_escaped) => {}
+            '\\' if quote.is_some() && is_value => is_escaped = true,
+            _ if quote.is_some() => quote = quote.filter(|it| *it != character),
+            '\'' | '"' if is_within => quote = Some(character),
+            '=' if is_within => is_value = true,
+            '[' => (is_within, is_value) = (true, false),
+            ']' => is_within = false,
+            _ => return !is_within,
+        }
+        false
+    })
+}
+
+/// The items of a list of paths with commas.
+pub(crate) fn split_outside_brackets(text: &str) -> impl Iterator<Item = &str> {
+    let commas = outside_brackets(text).filter(|(_, character)| *character == ',');
+    let ends = commas.map(|(place, _)| place).chain([text.len()]);
+    ends.scan(0, |start, end| Some(&text[std::mem::replace(start, end + 1)..end]))
 }
 
 fn quoted_name(text: &str) -> Result<(Segment, &str), String> {

@@ -8,13 +8,19 @@
 //!
 //! In a value, a backslash before a delimiter or another backslash makes that character plain text. This is how
 //! Kubernetes clients escape `,` and `=`. Any other backslash is itself plain text.
+//!
+//! A field selector that this grammar refuses is read again with more: `subject ["!"] ("*=" | "^=" | "~=") value`, values
+//! in quotes, and any character within a subject's `[ ]`. So those never change what a plain selector means.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
 use crate::error::{OptionError, quoted};
-use crate::path::{is_delimiter, is_label_key, is_label_value, parse_path};
-use crate::{Condition, Test, limits};
+use crate::path::{
+    QUOTES, in_quotes, is_delimiter, is_label_key, is_label_value, outside_brackets, parse_path,
+    unquote,
+};
+use crate::{Condition, Pattern, Test, limits};
 
 /// Reads a Kubernetes label selector. Search labels have no special meaning here; see [`crate::Options`].
 pub fn parse_label_selector(text: &str) -> Result<Vec<Condition>, OptionError> {
@@ -23,11 +29,13 @@ pub fn parse_label_selector(text: &str) -> Result<Vec<Condition>, OptionError> {
 
 /// Reads a field selector over any JSON paths.
 pub fn parse_field_selector(text: &str) -> Result<Vec<Condition>, OptionError> {
-    let condition = |requirement: Requirement| match parse_path(requirement.subject) {
-        Ok(path) => Ok(Condition::Field(path, requirement.test)),
-        Err(problem) => Err(OptionError::new("fieldSelector", problem)),
+    let condition = |it: Requirement| Ok(Condition::Field(parse_path(it.subject)?, it.test));
+    let read = |is_extended| -> Result<Vec<_>, String> {
+        Reader { rest: text, is_extended }.selector(true)?.into_iter().map(condition).collect()
     };
-    read("fieldSelector", text, true)?.into_iter().map(condition).collect()
+    read(false)
+        .or_else(|_| read(true))
+        .map_err(|problem| OptionError::new("fieldSelector", problem))
 }
 
 /// One requirement whose subject has not been checked yet.
@@ -60,21 +68,13 @@ pub(crate) fn requirements<'a>(
     option: &str,
     text: &'a str,
 ) -> Result<Vec<Requirement<'a>>, OptionError> {
-    read(option, text, false)
-}
-
-fn read<'a>(
-    option: &str,
-    text: &'a str,
-    allows_empty: bool,
-) -> Result<Vec<Requirement<'a>>, OptionError> {
-    Reader { rest: text }
-        .selector(allows_empty)
-        .map_err(|problem| OptionError::new(option, problem))
+    let read = Reader { rest: text, is_extended: false }.selector(false);
+    read.map_err(|problem| OptionError::new(option, problem))
 }
 
 struct Reader<'a> {
     rest: &'a str,
+    is_extended: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -89,7 +89,12 @@ impl<'a> Reader<'a> {
         let mut requirements = Vec::new();
         while !self.at_end() {
             if !requirements.is_empty() && !self.eat(",") {
-                return Err(self.expected("a comma or the end"));
+                let hint = if self.is_extended {
+                    "; put a value with spaces or = ! ( ) , < > in quotes"
+                } else {
+                    ""
+                };
+                return Err(self.expected("a comma or the end") + hint);
             }
             while allows_empty && self.eat(",") {}
             if allows_empty && self.at_end() {
@@ -108,7 +113,7 @@ impl<'a> Reader<'a> {
 
     fn requirement(&mut self) -> Result<Requirement<'a>, String> {
         let negated = self.eat("!");
-        let subject = self.word();
+        let subject = self.subject();
         if subject.is_empty() {
             return Err(self.expected("a name"));
         }
@@ -122,10 +127,12 @@ impl<'a> Reader<'a> {
             plain(Test::Missing)
         } else if self.at_end() || self.rest.starts_with(',') {
             plain(Test::Exists)
+        } else if let Some(test) = self.pattern()? {
+            plain(test)
         } else if self.eat("==") || self.eat("=") {
-            set(Test::In, vec![self.value()])
+            set(Test::In, vec![self.value()?])
         } else if self.eat("!=") {
-            set(Test::NotIn, vec![self.value()])
+            set(Test::NotIn, vec![self.value()?])
         } else if self.eat(">") {
             plain(Test::GreaterThan(self.integer()?))
         } else if self.eat("<") {
@@ -135,7 +142,8 @@ impl<'a> Reader<'a> {
         } else if self.eat("notin") {
             set(Test::NotIn, self.set()?)
         } else {
-            return Err(self.expected("one of =, !=, in, notin, > and <"));
+            let more = if self.is_extended { ", *=, ^=, ~=" } else { "" };
+            return Err(self.expected(&format!("one of =, !={more}, in, notin, > and <")));
         })
     }
 
@@ -143,7 +151,7 @@ impl<'a> Reader<'a> {
         if !self.eat("(") {
             return Err(self.expected("a set such as (a,b)"));
         }
-        let mut values = vec![self.value()];
+        let mut values = vec![self.value()?];
         while !self.eat(")") {
             if !self.eat(",") {
                 return Err(self.expected("a comma or )"));
@@ -154,7 +162,7 @@ impl<'a> Reader<'a> {
                     limits::VALUES
                 ));
             }
-            values.push(self.value());
+            values.push(self.value()?);
         }
         Ok(values)
     }
@@ -164,6 +172,37 @@ impl<'a> Reader<'a> {
         word.parse().map_err(|_| format!("> and < take a 64-bit integer, not {}", quoted(word)))
     }
 
+    fn pattern(&mut self) -> Result<Option<Test>, String> {
+        let text = self.rest.trim_ascii_start();
+        let after_negation = text.strip_prefix('!');
+        let text = after_negation.unwrap_or(text);
+        let operator =
+            Pattern::OPERATORS.into_iter().find(|it| self.is_extended && text.starts_with(it));
+        let Some(operator) = operator else { return Ok(None) };
+        self.rest = &text[operator.len()..];
+        let pattern = Pattern::new(operator, self.value()?)?;
+        Ok(Some(if after_negation.is_some() {
+            Test::MatchesNot(pattern)
+        } else {
+            Test::Matches(pattern)
+        }))
+    }
+
+    fn subject(&mut self) -> &'a str {
+        if !self.is_extended {
+            return self.word();
+        }
+        let text = self.rest.trim_ascii_start();
+        let is_end = |&(place, character): &(usize, char)| {
+            is_delimiter(character)
+                || Pattern::OPERATORS.iter().any(|it| text[place..].starts_with(it))
+        };
+        let subject;
+        (subject, self.rest) =
+            text.split_at(outside_brackets(text).find(is_end).map_or(text.len(), |it| it.0));
+        subject
+    }
+
     fn word(&mut self) -> &'a str {
         let text = self.rest.trim_ascii_start();
         let (word, rest) = text.split_at(text.find(is_delimiter).unwrap_or(text.len()));
@@ -171,8 +210,12 @@ impl<'a> Reader<'a> {
         word
     }
 
-    fn value(&mut self) -> String {
+    fn value(&mut self) -> Result<String, String> {
         let mut value = String::new();
+        if self.is_extended && self.rest.trim_ascii_start().starts_with(QUOTES) {
+            (value, self.rest) = unquote(self.rest.trim_ascii_start())?;
+            return Ok(value);
+        }
         let mut characters = self.rest.trim_ascii_start().chars();
         loop {
             self.rest = characters.as_str();
@@ -181,7 +224,7 @@ impl<'a> Reader<'a> {
                     value.extend(characters.next())
                 }
                 Some(character) if !is_delimiter(character) => value.push(character),
-                _ => return value,
+                _ => return Ok(value),
             }
         }
     }
@@ -221,6 +264,7 @@ impl fmt::Display for Condition {
             Self::CreatedSince(time) => write!(out, "created since {time}"),
             Self::CreatedBefore(time) => write!(out, "created before {time}"),
             Self::OwnedBy(uids) => write_set(out, "owner in", uids),
+            Self::Image(image) => write!(out, "image {image}"),
         }
     }
 }
@@ -243,6 +287,8 @@ fn write_requirement(
         Test::NotIn(values) => write_set(out, format_args!("{subject} notin"), values),
         Test::GreaterThan(bound) => write!(out, "{subject}>{bound}"),
         Test::LessThan(bound) => write!(out, "{subject}<{bound}"),
+        Test::Matches(it) => write!(out, "{subject}{}{}", it.operator, in_quotes(&it.text)),
+        Test::MatchesNot(it) => write!(out, "{subject}!{}{}", it.operator, in_quotes(&it.text)),
     }
 }
 

@@ -7,9 +7,10 @@ use moorline_sdk::json::Json;
 use crate::filter::KeyPart;
 use crate::path::is_label_key;
 use crate::values::{any_at, controllers, text};
-use crate::{Condition, Path, Segment, Test};
+use crate::{Condition, Path, Segment, Test, image};
 
 const OWNER: &str = "owner";
+const IMAGE: &str = "image";
 /// Stands for a value that an index cannot hold: an object, an array, long text or text with a NUL.
 const OPAQUE: &str = "(opaque)";
 const VALUE_BYTES: usize = 512;
@@ -24,7 +25,7 @@ pub struct TermTest {
     pub negated: bool,
 }
 
-/// An object's terms as sorted, distinct pairs of name and value: `label:KEY`, `field:PATH` and `owner`.
+/// An object's terms as sorted, distinct pairs of name and value: `label:KEY`, `field:PATH`, `image` and `owner`.
 pub fn terms(json: &[u8], indexed: &[Path]) -> Vec<(String, String)> {
     let mut terms = Vec::new();
     let mut wanted: Vec<&Path> = indexed.iter().collect();
@@ -39,6 +40,8 @@ pub fn terms(json: &[u8], indexed: &[Path]) -> Vec<(String, String)> {
             break;
         }
     }
+    let repositories = image::repositories(Json::new(json)).into_iter();
+    terms.extend(repositories.map(|it| (IMAGE.to_owned(), term_value(Some(&it)))));
     terms.sort_unstable();
     terms.dedup();
     terms
@@ -105,6 +108,13 @@ fn entry_terms(
     }
 }
 
+impl TermTest {
+    /// Whether a term's value is the object's own, and does not stand for one that an index cannot hold.
+    pub fn is_exact_value(value: &str) -> bool {
+        value != OPAQUE
+    }
+}
+
 fn is_indexable(value: &str) -> bool {
     value.len() <= VALUE_BYTES && value != OPAQUE && !value.contains('\0')
 }
@@ -126,6 +136,7 @@ impl Condition {
         };
         let (name, test) = match self {
             Self::OwnedBy(uids) => return among(OWNER.to_owned(), uids, false),
+            Self::Image(image) if image.is_any_version() => return self.wider_term_test(),
             Self::Label(key, test) if is_label_key(key) => (format!("label:{key}"), test),
             Self::Field(path, test) if indexed.contains(path) && KeyPart::at(path).is_none() => {
                 (format!("field:{path}"), test)
@@ -137,7 +148,16 @@ impl Condition {
             Test::Missing => Some(TermTest { name, values: None, negated: true }),
             Test::In(values) => among(name, values, false),
             Test::NotIn(values) => among(name, values, true),
-            Test::GreaterThan(_) | Test::LessThan(_) => None,
+            Test::GreaterThan(_) | Test::LessThan(_) | Test::Matches(_) | Test::MatchesNot(_) => {
+                None
+            }
         }
+    }
+
+    /// A test that at least the objects that meet this condition pass.
+    pub fn wider_term_test(&self) -> Option<TermTest> {
+        let Self::Image(image) = self else { return None };
+        let repository = image.repository.clone().filter(|it| is_indexable(it))?;
+        Some(TermTest { name: IMAGE.into(), values: Some(vec![repository]), negated: false })
     }
 }

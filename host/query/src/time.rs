@@ -1,10 +1,13 @@
-//! Reads the times of `since` and `before`.
+//! Reads the times in a request.
 
-use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::Offset;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::error::quoted;
+
+/// A caller's "now" may be this far ahead of ours.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(2);
 
 pub(crate) fn parse_time(text: &str) -> Result<Timestamp, String> {
     let utc = |time: DateTime| Offset::UTC.to_timestamp(time).ok();
@@ -28,6 +31,20 @@ pub(crate) fn parse_time(text: &str) -> Result<Timestamp, String> {
             quoted(text)
         )
     })
+}
+
+/// A time in the past. Without a zone it is UTC.
+pub fn parse_moment(text: &str, now: Timestamp) -> Result<Timestamp, String> {
+    let in_utc = || {
+        ["%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M"]
+            .into_iter()
+            .find_map(|form| Offset::UTC.to_timestamp(DateTime::strptime(form, text).ok()?).ok())
+    };
+    let time = parse_time(text).or_else(|problem| in_utc().ok_or(problem))?;
+    if time > now + CLOCK_SKEW {
+        return Err(format!("{time} is in the future, as it is {now:.0} now"));
+    }
+    Ok(time.clamp(Timestamp::UNIX_EPOCH, now))
 }
 
 /// Objects are created at whole seconds, so both ends of a range round up.

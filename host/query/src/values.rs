@@ -22,7 +22,14 @@ pub(crate) fn any_at<'a>(
             json.elements().nth(*at).is_some_and(|value| any_at(value, rest, accept))
         }
         Some((Segment::Each, rest)) => json.elements().any(|value| any_at(value, rest, accept)),
+        Some((Segment::Where(field, wanted), rest)) => json
+            .elements()
+            .any(|value| has_text(value, &field.0, wanted) && any_at(value, rest, accept)),
     }
+}
+
+fn has_text(json: Json<'_>, path: &[Segment], wanted: &str) -> bool {
+    first_at(json, path).and_then(text).is_some_and(|found| found == wanted)
 }
 
 pub(crate) fn first_at<'a>(json: Json<'a>, path: &[Segment]) -> Option<Json<'a>> {

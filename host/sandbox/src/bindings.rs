@@ -21,6 +21,8 @@ wasmtime::component::bindgen!({
             export moorline:plugin/delivery@1.2.0;
             export moorline:plugin/store@1.2.0;
             export moorline:plugin/sharing@1.2.0;
+            export moorline:plugin/history@1.2.0;
+            export moorline:plugin/grouping@1.2.0;
         }
     ",
     world: "moorline:host/everything",
@@ -46,8 +48,8 @@ pub use self::moorline::plugin as imports;
 /// The plain data that crosses into and out of plugins.
 pub mod wit {
     pub use super::exports::moorline::plugin::{
-        declarations, delivery, filter, gate, inspection, interpretation, lifecycle, scoring,
-        sharing, store,
+        declarations, delivery, filter, gate, grouping, history, inspection, interpretation,
+        lifecycle, scoring, sharing, store,
     };
     pub use super::moorline::plugin::lookup;
     pub use super::moorline::plugin::types::{Header, Member};
@@ -56,23 +58,22 @@ pub mod wit {
 /// A guest's handle on a transaction. It carries only a serial number, so one kept past its call is merely stale.
 pub struct Handle;
 
-impl From<&ResourceType> for wit::store::ResourceType {
-    fn from(resource: &ResourceType) -> Self {
-        let ResourceType { group, version, plural } = resource.clone();
-        Self { group, version, plural }
-    }
+/// Each optional interface of storage repeats the record.
+macro_rules! convert_types {
+    ($($interface:ident),*) => {$(
+        impl From<&ResourceType> for wit::$interface::ResourceType {
+            fn from(resource: &ResourceType) -> Self {
+                let ResourceType { group, version, plural } = resource.clone();
+                Self { group, version, plural }
+            }
+        }
+
+        impl From<wit::$interface::ResourceType> for ResourceType {
+            fn from(resource: wit::$interface::ResourceType) -> Self {
+                Self { group: resource.group, version: resource.version, plural: resource.plural }
+            }
+        }
+    )*};
 }
 
-impl From<wit::store::ResourceType> for ResourceType {
-    fn from(wit::store::ResourceType { group, version, plural }: wit::store::ResourceType) -> Self {
-        Self { group, version, plural }
-    }
-}
-
-impl From<wit::sharing::ResourceType> for ResourceType {
-    fn from(
-        wit::sharing::ResourceType { group, version, plural }: wit::sharing::ResourceType,
-    ) -> Self {
-        Self { group, version, plural }
-    }
-}
+convert_types!(store, sharing, history, grouping);

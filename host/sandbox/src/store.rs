@@ -17,6 +17,7 @@ use crate::bindings::wit::store::{
     self, Batch, Budget, ChangePage, CheckpointPage, Cursor, Error, Instancing, Key, Opened, Page,
     ResourceType, Row, Search, StampPage,
 };
+use crate::bindings::wit::{grouping, history};
 use crate::component::Compiled;
 use crate::error::{CallError, LoadError};
 use crate::instance::{Exports, Instance};
@@ -30,11 +31,11 @@ use crate::{blocking, postgres};
 /// More readers than this would only compete for the processor.
 const MAX_READERS: usize = 4;
 
-const SHARING: &str = "moorline:plugin/sharing@";
-
 struct Interfaces {
     store: store::Guest,
     sharing: Option<sharing::Guest>,
+    history: Option<history::Guest>,
+    grouping: Option<grouping::Guest>,
 }
 
 impl Exports for Interfaces {
@@ -44,11 +45,22 @@ impl Exports for Interfaces {
         instance: &wasmtime::component::Instance,
     ) -> wasmtime::Result<Self> {
         let component = pre.component().component_type();
-        let shares = component.exports(pre.engine()).any(|(name, _)| name.starts_with(SHARING));
-        let sharing = shares
-            .then(|| sharing::GuestIndices::new(pre)?.load(&mut *state, instance))
-            .transpose()?;
-        Ok(Self { store: store::GuestIndices::new(pre)?.load(state, instance)?, sharing })
+        let exports = |interface: &str| {
+            let start = format!("moorline:plugin/{interface}@");
+            component.exports(pre.engine()).any(|(name, _)| name.starts_with(&start))
+        };
+        let sharing = exports("sharing")
+            .then(|| sharing::GuestIndices::new(pre)?.load(&mut *state, instance));
+        let history = exports("history")
+            .then(|| history::GuestIndices::new(pre)?.load(&mut *state, instance));
+        let grouping = exports("grouping")
+            .then(|| grouping::GuestIndices::new(pre)?.load(&mut *state, instance));
+        Ok(Self {
+            store: store::GuestIndices::new(pre)?.load(state, instance)?,
+            sharing: sharing.transpose()?,
+            history: history.transpose()?,
+            grouping: grouping.transpose()?,
+        })
     }
 }
 
@@ -60,6 +72,33 @@ impl Interfaces {
     fn sharing(&self) -> wasmtime::Result<&sharing::Guest> {
         self.sharing.as_ref().ok_or_else(|| wasmtime::Error::msg("it does not export `sharing`"))
     }
+
+    fn history(&self) -> wasmtime::Result<&history::Guest> {
+        self.history.as_ref().ok_or_else(|| wasmtime::Error::msg("it does not export `history`"))
+    }
+
+    /// The calls that take more than one function of the guest's, or give no `result`.
+    fn combined(&self) -> wasmtime::Result<&Self> {
+        Ok(self)
+    }
+
+    async fn commit_recorded(
+        &self,
+        state: &mut Store<State>,
+        (batch, recording): &(Batch, history::Recording),
+    ) -> wasmtime::Result<Result<u64, Error>> {
+        self.history()?.call_record(&mut *state, recording).await?;
+        self.store.call_commit(state, batch).await
+    }
+
+    async fn count_groups(
+        &self,
+        state: &mut Store<State>,
+        request: &grouping::Request,
+    ) -> wasmtime::Result<Result<Option<Vec<grouping::Group>>, Error>> {
+        let Some(grouping) = &self.grouping else { return Ok(Ok(None)) };
+        grouping.call_count_groups(state, request).await.map(Ok)
+    }
 }
 
 #[derive(Clone)]
@@ -69,6 +108,7 @@ struct BackendInner {
     pool: Pool<Interfaces>,
     instancing: Instancing,
     is_shareable: bool,
+    has_history: bool,
     /// The highest revision that the host has seen.
     expected: AtomicU64,
     /// Callers wait here, and not on a thread of their own. Writes and news have lanes of their own, so that
@@ -109,6 +149,7 @@ impl Backend {
         let mut call = pool.begin().await?;
         let Instance { store, exports, .. } = &mut call.instance;
         let is_shareable = exports.sharing.is_some();
+        let has_history = exports.history.is_some();
         let outcome =
             tokio::time::timeout_at(call.deadline, exports.store.call_instances(store)).await;
         let instancing = call.finish(outcome)?;
@@ -116,6 +157,7 @@ impl Backend {
             pool: if instancing == Instancing::Resident { pool.into_resident() } else { pool },
             instancing,
             is_shareable,
+            has_history,
             expected: AtomicU64::new(0),
             readers: Arc::new(Semaphore::new(MAX_READERS)),
             writers: Arc::new(Semaphore::new(1)),
@@ -258,6 +300,127 @@ impl Backend {
         milliseconds: u32,
     ) -> Result<Option<String>, Error> {
         step!(self, writers, sharing.call_reserve(&tenant, milliseconds))
+    }
+}
+
+/// The optional interfaces `history` and `grouping`.
+impl Backend {
+    pub fn has_history(&self) -> bool {
+        self.0.has_history
+    }
+
+    /// None if it leaves that to the host.
+    pub async fn count_groups(
+        &self,
+        request: grouping::Request,
+    ) -> Result<Option<Vec<grouping::Group>>, Error> {
+        step!(self, readers, combined.count_groups(&request))
+    }
+
+    pub async fn commit_recorded(
+        &self,
+        commit: Arc<(Batch, history::Recording)>,
+    ) -> Result<u64, Error> {
+        step!(self, writers, combined.commit_recorded(&commit))
+    }
+
+    pub async fn priors(
+        &self,
+        part: history::Part,
+        intents: Vec<history::Intent>,
+        budget: history::Budget,
+    ) -> Result<history::PriorPage, Error> {
+        step!(self, writers, history.call_priors(&part, &intents, budget))
+    }
+
+    pub async fn past(
+        &self,
+        (resource, time): (history::ResourceType, u64),
+        (scopes, name): (Vec<history::Scope>, Option<String>),
+        after: Option<history::Key>,
+        budget: history::Budget,
+    ) -> Result<history::PastPage, Error> {
+        step!(
+            self,
+            readers,
+            history.call_past(&resource, time, &scopes, name.as_deref(), after.as_ref(), budget)
+        )
+    }
+
+    pub async fn timeline(
+        &self,
+        timeline: history::Timeline,
+        before: history::Place,
+        budget: history::Budget,
+    ) -> Result<history::ChangePage, Error> {
+        step!(self, readers, history.call_changes(&timeline, before, budget))
+    }
+
+    pub async fn note_spans(
+        &self,
+        spans: Vec<(history::Span, Vec<history::ResourceType>)>,
+        keep_since: u64,
+    ) -> Result<(), Error> {
+        step!(self, writers, history.call_note_spans(&spans, keep_since))
+    }
+
+    pub async fn spans(
+        &self,
+        resource: history::ResourceType,
+        member: Option<String>,
+        begun_by: u64,
+        most: u32,
+    ) -> Result<Vec<history::Span>, Error> {
+        step!(self, readers, history.call_spans(&resource, member.as_deref(), begun_by, most))
+    }
+
+    pub async fn usages(&self) -> Result<Vec<history::Usage>, Error> {
+        step!(self, readers, history.call_usages())
+    }
+
+    pub async fn trim(
+        &self,
+        resource: history::ResourceType,
+        through: u64,
+        budget: history::Budget,
+    ) -> Result<bool, Error> {
+        step!(self, writers, history.call_trim(&resource, through, budget))
+    }
+
+    pub async fn parts(&self, cursor: Option<u64>) -> Result<history::PartPage, Error> {
+        step!(self, readers, history.call_parts(cursor))
+    }
+
+    pub async fn read_series(
+        &self,
+        part: history::Part,
+        start: Option<history::Key>,
+        budget: history::Budget,
+    ) -> Result<Vec<history::Series>, Error> {
+        step!(self, readers, history.call_read_series(&part, start.as_ref(), budget))
+    }
+
+    pub async fn rewrite(
+        &self,
+        part: history::Part,
+        filters: String,
+        series: Vec<history::Series>,
+    ) -> Result<(), Error> {
+        step!(self, writers, history.call_rewrite(&part, &filters, &series))
+    }
+
+    pub async fn forget(&self, member: String, budget: history::Budget) -> Result<bool, Error> {
+        step!(self, writers, history.call_forget(&member, budget))
+    }
+}
+
+impl From<history::Error> for Error {
+    fn from(error: history::Error) -> Self {
+        match error {
+            history::Error::Expired => Self::Expired,
+            history::Error::Unavailable(cause) => Self::Unavailable(cause),
+            history::Error::Failed(cause) => Self::Failed(cause),
+        }
     }
 }
 

@@ -123,7 +123,7 @@ async fn pump(storage: Storage, resource: ResourceType, topic: Arc<Topic>) {
                 }
                 // Each watcher then finds out for itself whether storage can still serve it.
                 Err(StorageError::Expired | StorageError::TooNew) => topic.skip_to(storage.head()),
-                Err(StorageError::Unavailable(_)) => break,
+                Err(_) => break,
             }
         }
         topic.trim();

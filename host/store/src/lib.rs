@@ -11,6 +11,7 @@
 pub mod deletion_guard;
 pub mod feed;
 pub mod findings;
+pub mod history;
 pub mod local_objects;
 pub mod plugins;
 pub mod propagation_event;

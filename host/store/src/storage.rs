@@ -13,6 +13,8 @@ mod activity;
 mod append;
 mod change_log;
 mod compaction;
+mod counting;
+mod past;
 mod query;
 mod request;
 mod revision_reservation;
@@ -33,16 +35,20 @@ use moorline_core::object::{self, Stored, body};
 use moorline_core::resource::ResourceType;
 use moorline_query::Key;
 use moorline_sandbox::Backend;
+use moorline_sandbox::wit::history::Recording;
 use moorline_sandbox::wit::store::{self, Budget};
 pub use moorline_sandbox::wit::store::{Action, StampPage, Stamped, Write};
 use moorline_sdk::json::Json;
 use parking_lot::{Mutex, RwLock};
+use sha2::{Digest, Sha256};
 use tokio::sync::{Notify, watch};
 
 pub use self::activity::Activity;
 pub use self::change_log::{ChangeLog, LogError, LoggedChange};
 pub use self::compaction::Holds;
-pub use self::query::Query;
+pub use self::counting::{CountError, Counts, Group};
+pub(crate) use self::past::{from_past_key, past_scopes, sole_name, unpack_version};
+pub use self::query::{Past, Query};
 use self::revision_reservation::RevisionReservation;
 pub use self::search::Results;
 pub use self::sharing::{Note, SharedStoreState};
@@ -61,6 +67,13 @@ pub enum StorageError {
     Expired,
     #[error("the revision is newer than any in storage")]
     TooNew,
+    #[error("history no longer goes back to that time")]
+    BeforeHistory,
+    #[error("history is being put through a new filter; if that lasts, see the host's log")]
+    Unfiltered,
+    /// With the whole message.
+    #[error("{0}")]
+    Full(String),
     #[error("{0}")]
     Unavailable(String),
 }
@@ -107,6 +120,12 @@ pub enum Continuity {
     Lost,
 }
 
+pub(crate) enum Commit {
+    Plain(store::Batch),
+    /// Shared, so that the caller can try its writes again.
+    Recorded(Arc<(store::Batch, Recording)>),
+}
+
 #[derive(Clone)]
 pub struct Storage(Arc<StorageInner>);
 
@@ -132,11 +151,17 @@ struct StorageInner {
 /// [`Storage::put`], for a backend that indexes these fields.
 pub fn put(stored: Stored, indexed: &[moorline_query::Path]) -> Action {
     let terms = moorline_query::terms(&stored.json, indexed);
+    // A backend keeps a version whose digest is the same, and with it the terms from before a change of the index.
+    let chosen = terms.iter().filter(|(name, _)| name.starts_with("field:") || name == "image");
+    let digest = chosen.fold(None, |digest: Option<Sha256>, (name, value)| {
+        let digest = digest.unwrap_or_else(|| Sha256::new_with_prefix(&stored.digest));
+        Some(digest.chain_update(name).chain_update([0]).chain_update(value))
+    });
     Action::Put(store::Object {
         created: Json::new(&stored.json).get("metadata").map_or(0, moorline_query::created_at),
         terms: terms.into_iter().map(|(name, value)| store::Term { name, value }).collect(),
         body: body::pack(&stored.json),
-        digest: stored.digest,
+        digest: digest.map_or(stored.digest, |digest| digest.finalize()[..16].to_vec()),
     })
 }
 
@@ -213,7 +238,7 @@ impl Storage {
         }
     }
 
-    fn backend(&self) -> Backend {
+    pub(crate) fn backend(&self) -> Backend {
         self.0.backend.read().clone()
     }
 
@@ -257,34 +282,45 @@ impl Storage {
         writes: Vec<Write>,
         checkpoint: Option<String>,
     ) -> Result<u64, StorageError> {
-        self.commit_fenced(member, resource, writes, checkpoint, None).await
+        self.send(Commit::Plain(self.batch(member, resource, writes, checkpoint))).await
     }
 
-    pub(crate) async fn commit_fenced(
+    pub(crate) fn batch(
         &self,
         member: &str,
         resource: &ResourceType,
         writes: Vec<Write>,
         checkpoint: Option<String>,
-        fence: Option<u64>,
-    ) -> Result<u64, StorageError> {
-        let mut reservation = self.0.reservation.lock().await;
-        let backend = self.backend();
-        let before = self.head();
-        reservation
-            .reserve(before + writes.len() as u64)
-            .map_err(|error| StorageError::Unavailable(format!("{error:#}")))?;
-        let fence = (fence.or_else(|| self.claimed_fence(member)))
-            .unwrap_or_else(|| self.0.fence.load(Ordering::SeqCst));
-        let batch = store::Batch {
+    ) -> store::Batch {
+        let fence =
+            self.claimed_fence(member).unwrap_or_else(|| self.0.fence.load(Ordering::SeqCst));
+        store::Batch {
             member: member.to_owned(),
             resource_type: resource.into(),
             fence,
             writes,
             checkpoint,
+        }
+    }
+
+    pub(crate) async fn send(&self, commit: Commit) -> Result<u64, StorageError> {
+        let batch = match &commit {
+            Commit::Plain(batch) => batch,
+            Commit::Recorded(commit) => &commit.0,
         };
-        let committed = backend.commit(batch).await;
-        let head = committed.map_err(|error| self.write_failed(&backend, member, fence, error))?;
+        let (member, fence) = (batch.member.clone(), batch.fence);
+        let resource = &ResourceType::from(batch.resource_type.clone());
+        let mut reservation = self.0.reservation.lock().await;
+        let backend = self.backend();
+        let before = self.head();
+        reservation
+            .reserve(before + batch.writes.len() as u64)
+            .map_err(|error| StorageError::Unavailable(format!("{error:#}")))?;
+        let committed = match commit {
+            Commit::Plain(batch) => backend.commit(batch).await,
+            Commit::Recorded(commit) => backend.commit_recorded(commit).await,
+        };
+        let head = committed.map_err(|error| self.write_failed(&backend, &member, fence, error))?;
         if head > before {
             self.advance(&backend, head);
             self.0.uncompacted.lock().insert(resource.clone(), head);
@@ -393,12 +429,17 @@ fn served(body: &[u8], revision: u64) -> Result<Bytes, StorageError> {
         .map_err(|error| StorageError::Unavailable(error.to_string()))
 }
 
-fn explain(backend: &Backend, error: store::Error) -> StorageError {
+pub(crate) fn explain(backend: &Backend, error: store::Error) -> StorageError {
     let cause = match error {
         store::Error::Expired => return StorageError::Expired,
         store::Error::TooNew => return StorageError::TooNew,
         store::Error::Fenced => "another host has taken over writing this member".into(),
-        store::Error::Full => "it is full; give it more room, or sync less".into(),
+        store::Error::Full => {
+            let name = backend.name();
+            return StorageError::Full(format!(
+                "storage plugin `{name}`: it is full; give it more room, or sync less"
+            ));
+        }
         store::Error::Unavailable(cause) | store::Error::Failed(cause) => cause,
     };
     StorageError::Unavailable(format!("storage plugin `{}`: {cause}", backend.name()))

@@ -45,7 +45,30 @@ impl JsonPath {
     }
 
     pub fn first<'a>(&self, root: &'a Value) -> Option<&'a Value> {
-        first(&self.0, root, &mut MAX_VISITS.clone())
+        first(&self.0, root, &mut Walk { visits: MAX_VISITS, all: None })
+    }
+
+    /// It takes as long as it takes, so the path must be the user's own.
+    pub fn all<'a>(&self, root: &'a Value) -> Vec<&'a Value> {
+        let mut walk = Walk { visits: usize::MAX, all: Some(Vec::new()) };
+        first(&self.0, root, &mut walk);
+        walk.all.unwrap_or_default()
+    }
+}
+
+struct Walk<'a> {
+    /// How many more values may be visited.
+    visits: usize,
+    /// With this, what is found is put here, and the walk goes on.
+    all: Option<Vec<&'a Value>>,
+}
+
+impl<'a> Walk<'a> {
+    fn operand(&mut self, path: &JsonPath, element: &'a Value) -> Option<&'a Value> {
+        let all = self.all.take();
+        let found = first(&path.0, element, self);
+        self.all = all;
+        found
     }
 }
 
@@ -125,10 +148,14 @@ fn unquoted(text: &str) -> Option<&str> {
     ['\'', '"'].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
 }
 
-fn first<'a>(steps: &[Step], value: &'a Value, visits: &mut usize) -> Option<&'a Value> {
+fn first<'a>(steps: &[Step], value: &'a Value, walk: &mut Walk<'a>) -> Option<&'a Value> {
     match steps.split_first() {
+        None if let Some(all) = &mut walk.all => {
+            all.push(value);
+            None
+        }
         None => Some(value),
-        Some((step, rest)) => follow(step, rest, value, visits),
+        Some((step, rest)) => follow(step, rest, value, walk),
     }
 }
 
@@ -136,39 +163,39 @@ fn follow<'a>(
     step: &Step,
     rest: &[Step],
     value: &'a Value,
-    visits: &mut usize,
+    walk: &mut Walk<'a>,
 ) -> Option<&'a Value> {
-    *visits = visits.checked_sub(1)?;
+    walk.visits = walk.visits.checked_sub(1)?;
     let elements = value.as_array().map_or(&[][..], Vec::as_slice);
     let mut children =
         elements.iter().chain(value.as_object().into_iter().flat_map(|map| map.values()));
     match step {
-        Step::Key(key) => first(rest, value.get(key)?, visits),
+        Step::Key(key) => first(rest, value.get(key)?, walk),
         Step::Slice(start, end, stride) => {
             let mut chosen = slice(elements, *start, *end)?.iter().step_by(*stride);
-            chosen.find_map(|element| first(rest, element, visits))
+            chosen.find_map(|element| first(rest, element, walk))
         }
-        Step::Children => children.find_map(|child| first(rest, child, visits)),
-        Step::Descendants => first(rest, value, visits)
-            .or_else(|| children.find_map(|child| follow(step, rest, child, visits))),
+        Step::Children => children.find_map(|child| first(rest, child, walk)),
+        Step::Descendants => first(rest, value, walk)
+            .or_else(|| children.find_map(|child| follow(step, rest, child, walk))),
         Step::Union(choices) => {
-            *visits = visits.checked_sub(choices.len())?;
+            walk.visits = walk.visits.checked_sub(choices.len())?;
             // One index out of bounds fails them all.
             if choices.iter().any(|it| matches!(*it, Step::Slice(start, end, _) if slice(elements, start, end).is_none())) {
                 return None;
             }
-            choices.iter().find_map(|choice| follow(choice, rest, value, visits))
+            choices.iter().find_map(|choice| follow(choice, rest, value, walk))
         }
         Step::Filter(path, comparison) => elements.iter().find_map(|element| {
-            let left = first(&path.0, element, visits)?;
+            let left = walk.operand(path, element)?;
             if let Some((accepted, operand)) = comparison {
                 let right = match operand {
                     Operand::Literal(value) => value,
-                    Operand::Path(path) => first(&path.0, element, visits)?,
+                    Operand::Path(path) => walk.operand(path, element)?,
                 };
                 compare(left, right).filter(|ordering| accepted.contains(ordering))?;
             }
-            first(rest, element, visits)
+            first(rest, element, walk)
         }),
     }
 }

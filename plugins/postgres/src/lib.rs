@@ -65,6 +65,15 @@ impl Dialect for Postgres {
         )
     }
 
+    fn join_each(&self, table: &str, condition: &str) -> String {
+        let alias = table.rsplit(' ').next().unwrap_or_default();
+        format!("CROSS JOIN LATERAL (SELECT * FROM {table} WHERE {condition} OFFSET 0) {alias}")
+    }
+
+    fn row_bytes(&self) -> usize {
+        80
+    }
+
     /// Such a column is only ever tested under `OR` or `OFFSET 0`, where the planner has no index to choose.
     fn unindexed(&self, column: &str) -> String {
         column.into()
@@ -116,3 +125,5 @@ impl Dialect for Postgres {
 
 moorline_sdk::export_storage!(Store<Postgres>);
 moorline_sdk::export_sharing!(Store<Postgres>);
+moorline_sdk::export_history!(Store<Postgres>);
+moorline_sdk::export_grouping!(Store<Postgres>);

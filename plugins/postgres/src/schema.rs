@@ -4,7 +4,9 @@ use moorline_relational::{Database, integer, raise_head, text, unsigned};
 use moorline_sdk::storage::{Error, Opened, Result};
 
 /// Each takes the store from the format before it to the next. One that has been released never changes.
-const MIGRATIONS: &[&[&str]] = &[&[
+const MIGRATIONS: &[&[&str]] = &[MIRROR, HISTORY];
+
+const MIRROR: &[&str] = &[
     // One row. No type has history before `oldest`.
     "CREATE TABLE moorline_store (format int8 NOT NULL, epoch text NOT NULL, head int8 NOT NULL, oldest int8 NOT NULL)",
     // What `SERVER` was at the last `open`. Being unlogged, the table is emptied by a crash, and is empty on a replica.
@@ -37,12 +39,32 @@ const MIGRATIONS: &[&[&str]] = &[&[
     "CREATE TABLE postings (term int8, revision int8, PRIMARY KEY (term, revision))",
     "CREATE TABLE notes (name bytea PRIMARY KEY, serial int8 NOT NULL UNIQUE, fence int8 NOT NULL, text bytea)",
     "CREATE UNLOGGED TABLE tenant (name bytea NOT NULL, until int8 NOT NULL)",
-]];
+];
+
+const HISTORY: &[&str] = &[
+    "ALTER TABLE types ADD history_horizon int8 NOT NULL DEFAULT 0, ADD history_bytes int8 NOT NULL DEFAULT 0",
+    "CREATE TABLE history_parts (
+        id int8 PRIMARY KEY, type int8 NOT NULL, member bytea NOT NULL, filters bytea NOT NULL,
+        UNIQUE (member, type, filters))",
+    "CREATE TABLE history_series (
+        id int8 PRIMARY KEY, part int8 NOT NULL, type int8 NOT NULL, member bytea NOT NULL,
+        namespace bytea NOT NULL, name bytea NOT NULL, size int8 NOT NULL, base bytea NOT NULL)",
+    "ALTER TABLE history_series ALTER base SET STORAGE EXTERNAL",
+    "CREATE INDEX series_by_key ON history_series (type, member, namespace, name, id)",
+    "CREATE TABLE history_entries (
+        revision int8 PRIMARY KEY, type int8 NOT NULL, status int8 NOT NULL, moment int8 NOT NULL,
+        series int8 NOT NULL, size int8 NOT NULL, note bytea NOT NULL, delta bytea)",
+    "CREATE INDEX entries_by_series ON history_entries (series, moment, revision)",
+    "CREATE INDEX entries_by_time ON history_entries (type, status, moment, revision)",
+    "CREATE TABLE history_spans (
+        member bytea, since int8, digest int8, until int8 NOT NULL, note bytea NOT NULL, types bytea NOT NULL,
+        PRIMARY KEY (member, since, digest))",
+];
 
 const FORMAT: u64 = MIGRATIONS.len() as u64;
 
 const TABLES: &str = "moorline_store, opened, gaps, types, members, checkpoints, stamps, versions, bodies, log, terms, \
-                      postings, notes, tenant";
+                      postings, notes, tenant, history_parts, history_series, history_entries, history_spans";
 
 /// Differs after a restart or a failover, and once the tables have been made anew, as restoring a dump does.
 const SERVER: &str = "(extract(epoch FROM pg_postmaster_start_time()) || ' ' || pg_relation_filepath('moorline_store'))";

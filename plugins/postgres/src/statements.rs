@@ -19,9 +19,9 @@ pub fn text_of(statement: Each) -> &'static str {
              LATERAL (SELECT body FROM bodies WHERE revision = u.r OFFSET 0) b ORDER BY u.place"
         }
         Each::Live => {
-            "SELECT u.i, v.revision, v.digest
+            "SELECT u.i, v.revision, v.digest, v.size
              FROM unnest($1::int8[], $2::int8[], $3::bytea[], $4::bytea[], $5::bytea[]) u(i, t, m, s, n),
-             LATERAL (SELECT revision, digest FROM versions
+             LATERAL (SELECT revision, digest, size FROM versions
                       WHERE (type, member, namespace, name) = (u.t, u.m, u.s, u.n) AND superseded IS NULL OFFSET 0) v"
         }
         Each::TermId => {
@@ -68,6 +68,38 @@ pub fn text_of(statement: Each) -> &'static str {
         Each::RemoveTerm => {
             "DELETE FROM terms WHERE id = ANY ($1::int8[])
              AND NOT EXISTS (SELECT FROM postings WHERE term = terms.id OFFSET 0)"
+        }
+        Each::LatestSeries => {
+            "SELECT u.i, v.id, v.part, v.base, e.count, e.min, e.max
+             FROM unnest($1::int8[], $2::int8[], $3::bytea[], $4::bytea[], $5::bytea[]) u(i, t, m, s, n),
+             LATERAL (SELECT id, part, base FROM history_series
+                      WHERE (type, member, namespace, name) = (u.t, u.m, u.s, u.n) ORDER BY id + 0 DESC LIMIT 1) v,
+             LATERAL (SELECT count(*), min(moment), max(moment) FROM history_entries WHERE series = v.id) e"
+        }
+        Each::PartOfSeries => "SELECT id, part FROM history_series WHERE id = ANY ($1::int8[])",
+        Each::EndedVersion => {
+            "SELECT e.delta, v.base, p.filters FROM unnest($1::int8[]) WITH ORDINALITY u(r, place),
+             LATERAL (SELECT delta, series FROM history_entries WHERE revision = u.r OFFSET 0) e,
+             LATERAL (SELECT base, part FROM history_series WHERE id = e.series OFFSET 0) v,
+             LATERAL (SELECT filters FROM history_parts WHERE id = v.part OFFSET 0) p ORDER BY u.place"
+        }
+        Each::AddSeries => {
+            "INSERT INTO history_series SELECT * FROM unnest(
+                $1::int8[], $2::int8[], $3::int8[], $4::bytea[], $5::bytea[], $6::bytea[], $7::int8[], $8::bytea[])"
+        }
+        Each::AddEntry => {
+            "INSERT INTO history_entries SELECT * FROM unnest(
+                $1::int8[], $2::int8[], $3::int8[], $4::int8[], $5::int8[], $6::int8[], $7::bytea[], $8::bytea[])"
+        }
+        Each::RemoveEntry => "DELETE FROM history_entries WHERE revision = ANY ($1::int8[])",
+        Each::RemoveSeries => {
+            "DELETE FROM history_series WHERE id = ANY ($1::int8[])
+             AND NOT EXISTS (SELECT FROM history_entries WHERE series = history_series.id OFFSET 0) RETURNING size"
+        }
+        Each::SetSpan => {
+            "INSERT INTO history_spans
+             SELECT * FROM unnest($1::bytea[], $2::int8[], $3::int8[], $4::int8[], $5::bytea[], $6::bytea[])
+             ON CONFLICT (member, since, digest) DO UPDATE SET until = excluded.until, note = excluded.note"
         }
     }
 }

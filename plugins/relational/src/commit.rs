@@ -2,14 +2,15 @@
 
 use std::collections::HashMap;
 
+use moorline_sdk::history::Recording;
 use moorline_sdk::sql::Value;
 use moorline_sdk::storage::{Batch, Error, Result, Term};
 
 use crate::database::{Database, integer, unsigned};
 use crate::effects::{Effect, Live, effects};
-use crate::{Each, progress};
+use crate::{Each, history, progress};
 
-pub fn commit(database: &Database, batch: Batch) -> Result<u64> {
+pub fn commit(database: &Database, batch: Batch, recording: Option<Recording>) -> Result<u64> {
     raise_fence(database, &batch.member, batch.fence)?;
     let snapshot = database.register(&batch.resource_type)?;
     let stored = live_versions(database, snapshot.type_id, &batch)?;
@@ -27,6 +28,7 @@ pub fn commit(database: &Database, batch: Batch) -> Result<u64> {
             [snapshot.type_id.into(), integer(effect.revision), effect.previous.map(integer).into()]
         }),
     )?;
+    history::record(database, snapshot.type_id, &batch, &effects, recording)?;
     progress::save(database, snapshot.type_id, &batch)?;
     let Some(last) = effects.last() else { return Ok(snapshot.head) };
     database.execute("UPDATE moorline_store SET head = ?1", &[integer(last.revision)])?;
@@ -60,7 +62,7 @@ fn live_versions(database: &Database, type_id: i64, batch: &Batch) -> Result<Vec
     });
     let found = database.rows_for_each(Each::Live, keys)?;
     let mut stored: Vec<_> = batch.writes.iter().map(|_| None).collect();
-    for [index, revision, digest] in found {
+    for [index, revision, digest, _] in found {
         stored[unsigned(index)? as usize] =
             Some(Live { revision: unsigned(revision)?, digest: digest.blob()? });
     }

@@ -1,9 +1,9 @@
 //! One transaction on the mirror's database, with the lookups that most calls start with.
 
 use moorline_sdk::sql::{self, Access, Rows, Transaction, Value};
-use moorline_sdk::storage::{Error, Key, ResourceType, Result};
+use moorline_sdk::storage::{Error, Key, ResourceType, Result, Scope};
 
-use crate::{Dialect, Each};
+use crate::{Dialect, Each, plan};
 
 pub struct Database<'a> {
     transaction: Transaction,
@@ -101,6 +101,15 @@ impl<'a> Database<'a> {
             return Err(damaged());
         }
         bodies.into_iter().map(|[body]| Ok(body.blob()?)).collect()
+    }
+
+    /// All members in order, unless the scopes cover everything and so need no list.
+    pub(crate) fn members_for(&self, scopes: &[Scope]) -> Result<Vec<String>> {
+        if plan::covers_everything(scopes) {
+            return Ok(Vec::new());
+        }
+        let members = self.rows("SELECT name FROM members ORDER BY name", &[])?;
+        members.into_iter().map(|[name]| text(name)).collect()
     }
 
     /// Checks that a type can be read at a revision, or at the head.

@@ -26,6 +26,12 @@ pub trait Dialect {
     /// The rows of `versions`, as `v`, for the `revision`s that a query selects. That query must drive the join.
     fn versions_of(&self, revisions: &str) -> String;
 
+    /// A join that looks up a table, given as `NAME ALIAS`, once for each row that comes before it.
+    fn join_each(&self, table: &str, condition: &str) -> String;
+
+    /// About what a row of a table or an index takes beside its text and bytes.
+    fn row_bytes(&self) -> usize;
+
     /// A column, written so that no index is used to test it.
     fn unindexed(&self, column: &str) -> String;
 
@@ -56,7 +62,7 @@ pub enum Each {
     Get,
     /// Revision → body.
     Body,
-    /// Index, type, member, namespace, name → index, revision and digest of the live version.
+    /// Index, type, member, namespace, name → index, revision, digest and size of the live version.
     Live,
     /// Index, type, name, value → index, id.
     TermId,
@@ -86,4 +92,21 @@ pub enum Each {
     RemovePosting,
     /// Id. A term that still has a posting stays.
     RemoveTerm,
+    /// Index, type, member, namespace, name → index, id, part and base of the latest series, and its entries' count, first
+    /// time and last time.
+    LatestSeries,
+    /// Id → id, part.
+    PartOfSeries,
+    /// Revision → the entry's delta, its series' base, and its part's filters.
+    EndedVersion,
+    /// Id, part, type, member, namespace, name, size, base.
+    AddSeries,
+    /// Revision, type, status, moment, series, size, note, delta.
+    AddEntry,
+    /// Revision.
+    RemoveEntry,
+    /// Id → size. A series that still has an entry stays.
+    RemoveSeries,
+    /// Member, since, digest, until, note, types.
+    SetSpan,
 }

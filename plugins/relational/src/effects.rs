@@ -13,6 +13,8 @@ pub struct Live {
 /// One change to one object.
 pub struct Effect<'a> {
     pub write: &'a Write,
+    /// The write's place in its batch.
+    pub index: usize,
     pub revision: u64,
     /// The revision that wrote the version which this one ends.
     pub previous: Option<u64>,
@@ -24,7 +26,7 @@ pub struct Effect<'a> {
 pub fn effects<'a>(writes: &'a [Write], stored: &'a [Option<Live>], head: u64) -> Vec<Effect<'a>> {
     let mut present = HashMap::with_capacity(writes.len());
     let mut effects = Vec::with_capacity(writes.len());
-    for (write, stored) in writes.iter().zip(stored) {
+    for (index, (write, stored)) in writes.iter().zip(stored).enumerate() {
         let live = present
             .entry((&write.namespace, &write.name))
             .or_insert_with(|| stored.as_ref().map(|live| (live.revision, &live.digest)));
@@ -38,6 +40,7 @@ pub fn effects<'a>(writes: &'a [Write], stored: &'a [Option<Live>], head: u64) -
         let revision = head + 1 + effects.len() as u64;
         effects.push(Effect {
             write,
+            index,
             revision,
             previous: live.map(|(revision, _)| revision),
             object,

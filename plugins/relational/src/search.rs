@@ -1,5 +1,6 @@
 //! Runs searches. A step finds its rows among the narrow tables, and only then reads the bodies that fit its budget.
 
+use moorline_sdk::grouping::{self, Group, Request};
 use moorline_sdk::sql::Value;
 use moorline_sdk::storage::{
     Budget, Condition, Cursor, Key, Page, Position, ResourceType, Result, Row, Search, TermTest,
@@ -9,7 +10,8 @@ use moorline_sdk::storage::{
 use crate::Each;
 use crate::database::{Database, Snapshot, integer, key_of, text, unsigned};
 use crate::plan::{self, Range, Source};
-use crate::select::{COLUMNS, KEY_ORDER, Select};
+use crate::select::{COLUMNS, Select};
+use crate::statement::KEY_ORDER;
 
 /// A step in key order hands back a cursor after this many objects, even if none matched.
 const MAX_SCANNED: u64 = 50_000;
@@ -76,6 +78,47 @@ pub fn count(database: &Database, mut search: Search) -> Result<Option<u64>> {
     database.number(&format!("SELECT count(*) {matches}"), &select.parameters).map(Some)
 }
 
+pub fn count_groups(database: &Database, request: Request) -> Result<Vec<Group>> {
+    let test = |grouping::TermTest { name, values, negated }| {
+        Condition::Term(TermTest { name, values, negated })
+    };
+    let search = Search {
+        resource_type: request.resource_type.into(),
+        revision: Some(request.revision),
+        scopes: request.scopes.into_iter().map(Into::into).collect(),
+        conditions: request.tests.into_iter().map(test).collect(),
+        order: Vec::new(),
+        after: None,
+        offset: 0,
+    };
+    let snapshot = database.snapshot(&search.resource_type, search.revision)?;
+    let step = Step { database, search: &search, snapshot };
+    let mut select = step.select();
+    let rows = match &request.by_term {
+        Some(name) => select.with_term(name),
+        None => select.matches(step.source(false)?),
+    };
+    let columns = [
+        request.by_member.then_some("v.member"),
+        request.by_namespace.then_some("v.namespace"),
+        request.by_term.is_some().then_some("p.value"),
+    ];
+    let grouped = Vec::from_iter(columns.into_iter().flatten()).join(", ");
+    let statement = format!(
+        "SELECT {}, count(*) {rows} {} {grouped} LIMIT {}",
+        columns.map(|column| column.unwrap_or("''")).join(", "),
+        if grouped.is_empty() { "" } else { "GROUP BY" },
+        select.bind(i64::from(request.most))
+    );
+    let mut groups = Vec::new();
+    for [member, namespace, value, count] in database.rows(&statement, &select.parameters)? {
+        let (member, namespace, value) = (text(member)?, text(namespace)?, text(value)?);
+        groups.push(Group { member, namespace, value, count: unsigned(count)? });
+    }
+    groups.retain(|group| group.count > 0);
+    Ok(groups)
+}
+
 impl Step<'_> {
     fn select(&self) -> Select<'_> {
         Select::new(self.database.dialect, self.search, self.snapshot)
@@ -119,8 +162,7 @@ impl Step<'_> {
 
     /// Walks the scopes in key order. Returns a cursor if it gave up before it had enough hits.
     fn scan(&self, wanted: u64) -> Result<(Vec<Hit>, Option<Cursor>)> {
-        let members =
-            if plan::covers_everything(&self.search.scopes) { Vec::new() } else { self.members()? };
+        let members = self.database.members_for(&self.search.scopes)?;
         let after = self.search.after.as_ref().map(|after| &after.key);
         let mut hits = Vec::new();
         let mut to_skip = self.search.offset;
@@ -164,11 +206,6 @@ impl Step<'_> {
         let mut edge =
             self.hits(&format!("{objects} ORDER BY {KEY_ORDER}"), select, 1, scanned - 1)?;
         Ok(edge.pop().map(|hit| hit.position))
-    }
-
-    fn members(&self) -> Result<Vec<String>> {
-        let members = self.database.rows("SELECT name FROM members ORDER BY name", &[])?;
-        members.into_iter().map(|[name]| text(name)).collect()
     }
 
     fn count_up_to(&self, most: u64, rows: &str, mut select: Select<'_>) -> Result<u64> {

@@ -2,33 +2,29 @@
 //!
 //! Only fixed text goes into a statement. Every value is a parameter.
 
-use moorline_sdk::sql::Value;
+use std::ops::{Deref, DerefMut};
+
 use moorline_sdk::storage::{Condition, Position, Scope, Search, Sort, SortKey, TermTest};
 
 use crate::Dialect;
 use crate::database::{Snapshot, integer};
 use crate::plan::{self, Range, Source};
+use crate::statement::Statement;
 
 pub const COLUMNS: &str = "v.member, v.namespace, v.name, v.created, v.revision, v.size";
-pub const KEY_ORDER: &str = "v.member, v.namespace, v.name";
 
-/// The parameters of one statement. Each method returns a piece of SQL and binds what that piece needs.
+/// One statement of a search.
 #[derive(Clone)]
 pub struct Select<'a> {
     dialect: &'a dyn Dialect,
     search: &'a Search,
     snapshot: Snapshot,
-    pub parameters: Vec<Value>,
+    statement: Statement<'a>,
 }
 
 impl<'a> Select<'a> {
     pub fn new(dialect: &'a dyn Dialect, search: &'a Search, snapshot: Snapshot) -> Self {
-        Self { dialect, search, snapshot, parameters: Vec::new() }
-    }
-
-    pub fn bind(&mut self, value: impl Into<Value>) -> String {
-        self.parameters.push(value.into());
-        format!("?{}", self.parameters.len())
+        Self { dialect, search, snapshot, statement: Statement::new(dialect) }
     }
 
     /// `FROM` and `WHERE` for the rows that a source has to read, whether they match or not.
@@ -36,7 +32,7 @@ impl<'a> Select<'a> {
         match self.driving(source) {
             Some(Condition::Term(test)) => self.postings(test),
             Some(Condition::NameIn(_)) => format!("FROM ({}) place", self.namespaces()),
-            _ => format!("{} AND {}", self.keys(), self.envelope()),
+            _ => format!("{} AND {}", self.keys(), self.statement.envelope(&self.search.scopes)),
         }
     }
 
@@ -59,7 +55,7 @@ impl<'a> Select<'a> {
                      AND v.member = place.member AND v.namespace = place.namespace AND {}",
                     self.namespaces(),
                     self.dialect.versions_by_key(),
-                    self.bind(self.snapshot.type_id),
+                    self.statement.bind(self.snapshot.type_id),
                     self.one_of("v.name", names)
                 );
                 format!("FROM {} WHERE {}", self.dialect.versions_of(&revisions), self.scopes())
@@ -72,34 +68,7 @@ impl<'a> Select<'a> {
 
     /// `FROM` and `WHERE` for the objects in a range, whether they meet the conditions or not.
     pub fn range(&mut self, range: &Range<'_>) -> String {
-        let bounds = match range {
-            Range::After(None) => "TRUE".into(),
-            Range::After(Some(key)) => {
-                let [member, namespace, name] =
-                    [&key.member, &key.namespace, &key.name].map(|text| self.bind(&**text));
-                format!("({KEY_ORDER}) > ({member}, {namespace}, {name})")
-            }
-            Range::RestOfNamespace(key) => {
-                let [member, namespace, name] =
-                    [&key.member, &key.namespace, &key.name].map(|text| self.bind(&**text));
-                format!("v.member = {member} AND v.namespace = {namespace} AND v.name > {name}")
-            }
-            Range::Member(member, None) => format!("v.member = {}", self.bind(*member)),
-            Range::Member(member, Some(passed)) => {
-                format!(
-                    "v.member = {} AND v.namespace > {}",
-                    self.bind(*member),
-                    self.bind(*passed)
-                )
-            }
-            Range::Namespaces(member, namespaces) => {
-                format!(
-                    "v.member = {} AND {}",
-                    self.bind(*member),
-                    self.one_of("v.namespace", namespaces)
-                )
-            }
-        };
+        let bounds = self.bounds(range);
         format!("{} AND {bounds} AND {}", self.keys(), self.visible())
     }
 
@@ -119,11 +88,13 @@ impl<'a> Select<'a> {
     pub fn after(&mut self, place: &Position) -> String {
         levels(&self.search.order).iter().rev().fold("FALSE".into(), |on_a_tie, sort| {
             let value = match sort.key {
-                SortKey::Member => self.bind(&*place.key.member),
-                SortKey::Namespace => self.bind(&*place.key.namespace),
-                SortKey::Name => self.bind(&*place.key.name),
-                SortKey::Created => self.bind(place.created),
-                SortKey::Revision | SortKey::Extension(_) => self.bind(integer(place.revision)),
+                SortKey::Member => self.statement.bind(&*place.key.member),
+                SortKey::Namespace => self.statement.bind(&*place.key.namespace),
+                SortKey::Name => self.statement.bind(&*place.key.name),
+                SortKey::Created => self.statement.bind(place.created),
+                SortKey::Revision | SortKey::Extension(_) => {
+                    self.statement.bind(integer(place.revision))
+                }
             };
             let column = column(&sort.key);
             let beyond = if sort.descending { "<" } else { ">" };
@@ -136,6 +107,19 @@ impl<'a> Select<'a> {
             format!("{} {}", column(&sort.key), if sort.descending { "DESC" } else { "ASC" })
         };
         levels(&self.search.order).iter().map(level).collect::<Vec<_>>().join(", ")
+    }
+
+    /// `FROM` and `WHERE` for the matches that have a term of this name, whose value is `p.value`.
+    pub fn with_term(&mut self, name: &str) -> String {
+        let postings = format!(
+            "SELECT t.value, g.revision FROM terms t {} WHERE t.type = {} AND t.name = {}",
+            self.dialect.join_each("postings g", "g.term = t.id"),
+            self.statement.bind(self.snapshot.type_id),
+            self.statement.bind(name)
+        );
+        let rows = self.dialect.versions_of(&postings);
+        let [scopes, visible] = [self.scopes(), self.visible()];
+        format!("FROM {rows} WHERE {scopes} AND {visible} AND {}", self.conditions(Source::Keys))
     }
 
     fn driving(&self, source: Source) -> Option<&'a Condition> {
@@ -167,32 +151,14 @@ impl<'a> Select<'a> {
     }
 
     fn keys(&mut self) -> String {
-        let type_id = self.bind(self.snapshot.type_id);
+        let type_id = self.statement.bind(self.snapshot.type_id);
         format!("FROM {} WHERE v.type = {type_id}", self.dialect.versions_by_key())
     }
 
     fn visible(&mut self) -> String {
         // The plus keeps the database from taking the revision for a way in.
-        let revision = self.bind(integer(self.snapshot.revision));
+        let revision = self.statement.bind(integer(self.snapshot.revision));
         format!("+v.revision <= {revision} AND coalesce(v.superseded > {revision}, TRUE)")
-    }
-
-    /// The smallest single scope that holds all the others, in a form that the index can seek by.
-    fn envelope(&mut self) -> String {
-        let scopes = || self.search.scopes.iter();
-        let members = plan::union(scopes().map(|scope| &scope.members));
-        let namespaces = plan::union(scopes().map(|scope| &scope.namespaces));
-        let members = match members {
-            Some(members) => self.one_of("v.member", members),
-            None if namespaces.is_some() => {
-                self.dialect.in_query("v.member", "SELECT name FROM members")
-            }
-            None => "TRUE".into(),
-        };
-        format!(
-            "{members} AND {}",
-            namespaces.map_or_else(|| "TRUE".into(), |list| self.one_of("v.namespace", list))
-        )
     }
 
     fn scopes(&mut self) -> String {
@@ -213,9 +179,11 @@ impl<'a> Select<'a> {
     fn condition(&mut self, condition: &Condition) -> String {
         match condition {
             Condition::NameIn(names) => self.among("v.name", names, false),
-            Condition::NameContains(text) => self.dialect.contains("v.name", &self.bind(&**text)),
-            Condition::CreatedSince(time) => format!("v.created >= {}", self.bind(*time)),
-            Condition::CreatedBefore(time) => format!("v.created < {}", self.bind(*time)),
+            Condition::NameContains(text) => {
+                self.dialect.contains("v.name", &self.statement.bind(&**text))
+            }
+            Condition::CreatedSince(time) => format!("v.created >= {}", self.statement.bind(*time)),
+            Condition::CreatedBefore(time) => format!("v.created < {}", self.statement.bind(*time)),
             Condition::Term(test) => {
                 format!("{} ({})", if test.negated { "NOT" } else { "" }, self.term(test))
             }
@@ -226,13 +194,13 @@ impl<'a> Select<'a> {
     fn term(&mut self, test: &TermTest) -> String {
         match &test.values {
             Some(values) => self.dialect.has_term_among(&self.term_ids(test), values.len()),
-            None => self.dialect.has_term_named(&self.bind(&*test.name)),
+            None => self.dialect.has_term_named(&self.statement.bind(&*test.name)),
         }
     }
 
     fn term_ids(&mut self, test: &TermTest) -> String {
-        let type_id = self.bind(self.snapshot.type_id);
-        let name = self.bind(&*test.name);
+        let type_id = self.statement.bind(self.snapshot.type_id);
+        let name = self.statement.bind(&*test.name);
         let values = test
             .values
             .as_ref()
@@ -241,23 +209,19 @@ impl<'a> Select<'a> {
             "SELECT t.id FROM terms t WHERE t.type = {type_id} AND t.name = {name} AND {values}"
         )
     }
+}
 
-    /// A test that an index can seek by.
-    fn one_of(&mut self, column: &str, list: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-        self.among(column, list, true)
+impl<'a> Deref for Select<'a> {
+    type Target = Statement<'a>;
+
+    fn deref(&self) -> &Statement<'a> {
+        &self.statement
     }
+}
 
-    fn among(
-        &mut self,
-        column: &str,
-        list: impl IntoIterator<Item = impl AsRef<str>>,
-        seeks: bool,
-    ) -> String {
-        let list: Vec<_> = list.into_iter().collect();
-        match list.iter().map(AsRef::as_ref).collect::<Vec<_>>().as_slice() {
-            [only] => format!("{column} = {}", self.bind(*only)),
-            list => self.dialect.in_list(column, &self.bind(self.dialect.list(list)), seeks),
-        }
+impl DerefMut for Select<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.statement
     }
 }
 

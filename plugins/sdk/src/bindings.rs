@@ -82,6 +82,26 @@ pub mod sharing {
     });
 }
 
+pub mod history {
+    wit_bindgen::generate!({
+        path: "wit",
+        inline: "package moorline:sdk-history; world only-history { export moorline:plugin/history@1.2.0; }",
+        additional_derives: [PartialEq, Eq, PartialOrd, Ord],
+        export_macro_name: "export_history_interface",
+        pub_export_macro: true,
+    });
+}
+
+pub mod grouping {
+    wit_bindgen::generate!({
+        path: "wit",
+        inline: "package moorline:sdk-grouping; world only-grouping { export moorline:plugin/grouping@1.2.0; }",
+        additional_derives: [PartialEq, Eq, PartialOrd, Ord],
+        export_macro_name: "export_grouping_interface",
+        pub_export_macro: true,
+    });
+}
+
 pub mod declarations {
     wit_bindgen::generate!({
         path: "wit",

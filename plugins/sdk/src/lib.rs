@@ -48,6 +48,8 @@ pub mod bindings;
 pub mod counters;
 #[doc(hidden)]
 pub mod export;
+pub mod grouping;
+pub mod history;
 pub mod http;
 pub mod interpreter;
 pub mod json;

@@ -44,6 +44,14 @@ impl Dialect for Sqlite {
         format!("({revisions}) p CROSS JOIN versions v NOT INDEXED ON v.revision = p.revision")
     }
 
+    fn join_each(&self, table: &str, condition: &str) -> String {
+        format!("CROSS JOIN {table} ON {condition}")
+    }
+
+    fn row_bytes(&self) -> usize {
+        34
+    }
+
     fn unindexed(&self, column: &str) -> String {
         format!("+{column}")
     }
@@ -98,7 +106,7 @@ fn text_of(statement: Each) -> &'static str {
         }
         Each::Body => "SELECT body FROM bodies WHERE revision = ?1",
         Each::Live => {
-            "SELECT ?1, revision, digest FROM versions INDEXED BY by_key
+            "SELECT ?1, revision, digest, size FROM versions INDEXED BY by_key
              WHERE type = ?2 AND member = ?3 AND namespace = ?4 AND name = ?5 AND superseded IS NULL"
         }
         Each::TermId => "SELECT ?1, id FROM terms WHERE type = ?2 AND name = ?3 AND value = ?4",
@@ -119,7 +127,30 @@ fn text_of(statement: Each) -> &'static str {
         Each::RemoveTerm => {
             "DELETE FROM terms WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM postings WHERE term = ?1)"
         }
+        Each::LatestSeries => {
+            "SELECT ?1, v.id, v.part, v.base, count(*), min(e.moment), max(e.moment)
+             FROM history_series v CROSS JOIN history_entries e ON e.series = v.id
+             WHERE v.id = (SELECT max(id) FROM history_series
+                           WHERE type = ?2 AND member = ?3 AND namespace = ?4 AND name = ?5)
+             HAVING count(*) > 0"
+        }
+        Each::PartOfSeries => "SELECT id, part FROM history_series WHERE id = ?1",
+        Each::EndedVersion => {
+            "SELECT e.delta, v.base, p.filters FROM history_entries e
+             CROSS JOIN history_series v ON v.id = e.series CROSS JOIN history_parts p ON p.id = v.part
+             WHERE e.revision = ?1"
+        }
+        Each::AddSeries => "INSERT INTO history_series VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+        Each::AddEntry => "INSERT INTO history_entries VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+        Each::RemoveEntry => "DELETE FROM history_entries WHERE revision = ?1",
+        Each::RemoveSeries => {
+            "DELETE FROM history_series
+             WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM history_entries WHERE series = ?1) RETURNING size"
+        }
+        Each::SetSpan => "REPLACE INTO history_spans VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
     }
 }
 
 moorline_sdk::export_storage!(Store<Sqlite>);
+moorline_sdk::export_history!(Store<Sqlite>);
+moorline_sdk::export_grouping!(Store<Sqlite>);

@@ -3,9 +3,12 @@
 use moorline_relational::{Database, integer, raise_head, unsigned};
 use moorline_sdk::storage::{Error, Opened, Result};
 
-const FORMAT: u64 = 1;
+/// Each takes the store from the format before it to the next. One that has been released never changes.
+const MIGRATIONS: &[&[&str]] = &[MIRROR, HISTORY];
 
-const TABLES: &[&str] = &[
+const FORMAT: u64 = MIGRATIONS.len() as u64;
+
+const MIRROR: &[&str] = &[
     // One row. No type has history before `oldest`.
     "CREATE TABLE moorline_store (
         format INTEGER NOT NULL, epoch TEXT NOT NULL, head INTEGER NOT NULL, oldest INTEGER NOT NULL)",
@@ -36,24 +39,44 @@ const TABLES: &[&str] = &[
     "CREATE TABLE postings (term INTEGER, revision INTEGER, PRIMARY KEY (term, revision)) WITHOUT ROWID",
 ];
 
+const HISTORY: &[&str] = &[
+    "ALTER TABLE types ADD history_horizon INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE types ADD history_bytes INTEGER NOT NULL DEFAULT 0",
+    "CREATE TABLE history_parts (
+        id INTEGER PRIMARY KEY, type INTEGER NOT NULL, member TEXT NOT NULL, filters TEXT NOT NULL,
+        UNIQUE (member, type, filters))",
+    "CREATE TABLE history_series (
+        id INTEGER PRIMARY KEY, part INTEGER NOT NULL, type INTEGER NOT NULL, member TEXT NOT NULL,
+        namespace TEXT NOT NULL, name TEXT NOT NULL, size INTEGER NOT NULL, base BLOB NOT NULL)",
+    "CREATE INDEX series_by_key ON history_series (type, member, namespace, name)",
+    "CREATE TABLE history_entries (
+        revision INTEGER PRIMARY KEY, type INTEGER NOT NULL, status INTEGER NOT NULL, moment INTEGER NOT NULL,
+        series INTEGER NOT NULL, size INTEGER NOT NULL, note TEXT NOT NULL, delta BLOB)",
+    "CREATE INDEX entries_by_series ON history_entries (series, moment)",
+    "CREATE INDEX entries_by_time ON history_entries (type, status, moment)",
+    "CREATE TABLE history_spans (
+        member TEXT, since INTEGER, digest INTEGER, until INTEGER NOT NULL, note TEXT NOT NULL, types TEXT NOT NULL,
+        PRIMARY KEY (member, since, digest))",
+];
+
 pub fn open(database: &Database, floor: u64) -> Result<Opened> {
-    if database.number("SELECT count(*) FROM sqlite_schema", &[])? == 0 {
-        create(database, floor)?;
+    let is_new = database.number("SELECT count(*) FROM sqlite_schema", &[])? == 0;
+    let format = if is_new { 0 } else { stored_format(database)? };
+    let mut due = MIGRATIONS.iter().skip(format as usize).copied().flatten();
+    due.try_for_each(|statement| database.execute(statement, &[]))?;
+    if is_new {
+        database.execute(
+            "INSERT INTO moorline_store VALUES (?1, lower(hex(randomblob(16))), ?2, ?2)",
+            &[integer(FORMAT), integer(floor)],
+        )?;
     }
-    check_format(database)?;
+    database
+        .execute("UPDATE moorline_store SET format = ?1 WHERE format < ?1", &[integer(FORMAT)])?;
     let [epoch, head] = database.row("SELECT epoch, head FROM moorline_store", &[])?;
     Ok(Opened { epoch: epoch.text()?, head: raise_head(database, unsigned(head)?, floor)? })
 }
 
-fn create(database: &Database, floor: u64) -> Result<()> {
-    TABLES.iter().try_for_each(|table| database.execute(table, &[]))?;
-    database.execute(
-        "INSERT INTO moorline_store VALUES (?1, lower(hex(randomblob(16))), ?2, ?2)",
-        &[integer(FORMAT), integer(floor)],
-    )
-}
-
-fn check_format(database: &Database) -> Result<()> {
+fn stored_format(database: &Database) -> Result<u64> {
     if database.number("SELECT count(*) FROM sqlite_schema WHERE name = 'moorline_store'", &[])?
         == 0
     {
@@ -62,9 +85,9 @@ fn check_format(database: &Database) -> Result<()> {
         ));
     }
     match database.number("SELECT format FROM moorline_store", &[])? {
-        FORMAT => Ok(()),
+        format @ 1..=FORMAT => Ok(format),
         other => Err(Error::Failed(format!(
-            "the database has format {other}, but this version reads only format {FORMAT}; \
+            "the database has format {other}, but this version reads only up to format {FORMAT}; \
              run the newer version that wrote it, or use another data folder"
         ))),
     }

@@ -173,7 +173,10 @@ fn chat_message_posts_a_line_for_a_deleted_deployment() -> Result<()> {
         "{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: shop, name: web}}",
     )?;
     let printed = author.run("run chat-message.wasm web.yaml --deleted --member east")?;
-    assert!(printed.ends_with("Deployment shop/web deleted in east: delivered\n"), "{printed}");
+    assert!(
+        printed.ends_with("Deployment shop/web deleted in east: delivered to the plugin\n"),
+        "{printed}"
+    );
     assert_eq!(receiver.last_request().1, br#"{"text":"shop/web in east was deleted"}"#);
     Ok(())
 }

@@ -53,7 +53,11 @@ fn a_predicate_of_wit_1_0_0_answers_all_three_questions() -> Result<()> {
 fn a_sink_of_wit_1_2_0_takes_an_event() -> Result<()> {
     let author = with_frozen("1.2.0")?;
     author.write("pod.json", objects::pod("web").to_string())?;
-    assert!(author.run("run sink.wasm pod.json")?.ends_with("added in example: delivered\n"));
+    assert!(
+        author
+            .run("run sink.wasm pod.json")?
+            .ends_with("added in example: delivered to the plugin\n")
+    );
     Ok(())
 }
 

@@ -5,7 +5,8 @@ use moorline_tests::{Author, guest};
 
 fn passes(author: &Author, args: &str) -> Result<()> {
     let printed = author.run(&format!("verify {args}"))?;
-    assert_eq!(printed.lines().filter(|line| line.starts_with("ok ")).count(), 10, "{printed}");
+    let cases = if args.starts_with("sqlite") { 12 } else { 10 };
+    assert_eq!(printed.lines().filter(|line| line.starts_with("ok ")).count(), cases, "{printed}");
     Ok(())
 }
 

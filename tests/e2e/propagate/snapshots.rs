@@ -138,3 +138,25 @@ fn a_slow_copy_into_an_emptied_folder_deletes_nothing() -> Result<()> {
     assert_eq!(rig.deletes()?, [""; 0]);
     Ok(())
 }
+
+#[test]
+fn a_change_that_propagation_made_names_its_snapshot() -> Result<()> {
+    let mut rig = Rig::on_folder()?;
+    rig.apply(&(policy("ConfigMap", "placement: {}") + &config_map("app", 1)))?;
+    rig.start_with(rig.builder().members(rig.members()).sync("configmaps"))?;
+    rig.host().wait_synced("east", "configmaps")?;
+    rig.wait_settled(2)?;
+    rig.apply(&config_map("app", 2))?;
+    rig.wait(&rig.host().cluster("east"), "ConfigMap app", "/data/version", "2")?;
+    rig.until("the timeline names the snapshot", || {
+        let status = rig.command(&["status"])?;
+        let number =
+            status.split("snapshot ").nth(1).and_then(|it| it.split(' ').next()).unwrap_or("none");
+        let changes = rig.command(&["changes", "-c", "east", "-n", &rig.namespace])?;
+        anyhow::ensure!(
+            changes.contains(&format!("changed by moorline, from snapshot {number}")),
+            "{changes}"
+        );
+        Ok(())
+    })
+}

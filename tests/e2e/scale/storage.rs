@@ -22,7 +22,7 @@ fn postgres_keeps_the_storage_contract_in_a_schema_that_goes_afterwards() -> Res
     let database = server.database()?;
     let mut verify = Author::new()?.command("verify postgres --seed 5")?;
     let printed = stdout_of(verify.env("MOORLINE_DATABASE_URL", database.url()))?;
-    assert_eq!(printed.lines().filter(|line| line.starts_with("ok ")).count(), 10, "{printed}");
+    assert_eq!(printed.lines().filter(|line| line.starts_with("ok ")).count(), 12, "{printed}");
     assert_eq!(
         server
             .sql(&database.name, "SELECT count(*) FROM pg_namespace WHERE nspname ~ 'moorline'")?,

@@ -9,10 +9,13 @@ use serde_json::Value;
 
 use super::history::by_key;
 use super::kinds::{Kind, served};
+use super::past::Moment;
 use super::watcher::Watcher;
 use super::world::{Site, World};
 use super::{disk, locked, policies};
 use crate::{eventually, objects, paths};
+
+const MAX_MOMENTS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Check {
@@ -28,6 +31,8 @@ pub enum Check {
     Sink,
     /// No watcher has missed a change.
     History,
+    /// The mirror at the end of each earlier round is what it was then.
+    Past,
     /// Nothing unmanaged was touched.
     Bystanders,
     /// No redacted value is in the host's files or logs.
@@ -42,7 +47,8 @@ pub enum Check {
 
 impl Check {
     /// These hold once the host has caught up.
-    const IN_THE_END: [Self; 4] = [Self::Policies, Self::Storage, Self::Watchers, Self::Sink];
+    const IN_THE_END: [Self; 5] =
+        [Self::Policies, Self::Storage, Self::Watchers, Self::Sink, Self::Past];
     const AT_ONCE: [Self; 4] = [Self::Conduct, Self::History, Self::Bystanders, Self::Disk];
     /// These are judged on every event in the members, and need the operator.
     pub(super) const ON_EVERY_EVENT: [Self; 3] = [Self::Availability, Self::Manifests, Self::Holds];
@@ -69,6 +75,9 @@ impl World {
         if self.operator.is_some() {
             Check::ON_EVERY_EVENT.into_iter().try_for_each(|check| self.check(check))?;
         }
+        let mut moments = locked(&self.moments);
+        moments.push_front(Moment::take(&self.host().fleet())?);
+        moments.truncate(MAX_MOMENTS);
         self.has_restored.store(false, Ordering::SeqCst);
         self.watchers.iter().for_each(Watcher::begin_round);
         Ok(())
@@ -93,6 +102,9 @@ impl World {
             Check::Bystanders => members
                 .zip(&self.bystanders)
                 .try_for_each(|(member, bystanders)| locked(bystanders).check(member)),
+            Check::Past => {
+                locked(&self.moments).iter().try_for_each(|it| it.check(&self.host().fleet()))
+            }
             Check::Disk => self.check_disk(),
             Check::Availability | Check::Manifests | Check::Holds => self.operator()?.check(check),
         }

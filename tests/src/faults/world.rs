@@ -1,5 +1,6 @@
 //! The clusters, the host and the watchers of one run.
 
+use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -15,6 +16,7 @@ use super::check::Check;
 use super::churn::{Role, Writer};
 use super::kinds::{Kind, MIRRORED, PROPAGATED, WIDGET_GROUP};
 use super::operator::Operator;
+use super::past::Moment;
 use super::plugins::Plugins;
 use super::watcher::{Fleet, Watcher};
 use super::{joined, locked, policies};
@@ -39,6 +41,8 @@ pub struct World {
     pub(super) plugins: Mutex<Plugins>,
     pub(super) watchers: Vec<Watcher>,
     pub(super) receiver: Receiver,
+    /// The latest first.
+    pub(super) moments: Mutex<VecDeque<Moment>>,
     pub(super) bystanders: [Mutex<Bystanders>; 2],
     pub(super) operator: Option<Mutex<Operator>>,
     /// Whether a cluster has gone back in time in this round.
@@ -139,6 +143,7 @@ impl World {
             plugins: plugins.into(),
             bystanders: bystanders.map(Mutex::new),
             operator: None,
+            moments: Mutex::default(),
             has_restored: AtomicBool::new(false),
             hub,
             members,
@@ -242,6 +247,7 @@ fn start_host(program: &Path, hub: &Site, members: &[Site], plugins: &Path) -> R
         .sync(&Kind::ALL.map(Kind::resource).join(","))
         // So many templates come and go that each withdrawal would wait for a confirmation.
         .config("propagation", json!({"hubId": policies::HUB_ID, "confirmAboveCount": 1_000_000}))
+        .config("history", json!({"maxAge": format!("{}s", 2 * HISTORY.as_secs())}))
         .tuning("probeInterval", "250ms")
         .tuning("probeTimeout", "750ms")
         // The hub is never quiet for long.

@@ -18,14 +18,16 @@ type Files = &'static [(&'static str, &'static str)];
 const SDK_FOLDER: &str = "vendor/moorline-sdk";
 const SDK_MANIFEST: &str = include_str!("../../../../plugins/sdk/Cargo.toml");
 const SDK: Files = carried!("../../../../plugins/sdk/":
-    "LICENSE", "src/audit.rs", "src/bindings.rs", "src/counters.rs", "src/export.rs", "src/http.rs",
+    "LICENSE", "src/audit.rs", "src/bindings.rs", "src/counters.rs", "src/export.rs", "src/grouping.rs",
+    "src/history.rs", "src/http.rs",
     "src/interpreter.rs", "src/json.rs", "src/json/blocks.rs", "src/label_selector.rs", "src/lib.rs", "src/log.rs",
     "src/lookup.rs", "src/object.rs", "src/pattern.rs", "src/predicate.rs", "src/scorer.rs", "src/selector.rs",
     "src/settings.rs", "src/sharing.rs", "src/sink.rs", "src/sql.rs", "src/storage.rs", "src/storage/step.rs",
     "src/transform.rs",
 );
 const WIT: Files = carried!("../../../../wit/":
-    "audit.wit", "extras.wit", "interpreter.wit", "lookup.wit", "plugin.wit", "predicate.wit", "scorer.wit",
+    "audit.wit", "extras.wit", "grouping.wit", "history.wit",
+    "interpreter.wit", "lookup.wit", "plugin.wit", "predicate.wit", "scorer.wit",
     "sharing.wit", "sink.wit", "sql.wit", "storage.wit", "transform.wit",
 );
 const GO_SDK: Files = carried!("../../../../plugins/sdk/go/":

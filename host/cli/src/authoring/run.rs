@@ -175,7 +175,7 @@ async fn sink(trial: &Trial, args: &Args) -> Result<()> {
                 previous: previous.clone(),
             });
             match sink.deliver(&[event]).await {
-                Ok(()) => say!("{subject}: delivered"),
+                Ok(()) => say!("{subject}: delivered to the plugin"),
                 Err(error) => say!("{subject}: failed: {error}"),
             }?;
         }

@@ -4,6 +4,8 @@
 //! that `wit/storage.wit` allows. The suite runs on scratch databases and a scratch directory, never the operator's.
 
 mod generate;
+mod grouping;
+mod history;
 mod model;
 mod reads;
 mod searches;
@@ -38,18 +40,25 @@ pub async fn run(args: Args) -> Result<()> {
     let seed = args.seed.unwrap_or_else(|| rand::random::<u32>().into());
     say!("Verifying {} with --seed {seed}", trial.setup.name)?;
     let mut suite = Suite::new(backend, &trial.data(), seed, args.steps, args.objects);
+    // False stands for an interface that the backend does not have.
+    let conclude = |title: &str, outcome: Result<bool>| {
+        let verdict =
+            outcome.as_ref().map_or("FAILED", |has_run| if *has_run { "ok    " } else { "absent" });
+        say!("{verdict} {title}")?;
+        let Err(error) = outcome else { return Ok(()) };
+        let causes: Vec<_> = error.chain().map(ToString::to_string).collect();
+        bail!(
+            "{} breaks the storage contract (repeat with --seed {seed}):\n{}",
+            trial.setup.name,
+            causes.join(":\n")
+        )
+    };
     for (title, case) in CASES {
         // Every case builds on the store that the last one left, so the first failure ends the run.
-        let outcome = case(&mut suite).await;
-        say!("{} {title}", if outcome.is_ok() { "ok    " } else { "FAILED" })?;
-        if let Err(error) = outcome {
-            let causes: Vec<_> = error.chain().map(ToString::to_string).collect();
-            bail!(
-                "{} breaks the storage contract (repeat with --seed {seed}):\n{}",
-                trial.setup.name,
-                causes.join(":\n")
-            );
-        }
+        conclude(title, case(&mut suite).await.map(|()| true))?;
     }
+    conclude("the optional `grouping` agrees with counts", grouping::check(&suite.backend).await)?;
+    let past = history::check(&suite.backend, &mut suite.random, args.steps).await;
+    conclude("the optional `history` agrees with the model", past)?;
     say!("{} passed, in {} calls", trial.setup.name, trial.setup.stats.calls())
 }

@@ -1,12 +1,17 @@
 //! `moorline search`: the search options as flags.
 
+mod format;
 mod print;
+mod template;
 
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use self::print::{Format, Printer};
+use self::format::Format;
+use self::print::Printer;
+use super::filters::Filters;
+use super::moment;
 use super::subject::Subject;
 use crate::client;
 use crate::config::Location;
@@ -19,25 +24,12 @@ pub struct Args {
     /// Only objects with exactly one of these names
     names: Vec<String>,
 
-    /// Only these members
-    #[arg(short, long, value_name = "NAMES", value_delimiter = ',', visible_alias = "member")]
-    cluster: Vec<String>,
+    #[command(flatten)]
+    filters: Filters,
 
-    /// Only these namespaces
-    #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
-    namespace: Vec<String>,
-
-    /// Only names that contain this text; may be repeated
-    #[arg(long, value_name = "TEXT", value_parser = name_part)]
-    name_contains: Vec<String>,
-
-    /// A label selector, such as app=web; may be repeated
-    #[arg(short = 'l', long, value_name = "SELECTOR")]
-    selector: Vec<String>,
-
-    /// A selector on any JSON path, such as 'spec.containers[].image=nginx:1.27'; may be repeated
-    #[arg(short, long, value_name = "SELECTOR", visible_alias = "field-selector")]
-    field: Vec<String>,
+    /// Search the fleet as it was at this time, such as 03:00, 2h or '2026-01-31 08:00'
+    #[arg(long, value_name = "TIME", value_parser = moment::parse, conflicts_with = "watch")]
+    at: Option<jiff::Timestamp>,
 
     /// Only objects created at or after a date, an RFC 3339 time, or a while ago such as 2h
     #[arg(long, value_name = "TIME")]
@@ -91,8 +83,8 @@ pub struct Args {
     #[arg(short, long)]
     watch: bool,
 
-    /// How to print
-    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    /// table, wide, json, yaml, name, csv, jsonpath=TEMPLATE or custom-columns=HEADING:PATH,...
+    #[arg(short, long, value_name = "FORMAT", default_value = "table", value_parser = Format::parse)]
     output: Format,
 
     #[command(flatten)]
@@ -101,7 +93,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let host = client::connect(&args.location, "moorline").await?;
-    let subject = Subject::resolve(&host, &args.what, &args.cluster).await?;
+    let subject = Subject::resolve(&host, &args.what, &args.filters.cluster).await?;
     ensure!(
         !args.watch || !subject.is_collection,
         "only one type can be watched at a time; name one"
@@ -113,7 +105,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut query = form_urlencoded::Serializer::new(String::new());
     query
         .extend_pairs(args.parameters(owner_type, jiff::Timestamp::now()))
+        .extend_pairs(args.filters.parameters())
         .extend_pairs(&subject.parameters);
+    args.at.into_iter().for_each(moment::announce);
     let url = format!("{}?{}", subject.path, query.finish());
     let printer = Printer { host, format: args.output, with_namespace: subject.namespaced };
     if args.watch {
@@ -130,20 +124,12 @@ impl Args {
         owner_type: Option<String>,
         now: jiff::Timestamp,
     ) -> Vec<(&'static str, String)> {
-        let fuzzy = self
-            .name_contains
-            .iter()
-            .map(|part| format!("internalstorage.clusterpedia.io/fuzzy-name={part}"));
-        let labels: Vec<_> = self.selector.iter().cloned().chain(fuzzy).collect();
         let flag = |on: bool| on.then(|| "true".to_owned());
         let all = [
-            ("clusters", Some(self.cluster.join(","))),
-            ("namespaces", Some(self.namespace.join(","))),
             ("names", Some(self.names.join(","))),
-            ("labelSelector", Some(labels.join(","))),
-            ("fieldSelector", Some(self.field.join(","))),
             ("since", self.since.as_deref().map(|time| absolute(time, now))),
             ("before", self.before.as_deref().map(|time| absolute(time, now))),
+            ("at", self.at.map(|time| time.to_string())),
             ("ownerName", self.owner.clone()),
             ("ownerUID", self.owner_uid.clone()),
             ("ownerGR", owner_type),
@@ -158,16 +144,6 @@ impl Args {
         all.into_iter()
             .filter_map(|(name, value)| Some((name, value.filter(|value| !value.is_empty())?)))
             .collect()
-    }
-}
-
-/// It travels inside a label selector, which has no quoting.
-fn name_part(text: &str) -> Result<String, &'static str> {
-    let is_syntax = |letter: char| letter.is_whitespace() || "=!(),<>".contains(letter);
-    if text.contains(is_syntax) {
-        Err("it cannot hold a space or any of = ! ( ) , < >")
-    } else {
-        Ok(text.to_owned())
     }
 }
 

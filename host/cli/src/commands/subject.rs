@@ -14,6 +14,8 @@ const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroup
 pub struct Subject {
     pub path: String,
     pub parameters: Vec<(&'static str, String)>,
+    /// The same types, as `/changes`, `/counts` and `/differences` take them.
+    pub types_parameter: Option<(&'static str, String)>,
     pub is_collection: bool,
     /// Whether its table needs a column for the namespace.
     pub namespaced: bool,
@@ -40,9 +42,22 @@ impl Subject {
         for root in ["api", "apis"] {
             types.extend(discovered(&get(host, &format!("{FLEET_PATH}/{root}"), DISCOVERY).await?));
         }
-        let collection = |name: &str, parameters, types| {
+        let collection = |name: &str, parameters: Vec<(&'static str, String)>, types| {
             let path = format!("{COLLECTIONS}/{name}");
-            Self { path, parameters, is_collection: true, namespaced: false, types }
+            let own = if name == "any" {
+                parameters.first().cloned()
+            } else {
+                Some(("collection", name.into()))
+            };
+            let types_parameter = own.filter(|(key, _)| *key != "groups");
+            Self {
+                path,
+                parameters,
+                types_parameter,
+                is_collection: true,
+                namespaced: false,
+                types,
+            }
         };
         if what == "any" {
             return Ok(collection(what, vec![("groups", "*".into())], types));
@@ -57,6 +72,7 @@ impl Subject {
             Ok(Type { id, namespaced, .. }) => Ok(Self {
                 path: format!("{FLEET_PATH}{}/{}", api_path(&id.group, &id.version), id.plural),
                 parameters: Vec::new(),
+                types_parameter: Some(("resources", format!("{}/{}", id.group, id.plural))),
                 is_collection: false,
                 namespaced: *namespaced,
                 types,
@@ -70,12 +86,16 @@ impl Subject {
         }
     }
 
+    pub fn is_mirrored(&self, typed: &str) -> bool {
+        find(&self.types, typed).is_ok()
+    }
+
     pub fn qualified_name(&self, typed: &str) -> Result<String> {
         Ok(find(&self.types, typed)?.id.qualified_name())
     }
 }
 
-async fn get(host: &kube::Client, path: &str, accept: &str) -> Result<Value> {
+pub async fn get(host: &kube::Client, path: &str, accept: &str) -> Result<Value> {
     let request = http::Request::get(path).header("accept", accept).body(Vec::new())?;
     let answer = tokio::time::timeout(client::TIMEOUT, host.request(request)).await;
     answer.map_err(|_| anyhow!("the host does not answer; see its log"))?.map_err(client::explain)

@@ -45,21 +45,25 @@ pub fn pack(json: &[u8]) -> Vec<u8> {
 }
 
 pub fn unpack(body: &[u8]) -> Result<Vec<u8>, BodyError> {
-    let frame = match body {
-        [FORMAT, frame @ ..] => frame,
-        [newer, ..] if *newer > FORMAT => return Err(BodyError::Newer(*newer)),
+    let (frame, mut json) = frame_and_buffer(body, FORMAT)?;
+    let unpacked = DECOMPRESSOR
+        .with_borrow_mut(|decompressor| decompressor.decompress_to_buffer(frame, &mut json));
+    unpacked.map(|_| json).map_err(|_| BodyError::Damaged)
+}
+
+/// What follows the format byte, and room for its content.
+pub(super) fn frame_and_buffer(stored: &[u8], format: u8) -> Result<(&[u8], Vec<u8>), BodyError> {
+    let frame = match stored {
+        [own, frame @ ..] if *own == format => frame,
+        [newer, ..] if *newer > format => return Err(BodyError::Newer(*newer)),
         _ => return Err(BodyError::Damaged),
     };
     let size = zstd::zstd_safe::get_frame_content_size(frame)
         .ok()
         .flatten()
         .and_then(|size| usize::try_from(size).ok());
-    let mut json = Vec::with_capacity(
-        size.filter(|&size| size <= 2 * MAX_OBJECT_BYTES).ok_or(BodyError::Damaged)? + HEADROOM,
-    );
-    let unpacked = DECOMPRESSOR
-        .with_borrow_mut(|decompressor| decompressor.decompress_to_buffer(frame, &mut json));
-    unpacked.map(|_| json).map_err(|_| BodyError::Damaged)
+    let size = size.filter(|&size| size <= 2 * MAX_OBJECT_BYTES).ok_or(BodyError::Damaged)?;
+    Ok((frame, Vec::with_capacity(size + HEADROOM)))
 }
 
 #[cfg(test)]

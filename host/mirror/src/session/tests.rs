@@ -102,6 +102,11 @@ fn session(storage: &Storage, member: Arc<Mutex<Member>>) -> (Arc<Session>, impl
     let chain = tokio::sync::watch::Sender::default();
     let services = Services {
         storage: storage.clone(),
+        history: moorline_store::history::History::new(
+            storage.clone(),
+            Default::default(),
+            chain.subscribe(),
+        ),
         feed: Feed::new(storage.clone()),
         fleet: Fleet::default(),
         lookups: Default::default(),

@@ -2,8 +2,9 @@
 
 use moorline_core::object::{Identity, Object};
 use moorline_core::resource::ResourceType;
+use moorline_sandbox::wit::store::Batch;
 
-use super::{Action, Storage, StorageError, Write};
+use super::{Action, Commit, Storage, StorageError, Write};
 
 /// No member can have this name.
 const NO_MEMBER: &str = "(hub)";
@@ -27,10 +28,9 @@ impl Storage {
             }));
         }
         let storage = self.clone();
-        let resource = resource.clone();
         // With the lowest fence, any host may write.
-        let commit =
-            async move { storage.commit_fenced(NO_MEMBER, &resource, writes, None, Some(0)).await };
+        let batch = Batch { fence: 0, ..self.batch(NO_MEMBER, resource, writes, None) };
+        let commit = async move { storage.send(Commit::Plain(batch)).await };
         tokio::spawn(commit).await.map_err(unavailable)?.map(drop)
     }
 

@@ -1,6 +1,8 @@
 //! Splits a query into what a backend is asked and what is the host's from the start.
 
-use moorline_query::{Condition, Key, Path, Sort, SortKey};
+use std::collections::BTreeSet;
+
+use moorline_query::{Condition, Key, Path, Sort, SortKey, TermTest};
 use moorline_sandbox::wit::store::{self, Undone};
 
 use super::Query;
@@ -15,19 +17,19 @@ pub struct Request {
 
 impl Request {
     pub fn of(query: &Query, indexed: &[Path]) -> Self {
-        let conditions: Vec<_> =
+        let mut conditions: Vec<_> =
             query.filter.conditions.iter().filter_map(|own| condition(own, indexed)).collect();
         let sorted = !is_key_order(&query.order);
         let order = if sorted { query.order.iter().map(sort).collect() } else { Some(Vec::new()) };
         let withheld = match &order {
             _ if conditions.len() < query.filter.conditions.len() => Undone::Filter,
-            None => Undone::Order,
-            Some(_) => Undone::Nothing,
+            // Past objects are merged in by key.
+            Some(_) if query.past.is_none() => Undone::Nothing,
+            _ => Undone::Order,
         };
+        let inexact = query.filter.conditions.iter().filter(|own| own.term_test(indexed).is_none());
+        conditions.extend(inexact.filter_map(Condition::wider_term_test).map(term));
         let whole = withheld == Undone::Nothing;
-        let listed = |names: &Option<std::collections::BTreeSet<String>>| {
-            names.as_ref().map(|names| names.iter().cloned().collect())
-        };
         let scopes = query.filter.scopes.iter().map(|scope| store::Scope {
             members: listed(&scope.members),
             namespaces: listed(&scope.namespaces),
@@ -56,11 +58,12 @@ fn condition(condition: &Condition, indexed: &[Path]) -> Option<store::Condition
         Condition::NameContains(part) => store::Condition::NameContains(part.clone()),
         Condition::CreatedSince(time) => store::Condition::CreatedSince(*time),
         Condition::CreatedBefore(time) => store::Condition::CreatedBefore(*time),
-        other => {
-            let moorline_query::TermTest { name, values, negated } = other.term_test(indexed)?;
-            store::Condition::Term(store::TermTest { name, values, negated })
-        }
+        other => term(other.term_test(indexed)?),
     })
+}
+
+fn term(TermTest { name, values, negated }: TermTest) -> store::Condition {
+    store::Condition::Term(store::TermTest { name, values, negated })
 }
 
 fn sort(sort: &Sort) -> Option<store::Sort> {
@@ -78,6 +81,10 @@ fn sort(sort: &Sort) -> Option<store::Sort> {
 fn is_key_order(order: &[Sort]) -> bool {
     let key_order = [SortKey::Member, SortKey::Namespace, SortKey::Name];
     order.iter().zip(key_order).all(|(sort, key)| sort.key == key && !sort.descending)
+}
+
+pub fn listed(names: &Option<BTreeSet<String>>) -> Option<Vec<String>> {
+    names.as_ref().map(|names| names.iter().cloned().collect())
 }
 
 pub fn to_key(key: &Key) -> store::Key {

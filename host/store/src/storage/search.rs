@@ -5,6 +5,7 @@ use std::sync::Arc;
 use moorline_query::Matcher;
 use moorline_sandbox::wit::store::{self, Budget, Page, Undone};
 
+use super::past::PastObjects;
 use super::query::Query;
 use super::request::Request;
 use super::scan::{STEP, Scan};
@@ -38,7 +39,8 @@ impl Storage {
         let withheld = request.withheld;
         let sorted = request.sorted;
         let wanted = query.limit.unwrap_or(u64::MAX);
-        let items = if withheld == Undone::Nothing {
+        let is_past_page = query.past.is_some() && withheld == Undone::Order && !sorted;
+        let items = if withheld == Undone::Nothing || is_past_page {
             wanted.clamp(1, STEP.items.into()) as u32
         } else {
             STEP.items
@@ -50,6 +52,7 @@ impl Storage {
         let filtered = !undone(Undone::Filter);
         let in_order = filtered && !undone(Undone::Order);
         let to_skip = if in_order && !undone(Undone::Offset) { 0 } else { query.offset };
+        let start = query.after.as_ref().filter(|_| !sorted).map(|rank| rank.key().clone());
         let scan = Scan {
             storage: self.clone(),
             search: Arc::new(search),
@@ -59,6 +62,8 @@ impl Storage {
             rows: page.rows.into_iter(),
             cursor: page.cursor,
             ahead: None,
+            past: PastObjects::of(&query, start, items),
+            waiting: None,
         };
         let sorter = (sorted && !in_order)
             .then(|| Sorter::new(query.order, query.after, wanted.saturating_add(to_skip), memory));
@@ -69,6 +74,7 @@ impl Storage {
     pub async fn count(&self, query: &Query) -> Result<u64, StorageError> {
         let query = Query {
             revision: query.revision,
+            past: query.past.clone(),
             ..Query::new(query.resource.clone(), query.filter.clone())
         };
         let request = Request::of(&query, self.indexed_fields());

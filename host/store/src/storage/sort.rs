@@ -98,13 +98,13 @@ impl Best {
         if self.cut.as_ref().is_some_and(|cut| rank > *cut) {
             return;
         }
-        self.bytes += self.overhead + row.body.len();
+        self.bytes += self.overhead + row.body.len() + row.delta.len();
         self.rows.insert(rank, row);
         while self.rows.len() > 1
             && (self.rows.len() as u64 > self.most_rows || self.bytes > self.most_bytes)
             && let Some((rank, row)) = self.rows.pop_last()
         {
-            self.bytes -= self.overhead + row.body.len();
+            self.bytes -= self.overhead + row.body.len() + row.delta.len();
             self.cut = Some(rank);
         }
     }
@@ -123,7 +123,7 @@ mod tests {
             let key = Key { member: "m".into(), namespace: String::new(), name: name.into() };
             best.offer(
                 Rank::of(&[], &key, 1, b""),
-                Packed { key, revision: 1, body: vec![0; size] },
+                Packed { key, revision: 1, body: vec![0; size], delta: Vec::new() },
             );
         }
         assert_eq!(best.rows.values().map(|row| row.key.name.as_str()).collect::<Vec<_>>(), ["a"]);

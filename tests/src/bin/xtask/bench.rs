@@ -4,6 +4,7 @@ mod chart;
 mod deliver;
 mod failover;
 mod fleet;
+mod history;
 mod hosts;
 mod idle;
 mod karmada;
@@ -43,6 +44,8 @@ enum Benchmark {
     Plugins(plugins::Options),
     /// Searches of pods, in one member and in ten
     Search(search::Options),
+    /// What history costs, and how fast it answers, with scripted members
+    History(history::Options),
     /// Memory at rest, the cost of each further member, and the time to restart
     Idle(idle::Options),
     /// Many templates to two members, beside a plain client; then single edits, rest and a restart
@@ -75,6 +78,7 @@ impl Benchmark {
             Self::Sync(options) => sync::run(options),
             Self::Plugins(options) => plugins::run(options),
             Self::Search(options) => search::run(options),
+            Self::History(options) => history::run(options),
             Self::Hosts(options) => hosts::run(options),
             Self::Idle(options) => idle::run(options),
             Self::Propagate(options) => propagate::run(options),

@@ -1,6 +1,6 @@
 //! Fetches a search's answer and prints it. Warnings and counts go to standard error.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
@@ -9,19 +9,11 @@ use kube::client::Body;
 use moorline_core::text::printable;
 use serde_json::Value;
 
+use super::format::{self, Format};
 use crate::commands::subject::each;
 use crate::{client, output};
 
 const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    Table,
-    /// A table with more columns
-    Wide,
-    Json,
-    Yaml,
-}
 
 pub struct Printer {
     pub host: kube::Client,
@@ -31,27 +23,44 @@ pub struct Printer {
 
 impl Printer {
     pub async fn list(&self, url: &str) -> Result<()> {
-        if !self.is_table() {
-            let accept =
-                if self.format == Format::Yaml { "application/yaml" } else { "application/json" };
+        if let Format::Json | Format::Yaml = self.format {
+            let accept = if matches!(self.format, Format::Yaml) {
+                "application/yaml"
+            } else {
+                "application/json"
+            };
             let mut body = self.open(url, accept).await?;
             while let Some(bytes) = next(&mut body).await? {
                 io::stdout().write_all(&bytes)?;
             }
             return Ok(());
         }
-        let body = self.open(url, TABLE).await?.collect_bytes().await.context(BROKE_OFF)?;
-        let table: Value = serde_json::from_slice(&body)?;
-        let mut grid = Grid::new(self, &table["columnDefinitions"]);
-        let rows: Vec<_> = each(&table["rows"]).map(|row| grid.cells(row)).collect();
-        if rows.is_empty() {
-            eprintln!("Nothing matches.");
+        let body = self.open(url, self.accept()).await?.collect_bytes().await.context(BROKE_OFF)?;
+        let answer: Value = serde_json::from_slice(&body)?;
+        if self.format.is_table() {
+            let mut grid = Grid::new(self, &answer["columnDefinitions"]);
+            let lines = Vec::from_iter(
+                [grid.heading.clone()]
+                    .into_iter()
+                    .chain(each(&answer["rows"]).map(|row| grid.cells(row))),
+            );
+            match self.format {
+                Format::Csv => output::csv(&lines)?,
+                _ if lines.len() > 1 => grid.print(lines)?,
+                _ => {}
+            }
         } else {
-            grid.print([vec![grid.heading.clone()], rows].concat())?;
+            self.print_objects(&answer, Vec::from_iter(each(&answer["items"])), true)?;
         }
-        match table["metadata"]["remainingItemCount"].as_u64() {
+        if each(&answer["rows"]).chain(each(&answer["items"])).next().is_none() {
+            eprintln!("Nothing matches.");
+        }
+        // A collection has them at its top.
+        let paging =
+            if answer["kind"] == "CollectionResource" { &answer } else { &answer["metadata"] };
+        match paging["remainingItemCount"].as_u64() {
             Some(count) => eprintln!("{count} more"),
-            None if table["metadata"]["continue"].is_string() => eprintln!("There are more."),
+            None if paging["continue"].is_string() => eprintln!("There are more."),
             None => {}
         }
         Ok(())
@@ -67,8 +76,7 @@ impl Printer {
                 |revision| format!("resourceVersion={revision}"),
             );
             let url = format!("{url}&watch=true&allowWatchBookmarks=true&{start}");
-            let mut body =
-                self.open(&url, if self.is_table() { TABLE } else { "application/json" }).await?;
+            let mut body = self.open(&url, self.accept()).await?;
             let mut unread = Vec::new();
             while let Some(bytes) = next(&mut body).await? {
                 unread.extend_from_slice(&bytes);
@@ -101,10 +109,26 @@ impl Printer {
                     "---\n{}",
                     serde_saphyr::to_string(event)?.trim_end()
                 ))?,
-                Format::Table | Format::Wide => {
+                Format::Name | Format::JsonPath(_) | Format::Columns(_) => {
+                    self.print_objects(&event["object"], vec![&event["object"]], false)?
+                }
+                Format::Table | Format::Wide | Format::Csv => {
                     let grid = grid.get_or_insert_with(|| {
                         let grid = Grid::new(self, &event["object"]["columnDefinitions"]);
-                        lines.push([vec!["EVENT   ".to_owned()], grid.heading.clone()].concat());
+                        lines.push(
+                            [
+                                vec![
+                                    if matches!(self.format, Format::Csv) {
+                                        "EVENT"
+                                    } else {
+                                        "EVENT   "
+                                    }
+                                    .to_owned(),
+                                ],
+                                grid.heading.clone(),
+                            ]
+                            .concat(),
+                        );
                         grid
                     });
                     lines.push(
@@ -114,11 +138,32 @@ impl Printer {
                 }
             }
         }
-        grid.as_mut().map_or(Ok(()), |grid| grid.print(lines))
+        match (&self.format, grid) {
+            (Format::Csv, _) => output::csv(&lines),
+            (_, grid) => grid.as_mut().map_or(Ok(()), |grid| grid.print(lines)),
+        }
     }
 
-    fn is_table(&self) -> bool {
-        matches!(self.format, Format::Table | Format::Wide)
+    /// A template gets `whole`, and the other formats get each of the objects.
+    fn print_objects(&self, whole: &Value, objects: Vec<&Value>, with_heading: bool) -> Result<()> {
+        match &self.format {
+            Format::JsonPath(template) => {
+                let shown = if io::stdout().is_terminal() { printable } else { str::to_owned };
+                io::stdout().write_all(template.fill(whole, shown).as_bytes())?;
+                Ok(io::stdout().flush()?)
+            }
+            Format::Columns(columns) if !objects.is_empty() => {
+                let heading = with_heading
+                    .then(|| columns.iter().map(|(heading, _)| heading.clone()).collect());
+                let rows = objects.into_iter().map(|object| format::cells(columns, object));
+                output::lines_as_table(&Vec::from_iter(heading.into_iter().chain(rows)))
+            }
+            _ => objects.into_iter().try_for_each(|object| output::line(format::name_of(object))),
+        }
+    }
+
+    fn accept(&self) -> &'static str {
+        if self.format.is_table() { TABLE } else { "application/json" }
     }
 
     async fn open(&self, url: &str, accept: &str) -> Result<Body> {
@@ -165,7 +210,7 @@ struct Grid {
 impl Grid {
     fn new(printer: &Printer, columns: &Value) -> Self {
         let is_shown = |(_, column): &(usize, &Value)| {
-            printer.format == Format::Wide || column["priority"] == 0
+            !matches!(printer.format, Format::Table) || column["priority"] == 0
         };
         let shown = each(columns).enumerate().filter(is_shown);
         let (shown, mut heading): (_, Vec<_>) =

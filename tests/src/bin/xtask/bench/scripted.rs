@@ -82,10 +82,15 @@ impl Scripted {
 
     /// Sends a new version of a pod, with one more annotation.
     pub fn annotate(&self, number: usize, key: &str, value: &str) -> Result<()> {
+        self.change(number, |pod| pod["metadata"]["annotations"][key] = value.into())
+    }
+
+    /// Sends a new version of a pod: the listed one, as `edit` leaves it.
+    pub fn change(&self, number: usize, edit: impl FnOnce(&mut Value)) -> Result<()> {
         let mut pod = self.script.pods[number].clone();
         let version = self.script.version.fetch_add(1, Ordering::Relaxed) + 1;
         pod["metadata"]["resourceVersion"] = version.to_string().into();
-        pod["metadata"]["annotations"][key] = value.into();
+        edit(&mut pod);
         self.script
             .events
             .send(format!("{}\n", json!({"type": "MODIFIED", "object": pod})).into())?;

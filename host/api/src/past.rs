@@ -1,0 +1,203 @@
+//! Decides whether history can answer for a time, and what the reader should know about its gaps.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use http::HeaderValue;
+use jiff::Timestamp;
+use moorline_core::resource::ResourceType;
+use moorline_query::{Filter, Scope};
+use moorline_store::history::{self, Stretch, Usage, time_of};
+
+use crate::access::Verb;
+use crate::call::Call;
+use crate::error::ApiError;
+use crate::plan::Part;
+use crate::reply::Response;
+
+const MOMENT_HEADER: &str = "x-moorline-at";
+
+/// What history has of one type, in the members that a request is about.
+pub struct Coverage {
+    /// What it is called.
+    pub what: String,
+    /// Nothing earlier is kept.
+    pub horizon: u64,
+    /// When each member was in step, in order. The last stretch of one that still is has no end.
+    members: BTreeMap<String, Vec<Stretch>>,
+}
+
+impl Coverage {
+    /// The error is for storage that fails. The inner one says why the type has no history.
+    pub async fn of(
+        call: &Call,
+        part: &Part,
+        usages: &[Usage],
+    ) -> Result<Result<Self, String>, ApiError> {
+        let history = &call.state.history;
+        let id = &part.info.id;
+        let limits = match history.limits_of(&part.info) {
+            Ok(limits) => limits,
+            Err(why) => return Ok(Err(why.to_string())),
+        };
+        let usage = usages.iter().find(|it| it.resource_type == id.into());
+        let horizon = usage.map_or(0, |it| it.horizon.unwrap_or(u64::MAX));
+        let mut stored = history.in_step(id).await?;
+        let fleet = call.state.fleet.members();
+        let members = fleet.iter().filter(|(name, _)| part.filter.admits_member(name)).filter_map(
+            |(name, member)| {
+                let present = member.streams.get(id)?.in_step_since();
+                let mut stretches = stored.remove(name).unwrap_or_default();
+                stretches.extend(
+                    present.map(|since| Stretch { since: history::millis(since), until: u64::MAX }),
+                );
+                Some((name.clone(), joined(stretches)))
+            },
+        );
+        let horizon = horizon.max(history::now().saturating_sub(limits.age));
+        Ok(Ok(Self { what: id.qualified_name(), horizon, members: members.collect() }))
+    }
+
+    /// The earliest time that can be answered for. It is in the future while there is none.
+    pub fn beginning(&self) -> u64 {
+        let firsts =
+            self.members.values().map(|all| all.first().map_or(u64::MAX, |first| first.since));
+        firsts.min().unwrap_or(0).max(self.horizon)
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &String> {
+        self.members.keys()
+    }
+
+    /// A warning for each gap that lies in this time, after the member's history began.
+    pub fn gaps(&self, asked: Stretch) -> impl Iterator<Item = String> {
+        self.members.iter().flat_map(move |(member, stretches)| {
+            let ends = stretches.iter().skip(1).map(|next| next.since).chain([u64::MAX]);
+            let gaps = stretches.iter().zip(ends).map(|(before, until)| Stretch { since: before.until, until });
+            gaps.filter(move |gap| gap.since < asked.until && asked.since < gap.until).map(move |gap| {
+                let since = time_of(gap.since);
+                match gap.until {
+                    u64::MAX => format!("member {member} may be out of step since {since:.0}; what has changed there since is missing"),
+                    until => format!(
+                        "member {member} may have been out of step from {since:.0} to {:.0}; what changed there then shows late, or not at all",
+                        time_of(until)
+                    ),
+                }
+            })
+        })
+    }
+
+    /// The members whose history begins after a time, each with a warning.
+    pub fn latecomers(&self, time: u64) -> impl Iterator<Item = (&String, String)> {
+        self.members.iter().filter_map(move |(member, stretches)| {
+            let since = stretches.first().map_or(u64::MAX, |first| first.since);
+            (since > time).then(|| (member, describe_beginning(&format!("member {member}"), since)))
+        })
+    }
+}
+
+pub fn describe_beginning(what: &str, time: u64) -> String {
+    match time > history::now() {
+        true => format!("the history of {what} has not begun yet"),
+        false => format!("the history of {what} begins at {}", time_of(time.div_ceil(1000) * 1000)),
+    }
+}
+
+fn joined(mut stretches: Vec<Stretch>) -> Vec<Stretch> {
+    stretches.sort_unstable();
+    stretches.dedup_by(|next, kept| {
+        let overlaps = next.since <= kept.until;
+        if overlaps {
+            kept.until = kept.until.max(next.until);
+        }
+        overlaps
+    });
+    stretches
+}
+
+pub async fn usages(call: &Call) -> Result<Vec<Usage>, ApiError> {
+    let history = &call.state.history;
+    Ok(if history.is_supported() { history.usages().await? } else { Vec::new() })
+}
+
+/// A warning for each type that a member had, but no longer has in the mirror. `is_asked` chooses the types.
+pub async fn no_longer_mirrored(
+    call: &Call,
+    is_asked: impl Fn(&ResourceType) -> bool,
+    asked: &Filter,
+) -> Result<Vec<String>, ApiError> {
+    let mut warnings = Vec::new();
+    for usage in usages(call).await?.into_iter().filter(|it| it.earliest.is_some()) {
+        let id = ResourceType::from(usage.resource_type);
+        if !is_asked(&id) {
+            continue;
+        }
+        let mut visible = asked.clone();
+        visible.restrict(&call.grants.scopes(Verb::List, &id.group, &id.plural));
+        let is_same = |other: &ResourceType| other.group == id.group && other.plural == id.plural;
+        let mut lacking =
+            Vec::from_iter(call.state.fleet.members().iter().filter_map(|(name, member)| {
+                let has_it = member.streams.contains_key(&id) || member.streams.keys().any(is_same);
+                (!has_it && visible.admits_member(name)).then(|| name.clone())
+            }));
+        if !lacking.is_empty() {
+            let had = call.state.history.in_step(&id).await?;
+            lacking.retain(|member| had.contains_key(member));
+        }
+        let what = id.qualified_name();
+        warnings.extend(lacking.iter().map(|member| {
+            format!("member {member} no longer has {what} in the mirror, so their past is left out")
+        }));
+    }
+    Ok(warnings)
+}
+
+/// Makes these parts about a past time, and returns the warnings. A part with no history then is dropped, unless that
+/// would drop all.
+pub async fn go_back(
+    call: &Call,
+    parts: &mut Vec<Part>,
+    at: Timestamp,
+) -> Result<Vec<String>, ApiError> {
+    let time = history::millis(at);
+    let usages = usages(call).await?;
+    let mut warnings = BTreeSet::new();
+    let mut refusals = Vec::new();
+    for mut part in std::mem::take(parts) {
+        let coverage = match Coverage::of(call, &part, &usages).await? {
+            Ok(coverage) if coverage.beginning() <= time => coverage,
+            Ok(coverage) => {
+                refusals.push((
+                    coverage.beginning(),
+                    describe_beginning(&coverage.what, coverage.beginning()),
+                ));
+                continue;
+            }
+            Err(why) => {
+                refusals.push((u64::MAX, why));
+                continue;
+            }
+        };
+        let mut members: BTreeSet<_> = coverage.members().cloned().collect();
+        for (member, warning) in coverage.latecomers(time) {
+            members.remove(member);
+            warnings.insert(format!("{warning}, so it is left out"));
+        }
+        warnings.extend(coverage.gaps(Stretch { since: time, until: time }));
+        part.past = Some(call.state.history.past(&part.info, members.iter(), time));
+        part.filter.restrict(&[Scope { members: Some(members), namespaces: None }]);
+        parts.push(part);
+    }
+    if let Some((_, why)) = refusals.iter().min().filter(|_| parts.is_empty()) {
+        return Err(ApiError::bad_request(format!("cannot answer for {at}: {why}")));
+    }
+    warnings.extend(refusals.into_iter().map(|(_, why)| format!("{why}, so those are left out")));
+    Ok(warnings.into_iter().collect())
+}
+
+/// Says which moment an answer is about.
+pub fn stamped(mut response: Response, at: Option<Timestamp>) -> Response {
+    if let Some(value) = at.and_then(|at| HeaderValue::try_from(at.to_string()).ok()) {
+        response.headers_mut().insert(MOMENT_HEADER, value);
+    }
+    response
+}

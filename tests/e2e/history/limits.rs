@@ -1,0 +1,138 @@
+//! What history does not keep, and how that is said.
+
+use anyhow::{Result, ensure};
+use jiff::{SignedDuration, Timestamp};
+use moorline_tests::{Host, Response, eventually, objects, shared_pair};
+use serde_json::json;
+
+use super::{Maps, builder, contents, moment, value, wait_begun};
+
+fn assert_refused(answer: Result<Response>, words: &str) {
+    let answer = answer.unwrap();
+    assert!(answer.status == 400 && answer.text().contains(words), "{words}: {}", answer.text());
+}
+
+fn bytes(host: &Host) -> Result<f64> {
+    let metrics = host.api().raw("/metrics")?.text();
+    let series = metrics.lines().filter(|line| line.starts_with("moorline_history_bytes"));
+    Ok(series.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum())
+}
+
+#[test]
+fn the_earliest_changes_give_way_at_the_limit_and_their_time_is_refused() -> Result<()> {
+    const LIMIT: f64 = 256.0 * 1024.0;
+    let [east, _] = shared_pair()?;
+    let maps = Maps::new("past-size", &[east])?;
+    let history = json!({"kinds": {"ConfigMap": {"maxSize": "256Ki"}}});
+    let host = builder([east.member()]).config("history", history).start()?;
+    maps.wait_begun(&host)?;
+    let noise =
+        || value(String::from_iter((0..2000).map(|_| format!("{:016x}", rand::random::<u64>()))));
+    maps.set(east, "large", noise())?;
+    let early = maps.wait_equal(&host, east)?;
+    (0..30).try_for_each(|_| maps.set(east, "large", noise()))?;
+    maps.wait_equal(&host, east)?;
+    eventually("history is within its limit", || {
+        ensure!((1.0..=LIMIT).contains(&bytes(&host)?), "it has {} bytes", bytes(&host)?);
+        Ok(())
+    })?;
+    assert_refused(maps.at(&host, early), "begins at");
+    maps.set(east, "large", value("late"))?;
+    let late = maps.wait_equal(&host, east)?;
+    maps.delete(east, "large")?;
+    maps.wait_equal(&host, east)?;
+    assert_eq!(
+        contents(&host.fleet().items(&format!("{}?at={late}", maps.path))?),
+        json!({"large": value("late")})
+    );
+    Ok(())
+}
+
+#[test]
+fn a_time_without_history_is_never_answered_from_what_came_before_it() -> Result<()> {
+    let [east, _] = shared_pair()?;
+    let maps = Maps::new("past-off", &[east])?;
+    let mut host = builder([east.member()]).start()?;
+    maps.wait_begun(&host)?;
+    maps.set(east, "map", value(1))?;
+    let then = maps.wait_equal(&host, east)?;
+    host.terminate()?;
+
+    let again = builder([east.member()]).data_dir(host.data_dir());
+    let mut host = again
+        .clone()
+        .config("history", json!({"kinds": {"configmaps": {"enabled": false}}}))
+        .start()?;
+    maps.set(east, "map", value(2))?;
+    maps.wait_equal(&host, east)?;
+    assert_refused(maps.at(&host, then), "no history of configmaps is kept");
+    assert_refused(host.api().raw("/changes"), "no history of configmaps is kept");
+    host.terminate()?;
+
+    let host = again.start()?;
+    maps.wait_begun(&host)?;
+    assert_refused(maps.at(&host, then), "begins at");
+    Ok(())
+}
+
+#[test]
+fn a_time_that_cannot_be_answered_is_refused_with_the_cause() -> Result<()> {
+    let [east, _] = shared_pair()?;
+    let maps = Maps::new("past-refusals", &[east])?;
+    let host = builder([east.member()]).storage("memory").start()?;
+    host.wait_synced("east", "configmaps")?;
+    assert_refused(maps.at(&host, Timestamp::now()), "`memory` keeps no history");
+    assert_refused(
+        maps.at(&host, Timestamp::now() + SignedDuration::from_hours(1)),
+        "in the future",
+    );
+    for (query, words) in [
+        ("at=yesterday", "is not a time"),
+        ("at=", "is not a time"),
+        ("labelSelector=search.moorline.io/at%3D12", "is not a time"),
+        ("labelSelector=search.moorline.io/att%3D1700000000", "is not a search label"),
+    ] {
+        assert_refused(host.fleet().raw(&format!("{}?{query}", maps.path)), words);
+    }
+    for (path, words) in
+        [("/changes?from=2020-01-02&to=2020-01-01", "swap them"), ("/changes?sinse=1h", "sinse")]
+    {
+        assert_refused(host.api().raw(path), words);
+    }
+    Ok(())
+}
+
+#[test]
+fn the_past_of_a_type_that_a_member_has_lost_is_not_left_out_silently() -> Result<()> {
+    const PATH: &str = "/apis/past.example.com/v1/relics";
+    let members @ [east, west] = shared_pair()?;
+    Maps::new("past-lost", &members)?;
+    for member in members {
+        member.install_crd(&objects::crd("past.example.com", "Relic"))?;
+        let relic = json!({"apiVersion": "past.example.com/v1", "kind": "Relic", "metadata": {"name": "one"}});
+        member.api().create("/apis/past.example.com/v1/namespaces/past-lost/relics", &relic)?;
+    }
+    let host = builder([east.member(), west.member()]).sync("relics.past.example.com").start()?;
+    wait_begun(&host, PATH)?;
+    let then = moment();
+    eventually("that time is noted", || {
+        ensure!(Timestamp::now().duration_since(then).as_secs() > 8);
+        Ok(())
+    })?;
+    west.api().delete(
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/relics.past.example.com",
+    )?;
+    for (api, path) in [
+        (&host.fleet(), format!("{PATH}?at={then}")),
+        (host.api(), format!("/counts?at={then}")),
+        (host.api(), "/changes".into()),
+    ] {
+        eventually("the answer says what is left out", || {
+            let answer = api.raw(&path)?;
+            let said = answer.header("warning").unwrap_or_default().to_owned() + &answer.text();
+            ensure!(said.contains("member west no longer has relics.past.example.com"), "{said}");
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
