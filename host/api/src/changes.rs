@@ -33,6 +33,9 @@ pub async fn answer(call: &Call) -> Result<Response, ApiError> {
     let (asked, before) = range(&selection)?;
     let mut timeline = open(call, &mut selection, asked, before).await?;
     selection.warn_of_former_types(call).await?;
+    if selection.parts.iter().any(|part| part.info.id.qualified_name() == "secrets") {
+        selection.warnings.push("a change to a Secret's redacted values cannot be seen".into());
+    }
     let mut snapshots = Snapshots { history: &call.state.history, known: HashMap::new() };
     let mut items = Vec::new();
     let mut bytes = 0;

@@ -41,7 +41,7 @@ pub async fn answer(call: &Call) -> Result<Response, ApiError> {
     let mut groups = Vec::from_iter(&counts.groups);
     groups.sort_by_key(|(_, group)| Reverse(group.count));
     let items = groups.iter().skip(offset).take(selection.limit).map(|(values, group)| {
-        json!({"values": values, "count": group.count, "sums": Value::from_iter(group.sums.iter().copied().map(quantity::format))})
+        json!({"values": values, "count": group.count, "sums": Value::from_iter(group.sums.iter().copied().map(amount))})
     });
     let body = json!({
         "by": Value::from_iter(grouping.keys.iter().map(|(name, _)| name.clone())),
@@ -51,6 +51,10 @@ pub async fn answer(call: &Call) -> Result<Response, ApiError> {
         "total": counts.total,
     });
     Ok(selection.answer(body))
+}
+
+fn amount(sum: i128) -> String {
+    if sum == 0 { "0".into() } else { quantity::format(sum) }
 }
 
 /// A misspelt path finds nothing, which would pass for an answer.

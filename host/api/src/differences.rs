@@ -4,11 +4,13 @@ use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use moorline_query::{Difference, Key, Sort, SortKey, differences};
+use moorline_credentials::{HIDDEN, HIDDEN_BASE64};
+use moorline_query::{Condition, Difference, Key, Matcher, Scope, Sort, SortKey, differences};
 use moorline_sdk::json::Json;
 use moorline_store::storage::{Found, Query, Results};
 use serde_json::{Value, json};
 
+use crate::access::Verb;
 use crate::call::Call;
 use crate::error::ApiError;
 use crate::plan::Part;
@@ -22,7 +24,7 @@ const MAX_VARIANTS: usize = 20;
 const GENERATED: [&str; 4] =
     ["events", "events.events.k8s.io", "endpoints", "leases.coordination.k8s.io"];
 /// The ends of paths at which members' copies always differ.
-const OWN_FIELDS: [&str; 13] = [
+const OWN_FIELDS: [&str; 18] = [
     "metadata.uid",
     "metadata.creationTimestamp",
     "metadata.generation",
@@ -34,6 +36,11 @@ const OWN_FIELDS: [&str; 13] = [
     "].uid",
     "spec.clusterIP",
     "spec.clusterIPs",
+    "spec.clusterIPs[0]",
+    "spec.clusterIPs[1]",
+    "spec.healthCheckNodePort",
+    ".controller-uid",
+    "['batch.kubernetes.io/controller-uid']",
     "].nodePort",
     "spec.volumeName",
 ];
@@ -49,6 +56,7 @@ struct Page {
     with_status: bool,
     /// Leave out what has a controller, since that is compared.
     skips_dependents: bool,
+    has_redacted: bool,
 }
 
 /// The members that have an object alike.
@@ -69,6 +77,7 @@ pub async fn answer(call: &Call) -> Result<Response, ApiError> {
         has_more: false,
         with_status: selection.is_on("status"),
         skips_dependents: selection.is_of_all_types,
+        has_redacted: false,
     };
     selection.warnings.extend(collection::warnings(
         call,
@@ -81,7 +90,12 @@ pub async fn answer(call: &Call) -> Result<Response, ApiError> {
     let storage = &call.state.storage;
     let revision = Some(storage.latest().await?);
     for part in &selection.parts {
-        let query = part.query(revision);
+        // An object is compared if any of its copies matches, so the others must be read too.
+        let mut query = part.query(revision);
+        query
+            .filter
+            .conditions
+            .retain(|it| matches!(it, Condition::NameIn(_) | Condition::NameContains(_)));
         if page.has_more {
             break;
         } else if part.past.is_some() {
@@ -92,6 +106,7 @@ pub async fn answer(call: &Call) -> Result<Response, ApiError> {
                 [SortKey::Namespace, SortKey::Name].map(|key| Sort { key, descending: false });
             page.compare_members(
                 part,
+                &members_without(call, &selection, part),
                 storage.search(Query { order: order.into(), ..query }).await?,
             )
             .await?;
@@ -103,7 +118,27 @@ pub async fn answer(call: &Call) -> Result<Response, ApiError> {
             .warnings
             .push(format!("members that have {name} at different versions are not compared"));
     }
+    if page.has_redacted {
+        selection.warnings.push("values that are redacted are not compared".into());
+    }
     Ok(selection.answer(json!({"items": page.items, "alike": page.alike, "more": page.has_more})))
+}
+
+/// The scopes that are asked about and granted, in the members that have the type at no version.
+fn members_without(call: &Call, selection: &Selection, part: &Part) -> Vec<Scope> {
+    let id = &part.info.id;
+    let fleet = call.state.fleet.members();
+    let lacking = fleet.iter().filter(|(_, member)| {
+        member.discovered
+            && !member.streams.keys().any(|it| it.group == id.group && it.plural == id.plural)
+    });
+    let mut filter = selection.options.filter.clone();
+    filter.restrict(&[Scope {
+        members: Some(lacking.map(|(name, _)| name.clone()).collect()),
+        namespaces: None,
+    }]);
+    filter.restrict(&call.grants.scopes(Verb::List, &id.group, &id.plural));
+    filter.scopes
 }
 
 impl Page {
@@ -116,6 +151,11 @@ impl Page {
             self.bytes += item.to_string().len();
             self.items.push(item);
         }
+    }
+
+    fn note_redacted(&mut self, found: &Found) {
+        let text = String::from_utf8_lossy(&found.json);
+        self.has_redacted |= text.contains(HIDDEN) || text.contains(HIDDEN_BASE64);
     }
 
     async fn next(&self, results: &mut Results) -> Result<Option<Found>, ApiError> {
@@ -154,6 +194,7 @@ impl Page {
         mut then: Results,
         mut now: Results,
     ) -> Result<(), ApiError> {
+        let matcher = Matcher::new(&part.filter);
         let (mut old, mut new) = (self.next(&mut then).await?, self.next(&mut now).await?);
         while !self.has_more {
             let order = match (&old, &new) {
@@ -172,6 +213,10 @@ impl Page {
                 None
             };
             let Some(key) = before.as_ref().or(after.as_ref()).map(|it| &it.key) else { break };
+            if !before.iter().chain(&after).any(|it| matcher.matches(&it.key, &it.json)) {
+                continue;
+            }
+            after.iter().for_each(|it| self.note_redacted(it));
             let both = before.as_ref().zip(after.as_ref());
             let changed = both.map(|(before, after)| {
                 self.between(&before.json, &after.json, &["metadata.generation"])
@@ -190,22 +235,33 @@ impl Page {
     }
 
     /// `results` are by namespace and name.
-    async fn compare_members(&mut self, part: &Part, mut results: Results) -> Result<(), ApiError> {
-        let members: BTreeSet<_> =
-            part.filter.scopes.iter().flat_map(|it| it.members.iter().flatten()).collect();
+    async fn compare_members(
+        &mut self,
+        part: &Part,
+        without: &[Scope],
+        mut results: Results,
+    ) -> Result<(), ApiError> {
+        let matcher = Matcher::new(&part.filter);
+        let scopes = || part.filter.scopes.iter().chain(without);
+        let members: BTreeSet<_> = scopes().flat_map(|it| it.members.iter().flatten()).collect();
         let mut next = self.next(&mut results).await?;
         while let Some(key) = next.as_ref().map(|it| it.key.clone()).filter(|_| !self.has_more) {
             let may_have = |member: &&String| {
                 let key = Key { member: (*member).clone(), ..key.clone() };
-                part.filter.scopes.iter().any(|scope| scope.contains(&key))
+                scopes().any(|scope| scope.contains(&key))
             };
             let mut missing: BTreeSet<_> = members.iter().copied().filter(may_have).collect();
             let mut variants = Vec::<Variant>::new();
             let mut others = Vec::new();
+            let mut is_asked = false;
             while let Some(found) =
                 next.take_if(|it| (&it.key.namespace, &it.key.name) == (&key.namespace, &key.name))
             {
                 missing.remove(&found.key.member);
+                if matcher.matches(&found.key, &found.json) {
+                    is_asked = true;
+                    self.note_redacted(&found);
+                }
                 match variants
                     .iter()
                     .position(|it| self.between(&it.json, &found.json, &OWN_FIELDS).is_empty())
@@ -217,6 +273,9 @@ impl Page {
                     }
                 }
                 next = self.next(&mut results).await?;
+            }
+            if !is_asked {
+                continue;
             }
             if variants.len() == 1 && missing.is_empty() {
                 self.alike += 1;

@@ -130,3 +130,47 @@ fn a_watch_of_the_past_stays_there_and_a_purged_member_has_no_past() -> Result<(
     assert!(maps.changes(&host, "clusters=west")?.is_empty());
     Ok(())
 }
+
+#[test]
+fn a_diff_compares_all_copies_of_what_matches_and_misses_no_member() -> Result<()> {
+    const RARITIES: &str = "/apis/diff.example.com/v1/namespaces/diffs/rarities";
+    let members @ [east, west] = shared_pair()?;
+    let maps = Maps::new("diffs", &members)?;
+    let mut crd = objects::crd("diff.example.com", "Rarity");
+    crd["metadata"]["name"] = "rarities.diff.example.com".into();
+    crd["spec"]["names"]["plural"] = "rarities".into();
+    west.install_crd(&crd)?;
+    let rarity =
+        json!({"apiVersion": "diff.example.com/v1", "kind": "Rarity", "metadata": {"name": "one"}});
+    west.api().create(RARITIES, &rarity)?;
+    for member in members {
+        maps.set(member, "map", value(1))?;
+        let spec = json!({"type": "LoadBalancer", "externalTrafficPolicy": "Local", "ports": [{"port": 80}]});
+        member.api().create(
+            "/api/v1/namespaces/diffs/services",
+            &json!({"metadata": {"name": "web"}, "spec": spec}),
+        )?;
+        member.api().create(
+            "/api/v1/namespaces/diffs/secrets",
+            &json!({"metadata": {"name": "db"}, "stringData": {"key": member.name()}}),
+        )?;
+    }
+    let host = builder([east.member(), west.member()])
+        .sync("services,secrets,rarities.diff.example.com")
+        .start()?;
+    for path in [&maps.path, RARITIES, "/api/v1/services", "/api/v1/secrets"] {
+        wait_begun(&host, path)?;
+    }
+    let then = moment();
+    maps.set(west, "map", value(2))?;
+    maps.wait_equal(&host, west)?;
+    let diff = |query: &str| host.api().get(&format!("/differences?namespaces=diffs&{query}"));
+    let changed = "resources=/configmaps&fieldSelector=data.value%3D2";
+    let [between, since] = [diff(changed)?, diff(&format!("{changed}&at={then}"))?];
+    assert_eq!(between["items"][0]["variants"][1]["fields"][0]["path"], "data.value", "{between}");
+    assert_eq!(since["items"][0]["action"], "changed", "{since}");
+    assert_eq!(diff("groups=diff.example.com")?["items"][0]["missingIn"], json!(["east"]));
+    assert_eq!(diff("resources=/services")?["items"], json!([]));
+    assert!(diff("resources=/secrets")?["warnings"].to_string().contains("redacted"));
+    Ok(())
+}

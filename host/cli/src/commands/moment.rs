@@ -28,7 +28,7 @@ fn parse_at(text: &str, now: &Zoned) -> Result<Timestamp, String> {
             now.date()
         };
         local(day.to_datetime(time))?
-    } else if let Ok(time) = text.parse::<Timestamp>() {
+    } else if let Ok(time) = text.replace(" UTC", "Z").parse::<Timestamp>() {
         time
     } else if let Some(time) = text.parse::<DateTime>().ok().filter(|_| text.contains('-')) {
         local(time)?
@@ -77,6 +77,7 @@ mod tests {
             ("2030-07-01 08:00", "2030-07-01T06:00:00Z"),
             ("2030-11-01", "2030-10-31T23:00:00Z"),
             ("2030-11-01T08:00:00-05:00", "2030-11-01T13:00:00Z"),
+            ("2030-11-01 08:00:00 UTC", "2030-11-01T08:00:00Z"),
             ("1900000000", "2030-03-17T17:46:40Z"),
             ("2030-10-27 02:30", "ambiguous"),
             ("2030-11-10 14:00", "in the future"),

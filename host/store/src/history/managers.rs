@@ -13,6 +13,16 @@ const MAX_NAME_BYTES: usize = 128;
 pub fn of_change(object: &[u8], changed: &[Difference]) -> String {
     let is_status = changed.iter().all(Difference::is_status);
     let written = changed.iter().filter(|it| it.after.is_some() && it.is_status() == is_status);
+    // Nobody owns the order of a list's elements.
+    let is_reordering = |it: &&Difference| {
+        let sorted = |side: Option<Json>| {
+            let mut elements = Vec::from_iter(side?.elements().map(|it| it.bytes().to_vec()));
+            elements.sort();
+            Some(elements).filter(|it| it.len() > 1)
+        };
+        sorted(it.before).is_some_and(|before| Some(before) == sorted(it.after))
+    };
+    let written = written.filter(|it| !is_reordering(it));
     let mut owners = Vec::new();
     for field in written.take(MAX_FIELDS) {
         let distance = |entry: Json| distance(entry.get("fieldsV1")?, &field.path.0);
@@ -101,5 +111,11 @@ mod tests {
             let changed = differences(before.as_bytes(), after.as_bytes());
             assert_eq!(of_change(managed.to_string().as_bytes(), &changed), want);
         }
+        let [before, after] = [["app", "proxy"], ["proxy", "app"]].map(|names| {
+            json!({"spec": {"containers": names.map(|name| json!({"name": name}))}}).to_string()
+        });
+        let reordered = differences(before.as_bytes(), after.as_bytes());
+        assert!(!reordered.is_empty());
+        assert_eq!(of_change(managed.to_string().as_bytes(), &reordered), "");
     }
 }

@@ -51,11 +51,11 @@ fn column(text: &str) -> Result<(String, JsonPath)> {
     let (heading, path) = text
         .split_once(':')
         .context("write each column as HEADING:PATH, such as NAME:.metadata.name")?;
-    let path =
-        match path.trim().trim_start_matches('{').trim_end_matches('}').trim_start_matches('.') {
-            "cluster" => format!(".metadata.annotations['{MEMBER_ANNOTATION}']"),
-            path => format!(".{path}"),
-        };
+    let path = path.trim().trim_start_matches('{').trim_end_matches('}');
+    let path = match path.strip_prefix('.').unwrap_or(path) {
+        "cluster" => format!(".metadata.annotations['{MEMBER_ANNOTATION}']"),
+        path => format!(".{path}"),
+    };
     Ok((heading.into(), template::path(&path)?))
 }
 
