@@ -195,7 +195,10 @@ impl Stream {
             self.saved.clone(),
             checkpoint.clone(),
         );
-        if saved.is_some_and(|saved| !must_list && saved != checkpoint) {
+        let history = &self.session.context.services.history;
+        if saved.is_some_and(|saved| !must_list && saved != checkpoint)
+            || !must_list && Box::pin(history.must_begin_again(&self.info)).await
+        {
             writer.checkpoint_mut();
         }
         let mut run = Run { stream: self, filters, writer, failures: Failures::default() };

@@ -24,7 +24,7 @@ use moorline_core::resource::ResourceInfo;
 use moorline_sandbox::wit::Member;
 pub use moorline_sandbox::wit::history::{Place, Usage};
 use moorline_sandbox::wit::store;
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, watch};
 
 pub use self::coverage::{Snapshot, Stretch};
 pub use self::record::{Batch, Observed};
@@ -40,6 +40,8 @@ pub struct History {
     storage: Storage,
     settings: Arc<Settings>,
     chain: watch::Receiver<Arc<Chain>>,
+    /// As it was when the host first asked.
+    first_usages: Arc<OnceCell<Vec<Usage>>>,
 }
 
 /// Why a type has no history.
@@ -53,7 +55,17 @@ pub enum NoHistory {
 
 impl History {
     pub fn new(storage: Storage, settings: Settings, chain: watch::Receiver<Arc<Chain>>) -> Self {
-        Self { storage, settings: settings.into(), chain }
+        Self { storage, settings: settings.into(), chain, first_usages: Arc::default() }
+    }
+
+    /// Whether an earlier run kept no history of the type. It begins again with the next commit, even an empty one.
+    pub async fn must_begin_again(&self, info: &ResourceInfo) -> bool {
+        if self.limits_of(info).is_err() {
+            return false;
+        }
+        let has_ended = |it: &Usage| it.horizon.is_none() && it.resource_type == (&info.id).into();
+        let usages = self.first_usages.get_or_try_init(|| self.usages()).await;
+        usages.map_or(true, |all| all.iter().any(has_ended))
     }
 
     pub fn settings(&self) -> &Settings {
