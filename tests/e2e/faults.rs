@@ -3,6 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
 use moorline_tests::faults::{self, Check, MIRRORED, OPERATED, PROPAGATED, World};
 use moorline_tests::{eventually, objects, paths};
 use serde_json::json;
@@ -67,6 +68,22 @@ fn each_check_notices_a_fault_that_is_planted() -> Result<()> {
     let world = &World::start(&program, 1)?.with_operator(&program, 1)?;
     let [east, west] = &world.members;
     let maps = |namespace| format!("/api/v1/namespaces/{namespace}/configmaps");
+
+    eventually("history has begun", || {
+        let answer =
+            world.host().fleet().raw(&format!("{}?at={}", maps(MIRRORED), Timestamp::now()))?;
+        ensure!(answer.status == 200 && answer.header("warning").is_none(), "{}", answer.text());
+        Ok(())
+    })?;
+    world.verify()?;
+    east.api.create(&maps(MIRRORED), &objects::config_map("later", json!({})))?;
+    eventually("it is stored", || world.check(Check::Storage))?;
+    notices(world, Check::Past, "later", || {
+        tamper(
+            world,
+            "DELETE FROM history_entries WHERE revision IN (SELECT revision FROM versions WHERE name = 'later')",
+        )
+    })?;
 
     // The first of two changes leaves no trace in the end state.
     let changed = format!("{}/changed", maps(MIRRORED));

@@ -46,6 +46,7 @@ pub struct Present {
     pub info: Arc<ResourceInfo>,
     pub cluster: Option<String>,
     pub filters: String,
+    pub filtered: Filtered,
 }
 
 impl Checkpoint {
@@ -97,6 +98,11 @@ impl Checkpoint {
 
     /// What goes with each batch of a list.
     pub fn listing(earlier: Option<&Self>, present: Present) -> Self {
+        let mut filtered = earlier.map_or(Some(Filtered::default()), |it| it.filtered.clone());
+        // From its first batch on, storage has objects that lack a filter which has been removed.
+        if let Some(filtered) = &mut filtered {
+            filtered.by.retain(|mark| present.filtered.by.contains(mark));
+        }
         Self {
             format: FORMAT,
             version: None,
@@ -104,11 +110,16 @@ impl Checkpoint {
             incomplete: false,
             erase: earlier
                 .is_some_and(|earlier| earlier.erase || earlier.filters != present.filters),
-            filtered: earlier.map_or(Some(Filtered::default()), |it| it.filtered.clone()),
+            filtered,
             info: present.info,
             cluster: present.cluster,
             filters: present.filters,
         }
+    }
+
+    /// Whether an object that has failed a filter may still be stored as earlier filters left it.
+    pub fn may_have_unfiltered(&self) -> bool {
+        self.erase && self.incomplete
     }
 }
 
@@ -123,7 +134,14 @@ mod tests {
 
     fn present(cluster: Option<&str>, filters: &str) -> Present {
         let info = ResourceInfo::plain(ResourceType::new("", "v1", "pods"), "Pod", true);
-        Present { info: info.into(), cluster: cluster.map(String::from), filters: filters.into() }
+        let filtered =
+            Filtered { by: filters.chars().map(String::from).collect(), ..Filtered::default() };
+        Present {
+            info: info.into(),
+            cluster: cluster.map(String::from),
+            filters: filters.into(),
+            filtered,
+        }
     }
 
     fn synced() -> Checkpoint {
@@ -163,6 +181,16 @@ mod tests {
         let broken_off = Checkpoint::listing(Some(&synced()), present(Some("a"), "g"));
         assert!(!synced().erase && broken_off.erase && broken_off.listed);
         assert!(Checkpoint::listing(Some(&broken_off), present(Some("a"), "g")).erase);
+    }
+
+    #[test]
+    fn a_list_that_may_break_off_claims_only_the_filters_that_all_objects_have_been_through() {
+        let all = Checkpoint { filtered: Some(present(None, "fg").filtered), ..synced() };
+        let without_g = Checkpoint::listing(Some(&all), present(None, "fh"));
+        let with_g_again = Checkpoint::listing(Some(&without_g), present(None, "fg"));
+        for checkpoint in [without_g, with_g_again] {
+            assert_eq!(checkpoint.filtered.unwrap().by, ["f"]);
+        }
     }
 
     #[test]

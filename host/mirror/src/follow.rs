@@ -120,6 +120,7 @@ impl Run<'_> {
         if self.failures.is_empty() {
             self.writer.checkpoint_mut().incomplete = false;
             self.erase(background).await?;
+            self.note_filtered();
         }
         Ok(())
     }

@@ -181,7 +181,8 @@ impl Stream {
         let indexed: Vec<_> = storage.indexed_fields().iter().map(ToString::to_string).collect();
         let cluster = Box::pin(self.session.cluster_uid()).await?;
         let digest = filters.pipeline.digest(&serde_json::json!([indexed, self.parts, "image"]));
-        let present = Present { info: self.info.clone(), cluster, filters: digest };
+        let filtered = self.filtered_by(&filters);
+        let present = Present { info: self.info.clone(), cluster, filters: digest, filtered };
         let saved = self.saved.lock().await.clone();
         let resumed = match &saved {
             Some(saved) => Box::pin(self.resumable(saved, &present)).await?,
@@ -212,18 +213,17 @@ impl Stream {
                 run.stream.last_audit.map_or_else(Instant::now, |last| last + BETWEEN_AUDITS);
             run.stream.next_audit = run.stream.next_audit.min(allowed + jittered(AUDIT_AFTER_GAP));
         }
-        let filtered = Some(Filtered {
-            by: run.filters.pipeline.marks(),
-            labels: run.stream.session.member.labels.iter().cloned().collect(),
-        });
-        if run.writer.checkpoint().filtered != filtered {
-            run.writer.checkpoint_mut().filtered = filtered;
-        }
+        run.note_filtered();
         let Err(cause) = run.follow().await;
         if !matches!(cause, RunError::Storage(_)) {
             run.writer.flush().await?;
         }
         Err(cause)
+    }
+
+    fn filtered_by(&self, filters: &Filters) -> Filtered {
+        let labels = self.session.member.labels.iter().cloned().collect();
+        Filtered { by: filters.pipeline.marks(), labels }
     }
 
     /// The checkpoint to carry on from, if there is one.
@@ -305,6 +305,15 @@ impl Stream {
 }
 
 impl Run<'_> {
+    /// For when no version from earlier filters waits to be replaced, since history takes the checkpoint's word.
+    pub fn note_filtered(&mut self) {
+        let filtered = Some(self.stream.filtered_by(&self.filters));
+        let checkpoint = self.writer.checkpoint();
+        if checkpoint.filtered != filtered && !checkpoint.may_have_unfiltered() {
+            self.writer.checkpoint_mut().filtered = filtered;
+        }
+    }
+
     /// Filters one version of an object into the next batch. If a filter fails, the last good copy stays.
     pub async fn put(&mut self, object: Object) {
         let identity = object.identity();

@@ -186,7 +186,8 @@ impl Writer {
                 (Ok(_), saved) => *saved = keep_checkpoint.then_some(checkpoint),
                 // A call that was cut off may have committed, so the filters that wrote the objects are in doubt.
                 (Err(_), Some(saved)) if saved.filters != checkpoint.filters => {
-                    (saved.version, saved.erase) = (None, true)
+                    (saved.version, saved.erase) = (None, true);
+                    saved.filtered = checkpoint.filtered;
                 }
                 (Err(_), Some(saved)) if checkpoint.version.is_none() => saved.version = None,
                 (Err(_), _) => {}
