@@ -30,7 +30,7 @@ mod values;
 
 pub use difference::{Difference, differences};
 pub use error::OptionError;
-pub use grouping::{GroupKey, Grouping};
+pub use grouping::{Amounts, GroupKey, Grouping, Groups};
 pub use image::Image;
 pub use matcher::Matcher;
 pub use model::*;

@@ -169,6 +169,9 @@ impl<'a> Reader<'a> {
 
     fn integer(&mut self) -> Result<i64, String> {
         let word = self.word();
+        if word.is_empty() && self.rest.starts_with('=') {
+            return Err("there is no >= or <=; use > or < with the next integer".into());
+        }
         word.parse().map_err(|_| format!("> and < take a 64-bit integer, not {}", quoted(word)))
     }
 

@@ -110,6 +110,7 @@ fn a_bad_option_is_refused_by_name() {
         ("labelSelector=~/since in (2020-01-01,2021-01-01)", "/since"),
         ("labelSelector=~/limit!=3", "/limit"),
         ("fieldSelector=a>b", "integer"),
+        ("fieldSelector=a>=1", "there is no >="),
         ("fieldSelector=a..b", "a..b"),
         ("fieldSelector=[0]", "index"),
         ("fieldSelector=a['b", "not closed"),

@@ -32,10 +32,12 @@ fn a_count_from_the_indexes_equals_one_from_the_objects() -> Result<()> {
 fn a_count_or_a_pattern_that_is_too_large_is_refused() -> Result<()> {
     let [east, west] = pair_with("many-groups")?;
     let mut pod = objects::pod("wide");
-    pod["spec"]["containers"][0]["args"] = (0..200).map(|it| it.to_string()).collect();
+    for list in ["args", "command"] {
+        pod["spec"]["containers"][0][list] = (0..200).map(|it| it.to_string()).collect();
+    }
     east.api().create("/api/v1/namespaces/many-groups/pods", &pod)?;
     let host = synced(Host::builder(), &[east, west], "pods")?;
-    let by = ["spec.containers[].args[]"; 3].join(",");
+    let by = "spec.containers[].args[],spec.containers[].command[]";
     assert_refused(
         host.api().raw(&format!("/counts?resources=/pods&by={by}")),
         400,

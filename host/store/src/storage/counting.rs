@@ -81,17 +81,19 @@ impl Storage {
         }
         let mut results = self.search(query).await?;
         while let Some(found) = results.next().await? {
-            let mut sums = Vec::new();
-            for path in &by.sums {
-                let amounts = Vec::from_iter(
-                    path.texts(Json::new(&found.json)).iter().map(|it| quantity::parse(it)),
-                );
-                counts.unsummed += amounts.iter().filter(|it| it.is_none()).count() as u64;
-                sums.push(amounts.into_iter().flatten().fold(0, i128::saturating_add));
-            }
+            let amounts = by.sums.iter().flat_map(|path| path.texts(Json::new(&found.json)));
+            counts.unsummed += amounts.filter(|it| quantity::parse(it).is_none()).count() as u64;
             counts.total += 1;
-            for values in by.groups_of(&found.key, &found.json).ok_or(CountError::TooManyGroups)? {
-                counts.add(values, 1, &sums)?;
+            for (values, amounts) in
+                by.groups_of(&found.key, &found.json).ok_or(CountError::TooManyGroups)?
+            {
+                let sums = amounts.iter().map(|amounts| {
+                    amounts
+                        .values()
+                        .filter_map(|it| quantity::parse(it))
+                        .fold(0, i128::saturating_add)
+                });
+                counts.add(values, 1, &Vec::from_iter(sums))?;
             }
         }
         Ok(())
