@@ -205,6 +205,8 @@ impl Postgres {
 impl Drop for Postgres {
     fn drop(&mut self) {
         let _ = self.crash();
+        // Each server takes over 100 MB, which a long run should not keep.
+        let _ = fs::remove_dir_all(self.dir.join("data"));
     }
 }
 

@@ -1,6 +1,8 @@
 //! Follows `docs/writing-plugins.md` outside the checkout, with a copy of the binary and nothing else.
 
 use std::fs;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
 use moorline_tests::{Author, eventually, guest, objects, paths, stdout_of};
@@ -10,9 +12,19 @@ use super::{Pods, code_blocks};
 const GUIDE: &str = "docs/writing-plugins.md";
 
 fn installed() -> Result<Author> {
-    let program = paths::scratch("bin")?.join("moorline");
-    // A copy made by this process could still be open for writing in another thread's fork when it is run.
-    stdout_of(std::process::Command::new("cp").arg(paths::moorline()?).arg(&program))?;
+    // One for all tests, since a debug build has some 300 MB.
+    static COPY: Mutex<Option<PathBuf>> = Mutex::new(None);
+    let mut copy = COPY.lock().unwrap_or_else(PoisonError::into_inner);
+    let program = match copy.clone() {
+        Some(program) => program,
+        None => {
+            let program = paths::scratch("bin")?.join("moorline");
+            // A copy made by this process could still be open for writing in another thread's fork when it is run.
+            stdout_of(std::process::Command::new("cp").arg(paths::moorline()?).arg(&program))?;
+            copy.insert(program).clone()
+        }
+    };
+    drop(copy);
     Author::with_program(&program)
 }
 
