@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use http::request::Parts;
 use moorline_query::{OptionError, Options};
+use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout_at};
 
 use crate::access::Grants;
@@ -11,6 +12,7 @@ use crate::caller::{Caller, Peer};
 use crate::error::ApiError;
 use crate::media::Media;
 use crate::parameters::Parameters;
+use crate::past::FormerTypes;
 use crate::quota::Permit;
 use crate::state::State;
 
@@ -24,6 +26,8 @@ pub struct Call {
     pub query: Parameters,
     /// It came through the context `merged`.
     pub is_merged: bool,
+    /// Set once the request is known to be about the past.
+    pub former: OnceCell<FormerTypes>,
     pub started: Instant,
     pub _permit: Permit,
 }

@@ -9,6 +9,7 @@ use moorline_core::resource::{ResourceInfo, ResourceType};
 
 use crate::access::{Place, Verb};
 use crate::call::Call;
+use crate::past;
 use crate::route::View;
 
 pub struct Served {
@@ -27,11 +28,13 @@ pub fn place<'a>(info: &ResourceInfo, member: Option<&'a str>) -> Place<'a> {
 pub fn mirrored(call: &Call, verbs: &[Verb], admits: impl Fn(&str) -> bool) -> Catalog {
     let mut catalog = Catalog::new();
     for (name, member) in call.state.fleet.members().iter().filter(|(name, _)| admits(name)) {
-        for (id, stream) in &member.streams {
-            let place = place(&stream.info, Some(name));
+        for info in member.streams.values().map(|it| &it.info).chain(past::former_types(call, name))
+        {
+            let id = &info.id;
+            let place = place(info, Some(name));
             if verbs.iter().any(|&verb| call.grants.allows_some(verb, &id.group, &id.plural, place))
             {
-                let first = || Served { info: stream.info.clone(), members: BTreeSet::new() };
+                let first = || Served { info: info.clone(), members: BTreeSet::new() };
                 catalog.entry(id.clone()).or_insert_with(first).members.insert(name.clone());
             }
         }

@@ -25,14 +25,14 @@ const SETTLING: u64 = 10_000;
 const OWN_MANAGER: &str = "moorline";
 
 pub async fn answer(call: &Call) -> Result<Response, ApiError> {
-    let mut selection = Selection::of(call, &PARAMETERS)?;
+    past::include_former_types(call, true).await?;
+    let mut selection = Selection::of(call, &PARAMETERS).await?;
     if selection.options.at.is_some() {
         return Err(OptionError::new("at", "changes take `from` and `to` instead").into());
     }
     selection.leave_out(&["events", "events.events.k8s.io"]);
     let (asked, before) = range(&selection)?;
     let mut timeline = open(call, &mut selection, asked, before).await?;
-    selection.warn_of_former_types(call).await?;
     if selection.parts.iter().any(|part| part.info.id.qualified_name() == "secrets") {
         selection.warnings.push("a change to a Secret's redacted values cannot be seen".into());
     }
@@ -71,7 +71,7 @@ fn range(selection: &Selection) -> Result<(Stretch, Place), OptionError> {
     let (from, to) = (time("from")?, time("to")?);
     let asked = Stretch { since: from.unwrap_or(0), until: to.unwrap_or(history::millis(now)) };
     if asked.since > asked.until {
-        return Err(OptionError::new("from", "it is later than `to`; swap them"));
+        return Err(OptionError::new("from", "the start is later than the end; swap them"));
     }
     let place = |token: &str| {
         let (time, revision) = token.split_once('-')?;

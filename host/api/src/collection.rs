@@ -93,13 +93,12 @@ pub async fn answer(call: Arc<Call>, name: String) -> Result<Response, ApiError>
     let subject = token::subject(&call, &options);
     let mut search = Search::of(&call, &options, &subject, Source::Storage)?;
     search.order_across_types();
+    past::include_former_types(&call, options.at.is_some()).await?;
     search.parts = parts(&call, &patterns, &options.filter);
     let mut warnings = warnings(&call, &search.parts, &options.filter)?;
     let at = options.at;
     if let Some(at) = at {
         warnings = past::go_back(&call, &mut search.parts, at).await?;
-        let is_asked = |id: &_| patterns.iter().any(|pattern| pattern.matches(id));
-        warnings.extend(past::no_longer_mirrored(&call, is_asked, &options.filter).await?);
     }
     warnings.extend(options.warnings());
     let injector = Injector::if_asked(&call, &options, &search.parts, &mut warnings).await?;

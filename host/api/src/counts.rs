@@ -14,7 +14,7 @@ use crate::reply::Response;
 use crate::selection::Selection;
 
 pub async fn answer(call: &Call) -> Result<Response, ApiError> {
-    let mut selection = Selection::of(call, &["by", "sum", "offset"])?;
+    let mut selection = Selection::of(call, &["by", "sum", "offset"]).await?;
     let [by, sum] = ["by", "sum"].map(|name| selection.text(name).unwrap_or_default());
     let grouping = Grouping::parse(by, sum)?;
     let offset = selection.offset()?;

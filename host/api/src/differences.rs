@@ -66,7 +66,7 @@ struct Variant {
 }
 
 pub async fn answer(call: &Call) -> Result<Response, ApiError> {
-    let mut selection = Selection::of(call, &["status", "offset"])?;
+    let mut selection = Selection::of(call, &["status", "offset"]).await?;
     selection.leave_out(&GENERATED);
     let mut page = Page {
         items: Vec::new(),

@@ -21,7 +21,7 @@ use crate::route::{self, Endpoint, Route, View};
 use crate::state::State;
 use crate::{
     admin, changes, collection, counts, differences, discovery, findings, forward, merged, objects,
-    openapi,
+    openapi, past,
 };
 
 pub async fn answer(
@@ -135,8 +135,18 @@ async fn admit(
     }
     let grants = Grants::of(&caller, &state.rules);
     let is_merged = context.is_merged;
-    let call =
-        Arc::new(Call { state, peer, caller, grants, head, query, is_merged, started, _permit });
+    let call = Arc::new(Call {
+        state,
+        peer,
+        caller,
+        grants,
+        head,
+        query,
+        is_merged,
+        former: Default::default(),
+        started,
+        _permit,
+    });
 
     if let Route::Within(view, endpoint) = &route {
         check_member(&call, view, endpoint)?;
@@ -167,6 +177,7 @@ async fn admit(
         Route::Within(_, Endpoint::Health) => Ok(reply::whole("text/plain; charset=utf-8", "ok")),
         Route::Within(view, Endpoint::Version) => discovery::version(&call, &view),
         Route::Within(view, Endpoint::Discovery(document)) => {
+            past::include_former_types(&call, call.query.values("at").next().is_some()).await?;
             discovery::answer(&call, &view, &document)
         }
         Route::Within(view, Endpoint::OpenApi(schema)) => openapi::answer(call, view, schema).await,

@@ -1,20 +1,23 @@
 //! Decides whether history can answer for a time, and what the reader should know about its gaps.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use http::HeaderValue;
 use jiff::Timestamp;
-use moorline_core::resource::ResourceType;
-use moorline_query::{Filter, Scope};
+use moorline_core::resource::{ResourceInfo, ResourceType};
+use moorline_query::Scope;
 use moorline_store::history::{self, Stretch, Usage, time_of};
 
-use crate::access::Verb;
 use crate::call::Call;
 use crate::error::ApiError;
 use crate::plan::Part;
 use crate::reply::Response;
 
 const MOMENT_HEADER: &str = "x-moorline-at";
+
+/// By member, the types that have history but are no longer mirrored.
+pub type FormerTypes = BTreeMap<String, BTreeMap<ResourceType, Arc<ResourceInfo>>>;
 
 /// What history has of one type, in the members that a request is about.
 pub struct Coverage {
@@ -24,6 +27,8 @@ pub struct Coverage {
     pub horizon: u64,
     /// When each member was in step, in order. The last stretch of one that still is has no end.
     members: BTreeMap<String, Vec<Stretch>>,
+    /// The members that no longer have it.
+    lost_by: BTreeSet<String>,
 }
 
 impl Coverage {
@@ -43,9 +48,17 @@ impl Coverage {
         let horizon = usage.map_or(0, |it| it.horizon.unwrap_or(u64::MAX));
         let mut stored = history.in_step(id).await?;
         let fleet = call.state.fleet.members();
+        let mut lost_by = BTreeSet::new();
         let members = fleet.iter().filter(|(name, _)| part.filter.admits_member(name)).filter_map(
             |(name, member)| {
-                let present = member.streams.get(id)?.in_step_since();
+                let present = match member.streams.get(id) {
+                    Some(stream) => stream.in_step_since(),
+                    None => {
+                        former_types(call, name).find(|it| it.id == *id)?;
+                        lost_by.insert(name.clone());
+                        None
+                    }
+                };
                 let mut stretches = stored.remove(name).unwrap_or_default();
                 stretches.extend(
                     present.map(|since| Stretch { since: history::millis(since), until: u64::MAX }),
@@ -54,7 +67,8 @@ impl Coverage {
             },
         );
         let horizon = horizon.max(history::now().saturating_sub(limits.age));
-        Ok(Ok(Self { what: id.qualified_name(), horizon, members: members.collect() }))
+        let members = members.collect();
+        Ok(Ok(Self { what: id.qualified_name(), horizon, members, lost_by }))
     }
 
     /// The earliest time that can be answered for. It is in the future while there is none.
@@ -76,6 +90,9 @@ impl Coverage {
             gaps.filter(move |gap| gap.since < asked.until && asked.since < gap.until).map(move |gap| {
                 let since = time_of(gap.since);
                 match gap.until {
+                    u64::MAX if self.lost_by.contains(member) => {
+                        format!("member {member} no longer has {} in the mirror, since {since:.0}", self.what)
+                    }
                     u64::MAX => format!("member {member} may be out of step since {since:.0}; what has changed there since is missing"),
                     until => format!(
                         "member {member} may have been out of step from {since:.0} to {:.0}; what changed there then shows late, or not at all",
@@ -119,36 +136,38 @@ pub async fn usages(call: &Call) -> Result<Vec<Usage>, ApiError> {
     Ok(if history.is_supported() { history.usages().await? } else { Vec::new() })
 }
 
-/// A warning for each type that a member had, but no longer has in the mirror. `is_asked` chooses the types.
-pub async fn no_longer_mirrored(
-    call: &Call,
-    is_asked: impl Fn(&ResourceType) -> bool,
-    asked: &Filter,
-) -> Result<Vec<String>, ApiError> {
-    let mut warnings = Vec::new();
-    for usage in usages(call).await?.into_iter().filter(|it| it.earliest.is_some()) {
-        let id = ResourceType::from(usage.resource_type);
-        if !is_asked(&id) {
-            continue;
+/// If the request is about the past, lets it see the types that members have since lost.
+pub async fn include_former_types(call: &Call, is_past: bool) -> Result<(), ApiError> {
+    let load = async || {
+        let lost = call.state.history.former().await?;
+        let fleet = call.state.fleet.members();
+        let mut former = FormerTypes::new();
+        for (name, info) in lost {
+            // At another version, its objects would be met twice.
+            let is_same =
+                |it: &ResourceType| it.group == info.id.group && it.plural == info.id.plural;
+            if fleet.get(&name).is_some_and(|member| !member.streams.keys().any(is_same)) {
+                former
+                    .entry(name)
+                    .or_default()
+                    .entry(info.id.clone())
+                    .or_insert_with(|| info.into());
+            }
         }
-        let mut visible = asked.clone();
-        visible.restrict(&call.grants.scopes(Verb::List, &id.group, &id.plural));
-        let is_same = |other: &ResourceType| other.group == id.group && other.plural == id.plural;
-        let mut lacking =
-            Vec::from_iter(call.state.fleet.members().iter().filter_map(|(name, member)| {
-                let has_it = member.streams.contains_key(&id) || member.streams.keys().any(is_same);
-                (!has_it && visible.admits_member(name)).then(|| name.clone())
-            }));
-        if !lacking.is_empty() {
-            let had = call.state.history.in_step(&id).await?;
-            lacking.retain(|member| had.contains_key(member));
-        }
-        let what = id.qualified_name();
-        warnings.extend(lacking.iter().map(|member| {
-            format!("member {member} no longer has {what} in the mirror, so their past is left out")
-        }));
+        Ok::<_, ApiError>(former)
+    };
+    if is_past {
+        call.former.get_or_try_init(load).await?;
     }
-    Ok(warnings)
+    Ok(())
+}
+
+/// Empty for a request about the present.
+pub fn former_types<'a>(
+    call: &'a Call,
+    member: &str,
+) -> impl Iterator<Item = &'a Arc<ResourceInfo>> + use<'a> {
+    call.former.get().and_then(|all| all.get(member)).into_iter().flat_map(BTreeMap::values)
 }
 
 /// Makes these parts about a past time, and returns the warnings. A part with no history then is dropped, unless that

@@ -29,12 +29,11 @@ pub struct Selection {
     pub limit: usize,
     pub warnings: Vec<String>,
     own: Parameters,
-    patterns: Vec<Pattern>,
 }
 
 impl Selection {
     /// `own` are the endpoint's parameters beside the search options.
-    pub fn of(call: &Call, own: &[&str]) -> Result<Self, ApiError> {
+    pub async fn of(call: &Call, own: &[&str]) -> Result<Self, ApiError> {
         let is_own = |(name, _): &(String, String)| own.contains(&&**name) || name == "collection";
         let (own, rest): (Vec<_>, Vec<_>) = call.query.0.iter().cloned().partition(is_own);
         let own = Parameters(own);
@@ -64,6 +63,7 @@ impl Selection {
             named.filter(|it| !call.grants.knows_member(it) || !call.state.fleet.contains(it));
         warnings
             .extend(unknown.map(|member| format!("there is no member `{}`", printable(member))));
+        past::include_former_types(call, options.at.is_some()).await?;
         let parts = collection::parts(call, &patterns, &options.filter);
         if parts.is_empty() {
             return Err(ApiError::not_found(
@@ -73,21 +73,13 @@ impl Selection {
         let limit =
             options.limit.map_or(DEFAULT_LIMIT, |limit| limit.min(MAX_LIMIT as u64) as usize);
         let is_of_all_types = !names_types && collection.is_none();
-        Ok(Self { options, parts, is_of_all_types, limit, warnings, own, patterns })
-    }
-
-    /// For a question about the past.
-    pub async fn warn_of_former_types(&mut self, call: &Call) -> Result<(), ApiError> {
-        let is_asked = |id: &_| self.patterns.iter().any(|pattern| pattern.matches(id));
-        let warnings = past::no_longer_mirrored(call, is_asked, &self.options.filter).await?;
-        self.warnings.extend(warnings);
-        Ok(())
+        Ok(Self { options, parts, is_of_all_types, limit, warnings, own })
     }
 
     /// Makes it about a past time.
     pub async fn go_back(&mut self, call: &Call, at: Timestamp) -> Result<(), ApiError> {
         self.warnings.extend(past::go_back(call, &mut self.parts, at).await?);
-        self.warn_of_former_types(call).await
+        Ok(())
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {

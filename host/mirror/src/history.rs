@@ -102,7 +102,9 @@ async fn keep_trimmed(services: &Services, period: Duration) {
     let mut unmatched = BTreeSet::new();
     loop {
         sleep(period).await;
-        let known = services.fleet.resources(|_| true);
+        let mut known = services.fleet.resources(|_| true);
+        let former = services.history.former().await.unwrap_or_default();
+        known.extend(former.into_iter().map(|(_, info)| Arc::new(info)));
         let kinds = services.history.settings().kinds.keys();
         for name in kinds
             .filter(|name| !known.is_empty() && !known.iter().any(|info| names_kind(name, info)))
@@ -148,12 +150,15 @@ async fn keep_filtered(services: &Services, period: Duration) {
 /// Returns whether there was anything to do. One part that fails does not hold up the others.
 async fn refilter(services: &Services) -> Result<bool> {
     let mut outcome = Ok(false);
+    let former = services.history.former().await.context("cannot read history")?;
     for part in services.history.parts().await.context("cannot read history")? {
         let mirrored = services.fleet.members().get(&part.member).and_then(|member| {
             let labels = member.labels.clone().into_iter().collect();
-            Some((member.streams.get(&part.resource)?.info.clone(), labels))
+            let present = member.streams.get(&part.resource).map(|stream| stream.info.clone());
+            let lost = || former.iter().find(|it| it.0 == part.member && it.1.id == part.resource);
+            Some((present.or_else(|| Some(Arc::new(lost()?.1.clone())))?, labels))
         });
-        // What is not mirrored is not served either.
+        // What is not known is not served either.
         let Some((info, labels)) = mirrored else { continue };
         let pipeline = services
             .chain

@@ -56,7 +56,16 @@ pub async fn vanished(session: Arc<Session>, resource: ResourceType, saved: Save
 
 pub async fn remove(session: Arc<Session>, resource: ResourceType, saved: SavedCheckpoint) {
     let name = &session.member.name;
-    resource_of(&session.context.services, name, &resource, &saved).await;
+    let services = &session.context.services;
+    let info = saved.lock().await.as_ref().map(|checkpoint| checkpoint.info.clone());
+    let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
+    // On a full disk the removal makes room, and must not wait.
+    while let Some(info) = &info
+        && let Err(StorageError::Unavailable(_)) = services.history.note_former(name, info).await
+    {
+        backoff.wait().await;
+    }
+    resource_of(services, name, &resource, &saved).await;
     tracing::info!(member = %name, %resource, "no longer mirrored; its stored objects are removed");
 }
 

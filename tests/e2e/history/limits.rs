@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
-use moorline_tests::{Host, Response, eventually, objects, shared_pair};
+use moorline_tests::{Host, Response, eventually, objects, paths, shared_pair, stdout_of};
 use serde_json::json;
 
 use super::{Maps, builder, contents, moment, value, wait_begun};
@@ -103,36 +103,51 @@ fn a_time_that_cannot_be_answered_is_refused_with_the_cause() -> Result<()> {
 }
 
 #[test]
-fn the_past_of_a_type_that_a_member_has_lost_is_not_left_out_silently() -> Result<()> {
+fn the_past_of_a_type_that_a_member_has_lost_stays_and_is_put_through_new_filters() -> Result<()> {
     const PATH: &str = "/apis/past.example.com/v1/relics";
     let members @ [east, west] = shared_pair()?;
     Maps::new("past-lost", &members)?;
     for member in members {
         member.install_crd(&objects::crd("past.example.com", "Relic"))?;
-        let relic = json!({"apiVersion": "past.example.com/v1", "kind": "Relic", "metadata": {"name": "one"}});
+        let relic = json!({"apiVersion": "past.example.com/v1", "kind": "Relic", "metadata": {"name": "one"}, "spec": {"owner": "ann"}});
         member.api().create("/apis/past.example.com/v1/namespaces/past-lost/relics", &relic)?;
     }
-    let host = builder([east.member(), west.member()]).sync("relics.past.example.com").start()?;
+    let plugins = paths::scratch("plugins")?;
+    let host = builder([east.member(), west.member()]).sync("relics.past.example.com");
+    let host = host.plugins(&plugins).start()?;
     wait_begun(&host, PATH)?;
     let then = moment();
     eventually("that time is noted", || {
         ensure!(Timestamp::now().duration_since(then).as_secs() > 8);
         Ok(())
     })?;
-    west.api().delete(
-        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/relics.past.example.com",
-    )?;
-    for (api, path) in [
-        (&host.fleet(), format!("{PATH}?at={then}")),
-        (host.api(), format!("/counts?at={then}")),
-        (host.api(), "/changes".into()),
-    ] {
-        eventually("the answer says what is left out", || {
-            let answer = api.raw(&path)?;
-            let said = answer.header("warning").unwrap_or_default().to_owned() + &answer.text();
-            ensure!(said.contains("member west no longer has relics.past.example.com"), "{said}");
+    for (member, left) in [(west, 1), (east, 0)] {
+        member.api().delete(
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/relics.past.example.com",
+        )?;
+        eventually("the member has lost the type", || {
+            let answer = host.api().raw("/changes?namespaces=past-lost")?.text();
+            ensure!(
+                answer.matches("no longer has relics.past.example.com").count() == 2 - left,
+                "{answer}"
+            );
+            ensure!(answer.matches(r#""action":"deleted""#).count() == 2 - left, "{answer}");
             Ok(())
         })?;
+        assert_eq!(host.fleet().items(&format!("{PATH}?at={then}"))?.len(), 2);
+        assert_eq!(host.api().get(&format!("/counts?namespaces=past-lost&at={then}"))?["total"], 2);
     }
-    Ok(())
+    assert_eq!(host.fleet().raw(PATH)?.status, 404);
+    let search = || {
+        stdout_of(&mut host.command(&["search", "relic", "-o", "json", "--at", &then.to_string()]))
+    };
+    assert_eq!(search()?.matches(r#""ann""#).count(), 2);
+
+    let prune = "settings: {paths: [spec.owner]}";
+    std::fs::write(plugins.join("prune.yaml"), prune)?;
+    eventually("the new filter has reached them", || {
+        let past = host.fleet().items(&format!("{PATH}?at={then}"))?;
+        ensure!(past.len() == 2 && past.iter().all(|it| it["spec"]["owner"].is_null()), "{past:?}");
+        Ok(())
+    })
 }

@@ -38,9 +38,19 @@ impl Subject {
             get(host, &format!("{FLEET_PATH}/clusters/{member}/version"), "application/json")
                 .await?;
         }
+        match Self::among(host, what, FLEET_PATH).await {
+            // Discovery in a context of the past also has the types that only history knows.
+            Err(unknown) => {
+                Self::among(host, what, &format!("{FLEET_PATH}/at/0")).await.or(Err(unknown))
+            }
+            found => found,
+        }
+    }
+
+    async fn among(host: &kube::Client, what: &str, context: &str) -> Result<Self> {
         let mut types = Vec::new();
         for root in ["api", "apis"] {
-            types.extend(discovered(&get(host, &format!("{FLEET_PATH}/{root}"), DISCOVERY).await?));
+            types.extend(discovered(&get(host, &format!("{context}/{root}"), DISCOVERY).await?));
         }
         let collection = |name: &str, parameters: Vec<(&'static str, String)>, types| {
             let path = format!("{COLLECTIONS}/{name}");

@@ -1,8 +1,8 @@
-//! When members were in step, and which snapshot of the hub propagation had when.
+//! When members were in step, which types they have lost, and which snapshot of the hub propagation had when.
 
 use std::collections::BTreeMap;
 
-use moorline_core::resource::ResourceType;
+use moorline_core::resource::{ResourceInfo, ResourceType};
 use moorline_sandbox::wit::history::Span;
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +34,32 @@ fn snapshots() -> ResourceType {
     ResourceType::new("moorline.io", "v1alpha1", "snapshots")
 }
 
+/// A span about this type has, as its note, the description of a type that its member has lost.
+fn former_types() -> ResourceType {
+    ResourceType::new("moorline.io", "v1alpha1", "formertypes")
+}
+
 impl History {
+    /// Keeps the description of a type that is about to leave a member's mirror, for as long as its history.
+    pub async fn note_former(&self, member: &str, info: &ResourceInfo) -> Result<(), StorageError> {
+        if self.limits_of(info).is_err() || !self.has_span(&info.id, member).await? {
+            return Ok(());
+        }
+        let note = serde_json::json!(info).to_string();
+        let span = Span { member: member.into(), since: now(), until: now(), note };
+        self.note_spans(vec![(span, vec![former_types(), info.id.clone()])]).await
+    }
+
+    /// Each with its member, the latest first. A type may have come back since.
+    pub async fn former(&self) -> Result<Vec<(String, ResourceInfo)>, StorageError> {
+        if !self.is_supported() {
+            return Ok(Vec::new());
+        }
+        let spans = self.spans(&former_types(), None, u64::MAX, MAX_SPANS).await?;
+        let read = |span: Span| Some((span.member, serde_json::from_str(&span.note).ok()?));
+        Ok(spans.into_iter().filter_map(read).collect())
+    }
+
     /// Notes that each of these members was in step with some types.
     pub async fn note_in_step(
         &self,

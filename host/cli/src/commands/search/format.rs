@@ -79,3 +79,16 @@ pub fn name_of(object: &Value) -> String {
     ];
     printable(&Vec::from_iter(parts.into_iter().filter_map(Value::as_str)).join("/"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_column_takes_a_path_as_kubectl_does() {
+        let columns = ["A:.spec.a", "B:spec.a", "C:{.spec.a}", "D:..image", "E:.none"];
+        let object = serde_json::json!({"spec": {"a": 1, "all": [{"image": "x"}, {"image": "y"}]}});
+        let columns = columns.map(|text| column(text).unwrap());
+        assert_eq!(cells(&columns, &object), ["1", "1", "1", "x,y", "<none>"]);
+    }
+}
