@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use http::request::Parts;
 use moorline_query::{OptionError, Options};
-use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout_at};
 
 use crate::access::Grants;
 use crate::caller::{Caller, Peer};
 use crate::error::ApiError;
+use crate::former_types::FormerTypes;
 use crate::media::Media;
 use crate::parameters::Parameters;
-use crate::past::FormerTypes;
 use crate::quota::Permit;
 use crate::state::State;
 
@@ -26,8 +25,7 @@ pub struct Call {
     pub query: Parameters,
     /// It came through the context `merged`.
     pub is_merged: bool,
-    /// Set once the request is known to be about the past.
-    pub former: OnceCell<FormerTypes>,
+    pub former: FormerTypes,
     pub started: Instant,
     pub _permit: Permit,
 }
@@ -35,6 +33,11 @@ pub struct Call {
 impl Call {
     pub fn media(&self, offered: impl Fn(Media) -> bool) -> Result<Media, ApiError> {
         Media::choose(&self.head.headers, offered)
+    }
+
+    /// If the request is about the past, lets it see the types that members have since lost.
+    pub async fn include_former_types(&self, is_past: bool) -> Result<(), ApiError> {
+        if is_past { self.former.load(&self.state).await } else { Ok(()) }
     }
 
     pub fn is_through_hub(&self) -> bool {

@@ -9,7 +9,6 @@ use moorline_core::resource::{ResourceInfo, ResourceType};
 
 use crate::access::{Place, Verb};
 use crate::call::Call;
-use crate::past;
 use crate::route::View;
 
 pub struct Served {
@@ -28,8 +27,7 @@ pub fn place<'a>(info: &ResourceInfo, member: Option<&'a str>) -> Place<'a> {
 pub fn mirrored(call: &Call, verbs: &[Verb], admits: impl Fn(&str) -> bool) -> Catalog {
     let mut catalog = Catalog::new();
     for (name, member) in call.state.fleet.members().iter().filter(|(name, _)| admits(name)) {
-        for info in member.streams.values().map(|it| &it.info).chain(past::former_types(call, name))
-        {
+        for info in member.streams.values().map(|it| &it.info).chain(call.former.of(name)) {
             let id = &info.id;
             let place = place(info, Some(name));
             if verbs.iter().any(|&verb| call.grants.allows_some(verb, &id.group, &id.plural, place))

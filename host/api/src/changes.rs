@@ -25,7 +25,7 @@ const SETTLING: u64 = 10_000;
 const OWN_MANAGER: &str = "moorline";
 
 pub async fn answer(call: &Call) -> Result<Response, ApiError> {
-    past::include_former_types(call, true).await?;
+    call.include_former_types(true).await?;
     let mut selection = Selection::of(call, &PARAMETERS).await?;
     if selection.options.at.is_some() {
         return Err(OptionError::new("at", "changes take `from` and `to` instead").into());

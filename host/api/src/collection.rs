@@ -93,7 +93,7 @@ pub async fn answer(call: Arc<Call>, name: String) -> Result<Response, ApiError>
     let subject = token::subject(&call, &options);
     let mut search = Search::of(&call, &options, &subject, Source::Storage)?;
     search.order_across_types();
-    past::include_former_types(&call, options.at.is_some()).await?;
+    call.include_former_types(options.at.is_some()).await?;
     search.parts = parts(&call, &patterns, &options.filter);
     let mut warnings = warnings(&call, &search.parts, &options.filter)?;
     let at = options.at;

@@ -21,7 +21,7 @@ use crate::route::{self, Endpoint, Route, View};
 use crate::state::State;
 use crate::{
     admin, changes, collection, counts, differences, discovery, findings, forward, merged, objects,
-    openapi, past,
+    openapi,
 };
 
 pub async fn answer(
@@ -177,7 +177,7 @@ async fn admit(
         Route::Within(_, Endpoint::Health) => Ok(reply::whole("text/plain; charset=utf-8", "ok")),
         Route::Within(view, Endpoint::Version) => discovery::version(&call, &view),
         Route::Within(view, Endpoint::Discovery(document)) => {
-            past::include_former_types(&call, call.query.values("at").next().is_some()).await?;
+            call.include_former_types(call.query.values("at").next().is_some()).await?;
             discovery::answer(&call, &view, &document)
         }
         Route::Within(view, Endpoint::OpenApi(schema)) => openapi::answer(call, view, schema).await,

@@ -31,6 +31,7 @@ mod error;
 mod events;
 mod fields;
 mod findings;
+mod former_types;
 mod forward;
 mod list;
 mod listener;

@@ -39,7 +39,7 @@ pub async fn answer(call: Arc<Call>, view: View, target: Target) -> Result<Respo
     let media = call.media(|media| {
         media.shows_objects() && (verb != Verb::Watch || media.syntax == Syntax::Json)
     })?;
-    past::include_former_types(&call, options.at.is_some()).await?;
+    call.include_former_types(options.at.is_some()).await?;
     let asked = plan::asked(&view, &target, &options);
     let Plan { mut part, mut warnings } = plan::of(&call, &view, &target, verb, asked.clone())?;
     let source = if view == View::Own { Source::Own } else { Source::Storage };

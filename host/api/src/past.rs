@@ -1,11 +1,9 @@
 //! Decides whether history can answer for a time, and what the reader should know about its gaps.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use http::HeaderValue;
 use jiff::Timestamp;
-use moorline_core::resource::{ResourceInfo, ResourceType};
 use moorline_query::Scope;
 use moorline_store::history::{self, Stretch, Usage, time_of};
 
@@ -15,9 +13,6 @@ use crate::plan::Part;
 use crate::reply::Response;
 
 const MOMENT_HEADER: &str = "x-moorline-at";
-
-/// By member, the types that have history but are no longer mirrored.
-pub type FormerTypes = BTreeMap<String, BTreeMap<ResourceType, Arc<ResourceInfo>>>;
 
 /// What history has of one type, in the members that a request is about.
 pub struct Coverage {
@@ -54,7 +49,7 @@ impl Coverage {
                 let present = match member.streams.get(id) {
                     Some(stream) => stream.in_step_since(),
                     None => {
-                        former_types(call, name).find(|it| it.id == *id)?;
+                        call.former.of(name).find(|it| it.id == *id)?;
                         lost_by.insert(name.clone());
                         None
                     }
@@ -134,40 +129,6 @@ fn joined(mut stretches: Vec<Stretch>) -> Vec<Stretch> {
 pub async fn usages(call: &Call) -> Result<Vec<Usage>, ApiError> {
     let history = &call.state.history;
     Ok(if history.is_supported() { history.usages().await? } else { Vec::new() })
-}
-
-/// If the request is about the past, lets it see the types that members have since lost.
-pub async fn include_former_types(call: &Call, is_past: bool) -> Result<(), ApiError> {
-    let load = async || {
-        let lost = call.state.history.former().await?;
-        let fleet = call.state.fleet.members();
-        let mut former = FormerTypes::new();
-        for (name, info) in lost {
-            // At another version, its objects would be met twice.
-            let is_same =
-                |it: &ResourceType| it.group == info.id.group && it.plural == info.id.plural;
-            if fleet.get(&name).is_some_and(|member| !member.streams.keys().any(is_same)) {
-                former
-                    .entry(name)
-                    .or_default()
-                    .entry(info.id.clone())
-                    .or_insert_with(|| info.into());
-            }
-        }
-        Ok::<_, ApiError>(former)
-    };
-    if is_past {
-        call.former.get_or_try_init(load).await?;
-    }
-    Ok(())
-}
-
-/// Empty for a request about the present.
-pub fn former_types<'a>(
-    call: &'a Call,
-    member: &str,
-) -> impl Iterator<Item = &'a Arc<ResourceInfo>> + use<'a> {
-    call.former.get().and_then(|all| all.get(member)).into_iter().flat_map(BTreeMap::values)
 }
 
 /// Makes these parts about a past time, and returns the warnings. A part with no history then is dropped, unless that

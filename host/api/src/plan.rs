@@ -12,7 +12,7 @@ use crate::access::{Place, Verb};
 use crate::call::Call;
 use crate::error::ApiError;
 use crate::route::{Target, View};
-use crate::{catalog, merged, past};
+use crate::{catalog, merged};
 
 /// The objects of one type that a request is about and its caller may see.
 #[derive(Clone)]
@@ -134,7 +134,7 @@ fn find(
     let members = call.state.fleet.members();
     let info = members.iter().filter(|(name, _)| admits(name)).find_map(|(name, member)| {
         let present = member.streams.get(id).map(|stream| &stream.info);
-        present.or_else(|| past::former_types(call, name).find(|it| it.id == *id)).cloned()
+        present.or_else(|| call.former.of(name).find(|it| it.id == *id)).cloned()
     });
     if let Some(info) = info {
         return Ok(info);

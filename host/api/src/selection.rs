@@ -63,7 +63,7 @@ impl Selection {
             named.filter(|it| !call.grants.knows_member(it) || !call.state.fleet.contains(it));
         warnings
             .extend(unknown.map(|member| format!("there is no member `{}`", printable(member))));
-        past::include_former_types(call, options.at.is_some()).await?;
+        call.include_former_types(options.at.is_some()).await?;
         let parts = collection::parts(call, &patterns, &options.filter);
         if parts.is_empty() {
             return Err(ApiError::not_found(
