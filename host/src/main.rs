@@ -10,5 +10,5 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 static ALLOCATOR_SETTINGS: &u8 = &b"narenas:1,dirty_decay_ms:1000,tcache_max:8192\0"[0];
 
 fn main() -> std::process::ExitCode {
-    moorline_cli::main(moorline_built_in::EMBEDDED)
+    moorline_cli::main(moorline_built_in::EMBEDDED, moorline_console::FILES)
 }

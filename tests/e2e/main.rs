@@ -3,6 +3,7 @@
 
 mod authoring;
 mod bounds;
+mod console;
 mod deploy;
 mod faults;
 mod history;

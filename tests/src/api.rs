@@ -70,6 +70,11 @@ impl Api {
         Ok(Self { agent: agent(&authority, None), authority, base, headers: Vec::new() })
     }
 
+    /// A client for a server on loopback that has no TLS.
+    pub fn plain(port: u16) -> Result<Self> {
+        Self::new(&format!("http://127.0.0.1:{port}"), &crate::Authority::new("unused")?.pem())
+    }
+
     /// The server's URL, with the base path.
     pub fn url(&self) -> &str {
         &self.base

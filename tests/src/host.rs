@@ -88,6 +88,12 @@ impl Host {
     }
 
     /// All that the current run has logged.
+    /// A link that signs the administrator in to the console.
+    pub fn console_link(&self) -> Result<String> {
+        let printed = crate::stdout_of(&mut self.command(&["console", "--no-open"]))?;
+        Ok(printed.lines().next().unwrap_or_default().to_owned())
+    }
+
     pub fn log(&self) -> String {
         self.process.log()
     }

@@ -8,6 +8,7 @@ mod releases;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
@@ -71,6 +72,46 @@ pub fn program(name: &str, package: &str) -> Result<PathBuf> {
         .conda(&[package])
         .with_context(|| format!("{name} is not on PATH, and installing it failed"))?;
     find(name, &[dir]).with_context(|| format!("the package {package} has no program {name}"))
+}
+
+/// ChromeDriver, which finds Chromium by itself. On Debian, root gets both installed.
+pub fn chromedriver() -> Result<PathBuf> {
+    static INSTALLING: Mutex<()> = Mutex::new(());
+    let _turn = INSTALLING.lock().unwrap_or_else(PoisonError::into_inner);
+    let path = Sources::from_env()?.path;
+    if find("chromedriver", &path).is_none()
+        && nix::unistd::geteuid().is_root()
+        && find("apt-get", &path).is_some()
+    {
+        let apt = |args: &[&str]| {
+            stdout_of(Command::new("apt-get").env("DEBIAN_FRONTEND", "noninteractive").args(args))
+        };
+        apt(&["update", "-qq"])?;
+        apt(&[
+            "install",
+            "-qq",
+            "--no-install-recommends",
+            "chromium",
+            "chromium-driver",
+            "fonts-dejavu-core",
+        ])?;
+    }
+    find("chromedriver", &path).context(
+        "chromedriver is not on PATH; install it and Chromium, such as Debian's chromium-driver",
+    )
+}
+
+/// The console's folder, with the npm packages that its tests use.
+pub fn console_packages() -> Result<PathBuf> {
+    static INSTALLING: Mutex<()> = Mutex::new(());
+    let _turn = INSTALLING.lock().unwrap_or_else(PoisonError::into_inner);
+    let dir = paths::workspace().join("host/console");
+    let changed = |file| dir.join(file).metadata().and_then(|it| it.modified()).ok();
+    if changed("node_modules/.package-lock.json") < changed("package-lock.json") {
+        stdout_of(Command::new("npm").args(["ci", "--no-audit", "--no-fund"]).current_dir(&dir))
+            .context("the console's tests need Node.js and npm")?;
+    }
+    Ok(dir)
 }
 
 /// A Go that can build plugins. The one on PATH may be too old.

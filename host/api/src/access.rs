@@ -104,6 +104,10 @@ impl Rule {
         )
     }
 
+    pub(super) fn names_group(&self, group: &String) -> bool {
+        self.groups.contains(group)
+    }
+
     fn is_for(&self, caller: &Caller) -> bool {
         self.users.contains(&caller.name)
             || self.groups.iter().any(|group| caller.groups.contains(group))
@@ -145,6 +149,14 @@ impl Grants {
                 .collect(),
         };
         Self { user, rules: vec![Arc::new(all)] }
+    }
+
+    /// Whom else the rules are for makes no difference.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let [own, its] = [self, other].map(|it| {
+            it.rules().map(|rule| (&rule.members, &rule.namespaces, &rule.resources, &rule.verbs))
+        });
+        own.eq(its)
     }
 
     fn rules(&self) -> impl Iterator<Item = &Rule> {

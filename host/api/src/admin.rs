@@ -1,20 +1,21 @@
-//! What is for those who run the host: `POST /admin/confirm/ID`, `POST /admin/purge/NAME`, `POST /admin/explain`,
-//! `POST /admin/move`, `GET /metrics`, and deleting a folder hub's bindings and Works.
+//! What is for those who run the host: the commands under `/admin/`, `GET /metrics`, and deleting a folder hub's
+//! bindings and Works.
 
 use http::{Method, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
-use moorline_hub::admin::{Command, ExplainError};
+use moorline_core::text::printable;
+use moorline_hub::admin::{Command, ExplainError, MoveCommand};
 use moorline_store::local_objects::DeleteError;
 use serde_json::{Value, json};
 
 use crate::access::{Place, Verb};
 use crate::call::Call;
 use crate::error::ApiError;
+use crate::parameters::{MAX_BODY_BYTES, read_json};
 use crate::reply::{self, Response};
 use crate::route::Target;
-
-const MAX_OPTIONS_BYTES: usize = 4 << 10;
+use crate::sessions::LINK_LIFETIME;
 
 pub async fn answer(call: &Call, words: &[String], body: Incoming) -> Result<Response, ApiError> {
     require_administrator(call)?;
@@ -22,6 +23,12 @@ pub async fn answer(call: &Call, words: &[String], body: Incoming) -> Result<Res
         [verb] if verb == "explain" => return explain(call, body).await,
         [verb] if verb == "move" && call.head.method == Method::POST => {
             return carry_out(call, body).await;
+        }
+        [verb] if verb == "preview" && call.head.method == Method::POST => {
+            return preview(call, body).await;
+        }
+        [verb] if verb == "console-link" && call.head.method == Method::POST => {
+            return console_link(call);
         }
         [verb, id] if verb == "confirm" => Command::Confirm(id.clone()),
         [verb, member] if verb == "purge" => Command::Purge(member.clone()),
@@ -36,11 +43,12 @@ pub async fn answer(call: &Call, words: &[String], body: Incoming) -> Result<Res
         .send(command)
         .await
         .map_err(|why| ApiError::new(StatusCode::CONFLICT, "Conflict", why))?;
+    begun.iter().for_each(|line| tracing::info!("approved: {}", printable(line)));
     Ok(reply::whole("application/json", json!({"begun": begun}).to_string()))
 }
 
 async fn explain(call: &Call, body: Incoming) -> Result<Response, ApiError> {
-    let query = read(body)
+    let query = read_json(body)
         .await
         .ok_or_else(|| ApiError::bad_request("send a `kind` and a `name` as JSON"))?;
     let lines = call.state.explainer.explain(&query).map_err(refusal)?;
@@ -48,19 +56,36 @@ async fn explain(call: &Call, body: Incoming) -> Result<Response, ApiError> {
 }
 
 async fn carry_out(call: &Call, body: Incoming) -> Result<Response, ApiError> {
-    let command = read(body).await.ok_or_else(|| {
+    let command: MoveCommand = read_json(body).await.ok_or_else(|| {
         ApiError::bad_request(r#"send a command as JSON, such as {"cordon": "east"}"#)
     })?;
+    let done = (!matches!(command, MoveCommand::Progress(_))).then(|| json!(command).to_string());
     let report = call.state.mover.carry_out(command).await.map_err(refusal)?;
+    done.iter().for_each(|command| tracing::info!("carried out {}", printable(command)));
     Ok(reply::whole("application/json", json!(report).to_string()))
 }
 
-async fn read<T: serde::de::DeserializeOwned>(body: Incoming) -> Option<T> {
-    let body = Limited::new(body, MAX_OPTIONS_BYTES).collect().await.ok()?;
-    serde_json::from_slice(&body.to_bytes()).ok()
+async fn preview(call: &Call, body: Incoming) -> Result<Response, ApiError> {
+    let question = read_json(body).await.ok_or_else(|| {
+        ApiError::bad_request(r#"send a question as JSON, such as {"drain": "east"}"#)
+    })?;
+    let answer = call.state.deliveries.preview(question).await.map_err(refusal)?;
+    Ok(reply::whole("application/json", answer.to_string()))
 }
 
-fn refusal(error: ExplainError) -> ApiError {
+fn console_link(call: &Call) -> Result<Response, ApiError> {
+    // Or a session could renew itself for ever.
+    if call.caller.expires.is_some() {
+        return Err(ApiError::forbidden("a session cannot make a link; run `moorline console`"));
+    }
+    let path = format!("/console/#link={}", call.state.authenticator.sessions.issue_link());
+    Ok(reply::whole(
+        "application/json",
+        json!({"path": path, "seconds": LINK_LIFETIME.as_secs()}).to_string(),
+    ))
+}
+
+pub fn refusal(error: ExplainError) -> ApiError {
     match error {
         ExplainError::NotRunning => ApiError::unavailable(error.to_string()),
         ExplainError::Refused(why) => ApiError::new(StatusCode::CONFLICT, "Conflict", why),
@@ -83,8 +108,7 @@ pub async fn delete(
     let name = target.name.as_ref().filter(|_| is_deletable && target.subresource.is_none())?;
     let delete = async {
         require_administrator(call)?;
-        let body =
-            Limited::new(body, MAX_OPTIONS_BYTES).collect().await.map(|body| body.to_bytes());
+        let body = Limited::new(body, MAX_BODY_BYTES).collect().await.map(|body| body.to_bytes());
         let options = body.ok().and_then(|body| {
             if body.is_empty() { Some(Value::Null) } else { serde_json::from_slice(&body).ok() }
         });

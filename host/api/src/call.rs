@@ -1,6 +1,7 @@
 //! One authenticated request.
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use http::request::Parts;
 use moorline_query::{OptionError, Options};
@@ -38,6 +39,25 @@ impl Call {
     /// If the request is about the past, lets it see the types that members have since lost.
     pub async fn include_former_types(&self, is_past: bool) -> Result<(), ApiError> {
         if is_past { self.former.load(&self.state).await } else { Ok(()) }
+    }
+
+    /// How long the caller's credential has left, if it ends.
+    pub fn time_left(&self) -> Option<Duration> {
+        self.caller.expires.map(|end| end.duration_since(SystemTime::now()).unwrap_or_default())
+    }
+
+    /// Completes once the caller is no longer known, or is granted something else than when the request began.
+    pub async fn access_changed(&self) {
+        let authenticator = &self.state.authenticator;
+        let mut changes = authenticator.policy.subscribe();
+        loop {
+            let caller = authenticator.authenticate(&self.head.headers, &self.peer).await;
+            let grants = caller.map(|caller| Grants::of(&caller, &authenticator.policy().rules));
+            if !grants.is_ok_and(|now| now.is_same(&self.grants)) {
+                return;
+            }
+            changes.changed().await.ok();
+        }
     }
 
     pub fn is_through_hub(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use rustls::pki_types::CertificateDer;
 use serde::Deserialize;
@@ -9,19 +10,21 @@ use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 use x509_parser::time::ASN1Time;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Caller {
     pub name: String,
     pub groups: Vec<String>,
     /// Holds the generated token. No name or group confers this.
     pub is_administrator: bool,
     pub on_hub: Option<HubUser>,
+    /// When its session or its provider's token ends.
+    pub expires: Option<SystemTime>,
 }
 
 impl Caller {
     pub fn user(name: &str, mut groups: Vec<String>) -> Self {
         groups.push("system:authenticated".into());
-        Self { name: name.into(), groups, is_administrator: false, on_hub: None }
+        Self { name: name.into(), groups, is_administrator: false, on_hub: None, expires: None }
     }
 }
 
@@ -56,6 +59,8 @@ pub struct HubUser {
 /// The other end of a connection.
 pub struct Peer {
     pub address: SocketAddr,
+    /// It has no TLS, which only a browser on this machine may do without.
+    pub is_plain: bool,
     /// What it presented, whoever signed that.
     pub chain: Vec<CertificateDer<'static>>,
     pub certified: Option<Certified>,
@@ -63,4 +68,10 @@ pub struct Peer {
     pub on_trial: CancellationToken,
     /// Cancel it to drop the connection.
     pub hang_up: CancellationToken,
+}
+
+/// Whether a URL's host can only be this machine.
+pub fn is_loopback_name(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
 }

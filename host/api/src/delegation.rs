@@ -85,5 +85,6 @@ fn caller(user: HubUser) -> Arc<Caller> {
         groups: user.groups.clone(),
         is_administrator: false,
         on_hub: Some(user),
+        expires: None,
     })
 }

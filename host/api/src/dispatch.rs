@@ -20,8 +20,8 @@ use crate::review::Review;
 use crate::route::{self, Endpoint, Route, View};
 use crate::state::State;
 use crate::{
-    admin, changes, collection, counts, differences, discovery, findings, forward, merged, objects,
-    openapi,
+    activity, admin, changes, collection, console, counts, deliveries, differences, discovery,
+    findings, forward, members, merged, objects, openapi,
 };
 
 pub async fn answer(
@@ -29,6 +29,12 @@ pub async fn answer(
     peer: Arc<Peer>,
     mut request: Request<Incoming>,
 ) -> Response {
+    if let Err(error) = console::check_host(&request, &peer) {
+        return reply::failure(&error);
+    }
+    if console::is_asked_for(&request) {
+        return Box::pin(console::answer(&state, &peer, request)).await;
+    }
     let (context, path) = Context::of(request.uri().path());
     let route = route::parse(&path)
         .and_then(|it| if context.is_merged { merged::route(it) } else { Ok(it) });
@@ -133,7 +139,7 @@ async fn admit(
     {
         hub.authorize(user, &head, query.is_on("watch")).await?;
     }
-    let grants = Grants::of(&caller, &state.rules);
+    let grants = Grants::of(&caller, &state.authenticator.policy().rules);
     let is_merged = context.is_merged;
     let call = Arc::new(Call {
         state,
@@ -185,6 +191,9 @@ async fn admit(
         Route::Metrics => admin::metrics(&call).await,
         Route::Findings => findings::answer(&call),
         Route::Changes => changes::answer(&call).await,
+        Route::Activity => activity::answer(&call).await,
+        Route::Members => members::answer(&call),
+        Route::Deliveries => deliveries::answer(&call),
         Route::Counts => counts::answer(&call).await,
         Route::Differences => differences::answer(&call).await,
         Route::Collections(None) => collection::definitions(&call),

@@ -21,16 +21,10 @@ const MAX_LIMIT: usize = 10_000;
 const MAX_WARNINGS: usize = 20;
 
 pub fn answer(call: &Call) -> Result<Response, ApiError> {
-    // kubectl adds `timeout`.
-    let is_known = |key: &str| PARAMETERS.contains(&key) || key == "timeout";
-    if let Some((key, _)) = call.query.0.iter().find(|(key, _)| !is_known(key)) {
-        let message =
-            format!("there is no parameter `{}`; use {}", printable(key), PARAMETERS.join(", "));
-        return Err(ApiError::bad_request(message));
-    }
+    call.query.refuse_others(&PARAMETERS)?;
     let least = least_severity(call)?;
-    let limit = number(call, "limit")?.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT);
-    let offset = number(call, "offset")?.unwrap_or_default();
+    let limit = call.query.number("limit")?.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT);
+    let offset = call.query.number("offset")?.unwrap_or_default();
     let is_asked = |name, value: &str| {
         call.query.values(name).next().is_none() || call.query.values(name).any(|it| it == value)
     };
@@ -133,9 +127,4 @@ fn least_severity(call: &Call) -> Result<Severity, ApiError> {
         let all = Severity::ALL.map(Severity::name).join(", ");
         ApiError::bad_request(format!("`severity` must be one of {all}"))
     })
-}
-
-fn number(call: &Call, name: &str) -> Result<Option<usize>, ApiError> {
-    let parsed = call.query.values(name).next().map(str::parse).transpose();
-    parsed.map_err(|_| ApiError::bad_request(format!("`{name}` must be a whole number")))
 }

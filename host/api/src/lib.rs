@@ -7,12 +7,14 @@
 //!
 //! # Guarantees
 //!
-//! - Without credentials only `/livez` and `/readyz` answer. Every error is a `Status`.
+//! - Without credentials only `/livez`, `/readyz` and the console's files answer. Every error is a `Status`.
 //! - No list, count, page, watch, collection, owner search or injected Event draws on an object outside the grants.
 //! - An answer is written as it is read. One that fails halfway is broken off, never closed as if it were whole.
 //! - A caller who hangs up stops the query. A watcher that does not read is closed, and no event is skipped.
 
 mod access;
+mod access_reload;
+mod activity;
 mod admin;
 mod authentication;
 mod call;
@@ -21,9 +23,11 @@ mod catalog;
 mod changes;
 mod collection;
 mod collection_definition;
+mod console;
 mod context;
 mod counts;
 mod delegation;
+mod deliveries;
 mod differences;
 mod discovery;
 mod dispatch;
@@ -36,9 +40,11 @@ mod forward;
 mod list;
 mod listener;
 mod media;
+mod members;
 mod merged;
 pub mod metrics;
 mod objects;
+mod oidc;
 mod openapi;
 mod owner;
 mod parameters;
@@ -53,14 +59,17 @@ mod route;
 mod rows;
 mod selection;
 mod server;
+mod sessions;
 pub mod settings;
 mod state;
+mod timeline;
 mod tls;
 mod token;
 mod watch;
 mod websocket;
 mod yaml;
 
+pub use self::access_reload::{AccessStatus, access_problems};
 pub use self::server::{Server, Services};
 pub use self::settings::Settings;
-pub use self::state::RenderMetrics;
+pub use self::state::{ConsoleFiles, RenderMetrics};

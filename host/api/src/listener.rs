@@ -1,4 +1,4 @@
-//! Accepts TLS connections and speaks HTTP/1.1 and HTTP/2 on them.
+//! Accepts connections and speaks HTTP/1.1 and HTTP/2 on them. Only those from this machine may do without TLS.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -13,6 +13,7 @@ use hyper_util::server::conn::auto;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
+use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -21,6 +22,8 @@ use crate::dispatch;
 use crate::state::State;
 use crate::tls::Tls;
 
+/// The first byte that a TLS client sends.
+const TLS_HANDSHAKE: u8 = 22;
 const HANDSHAKE: Duration = Duration::from_secs(10);
 /// How long a connection may go without an authenticated request, and an HTTP/1.1 one may idle.
 const IDLE: Duration = Duration::from_secs(120);
@@ -88,12 +91,23 @@ async fn connection(
     Signals { authenticated: on_trial, hang_up }: Signals,
 ) -> Result<()> {
     socket.set_nodelay(true)?;
-    let stream = timeout(HANDSHAKE, tls.acceptor.accept(socket)).await??;
-    let chain = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
+    let mut first = [TLS_HANDSHAKE];
+    if address.ip().to_canonical().is_loopback() {
+        timeout(HANDSHAKE, socket.peek(&mut first)).await??;
+    }
+    // No browser trusts the generated certificate, and what stays on this machine needs none.
+    let is_plain = first != [TLS_HANDSHAKE];
+    let (chain, stream) = if is_plain {
+        (Vec::new(), Either::Left(socket))
+    } else {
+        let stream = timeout(HANDSHAKE, tls.acceptor.accept(socket)).await??;
+        (stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec(), Either::Right(stream))
+    };
     let is_signed =
         tls.client_authorities.as_ref().is_some_and(|authorities| authorities.have_signed(&chain));
     let certified = chain.first().filter(|_| is_signed).and_then(Certified::read);
-    let peer = Arc::new(Peer { address, chain, certified, on_trial: on_trial.clone(), hang_up });
+    let peer =
+        Arc::new(Peer { address, is_plain, chain, certified, on_trial: on_trial.clone(), hang_up });
     let shutdown = state.shutdown.clone();
 
     let service = service_fn(move |request| {

@@ -77,24 +77,37 @@ impl Coverage {
         self.members.keys()
     }
 
-    /// A warning for each gap that lies in this time, after the member's history began.
-    pub fn gaps(&self, asked: Stretch) -> impl Iterator<Item = String> {
+    /// Each gap that lies in this time, after the member's history began. One that lasts has no end.
+    pub fn outages(&self, asked: Stretch) -> impl Iterator<Item = (&String, Stretch)> {
         self.members.iter().flat_map(move |(member, stretches)| {
             let ends = stretches.iter().skip(1).map(|next| next.since).chain([u64::MAX]);
-            let gaps = stretches.iter().zip(ends).map(|(before, until)| Stretch { since: before.until, until });
-            gaps.filter(move |gap| gap.since < asked.until && asked.since < gap.until).map(move |gap| {
-                let since = time_of(gap.since);
-                match gap.until {
-                    u64::MAX if self.lost_by.contains(member) => {
-                        format!("member {member} no longer has {} in the mirror, since {since:.0}", self.what)
-                    }
-                    u64::MAX => format!("member {member} may be out of step since {since:.0}; what has changed there since is missing"),
-                    until => format!(
-                        "member {member} may have been out of step from {since:.0} to {:.0}; what changed there then shows late, or not at all",
-                        time_of(until)
-                    ),
+            let gaps = stretches
+                .iter()
+                .zip(ends)
+                .map(|(before, until)| Stretch { since: before.until, until });
+            gaps.filter(move |gap| gap.since < asked.until && asked.since < gap.until)
+                .map(move |gap| (member, gap))
+        })
+    }
+
+    pub fn is_lost_by(&self, member: &str) -> bool {
+        self.lost_by.contains(member)
+    }
+
+    /// A warning for each of the [`Self::outages`].
+    pub fn gaps(&self, asked: Stretch) -> impl Iterator<Item = String> {
+        self.outages(asked).map(|(member, gap)| {
+            let since = time_of(gap.since);
+            match gap.until {
+                u64::MAX if self.is_lost_by(member) => {
+                    format!("member {member} no longer has {} in the mirror, since {since:.0}", self.what)
                 }
-            })
+                u64::MAX => format!("member {member} may be out of step since {since:.0}; what has changed there since is missing"),
+                until => format!(
+                    "member {member} may have been out of step from {since:.0} to {:.0}; what changed there then shows late, or not at all",
+                    time_of(until)
+                ),
+            }
         })
     }
 
@@ -114,7 +127,7 @@ pub fn describe_beginning(what: &str, time: u64) -> String {
     }
 }
 
-fn joined(mut stretches: Vec<Stretch>) -> Vec<Stretch> {
+pub fn joined(mut stretches: Vec<Stretch>) -> Vec<Stretch> {
     stretches.sort_unstable();
     stretches.dedup_by(|next, kept| {
         let overlaps = next.since <= kept.until;

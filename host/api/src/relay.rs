@@ -6,6 +6,7 @@ use std::io;
 use std::sync::Arc;
 
 use futures::StreamExt;
+use futures::future::OptionFuture;
 use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, WARNING};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
 use kube::client::Body;
@@ -49,9 +50,15 @@ pub async fn get(
         ApiError::unavailable(format!("member {member} could not be reached"))
     })?;
     let (head, body) = answer.into_parts();
-    let shutdown = call.state.shutdown.clone().cancelled_owned();
-    let frames = BodyStream::new(body).take_until(shutdown).map(move |frame| {
-        let _held_until_the_end = (&call, &client);
+    let end = async move {
+        tokio::select! {
+            () = call.state.shutdown.cancelled() => {}
+            () = call.access_changed() => {}
+            Some(()) = OptionFuture::from(call.time_left().map(tokio::time::sleep)) => {}
+        }
+    };
+    let frames = BodyStream::new(body).take_until(end).map(move |frame| {
+        let _held_until_the_end = &client;
         frame.map_err(io::Error::other)
     });
     let mut response = Response::new(StreamBody::new(frames).boxed_unsync());

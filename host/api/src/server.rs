@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use futures::future::OptionFuture;
 use moorline_core::identity::Identity;
 use moorline_hub::Hub;
 use moorline_hub::admin::{Commands, Explain, Move};
+use moorline_hub::deliveries::Deliveries;
 use moorline_hub::member_state::Fleet;
 use moorline_store::feed::Feed;
 use moorline_store::findings::Findings;
@@ -15,13 +17,15 @@ use moorline_store::storage::Storage;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::authentication::Authenticator;
+use crate::access_reload::Reloader;
+use crate::authentication::{Authenticator, Policy};
 use crate::collection_definition::Definition;
 use crate::delegation::Delegation;
 use crate::listener;
 use crate::quota::Quotas;
+use crate::sessions::Sessions;
 use crate::settings::Settings;
-use crate::state::{RenderMetrics, State};
+use crate::state::{ConsoleFiles, RenderMetrics, State};
 use crate::tls::Tls;
 
 /// What the API reads from.
@@ -36,6 +40,8 @@ pub struct Services {
     pub commands: Commands,
     pub explainer: Arc<dyn Explain>,
     pub mover: Arc<dyn Move>,
+    pub deliveries: Arc<dyn Deliveries>,
+    pub console: ConsoleFiles,
     pub metrics: RenderMetrics,
     pub hub: Option<Hub>,
 }
@@ -44,6 +50,7 @@ pub struct Server {
     listener: TcpListener,
     tls: Arc<Tls>,
     state: Arc<State>,
+    reloader: Option<Reloader>,
 }
 
 impl Server {
@@ -60,15 +67,15 @@ impl Server {
             commands,
             explainer,
             mover,
+            deliveries,
+            console,
             metrics,
             hub,
         } = services;
         let Settings { access, collections, forwarding, limits, aggregated, .. } = settings;
         let delegation = aggregated.then(|| Delegation::new(hub.as_ref())).transpose()?;
         limits.check()?;
-        for (number, rule) in (1..).zip(&access.rules) {
-            rule.check().with_context(|| format!("cannot use rule {number} of access.rules"))?;
-        }
+        let policy = Arc::new(Policy::new(access, &identity, &settings.base)?);
         let state = State {
             metrics,
             storage,
@@ -80,14 +87,14 @@ impl Server {
             commands,
             explainer,
             mover,
+            deliveries,
+            console,
             signing_key: identity.signing_key(),
-            authenticator: Authenticator::new(
-                identity.token(),
-                &access.users,
-                &settings.base,
+            authenticator: Authenticator {
+                policy: tokio::sync::watch::Sender::new(policy),
+                sessions: Sessions::new(&identity),
                 delegation,
-            )?,
-            rules: access.rules.iter().cloned().map(Arc::new).collect(),
+            },
             collections: Definition::all(collections)?,
             forwarding: *forwarding,
             limits: *limits,
@@ -96,16 +103,21 @@ impl Server {
             shutdown: CancellationToken::new(),
         };
         let tls = Arc::new(Tls::new(&identity, listener.local_addr()?, settings)?);
-        Ok(Self { listener, tls, state: Arc::new(state) })
+        let reloader = settings
+            .config_file
+            .clone()
+            .map(|file| Reloader::new(file, access, identity, settings.base.clone()));
+        Ok(Self { listener, tls, state: Arc::new(state), reloader })
     }
 
     /// Serves until `shutdown`. Then it ends the watches cleanly, lets other requests finish, and returns.
     pub async fn run(self, shutdown: CancellationToken) {
         let own = self.state.shutdown.clone();
         let pass_on = async {
-            shutdown.cancelled().await;
+            let reloading = OptionFuture::from(self.reloader.map(|it| it.run(&self.state)));
+            tokio::join!(shutdown.run_until_cancelled(reloading), shutdown.cancelled());
             own.cancel();
         };
-        tokio::join!(pass_on, listener::serve(self.listener, self.tls, self.state));
+        tokio::join!(pass_on, listener::serve(self.listener, self.tls, self.state.clone()));
     }
 }

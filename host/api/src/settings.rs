@@ -1,6 +1,6 @@
 //! The keys of the config file that belong to the API.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use moorline_core::units;
@@ -12,6 +12,8 @@ pub use crate::collection_definition::Collection;
 #[derive(Debug, Default)]
 pub struct Settings {
     pub access: Access,
+    /// Where `access` came from.
+    pub config_file: Option<ConfigFile>,
     pub collections: Vec<Collection>,
     pub forwarding: Forwarding,
     pub limits: Limits,
@@ -26,14 +28,64 @@ pub struct Settings {
     pub base: PathBuf,
 }
 
+#[derive(Clone, Debug)]
+pub struct ConfigFile {
+    pub path: PathBuf,
+    pub read_access: fn(&Path) -> anyhow::Result<Access>,
+}
+
 /// Who may call besides the administrator, and what they may read.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Access {
     /// The authorities whose client certificates are accepted.
     pub client_ca_file: Option<PathBuf>,
     pub users: Vec<User>,
     pub rules: Vec<Rule>,
+    pub oidc: Option<Oidc>,
+    /// How long a sign-in to the console lasts.
+    #[serde(deserialize_with = "units::duration")]
+    pub session_lifetime: Duration,
+}
+
+impl Default for Access {
+    fn default() -> Self {
+        Self {
+            client_ca_file: None,
+            users: Vec::new(),
+            rules: Vec::new(),
+            oidc: None,
+            session_lifetime: Duration::from_secs(8 * 3600),
+        }
+    }
+}
+
+impl Access {
+    /// The files that are read again when they change.
+    pub(super) fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        let of_oidc = self.oidc.iter().flat_map(|it| [&it.client_secret_file, &it.ca_file]);
+        self.users.iter().map(|user| &user.token_file).chain(of_oidc).flatten()
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Oidc {
+    pub issuer: String,
+    pub client_id: String,
+    pub client_secret_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
+    /// For a proxy that changes the `Host` header.
+    pub redirect_url: Option<String>,
+    /// More clients whose tokens the API takes, such as kubectl's.
+    #[serde(default)]
+    pub audiences: Vec<String>,
+    pub scopes: Option<Vec<String>>,
+    pub username_claim: Option<String>,
+    pub groups_claim: Option<String>,
+    /// Goes before each user's and group's name.
+    #[serde(default)]
+    pub prefix: String,
 }
 
 #[derive(Deserialize)]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use moorline_hub::admin::{Commands, Explain, Move};
+use moorline_hub::deliveries::Deliveries;
 use moorline_hub::member_state::Fleet;
 use moorline_store::feed::Feed;
 use moorline_store::findings::Findings;
@@ -13,7 +14,6 @@ use moorline_store::local_objects::LocalObjects;
 use moorline_store::storage::Storage;
 use tokio_util::sync::CancellationToken;
 
-use crate::access::Rule;
 use crate::authentication::Authenticator;
 use crate::collection_definition::Definition;
 use crate::quota::Quotas;
@@ -30,10 +30,11 @@ pub struct State {
     pub(super) commands: Commands,
     pub(super) explainer: Arc<dyn Explain>,
     pub(super) mover: Arc<dyn Move>,
+    pub(super) deliveries: Arc<dyn Deliveries>,
     pub(super) metrics: RenderMetrics,
     pub(super) signing_key: ring::hmac::Key,
     pub(super) authenticator: Authenticator,
-    pub(super) rules: Vec<Arc<Rule>>,
+    pub(super) console: ConsoleFiles,
     pub(super) collections: Vec<Definition>,
     pub(super) forwarding: Forwarding,
     pub(super) limits: Limits,
@@ -44,3 +45,6 @@ pub struct State {
 
 /// Makes the answer to `GET /metrics`.
 pub type RenderMetrics = Box<dyn Fn() -> BoxFuture<'static, String> + Send + Sync>;
+
+/// Each by its path under `/console/`.
+pub type ConsoleFiles = &'static [(&'static str, &'static [u8])];

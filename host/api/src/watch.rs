@@ -24,6 +24,8 @@ use crate::rows::{Search, Source};
 
 /// Clients resume where they were, so an end costs them nothing, and their credentials are checked again.
 const MAX_DURATION: Duration = Duration::from_secs(3600);
+/// A token is taken for a moment after its end, in case the clocks differ, and its holder must not spin meanwhile.
+const MIN_DURATION: Duration = Duration::from_secs(1);
 /// The hub takes a watch under our paths for an ordinary request, and cuts that off after a minute.
 const MAX_DURATION_THROUGH_HUB: Duration = Duration::from_secs(50);
 
@@ -42,7 +44,13 @@ impl Watch {
             let matcher = Matcher::new(&self.part.filter);
             let mut stream =
                 Stream { watch: &self, matcher, sink, started: false, sent_columns: false };
-            match stream.run().await {
+            let outcome = tokio::select! {
+                biased;
+                outcome = stream.run() => outcome,
+                // What the client holds may no longer be all, or only, what it may see.
+                () = Box::pin(self.call.access_changed()) => Err(ApiError::expired("your access has changed; list again").into()),
+            };
+            match outcome {
                 Ok(()) => {}
                 // kube-rs lists again only if an expired version comes as an event.
                 Err(Stop::Failed(error)) if stream.started || error.code == StatusCode::GONE => {
@@ -114,6 +122,8 @@ impl Stream<'_> {
         let Watch { call, options, .. } = self.watch;
         let longest = if call.is_through_hub() { MAX_DURATION_THROUGH_HUB } else { MAX_DURATION };
         let lifetime = options.timeout_seconds.map_or(longest, Duration::from_secs).min(longest);
+        let lifetime =
+            call.time_left().map_or(lifetime, |left| left.max(MIN_DURATION).min(lifetime));
         let mut end = std::pin::pin!(sleep(lifetime));
         let was_mirrored = self.watch.is_mirrored();
         let mut subscription =

@@ -55,7 +55,7 @@ pub struct Host {
 
 impl Host {
     /// What can be refused without touching the data folder is checked first.
-    pub async fn start(config: Config) -> Result<Self> {
+    pub async fn start(config: Config, console: moorline_api::ConsoleFiles) -> Result<Self> {
         let fixed = tokio::task::block_in_place(|| members::from_kubeconfigs(&config.members))?;
         let data_dir = DataDir::open(&config.data_dir)?;
         let listener = listen(&config.listen).await.map_err(|error| {
@@ -192,6 +192,8 @@ impl Host {
             identity: identity.clone(),
             commands,
             mover: Arc::new(explainer.clone()),
+            deliveries: Arc::new(explainer.clone()),
+            console,
             explainer: Arc::new(explainer),
             metrics: Box::new(move || Box::pin(metrics.clone().render())),
             hub: hub.clone(),

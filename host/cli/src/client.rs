@@ -17,6 +17,10 @@ pub const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A client for `fleet`, `cluster/NAME` or `moorline`.
 pub async fn connect(location: &Location, context: &str) -> Result<kube::Client> {
+    Ok(config(location, context).await?.try_into()?)
+}
+
+pub async fn config(location: &Location, context: &str) -> Result<kube::Config> {
     let path = location.data_dir()?.join(data_dir::KUBECONFIG);
     let unusable = || {
         format!(
@@ -33,7 +37,7 @@ pub async fn connect(location: &Location, context: &str) -> Result<kube::Client>
     // The host is on this machine, whatever proxy the environment names.
     config.proxy_url = None;
     config.default_retry = false;
-    Ok(config.try_into()?)
+    Ok(config)
 }
 
 /// Puts a failed request to the host into words.

@@ -2,6 +2,7 @@
 
 mod backup;
 mod changes;
+mod console;
 mod count;
 mod crds;
 mod diff;
@@ -29,6 +30,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+use moorline_api::ConsoleFiles;
 use moorline_core::text;
 use moorline_store::plugins::{self, Embedded};
 use tokio::runtime::Runtime;
@@ -55,6 +57,8 @@ enum Command {
     Run(Flags),
     /// Show the health of each member, and the progress of mirroring and propagation
     Status(status::Args),
+    /// Open the web console in a browser, signed in as the administrator
+    Console(console::Args),
     /// Find objects across the members, or watch them
     Search(Box<search::Args>),
     /// Count objects across the members, in groups
@@ -111,7 +115,7 @@ enum PluginCommand {
 }
 
 /// `embedded` are the built-in plugins.
-pub fn main(embedded: Embedded) -> ExitCode {
+pub fn main(embedded: Embedded, console: ConsoleFiles) -> ExitCode {
     plugins::install_embedded(embedded);
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
@@ -122,7 +126,7 @@ pub fn main(embedded: Embedded) -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    match execute(cli.command) {
+    match execute(cli.command, console) {
         Ok(code) => code,
         // As in `moorline status | head`.
         Err(error) if output::is_closed(&error) => ExitCode::SUCCESS,
@@ -135,7 +139,7 @@ pub fn main(embedded: Embedded) -> ExitCode {
     }
 }
 
-fn execute(command: Command) -> Result<ExitCode> {
+fn execute(command: Command, console: ConsoleFiles) -> Result<ExitCode> {
     moorline_core::crypto::install();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
@@ -151,7 +155,8 @@ fn execute(command: Command) -> Result<ExitCode> {
     }
     let outcome = runtime.block_on(async {
         match command {
-            Command::Run(flags) => run::run(flags).await,
+            Command::Run(flags) => run::run(flags, console).await,
+            Command::Console(args) => console::run(args).await,
             Command::Plan(args) => plan::run(*args).await,
             Command::Explain(args) => explain::run(args).await,
             Command::Count(args) => count::run(*args).await,

@@ -232,6 +232,10 @@ impl Config {
             teardown: file.teardown,
             api: moorline_api::Settings {
                 access: file.access,
+                config_file: flags
+                    .location
+                    .config
+                    .map(|path| moorline_api::settings::ConfigFile { path, read_access }),
                 collections: file.collections,
                 forwarding: file.forwarding,
                 limits: file.limits,
@@ -243,6 +247,11 @@ impl Config {
             },
         })
     }
+}
+
+fn read_access(path: &Path) -> Result<moorline_api::settings::Access> {
+    let (file, _) = Location { config: Some(path.into()), data_dir: None }.read_file()?;
+    Ok(file.access)
 }
 
 /// The kubeconfigs and the order for `moorline teardown`.

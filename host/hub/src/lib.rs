@@ -14,6 +14,7 @@
 pub mod admin;
 mod cluster;
 pub mod database;
+pub mod deliveries;
 mod dry_run;
 mod event;
 mod folder;

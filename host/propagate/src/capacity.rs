@@ -36,6 +36,10 @@ impl CapacityReader {
         Self { client, state: Mutex::default() }
     }
 
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
     /// How many more such replicas fit.
     pub async fn free(&self, requirements: Option<&ReplicaRequirements>) -> Result<u32, String> {
         self.ask(|capacity| capacity.free(requirements)).await

@@ -10,6 +10,7 @@ mod diff;
 mod dry_run;
 mod members;
 mod missing_records;
+mod preview;
 mod rehearsal;
 mod report;
 mod source;
@@ -32,6 +33,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::dry_run::DryRun;
 use self::members::Reached;
+pub(crate) use self::preview::preview;
 pub use self::rehearsal::{Losses, Rehearsal};
 pub use self::report::Plan;
 use self::source::Source;
@@ -141,7 +143,7 @@ pub async fn make(settings: &Settings<'_>, files: &[PathBuf]) -> Result<Plan> {
     let Prepared { source, clients, mut dry_run, _following } =
         prepare(settings, files, &mut plan).await?;
     let hub = &source.hub;
-    let intents = dry_run.run(hub, &mut plan).await?;
+    let intents = dry_run.run(Some(hub), &mut plan).await?;
 
     let DryRun { binder, snapshot, .. } = &dry_run;
     let comparisons = clients

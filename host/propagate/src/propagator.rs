@@ -27,6 +27,8 @@ pub struct Propagator {
     pub(super) late_creates: Mutex<LateCreates>,
     pub(super) turns: Turns,
     pub(super) template_status: TemplateStatus,
+    /// Held by the one dry run that may be under way.
+    pub(super) previewing: Arc<tokio::sync::Mutex<()>>,
     /// Asks for a new snapshot.
     pub(super) wake: Arc<Notify>,
 }

@@ -96,6 +96,7 @@ pub async fn start(services: &Services, identity: String) -> Result<Arc<Propagat
         turns: Turns::default(),
         late_creates: Mutex::new(LateCreates::new(Instant::now())),
         template_status,
+        previewing: Arc::default(),
         wake,
     }))
 }

@@ -11,7 +11,7 @@ use crate::app::Host;
 use crate::config::{Config, Flags, LogFormat};
 use crate::{logging, progress};
 
-pub async fn run(flags: Flags) -> Result<ExitCode> {
+pub async fn run(flags: Flags, console: moorline_api::ConsoleFiles) -> Result<ExitCode> {
     let config = Config::load(flags)?;
     let is_interactive = std::io::stderr().is_terminal() && config.log_format == LogFormat::Text;
     let _log = logging::init_in_background(
@@ -31,7 +31,7 @@ pub async fn run(flags: Flags) -> Result<ExitCode> {
 
     let bar = is_interactive.then(progress::Bar::start);
     let host = tokio::select! {
-        host = Host::start(config) => host?,
+        host = Host::start(config, console) => host?,
         () = signalled() => return Ok(ExitCode::SUCCESS),
     };
     let kubeconfig = std::path::absolute(host.kubeconfig())?;

@@ -64,6 +64,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     problems.extend(show_hosts(&args.location).await?);
     let hub = client::hub(&args.location).await?.unwrap_or_default();
     problems.extend(hub.problems.iter().map(|problem| text::printable(&format!("hub: {problem}"))));
+    let access =
+        client::statuses_if_served(&args.location, &moorline_api::access_problems()).await?;
+    problems.extend(access.into_iter().map(|(_, moorline_api::AccessStatus { problem })| problem));
     let groups = client::pending_deletions(&args.location).await?;
     problems.extend(groups.iter().take(MAX_GROUPS).map(|group| group.question()));
     if groups.len() > MAX_GROUPS {

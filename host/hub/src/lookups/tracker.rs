@@ -20,6 +20,11 @@ impl<K: Ord + Clone + Send + Sync + 'static> Tracker<K> {
         Self { lookups, reads: Mutex::default(), outdated: Arc::default() }
     }
 
+    /// One with the same sources, which has read nothing.
+    pub fn blank(&self) -> Self {
+        Self::new(self.lookups.clone())
+    }
+
     /// Answers the lookups of the plugins that `work` calls, and adds them to those of `key`.
     pub async fn run<T>(&self, key: &K, work: impl Future<Output = T>) -> T {
         let reads = self.reads_of(key);

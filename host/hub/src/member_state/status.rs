@@ -58,6 +58,83 @@ pub struct SyncCondition {
     pub last_transition_time: String,
 }
 
+/// A member in one line.
+#[derive(Serialize)]
+pub struct Summary {
+    pub state: SummaryState,
+    #[serde(flatten)]
+    pub details: Option<SummaryDetails>,
+}
+
+/// The worst first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SummaryState {
+    Unreachable,
+    Failing,
+    Starting,
+    Ready,
+}
+
+#[derive(Serialize)]
+pub struct SummaryDetails {
+    pub problem: Option<String>,
+    pub version: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    pub resources: usize,
+    /// How many of those are in step.
+    pub synced: usize,
+}
+
+impl Summary {
+    pub fn of(member: &Member) -> Self {
+        let failing = member.streams.values().map(|it| (it, sync_condition(it).message));
+        let mut failing = failing.filter(|(_, message)| !message.is_empty());
+        let unmet = conditions(member).into_iter().rev().skip(1).find(|it| it.status == "False");
+        let is_starting = matches!(member.state, State::Connecting | State::Healthy)
+            && member.trouble.is_none()
+            && member.refusal.is_none();
+        let problem = unmet.filter(|_| !is_starting).map(|it| it.message);
+        let problem = problem
+            .or_else(|| failing.next().map(|(it, message)| format!("{}: {message}", it.info.id)));
+        let synced = member.streams.values().filter(|it| it.in_step_since().is_some()).count();
+        let state = match Self::of_health(member).state {
+            SummaryState::Unreachable => SummaryState::Unreachable,
+            _ if problem.is_some() => SummaryState::Failing,
+            _ if synced < member.streams.len() => SummaryState::Starting,
+            state => state,
+        };
+        let version =
+            member.version.as_ref().and_then(|it| it["gitVersion"].as_str().map(String::from));
+        let labels = member.labels.clone();
+        Self {
+            state,
+            details: Some(SummaryDetails {
+                problem,
+                version,
+                labels,
+                resources: member.streams.len(),
+                synced,
+            }),
+        }
+    }
+
+    /// No more than the warnings on a list of its objects tell.
+    pub fn of_health(member: &Member) -> Self {
+        let state = match member.state {
+            State::Unhealthy(_) => SummaryState::Unreachable,
+            State::Healthy if member.discovered => SummaryState::Ready,
+            State::Healthy | State::Connecting => SummaryState::Starting,
+            _ => SummaryState::Failing,
+        };
+        Self { state, details: None }
+    }
+
+    pub fn has_problem(&self) -> bool {
+        self.state <= SummaryState::Failing
+    }
+}
+
 pub fn info() -> ResourceInfo {
     let condition =
         |kind: &str, field: &str| format!(".status.conditions[?(@.type == '{kind}')].{field}");

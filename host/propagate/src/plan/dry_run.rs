@@ -44,7 +44,10 @@ pub struct Intent {
 pub struct DryRun {
     pub binder: Binder,
     pub snapshot: Snapshot,
-    reader: Reader,
+    /// None in a running host, whose snapshot is given.
+    reader: Option<Reader>,
+    /// If set, the other templates stay as they are.
+    pub only: Option<BTreeSet<Id>>,
     wake: Arc<Notify>,
     findings: BTreeMap<Id, Finding>,
     withdrawn: BTreeMap<Place, Arc<Work>>,
@@ -67,21 +70,30 @@ impl DryRun {
     ) -> Result<Self> {
         let wake = Arc::new(Notify::new());
         let reader = Reader::new(hub.clone(), wake.clone(), setup.settings.kinds.clone());
-        let (findings, withdrawn) = Default::default();
-        let mut dry_run = Self { binder, snapshot, reader, wake, findings, withdrawn };
+        let mut dry_run =
+            Self { reader: Some(reader), wake, ..Self::of_snapshot(binder, snapshot) };
         dry_run.read().await.map(|()| dry_run)
     }
 
+    pub fn of_snapshot(binder: Binder, snapshot: Snapshot) -> Self {
+        let (wake, findings, withdrawn) = Default::default();
+        Self { binder, snapshot, reader: None, only: None, wake, findings, withdrawn }
+    }
+
     /// Adds to `plan` what the templates wait for, and what the predicates say.
-    pub async fn run(&mut self, hub: &Hub, plan: &mut Plan) -> Result<Vec<Intent>> {
+    ///
+    /// `hub` is told to let go of what waits for a confirmation, so it must not be a running host's.
+    pub async fn run(&mut self, hub: Option<&Hub>, plan: &mut Plan) -> Result<Vec<Intent>> {
         let before = self.works();
         self.settle().await?;
         let released = self.works();
         let findings = std::mem::take(&mut self.findings);
         findings.iter().for_each(|(id, finding)| self.report(id, finding, plan));
 
-        let unconfirmed = hub.report().borrow().absent.clone();
-        hub.suppose_confirmed().await;
+        let unconfirmed = hub.map(|hub| hub.report().borrow().absent.clone()).unwrap_or_default();
+        if let Some(hub) = hub {
+            hub.suppose_confirmed().await;
+        }
         self.binder.ignores_holds = true;
         self.settle().await?;
 
@@ -150,11 +162,12 @@ impl DryRun {
 
     /// Until the policies have been read, and so has every type that they or the store names.
     async fn read(&mut self) -> Result<()> {
+        let Some(reader) = &mut self.reader else { return Ok(()) };
         let read = async {
             let mut earlier = None;
             loop {
                 let types = self.binder.store.index().types.keys().cloned().collect();
-                self.reader.read(&mut self.snapshot, types, || {}).await;
+                reader.read(&mut self.snapshot, types, || {}).await;
                 let type_caches = &self.snapshot.type_caches;
                 if self.snapshot.is_starting()
                     || type_caches.values().any(|type_cache| type_cache.is_pending)
@@ -190,10 +203,15 @@ impl DryRun {
                 self.binder.store.templates().extend(all);
             }
             while let Some(id) = self.binder.store.templates().pop() {
-                self.reconcile(id).await?;
+                if self.only.as_ref().is_none_or(|only| only.contains(&id)) {
+                    self.reconcile(id).await?;
+                    // So that it can be cancelled.
+                    tokio::task::yield_now().await;
+                }
             }
             let is_unread = |key: &Type| !self.snapshot.type_caches.contains_key(key);
-            must_read = self.binder.store.index().types.keys().any(is_unread);
+            must_read =
+                self.reader.is_some() && self.binder.store.index().types.keys().any(is_unread);
             if !must_read && !self.act_as_members().await? && !self.let_absences_settle() {
                 return Ok(());
             }

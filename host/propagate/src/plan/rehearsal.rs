@@ -99,8 +99,9 @@ pub async fn run(
         let concerned = bindings.iter().filter(|(id, it)| {
             is_own(id, it) && without.iter().any(|name| it.spec.target(name).is_some())
         });
-        let templates =
-            concerned.map(|(id, before)| effect(dry_run, id, before, &without)).collect();
+        let templates = concerned
+            .map(|(id, before)| effect(dry_run, id, before, &without, Cause::Loss))
+            .collect();
         rehearsal.losses.push(Loss { without, templates });
     }
     Ok(rehearsal)
@@ -162,7 +163,20 @@ async fn suppose_lost(
     snapshot.availability = availability.into();
 }
 
-fn effect(dry_run: &DryRun, id: &Id, before: &Binding, lost: &[String]) -> Effect {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cause {
+    Loss,
+    /// It also moves what has no failover.
+    Drain,
+}
+
+pub fn effect(
+    dry_run: &DryRun,
+    id: &Id,
+    before: &Binding,
+    lost: &[String],
+    cause: Cause,
+) -> Effect {
     let index = dry_run.binder.store.index();
     let after = index.bindings.get(id).map_or(before, |it| &**it);
     let spec = &after.spec;
@@ -181,18 +195,19 @@ fn effect(dry_run: &DryRun, id: &Id, before: &Binding, lost: &[String]) -> Effec
         spec.replicas.is_some() || parts.iter().any(|(_, it)| it.spec.replicas.is_some());
     let divides = has_replicas && spec.placement.as_ref().is_some_and(|it| it.divides());
     let is_up = |target: &Target| {
-        dry_run.snapshot.members.get(&target.name).is_some_and(|it| it.obstacle().is_none())
+        !lost.contains(&target.name)
+            && dry_run.snapshot.members.get(&target.name).is_some_and(|it| it.obstacle().is_none())
     };
     let stays = spec.clusters.iter().any(|it| lost.contains(&it.name) && it.replicas != Some(0));
     let (outcome, reason) = match (obstacle_of(after), unscheduled) {
         (_, Some(why)) if !stays => (Fate::NowhereToGo, why),
         _ if spec.clusters.iter().all(|it| !lost.contains(&it.name)) => {
-            (Fate::Moves, waits_of(after, lost))
+            (Fate::Moves, waits_of(after, if cause == Cause::Loss { lost } else { &[] }))
         }
         _ if !stays || (!divides && spec.clusters.iter().any(is_up)) => {
             (Fate::Elsewhere, String::new())
         }
-        _ if spec.failover.is_none() => (Fate::NoFailover, String::new()),
+        _ if spec.failover.is_none() && cause == Cause::Loss => (Fate::NoFailover, String::new()),
         (Some((Obstacle::Braked, _)), _) => (
             Fate::NowhereToGo,
             "with so many members lost, the brake stops all evictions until you drain them".into(),

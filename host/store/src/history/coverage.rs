@@ -110,6 +110,17 @@ impl History {
         Ok(span.filter(|it| it.until >= time).and_then(|it| serde_json::from_str(&it.note).ok()))
     }
 
+    /// The latest of those that were in force in this time, each with when it began.
+    pub async fn snapshots(
+        &self,
+        time: Stretch,
+        most: u32,
+    ) -> Result<Vec<(u64, Snapshot)>, StorageError> {
+        let spans = self.spans(&snapshots(), Some(""), time.until, most).await?;
+        let read = |span: Span| Some((span.since, serde_json::from_str(&span.note).ok()?));
+        Ok(spans.into_iter().filter(|span| span.until >= time.since).filter_map(read).collect())
+    }
+
     async fn note_spans(&self, spans: Vec<(Span, Vec<ResourceType>)>) -> Result<(), StorageError> {
         let spans =
             spans.into_iter().map(|(span, types)| (span, types.iter().map(Into::into).collect()));

@@ -1,6 +1,7 @@
 //! The benchmarks, a module each. They print Markdown tables for `docs/performance.md`.
 
 mod chart;
+mod console;
 mod deliver;
 mod failover;
 mod fleet;
@@ -64,6 +65,8 @@ enum Benchmark {
     Watchers(watchers::Options),
     /// The first sync of a thousand scripted members
     Fleet(fleet::Options),
+    /// Each screen of the console in a browser, with a thousand scripted members
+    Console(console::Options),
 }
 
 impl Choice {
@@ -87,6 +90,7 @@ impl Benchmark {
             Self::Failover(options) => failover::run(options),
             Self::Teardown(options) => teardown::run(options),
             Self::Watchers(options) => watchers::run(options),
+            Self::Console(options) => console::run(options),
             Self::Fleet(options) => fleet::run(options),
         }
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::{Result, ensure};
-use moorline_tests::{Cluster, Host, eventually, kubeconfig, paths, tools};
+use moorline_tests::{Browser, Cluster, Host, eventually, kubeconfig, paths, tools};
 
 use self::tries::{Shell, TRIES};
 use self::workloads::Shop;
@@ -79,6 +79,9 @@ pub fn run(options: &Options) -> Result<()> {
         drop(stop);
         changes.join().expect("the workloads return their errors")?;
         checked?;
+        let browser = Browser::start()?;
+        browser.open(&host.console_link()?)?;
+        browser.wait_for(&["Overview", "east", "west"])?;
         println!("All {} commands answered as they should.", TRIES.len());
     } else {
         ctrlc::set_handler(move || stop.send(()).unwrap_or_default())?;
@@ -93,6 +96,10 @@ pub fn run(options: &Options) -> Result<()> {
         for kubeconfig in kubeconfigs {
             println!("  kubectl --kubeconfig {} get pods -n shop", kubeconfig.display());
         }
+        println!(
+            "\nThe console. The link works once, and `moorline console` makes another:\n\n  {}",
+            host.console_link()?
+        );
         println!("\nCtrl-C stops everything and removes its data.");
         keep_changing()?;
     }
