@@ -40,20 +40,30 @@ fn sign_in_with_token(browser: &Browser, token: &str) -> Result<()> {
 }
 
 /// A config file that a test changes while the host runs.
-struct ConfigFile(PathBuf);
+pub struct ConfigFile {
+    path: PathBuf,
+    others: Value,
+}
 
 impl ConfigFile {
     fn new(access: Value) -> Result<Self> {
-        let file = Self(paths::scratch("config")?.join("config.yaml"));
+        Self::with(access, json!({}))
+    }
+
+    /// `others` are the keys that stay as they are.
+    pub fn with(access: Value, others: Value) -> Result<Self> {
+        let file = Self { path: paths::scratch("config")?.join("config.yaml"), others };
         file.set(access).map(|()| file)
     }
 
-    fn set(&self, access: Value) -> Result<()> {
-        Ok(fs::write(&self.0, json!({"access": access}).to_string())?)
+    pub fn set(&self, access: Value) -> Result<()> {
+        let mut config = self.others.clone();
+        config["access"] = access;
+        Ok(fs::write(&self.path, config.to_string())?)
     }
 
-    fn builder(&self) -> HostBuilder {
-        Host::builder().flag("--config", &self.0)
+    pub fn builder(&self) -> HostBuilder {
+        Host::builder().flag("--config", &self.path)
     }
 }
 

@@ -3,10 +3,12 @@
 mod access;
 mod clients;
 mod command;
+mod connecting;
 mod counts;
 mod fixture;
 mod forwarding;
 mod lists;
+mod logs;
 pub mod manual;
 mod merged;
 mod owners;

@@ -8,6 +8,7 @@ use moorline_query::Scope;
 use serde::Deserialize;
 
 use crate::caller::Caller;
+use crate::connect;
 use crate::error::ApiError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -18,6 +19,8 @@ pub enum Verb {
     Watch,
     /// Read from the member itself, past the filters.
     Forward,
+    /// Run commands in a pod, attach to it, or reach its ports.
+    Connect,
 }
 
 impl Verb {
@@ -29,6 +32,7 @@ impl Verb {
             Self::List => "list",
             Self::Watch => "watch",
             Self::Forward => "forward",
+            Self::Connect => "connect",
         }
     }
 }
@@ -82,7 +86,16 @@ impl Rule {
             self.verbs.contains(&Verb::Forward) || self.resources.iter().all(|it| it != "pods/log"),
             "pods/log comes from the member itself; give it the verb forward"
         );
-        for pattern in self.resources.iter().filter(|it| *it != "*" && *it != "pods/log") {
+        let is_connection = |it: &&String| connect::RESOURCES.contains(&it.as_str());
+        match (self.resources.iter().find(is_connection), self.verbs.contains(&Verb::Connect)) {
+            (Some(resource), false) => bail!("{resource} needs the verb connect; add it"),
+            (None, true) if !self.resources.iter().any(|it| it == "*") => {
+                bail!("connect applies to {}; name some", connect::RESOURCES.join(", "))
+            }
+            _ => {}
+        }
+        let is_type = |it: &&String| *it != "*" && *it != "pods/log" && !is_connection(it);
+        for pattern in self.resources.iter().filter(is_type) {
             let name = pattern.strip_prefix("*.").unwrap_or(pattern);
             ensure!(
                 is_resource_name(name),
@@ -145,7 +158,9 @@ impl Grants {
             resources: vec!["*".into()],
             verbs: Verb::READS
                 .into_iter()
-                .chain(caller.is_administrator.then_some(Verb::Forward))
+                .chain(
+                    [Verb::Forward, Verb::Connect].into_iter().filter(|_| caller.is_administrator),
+                )
                 .collect(),
         };
         Self { user, rules: vec![Arc::new(all)] }
@@ -163,7 +178,7 @@ impl Grants {
         self.rules.iter().map(Arc::as_ref)
     }
 
-    /// `resource` is a plural or `pods/log`; `*` asks about all of a group.
+    /// `resource` is a plural, or one with a subresource; `*` asks about all of a group.
     fn granting(&self, verb: Verb, group: &str, resource: &str) -> impl Iterator<Item = &Rule> {
         self.rules().filter(move |rule| rule.verbs.contains(&verb) && rule.covers(group, resource))
     }

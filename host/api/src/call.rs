@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use futures::future::OptionFuture;
 use http::request::Parts;
 use moorline_query::{OptionError, Options};
 use tokio::time::{Instant, timeout_at};
@@ -57,6 +58,15 @@ impl Call {
                 return;
             }
             changes.changed().await.ok();
+        }
+    }
+
+    /// Completes when what the caller has open with a member must end.
+    pub async fn must_end(&self) {
+        tokio::select! {
+            () = self.state.shutdown.cancelled() => {}
+            () = self.access_changed() => {}
+            Some(()) = OptionFuture::from(self.time_left().map(tokio::time::sleep)) => {}
         }
     }
 

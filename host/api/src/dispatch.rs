@@ -1,6 +1,5 @@
 //! The way of every request: authenticate, admit, route, log.
 
-use crate::websocket::Upgrade;
 use std::sync::Arc;
 
 use http::{Method, Request};
@@ -19,9 +18,10 @@ use crate::reply::{self, Response};
 use crate::review::Review;
 use crate::route::{self, Endpoint, Route, View};
 use crate::state::State;
+use crate::websocket::{self, Upgrade};
 use crate::{
-    activity, admin, changes, collection, console, counts, deliveries, differences, discovery,
-    findings, forward, members, merged, objects, openapi,
+    activity, admin, changes, collection, connect, console, counts, deliveries, differences,
+    discovery, findings, forward, members, merged, objects, openapi,
 };
 
 pub async fn answer(
@@ -45,6 +45,7 @@ pub async fn answer(
         Ok(Route::Live | Route::Ready) => return reply::whole("text/plain; charset=utf-8", "ok"),
         _ => {}
     }
+    websocket::take_token(request.headers_mut());
     let upgrade = Upgrade::take(&mut request);
     let caller = state.authenticator.authenticate(request.headers(), &peer).await;
     // The query string stays out of the log: selectors hold values, and some clients put credentials there.
@@ -59,7 +60,7 @@ pub async fn answer(
         let mut outcome = Outcome { started: Instant::now(), status: HUNG_UP };
         let admitted = async {
             let caller = caller?;
-            upgrade.iter().try_for_each(Upgrade::check)?;
+            upgrade.iter().try_for_each(|_| websocket::check_origin(request.headers()))?;
             let response =
                 admit(state.clone(), peer, caller, (route, context), request, outcome.started)
                     .await?;
@@ -156,10 +157,15 @@ async fn admit(
 
     if let Route::Within(view, endpoint) = &route {
         check_member(&call, view, endpoint)?;
-        forward::refuse_interactive(endpoint)?;
+        forward::refuse_proxy(endpoint)?;
         if let Some(review) = Review::at(endpoint) {
             return review.answer(&call, view, body).await;
         }
+    }
+    if let Route::Within(view, Endpoint::Objects(target)) = &route
+        && let Some(resource) = connect::resource(target)
+    {
+        return connect::answer(call, view, target, resource).await;
     }
     if let Route::Admin(words) = &route {
         return admin::answer(&call, words, body).await;

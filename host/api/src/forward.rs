@@ -11,9 +11,9 @@ use crate::access::{Place, Verb};
 use crate::call::Call;
 use crate::error::ApiError;
 use crate::parameters::{Parameters, is_true};
-use crate::relay;
 use crate::reply::Response;
 use crate::route::{Document, Endpoint, Route, Target, View};
+use crate::{connect, relay};
 
 const HEADER: &str = "x-clusterpedia-forward";
 const LABEL: &str = "search.clusterpedia.io/forward";
@@ -28,55 +28,66 @@ pub fn is_asked_for(route: &Route, headers: &HeaderMap, query: &Parameters) -> b
         query.values("labelSelector").flat_map(requirements).any(|it| label_value(it) == Some(true))
     };
     match route {
-        Route::Within(_, Endpoint::Objects(target)) => by_header || is_log(target) || by_label(),
+        Route::Within(_, Endpoint::Objects(target)) => {
+            by_header || is_log(target) || connect::resource(target).is_some() || by_label()
+        }
         Route::Within(_, Endpoint::Discovery(_) | Endpoint::Version) => by_header,
         _ => false,
     }
 }
 
-pub fn refuse_interactive(endpoint: &Endpoint) -> Result<(), ApiError> {
-    let name = match endpoint {
-        Endpoint::Proxy => "proxy",
+/// `nodes/proxy` reaches a kubelet's exec with a GET, and a proxied page would share the console's origin.
+pub fn refuse_proxy(endpoint: &Endpoint) -> Result<(), ApiError> {
+    let is_proxy = match endpoint {
         Endpoint::Objects(Target { subresource: Some(path), .. }) => {
-            path.split('/').next().unwrap_or_default()
+            path.split('/').next() == Some("proxy")
         }
-        _ => return Ok(()),
+        other => matches!(other, Endpoint::Proxy),
     };
-    match name {
-        "exec" | "attach" | "portforward" | "proxy" => Err(ApiError::not_allowed(format!(
-            "`{name}` is not supported: Moorline reaches through only to read; use the member's own kubeconfig"
-        ))),
-        _ => Ok(()),
+    match is_proxy {
+        true => Err(ApiError::not_allowed(
+            "`proxy` is not supported; use port-forward, or the member's own kubeconfig",
+        )),
+        false => Ok(()),
     }
 }
 
 pub async fn answer(call: Arc<Call>, view: View, endpoint: Endpoint) -> Result<Response, ApiError> {
-    let member = view.member().ok_or_else(|| {
-        ApiError::bad_request(
-            "logs and forwarded requests need a cluster in the path; use the context cluster/NAME",
-        )
-    })?;
-    if !call.state.forwarding.enabled {
-        return Err(ApiError::forbidden(
-            "logs and forwarded requests are off; the operator can set forwarding.enabled in the config file",
-        ));
-    }
+    let member = member(&call, &view, "a log or a forwarded request")?;
     let path = match &endpoint {
         Endpoint::Objects(target) => permit_objects(&call, member, target)?,
         other => permit_discovery(&call, member, other)?,
     };
-    let host = relay::connection(&call, member)?;
-    let connection = match callers_connection(&call, &host).await? {
-        Some(own) => own,
-        None if call.state.forwarding.host_credentials => host,
-        None => {
-            return Err(ApiError::forbidden(format!(
-                "send your own credentials for the member in {TOKEN}, or have the operator set forwarding.hostCredentials"
-            )));
-        }
-    };
+    let connection = connection(&call, member).await?;
     let uri = format!("{path}?{}", passed_on(&call.query));
     relay::get(call, member, &connection, uri.trim_end_matches('?')).await
+}
+
+/// The member that `what` goes to, if anything may.
+pub fn member<'a>(call: &Call, view: &'a View, what: &str) -> Result<&'a str, ApiError> {
+    let member = view.member().ok_or_else(|| {
+        ApiError::bad_request(format!(
+            "{what} needs a cluster in the path; use the context cluster/NAME"
+        ))
+    })?;
+    match call.state.forwarding.enabled {
+        true => Ok(member),
+        false => Err(ApiError::forbidden(format!(
+            "{what} needs forwarding, which is off; the operator can set forwarding.enabled in the config file"
+        ))),
+    }
+}
+
+/// The way to the member with the caller's own credentials, or else with the host's if they are lent.
+pub async fn connection(call: &Call, member: &str) -> Result<Connection, ApiError> {
+    let host = relay::connection(call, member)?;
+    match callers_connection(call, &host).await? {
+        Some(own) => Ok(own),
+        None if call.state.forwarding.host_credentials => Ok(host),
+        None => Err(ApiError::forbidden(format!(
+            "send your own credentials for the member in {TOKEN}, or have the operator set forwarding.hostCredentials"
+        ))),
+    }
 }
 
 fn is_log(target: &Target) -> bool {
@@ -88,7 +99,7 @@ fn permit_objects(call: &Call, member: &str, target: &Target) -> Result<String, 
     let Target { id, namespace, name, subresource, .. } = target;
     if let Some(subresource) = subresource.as_ref().filter(|_| !is_log(target)) {
         return Err(ApiError::not_found(format!(
-            "the subresource {subresource:?} is not forwarded; only pods/log is"
+            "the subresource {subresource:?} is not forwarded; only log, exec, attach and portforward of pods are"
         )));
     }
     // To a member these are not resources but prefixes, which would make the next segment the resource.

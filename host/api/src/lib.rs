@@ -23,6 +23,7 @@ mod catalog;
 mod changes;
 mod collection;
 mod collection_definition;
+mod connect;
 mod console;
 mod context;
 mod counts;

@@ -6,8 +6,10 @@ use std::io;
 use std::sync::Arc;
 
 use futures::StreamExt;
-use futures::future::OptionFuture;
-use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, WARNING};
+use http::HeaderValue;
+use http::header::{
+    ACCEPT, CONTENT_ENCODING, CONTENT_SECURITY_POLICY, CONTENT_TYPE, RETRY_AFTER, WARNING,
+};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
 use kube::client::Body;
 use moorline_client::connection::Connection;
@@ -44,19 +46,9 @@ pub async fn get(
     let request =
         request.body(Body::empty()).map_err(|error| ApiError::bad_request(error.to_string()))?;
     let client = connection.separate_client();
-    // The cause may quote an exec plugin's output, which is not the caller's to see.
-    let answer = client.send(request).await.map_err(|error| {
-        tracing::warn!(member, "a relayed request failed: {}", explain(&error));
-        ApiError::unavailable(format!("member {member} could not be reached"))
-    })?;
+    let answer = client.send(request).await.map_err(|error| unreachable(member, &error))?;
     let (head, body) = answer.into_parts();
-    let end = async move {
-        tokio::select! {
-            () = call.state.shutdown.cancelled() => {}
-            () = call.access_changed() => {}
-            Some(()) = OptionFuture::from(call.time_left().map(tokio::time::sleep)) => {}
-        }
-    };
+    let end = async move { call.must_end().await };
     let frames = BodyStream::new(body).take_until(end).map(move |frame| {
         let _held_until_the_end = &client;
         frame.map_err(io::Error::other)
@@ -68,7 +60,15 @@ pub async fn get(
             response.headers_mut().append(&name, value.clone());
         }
     }
+    // What a member sends must never run as a page of the console's origin.
+    response.headers_mut().insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));
     Ok(response)
+}
+
+/// The cause may quote an exec plugin's output, which is not the caller's to see.
+pub fn unreachable(member: &str, cause: &dyn std::error::Error) -> ApiError {
+    tracing::warn!(member, "a relayed request failed: {}", explain(cause));
+    ApiError::unavailable(format!("member {member} could not be reached"))
 }
 
 /// A URL path from segments that `route` has checked.

@@ -15,7 +15,7 @@ use crate::error::ApiError;
 use crate::media::Media;
 use crate::reply::{self, Response};
 use crate::route::{Endpoint, View};
-use crate::{discovery, plan};
+use crate::{connect, discovery, plan};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 
@@ -177,16 +177,22 @@ fn is_allowed(call: &Call, view: &View, spec: &AccessSpec) -> Result<bool, ApiEr
     let ResourceAttributes { group, resource, .. } = asked;
     let namespace = Some(asked.namespace.as_str()).filter(|namespace| !namespace.is_empty());
     let place = Place { member: view.member(), namespace };
+    let can_forward = call.state.forwarding.enabled && place.member.is_some();
+    let whole = format!("{resource}/{}", asked.subresource);
+    if group.is_empty() && connect::RESOURCES.contains(&whole.as_str()) {
+        // Clients ask with the verbs that a member's RBAC has for it.
+        return Ok(can_forward
+            && ["create", "get", "connect"].contains(&asked.verb.as_str())
+            && call.grants.allows_all(Verb::Connect, "", &whole, place));
+    }
     let Some(verb) = Verb::READS.into_iter().find(|verb| verb.name() == asked.verb) else {
         return Ok(false);
     };
     if !asked.subresource.is_empty() {
-        let is_log =
-            (group.as_str(), resource.as_str(), asked.subresource.as_str()) == ("", "pods", "log");
-        let can_forward = call.state.forwarding.enabled && place.member.is_some();
-        return Ok(is_log
+        return Ok(group.is_empty()
+            && whole == "pods/log"
             && can_forward
-            && call.grants.allows_some(Verb::Forward, "", "pods/log", place));
+            && call.grants.allows_some(Verb::Forward, "", &whole, place));
     }
     let visible = discovery::visible(call, view);
     Ok(

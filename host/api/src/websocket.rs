@@ -8,7 +8,7 @@ use http::header::{
     AUTHORIZATION, CONNECTION, ORIGIN, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY,
     SEC_WEBSOCKET_PROTOCOL, UPGRADE, WARNING,
 };
-use http::{HeaderValue, Request, StatusCode};
+use http::{HeaderMap, HeaderValue, Request, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
@@ -33,12 +33,37 @@ pub struct Upgrade {
     upgraded: OnUpgrade,
     accept_key: String,
     protocol: Option<HeaderValue>,
-    /// Any page can have a browser connect, and the browser shows its certificate unasked.
-    is_from_page_without_token: bool,
+}
+
+/// Makes a token among the subprotocols the `Authorization`, and takes it out of them, since they may reach a member.
+pub fn take_token(headers: &mut HeaderMap) {
+    let (tokens, others): (Vec<_>, Vec<_>) =
+        protocols(headers).partition(|protocol| protocol.starts_with(TOKEN_PROTOCOL));
+    let Some(token) = tokens.first().and_then(|it| it.strip_prefix(TOKEN_PROTOCOL)) else { return };
+    let token = BASE64_URL_SAFE_NO_PAD.decode(token).unwrap_or_default();
+    let others = HeaderValue::try_from(others.join(", ")).ok().filter(|it| !it.is_empty());
+    headers.remove(SEC_WEBSOCKET_PROTOCOL);
+    headers.extend(others.map(|others| (SEC_WEBSOCKET_PROTOCOL, others)));
+    if let Ok(bearer) = HeaderValue::try_from([b"Bearer ", &*token].concat()) {
+        headers.entry(AUTHORIZATION).or_insert(bearer);
+    }
+}
+
+fn protocols(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+    let lists = headers.get_all(SEC_WEBSOCKET_PROTOCOL).iter().flat_map(HeaderValue::to_str);
+    lists.flat_map(|list| list.split(',')).map(str::trim)
+}
+
+/// Any page can have a browser open a WebSocket, and the browser shows its certificate unasked.
+pub fn check_origin(headers: &HeaderMap) -> Result<(), ApiError> {
+    match headers.contains_key(ORIGIN) && !headers.contains_key(AUTHORIZATION) {
+        true => Err(ApiError::forbidden("a WebSocket with an Origin needs a token; send one")),
+        false => Ok(()),
+    }
 }
 
 impl Upgrade {
-    /// None unless it asks for a watch over a WebSocket. A token among its subprotocols becomes its `Authorization`.
+    /// None unless it asks for a watch over a WebSocket.
     pub fn take(request: &mut Request<Incoming>) -> Option<Self> {
         let headers = request.headers();
         if !headers.get(UPGRADE)?.as_bytes().eq_ignore_ascii_case(b"websocket")
@@ -47,32 +72,8 @@ impl Upgrade {
             return None;
         }
         let accept_key = derive_accept_key(headers.get(SEC_WEBSOCKET_KEY)?.as_bytes());
-        let lists = headers.get_all(SEC_WEBSOCKET_PROTOCOL).iter().flat_map(HeaderValue::to_str);
-        let offered: Vec<_> = lists.flat_map(|list| list.split(',')).map(str::trim).collect();
-        let token = offered.iter().find_map(|protocol| protocol.strip_prefix(TOKEN_PROTOCOL));
-        let token = token.map(|token| BASE64_URL_SAFE_NO_PAD.decode(token).unwrap_or_default());
-        let protocol = offered.iter().find(|protocol| !protocol.starts_with(TOKEN_PROTOCOL));
-        let protocol = protocol.and_then(|protocol| protocol.parse().ok());
-        let headers = request.headers_mut();
-        if let Some(Ok(bearer)) = token.map(|it| HeaderValue::try_from([b"Bearer ", &*it].concat()))
-        {
-            headers.entry(AUTHORIZATION).or_insert(bearer);
-        }
-        let is_from_page_without_token =
-            headers.contains_key(ORIGIN) && !headers.contains_key(AUTHORIZATION);
-        Some(Self {
-            upgraded: hyper::upgrade::on(request),
-            accept_key,
-            protocol,
-            is_from_page_without_token,
-        })
-    }
-
-    pub fn check(&self) -> Result<(), ApiError> {
-        match self.is_from_page_without_token {
-            true => Err(ApiError::forbidden("a WebSocket with an Origin needs a token; send one")),
-            false => Ok(()),
-        }
+        let protocol = protocols(headers).next().and_then(|protocol| protocol.parse().ok());
+        Some(Self { upgraded: hyper::upgrade::on(request), accept_key, protocol })
     }
 
     /// Sends the lines of `watch`. A watcher that takes none for `time_limit` is dropped.
@@ -124,5 +125,20 @@ async fn relay(upgraded: OnUpgrade, watch: Response, time_limit: Duration) -> an
             timeout(time_limit, socket.feed(Message::text(line))).await??;
         }
         timeout(time_limit, socket.flush()).await??;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_leaves_the_subprotocols() {
+        let offered = format!("a, {TOKEN_PROTOCOL}{}, b", BASE64_URL_SAFE_NO_PAD.encode("secret"));
+        let mut headers =
+            HeaderMap::from_iter([(SEC_WEBSOCKET_PROTOCOL, offered.parse().unwrap())]);
+        take_token(&mut headers);
+        assert_eq!(headers[AUTHORIZATION], "Bearer secret");
+        assert_eq!(Vec::from_iter(protocols(&headers)), ["a", "b"]);
     }
 }

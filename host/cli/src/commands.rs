@@ -10,6 +10,7 @@ mod explain;
 mod filters;
 mod findings;
 mod kubeconfig;
+mod logs;
 mod moment;
 mod moves;
 mod plan;
@@ -61,6 +62,8 @@ enum Command {
     Console(console::Args),
     /// Find objects across the members, or watch them
     Search(Box<search::Args>),
+    /// Follow the logs of the pods that a search matches, across the members
+    Logs(Box<logs::Args>),
     /// Count objects across the members, in groups
     Count(Box<count::Args>),
     /// Show what has been created, changed and deleted
@@ -159,6 +162,7 @@ fn execute(command: Command, console: ConsoleFiles) -> Result<ExitCode> {
             Command::Console(args) => console::run(args).await,
             Command::Plan(args) => plan::run(*args).await,
             Command::Explain(args) => explain::run(args).await,
+            Command::Logs(args) => logs::run(*args).await,
             Command::Count(args) => count::run(*args).await,
             Command::Changes(args) => changes::run(*args).await,
             Command::History(args) => changes::history(*args).await,

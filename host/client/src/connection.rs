@@ -21,6 +21,7 @@ mod monitor;
 mod name;
 mod pool;
 mod retry_after;
+mod upgrade;
 
 use std::collections::BTreeMap;
 use std::env;

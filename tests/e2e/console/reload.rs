@@ -66,8 +66,8 @@ fn a_file_that_is_broken_or_half_written_changes_no_rule() -> Result<()> {
     wait_for_problem(&host, "rule 1")?;
     assert_eq!(team.raw("/api/v1/pods")?.status, 200);
 
-    let token_file = config.0.with_file_name("token");
-    let mut file = fs::File::create(&config.0)?;
+    let token_file = config.path.with_file_name("token");
+    let mut file = fs::File::create(&config.path)?;
     file.write_all(b"access:\n  users: [{name: a, tokenFile: token}]\n  rules:\n  - users: [a]\n    resources: [pods]\n")?;
     fs::write(&token_file, TOKEN)?;
     // That nothing happens can only be seen by waiting for longer than it would take.

@@ -1,14 +1,8 @@
 //! Reaching through to a member.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::sync::Arc;
-use std::thread;
-
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use moorline_tests::{Host, objects};
-use rustls::pki_types::PrivatePkcs8KeyDer;
+use moorline_tests::{Host, Kubelet};
 use serde_json::json;
 
 use super::{assert_refused, pair_with, synced, url};
@@ -16,56 +10,15 @@ use super::{assert_refused, pair_with, synced, url};
 const ANN: &str = "token-of-ann-0123456789";
 const FORWARD: &str = "x-clusterpedia-forward";
 
-/// A kubelet whose every log is the request line that asked for it. Returns its port.
-fn echoing_kubelet() -> Result<u16> {
-    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-    let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
-    #[expect(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, which a test does not need"
-    )]
-    let tls = rustls::ServerConfig::builder_with_provider(
-        rustls::crypto::ring::default_provider().into(),
-    );
-    let tls = tls.with_safe_default_protocol_versions()?.with_no_client_auth();
-    let tls = Arc::new(tls.with_single_cert(vec![identity.cert.der().clone()], key.into())?);
-    let listener = TcpListener::bind("127.0.0.1:0")?;
-    let port = listener.local_addr()?.port();
-    thread::spawn(move || -> Result<()> {
-        for socket in listener.incoming() {
-            let mut stream =
-                rustls::StreamOwned::new(rustls::ServerConnection::new(tls.clone())?, socket?);
-            let head: Vec<_> = BufReader::new(&mut stream)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            let line = head.first().cloned().unwrap_or_default();
-            write!(
-                stream,
-                "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{line}",
-                line.len()
-            )?;
-            stream.flush()?;
-        }
-        Ok(())
-    });
-    Ok(port)
-}
-
 #[test]
 fn logs_and_forwarded_reads_go_to_callers_who_are_granted_them() -> Result<()> {
     let [east, _] = pair_with("reach")?;
-    let status = json!({
-        "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
-        "daemonEndpoints": {"kubeletEndpoint": {"Port": echoing_kubelet()?}},
-    });
-    east.api()
-        .create("/api/v1/nodes", &json!({"metadata": {"name": "reach"}, "status": status}))?;
+    let kubelet = Kubelet::start(east, "reach")?;
+    kubelet.run_pod(east, "reach", "web")?;
+    kubelet.log("web", &["first", "second"]);
     let pods = "/api/v1/namespaces/reach/pods";
-    let mut pod = objects::labelled(objects::pod("web"), json!({"a": "b"}));
-    pod["spec"]["nodeName"] = "reach".into();
-    let live = east.api().create(pods, &pod)?;
+    let labels = json!({"metadata": {"labels": {"a": "b"}}});
+    let live = east.api().patch(&format!("{pods}/web"), &labels)?;
     let access = json!({
         "users": [{"name": "ann", "token": ANN}],
         "rules": [
@@ -82,8 +35,8 @@ fn logs_and_forwarded_reads_go_to_callers_who_are_granted_them() -> Result<()> {
 
     let log = host
         .kubectl("cluster/east")?
-        .run(&["--token", ANN, "logs", "web", "-n", "reach", "--tail=7"])?;
-    assert!(log.contains("/containerLogs/reach/web/app?") && log.contains("tailLines=7"), "{log}");
+        .run(&["--token", ANN, "logs", "web", "-n", "reach", "--tail=1"])?;
+    assert_eq!(log.trim_end(), "second");
     let ann = host.cluster("east").with_token(ANN);
     assert_refused(ann.raw("/api/v1/namespaces/default/pods/web/log"), 403, "cannot forward");
     for path in [pods, "/api/v1/namespaces/reach/pods/web", "/apis"] {

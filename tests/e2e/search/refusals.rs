@@ -29,8 +29,8 @@ fn a_bad_request_gets_a_status_that_names_the_mistake() -> Result<()> {
         ("/clusters/m1/api/v1/namespaces/shop/pods/absent", 404, r#"pods "absent" not found"#),
         ("/clusters/m1/api/v1/namespaces/shop/pods/web-1/status", 404, "status"),
         ("/clusters/m1/api/v1/namespaces/shop/pods/web-1/log", 403, "forwarding.enabled"),
-        ("/clusters/m1/api/v1/namespaces/shop/pods/web-1/exec", 405, "`exec`"),
-        ("/clusters/m1/api/v1/namespaces/shop/pods/web-1/portforward", 405, "`portforward`"),
+        ("/clusters/m1/api/v1/namespaces/shop/pods/web-1/exec", 403, "forwarding.enabled"),
+        ("/clusters/m1/api/v1/namespaces/shop/pods/web-1/proxy/a", 405, "`proxy`"),
         ("/clusters/m1/proxy/version", 405, "`proxy`"),
     ] {
         assert_refused(host.fleet().raw(&url(path)), code, named);

@@ -11,14 +11,16 @@ use anyhow::{Result, anyhow, bail};
 use http::header::{AUTHORIZATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
 use kube::client::Body;
 use moorline_core::text::printable;
 use tower::BoxError;
 
 use super::Access;
-use super::credentials::Credentials;
+use super::credentials::{Credential, Credentials};
 use super::dial::Dialler;
 use super::pool::{Leased, Pool};
+use super::upgrade;
 
 const AGENT: &str = concat!("moorline/", env!("CARGO_PKG_VERSION"));
 const MAX_PROBE_ANSWER_BYTES: usize = 64 << 10;
@@ -99,6 +101,18 @@ impl Connection {
         kube::Client::new(service, "default")
     }
 
+    /// Sends a request that asks for another protocol, on a connection of its own.
+    pub async fn upgrade(&self, request: Request<()>) -> Result<Response<Incoming>> {
+        let Transport { dialler, credentials, .. } = &*self.transport;
+        let mut request = request.map(|()| bytes::Bytes::new());
+        let credential = self.transport.prepare(&mut request).await?;
+        let response = upgrade::send(dialler, request, &credential.tls).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            credentials.reject(&credential);
+        }
+        Ok(response)
+    }
+
     pub fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.transport, &other.transport)
     }
@@ -170,6 +184,17 @@ impl Transport {
         if request.extensions().get::<TakesGzip>().is_some() && !self.dialler.is_local() {
             request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
+        let credential = self.prepare(&mut request).await?;
+        let response = pool.send(request, &credential.tls).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            self.credentials.reject(&credential);
+        }
+        self.pauses.note(resource, response.status(), response.headers());
+        Ok(response)
+    }
+
+    /// Gives the request the member's address and our credential, which it returns.
+    async fn prepare(&self, request: &mut Request<bytes::Bytes>) -> Result<Arc<Credential>> {
         let credential = self.credentials.current().await.map_err(anyhow::Error::msg)?;
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
         let url: Uri =
@@ -179,12 +204,7 @@ impl Transport {
         if let Some(authorization) = &credential.authorization {
             request.headers_mut().insert(AUTHORIZATION, authorization.clone());
         }
-        let response = pool.send(request, &credential.tls).await?;
-        if response.status() == StatusCode::UNAUTHORIZED {
-            self.credentials.reject(&credential);
-        }
-        self.pauses.note(resource, response.status(), response.headers());
-        Ok(response)
+        Ok(credential)
     }
 }
 

@@ -35,7 +35,7 @@ use super::dial::{Dialled, Dialler};
 const STREAMS_PER_CONNECTION: usize = 80;
 const STREAM_WINDOW: u32 = 512 << 10;
 const PING_INTERVAL: Duration = Duration::from_secs(30);
-const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
+pub const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Hundreds of watches retry when a member goes away. They share one attempt.
 const FAILURE_LIFE: Duration = Duration::from_secs(2);
 const MAX_IDLE_CONNECTIONS: usize = 2;
@@ -226,19 +226,12 @@ impl Drop for Link {
 
 impl Sender {
     async fn send(&self, mut request: Request<Body>) -> Result<Response<Incoming>, SendError> {
-        let url = request.uri().clone();
         let sent = match self {
             Self::Http2(sender) => sender.clone().try_send_request(request).await,
             Self::Http1(sender) => {
                 let mut sender = sender.lock().await;
                 sender.ready().await.map_err(|_| SendError::Unprocessed)?;
-                if let Some(host) =
-                    url.authority().and_then(|host| HeaderValue::from_str(host.as_str()).ok())
-                {
-                    request.headers_mut().insert(HOST, host);
-                }
-                *request.uri_mut() =
-                    url.path_and_query().cloned().map(Uri::from).unwrap_or_default();
+                to_origin_form(&mut request);
                 sender.try_send_request(request).await
             }
         };
@@ -247,6 +240,15 @@ impl Sender {
             _ => SendError::Unprocessed,
         })
     }
+}
+
+/// HTTP/1.1 has the URL's host in a header.
+pub fn to_origin_form<B>(request: &mut Request<B>) {
+    let url = request.uri().clone();
+    if let Some(host) = url.authority().and_then(|host| HeaderValue::from_str(host.as_str()).ok()) {
+        request.headers_mut().insert(HOST, host);
+    }
+    *request.uri_mut() = url.path_and_query().cloned().map(Uri::from).unwrap_or_default();
 }
 
 /// A GOAWAY fails only the streams that are past the last one that the server has taken.
