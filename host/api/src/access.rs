@@ -166,6 +166,10 @@ impl Grants {
         Self { user, rules: vec![Arc::new(all)] }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.rules.is_empty()
+    }
+
     /// Whom else the rules are for makes no difference.
     pub fn is_same(&self, other: &Self) -> bool {
         let [own, its] = [self, other].map(|it| {

@@ -2,6 +2,7 @@
 
 import { showDialog } from "./dialogs.js";
 import { fill, h } from "./lib/dom.js";
+import { some } from "./lib/format.js";
 import { forgetKinds } from "./lib/kinds.js";
 import { current, followLink, here, NO_DIALOG } from "./lib/location.js";
 import { sleep, untilVisible } from "./lib/panel.js";
@@ -22,6 +23,13 @@ const HEARTBEAT_MS = 2000;
 const SCREENS = new Map(Object.entries({ "": overview, search, object, deliveries, timeline, plugins }));
 
 const unknown = () => [heading("Not found"), placeholder("empty", "The console has no such screen")];
+
+/** @param {View} view Empty screens would look as if all were well. */
+function withoutRights({ user: { name, groups } }) {
+  const who = `You are signed in as ${name}, in the groups ${some(groups, 20)}.`;
+  const fix = "Ask the operator to check access.rules, and access.oidc.groupsClaim if a group is missing.";
+  return [heading("No access"), placeholder("forbidden", "No rule grants you anything", `${who} ${fix}`)];
+}
 
 /**
  * Returns when the session has ended.
@@ -44,7 +52,8 @@ async function run(user) {
       screen.stop.abort();
       screen = { url: here(NO_DIALOG), name, stop: new AbortController() };
       frame.update();
-      fill(frame.main, (SCREENS.get(name) ?? unknown)({ params, user, signal: signalOf(screen.stop) }));
+      const content = user.hasRights ? (SCREENS.get(name) ?? unknown) : withoutRights;
+      fill(frame.main, content({ params, user, signal: signalOf(screen.stop) }));
       if (isOther) scrollTo(0, 0);
       if (isOther || document.activeElement === document.body) {
         const first = frame.main.querySelector("[autofocus]") ?? frame.main.querySelector("h1");
@@ -62,7 +71,7 @@ async function run(user) {
     await Promise.race([ended, sleep(HEARTBEAT_MS).then(untilVisible)]);
     const now = await readSession().catch(() => undefined);
     frame.noteConnection(now !== undefined);
-    if (now && now.user?.name !== user.name) session.abort();
+    if (now && (now.user?.name !== user.name || now.user.hasRights !== user.hasRights)) session.abort();
   }
 }
 

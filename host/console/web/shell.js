@@ -1,12 +1,13 @@
 // What is around every screen: the navigation, the chosen moment and the state of the connection.
 
 import { fill, h } from "./lib/dom.js";
-import { clock, moment } from "./lib/format.js";
+import { clock, isTime, moment } from "./lib/format.js";
 import { current, here, href } from "./lib/location.js";
 import { badge, sign } from "./lib/widgets.js";
 import { endSession } from "./session.js";
 
 const THEME = "moorline-theme";
+const CLOCK_SKEW_MS = 60_000;
 const LINKS = Object.entries({
   "": "Overview",
   search: "Search",
@@ -80,7 +81,13 @@ function disconnectedBanner(time) {
 
 /** @param {string} at */
 function pastBanner(at) {
-  const text = h("span", {}, "You are looking at the past: ", h("strong", {}, moment(at)));
+  const isFuture = Date.parse(at) > Date.now() + CLOCK_SKEW_MS;
+  const words = !isTime(at)
+    ? "The link asks for the time: "
+    : isFuture
+      ? "This time has not come yet: "
+      : "You are looking at the past: ";
+  const text = h("span", {}, words, h("strong", {}, moment(at)));
   const back = h("a", { class: "button", href: here({ at: "", continue: "" }) }, "Back to now");
   return h("p", { class: "banner warn", "data-state": "past" }, sign("warn", "↶"), text, back);
 }

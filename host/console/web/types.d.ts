@@ -7,7 +7,9 @@ type Warned<T> = T & { warnings: string[] };
 
 interface User {
   name: string;
+  groups: string[];
   isAdministrator: boolean;
+  hasRights: boolean;
 }
 
 /** What a screen or a dialog is drawn from. The signal aborts when it is left. */

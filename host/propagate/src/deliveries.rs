@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use moorline_core::id::Id;
 use moorline_hub::admin::ExplainError;
 use moorline_hub::deliveries::{Deliveries, MatrixQuery, Preview};
 use serde_json::{Value, json};
@@ -20,7 +21,8 @@ impl Deliveries for Explainer {
         let bindings =
             index.bindings.iter().map(|(id, binding)| (id.clone(), binding.clone())).collect();
         drop(index);
-        Ok(json!(matrix::of(bindings, &shared.snapshot(), query)))
+        let holders = |id: &Id| shared.binder.store.index().known(id).works.into_keys().collect();
+        Ok(json!(matrix::of(bindings, holders, &shared.snapshot(), query)))
     }
 
     fn cordons(&self) -> BTreeMap<String, Value> {

@@ -64,19 +64,25 @@ enum State {
     Healthy,
 }
 
+/// `holders` gives the members that have a Work of a template.
 pub fn of(
     mut bindings: Vec<(Id, Arc<Binding>)>,
+    holders: impl Fn(&Id) -> Vec<String>,
     snapshot: &Snapshot,
     query: &MatrixQuery<'_>,
 ) -> Matrix {
     let wanted = query.contains.to_lowercase();
+    let bundles = bindings.iter().map(|(id, _)| id).filter(|id| id.is_bundle());
+    let bundles: BTreeSet<_> =
+        bundles.filter(|id| (query.may_see)(id)).map(|id| id.name.to_string()).collect();
     bindings.retain(|(id, binding)| {
         let claim = binding::claim(&binding.metadata).filter(|_| !id.is_bundle());
         let bundle = claim.and_then(|(_, name)| named_by(name));
-        // Whoever may not see a Bundle gets the rows of its objects.
-        let is_listed = bundle
-            .filter(|name| query.bundle.is_some() || (query.may_see)(&Id::of_bundle(name)))
-            == query.bundle;
+        // A Bundle's row stands for its objects, unless it is gone or hidden, or they are searched for.
+        let is_listed = match query.bundle {
+            Some(_) => bundle == query.bundle,
+            None => !wanted.is_empty() || bundle.is_none_or(|name| !bundles.contains(name)),
+        };
         is_listed && (query.may_see)(id) && id.to_string().to_lowercase().contains(&wanted)
     });
     let troubled = bindings.iter().filter(|(_, it)| problem_of(it).is_some()).count();
@@ -85,8 +91,9 @@ pub fn of(
     bindings.sort_by_cached_key(|(id, _)| {
         (!id.is_bundle(), id.namespace.clone(), id.name.clone(), id.clone())
     });
-    let mut items =
-        Vec::from_iter(within(bindings.iter(), query.rows).map(|(id, it)| row(id, it, snapshot)));
+    let mut items = Vec::from_iter(
+        within(bindings.iter(), query.rows).map(|(id, it)| row(id, it, holders(id), snapshot)),
+    );
     let cells = items.iter().flat_map(|row| &row.cells);
     let shown = cells.filter(|(name, cell)| {
         name.contains(query.member) && (!query.only_troubled || cell.state != State::Healthy)
@@ -129,11 +136,14 @@ fn problem_of(binding: &Binding) -> Option<String> {
     }
 }
 
-fn row(id: &Id, binding: &Binding, snapshot: &Snapshot) -> Row {
+fn row(id: &Id, binding: &Binding, holders: Vec<String>, snapshot: &Snapshot) -> Row {
     let statuses = &binding.status.aggregated_status;
-    // Without a hold of any one member, the condition is about the template as a whole.
-    let hold =
-        complaint(binding, SYNCED).filter(|_| statuses.iter().all(|it| it.held_message.is_empty()));
+    // The condition starts with the hold of the template as a whole, or else with the name of a held member.
+    let held = complaint(binding, SYNCED);
+    let held_member = held.and_then(|why| why.split_once(": "));
+    let held_member = held_member.filter(|(name, _)| snapshot.members.contains_key(*name));
+    let hold = held
+        .filter(|_| held_member.is_none() && statuses.iter().all(|it| it.held_message.is_empty()));
     let mut cells = BTreeMap::new();
     for status in statuses {
         let name = &status.cluster_name;
@@ -149,13 +159,21 @@ fn row(id: &Id, binding: &Binding, snapshot: &Snapshot) -> Row {
             Cell { state, up_to_date, health, replicas, message: message.into() },
         );
     }
-    for task in &binding.spec.graceful_eviction_tasks {
-        cells.entry(task.from_cluster.clone()).or_insert_with(|| Cell {
+    // The binding of a template that has gone keeps its targets, and loses their statuses.
+    let has_gone = statuses.is_empty() && !binding.status.conditions.is_empty();
+    let unwanted =
+        holders.into_iter().filter(|name| has_gone || binding.spec.target(name).is_none());
+    let tasks = &binding.spec.graceful_eviction_tasks;
+    for name in tasks.iter().map(|task| task.from_cluster.clone()).chain(unwanted) {
+        let task = tasks.iter().find(|task| task.from_cluster == name);
+        let why = held_member.filter(|(held, _)| *held == name).map(|(_, why)| why);
+        let message = why.or(task.map(|task| task.message.as_str()));
+        cells.entry(name).or_insert_with(|| Cell {
             state: State::Leaving,
             up_to_date: false,
             health: Health::Unknown,
-            replicas: task.replicas,
-            message: task.message.clone(),
+            replicas: task.and_then(|task| task.replicas),
+            message: message.unwrap_or("it is to be withdrawn").into(),
         });
     }
     let is_about_placement =

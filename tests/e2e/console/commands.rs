@@ -41,6 +41,16 @@ fn a_member_is_drained_as_it_was_shown_and_only_then() -> Result<()> {
     browser.wait_for(&["Moves"])?;
     browser.click("Drain east")?;
     browser.wait_for(&["east is being drained"])?;
+    eventually("only the member that is left has the hold", || {
+        let row = &scene.host.api().get("/deliveries?contains=payments")?["items"][0];
+        let [east, west] = ["east", "west"].map(|it| &row["cells"][it]);
+        ensure!(east["state"] == "leaving" && west["state"] == "progressing", "{row}");
+        ensure!(
+            row["problem"].as_str().is_some_and(|it| it.starts_with("east: it is to be withdrawn")),
+            "{row}"
+        );
+        Ok(())
+    })?;
     scene.roll_out_until(|_| payments(1).is_ok() && payments(0).is_err())?;
     scene
         .host
@@ -96,5 +106,13 @@ fn confirm(scene: &Scene, browser: &moorline_tests::Browser) -> Result<()> {
             scene.host.api().get("/apis/moorline.io/v1alpha1/pendingdeletions")?
         );
         Ok(())
-    })
+    })?;
+
+    browser.open_screen("deliveries?contains=old-19")?;
+    browser.wait_for(&["shop/old-19"])?;
+    browser.open_screen("deliveries")?;
+    assert!(!browser.wait_for(&["storefront"])?.contains("old-19"));
+    fs::remove_file(scene.hub.join("bundle.json"))?;
+    fs::remove_dir_all(scene.hub.join("banner"))?;
+    browser.wait_for(&["shop/old-19", "west: it is to be withdrawn", "Leaving behind"]).map(drop)
 }

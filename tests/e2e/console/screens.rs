@@ -160,11 +160,29 @@ fn search(scene: &Scene, browser: &Browser) -> Result<()> {
         ("pdos", "is no kind that you may read"),
         ("pods nz:shop", "There is no filter nz:"),
         ("pods field:a>b", "integer"),
+        ("pods image:a image:b", "one image at a time"),
+        ("pods deploy", "one kind at a time"),
+        ("pods member:esat", r#"did you mean "east""#),
+        ("pods label:app in (a,b)", "Cannot read (a,b)"),
+        ("pods WEB", "upper and lower case"),
     ] {
         browser.fill("#query", &format!("{query}{}", keys::ENTER))?;
         browser.wait_for(&[said])?;
     }
-    Ok(())
+    browser.open_screen("search?q=pods&offset=100")?;
+    browser.wait_for(&["The list ends before this page"])?;
+    browser.click("First page")?;
+    browser.click("Age ↕")?;
+    browser.wait_for(&["Age ↑ east shop web-late"])?;
+
+    scene.members[0].api().create(PODS, &objects::pod("gone"))?;
+    browser.wait_for(&["east shop gone"])?;
+    browser.click("gone")?;
+    scene.members[0].api().delete(&format!("{PODS}/gone"))?;
+    browser.click("See it as it was")?;
+    browser.wait_for(&["You are looking at the past", "Terminating"])?;
+    browser.click("Back to now")?;
+    browser.wait_for(&["It was deleted at"]).map(drop)
 }
 
 fn object(browser: &Browser) -> Result<()> {

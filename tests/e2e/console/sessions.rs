@@ -129,6 +129,8 @@ fn a_session_outlives_a_restart_but_not_its_token_or_its_lifetime() -> Result<()
     browser.wait_until_gone("Not current")?;
     browser.wait_for(&["Live", "shop-team"])?;
 
+    config.set(json!({"users": access_to("shop")["users"]}))?;
+    browser.wait_for(&["No rule grants you anything", "shop-team, in the groups system:"])?;
     config.set(json!({}))?;
     browser.wait_for(&["Your session has ended"])?;
     browser.open(&host.console_link()?)?;

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{ROOT, authority, redirect};
+use crate::access::Grants;
 use crate::authentication::{Authenticator, Policy};
 use crate::caller::Peer;
 use crate::error::ApiError;
@@ -46,7 +47,10 @@ impl Exchange<'_> {
         let policy = self.authenticator.policy();
         let session = self.authenticator.sessions.of(headers, self.peer.is_plain);
         let user = session.and_then(|it| policy.owner_of(&it));
-        let user = user.map(|it| json!({"name": it.name, "isAdministrator": it.is_administrator}));
+        let user = user.map(|it| {
+            let has_rights = !Grants::of(&it, &policy.rules).is_empty();
+            json!({"name": it.name, "groups": it.groups, "isAdministrator": it.is_administrator, "hasRights": has_rights})
+        });
         let body = json!({"user": user, "hasProvider": policy.provider.is_some()});
         reply::whole("application/json", body.to_string())
     }
@@ -162,7 +166,8 @@ impl Exchange<'_> {
                 self.refused("you are in too many of the rules' groups for a browser's cookie")
             );
         }
-        tracing::info!(caller = %printable(&caller.name), from = %self.peer.address, "signed in to the console");
+        let groups = printable(&caller.groups.join(","));
+        tracing::info!(caller = %printable(&caller.name), groups, from = %self.peer.address, "signed in to the console");
         Ok(with_cookie(response, cookie))
     }
 

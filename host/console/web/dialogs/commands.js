@@ -33,7 +33,7 @@ function commandButton(text, act) {
       place,
       await act().then(
         (done) => note("good", done),
-        (error) => note("bad", capitalized(messageOf(error))),
+        (error) => note("bad", messageOf(error)),
       ),
     );
     place.focus();

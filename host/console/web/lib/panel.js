@@ -2,7 +2,7 @@
 
 import { ApiError, messageOf } from "./api.js";
 import { fill, h } from "./dom.js";
-import { capitalized, clock } from "./format.js";
+import { clock } from "./format.js";
 import { current } from "./location.js";
 import { note, placeholder } from "./widgets.js";
 
@@ -30,6 +30,7 @@ export async function untilVisible() {
  * @property {(data: T) => Child} render
  * @property {(data: T) => Promise<unknown>} [changed] Completes when it is worth loading again.
  * @property {boolean} [isLive] By default, it is unless a past moment has been chosen.
+ * @property {boolean} [isQuiet] It takes no room while it loads.
  */
 
 /**
@@ -37,9 +38,9 @@ export async function untilVisible() {
  * @param {AbortSignal} signal
  * @param {Source<T>} source
  */
-export function panel(signal, { load, render, changed, isLive = !current().params.at }) {
+export function panel(signal, { load, render, changed, isQuiet, isLive = !current().params.at }) {
   const status = h("div", { role: "status" });
-  const content = h("div", { class: "content" }, h("div", { class: "loading" }, "Loading…"));
+  const content = h("div", { class: "content" }, !isQuiet && h("div", { class: "loading" }, "Loading…"));
   const element = h("div", { class: "panel", "aria-busy": "true" }, status, content);
   /** @type {{text: string, time: number} | undefined} */
   let shown;
@@ -50,7 +51,7 @@ export function panel(signal, { load, render, changed, isLive = !current().param
     const pause = (performance.now() - began) * PAUSE_FACTOR;
     if (signal.aborted) return false;
     const text = JSON.stringify(data);
-    if (text !== shown?.text) fill(content, render(data));
+    if (!shown || text !== shown.text) fill(content, render(data));
     shown = { text, time: Date.now() };
     status.replaceChildren();
     element.classList.remove("stale");
@@ -65,10 +66,10 @@ export function panel(signal, { load, render, changed, isLive = !current().param
     element.removeAttribute("aria-busy");
     element.classList.toggle("stale", isPassing && shown !== undefined);
     if (isPassing && shown) {
-      fill(status, note("warn", `Not current: this is from ${clock(shown.time)}. ${capitalized(messageOf(error))}`));
+      fill(status, note("warn", `Not current: this is from ${clock(shown.time)}. Cause: ${messageOf(error)}`));
     } else {
       shown = undefined;
-      fill(content, describeFailure(code, capitalized(messageOf(error))));
+      fill(content, describeFailure(code, messageOf(error)));
     }
     return isPassing ? sleep(RETRY_MS).then(() => true) : sleep(REFRESH_MS).then(() => isLive);
   };

@@ -114,11 +114,17 @@ export function pager(what, { size, shown, total, hasMore, parameter = "offset" 
   const offset = offsetOf(parameter);
   const hasNext = hasMore ?? offset + shown < (total ?? 0);
   if (offset === 0 && !hasNext) return null;
+  if (shown === 0)
+    return h(
+      "nav",
+      { class: "pager", "aria-label": `Pages of ${what.toLowerCase()}` },
+      h("a", { class: "button", href: here({ [parameter]: "" }) }, "First page"),
+    );
   const step = (/** @type {string} */ text, /** @type {number | false} */ to) =>
     to === false
       ? h("button", { type: "button", disabled: true }, text)
       : h("a", { class: "button", id: `${parameter}-${text}`, href: here({ [parameter]: to || "" }) }, text);
-  const range = `${what} ${number(offset + Math.min(shown, 1))}–${number(offset + shown)}`;
+  const range = `${what} ${number(offset + 1)}–${number(offset + shown)}`;
   return h(
     "nav",
     { class: "pager", "aria-label": `Pages of ${what.toLowerCase()}` },
@@ -126,6 +132,15 @@ export function pager(what, { size, shown, total, hasMore, parameter = "offset" 
     step("Previous", offset > 0 && Math.max(0, offset - size)),
     step("Next", hasNext && offset + size),
   );
+}
+
+/**
+ * In place of a list's rows. A shared link can name a page that the list no longer reaches.
+ * @param {string} title
+ * @param {Child} [detail]
+ */
+export function emptyList(title, detail) {
+  return offsetOf() > 0 ? placeholder("empty", "The list ends before this page") : placeholder("empty", title, detail);
 }
 
 /**

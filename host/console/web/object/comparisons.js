@@ -3,9 +3,9 @@
 import { get } from "../lib/api.js";
 import { changeList, changePager, fieldDiff } from "../lib/changes.js";
 import { h } from "../lib/dom.js";
-import { counted, some } from "../lib/format.js";
+import { clock, counted, some } from "../lib/format.js";
 import { kindOf, resourceOf } from "../lib/kinds.js";
-import { objectHref } from "../lib/location.js";
+import { here, objectHref } from "../lib/location.js";
 import { panel } from "../lib/panel.js";
 import { badge, card, choice, muted, note, placeholder, toolbar, warnings } from "../lib/widgets.js";
 import { parse } from "../search/query.js";
@@ -17,6 +17,27 @@ const MAX_LINKS = 12;
 /** @param {Reference} object */
 async function copiesOf(object) {
   return { resources: resourceOf(await kindOf(object)), namespaces: object.namespace, names: object.name };
+}
+
+/**
+ * Says so if the last that history knows of the object is its deletion.
+ * @param {Reference} object
+ * @param {View} view
+ */
+export function deletion(object, { params, signal }) {
+  const load = async () => {
+    const query = { ...(await copiesOf(object)), clusters: object.member, to: params.at, limit: 1 };
+    return /** @type {Changes} */ (await get("/changes", query, { signal })).items.find(
+      (it) => it.action === "deleted",
+    );
+  };
+  const render = (/** @type {Change | undefined} */ last) => {
+    if (!last) return null;
+    const justBefore = here({ at: new Date(Date.parse(last.time) - 1).toISOString() });
+    return note("warn", [`It was deleted at ${clock(last.time)}. `, h("a", { href: justBefore }, "See it as it was")]);
+  };
+  // The tab below shows what is wrong.
+  return panel(signal, { load: () => load().catch(() => undefined), render, isQuiet: true });
 }
 
 const statusChoice = () =>
@@ -74,7 +95,9 @@ export function otherMembers(object, view) {
       item
         ? describe(item, object)
         : alike > 0
-          ? note("good", "It is alike in every member.")
+          ? said.length > 0
+            ? note("plain", "No difference shows in what could be compared.")
+            : note("good", "It is alike in every member.")
           : placeholder("empty", "No member has it"),
     ],
   });

@@ -9,13 +9,13 @@ import { panel } from "../lib/panel.js";
 import {
   card,
   choice,
+  emptyList,
   filterBox,
   heading,
   muted,
   note,
   offsetOf,
   pager,
-  placeholder,
   scrollable,
   sign,
   toolbar,
@@ -66,8 +66,7 @@ export function deliveries(view) {
             ),
             grid(matrix),
           ]
-        : placeholder(
-            "empty",
+        : emptyList(
             troubled ? "Nothing is in trouble" : contains || bundle ? "Nothing matches" : "Nothing is delivered yet",
           ),
       pager("Templates", { size: ROWS, shown: matrix.items.length, total: matrix.total }),

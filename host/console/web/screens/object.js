@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { href } from "../lib/location.js";
 import { choice, heading, placeholder } from "../lib/widgets.js";
-import { otherMembers, versions } from "../object/comparisons.js";
+import { deletion, otherMembers, versions } from "../object/comparisons.js";
 import { events, family, logs } from "../object/related.js";
 import { summary, yaml } from "../object/summary.js";
 
@@ -24,6 +24,7 @@ export function object(view) {
   if (!member || !apiVersion || !kind || !name) {
     return [heading("Object"), placeholder("empty", "This link names no object", "It may have been cut short.")];
   }
+  const reference = { member, apiVersion, kind, namespace, name };
   const tabs = TABS.filter(([it]) => it !== "logs" || (kind === "Pod" && apiVersion === "v1"));
   const draw = tabs.find(([it]) => it === tab)?.[2] ?? summary;
   const link = (/** @type {string} */ text, /** @type {string} */ q) => h("a", { href: href("search", { q }) }, text);
@@ -35,12 +36,13 @@ export function object(view) {
   ];
   return [
     heading(name, place),
+    deletion(reference, view),
     choice(
       "Parts of the object",
       "tab",
       tabs.map(([value, text]) => [value, text]),
       "tabs",
     ),
-    draw({ member, apiVersion, kind, namespace, name }, view),
+    draw(reference, view),
   ];
 }

@@ -1,6 +1,6 @@
 // Search: a box, and its objects as a table or as counts.
 
-import { get, messageOf } from "../lib/api.js";
+import { FLEET, get, messageOf } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { counted, number } from "../lib/format.js";
 import { kinds } from "../lib/kinds.js";
@@ -21,7 +21,13 @@ export function search(view) {
   const box = searchBox(view, { hint: "pods ns:shop label:app=web", takesFocus: !params.q });
   if (!params.q) return [heading("Search"), box, start(signal)];
 
-  const searchOf = async () => parse(params.q ?? "", await kinds());
+  const searchOf = async () => {
+    const search = parse(params.q ?? "", await kinds());
+    // In a filter an unknown member just matches nothing, which a person would take for an answer.
+    const members = search.filter.clusters.split(",").filter(Boolean);
+    await Promise.all(members.map((name) => get(`${FLEET}/clusters/${encodeURIComponent(name)}/api`, {}, { signal })));
+    return search;
+  };
   const status = h("span", { role: "status", class: "muted" });
   const save = async () => {
     fill(status, "Saving…");
@@ -55,6 +61,7 @@ export function search(view) {
 
 /** @param {import("../search/query.js").Search} search */
 function explainEmpty({ kind, names: [name] }) {
+  if (name && name !== name.toLowerCase()) return "In a name, upper and lower case differ.";
   return !kind && name && `“${name}” is no kind that you may read here, so it was taken for part of a name.`;
 }
 

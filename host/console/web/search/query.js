@@ -12,6 +12,7 @@ export const PREFIXES = {
 };
 
 const WORD = /(?:[^\s"'(]|"[^"]*"?|'[^']*'?|\([^)]*\)?)+/g;
+const QUOTED = /^(["'])(.*)\1$/;
 const LABEL_VALUE = /^[a-z0-9]([-\w.]{0,61}[a-z0-9])?$/i;
 
 /** @param {string} text Spaces within quotes or parentheses do not part words. */
@@ -28,16 +29,25 @@ export function parse(text, kinds) {
   const values = new Map();
   for (const { text: word } of wordsOf(text)) {
     const prefix = word.match(/^[a-z]+:/)?.[0] ?? "";
-    const named = !kind && kinds.find((it) => it.names.includes(word.toLowerCase()));
-    if (named) {
+    const named = kinds.find((it) => it.names.includes(word.toLowerCase()));
+    if (named && kind) {
+      throw new ApiError(400, `Search one kind at a time. If ${word} is part of a name, put it in quotes.`);
+    } else if (named) {
       kind = named;
+    } else if (/^["'(]/.test(word) && !QUOTED.test(word)) {
+      throw new ApiError(
+        400,
+        `Cannot read ${word}. Put what has spaces in a pair of quotes, as in label:"app in (a, b)".`,
+      );
+    } else if (prefix === "image:" && word !== prefix && values.has(prefix)) {
+      throw new ApiError(400, "Search one image at a time.");
     } else if (prefix && !Object.hasOwn(PREFIXES, prefix)) {
       throw new ApiError(
         400,
         `There is no filter ${prefix} Use ${Object.keys(PREFIXES).join(" ")} or put a name in quotes.`,
       );
     } else if (word !== prefix) {
-      values.set(prefix, [...(values.get(prefix) ?? []), word.slice(prefix.length).replace(/^(["'])(.*)\1$/, "$2")]);
+      values.set(prefix, [...(values.get(prefix) ?? []), word.slice(prefix.length).replace(QUOTED, "$2")]);
     }
   }
   const of = (/** @type {string} */ prefix) => values.get(prefix) ?? [];
@@ -51,7 +61,7 @@ export function parse(text, kinds) {
     namespaces: of("ns:").join(","),
     labelSelector: [...of("label:"), ...fuzzy].join(","),
     fieldSelector: [...of("field:"), ...others.map((name) => `metadata.name*=${JSON.stringify(name)}`)].join(","),
-    image: of("image:").at(-1),
+    image: of("image:")[0],
   };
   return { kind, filter, names: of(""), withTypes: { ...filter, resources: kind && resourceOf(kind) } };
 }

@@ -6,7 +6,7 @@ import { plain } from "../lib/format.js";
 import { memberOf, pathOf } from "../lib/kinds.js";
 import { here, objectHref } from "../lib/location.js";
 import { panel, sleep } from "../lib/panel.js";
-import { badge, offsetOf, pager, placeholder, prose, table, warnings } from "../lib/widgets.js";
+import { badge, emptyList, offsetOf, pager, prose, table, warnings } from "../lib/widgets.js";
 
 /** @typedef {import("./query.js").Search} Search */
 
@@ -128,7 +128,7 @@ export function results({ params, signal }, searchOf, explainEmpty) {
               headings.map((name) => sortable(name, params.sort)),
               cells,
             )
-          : placeholder("empty", "Nothing matches", explainEmpty?.(search)),
+          : emptyList("Nothing matches", explainEmpty?.(search)),
         pager("Objects", { size: PAGE, shown: cells.length, hasMore: rows.length > PAGE }),
       ];
     },
@@ -151,13 +151,10 @@ export function decorate(heading, text) {
 function sortable(name, sort) {
   const field = ORDERS.get(name);
   if (!field) return name;
-  const direction = sort === field ? "ascending" : sort === `${field} desc` && "descending";
+  // The earlier an object was created, the greater its age.
+  const [up, down] = name === "Age" ? [`${field} desc`, field] : [field, `${field} desc`];
+  const direction = sort === up ? "ascending" : sort === down && "descending";
   const arrow = h("span", { "aria-hidden": "true" }, direction ? (direction === "ascending" ? " ↑" : " ↓") : " ↕");
-  const link = h(
-    "a",
-    { id: `sort-${field}`, href: here({ sort: sort === field ? `${field} desc` : field, offset: "" }) },
-    name,
-    arrow,
-  );
+  const link = h("a", { id: `sort-${field}`, href: here({ sort: sort === up ? down : up, offset: "" }) }, name, arrow);
   return h("th", { scope: "col", "aria-sort": direction }, link);
 }

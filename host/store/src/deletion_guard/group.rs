@@ -43,7 +43,9 @@ impl Group {
             Scope::Members => format!("purging {names}"),
             Scope::Plugins => format!("ending {names}"),
             Scope::Withdrawal(member) => format!("withdrawing {names} from {member}"),
-            Scope::Move(member) => format!("forcing the move of {names} out of {member}"),
+            Scope::Move(member) => {
+                format!("forcing the move of {names} out of {member}, which deletes it there")
+            }
             Scope::Rollback(member) => format!("taking {names} back in {member}"),
             Scope::Rerun(member) => format!("running {names} in {member}"),
         };
