@@ -23,10 +23,10 @@ const MAX_DEPTH: usize = 100;
 const DIFF_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
-#[error("line {line} repeats the key `{key}`; remove one, or put `---` between documents")]
-struct RepeatedKey {
+#[error("line {line} {problem}")]
+struct BadLine {
     line: u64,
-    key: String,
+    problem: String,
 }
 
 /// The text of a file, whatever its encoding.
@@ -123,7 +123,13 @@ fn parse<T: DeserializeOwned>(text: &str, mut options: serde_saphyr::Options) ->
             serde_saphyr::Error::Budget { breach, .. } => breach,
             serde_saphyr::Error::DuplicateMappingKey { key, location } => {
                 let key = crate::text::printable(key.as_deref().unwrap_or("?"));
-                return RepeatedKey { line: location.line(), key }.into();
+                let problem =
+                    format!("repeats the key `{key}`; remove one, or put `---` between documents");
+                return BadLine { line: location.line(), problem }.into();
+            }
+            serde_saphyr::Error::NullIntoString { location } => {
+                let problem = "has no value where a text is needed; write one".into();
+                return BadLine { line: location.line(), problem }.into();
             }
             _ => return error.into(),
         };
@@ -144,8 +150,8 @@ fn parse<T: DeserializeOwned>(text: &str, mut options: serde_saphyr::Options) ->
 
 /// Where reading failed, for a message that may quote nothing of the text, not even a key.
 pub fn line_of(error: &anyhow::Error) -> Option<u64> {
-    match error.downcast_ref::<RepeatedKey>() {
-        Some(repeated) => Some(repeated.line),
+    match error.downcast_ref::<BadLine>() {
+        Some(bad) => Some(bad.line),
         None => Some(error.downcast_ref::<serde_saphyr::Error>()?.location()?.line()),
     }
 }
@@ -197,6 +203,12 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
+
+    #[test]
+    fn a_key_without_its_text_is_named_by_its_line() {
+        let error = settings::<BTreeMap<String, String>>("a: b\nc:\n").unwrap_err();
+        assert_eq!(error.to_string(), "line 2 has no value where a text is needed; write one");
+    }
 
     #[test]
     fn a_file_reads_the_same_however_it_was_saved() {

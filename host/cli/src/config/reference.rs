@@ -32,8 +32,9 @@ fn the_page_has_every_key_and_no_other() {
     let documented = column(0);
     let parents: BTreeSet<_> =
         documented.iter().filter_map(|key| Some(key.rsplit_once('.')?.0)).chain([""]).collect();
-    let is_parent =
-        |key: &String| parents.iter().any(|parent| parent.split('.').next() == Some(key));
+    let is_parent = |key: &String| {
+        parents.iter().any(|parent| format!("{parent}.").starts_with(&format!("{key}.")))
+    };
     let keys: BTreeSet<_> =
         parents.iter().flat_map(|place| keys_at(place)).filter(|key| !is_parent(key)).collect();
     assert_eq!(keys.symmetric_difference(&documented).collect::<Vec<_>>(), [""; 0]);
