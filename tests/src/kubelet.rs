@@ -41,6 +41,7 @@ struct Shared {
 #[derive(Default)]
 struct Logs {
     by_pod: BTreeMap<String, Vec<(Timestamp, String)>>,
+    previous: BTreeMap<String, Vec<(Timestamp, String)>>,
     cuts: usize,
 }
 
@@ -113,6 +114,16 @@ impl Kubelet {
             .send_modify(|logs| logs.by_pod.entry(pod.into()).or_default().extend(lines));
     }
 
+    /// Begins a new log. The earlier one ends with `unsent`, which no follower has got.
+    pub fn restart(&self, pod: &str, unsent: &[&str]) {
+        self.shared.logs.send_modify(|logs| {
+            let mut lines = logs.by_pod.remove(pod).unwrap_or_default();
+            lines.extend(unsent.iter().map(|line| (Timestamp::now(), line.to_string())));
+            logs.previous.insert(pod.into(), lines);
+            logs.cuts += 1;
+        });
+    }
+
     /// Ends every log that is being followed.
     pub fn cut_logs(&self) {
         self.shared.logs.send_modify(|logs| logs.cuts += 1);
@@ -139,9 +150,17 @@ impl Shared {
     async fn send_log(&self, mut stream: Stream, pod: &str, query: &Query) -> Result<()> {
         let mut logs = self.logs.subscribe();
         let since: Option<Timestamp> = query.parsed("sinceTime");
+        let lines = |logs: &Logs| match query.is_on("previous") {
+            true => logs.previous.get(pod).cloned(),
+            false => Some(logs.by_pod.get(pod).cloned().unwrap_or_default()),
+        };
         let (cuts, count) = {
             let logs = logs.borrow();
-            (logs.cuts, logs.by_pod.get(pod).map_or(0, Vec::len))
+            (logs.cuts, lines(&logs).map(|lines| lines.len()))
+        };
+        let Some(count) = count else {
+            stream.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\nno previous container").await?;
+            return Ok(stream.shutdown().await?);
         };
         let mut next = count.saturating_sub(query.parsed("tailLines").unwrap_or(count));
         stream.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n").await?;
@@ -152,7 +171,7 @@ impl Shared {
                 if logs.cuts != cuts {
                     break;
                 }
-                for (time, line) in logs.by_pod.get(pod).into_iter().flatten().skip(next) {
+                for (time, line) in lines(&logs).iter().flatten().skip(next) {
                     next += 1;
                     match query.is_on("timestamps") {
                         _ if since.is_some_and(|since| *time < since) => {}

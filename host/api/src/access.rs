@@ -99,8 +99,8 @@ impl Rule {
             let name = pattern.strip_prefix("*.").unwrap_or(pattern);
             ensure!(
                 is_resource_name(name),
-                "its resources have {pattern:?}; write one like pods, pods/log, deployments.apps, \
-                 '*.example.com' or '*'"
+                "its resources have {pattern:?}; write one like pods, pods/log, pods/portforward, \
+                 deployments.apps, '*.example.com' or '*'"
             );
         }
         Ok(())

@@ -117,11 +117,12 @@ fn handshake(from: &HeaderMap, also: impl IntoIterator<Item = HeaderName>) -> He
 async fn refusal(member: &str, answer: http::Response<Incoming>) -> ApiError {
     let code = answer.status();
     let body = Limited::new(answer.into_body(), MAX_REFUSAL_BYTES).collect().await;
-    let status: Value = body
-        .ok()
-        .and_then(|body| serde_json::from_slice(&body.to_bytes()).ok())
-        .unwrap_or_default();
-    match status["message"].as_str().filter(|_| code.is_client_error() || code.is_server_error()) {
+    let body = body.map(|body| body.to_bytes()).unwrap_or_default();
+    let status: Value = serde_json::from_slice(&body).unwrap_or_default();
+    // A kubelet's refusal comes as plain text.
+    let message = status["message"].as_str().or(str::from_utf8(&body).ok());
+    let is_error = code.is_client_error() || code.is_server_error();
+    match message.filter(|message| is_error && !message.trim().is_empty()) {
         Some(message) => ApiError::new(code, "", format!("member {member}: {message}")),
         None => ApiError::new(
             StatusCode::BAD_GATEWAY,

@@ -78,6 +78,12 @@ pub fn member<'a>(call: &Call, view: &'a View, what: &str) -> Result<&'a str, Ap
     }
 }
 
+/// Whether forwarding is on, and there are credentials to do it with.
+pub fn is_possible(call: &Call) -> bool {
+    let has_own = [TOKEN, CERTIFICATE].into_iter().any(|name| call.head.headers.contains_key(name));
+    call.state.forwarding.enabled && (call.state.forwarding.host_credentials || has_own)
+}
+
 /// The way to the member with the caller's own credentials, or else with the host's if they are lent.
 pub async fn connection(call: &Call, member: &str) -> Result<Connection, ApiError> {
     let host = relay::connection(call, member)?;

@@ -15,7 +15,7 @@ use crate::error::ApiError;
 use crate::media::Media;
 use crate::reply::{self, Response};
 use crate::route::{Endpoint, View};
-use crate::{connect, discovery, plan};
+use crate::{connect, discovery, forward, plan};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 
@@ -177,23 +177,14 @@ fn is_allowed(call: &Call, view: &View, spec: &AccessSpec) -> Result<bool, ApiEr
     let ResourceAttributes { group, resource, .. } = asked;
     let namespace = Some(asked.namespace.as_str()).filter(|namespace| !namespace.is_empty());
     let place = Place { member: view.member(), namespace };
-    let can_forward = call.state.forwarding.enabled && place.member.is_some();
-    let whole = format!("{resource}/{}", asked.subresource);
-    if group.is_empty() && connect::RESOURCES.contains(&whole.as_str()) {
-        // Clients ask with the verbs that a member's RBAC has for it.
-        return Ok(can_forward
-            && ["create", "get", "connect"].contains(&asked.verb.as_str())
-            && call.grants.allows_all(Verb::Connect, "", &whole, place));
+    if !asked.subresource.is_empty() {
+        let whole = format!("{resource}/{}", asked.subresource);
+        let is_asked = |(name, verbs): (_, &[&str])| name == whole && verbs.contains(&&*asked.verb);
+        return Ok(group.is_empty() && subresources(call, place).any(is_asked));
     }
     let Some(verb) = Verb::READS.into_iter().find(|verb| verb.name() == asked.verb) else {
         return Ok(false);
     };
-    if !asked.subresource.is_empty() {
-        return Ok(group.is_empty()
-            && whole == "pods/log"
-            && can_forward
-            && call.grants.allows_some(Verb::Forward, "", &whole, place));
-    }
     let visible = discovery::visible(call, view);
     Ok(
         match visible
@@ -210,6 +201,21 @@ fn is_allowed(call: &Call, view: &View, spec: &AccessSpec) -> Result<bool, ApiEr
     )
 }
 
+/// Those that the caller may reach, each with the verbs that a member's RBAC has for it and that of our rules.
+fn subresources(
+    call: &Call,
+    place: Place<'_>,
+) -> impl Iterator<Item = (&'static str, &'static [&'static str])> {
+    let log = ("pods/log", Verb::Forward, &["get", "forward"][..]);
+    let connections =
+        connect::RESOURCES.map(|name| (name, Verb::Connect, &["get", "create", "connect"][..]));
+    let is_possible = forward::is_possible(call) && place.member.is_some();
+    let granted = [log].into_iter().chain(connections).filter(move |(name, verb, _)| {
+        is_possible && call.grants.allows_some(*verb, "", name, place)
+    });
+    granted.map(|(name, _, verbs)| (name, verbs))
+}
+
 fn rules(call: &Call, view: &View, namespace: &str) -> Value {
     let namespace = Some(namespace).filter(|namespace| !namespace.is_empty());
     let mut rules = Vec::new();
@@ -223,6 +229,9 @@ fn rules(call: &Call, view: &View, namespace: &str) -> Value {
         if !verbs.is_empty() && !rules.contains(&rule) {
             rules.push(rule);
         }
+    }
+    for (name, verbs) in subresources(call, Place { member: view.member(), namespace }) {
+        rules.push(json!({"verbs": verbs, "apiGroups": [""], "resources": [name]}));
     }
     json!({"resourceRules": rules, "nonResourceRules": [], "incomplete": false})
 }

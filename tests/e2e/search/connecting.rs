@@ -114,6 +114,11 @@ fn only_the_verb_connect_opens_a_shell_and_losing_it_closes_the_shell() -> Resul
         let asked =
             kubectl(token, &["auth", "can-i", "create", "pods", "--subresource=exec"])?.output()?;
         assert_eq!(String::from_utf8(asked.stdout)?, answer);
+        let listed = stdout_of(&mut kubectl(token, &["auth", "can-i", "--list"])?)?;
+        assert!(
+            listed.contains("pods/log") && listed.contains("pods/exec") == (token == BOB),
+            "{listed}"
+        );
     }
     let refused = stdout_of(&mut kubectl(ANN, &["exec", "web", "--", "true"])?).unwrap_err();
     assert!(format!("{refused:#}").contains("cannot connect"), "{refused:#}");

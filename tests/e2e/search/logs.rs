@@ -24,7 +24,13 @@ fn logs_of_several_members_are_followed_with_no_line_lost_or_repeated() -> Resul
 
     let last = stdout_of(&mut logs(&["-c", "east", "--tail=1", "--no-follow"]))?;
     assert_eq!(last.trim_end(), origin("east", "web", &one) + "\tindented \\u{1b}[2J\\u{d}forged");
-    for (args, words) in [(["--max-containers=1"], "more than 1"), (["absent"], "no container")] {
+    for (args, words) in [
+        (["--max-containers=1"], "more than 1"),
+        (["absent"], "no pod matches"),
+        (["--container=absent"], "no container of that name"),
+        (["-fweb"], "following needs no flag"),
+        (["deploy/web"], "name alone"),
+    ] {
         let refused = stdout_of(logs(&args).arg("--no-follow")).unwrap_err();
         assert!(format!("{refused:#}").contains(words), "{refused:#}");
     }
@@ -41,12 +47,16 @@ fn logs_of_several_members_are_followed_with_no_line_lost_or_repeated() -> Resul
     follower.wait_for_line(&["after"])?;
     follower.wait_for_line(&["started"])?;
 
+    other.restart("web", &["last words"]);
+    other.log("web", &["again"]);
+    follower.wait_for_line(&["again"])?;
+
     let output = follower.log();
     let of =
         |origin: String| Vec::from_iter(output.lines().filter_map(|it| it.strip_prefix(&origin)));
     assert_eq!(
         of(origin("west", "web", &other)),
-        ["same", "same", "before the cut", "during", "during", "after"]
+        ["same", "same", "before the cut", "during", "during", "after", "last words", "again"]
     );
     assert_eq!(of(origin("east", "new", &one)).len(), 13);
 

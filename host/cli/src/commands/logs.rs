@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use moorline_core::identity::FLEET_PATH;
@@ -28,6 +28,7 @@ const INTERVAL: Duration = Duration::from_secs(2);
 #[derive(clap::Args)]
 pub struct Args {
     /// Only pods with exactly one of these names
+    #[arg(value_parser = pod_name)]
     names: Vec<String>,
 
     #[command(flatten)]
@@ -53,6 +54,10 @@ pub struct Args {
     #[arg(long)]
     no_follow: bool,
 
+    /// What kubectl needs, and is the default here.
+    #[arg(long = "follow", hide = true, conflicts_with = "no_follow")]
+    _follow: bool,
+
     /// The most containers to read at once
     #[arg(long, value_name = "COUNT", default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..=1000))]
     max_containers: u16,
@@ -61,16 +66,22 @@ pub struct Args {
     location: Location,
 }
 
+fn pod_name(text: &str) -> Result<String, &'static str> {
+    match text.contains('/') {
+        true => Err(
+            "give a pod's name alone, or choose pods with --cluster, --namespace and --selector",
+        ),
+        false => Ok(text.to_owned()),
+    }
+}
+
 /// What is known of a container that the search has matched.
 enum State {
     Reading,
     /// To be opened again from here.
     Paused(Position),
     /// It is read to its end. Only a further restart adds lines.
-    Stopped {
-        position: Position,
-        restarts: u64,
-    },
+    Stopped(Position),
     Refused,
 }
 
@@ -79,11 +90,23 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     // A quiet container is no fault.
     config.read_timeout = None;
     let host = kube::Client::try_from(config)?;
+    let is_bare = |(name, value): &(_, String)| {
+        *name == "fieldSelector" && !value.contains(['=', '.', '<', '>'])
+    };
+    ensure!(
+        !args.filters.parameters().iter().any(is_bare),
+        "-f takes a field selector here, such as spec.nodeName=n1; following needs no flag"
+    );
     Subject::resolve(&host, "pods", &args.filters.cluster).await?;
-    let first = args.search(&host).await?;
+    let (first, pods) = args.search(&host).await?;
     if first.is_empty() {
-        ensure!(!args.no_follow, "no container that matches has started; check the search");
-        eprintln!("No container that matches has started. Waiting for one.");
+        let why = match (pods, args.container.is_empty()) {
+            (0, _) => "no pod matches",
+            (_, true) => "no container of the pods that match has started",
+            (_, false) => "the pods that match have started no container of that name",
+        };
+        ensure!(!args.no_follow, "{why}");
+        eprintln!("waiting, since {why}");
     }
     let open = |source: Source, from: Position| {
         stream::read(&host, source, from, !args.no_follow, args.timestamps)
@@ -100,14 +123,13 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             Some((source, position, outcome)) = reading.next() => {
                 let state = match outcome {
                     Ok(()) if source.is_running => State::Paused(position),
-                    Ok(()) => State::Stopped { position, restarts: source.restarts },
+                    Ok(()) => State::Stopped(position),
                     Err(Failure::Output(error)) => return Err(error),
                     Err(Failure::Refused(why)) => {
                         states.remove(&source.key());
-                        if states.values().all(|state| matches!(state, State::Refused)) {
-                            bail!("{why}");
-                        }
                         warnings.once(format!("{}: {why}", source.member));
+                        let is_refused = |state| matches!(state, &State::Refused);
+                        ensure!(!states.values().all(is_refused), "no log can be read");
                         State::Refused
                     }
                     Err(Failure::Broken(why)) => {
@@ -119,14 +141,14 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             }
             _ = ticks.tick(), if !args.no_follow => match args.search(&host).await {
                 Err(error) => warnings.once(format!("{error:#}")),
-                Ok(sources) => {
+                Ok((sources, _)) => {
                     let matched: BTreeSet<_> = sources.iter().map(Source::key).collect();
                     states.retain(|key, state| matches!(state, State::Reading) || matched.contains(key));
                     for source in sources {
                         let from = match states.get(&source.key()) {
                             Some(State::Reading | State::Refused) => continue,
-                            Some(State::Stopped { restarts, .. }) if *restarts == source.restarts => continue,
-                            Some(State::Paused(position) | State::Stopped { position, .. }) => position.clone(),
+                            Some(State::Stopped(position)) if position.restarts == Some(source.restarts) => continue,
+                            Some(State::Paused(position) | State::Stopped(position)) => position.clone(),
                             None => Position::start(args.since, None),
                         };
                         states.insert(source.key(), State::Reading);
@@ -140,7 +162,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 }
 
 impl Args {
-    async fn search(&self, host: &kube::Client) -> Result<Vec<Source>> {
+    /// Also says how many pods match.
+    async fn search(&self, host: &kube::Client) -> Result<(Vec<Source>, usize)> {
         let most = usize::from(self.max_containers);
         let names = Some(self.names.join(",")).filter(|names| !names.is_empty());
         let query = form_urlencoded::Serializer::new(String::new())
@@ -162,7 +185,7 @@ impl Args {
             pods.len().max(sources.len()) <= most,
             "more than {most} containers match; narrow the search, or raise --max-containers"
         );
-        Ok(sources)
+        Ok((sources, pods.len()))
     }
 }
 
