@@ -30,6 +30,16 @@ pub fn run_pod(api: &Api, path: &str) -> Result<()> {
     api.patch(&format!("{path}/status"), &json!({"status": status})).map(drop)
 }
 
+/// Lets deleted namespaces go, so that they can be created again. What is left in one stays in etcd.
+pub fn finish_namespaces(api: &Api) -> Result<()> {
+    for mut namespace in api.items("/api/v1/namespaces?fieldSelector=status.phase=Terminating")? {
+        namespace["spec"]["finalizers"] = json!([]);
+        let path = format!("/api/v1/namespaces/{}/finalize", objects::name(&namespace));
+        api.send("PUT", &path, namespace.to_string().as_bytes())?.json()?;
+    }
+    Ok(())
+}
+
 pub fn roll_out_all(api: &Api) -> Result<()> {
     api.items("/apis/apps/v1/deployments")?.iter().try_for_each(|it| reconcile(api, it))
 }

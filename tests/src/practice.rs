@@ -45,6 +45,7 @@ impl PracticeClusters {
             for cluster in &self.clusters {
                 // One that has gone meanwhile needs no status, and any other is due again at the next tick.
                 controllers::roll_out_all(cluster.api()).ok();
+                controllers::finish_namespaces(cluster.api()).ok();
             }
         }
     }

@@ -46,6 +46,7 @@ impl Shop {
     pub fn change(&mut self) -> Result<()> {
         // A propagated Deployment may go between the list and the write. What is left is done in the next step.
         let _ = controllers::roll_out_all(&self.api);
+        let _ = controllers::finish_namespaces(&self.api);
         if self.next - self.oldest == APPS.len() * REPLICAS {
             return self.create_pod();
         }
