@@ -8,8 +8,10 @@ use moorline_query::Scope;
 use serde::Deserialize;
 
 use crate::caller::Caller;
-use crate::connect;
 use crate::error::ApiError;
+
+/// The resources of the verb `connect`.
+pub const CONNECTIONS: [&str; 3] = ["pods/exec", "pods/attach", "pods/portforward"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -86,11 +88,11 @@ impl Rule {
             self.verbs.contains(&Verb::Forward) || self.resources.iter().all(|it| it != "pods/log"),
             "pods/log comes from the member itself; give it the verb forward"
         );
-        let is_connection = |it: &&String| connect::RESOURCES.contains(&it.as_str());
+        let is_connection = |it: &&String| CONNECTIONS.contains(&it.as_str());
         match (self.resources.iter().find(is_connection), self.verbs.contains(&Verb::Connect)) {
             (Some(resource), false) => bail!("{resource} needs the verb connect; add it"),
             (None, true) if !self.resources.iter().any(|it| it == "*") => {
-                bail!("connect applies to {}; name some", connect::RESOURCES.join(", "))
+                bail!("connect applies to {}; name some", CONNECTIONS.join(", "))
             }
             _ => {}
         }

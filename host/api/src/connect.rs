@@ -26,19 +26,10 @@ use crate::reply::{self, Response};
 use crate::route::{Target, View};
 use crate::{forward, relay, websocket};
 
-/// As access rules name them.
-pub const RESOURCES: [&str; 3] = ["pods/exec", "pods/attach", "pods/portforward"];
-
 const STREAM_PROTOCOL: HeaderName = HeaderName::from_static("x-stream-protocol-version");
 const MAX_REFUSAL_BYTES: usize = 64 << 10;
 /// How long one direction may go on after the other has ended.
 const LINGER: Duration = Duration::from_secs(30);
-
-/// One of [`RESOURCES`], if that is what the path names.
-pub fn resource(target: &Target) -> Option<&'static str> {
-    let asked = format!("{}/{}", target.id.qualified_name(), target.subresource.as_ref()?);
-    RESOURCES.into_iter().find(|resource| *resource == asked)
-}
 
 pub async fn answer(
     call: Arc<Call>,

@@ -163,7 +163,7 @@ async fn admit(
         }
     }
     if let Route::Within(view, Endpoint::Objects(target)) = &route
-        && let Some(resource) = connect::resource(target)
+        && let Some(resource) = forward::connection_resource(target)
     {
         return connect::answer(call, view, target, resource).await;
     }

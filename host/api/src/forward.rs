@@ -7,13 +7,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::HeaderMap;
 use moorline_client::connection::{Access, Connection, Material};
 
-use crate::access::{Place, Verb};
+use crate::access::{CONNECTIONS, Place, Verb};
 use crate::call::Call;
 use crate::error::ApiError;
 use crate::parameters::{Parameters, is_true};
+use crate::relay;
 use crate::reply::Response;
 use crate::route::{Document, Endpoint, Route, Target, View};
-use crate::{connect, relay};
 
 const HEADER: &str = "x-clusterpedia-forward";
 const LABEL: &str = "search.clusterpedia.io/forward";
@@ -29,7 +29,7 @@ pub fn is_asked_for(route: &Route, headers: &HeaderMap, query: &Parameters) -> b
     };
     match route {
         Route::Within(_, Endpoint::Objects(target)) => {
-            by_header || is_log(target) || connect::resource(target).is_some() || by_label()
+            by_header || is_log(target) || connection_resource(target).is_some() || by_label()
         }
         Route::Within(_, Endpoint::Discovery(_) | Endpoint::Version) => by_header,
         _ => false,
@@ -94,6 +94,12 @@ pub async fn connection(call: &Call, member: &str) -> Result<Connection, ApiErro
             "send your own credentials for the member in {TOKEN}, or have the operator set forwarding.hostCredentials"
         ))),
     }
+}
+
+/// One of [`CONNECTIONS`], if that is what the path names.
+pub fn connection_resource(target: &Target) -> Option<&'static str> {
+    let asked = format!("{}/{}", target.id.qualified_name(), target.subresource.as_ref()?);
+    CONNECTIONS.into_iter().find(|resource| *resource == asked)
 }
 
 fn is_log(target: &Target) -> bool {

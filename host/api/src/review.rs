@@ -9,13 +9,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::access::{Place, Verb};
+use crate::access::{CONNECTIONS, Place, Verb};
 use crate::call::Call;
 use crate::error::ApiError;
 use crate::media::Media;
 use crate::reply::{self, Response};
 use crate::route::{Endpoint, View};
-use crate::{connect, discovery, forward, plan};
+use crate::{discovery, forward, plan};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 
@@ -208,7 +208,7 @@ fn subresources(
 ) -> impl Iterator<Item = (&'static str, &'static [&'static str])> {
     let log = ("pods/log", Verb::Forward, &["get", "forward"][..]);
     let connections =
-        connect::RESOURCES.map(|name| (name, Verb::Connect, &["get", "create", "connect"][..]));
+        CONNECTIONS.map(|name| (name, Verb::Connect, &["get", "create", "connect"][..]));
     let is_possible = forward::is_possible(call) && place.member.is_some();
     let granted = [log].into_iter().chain(connections).filter(move |(name, verb, _)| {
         is_possible && call.grants.allows_some(*verb, "", name, place)
