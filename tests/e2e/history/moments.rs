@@ -30,6 +30,7 @@ struct Story {
     maps: Maps,
     random: Random,
     moments: Vec<Moment>,
+    is_east_cut_off: bool,
 }
 
 impl Story {
@@ -56,11 +57,16 @@ impl Story {
                 // Without this, the mirror would also equal the member before an object has come and gone.
                 let round = json!({"n": self.random.random_range(0..i32::MAX).to_string()});
                 self.maps.set(member, "round", round)?;
+                let host = host.filter(|_| !(self.is_east_cut_off && member.name() == "east"));
                 host.map(|host| self.wait_mirrored(host, member)).transpose()?;
             }
             let [east, west] = self.members.map(|member| member.api().items(&self.maps.path));
             let held = [east?, west?].map(|items| shown(&items));
-            self.moments.push(Moment { time: moment(), held, is_in_step: host.is_some() });
+            self.moments.push(Moment {
+                time: moment(),
+                held,
+                is_in_step: host.is_some() && !self.is_east_cut_off,
+            });
         }
         Ok(())
     }
@@ -144,8 +150,13 @@ fn the_past_is_what_the_members_held(
     let members @ [east, west] = shared_pair()?;
     let maps = Maps::new(name, &members)?;
     let (proxy, plugins) = (Proxy::to(east.port())?, paths::scratch("plugins")?);
-    let mut story =
-        Story { members, maps, random: Random::seed_from_u64(SEED), moments: Vec::new() };
+    let mut story = Story {
+        members,
+        maps,
+        random: Random::seed_from_u64(SEED),
+        moments: Vec::new(),
+        is_east_cut_off: false,
+    };
     story.play(2, None)?;
     let before = story.moments.drain(..).next_back().map(|it| it.time).unwrap_or_default();
     // Versions are kept for watches only briefly, so that compaction runs meanwhile.
@@ -170,7 +181,10 @@ fn the_past_is_what_the_members_held(
     story.play(4, Some(&host))?;
 
     proxy.refuse();
-    story.play(2, None)?;
+    // West is still waited for: the moment by which its mirror lags is no outage, and gets no warning.
+    story.is_east_cut_off = true;
+    story.play(2, Some(&host))?;
+    story.is_east_cut_off = false;
     host.wait_condition("east", "ClusterHealthy", "False")?;
     proxy.resume();
     story.play(4, Some(&host))?;
