@@ -108,11 +108,15 @@ fn confirm(scene: &Scene, browser: &moorline_tests::Browser) -> Result<()> {
         Ok(())
     })?;
 
+    // The group that has waited longest comes first, and that may be either.
+    let path = "/api/v1/namespaces/shop/configmaps/old-19";
+    let left = if scene.members[0].api().raw(path)?.status == 200 { "east" } else { "west" };
     browser.open_screen("deliveries?contains=old-19")?;
     browser.wait_for(&["shop/old-19"])?;
     browser.open_screen("deliveries")?;
     assert!(!browser.wait_for(&["storefront"])?.contains("old-19"));
     fs::remove_file(scene.hub.join("bundle.json"))?;
     fs::remove_dir_all(scene.hub.join("banner"))?;
-    browser.wait_for(&["shop/old-19", "west: it is to be withdrawn", "Leaving behind"]).map(drop)
+    let held = format!("{left}: it is to be withdrawn");
+    browser.wait_for(&["shop/old-19", &held, "Leaving behind"]).map(drop)
 }

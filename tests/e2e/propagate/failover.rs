@@ -103,8 +103,9 @@ impl Fleet {
     /// Plays all members' controllers until the copies are these, and the binding knows it.
     fn settle(&self, want: &str) -> Result<()> {
         self.until(&format!("web is in {want}"), || {
-            self.run_controllers()?;
+            // Read first, so that no copy that counts has come after the controllers' turn.
             let copies = self.copies(WEB)?;
+            self.run_controllers()?;
             ensure!(copies == want, "it is in {copies}");
             Ok(())
         })
