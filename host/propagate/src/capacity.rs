@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use moorline_client::error::RequestError;
 use moorline_client::listwatch::{Part, Source};
+use moorline_core::id::Id;
 use moorline_core::resource::ResourceType;
 use moorline_core::tuning::ListMode;
 use moorline_rules::capacity::{Capacity, ReplicaRequirements};
@@ -17,6 +18,14 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 /// The pods of what was scheduled this shortly before a reading may not be in it.
 const PODS_APPEAR: Duration = Duration::from_secs(5);
 
+/// Replicas of one template that are to start.
+#[derive(Clone)]
+pub struct Demand {
+    pub template: Id,
+    pub requirements: Option<ReplicaRequirements>,
+    pub replicas: u32,
+}
+
 pub struct CapacityReader {
     client: kube::Client,
     state: Mutex<ReaderState>,
@@ -27,6 +36,8 @@ struct ReaderState {
     reading: Option<(Instant, Result<Capacity, String>)>,
     /// What has been scheduled lately: when, what each replica needs, and how many.
     assumed: Vec<(Instant, Option<ReplicaRequirements>, u32)>,
+    /// What Bundles that have just moved count on, until each workload has been scheduled.
+    reserved: Vec<(Instant, Demand)>,
     /// For a rehearsal, whose reading never ends: what [`CapacityReader::rewind`] goes back to, once it has been read.
     kept: Option<Option<Capacity>>,
 }
@@ -80,9 +91,32 @@ impl CapacityReader {
         }
     }
 
+    /// How many replicas of each fit, beside the others and what is reserved.
+    pub async fn fit(&self, demands: &[Demand]) -> Result<Vec<u32>, String> {
+        let mut capacity = self.ask(Capacity::clone).await?;
+        let mut take = |Demand { requirements, replicas, .. }: &Demand| {
+            let fitting = capacity.free(requirements.as_ref()).min(*replicas);
+            capacity.assume(requirements.as_ref(), fitting);
+            fitting
+        };
+        let state = &mut *self.state.lock().await;
+        state.reserved.retain(|(time, _)| time.elapsed() < FRESH);
+        state.reserved.iter().for_each(|(_, demand)| _ = take(demand));
+        Ok(demands.iter().map(take).collect())
+    }
+
+    pub async fn reserve(&self, demand: Demand) {
+        self.state.lock().await.reserved.push((Instant::now(), demand));
+    }
+
+    pub async fn end_reservation(&self, template: &Id) {
+        self.state.lock().await.reserved.retain(|(_, demand)| demand.template != *template);
+    }
+
     /// Forgets what has been assumed since the first call. From then on, the member is read at most once.
     pub async fn rewind(&self) {
         let state = &mut *self.state.lock().await;
+        state.reserved.clear();
         let present = state.reading.as_mut().and_then(|(_, reading)| reading.as_mut().ok());
         match (&state.kept, present) {
             (Some(Some(kept)), Some(present)) => present.clone_from(kept),

@@ -105,11 +105,6 @@ impl BundleSpec {
             let problem = "must be at most 63 lower-case letters, digits and dashes";
             faults.require(is_name(name), &format!("spec.{path}"), problem);
         }
-        faults.require(
-            !self.policy.failover.as_ref().is_some_and(|it| it.preserves_state()),
-            "spec.failover",
-            "cannot have statePreservation in a Bundle, which has no one status; give the workload a policy of its own",
-        );
         self.policy.check("", faults);
     }
 }

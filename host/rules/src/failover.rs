@@ -92,11 +92,6 @@ impl Failover {
         seconds.map_or(DEFAULT_GRACE, |it| Duration::from_secs(it.unsigned_abs().into()))
     }
 
-    pub fn preserves_state(&self) -> bool {
-        self.cluster.iter().any(|it| it.state_preservation.is_some())
-            || self.application.iter().any(|it| it.state_preservation.is_some())
-    }
-
     pub(crate) fn check(&self, preserves_resources: bool, faults: &mut Faults) {
         let modes = [
             ("cluster", self.cluster.as_ref().map(|it| (it.purge_mode, &it.state_preservation))),

@@ -10,8 +10,10 @@ use moorline_rules::policy::Placement;
 use moorline_rules::schedule::{Outcome, Request, Target};
 use serde_json::json;
 
+use super::bundle_room::BundleRoom;
 use super::candidates::{MemberFacts, NO_ROOM, assume, choose_with_room, has, measure, run};
 use super::place::{self, CAPACITY_POLL, FAILED_THERE, Scheduler};
+use super::preserved_state;
 use super::relocation::{EVICTED, Moved, Obstacle, Relocation, describe_targets, time_of};
 use crate::binding::{APPLIED_PLACEMENT, Binding, EvictionTask, MoveReason, SCORES, claim};
 
@@ -49,7 +51,9 @@ impl Scheduler<'_> {
         let needs_capacity = placement.needs_capacity(spec.replicas.is_some());
         let may_lack_room = spec.replica_requirements.is_some() || !attempt.reduced.is_empty();
         let prefers_room = !needs_capacity && !is_fresh && may_lack_room;
-        let _turn = match needs_capacity || prefers_room {
+        let bundle_room = BundleRoom::of(self.cx, &spec.clusters, &attempt.evicted, placement);
+        let reads_room = needs_capacity || prefers_room || bundle_room.is_some();
+        let _turn = match reads_room {
             true => Some(measure(self.cx.binder, spec, placement, &mut all_facts).await),
             false => None,
         };
@@ -108,6 +112,14 @@ impl Scheduler<'_> {
                 outcome = with_room;
             }
         }
+        if let Some(room) = &bundle_room {
+            let with_room = room.choose(&mut all_facts, choose).await;
+            if with_room.result.as_ref().is_ok_and(|it| accepts(&it.targets))
+                || placement.needs_capacity(true)
+            {
+                outcome = with_room;
+            }
+        }
         let Outcome { result, mut ruled_out } = outcome;
         ruled_out.retain(|name, _| {
             !attempt.evicted.contains(&name.as_str())
@@ -121,7 +133,7 @@ impl Scheduler<'_> {
         let scheduled = match result {
             Ok(scheduled) if accepts(&scheduled.targets) => scheduled,
             result => {
-                if needs_capacity || prefers_room || placement.workload_affinity.is_some() {
+                if reads_room || placement.workload_affinity.is_some() {
                     self.look_again_in(CAPACITY_POLL);
                 }
                 let why = result
@@ -139,7 +151,9 @@ impl Scheduler<'_> {
                 "it waits for its turn, by `propagation.evictionsPerSecond`".into(),
             ));
         }
-        if needs_capacity || prefers_room {
+        if let Some(room) = &bundle_room {
+            room.take(&scheduled.targets).await;
+        } else if reads_room {
             assume(spec, &scheduled, &all_facts).await;
         }
         draft.status.last_scheduled_time = Some(timestamp(Timestamp::now()));
@@ -217,6 +231,7 @@ impl Scheduler<'_> {
     pub(super) fn record_relocation(&mut self, draft: &mut Binding) {
         let members = &self.cx.snapshot.members;
         let mut tasks = std::mem::take(&mut draft.spec.graceful_eviction_tasks);
+        let mut adopted = Vec::new();
         if let Some(membership) = self.membership {
             let index = self.cx.binder.store.index();
             let of_bundle = index
@@ -225,8 +240,18 @@ impl Scheduler<'_> {
                 .into_iter()
                 .flat_map(|it| &it.spec.graceful_eviction_tasks);
             for task in of_bundle {
+                if !tasks.contains(task) && draft.spec.target(&task.from_cluster).is_none() {
+                    adopted.push(task.clone());
+                }
                 tasks.retain(|own| own.from_cluster != task.from_cluster);
                 tasks.push(task.clone());
+            }
+        }
+        for task in adopted {
+            let labels = preserved_state::of_bundled(self.cx, &draft.spec, &task);
+            let is_new = |it: &&Target| !task.clusters_before_failover.contains(&it.name);
+            for new in draft.spec.clusters.iter().filter(is_new).filter(|_| !labels.is_empty()) {
+                self.relocation.history.labels.insert(new.name.clone(), labels.clone());
             }
         }
         let is_placed = |member: &str| draft.spec.target(member).is_some();

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use moorline_core::id::Id;
 use moorline_rules::member::Traits;
 use moorline_rules::policy::Placement;
 use moorline_rules::schedule::{Candidate, Failure, Outcome, Request, Scheduled, Target, schedule};
@@ -150,6 +151,15 @@ pub(super) async fn assume(
             && gained > 0
         {
             link.capacity.assume(spec.replica_requirements.as_deref(), gained).await;
+        }
+    }
+}
+
+/// For a template of a Bundle, which has now taken the room that was kept for it.
+pub(super) async fn end_reservations(template: &Id, all_facts: &[MemberFacts<'_>]) {
+    for facts in all_facts.iter().filter(|it| it.free.is_some()) {
+        if let Reachability::Up(link) = &facts.member_state.reachability {
+            link.capacity.end_reservation(template).await;
         }
     }
 }

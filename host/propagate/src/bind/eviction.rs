@@ -6,17 +6,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use moorline_rules::availability::Cordon;
-use moorline_rules::failover::{PurgeMode, StatePreservation, is_label_value};
+use moorline_rules::failover::PurgeMode;
 use moorline_rules::member::Readiness;
 use moorline_rules::policy::Placement;
 use moorline_rules::schedule::Target;
-use moorline_tables::JsonPath;
-use serde_json::Value;
 
 use super::attempt::Attempt;
 use super::candidates::has;
-use super::handover::{Copies, status_of};
+use super::handover::Copies;
 use super::place::Scheduler;
+use super::preserved_state;
 use super::relocation::{Obstacle, describe_cordon, time_of};
 use crate::binding::{Binding, BindingSpec, MoveReason};
 
@@ -231,14 +230,8 @@ impl Scheduler<'_> {
             );
             return Err((Obstacle::MayBeRunning, why));
         }
-        let rules = spec.failover.as_ref().and_then(|it| match reason {
-            MoveReason::ApplicationFailure => it.application.as_ref()?.state_preservation.as_ref(),
-            _ => it.cluster.as_ref()?.state_preservation.as_ref(),
-        });
-        if let Some((rules, work)) = rules.zip(self.cx.works.get(member)) {
-            eviction.labels =
-                state_of(rules, &status_of(work)).map_err(|why| (Obstacle::StateUnknown, why))?;
-        }
+        eviction.labels = preserved_state::of_eviction(self.cx, spec, member, *reason)
+            .map_err(|why| (Obstacle::StateUnknown, why))?;
         Ok(())
     }
 
@@ -331,19 +324,4 @@ impl Scheduler<'_> {
         }
         Ok(())
     }
-}
-
-fn state_of(
-    preservation: &StatePreservation,
-    status: &Value,
-) -> Result<BTreeMap<String, String>, String> {
-    let labels = preservation.rules.iter().map(|rule| {
-        let found = rule.path().and_then(JsonPath::parse).and_then(|path| path.first(status));
-        let text = found.filter(|it| !it.is_null()).map(|it| it.as_str().map_or_else(|| it.to_string(), String::from));
-        let value = text.filter(|it| is_label_value(it)).ok_or_else(|| {
-            format!("its last status there has no value at {} that fits a label; correct or remove that rule of statePreservation", rule.json_path)
-        })?;
-        Ok((rule.alias_label_name.clone(), value))
-    });
-    labels.collect()
 }

@@ -20,7 +20,9 @@ use super::Context;
 use super::Question;
 use super::affinity::Groups;
 use super::bundled::Membership;
-use super::candidates::{MemberFacts, assume, lost_for_want_of_a_reading, measure, run};
+use super::candidates::{
+    MemberFacts, assume, end_reservations, lost_for_want_of_a_reading, measure, run,
+};
 use super::gates::{Gates, subject_of};
 use super::relocation::{Relocation, describe_cordon};
 use crate::binding::{APPLIED_PLACEMENT, Binding, BindingSpec, REBALANCE, RuledOut, SCORES};
@@ -159,7 +161,12 @@ impl<'a> Scheduler<'a> {
                 return Err(Fault::new("UnknownCapacity", why));
             }
             match &outcome.result {
-                Ok(scheduled) => assume(spec, scheduled, &all_facts).await,
+                Ok(scheduled) => {
+                    assume(spec, scheduled, &all_facts).await;
+                    if self.membership.is_some() {
+                        end_reservations(self.cx.id, &all_facts).await;
+                    }
+                }
                 Err(_) => self.again_in = Some(CAPACITY_POLL),
             }
         }

@@ -59,6 +59,25 @@ fn a_workload_that_breaks_moves_with_its_state_and_may_leave_its_old_copy() -> R
 }
 
 #[test]
+fn in_a_bundle_the_state_goes_to_the_object_that_has_it() -> Result<()> {
+    let mut fleet = Fleet::new(Rig::on_folder()?)?;
+    let with_state = |path| {
+        let rule = format!("{{aliasLabelName: example.com/ready, jsonPath: '{{.{path}}}'}}");
+        bundled_web(&format!("cluster: {{statePreservation: {{rules: [{rule}]}}}}"))
+    };
+    fleet.start(&with_state("jobId"))?;
+    fleet.settle("east 6")?;
+    fleet.wait_condition(BINDING, "Healthy=True", &[])?;
+    fleet.command(&["drain", "east", "--no-wait"])?;
+    fleet.wait_status(&["no value at {.jobId}"])?;
+    fleet.apply(&with_state("readyReplicas"))?;
+    assert_eq!(fleet.roll_out("west")?["metadata"]["labels"]["example.com/ready"], "6");
+    let settings = fleet.api("west").get(&fleet.path("ConfigMap settings"))?;
+    assert!(settings["metadata"]["labels"]["example.com/ready"].is_null());
+    fleet.settle("west 6")
+}
+
+#[test]
 fn a_rollout_stays_and_a_version_that_fails_everywhere_stops_moving() -> Result<()> {
     let mut fleet = Fleet::new(Rig::on_folder()?)?;
     fleet.start(&web(IN_ORDER, &format!("application: {{{AT_ONCE}}}")))?;

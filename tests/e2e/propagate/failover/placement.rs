@@ -1,11 +1,12 @@
 //! Room, affinity between workloads, and priority, when workloads move.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use moorline_tests::{Cluster, objects};
 use serde_json::json;
 
-use super::{DIVIDED, Fleet, GRACEFULLY, WEB, failing_over, workload};
+use super::{DIVIDED, Fleet, GRACEFULLY, IN_ORDER, WEB, failing_over, workload};
 use crate::propagate::rig::Rig;
+use crate::propagate::samples::{bundle, deployment};
 
 const ONE_MEMBER: &str = "spreadConstraints: [{maxGroups: 1}]";
 
@@ -93,6 +94,43 @@ fn fixed_weights_prefer_members_with_room_and_unschedulable_replicas_move_on() -
     fleet.command(&["uncordon", "east"])?;
     leave_one_unschedulable(&fleet, &west, 3)?;
     fleet.settle("east 1, north 2, west 3")
+}
+
+#[test]
+fn a_bundle_moves_to_where_all_its_workloads_have_room_or_else_stays() -> Result<()> {
+    let [east, west] = [Cluster::start("east")?, Cluster::start("west")?];
+    let mut fleet = Fleet::with_east(Rig::on_folder()?, &east)?;
+    (fleet.members[2], fleet.apis[2]) = (west.member(), west.api().clone());
+    add_node(&east, "20")?;
+    add_node(&west, "5")?;
+    let aggregated = "replicaScheduling: {replicaDivisionPreference: Aggregated}";
+    let spec = failing_over(&format!("{IN_ORDER}, {aggregated}"), GRACEFULLY);
+    let bundle_of = |name: &str, replicas| {
+        let selectors = ["", "-helper"]
+            .map(|end| format!("{{apiVersion: apps/v1, kind: Deployment, name: {name}{end}}}"));
+        let own = bundle(&format!("resourceSelectors: [{}], {spec}", selectors.join(", ")));
+        deployment(replicas, "1").replace("web", name)
+            + &deployment(1, "1").replace("web", &format!("{name}-helper"))
+            + &own.replace("name: app", &format!("name: {name}"))
+    };
+    // West has room for either of the first two, and for each workload of the third alone. North has none.
+    let names = ["web", "batch", "large"];
+    fleet.start(&[bundle_of("web", 2), bundle_of("batch", 2), bundle_of("large", 5)].concat())?;
+    let wait_for = |want: [&str; 3]| {
+        fleet.until(&format!("the Bundles are in {want:?}"), || {
+            let copies = names.map(|it| fleet.copies(&format!("Deployment {it}-helper")));
+            fleet.run_controllers()?;
+            let mut copies = copies.into_iter().collect::<Result<Vec<_>>>()?;
+            copies[..2].sort();
+            ensure!(copies == want, "they are in {copies:?}");
+            Ok(())
+        })
+    };
+    wait_for(["east 1"; 3])?;
+    fleet.command(&["drain", "east", "--no-wait"])?;
+    wait_for(["east 1", "west 1", "east 1"])?;
+    fleet.wait_metric("moorline_bindings_stuck", 2)?;
+    fleet.wait_status(&["large", "it is not moved", "no room"])
 }
 
 fn add_node(member: &Cluster, cpus: &str) -> Result<()> {
