@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use moorline_core::object::is_redacted;
 use moorline_hub::records::HUB_LABEL;
 use moorline_query::OptionError;
 use moorline_sdk::json::Json;
@@ -14,7 +15,7 @@ use crate::fields;
 use crate::plan::Part;
 use crate::reply::Response;
 use crate::selection::{MAX_PAGE_BYTES, Selection};
-use crate::timeline::{Sources, changed_fields};
+use crate::timeline::{Sources, changed_fields, is_only_redacted};
 
 const PARAMETERS: [&str; 6] = ["from", "to", "status", "wholeValues", "objects", "continue"];
 /// Where propagation says when it decided on an object's version, in milliseconds.
@@ -25,9 +26,7 @@ pub async fn answer(call: &Call) -> Result<Response, ApiError> {
     let (mut selection, sources) = Sources::of(call, &PARAMETERS).await?;
     let asked = sources.asked;
     let mut timeline = sources.open(call, &selection, start(&selection, asked)?).await?;
-    if selection.parts.iter().any(|part| part.info.id.qualified_name() == "secrets") {
-        selection.warnings.push("a change to a Secret's redacted values cannot be seen".into());
-    }
+    let mut hides_more = false;
     let mut snapshots = Snapshots { history: &call.state.history, known: HashMap::new() };
     let mut items = Vec::new();
     let mut bytes = 0;
@@ -44,9 +43,15 @@ pub async fn answer(call: &Call) -> Result<Response, ApiError> {
         if let Some(Snapshot { number, commit, .. }) = snapshots.of(&change).await? {
             item["propagation"] = json!({"snapshot": number, "commit": commit});
         }
+        hides_more |= item["action"] == "changed"
+            && item["redactedValues"].is_null()
+            && change.after.as_deref().is_some_and(is_redacted);
         bytes += item.to_string().len();
         last = Some(change.place);
         items.push(item);
+    }
+    if hides_more {
+        selection.warnings.push("redacted values may have changed along with these fields".into());
     }
     let [from, to] = [asked.since, asked.until].map(|time| time_of(time).to_string());
     let from = selection.text("from").map(|_| from);
@@ -78,6 +83,11 @@ fn describe(change: &Change, part: &Part, selection: &Selection) -> Option<Value
     item["action"] = fields::action(change.before.is_some(), change.after.is_some()).into();
     item["managers"] = change.managers.clone().into();
     fields::add_to(&mut item, &changed, selection.is_on("wholeValues"));
+    if let (Some(before), Some(after)) = (&change.before, &change.after)
+        && is_only_redacted(&changed, before, after)
+    {
+        item["redactedValues"] = true.into();
+    }
     if selection.is_on("objects") {
         for (name, json) in [("before", &change.before), ("after", &change.after)] {
             item[name] = json

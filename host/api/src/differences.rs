@@ -4,7 +4,7 @@ use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use moorline_credentials::{HIDDEN, HIDDEN_BASE64};
+use moorline_core::object::is_redacted;
 use moorline_query::{Condition, Difference, Key, Matcher, Scope, Sort, SortKey, differences};
 use moorline_sdk::json::Json;
 use moorline_store::storage::{Found, Query, Results};
@@ -154,8 +154,7 @@ impl Page {
     }
 
     fn note_redacted(&mut self, found: &Found) {
-        let text = String::from_utf8_lossy(&found.json);
-        self.has_redacted |= text.contains(HIDDEN) || text.contains(HIDDEN_BASE64);
+        self.has_redacted |= is_redacted(&found.json);
     }
 
     async fn next(&self, results: &mut Results) -> Result<Option<Found>, ApiError> {

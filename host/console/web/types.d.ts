@@ -146,6 +146,7 @@ interface Counts {
 interface Fields {
   fields: { path: string; before: unknown; after: unknown }[];
   moreFields?: number;
+  redactedValues?: boolean;
 }
 
 interface Change extends Reference, Fields {

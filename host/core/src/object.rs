@@ -9,6 +9,7 @@ pub mod delta;
 use std::borrow::Cow;
 
 use bytes::Bytes;
+use moorline_credentials::{HIDDEN, HIDDEN_BASE64};
 use moorline_sdk::json::{Json, ObjectWriter};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
@@ -171,7 +172,10 @@ impl Object {
         if memchr::memchr2(b'\n', b'\r', &json).is_some() {
             json.retain(|byte| !b"\n\r".contains(byte));
         }
-        let digest = Sha256::digest(&json[content_start..])[..16].to_vec();
+        // With no status to change, a new version that looks the same has other values under the redaction.
+        let has_status = entries.iter().any(|(key, _)| key.is_str("status"));
+        let start = if !has_status && is_redacted(&json) { 0 } else { content_start };
+        let digest = Sha256::digest(&json[start..])[..16].to_vec();
         Ok(Stored { json, digest })
     }
 
@@ -202,6 +206,22 @@ impl Object {
         writer.end();
         content_start
     }
+}
+
+pub fn is_redacted(json: &[u8]) -> bool {
+    [HIDDEN, HIDDEN_BASE64].iter().any(|it| memchr::memmem::find(json, it.as_bytes()).is_some())
+}
+
+/// For two stored versions that look alike outside their status: whether a redacted value has changed between them.
+pub fn has_redacted_change(before: &[u8], after: &[u8]) -> bool {
+    let [before, after] = [before, after].map(Json::new);
+    let differs =
+        |path: &[&str]| before.at(path).map(Json::bytes) != after.at(path).map(Json::bytes);
+    let has_changed = match after.get("status") {
+        Some(_) => differs(&["metadata", "generation"]),
+        None => differs(&["metadata", "annotations", SOURCE_VERSION_ANNOTATION]),
+    };
+    has_changed && is_redacted(after.bytes())
 }
 
 /// A stored body as clients see it, at this revision.

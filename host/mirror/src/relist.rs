@@ -34,6 +34,9 @@ impl Run<'_> {
         let held = self.stream.storage().stamps(&session.member.name, &info.id, None).await?;
         let must_sweep = !held.stamps.is_empty() || held.cursor.is_some();
         drop(held);
+        if must_sweep {
+            self.writer.begin_replacing().await;
+        }
 
         // Two keys with one hash could only leave a deleted object in place, until the next audit.
         let hasher = RandomState::new();
@@ -47,10 +50,9 @@ impl Run<'_> {
             self.stream.enter(Phase::Listing);
             while let Some(json) = list_permit.wait_for_member(listing.next()).await? {
                 let object = Object::received(json, &info)?;
-                if must_sweep {
-                    seen.insert(
-                        hasher.hash_one((&object.identity().namespace, &object.identity().name)),
-                    );
+                let key = (&object.identity().namespace, &object.identity().name);
+                if must_sweep && !seen.insert(hasher.hash_one(key)) {
+                    self.writer.end_replacing().await?;
                 }
                 self.put(object).await;
                 self.writer.make_room().await?;
@@ -76,6 +78,7 @@ impl Run<'_> {
         let checkpoint = self.writer.checkpoint_mut();
         (checkpoint.version, checkpoint.listed) = (Some(sources::joined(&versions)), true);
         self.writer.flush().await?;
+        self.writer.end_replacing().await?;
         drop((list_permit, member_permit));
         self.pause_refreshes(began);
         let phase = self.failures.summary().map_or(Phase::Syncing, Phase::Filtering);

@@ -33,6 +33,8 @@ pub struct Writer {
     member: String,
     saved: SavedCheckpoint,
     checkpoint: Checkpoint,
+    /// While a list replaces them: the marks of the filters that the stored objects have been through.
+    replaced_filters: Option<Vec<String>>,
     writes: Vec<Observed>,
     bytes: usize,
     first_write: Option<Instant>,
@@ -56,6 +58,7 @@ impl Writer {
             member,
             saved,
             checkpoint,
+            replaced_filters: None,
             writes,
             bytes: 0,
             first_write: None,
@@ -73,6 +76,21 @@ impl Writer {
     pub fn checkpoint_mut(&mut self) -> &mut Checkpoint {
         self.is_dirty = true;
         &mut self.checkpoint
+    }
+
+    /// For a list, which must call [`Self::end_replacing`] before it writes an object a second time.
+    pub async fn begin_replacing(&mut self) {
+        let stored = self.saved.lock().await.as_ref().and_then(|it| it.filtered.clone());
+        self.replaced_filters =
+            stored.filter(|it| Some(it) != self.checkpoint.filtered.as_ref()).map(|it| it.by);
+    }
+
+    pub async fn end_replacing(&mut self) -> Result<(), StorageError> {
+        if self.replaced_filters.is_some() {
+            self.flush().await?;
+        }
+        self.replaced_filters = None;
+        Ok(())
     }
 
     pub fn push(&mut self, write: impl Into<Observed>) {
@@ -163,17 +181,20 @@ impl Writer {
         let history = self.history.clone();
         let member = self.member.clone();
         let checkpoint = self.checkpoint.clone();
+        let replaced_filters = self.replaced_filters.clone();
         let writes = take(&mut self.writes);
         (self.bytes, self.is_dirty, self.last_start) = (0, false, Instant::now());
         let first_write = self.first_write.take();
         self.in_flight = Some(tokio::spawn(async move {
             // A list ends with a batch that is already called listed.
             let was_listed = checkpoint.listed && saved.as_ref().is_some_and(|it| it.listed);
+            let common_filters = checkpoint.filtered.as_ref().map(|it| &it.by);
             let batch = Batch {
                 member: &member,
                 info: &checkpoint.info,
                 changes: writes,
-                filters: checkpoint.filtered.as_ref().map_or(&[], |it| &it.by),
+                filters: replaced_filters.as_ref().or(common_filters).map_or(&[], |it| it),
+                has_other_filters: replaced_filters.is_some(),
                 is_first_list: !was_listed || checkpoint.filtered.is_none(),
                 checkpoint: keep_checkpoint.then(|| checkpoint.to_text()),
                 interim: &|| checkpoint.without_version().to_text(),

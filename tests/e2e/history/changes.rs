@@ -174,3 +174,45 @@ fn a_diff_compares_all_copies_of_what_matches_and_misses_no_member() -> Result<(
     assert!(diff("resources=/secrets")?["warnings"].to_string().contains("redacted"));
     Ok(())
 }
+
+#[test]
+fn a_change_to_only_a_redacted_value_is_in_the_timeline_without_the_value() -> Result<()> {
+    const SECRETS: &str = "/api/v1/namespaces/rotation/secrets";
+    const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/rotation/deployments";
+    let [east, _] = shared_pair()?;
+    let maps = Maps::new("rotation", &[east])?;
+    let set = |password: &str, manager: &str| {
+        let secret = json!({"stringData": {"password": password}});
+        let env = json!([{"name": "DB_PASSWORD", "value": password}]);
+        let pod = json!({"spec": {"containers": [{"name": "a", "image": "a", "env": env}]}});
+        east.api().patch(&format!("{SECRETS}/db?fieldManager={manager}"), &secret)?;
+        let path = format!("{DEPLOYMENTS}/web?fieldManager={manager}");
+        east.api().patch(&path, &json!({"spec": {"template": pod}}))
+    };
+    east.api()
+        .create(&format!("{SECRETS}?fieldManager=vault"), &json!({"metadata": {"name": "db"}}))?;
+    let labels = json!({"app": "web"});
+    let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
+    let web = json!({"metadata": {"name": "web"}, "spec": {"selector": {"matchLabels": labels}, "template": pod}});
+    east.api().create(&format!("{DEPLOYMENTS}?fieldManager=vault"), &web)?;
+    set("hunter2-first", "vault")?;
+    let host = builder([east.member()]).sync("secrets,deployments.apps").start()?;
+    [SECRETS, DEPLOYMENTS].iter().try_for_each(|path| wait_begun(&host, path))?;
+    set("hunter2-second", "vault")?;
+    let changes = eventually("both are in the timeline", || {
+        let changes = maps.changes(&host, "objects=true")?;
+        ensure!(changes.len() == 2, "{changes:?}");
+        Ok(changes)
+    })?;
+    for change in changes {
+        let summary = json!([change["redactedValues"], change["managers"], change["fields"]]);
+        assert_eq!(summary, json!([true, ["vault"], []]));
+        assert!(!change.to_string().contains("hunter2"), "{change}");
+    }
+    let printed = stdout_of(&mut host.command(&["history", "secret", "db", "-n", "rotation"]))?;
+    assert!(
+        printed.contains("changed by vault") && printed.contains("a redacted value"),
+        "{printed}"
+    );
+    Ok(())
+}

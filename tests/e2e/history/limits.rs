@@ -2,10 +2,18 @@
 
 use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
-use moorline_tests::{Host, Response, eventually, objects, paths, shared_pair, stdout_of};
+use moorline_tests::{Host, Response, eventually, guest, objects, paths, shared_pair, stdout_of};
 use serde_json::json;
 
 use super::{Maps, builder, contents, moment, value, wait_begun};
+
+/// The host vouches for a moment only once it would have noticed an outage, and nothing shows that.
+fn wait_noted(time: Timestamp) -> Result<()> {
+    eventually("that time is noted", || {
+        ensure!(Timestamp::now().duration_since(time).as_secs() > 8);
+        Ok(())
+    })
+}
 
 fn assert_refused(answer: Result<Response>, words: &str) {
     let answer = answer.unwrap();
@@ -117,10 +125,7 @@ fn the_past_of_a_type_that_a_member_has_lost_stays_and_is_put_through_new_filter
     let host = host.plugins(&plugins).start()?;
     wait_begun(&host, PATH)?;
     let then = moment();
-    eventually("that time is noted", || {
-        ensure!(Timestamp::now().duration_since(then).as_secs() > 8);
-        Ok(())
-    })?;
+    wait_noted(then)?;
     for (member, left) in [(west, 1), (east, 0)] {
         member.api().delete(
             "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/relics.past.example.com",
@@ -150,4 +155,42 @@ fn the_past_of_a_type_that_a_member_has_lost_stays_and_is_put_through_new_filter
         ensure!(past.len() == 2 && past.iter().all(|it| it["spec"]["owner"].is_null()), "{past:?}");
         Ok(())
     })
+}
+
+#[test]
+fn a_filter_that_is_taken_away_and_brought_back_runs_once_on_each_version() -> Result<()> {
+    let [east, _] = shared_pair()?;
+    let maps = Maps::new("past-twice", &[east])?;
+    let plugins = paths::scratch("plugins")?;
+    std::fs::copy(guest::build("tests/guests/unruly")?, plugins.join("unruly.wasm"))?;
+    let mark_with = |mark: &str| {
+        let spec = json!({"match": {"namespaces": ["past-twice"]}, "settings": {"mark": mark}});
+        std::fs::write(plugins.join("unruly.yaml"), spec.to_string())
+    };
+    mark_with("a")?;
+    maps.set(east, "map", value(1))?;
+    let host = builder([east.member()]).plugins(&plugins).start()?;
+    maps.wait_begun(&host)?;
+    let read = |query: &str| {
+        let map = host.cluster("east").get(&format!("{}/map{query}", maps.path))?;
+        anyhow::Ok(json!([map["data"]["value"], map["marks"]]))
+    };
+    let wait_mirrored = |want: [&str; 2]| {
+        eventually(&format!("the mirror has {want:?}"), || {
+            ensure!(read("")? == json!(want), "it has {}", read("")?);
+            Ok(moment())
+        })
+    };
+    let with_a = wait_mirrored(["1", "a"])?;
+    wait_noted(with_a)?;
+    mark_with("b")?;
+    wait_mirrored(["1", "b"])?;
+    maps.set(east, "map", value(2))?;
+    let with_b = wait_mirrored(["2", "b"])?;
+    let past = |time| eventually("history has been filtered", || read(&format!("?at={time}")));
+    assert_eq!(past(with_a)?, json!(["1", "ab"]));
+    mark_with("a")?;
+    wait_mirrored(["2", "a"])?;
+    assert_eq!([past(with_a)?, past(with_b)?], [json!(["1", "ab"]), json!(["2", "ba"])]);
+    Ok(())
 }

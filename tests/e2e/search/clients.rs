@@ -163,7 +163,7 @@ fn the_python_client_lists_pages_gets_and_watches() -> Result<()> {
 
 #[test]
 #[ignore = "slow: installs k9s and tmux"]
-fn k9s_browses_a_member_and_the_fleet() -> Result<()> {
+fn k9s_browses_a_member_the_fleet_and_the_merged_context() -> Result<()> {
     let host = host()?;
     let programs = tools::environment(&["k9s", "tmux"])?;
     let home = paths::scratch("k9s")?;
@@ -202,6 +202,10 @@ fn k9s_browses_a_member_and_the_fleet() -> Result<()> {
         (&[":nodes", "Enter"], &["node-2"], None),
         (&[":ctx fleet", "Enter"], &["Context: fleet"], None),
         (&[":pods all", "Enter"], &["proxy-node-1", "web-10"], None),
+        (&[":ctx merged", "Enter"], &["Context: merged"], None),
+        (&[":pods all", "Enter"], &["shop@m1", "shop@m2", "10.1.0.11", "10.2.0.11"], None),
+        (&["/10.2.0.11", "Enter"], &["</10.2.0.11>", "shop@m2"], Some("shop@m1")),
+        (&["d"], &["Describe(shop@m2/web-1)", "10.2.0.11"], None),
     ] {
         for key in keys {
             stdout_of(&mut tmux(&["send-keys", key]))?;

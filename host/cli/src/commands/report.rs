@@ -90,6 +90,9 @@ pub fn title(item: &Value) -> String {
 
 /// A line for each of an item's `fields`. With `shows_diffs`, long values get more.
 pub fn print_fields(item: &Value, indent: &str, shows_diffs: bool) -> Result<()> {
+    if item["redactedValues"] == true {
+        output::line(format_args!("{indent}a redacted value"))?;
+    }
     for field in each(&item["fields"]) {
         let path = text(&field["path"]);
         let sides = ["before", "after"].map(|side| Some(&field[side]).filter(|it| !it.is_null()));

@@ -15,10 +15,10 @@ const BOOKKEEPING = /^metadata\.annotations\['moorline\.io\/(digest|revision)'\]
  * @param {Fields} item
  * @param {number} [most]
  */
-export function fieldDiff({ fields: all, moreFields = 0 }, most = all.length) {
+export function fieldDiff({ fields: all, moreFields = 0, redactedValues }, most = all.length) {
   const telling = all.filter(({ path }) => !BOOKKEEPING.test(path));
   const fields = telling.length > 0 ? telling : all;
-  if (fields.length === 0) return null;
+  if (fields.length === 0 && !redactedValues) return null;
   const text = (/** @type {unknown} */ value) =>
     typeof value === "object" ? JSON.stringify(value, null, 2) : plain(value);
   const rows = fields
@@ -32,6 +32,7 @@ export function fieldDiff({ fields: all, moreFields = 0 }, most = all.length) {
   return h(
     "div",
     { class: "diff" },
+    redactedValues && h("div", { class: "path" }, "a redacted value"),
     rows,
     more > 0 && h("div", { class: "path" }, `and ${counted(more, "more field")}`),
   );

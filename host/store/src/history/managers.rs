@@ -34,9 +34,18 @@ pub fn of_change(object: &[u8], changed: &[Difference]) -> String {
 
 /// The managers that wrote it first.
 pub fn of_creation(object: &[u8]) -> String {
-    let writers =
-        Vec::from_iter(entries(object).filter(|entry| entry.get("subresource").is_none()));
+    let writers = writers(object);
     names_at(&writers, writers.iter().filter_map(|entry| entry.str("time")).min().as_deref())
+}
+
+/// For a change whose fields are not known.
+pub fn of_last_write(object: &[u8]) -> String {
+    let writers = writers(object);
+    names_at(&writers, writers.iter().filter_map(|entry| entry.str("time")).max().as_deref())
+}
+
+fn writers(object: &[u8]) -> Vec<Json<'_>> {
+    entries(object).filter(|entry| entry.get("subresource").is_none()).collect()
 }
 
 fn entries(object: &[u8]) -> impl Iterator<Item = Json<'_>> {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use moorline_core::object::body::{self, BodyError};
-use moorline_core::object::delta;
+use moorline_core::object::{delta, has_redacted_change};
 use moorline_core::resource::ResourceInfo;
-use moorline_query::{Difference, differences};
+use moorline_query::{Difference, Path, differences};
 use moorline_sandbox::wit::history::{
     Budget, Entry, Intent, OpenSeries, Part, Placement, Prior, PriorPage, Recording,
 };
@@ -43,6 +43,8 @@ pub struct Batch<'a> {
     pub changes: Vec<Observed>,
     /// The marks of the filters that the stored objects have been through.
     pub filters: &'a [String],
+    /// The objects that the writes bring may lack some of those filters.
+    pub has_other_filters: bool,
     /// The writes are of a list that follows no earlier one, so their objects are new only to the mirror.
     pub is_first_list: bool,
     /// None removes it.
@@ -72,7 +74,8 @@ impl History {
             let time = now();
             let (entries, covered) = match is_recorded {
                 true => {
-                    self.prepare(&part, &writes, &sources, Recorder::new(time, limits.age)).await?
+                    let recorder = Recorder::new(time, limits.age, batch.has_other_filters);
+                    self.prepare(&part, &writes, &sources, recorder).await?
                 }
                 false => (Vec::new(), writes.len()),
             };
@@ -138,6 +141,7 @@ impl History {
 struct Recorder {
     time: u64,
     max_series_age: u64,
+    has_other_filters: bool,
     /// By namespace and name: the objects that the writes so far have changed.
     objects: HashMap<(String, String), ObjectState>,
     entries: Vec<Entry>,
@@ -151,10 +155,11 @@ struct ObjectState {
 }
 
 impl Recorder {
-    fn new(time: u64, max_age: u64) -> Self {
+    fn new(time: u64, max_age: u64, has_other_filters: bool) -> Self {
         Self {
             time,
             max_series_age: max_age / SERIES_PER_AGE,
+            has_other_filters,
             objects: HashMap::new(),
             entries: Vec::new(),
         }
@@ -199,10 +204,16 @@ impl Recorder {
             (Some(before), Some(present)) => {
                 let after = body::unpack(present)?;
                 let changed = differences(before, &after);
-                if changed.is_empty() {
+                let generation = Path::of_keys(["metadata", "generation"]);
+                let looks_alike = changed.iter().all(|it| it.is_status() || it.path == generation);
+                if looks_alike && has_redacted_change(before, &after) {
+                    (false, managers::of_last_write(source))
+                } else if changed.is_empty() {
                     return Ok(None);
+                } else {
+                    let is_status = changed.iter().all(Difference::is_status);
+                    (is_status, managers::of_change(source, &changed))
                 }
-                (changed.iter().all(Difference::is_status), managers::of_change(source, &changed))
             }
             (None, _) => (false, managers::of_creation(source)),
             (_, None) => (false, String::new()),
@@ -231,7 +242,9 @@ impl Recorder {
             }
         }
         // A new object's first version is the base, since its next change will end that.
-        let base = ended.or_else(|| present.cloned()).unwrap_or_default();
+        let base = ended
+            .or_else(|| present.filter(|_| !self.has_other_filters).cloned())
+            .unwrap_or_default();
         state.series =
             Some(OpenSeries { id: 0, base: base.clone(), entries: 1, first: time, last: time });
         let delta = before.map(|_| Vec::new());

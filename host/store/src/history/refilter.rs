@@ -10,6 +10,7 @@ use crate::plugins::Pipeline;
 use crate::storage::StorageError;
 
 const STEP: Budget = Budget { items: 64, bytes: 1 << 20 };
+const MAX_FORMER_MARKS: usize = 64;
 
 /// The history of one type of one member that has been through the same filters.
 pub struct Part {
@@ -43,7 +44,12 @@ impl History {
         if new.is_empty() {
             return Ok(false);
         }
-        let filters = pipeline.marks().join(",");
+        // A filter that has been removed may come back, and must not run twice.
+        let mut marks = pipeline.marks();
+        let former = part.filters.split(',').filter(|it| !it.is_empty()).map(String::from);
+        let former = Vec::from_iter(former.filter(|it| !marks.contains(it)).take(MAX_FORMER_MARKS));
+        marks.extend(former);
+        let filters = marks.join(",");
         let stored = history::Part {
             resource_type: (&part.resource).into(),
             member: part.member.clone(),
