@@ -42,6 +42,14 @@ apiService:
   enabled: true
   annotations: {}
 
+agents:
+  ingress:
+    host: ""
+    className: ""
+    tlsSecret: ""
+    annotations:
+      nginx.ingress.kubernetes.io/backend-protocol: HTTPS
+
 tls:
   existingSecret: ""
   caBundle: ""

@@ -56,6 +56,19 @@ spec:
           spec:
             description: How to reach a member, and what to mirror of it.
             properties:
+              agent:
+                description: >-
+                  The member dials the host, through `moorline agent`. It then has no `apiserver`
+                  and no credential here.
+                nullable: true
+                properties:
+                  failoverWhenDisconnected:
+                    description: >-
+                      Count the member as failed while no agent is connected, so that its workloads
+                      fail over.
+                    nullable: true
+                    type: boolean
+                type: object
               apiserver:
                 description: The URL of the member's API server, unless a kubeconfig is used.
                 nullable: true

@@ -10,7 +10,13 @@ use serde_json::json;
 
 #[test]
 fn nothing_is_lost_through_one_fault_of_each_kind() -> Result<()> {
-    faults::run(&paths::moorline()?, 1, faults::ROUNDS_WITH_EVERY_FAULT)
+    faults::run(&paths::moorline()?, 1, faults::ROUNDS_WITH_EVERY_FAULT, false)
+}
+
+#[test]
+#[ignore = "slow: a second run of every fault"]
+fn nothing_is_lost_through_an_agent_either() -> Result<()> {
+    faults::run(&paths::moorline()?, 2, faults::ROUNDS_WITH_EVERY_FAULT, true)
 }
 
 /// Shows that `check` passes before `plant` and then comes to fail with these words.

@@ -1,6 +1,7 @@
 //! End-to-end tests: the real host, real control planes and real clients. One binary, so that it is linked once and
 //! its tests share clusters.
 
+mod agents;
 mod authoring;
 mod bounds;
 mod console;

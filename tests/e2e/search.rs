@@ -3,7 +3,7 @@
 mod access;
 mod clients;
 mod command;
-mod connecting;
+pub mod connecting;
 mod counts;
 mod fixture;
 mod forwarding;

@@ -38,9 +38,9 @@ use crate::Cluster;
 /// Between two changes of one member.
 const PAUSE: Duration = Duration::from_millis(30);
 
-/// Runs the rounds against the host at `program`, and prints a line for each.
-pub fn run(program: &Path, seed: u64, rounds: usize) -> Result<()> {
-    let world = World::start(program, seed)
+/// Runs the rounds against the host at `program`, and prints a line for each. With `has_agent`, one member has an agent.
+pub fn run(program: &Path, seed: u64, rounds: usize, has_agent: bool) -> Result<()> {
+    let world = World::start_with(program, seed, has_agent)
         .and_then(|world| world.with_operator(program, seed))
         .with_context(|| format!("seed {seed}, at the start"))?;
     let [east, west] = &world.members;

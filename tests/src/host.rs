@@ -87,13 +87,18 @@ impl Host {
         &self.process
     }
 
-    /// All that the current run has logged.
+    pub fn port(&self) -> u16 {
+        let port = self.api.url().rsplit(':').next().and_then(|port| port.parse().ok());
+        port.expect("the lab's hosts have a port in their address")
+    }
+
     /// A link that signs the administrator in to the console.
     pub fn console_link(&self) -> Result<String> {
         let printed = crate::stdout_of(&mut self.command(&["console", "--no-open"]))?;
         Ok(printed.lines().next().unwrap_or_default().to_owned())
     }
 
+    /// All that the current run has logged.
     pub fn log(&self) -> String {
         self.process.log()
     }

@@ -16,6 +16,7 @@
 //!
 //! Everything is synchronous. No process or folder outlives the program that made it, even if that one is killed.
 
+pub mod agent;
 pub mod aggregation;
 mod api;
 mod audit;
@@ -36,6 +37,7 @@ mod installation;
 mod kubeconfig;
 mod kubectl;
 mod kubelet;
+mod network;
 pub mod objects;
 pub mod paths;
 pub mod pki;
@@ -65,6 +67,7 @@ pub use installation::Installation;
 pub use kubeconfig::{Member, kubeconfig};
 pub use kubectl::Kubectl;
 pub use kubelet::Kubelet;
+pub use network::Network;
 pub use pki::{Authority, Identity};
 pub use port::Port;
 pub use postgres::{Database, Postgres};

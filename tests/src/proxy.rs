@@ -9,6 +9,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use crate::Network;
+
 /// What a proxy does with a client before it relays to this port.
 type Greeting = fn(&TcpStream, u16) -> Result<()>;
 
@@ -26,6 +28,7 @@ struct Shared(Mutex<State>);
 
 #[derive(Default)]
 struct State {
+    upstream: u16,
     accepted: usize,
     open: HashMap<usize, TcpStream>,
     /// Bytes passed from the server to clients.
@@ -46,9 +49,17 @@ impl Shared {
 }
 
 impl Proxy {
+    /// What a client of [`Self::http_connect`] may call the server, since most use no proxy for loopback.
+    pub const NAME: &str = "server.invalid";
+
     /// Passes every connection on to `port`.
     pub fn to(port: u16) -> Result<Self> {
-        Self::start(port, |_, _| Ok(()))
+        Self::out_of(&Network::default(), port)
+    }
+
+    /// The same, with its own port in that network.
+    pub fn out_of(network: &Network, port: u16) -> Result<Self> {
+        Self::serve(network.enter(listen)?, port, |_, _| Ok(()))
     }
 
     /// An HTTP proxy that allows `CONNECT` to `port` alone.
@@ -62,8 +73,12 @@ impl Proxy {
     }
 
     fn start(upstream: u16, greet: Greeting) -> Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        Self::serve(listen()?, upstream, greet)
+    }
+
+    fn serve(listener: TcpListener, upstream: u16, greet: Greeting) -> Result<Self> {
         let proxy = Self { port: listener.local_addr()?.port(), state: Arc::default() };
+        proxy.lead_to(upstream);
         let shared = proxy.state.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -72,7 +87,7 @@ impl Proxy {
                     return;
                 }
                 state.accepted += 1;
-                let id = state.accepted;
+                let (id, upstream) = (state.accepted, state.upstream);
                 let shared = shared.clone();
                 if let (false, Ok(handle)) = (state.refusing, client.try_clone()) {
                     state.open.insert(id, handle);
@@ -89,6 +104,11 @@ impl Proxy {
 
     pub fn port(&self) -> u16 {
         self.port
+    }
+
+    /// For new connections, as a load balancer does.
+    pub fn lead_to(&self, port: u16) {
+        self.state.lock().upstream = port;
     }
 
     /// Connections attempted so far, whether or not the server took them.
@@ -166,6 +186,10 @@ impl Drop for Proxy {
     }
 }
 
+fn listen() -> Result<TcpListener> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?)
+}
+
 fn accept_connect(mut client: &TcpStream, upstream: u16) -> Result<()> {
     let mut head = Vec::new();
     let mut byte = [0];
@@ -173,10 +197,8 @@ fn accept_connect(mut client: &TcpStream, upstream: u16) -> Result<()> {
         client.read_exact(&mut byte)?;
         head.extend(byte);
     }
-    ensure!(
-        head.starts_with(format!("CONNECT 127.0.0.1:{upstream} ").as_bytes()),
-        "not the allowed target"
-    );
+    let is_for = |host| head.starts_with(format!("CONNECT {host}:{upstream} ").as_bytes());
+    ensure!(is_for("127.0.0.1") || is_for(Proxy::NAME), "not the allowed target");
     Ok(client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?)
 }
 

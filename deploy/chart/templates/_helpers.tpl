@@ -49,6 +49,9 @@ true
 {{- if include "moorline.shared" . -}}
 {{- $config = merge $config (dict "storage" "postgres") -}}
 {{- end -}}
+{{- with .Values.agents.ingress.host -}}
+{{- $config = merge $config (dict "agents" (dict "url" (printf "https://%s" .))) -}}
+{{- end -}}
 {{- with $config }}{{ toYaml . }}{{ end -}}
 {{- end -}}
 

@@ -87,8 +87,13 @@ spec:
             {{- if $plugins }}
             - --plugins=/etc/moorline/plugins
             {{- end }}
-          {{- if or .Values.plugins.registrySecret .Values.extraEnv $postgres.urlSecret $postgres.caSecret }}
+          {{- if or $shared .Values.plugins.registrySecret .Values.extraEnv $postgres.urlSecret $postgres.caSecret }}
           env:
+            {{- if $shared }}
+            - name: MOORLINE_ADVERTISE_ADDRESS
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
+            {{- end }}
             {{- with $postgres.urlSecret }}
             - name: MOORLINE_DATABASE_URL
               valueFrom:

@@ -3,7 +3,6 @@
 //! The bytes are not read here, so WebSocket and SPDY are alike.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use http::header::{
     CONNECTION, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_EXTENSIONS, SEC_WEBSOCKET_KEY,
@@ -12,11 +11,10 @@ use http::header::{
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
-use hyper::upgrade::{OnUpgrade, Upgraded};
+use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
+use moorline_client::connection::splice;
 use serde_json::Value;
-use tokio::io::{self, AsyncWriteExt};
-use tokio::time::timeout;
 use tracing::Instrument;
 
 use crate::access::{Place, Verb};
@@ -28,8 +26,6 @@ use crate::{forward, relay, websocket};
 
 const STREAM_PROTOCOL: HeaderName = HeaderName::from_static("x-stream-protocol-version");
 const MAX_REFUSAL_BYTES: usize = 64 << 10;
-/// How long one direction may go on after the other has ended.
-const LINGER: Duration = Duration::from_secs(30);
 
 pub async fn answer(
     call: Arc<Call>,
@@ -84,7 +80,7 @@ pub async fn answer(
     *response.headers_mut() = handshake(answer.headers(), [SEC_WEBSOCKET_ACCEPT]);
     let joined = async move {
         tokio::select! {
-            () = async { if let Ok(caller) = caller.await { splice(caller, upgraded).await } } => {}
+            () = async { if let Ok(caller) = caller.await { splice(TokioIo::new(caller), TokioIo::new(upgraded)).await } } => {}
             () = call.must_end() => {}
         }
         tracing::info!(seconds = call.started.elapsed().as_secs(), "disconnected from a pod");
@@ -124,24 +120,4 @@ async fn refusal(member: &str, answer: http::Response<Incoming>) -> ApiError {
             ),
         ),
     }
-}
-
-async fn splice(caller: Upgraded, member: Upgraded) {
-    let (mut from_caller, mut to_caller) = io::split(TokioIo::new(caller));
-    let (mut from_member, mut to_member) = io::split(TokioIo::new(member));
-    let up = async {
-        io::copy(&mut from_caller, &mut to_member).await.ok();
-        to_member.shutdown().await.ok();
-        // Closing a socket that has unread bytes resets it, and the caller would lose the exit code.
-        io::copy(&mut from_caller, &mut io::sink()).await.ok();
-    };
-    let down = async {
-        io::copy(&mut from_member, &mut to_caller).await.ok();
-        to_caller.shutdown().await.ok();
-    };
-    tokio::pin!(up, down);
-    tokio::select! {
-        () = &mut up => timeout(LINGER, down).await.ok(),
-        () = &mut down => timeout(LINGER, up).await.ok(),
-    };
 }

@@ -20,8 +20,8 @@ use crate::route::{self, Endpoint, Route, View};
 use crate::state::State;
 use crate::websocket::{self, Upgrade};
 use crate::{
-    activity, admin, changes, collection, connect, console, counts, deliveries, differences,
-    discovery, findings, forward, members, merged, objects, openapi,
+    activity, admin, agents, changes, collection, connect, console, counts, deliveries,
+    differences, discovery, findings, forward, members, merged, objects, openapi,
 };
 
 pub async fn answer(
@@ -29,6 +29,9 @@ pub async fn answer(
     peer: Arc<Peer>,
     mut request: Request<Incoming>,
 ) -> Response {
+    if request.uri().path() == moorline_agent::PATH {
+        return agents::accept(&state, &peer, request).unwrap_or_else(|it| reply::failure(&it));
+    }
     if let Err(error) = console::check_host(&request, &peer) {
         return reply::failure(&error);
     }

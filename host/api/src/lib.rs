@@ -7,7 +7,8 @@
 //!
 //! # Guarantees
 //!
-//! - Without credentials only `/livez`, `/readyz` and the console's files answer. Every error is a `Status`.
+//! - Without credentials only `/livez`, `/readyz` and the console's files answer, and `/agent` opens a WebSocket in
+//!   which an agent must authenticate. Every error is a `Status`.
 //! - No list, count, page, watch, collection, owner search or injected Event draws on an object outside the grants.
 //! - An answer is written as it is read. One that fails halfway is broken off, never closed as if it were whole.
 //! - A caller who hangs up stops the query. A watcher that does not read is closed, and no event is skipped.
@@ -16,6 +17,7 @@ mod access;
 mod access_reload;
 mod activity;
 mod admin;
+mod agents;
 mod authentication;
 mod call;
 mod caller;

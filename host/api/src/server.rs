@@ -44,6 +44,8 @@ pub struct Services {
     pub console: ConsoleFiles,
     pub metrics: RenderMetrics,
     pub hub: Option<Hub>,
+    /// None without a hub.
+    pub agents: Option<Arc<moorline_agent::Gateway>>,
 }
 
 pub struct Server {
@@ -71,12 +73,14 @@ impl Server {
             console,
             metrics,
             hub,
+            agents,
         } = services;
         let Settings { access, collections, forwarding, limits, aggregated, .. } = settings;
         let delegation = aggregated.then(|| Delegation::new(hub.as_ref())).transpose()?;
         limits.check()?;
         let policy = Arc::new(Policy::new(access, &identity, &settings.base)?);
         let state = State {
+            agents,
             metrics,
             storage,
             history,

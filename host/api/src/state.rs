@@ -28,6 +28,7 @@ pub struct State {
     pub(super) local_objects: LocalObjects,
     pub(super) findings: Findings,
     pub(super) commands: Commands,
+    pub(super) agents: Option<Arc<moorline_agent::Gateway>>,
     pub(super) explainer: Arc<dyn Explain>,
     pub(super) mover: Arc<dyn Move>,
     pub(super) deliveries: Arc<dyn Deliveries>,

@@ -8,19 +8,16 @@ use anyhow::{Context, Result, anyhow, ensure};
 use moorline_core::files::Stamp;
 use moorline_core::identity::Identity;
 use moorline_core::paths::locate;
+use moorline_core::tls::JudgedLater;
 use moorline_core::{crypto, yaml};
 use parking_lot::Mutex;
-use rustls::client::danger::HandshakeSignatureValid;
 use rustls::client::verify_server_name;
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
-use rustls::{
-    DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig, SignatureScheme,
-};
+use rustls::{RootCertStore, ServerConfig};
 use tokio_rustls::TlsAcceptor;
 
 use crate::settings::Settings;
@@ -49,9 +46,8 @@ impl Tls {
             .map(|file| read(locate(&settings.base, file)))
             .transpose()?;
         let verifier = match &client_authorities {
-            _ if settings.aggregated => {
-                Arc::new(JudgedLater(crypto::provider().signature_verification_algorithms))
-            }
+            // The hub's authority can change while a connection lasts.
+            _ if settings.aggregated => Arc::new(JudgedLater::default()),
             Some(authorities) => authorities.0.clone(),
             None => WebPkiClientVerifier::no_client_auth(),
         };
@@ -154,51 +150,5 @@ impl FromFiles {
             }
         }
         self.last_good.clone()
-    }
-}
-
-/// Has a client prove that it holds its certificate's key, and leaves the question of who signed that to
-/// authentication, since the hub's authority can change while a connection lasts.
-#[derive(Debug)]
-struct JudgedLater(WebPkiSupportedAlgorithms);
-
-impl ClientCertVerifier for JudgedLater {
-    fn client_auth_mandatory(&self) -> bool {
-        false
-    }
-
-    fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        &[]
-    }
-
-    fn verify_client_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: UnixTime,
-    ) -> Result<ClientCertVerified, rustls::Error> {
-        Ok(ClientCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
     }
 }

@@ -31,7 +31,7 @@ const MAX_INCOMING_BYTES: usize = 4096;
 
 pub struct Upgrade {
     upgraded: OnUpgrade,
-    accept_key: String,
+    key: HeaderValue,
     protocol: Option<HeaderValue>,
 }
 
@@ -62,6 +62,18 @@ pub fn check_origin(headers: &HeaderMap) -> Result<(), ApiError> {
     }
 }
 
+/// The answer that opens a WebSocket, to a request with this `Sec-WebSocket-Key`.
+pub fn switching_protocols(key: &HeaderValue) -> Response {
+    let mut response = reply::whole("application/json", "");
+    *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
+    let headers = response.headers_mut();
+    headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
+    headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
+    headers
+        .extend(derive_accept_key(key.as_bytes()).parse().map(|key| (SEC_WEBSOCKET_ACCEPT, key)));
+    response
+}
+
 impl Upgrade {
     /// None unless it asks for a watch over a WebSocket.
     pub fn take(request: &mut Request<Incoming>) -> Option<Self> {
@@ -71,9 +83,9 @@ impl Upgrade {
         {
             return None;
         }
-        let accept_key = derive_accept_key(headers.get(SEC_WEBSOCKET_KEY)?.as_bytes());
+        let key = headers.get(SEC_WEBSOCKET_KEY)?.clone();
         let protocol = protocols(headers).next().and_then(|protocol| protocol.parse().ok());
-        Some(Self { upgraded: hyper::upgrade::on(request), accept_key, protocol })
+        Some(Self { upgraded: hyper::upgrade::on(request), key, protocol })
     }
 
     /// Sends the lines of `watch`. A watcher that takes none for `time_limit` is dropped.
@@ -81,12 +93,8 @@ impl Upgrade {
         if !watch.status().is_success() {
             return watch;
         }
-        let mut response = reply::whole("application/json", "");
-        *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
+        let mut response = switching_protocols(&self.key);
         let headers = response.headers_mut();
-        headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
-        headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
-        headers.extend(self.accept_key.parse().map(|key| (SEC_WEBSOCKET_ACCEPT, key)));
         headers.extend(self.protocol.map(|protocol| (SEC_WEBSOCKET_PROTOCOL, protocol)));
         headers.extend(watch.headers().get_all(WARNING).iter().map(|it| (WARNING, it.clone())));
         let relayed = async move {

@@ -13,9 +13,11 @@ use tokio::task::JoinError;
 
 use anyhow::{Context, Result, anyhow};
 use futures::future::OptionFuture;
+use moorline_agent::Gateway;
+use moorline_client::connection::Tunnels;
 use moorline_client::teardown;
 use moorline_core::data_dir::{self, DataDir};
-use moorline_core::identity::Identity;
+use moorline_core::identity::{self, Identity};
 use moorline_core::sealing::Sealer;
 use moorline_core::text;
 use moorline_core::tuning::Tuning;
@@ -91,6 +93,8 @@ impl Host {
             Plugins::start(&config.plugins, &data_dir, local_objects.clone(), targets.clone())
                 .await?;
         let taken: BTreeSet<_> = fixed.keys().cloned().collect();
+        let advertised =
+            config.advertise_address.or(Some(address.ip())).filter(|it| !it.is_unspecified());
         let for_hosts = ha::Services {
             storage: storage.clone(),
             fleet: fleet.clone(),
@@ -100,8 +104,21 @@ impl Host {
             chain: plugins.chain(),
             fixed: taken.clone(),
             leader_status_type: moorline_propagate::status::info(),
+            address: advertised.map(|ip| SocketAddr::new(ip, address.port()).to_string()),
         };
         let hosts = Hosts::join(for_hosts, &config.hosts, &data_dir, &mut identity).await?;
+        let for_agents = moorline_agent::Services {
+            identity: identity.clone(),
+            fleet: fleet.clone(),
+            storage: storage.clone(),
+            path: data_dir.agents(),
+            address: identity::reachable(address),
+            peers: hosts.addresses(),
+            is_advertised: advertised.is_some(),
+        };
+        let agents = hub.as_ref().map(|_| Gateway::new(for_agents, config.agents)).transpose()?;
+        background.extend(agents.clone().map(Gateway::run));
+        let tunnels = agents.clone().map(|it| it as Arc<dyn Tunnels>);
         let feed = Feed::new(storage.clone());
         let history = History::new(storage.clone(), config.history, plugins.chain());
         let lookups =
@@ -117,6 +134,7 @@ impl Host {
             lookups: lookups.clone(),
             chain: plugins.chain(),
             owned_members: hosts.owned_members(),
+            tunnels: tunnels.clone(),
         };
         let store = |folder| match peers {
             Some(_) => StateStore::Shared(storage.clone()),
@@ -160,6 +178,7 @@ impl Host {
             local_objects: local_objects.clone(),
             approvals: approvals.clone(),
             store: store(data_dir.pending()),
+            tunnels,
         };
         let (membership, mut commands) =
             Membership::new(fixed, for_members, &config.members, &data_dir).await?;
@@ -179,6 +198,7 @@ impl Host {
             mirroring.services.clone(),
             local_objects.clone(),
             findings.clone(),
+            agents.clone(),
             config.counts,
         );
         let metrics = Arc::new(metrics);
@@ -197,6 +217,7 @@ impl Host {
             explainer: Arc::new(explainer),
             metrics: Box::new(move || Box::pin(metrics.clone().render())),
             hub: hub.clone(),
+            agents,
         };
         let server = moorline_api::Server::new(listener, served, &config.api)?;
 

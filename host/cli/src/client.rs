@@ -1,9 +1,13 @@
 //! Reaches the running host through the kubeconfig that it wrote.
 
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use moorline_agent::ThroughHost;
+use moorline_client::connection::Tunnels;
 use moorline_core::resource::{ResourceType, api_path};
 use moorline_core::{data_dir, text, yaml};
 use moorline_store::deletion_guard::{self, Group};
@@ -38,6 +42,15 @@ pub async fn config(location: &Location, context: &str) -> Result<kube::Config> 
     config.proxy_url = None;
     config.default_retry = false;
     Ok(config)
+}
+
+/// The way to the agents of the host that has this data folder. None if no host has run there.
+pub fn tunnels(data_dir: &Path) -> Option<Arc<dyn Tunnels>> {
+    let identity = data_dir::load(&data_dir.join(data_dir::IDENTITY)).ok()??;
+    let text = yaml::read(&data_dir.join(data_dir::KUBECONFIG)).ok()?;
+    let kubeconfig: Value = serde_json::from_str(&text).ok()?;
+    let url: http::Uri = kubeconfig["clusters"][0]["cluster"]["server"].as_str()?.parse().ok()?;
+    Some(Arc::new(ThroughHost::new(identity, url.authority()?.to_string()).ok()?))
 }
 
 /// Puts a failed request to the host into words.

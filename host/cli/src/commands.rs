@@ -1,5 +1,6 @@
 //! The command line: a module for each command.
 
+mod agent;
 mod backup;
 mod changes;
 mod console;
@@ -9,6 +10,7 @@ mod diff;
 mod explain;
 mod filters;
 mod findings;
+mod invite;
 mod kubeconfig;
 mod logs;
 mod moment;
@@ -41,6 +43,8 @@ use crate::config::{Flags, LogFormat};
 
 /// Storage calls run on these threads, a few at a time; the rest is for files and DNS.
 const MAX_BLOCKING_THREADS: usize = 64;
+/// It only copies bytes, however large its node is.
+const AGENT_THREADS: usize = 2;
 /// How long the end waits for other threads. A silent database, or a plugin that is compiling, is not worth more.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -56,6 +60,10 @@ struct Cli {
 enum Command {
     /// Start a host: mirror the member clusters, serve the mirror, and with --propagate deploy to them
     Run(Flags),
+    /// Connect a member that the host cannot dial; it runs in or beside that member
+    Agent(agent::Args),
+    /// Print the invitation with which an agent joins, or all that to apply in its member
+    Invite(invite::Args),
     /// Show the health of each member, and the progress of mirroring and propagation
     Status(status::Args),
     /// Open the web console in a browser, signed in as the administrator
@@ -144,12 +152,13 @@ pub fn main(embedded: Embedded, console: ConsoleFiles) -> ExitCode {
 
 fn execute(command: Command, console: ConsoleFiles) -> Result<ExitCode> {
     moorline_core::crypto::install();
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .enable_all()
-        .max_blocking_threads(MAX_BLOCKING_THREADS)
-        .build()?;
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if matches!(command, Command::Agent(_)) {
+        runtime.worker_threads(AGENT_THREADS);
+    }
+    let runtime = runtime.enable_all().max_blocking_threads(MAX_BLOCKING_THREADS).build()?;
     match command {
-        Command::Run(_) => {}
+        Command::Run(_) | Command::Agent(_) => {}
         // What the hub would log is in the plan.
         Command::Plan(_) => {
             logging::init(LogFormat::Text, "warn,moorline_hub=off,moorline_hub::members=warn")
@@ -159,6 +168,8 @@ fn execute(command: Command, console: ConsoleFiles) -> Result<ExitCode> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Run(flags) => run::run(flags, console).await,
+            Command::Agent(args) => agent::run(args).await,
+            Command::Invite(args) => invite::run(args).await,
             Command::Console(args) => console::run(args).await,
             Command::Plan(args) => plan::run(*args).await,
             Command::Explain(args) => explain::run(args).await,

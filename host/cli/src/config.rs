@@ -4,6 +4,7 @@ mod flags;
 
 use std::collections::BTreeMap;
 use std::env;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -54,6 +55,7 @@ struct File {
     propagate: bool,
     data_dir: Option<PathBuf>,
     listen: Option<String>,
+    advertise_address: Option<IpAddr>,
     log_format: Option<LogFormat>,
     server_names: Vec<String>,
     aggregated: bool,
@@ -64,6 +66,7 @@ struct File {
     plugin_config: BTreeMap<String, Spec>,
     #[serde(deserialize_with = "some_keys")]
     plugin_keys: Vec<PathBuf>,
+    agents: moorline_agent::Settings,
     history: history::Settings,
     counts: Vec<NamedCount>,
     tuning: Tuning,
@@ -96,6 +99,8 @@ pub struct Config {
     pub bare_hub: bool,
     pub data_dir: PathBuf,
     pub listen: String,
+    pub advertise_address: Option<IpAddr>,
+    pub agents: moorline_agent::Settings,
     pub log_format: LogFormat,
     pub tuning: Tuning,
     pub history: history::Settings,
@@ -146,6 +151,7 @@ impl Config {
             &base,
         ));
         file.propagation.check()?;
+        file.agents.check()?;
         NamedCount::check_names(&file.counts)?;
         for (name, member) in &file.members {
             member.profile().check().map_err(|why| {
@@ -188,6 +194,8 @@ impl Config {
             bare_hub,
             data_dir: flags.location.choose_data_dir(&file, &base)?,
             listen: flags.listen.or(file.listen).unwrap_or_else(|| DEFAULT_LISTEN.into()),
+            advertise_address: flags.advertise_address.or(file.advertise_address),
+            agents: file.agents,
             log_format: flags.log_format.or(file.log_format).unwrap_or_default(),
             tuning: file.tuning,
             history: file.history,
@@ -285,6 +293,11 @@ fn hub_location(
 }
 
 impl Location {
+    /// For a command that reads no config file.
+    pub fn at(data_dir: Option<PathBuf>) -> Self {
+        Self { data_dir, config: None }
+    }
+
     pub fn data_dir(&self) -> Result<PathBuf> {
         let (file, base) = self.read_file()?;
         self.choose_data_dir(&file, &base)

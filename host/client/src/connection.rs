@@ -11,16 +11,20 @@
 
 mod access;
 mod client;
+mod cluster_check;
 mod credentials;
 mod dial;
 mod exec;
 pub mod health;
+mod in_cluster;
 mod kubeconfig;
 mod kubeconfig_section;
 mod monitor;
 mod name;
 mod pool;
 mod retry_after;
+mod splice;
+mod tunnel;
 mod upgrade;
 
 use std::collections::BTreeMap;
@@ -35,9 +39,12 @@ pub use self::client::Connection;
 pub(crate) use self::client::TakesGzip;
 pub use self::exec::Exec;
 pub use self::health::{Failure, ProbeError};
+pub use self::in_cluster::{from_service_account, own_namespace};
 pub use self::kubeconfig::Kubeconfig;
 pub use self::monitor::Monitor;
 pub use self::name::member_name;
+pub use self::splice::splice;
+pub use self::tunnel::{AGENT_PROBE, Stream, Target, Tunnel, Tunnels};
 
 /// One member, as a kubeconfig context describes it.
 #[derive(Clone, Debug)]

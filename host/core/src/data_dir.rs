@@ -23,10 +23,11 @@ pub const PENDING: &str = "pending";
 /// It is not backed up: its absence tells propagation that the members may be ahead of its records.
 pub const PROPAGATION: &str = "propagation";
 const MEMBER_LIST: &str = "members.json";
+const AGENTS: &str = "agents.json";
 const LAST_GOOD: &str = "last-good";
 
 /// What a backup holds. The rest is made anew at each start.
-pub const PERSISTENT: [&str; 10] = [
+pub const PERSISTENT: [&str; 11] = [
     DATABASES,
     STATE,
     IDENTITY,
@@ -36,6 +37,7 @@ pub const PERSISTENT: [&str; 10] = [
     RENDERED,
     PENDING,
     MEMBER_LIST,
+    AGENTS,
     LAST_GOOD,
 ];
 
@@ -150,6 +152,11 @@ impl DataDir {
     /// The members that came from the hub.
     pub fn member_list(&self) -> PathBuf {
         self.root.join(MEMBER_LIST)
+    }
+
+    /// The invitations and keys of the members' agents.
+    pub fn agents(&self) -> PathBuf {
+        self.root.join(AGENTS)
     }
 
     /// Compiled components. They are trusted native code, so they are kept apart from the plugin folder.

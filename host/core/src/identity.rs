@@ -7,9 +7,10 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use base64::prelude::*;
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose,
+    BasicConstraints, Certificate, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa,
+    Issuer, KeyPair, KeyUsagePurpose, PublicKeyData,
 };
+use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -73,15 +74,23 @@ impl Identity {
         params.distinguished_name.push(DnType::CommonName, "moorline");
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
-        let issuer = Issuer::new(
-            authority(),
-            KeyPair::from_pem(&self.ca_key).context("the CA key in identity.json is damaged")?,
-        );
         let key = KeyPair::generate()?;
-        Ok((
-            params.signed_by(&key, &issuer)?.into(),
-            PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
-        ))
+        Ok((self.issue(params, &key)?.into(), PrivatePkcs8KeyDer::from(key.serialize_der()).into()))
+    }
+
+    pub fn issue(
+        &self,
+        params: CertificateParams,
+        key: &impl PublicKeyData,
+    ) -> Result<Certificate> {
+        let own =
+            KeyPair::from_pem(&self.ca_key).context("the CA key in identity.json is damaged")?;
+        Ok(params.signed_by(key, &Issuer::new(authority(), own))?)
+    }
+
+    pub fn authority_certificate(&self) -> Result<CertificateDer<'static>> {
+        CertificateDer::from_pem_slice(self.ca_certificate.as_bytes())
+            .context("the CA certificate in identity.json is damaged")
     }
 
     /// A kubeconfig with the contexts `fleet`, `merged`, `moorline` and `cluster/NAME` for each member.
@@ -123,7 +132,7 @@ fn authority() -> CertificateParams {
 }
 
 /// A host that listens on every address is reached through loopback.
-fn reachable(address: SocketAddr) -> SocketAddr {
+pub fn reachable(address: SocketAddr) -> SocketAddr {
     match address {
         _ if !address.ip().is_unspecified() => address,
         SocketAddr::V4(_) => (Ipv4Addr::LOCALHOST, address.port()).into(),

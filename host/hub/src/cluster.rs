@@ -4,18 +4,15 @@ use moorline_client::cache::StaleReason;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::{Context, Result};
-use moorline_client::connection::{Access, Connection, Kubeconfig, Material, Monitor};
+use moorline_client::connection::{Access, Connection, Kubeconfig, Monitor};
 use moorline_client::discovery::{Catalog, Discovery};
 use moorline_core::backoff::Backoff;
 use moorline_core::tuning::Tuning;
 use tokio::sync::watch;
 
 use crate::report::Report;
-
-const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 pub struct Cluster {
     pub connection: Connection,
@@ -37,29 +34,6 @@ pub fn from_kubeconfig(path: &Path) -> Result<Access> {
         kubeconfig.access(kubeconfig.chosen_context()?, &[])
     };
     read().with_context(|| format!("cannot use the hub's kubeconfig {}", path.display()))
-}
-
-pub fn from_service_account() -> Result<Access> {
-    let variable = |name| {
-        env::var(name).ok().with_context(|| {
-            format!("--hub in-cluster needs {name}, which a pod has; elsewhere, pass a kubeconfig")
-        })
-    };
-    let host = variable("KUBERNETES_SERVICE_HOST")?;
-    let port = variable("KUBERNETES_SERVICE_PORT")?;
-    let file = |name| Some(Material::File(Path::new(SERVICE_ACCOUNT).join(name)));
-    let server = if host.contains(':') {
-        format!("https://[{host}]:{port}")
-    } else {
-        format!("https://{host}:{port}")
-    };
-    Ok(Access { server, authority: file("ca.crt"), token: file("token"), ..Access::default() })
-}
-
-pub fn own_namespace() -> Option<String> {
-    fs::read_to_string(Path::new(SERVICE_ACCOUNT).join("namespace"))
-        .ok()
-        .map(|text| text.trim().to_owned())
 }
 
 impl Cluster {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use moorline_client::cache::OnChange;
-use moorline_client::connection::Connection;
+use moorline_client::connection::{self, Connection};
 use moorline_client::discovery::{Catalogs, Discovery};
 use moorline_core::data_dir::DataDir;
 use moorline_core::id::{Id, Name};
@@ -64,7 +64,8 @@ impl Hub {
         takes_parts: bool,
     ) -> Result<Self> {
         let Settings { location, namespace, tuning, rendering } = settings.clone();
-        let in_cluster = (location == Location::InCluster).then(cluster::own_namespace).flatten();
+        let in_cluster =
+            (location == Location::InCluster).then(connection::own_namespace).flatten();
         let namespace = namespace.or(in_cluster).unwrap_or_else(|| "clusterpedia-system".into());
         let report = watch::Sender::new(Report::default());
         let sender = report.clone();
@@ -92,9 +93,11 @@ impl Hub {
             Location::Kubeconfig(path) => {
                 Kind::Cluster(Cluster::new(cluster::from_kubeconfig(&path)?, tuning, sender)?)
             }
-            Location::InCluster => {
-                Kind::Cluster(Cluster::new(cluster::from_service_account()?, tuning, sender)?)
-            }
+            Location::InCluster => Kind::Cluster(Cluster::new(
+                connection::from_service_account("--hub in-cluster")?,
+                tuning,
+                sender,
+            )?),
         };
         Ok(Self { kind, namespace: namespace.into(), report, overlay: Overlay::default() })
     }

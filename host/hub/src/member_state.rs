@@ -98,6 +98,11 @@ impl Member {
             .unwrap_or_default()
     }
 
+    /// Its `spec.agent`, if it dials the host.
+    pub fn agent_spec(&self) -> Option<&Value> {
+        self.declaration.as_ref()?["spec"].get("agent").filter(|it| it.is_object())
+    }
+
     /// Once all that was lost is back, a type that appears later must not hold up reads of the other members.
     pub fn note_listed(&mut self, resource: &ResourceType) {
         self.streams.get_mut(resource).into_iter().for_each(|stream| stream.listed = true);

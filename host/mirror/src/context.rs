@@ -25,6 +25,8 @@ pub struct Services {
     pub chain: watch::Receiver<Arc<Chain>>,
     /// None on a host that is alone, which mirrors all members.
     pub owned_members: Option<watch::Receiver<OwnedMembers>>,
+    /// None without a hub, where no member has an agent.
+    pub tunnels: Option<Arc<dyn moorline_client::connection::Tunnels>>,
 }
 
 /// Among several hosts, the members that this one is to mirror, each with its fence.

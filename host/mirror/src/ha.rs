@@ -69,6 +69,8 @@ pub struct Services {
     pub fixed: BTreeSet<String>,
     /// The type of the status object that only the leader makes, and that every host serves.
     pub leader_status_type: ResourceInfo,
+    /// Where the other hosts can dial this one.
+    pub address: Option<String>,
 }
 
 /// This host's place among others, or alone.
@@ -131,6 +133,12 @@ impl Hosts {
     /// The members that this host is to mirror; none if it is alone, and has them all.
     pub fn owned_members(&self) -> Option<watch::Receiver<OwnedMembers>> {
         self.lease_controller.as_ref().map(LeaseController::owned_members)
+    }
+
+    /// Those of the other hosts.
+    pub fn addresses(&self) -> watch::Receiver<BTreeSet<String>> {
+        let alone = || watch::Sender::default().subscribe();
+        self.lease_controller.as_ref().map_or_else(alone, LeaseController::addresses)
     }
 
     pub fn peers(&self) -> Option<Peers> {

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use moorline_client::connection::Tunnels;
 use moorline_core::data_dir::DataDir;
 use moorline_core::text;
 use moorline_hub::Hub;
@@ -45,6 +46,7 @@ pub struct Services {
     pub approvals: Approvals,
     /// Where the removals that wait are kept. It is shared if this is one of several hosts.
     pub store: StateStore,
+    pub tunnels: Option<Arc<dyn Tunnels>>,
 }
 
 pub struct Membership {
@@ -62,7 +64,7 @@ pub struct Membership {
 impl Membership {
     pub async fn new(
         fixed: BTreeMap<String, Order>,
-        Services { hub, fleet, local_objects, approvals, store }: Services,
+        Services { hub, fleet, local_objects, approvals, store, tunnels }: Services,
         settings: &Settings,
         data_dir: &DataDir,
     ) -> Result<(Self, Commands)> {
@@ -79,6 +81,7 @@ impl Membership {
                 taken: fixed.keys().cloned().collect(),
                 trusts_kubeconfigs: settings.trust_hub_kubeconfigs,
                 has_peers: matches!(store, StateStore::Shared(_)),
+                tunnels,
             };
             let guard = DeletionGuard::open(store, "members", REMOVAL_LIMITS).await?;
             declared = Some(Declared::new(setting, &data_dir.member_list(), guard)?);

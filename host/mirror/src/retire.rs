@@ -74,14 +74,28 @@ pub async fn member(
     name: &str,
     saved: &HashMap<ResourceType, SavedCheckpoint>,
 ) {
+    let was_revoked = revoke_agent(services, name).await;
     // Without a span, the deletions make no history. Its streams may have noted one meanwhile, hence the second time.
     forget_history(services, name).await;
     for (resource, saved) in saved {
         resource_of(services, name, resource, saved).await;
     }
     forget_history(services, name).await;
+    // On a full disk, the deletions have made room for that.
+    let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
+    while !was_revoked && !revoke_agent(services, name).await {
+        backoff.wait().await;
+    }
     services.fleet.set(name, None);
     tracing::info!("member {name} is removed, with its stored objects");
+}
+
+async fn revoke_agent(services: &Services, member: &str) -> bool {
+    let Some(tunnels) = &services.tunnels else { return true };
+    let revoked = tunnels.revoke(member).await;
+    revoked
+        .inspect_err(|error| tracing::warn!(%member, "cannot yet revoke its agent: {error:#}"))
+        .is_ok()
 }
 
 async fn forget_history(services: &Services, member: &str) {

@@ -81,6 +81,11 @@ pub fn readiness(fleet: &BTreeMap<String, Member>, name: &str) -> Option<Readine
         (State::Connecting | State::Stale, _) => return None,
         (State::Healthy, _) => Readiness::Ready,
         (State::Unhealthy(_), Some(Failure::Unreachable)) => Readiness::Unreachable,
+        (State::Unhealthy(_), Some(Failure::Disconnected))
+            if member.agent_spec().is_some_and(|it| it["failoverWhenDisconnected"] == true) =>
+        {
+            Readiness::Unreachable
+        }
         (State::Unhealthy(_), Some(Failure::NotReady)) => Readiness::NotReady,
         _ => Readiness::Unknown,
     })

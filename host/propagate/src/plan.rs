@@ -56,6 +56,8 @@ pub struct Settings<'a> {
     pub plugins: &'a plugins::Settings,
     pub propagation: &'a crate::settings::Settings,
     pub teardown: &'a teardown::Order,
+    /// None unless a host has run in the data folder.
+    pub tunnels: Option<std::sync::Arc<dyn moorline_client::connection::Tunnels>>,
 }
 
 /// The hub and the members as they are now, ready to be passed over.

@@ -22,6 +22,7 @@ fn unusual_values() -> Result<Value> {
         "config": {"limits": {"connections": 1_000_000}, "pluginConfig": {"mask": {"order": 5}}},
         "plugins": {"volume": {"persistentVolumeClaim": {"claimName": "plugins"}}, "oci": {"mask": pinned("mask")}, "registrySecret": "pull"},
         "persistence": {"enabled": false},
+        "agents": {"ingress": {"host": "agents.example.com", "className": "nginx", "tlsSecret": "agents"}},
         "apiService": {"annotations": {"example.com/note": "1"}},
         "tls": {"existingSecret": "serving", "caBundle": Authority::new("own")?.pem()},
         "rbac": {
@@ -141,7 +142,7 @@ fn upgrades_keep_the_certificate_and_an_uninstall_keeps_the_data() -> Result<()>
     let mask = json!({"order": 5, "source": pinned("mask")});
     assert_eq!(
         config,
-        json!({"limits": {"connections": 1_000_000}, "pluginConfig": {"mask": mask}})
+        json!({"agents": {"url": "https://agents.example.com"}, "limits": {"connections": 1_000_000}, "pluginConfig": {"mask": mask}})
     );
 
     install(&hub, &json!({}))?;

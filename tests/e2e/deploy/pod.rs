@@ -67,6 +67,9 @@ impl Pod {
                         BASE64_STANDARD.decode(text(&secret["data"][text(&from["key"])?])?)?,
                     )?
                 }
+                None if variable["valueFrom"]["fieldRef"]["fieldPath"] == "status.podIP" => {
+                    "127.0.0.1".into()
+                }
                 None => text(&variable["value"])?.to_owned(),
             };
             Ok((text(&variable["name"])?.to_owned(), value))

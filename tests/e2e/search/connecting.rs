@@ -18,7 +18,7 @@ const BOB: &str = "token-of-bob-0123456789";
 /// Whether kubectl may use WebSocket, and the method by which the host's log tells the protocol.
 const PROTOCOLS: [(&str, &str); 2] = [("true", "method=GET"), ("false", "method=POST")];
 
-fn lending() -> Value {
+pub fn lending() -> Value {
     json!({"enabled": true, "hostCredentials": true})
 }
 
@@ -31,7 +31,17 @@ fn member_with_pod(namespace: &str) -> Result<(&'static Cluster, Kubelet)> {
 }
 
 fn kubectl(host: &Host, namespace: &str, websocket: &str, args: &[&str]) -> Result<Command> {
-    let mut command = host.kubectl("cluster/east")?.command(&["-n", namespace]);
+    kubectl_in(host, "east", namespace, websocket, args)
+}
+
+fn kubectl_in(
+    host: &Host,
+    member: &str,
+    namespace: &str,
+    websocket: &str,
+    args: &[&str],
+) -> Result<Command> {
+    let mut command = host.kubectl(&format!("cluster/{member}"))?.command(&["-n", namespace]);
     command.env("KUBECTL_REMOTE_COMMAND_WEBSOCKETS", websocket);
     command.env("KUBECTL_PORT_FORWARD_WEBSOCKETS", websocket).args(args);
     Ok(command)
@@ -48,17 +58,22 @@ fn kubectl_reaches_into_a_pod_over_websocket_and_spdy() -> Result<()> {
     const NAMESPACE: &str = "connect";
     let (east, kubelet) = member_with_pod(NAMESPACE)?;
     let host = synced(Host::builder().config("forwarding", lending()), &[east], "pods")?;
+    reach_into_pod(&host, "east", NAMESPACE, &kubelet)
+}
+
+/// Runs each of the four commands on the pod `web`, over both protocols.
+pub fn reach_into_pod(host: &Host, member: &str, namespace: &str, kubelet: &Kubelet) -> Result<()> {
     let mut bytes = vec![0; 3 << 20];
     rand::rngs::StdRng::seed_from_u64(1).fill_bytes(&mut bytes);
 
     for (websocket, method) in PROTOCOLS {
-        let kubectl = |args: &[&str]| kubectl(&host, NAMESPACE, websocket, args);
+        let kubectl = |args: &[&str]| kubectl_in(host, member, namespace, websocket, args);
         let script = "tr a-z A-Z; echo 'a&b=c' >&2; exit 3";
         let ran = with_input(kubectl(&["exec", "-i", "web", "--", "sh", "-c", script])?, b"hello")?;
         let errors = String::from_utf8(ran.stderr)?;
         assert!(errors.starts_with("a&b=c\n"), "{errors}");
         assert_eq!((ran.status.code(), &*ran.stdout), (Some(3), &b"HELLO"[..]));
-        let logged = [method, "caller=", r#"member="east""#, r#"pod="web""#, script];
+        let logged = [method, "caller=", &format!("member={member:?}"), r#"pod="web""#, script];
         host.process().wait_for_line(&logged)?;
 
         let attached = with_input(kubectl(&["attach", "-i", "-q", "web"])?, b"anyone?")?;

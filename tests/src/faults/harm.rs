@@ -46,7 +46,7 @@ impl World {
                 sleep(lasts);
                 self.host().process().limit_file_size(None)?;
             }
-            Harm::Kill(target) => self.site(target).cluster().restart()?,
+            Harm::Kill(target) => self.restart_site(self.site(target))?,
             Harm::Freeze(target) => {
                 let cluster = self.site(target).cluster();
                 cluster.freeze()?;

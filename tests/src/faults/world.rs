@@ -20,9 +20,10 @@ use super::past::Moment;
 use super::plugins::Plugins;
 use super::watcher::{Fleet, Watcher};
 use super::{joined, locked, policies};
+use crate::agent::{self, Agent};
 use crate::{
-    Answer, Api, Cluster, ClusterBuilder, Host, Proxy, Receiver, kubeconfig, objects, paths,
-    stdout_of,
+    Answer, Api, Cluster, ClusterBuilder, Host, Process, Proxy, Receiver, kubeconfig, objects,
+    paths, stdout_of,
 };
 
 /// How long the host keeps changes. It is short, so that compaction runs among the faults.
@@ -33,6 +34,8 @@ pub struct World {
     /// `east` and `west`.
     pub members: [Site; 2],
     host: Mutex<Host>,
+    /// If there is one, it fronts `west`, whose proxy then leads from it to the host.
+    agent: Option<(Agent, Mutex<Process>)>,
     fleet: Fleet,
     /// Where the log of each of the host's runs is kept.
     logs: PathBuf,
@@ -99,6 +102,10 @@ impl Site {
 impl World {
     /// Returns once the host at `program` has caught up with filled clusters, and has passed every check.
     pub fn start(program: &Path, seed: u64) -> Result<Self> {
+        Self::start_with(program, seed, false)
+    }
+
+    pub(super) fn start_with(program: &Path, seed: u64, has_agent: bool) -> Result<Self> {
         let receiver = Receiver::start()?;
         receiver.answer(Answer::Flaky);
         let plugins = Plugins::install(&receiver)?;
@@ -123,7 +130,9 @@ impl World {
             });
         writers.iter_mut().try_for_each(Writer::fill)?;
 
-        let host = start_host(program, &hub, &members, &plugins.folder)?;
+        let direct = &members[..if has_agent { 1 } else { 2 }];
+        let host = start_host(program, &hub, direct, &plugins.folder)?;
+        let agent = has_agent.then(|| start_agent(&host, &hub, west)).transpose()?;
         let fleet = Arc::new(Mutex::new(host.fleet()));
         // A watcher that lists before that is rightly told of a type that is not there yet.
         let resources = Kind::ALL.map(Kind::resource).join(",");
@@ -137,6 +146,7 @@ impl World {
                 .map(|(kind, selector, seconds)| Watcher::start(&fleet, kind, selector, seconds))
                 .collect(),
             host: host.into(),
+            agent,
             logs: paths::scratch("host-logs")?,
             restarts: AtomicUsize::new(0),
             writers: writers.map(Mutex::new),
@@ -202,6 +212,19 @@ impl World {
         self.restarts.fetch_add(1, Ordering::SeqCst);
         host.restart()?;
         *locked(&self.fleet) = host.fleet();
+        self.agent.iter().for_each(|_| self.members[1].proxy.lead_to(host.port()));
+        Ok(())
+    }
+
+    /// Kills and restarts a cluster, and its agent with it.
+    pub(super) fn restart_site(&self, site: &Site) -> Result<()> {
+        let Some((agent, process)) = self.agent.as_ref().filter(|_| site.name == "west") else {
+            return site.cluster().restart();
+        };
+        let mut process = locked(process);
+        process.kill();
+        site.cluster().restart()?;
+        *process = agent.start("")?;
         Ok(())
     }
 
@@ -233,6 +256,15 @@ pub(super) fn account(name: &str, host: &Host) -> String {
     let status = stdout_of(&mut host.command(&["status", "-o", "wide"]));
     let status = status.unwrap_or_else(|error| error.to_string());
     format!("the status of {name}:\n{status}\nthe end of its log:\n{}", host.process().log_tail())
+}
+
+fn start_agent(host: &Host, hub: &Site, member: &Site) -> Result<(Agent, Mutex<Process>)> {
+    let declaration = agent::declaration(member.name, &Kind::ALL.map(Kind::resource));
+    hub.api.create("/apis/cluster.clusterpedia.io/v1alpha2/pediaclusters", &declaration)?;
+    member.proxy.lead_to(host.port());
+    let agent = Agent::of(host.program(), member.cluster().member())?;
+    let process = agent.start(&agent::invite(host, member.name, member.proxy.port(), &[])?)?;
+    Ok((agent, process.into()))
 }
 
 fn start_host(program: &Path, hub: &Site, members: &[Site], plugins: &Path) -> Result<Host> {

@@ -23,6 +23,7 @@ pub struct Metrics {
     mirror: Services,
     local_objects: LocalObjects,
     findings: Findings,
+    agents: Option<Arc<moorline_agent::Gateway>>,
     counts: Vec<NamedCount>,
     counted: tokio::sync::Mutex<Option<Counted>>,
 }
@@ -43,9 +44,10 @@ impl Metrics {
         mirror: Services,
         local_objects: LocalObjects,
         findings: Findings,
+        agents: Option<Arc<moorline_agent::Gateway>>,
         counts: Vec<NamedCount>,
     ) -> Self {
-        Self { mirror, local_objects, findings, counts, counted: Default::default() }
+        Self { mirror, local_objects, findings, agents, counts, counted: Default::default() }
     }
 
     pub async fn render(self: Arc<Self>) -> String {
@@ -64,6 +66,7 @@ impl Metrics {
         member_state::metrics::add_to(&mut scrape, &self.mirror.fleet);
         plugins::metrics::add_to(&mut scrape, &self.local_objects);
         self.findings.add_to(&mut scrape);
+        self.agents.iter().for_each(|agents| agents.add_metrics(&mut scrape));
         moorline_hub::metrics::add_to(&mut scrape, &self.local_objects);
         ha::metrics::add_to(&mut scrape, &self.local_objects);
         moorline_propagate::metrics::add_to(&mut scrape, &self.local_objects);

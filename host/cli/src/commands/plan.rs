@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use moorline_propagate::plan::{self, Losses};
 
 use crate::config::{Config, Flags};
-use crate::output;
+use crate::{client, output};
 
 const HAS_CHANGES: u8 = 2;
 
@@ -75,6 +75,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         plugins: &config.plugins,
         propagation: &config.propagation,
         teardown: &config.teardown,
+        tunnels: client::tunnels(&config.data_dir),
     };
     let (printed, has_errors, has_findings) = if args.without_each || !args.without.is_empty() {
         let losses = if args.without_each { Losses::Each } else { Losses::Together(args.without) };

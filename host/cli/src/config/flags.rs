@@ -56,6 +56,10 @@ pub struct Flags {
     #[arg(long, env = "MOORLINE_LISTEN", value_name = "ADDR")]
     pub(super) listen: Option<String>,
 
+    /// When several hosts run, the IP address at which the others reach this one's agents [default: that of --listen]
+    #[arg(long, env = "MOORLINE_ADVERTISE_ADDRESS", value_name = "IP")]
+    pub(super) advertise_address: Option<std::net::IpAddr>,
+
     /// Serve as an aggregated API of the --hub, which then authenticates and authorizes callers
     #[arg(long, env = "MOORLINE_AGGREGATED")]
     pub(super) aggregated: bool,

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use http::{HeaderMap, Uri};
 
-use super::Exec;
+use super::{Exec, Tunnel};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -22,6 +22,10 @@ pub struct Access {
     /// The name to expect in the server's certificate, if not that in the URL.
     pub server_name: Option<String>,
     pub proxy_url: Option<String>,
+    /// Whether the environment's proxies are not for this server.
+    pub ignores_proxies: bool,
+    /// Takes the place of all of the above.
+    pub tunnel: Option<Tunnel>,
     /// A PEM certificate chain and its key.
     pub identity: Option<(Material, Material)>,
     pub token: Option<Material>,
@@ -40,6 +44,16 @@ pub enum Material {
 }
 
 impl Access {
+    pub fn through(tunnel: Tunnel) -> Self {
+        // The agent checks the server's certificate.
+        Self {
+            server: "agent".into(),
+            skip_tls_verify: true,
+            tunnel: Some(tunnel),
+            ..Self::default()
+        }
+    }
+
     /// The server's URL. It may be shown: one with a password in it is refused.
     pub fn url(&self) -> Result<Uri> {
         const EXPECTED: &str = "its `server` is not a URL such as https://host:6443";

@@ -7,20 +7,22 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use http::header::{AUTHORIZATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use kube::client::Body;
-use moorline_core::text::printable;
+use moorline_core::text::{printable, shortened};
+use tokio_util::sync::CancellationToken;
 use tower::BoxError;
 
-use super::Access;
+use super::cluster_check::{self, ClusterCheck};
 use super::credentials::{Credential, Credentials};
 use super::dial::Dialler;
 use super::pool::{Leased, Pool};
 use super::upgrade;
+use super::{AGENT_PROBE, Access};
 
 const AGENT: &str = concat!("moorline/", env!("CARGO_PKG_VERSION"));
 const MAX_PROBE_ANSWER_BYTES: usize = 64 << 10;
@@ -42,6 +44,7 @@ struct Transport {
     requests: Pool,
     probes: Pool,
     pauses: Pauses,
+    cluster_check: Option<ClusterCheck>,
 }
 
 /// An extension of a request whose sender can read a compressed answer.
@@ -51,6 +54,10 @@ pub(crate) struct TakesGzip;
 impl Connection {
     /// Checks `access` and reads the files that it names. It blocks.
     pub fn new(mut access: Access) -> Result<Self> {
+        ensure!(
+            access.tunnel.is_none() || access.identity.is_none(),
+            "a client certificate cannot pass through an agent; use a token"
+        );
         let dialler = Arc::new(Dialler::new(&access)?);
         let anonymous = Access {
             server: access.server.clone(),
@@ -58,6 +65,10 @@ impl Connection {
             skip_tls_verify: access.skip_tls_verify,
             server_name: access.server_name.clone(),
             proxy_url: access.proxy_url.clone(),
+            tunnel: access.tunnel.clone().map(|mut tunnel| {
+                tunnel.target.is_anonymous = true;
+                tunnel
+            }),
             ..Access::default()
         };
         let mut headers = std::mem::take(&mut access.headers);
@@ -73,9 +84,28 @@ impl Connection {
             requests: Pool::new(dialler.clone()),
             probes: Pool::new(dialler.clone()),
             pauses: Pauses::default(),
+            cluster_check: None,
             dialler,
         };
         Ok(Self { transport: Arc::new(transport), client: Arc::default() })
+    }
+
+    /// The same way, whose clients use a connection only once it has shown this UID of `kube-system`.
+    ///
+    /// `other_cluster` is cancelled if one shows another.
+    pub fn only_to(&self, uid: String, other_cluster: CancellationToken) -> Self {
+        let Transport { anonymous, dialler, credentials, headers, .. } = &*self.transport;
+        let transport = Transport {
+            anonymous: anonymous.clone(),
+            credentials: credentials.clone(),
+            headers: headers.clone(),
+            requests: Pool::new(dialler.clone()),
+            probes: Pool::new(dialler.clone()),
+            pauses: Pauses::default(),
+            cluster_check: Some(ClusterCheck { uid, other_cluster }),
+            dialler: dialler.clone(),
+        };
+        Self { transport: Arc::new(transport), client: Arc::default() }
     }
 
     /// A client that neither retries nor sets deadlines.
@@ -113,6 +143,10 @@ impl Connection {
         Ok(response)
     }
 
+    pub fn is_through_agent(&self) -> bool {
+        self.transport.dialler.agent.is_some()
+    }
+
     pub fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.transport, &other.transport)
     }
@@ -124,7 +158,9 @@ impl Connection {
 
     /// Asks whether the member is ready and accepts our credentials.
     pub async fn probe(&self, timeout: Duration) -> Result<(), ProbeError> {
-        let failed = |failure, message: &str| ProbeError { failure, message: printable(message) };
+        if self.is_through_agent() {
+            return self.probe_through_agent(timeout).await;
+        }
         match tokio::time::timeout(timeout, self.transport.credentials.current()).await {
             Ok(Ok(_)) => {}
             Ok(Err(why)) => return Err(failed(Failure::Credentials, &why)),
@@ -135,7 +171,7 @@ impl Connection {
                 ));
             }
         }
-        let answer = tokio::time::timeout(timeout, self.ask_readiness()).await;
+        let answer = tokio::time::timeout(timeout, self.ask("/readyz")).await;
         let outcome = match answer.unwrap_or_else(|_| Err(anyhow!("no answer within {timeout:?}")))
         {
             Ok((status, body)) => judge(status, &String::from_utf8_lossy(&body)).map_err(|why| {
@@ -151,17 +187,35 @@ impl Connection {
         outcome.inspect_err(|_| self.transport.probes.disconnect())
     }
 
+    /// The agent has less time than we do, so a silent API server is told from a silent tunnel.
+    async fn probe_through_agent(&self, timeout: Duration) -> Result<(), ProbeError> {
+        let path = format!("{AGENT_PROBE}?{}", (timeout * 2 / 3).as_millis());
+        let answer = tokio::time::timeout(timeout, self.ask(&path)).await;
+        let answer =
+            answer.unwrap_or_else(|_| bail!("its agent has not answered within {timeout:?}"));
+        let error = match answer.and_then(|(_, body)| Ok(serde_json::from_slice(&body)?)) {
+            Ok(None) => return Ok(()),
+            Ok(Some(ProbeError { failure, message })) => {
+                failed(failure, &format!("its agent reports: {}", shortened(message)))
+            }
+            Err(error) => failed(Failure::Disconnected, &format!("{error:#}")),
+        };
+        // Another agent of the member may do better.
+        self.transport.probes.disconnect();
+        Err(error)
+    }
+
     /// Closes the client's connections and fails the requests on them. Later requests dial anew.
     pub fn disconnect(&self) {
         self.transport.requests.disconnect();
     }
 
-    async fn ask_readiness(&self) -> Result<(StatusCode, bytes::Bytes)> {
-        let request = Request::get("/readyz").body(Body::empty())?;
+    async fn ask(&self, path: &str) -> Result<(StatusCode, bytes::Bytes)> {
+        let request = Request::get(path).body(Body::empty())?;
         let (head, body) = self.transport.send(&self.transport.probes, request).await?.into_parts();
         match Limited::new(body, MAX_PROBE_ANSWER_BYTES).collect().await {
             Ok(body) => Ok((head.status, body.to_bytes())),
-            Err(error) => bail!("the answer to /readyz cannot be read: {error}"),
+            Err(error) => bail!("the answer to a probe cannot be read: {error}"),
         }
     }
 }
@@ -185,7 +239,14 @@ impl Transport {
             request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
         let credential = self.prepare(&mut request).await?;
-        let response = pool.send(request, &credential.tls).await?;
+        let mut first = None;
+        if let Some(check) = self.cluster_check.as_ref().filter(|_| !is_probe) {
+            let mut request =
+                Box::new(Request::get(cluster_check::PATH).body(bytes::Bytes::new())?);
+            self.prepare(&mut request).await?;
+            first = Some((request, check));
+        }
+        let response = pool.send(request, &credential.tls, first).await?;
         if response.status() == StatusCode::UNAUTHORIZED {
             self.credentials.reject(&credential);
         }
@@ -206,6 +267,10 @@ impl Transport {
         }
         Ok(credential)
     }
+}
+
+fn failed(failure: Failure, message: &str) -> ProbeError {
+    ProbeError { failure, message: printable(message) }
 }
 
 /// A server that takes part in TLS is there, whoever is not trusted.

@@ -13,17 +13,12 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
 use tower::ServiceExt;
 
-use super::Access;
+use super::{Access, Stream};
 
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
-
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub struct Dialled {
     pub stream: Box<dyn Stream>,
@@ -35,6 +30,7 @@ pub struct Dialler {
     /// `None` for plain HTTP.
     server_name: Option<ServerName<'static>>,
     proxy: Option<Intercept>,
+    pub agent: Option<super::Tunnel>,
 }
 
 impl Dialler {
@@ -53,6 +49,7 @@ impl Dialler {
                         .context("its `proxy-url` is not an http://, https:// or socks5:// URL")?,
                 )
             }
+            None if access.ignores_proxies || access.tunnel.is_some() => None,
             None if no_proxy::is_direct(host, url.port_u16().unwrap_or(usual_port)) => None,
             None => {
                 let [all, http, https] = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"]
@@ -65,7 +62,12 @@ impl Dialler {
         {
             bail!("its proxy speaks {scheme}; use an http://, https:// or socks5:// proxy");
         }
-        Ok(Self { server_name: is_encrypted.then_some(name), proxy, url })
+        Ok(Self {
+            server_name: is_encrypted.then_some(name),
+            proxy,
+            url,
+            agent: access.tunnel.clone(),
+        })
     }
 
     pub fn is_encrypted(&self) -> bool {
@@ -78,6 +80,10 @@ impl Dialler {
     }
 
     pub async fn dial(&self, tls: &Arc<ClientConfig>) -> Result<Dialled> {
+        if let Some(agent) = &self.agent {
+            let stream = agent.tunnels.open(&agent.target).await?;
+            return Ok(Dialled { stream, speaks_http2: !tls.alpn_protocols.is_empty() });
+        }
         let stream: Box<dyn Stream> = match &self.proxy {
             Some(proxy) => self
                 .tunnel(proxy, tls)

@@ -20,7 +20,7 @@ pub enum Health {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{message}")]
 pub struct ProbeError {
     pub failure: Failure,
@@ -34,6 +34,8 @@ pub enum Failure {
     NotReady,
     /// Ours cannot be had or are refused, or its certificate is. That says nothing of its workloads.
     Credentials,
+    /// No agent answers for it. Nor does that.
+    Disconnected,
 }
 
 impl Health {

@@ -29,6 +29,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::cluster_check::ClusterCheck;
 use super::dial::{Dialled, Dialler};
 
 /// An API server allows 100, and counts a cancelled stream for a little longer than we do.
@@ -41,6 +42,9 @@ const FAILURE_LIFE: Duration = Duration::from_secs(2);
 const MAX_IDLE_CONNECTIONS: usize = 2;
 
 type Body = Full<Bytes>;
+
+/// The first request on each new connection, and what judges its answer.
+pub type FirstRequest<'a> = Option<(Box<Request<Bytes>>, &'a ClusterCheck)>;
 
 pub struct Pool {
     dialler: Arc<Dialler>,
@@ -99,10 +103,11 @@ impl Pool {
         &self,
         request: Request<Bytes>,
         tls: &Arc<ClientConfig>,
+        first: FirstRequest<'_>,
     ) -> Result<Response<Leased>> {
         // Each idle connection may turn out to be closed; after those, a new one gets its turn.
         for _ in 0..MAX_IDLE_CONNECTIONS + 2 {
-            let lease = self.lease(tls).await?;
+            let lease = self.lease(tls, &first).await?;
             match lease.link.sender.send(request.clone().map(Full::new)).await {
                 Ok(response) => return Ok(response.map(|body| Leased { body, _lease: lease })),
                 Err(SendError::Broken(error)) => bail!("the connection broke: {}", explain(&error)),
@@ -118,7 +123,7 @@ impl Pool {
         std::mem::take(&mut *self.state.lock()).scope.cancel();
     }
 
-    async fn lease(&self, tls: &Arc<ClientConfig>) -> Result<Lease> {
+    async fn lease(&self, tls: &Arc<ClientConfig>, first: &FirstRequest<'_>) -> Result<Lease> {
         if let Some(lease) = self.state.lock().lease(tls) {
             return Ok(lease);
         }
@@ -135,8 +140,16 @@ impl Pool {
             }
             Tasks::start(state.scope.child_token())
         };
+        let open = async {
+            let link = Link::open(&self.dialler, tls, tasks).await?;
+            if let Some((request, check)) = first {
+                let answer = link.sender.send(Request::clone(request).map(Full::new)).await;
+                check.judge(answer.map_err(|_| anyhow!("the connection broke"))?).await?;
+            }
+            Ok(link)
+        };
         // Boxed, or every request's future would be as large as a TLS handshake.
-        let opened = timeout(DIAL_TIMEOUT, Box::pin(Link::open(&self.dialler, tls, tasks))).await;
+        let opened = timeout(DIAL_TIMEOUT, Box::pin(open)).await;
         let mut state = self.state.lock();
         match opened.unwrap_or_else(|_| Err(anyhow!("no answer within {DIAL_TIMEOUT:?}"))) {
             Ok(link) => {
@@ -145,7 +158,10 @@ impl Pool {
                 Ok(link.lease().expect("a new connection has room for a stream"))
             }
             Err(error) => {
-                let cause = format!("cannot connect: {}", explain(&*error));
+                let cause = match self.dialler.agent {
+                    Some(_) => explain(&*error),
+                    None => format!("cannot connect: {}", explain(&*error)),
+                };
                 state.failure = Some((Instant::now(), cause.clone()));
                 bail!("{cause}")
             }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use moorline_client::connection::Failure;
 use moorline_core::condition::Condition;
 use moorline_core::resource::{ResourceInfo, pediaclusters, timestamp};
 use moorline_store::local_objects::{LocalObjects, column};
@@ -240,6 +241,9 @@ fn conditions(member: &Member) -> Vec<Condition> {
             ("True", "Healthy", ""),
         ],
         State::Healthy => [valid, running, ("True", "Healthy", "")],
+        State::Unhealthy(cause) if member.failure == Some(Failure::Disconnected) => {
+            [valid, running, ("False", "AgentDisconnected", cause)]
+        }
         State::Unhealthy(cause) => [valid, running, ("False", "NotReachable", cause)],
     };
     let mut all = vec![

@@ -87,7 +87,8 @@ pub fn access(
     }
     ensure!(
         !set.is_empty(),
-        "it has no credential; give `kubeconfig`, `tokenData`, `certData` with `keyData`, or `authenticationFrom`"
+        "it has no credential; give `kubeconfig`, `tokenData`, `certData` with `keyData`, or `authenticationFrom`; \
+         or for a member that dials the host, `agent: {{}}`"
     );
     if let Some(kubeconfig) = set.kubeconfig {
         return from_kubeconfig(&kubeconfig, is_trusted).context("in its kubeconfig");

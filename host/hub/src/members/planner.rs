@@ -4,15 +4,18 @@ use std::collections::HashMap;
 use std::mem::take;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
-use moorline_client::connection::{Access, Connection};
+use anyhow::{Context, Result, anyhow, bail};
+use moorline_client::connection::{Access, Connection, Target, Tunnel, Tunnels};
 use moorline_core::resource::ResourceType;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::order::Plan;
-use super::spec::{ClusterSyncResourcesSpec, PediaClusterSpec, SecretKey, cluster_sync_resources};
+use super::spec::{
+    CREDENTIAL_FIELDS, ClusterSyncResourcesSpec, PediaClusterSpec, SecretKey,
+    cluster_sync_resources,
+};
 use super::{Narrowing, Selection, credentials};
 use crate::handle::{Following, Hub};
 use crate::member_state::DeclarationError;
@@ -23,6 +26,8 @@ pub struct Planner {
     wake: Arc<Notify>,
     trusts_kubeconfigs: bool,
     has_peers: bool,
+    /// None for a command that has found no running host.
+    tunnels: Option<Arc<dyn Tunnels>>,
     lists: Following,
     in_use: Kept,
     /// What the last pass used. Whatever this pass does not take over is dropped at its end.
@@ -45,13 +50,20 @@ struct Kept {
 }
 
 impl Planner {
-    pub fn new(hub: Hub, wake: Arc<Notify>, trusts_kubeconfigs: bool, has_peers: bool) -> Self {
+    pub fn new(
+        hub: Hub,
+        wake: Arc<Notify>,
+        trusts_kubeconfigs: bool,
+        has_peers: bool,
+        tunnels: Option<Arc<dyn Tunnels>>,
+    ) -> Self {
         let lists = hub.follow(Selector::all(&cluster_sync_resources().id), &wake);
         Self {
             hub,
             wake,
             trusts_kubeconfigs,
             has_peers,
+            tunnels,
             lists,
             in_use: Kept::default(),
             earlier: Kept::default(),
@@ -79,9 +91,12 @@ impl Planner {
         }
         let mut is_pending =
             spec.sync_resources_ref_name.is_some() && self.lists.view.borrow().is_pending();
-        let access = credentials::access(object, &spec, self.trusts_kubeconfigs, |reference| {
-            self.secret(reference, &mut is_pending)
-        });
+        let access = match spec.agent {
+            Some(_) => self.through_agent(object),
+            None => credentials::access(object, &spec, self.trusts_kubeconfigs, |reference| {
+                self.secret(reference, &mut is_pending)
+            }),
+        };
         if is_pending {
             return Err(NoPlan::Pending);
         }
@@ -94,6 +109,19 @@ impl Planner {
             format!("{why}, so no stored resource is removed until `moorline confirm`")
         }));
         Ok(Plan { server, connection, labels: labels_of(object), selection })
+    }
+
+    fn through_agent(&self, object: &Value) -> Result<Access> {
+        let mut direct = CREDENTIAL_FIELDS.into_iter().chain(["apiserver", "authenticationFrom"]);
+        if let Some(field) = direct.find(|it| !object["spec"][it].is_null()) {
+            bail!("it has both `spec.agent` and `spec.{field}`; remove one");
+        }
+        let tunnels = self
+            .tunnels
+            .clone()
+            .context("only a running host can reach its agent; pass the --data-dir of one")?;
+        let target = Target { member: name_of(object).1.into(), is_anonymous: false };
+        Ok(Access::through(Tunnel { tunnels, target }))
     }
 
     fn secret(
@@ -125,7 +153,10 @@ impl Planner {
 
     /// The same access keeps its connection, which is how the mirror knows that nothing has changed.
     fn connect(&mut self, member: String, access: Access) -> Result<(String, Arc<Connection>)> {
-        let server = access.url()?.to_string().trim_end_matches('/').to_owned();
+        let server = match access.tunnel {
+            Some(_) => access.server.clone(),
+            None => access.url()?.to_string().trim_end_matches('/').to_owned(),
+        };
         let connection = match self.earlier.connections.remove(&member) {
             Some((held, connection)) if held == access => connection,
             _ => Arc::new(Connection::new(access.clone())?),

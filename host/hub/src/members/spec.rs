@@ -34,6 +34,9 @@ pub struct PediaClusterSpec {
     pub key_data: Option<String>,
     /// Credentials in Secrets of Moorline's own namespace, used if there are none inline.
     pub authentication_from: Option<AuthenticationFrom>,
+    /// The member dials the host, through `moorline agent`. It then has no `apiserver` and no credential here.
+    #[serde(default, deserialize_with = "moorline_sdk::written")]
+    pub agent: Option<AgentSpec>,
     /// What to mirror. It may be empty.
     #[serde(default)]
     pub sync_resources: Vec<SyncResources>,
@@ -58,6 +61,13 @@ pub struct PediaClusterSpec {
     pub taints: Option<Vec<moorline_rules::member::Taint>>,
     /// Nothing is written to the member or deleted from it.
     pub read_only: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct AgentSpec {
+    /// Count the member as failed while no agent is connected, so that its workloads fail over.
+    pub failover_when_disconnected: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -36,6 +36,9 @@ pub struct Profile {
     pub filters: String,
     pub identity: String,
     pub store: String,
+    /// Where the others reach the agents that are connected to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
 }
 
 #[derive(Clone, Copy)]

@@ -56,6 +56,7 @@ pub struct LeaseController {
     term: watch::Sender<Term>,
     owned_members: watch::Sender<OwnedMembers>,
     unassigned: watch::Sender<BTreeSet<String>>,
+    addresses: watch::Sender<BTreeSet<String>>,
 }
 
 impl LeaseController {
@@ -76,6 +77,7 @@ impl LeaseController {
             members: services.fixed.clone(),
             jobs: [settings.propagate, settings.bare_hub],
             identity: identity.digest(),
+            address: services.address.clone(),
             ..Profile::default()
         };
         tracing::info!(
@@ -94,6 +96,7 @@ impl LeaseController {
             term,
             owned_members: watch::Sender::default(),
             unassigned: watch::Sender::default(),
+            addresses: watch::Sender::default(),
             name,
             services,
             hub,
@@ -109,6 +112,10 @@ impl LeaseController {
 
     pub fn owned_members(&self) -> watch::Receiver<OwnedMembers> {
         self.owned_members.subscribe()
+    }
+
+    pub fn addresses(&self) -> watch::Receiver<BTreeSet<String>> {
+        self.addresses.subscribe()
     }
 
     pub fn peers(&self) -> Peers {
@@ -167,6 +174,9 @@ impl LeaseController {
                 self.writes.delete(lease, now);
             }
         }
+        let others = hosts.iter().filter(|(host, _)| **host != self.name);
+        let addresses = BTreeSet::from_iter(others.filter_map(|(_, it)| it.address.clone()));
+        self.addresses.send_if_modified(|held| std::mem::replace(held, addresses) != *held);
         self.contend(lead, is_due, is_current, now);
         let members: BTreeMap<_, _> =
             all().filter_map(|lease| Some((lease.member()?, lease))).collect();

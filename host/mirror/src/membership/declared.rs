@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
+use moorline_client::connection::Tunnels;
 use moorline_core::id::Id;
 use moorline_core::resource::pediaclusters;
 use moorline_core::text;
@@ -35,6 +36,7 @@ pub struct DeclaredOptions {
     pub trusts_kubeconfigs: bool,
     /// Whether it can be one of several hosts.
     pub has_peers: bool,
+    pub tunnels: Option<Arc<dyn Tunnels>>,
 }
 
 pub struct Declared {
@@ -74,6 +76,7 @@ impl Declared {
                 setting.wake.clone(),
                 setting.trusts_kubeconfigs,
                 setting.has_peers,
+                setting.tunnels.clone(),
             ),
             setting,
             member_list,
@@ -306,6 +309,7 @@ fn without_credentials(object: &Value) -> Value {
     let mut spec = pick(
         &object["spec"],
         &[
+            "agent",
             "syncResources",
             "syncAllCustomResources",
             "syncResourcesRefName",

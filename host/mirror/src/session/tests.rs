@@ -112,6 +112,7 @@ fn session(storage: &Storage, member: Arc<Mutex<Member>>) -> (Arc<Session>, impl
         lookups: Default::default(),
         chain: chain.subscribe(),
         owned_members: None,
+        tunnels: None,
     };
     let tuning = Tuning { audit_interval: AUDIT_INTERVAL, ..Tuning::default() };
     let session = Session {

@@ -77,8 +77,9 @@ async fn declared_on(
         (member_list, view.objects.clone())
     };
     // Which of several hosts mirrors a member makes no difference here.
+    let is_trusted = settings.members.trust_hub_kubeconfigs;
     let mut planner =
-        Planner::new(hub.clone(), wake.clone(), settings.members.trust_hub_kubeconfigs, true);
+        Planner::new(hub.clone(), wake.clone(), is_trusted, true, settings.tunnels.clone());
     let mut connections = Connections::new();
     for ((_, name), object) in objects.iter().filter(|((namespace, _), _)| namespace.is_empty()) {
         let connection = loop {

@@ -1,5 +1,6 @@
 //! The benchmarks, a module each. They print Markdown tables for `docs/performance.md`.
 
+mod agent;
 mod chart;
 mod console;
 mod deliver;
@@ -67,6 +68,8 @@ enum Benchmark {
     Fleet(fleet::Options),
     /// Each screen of the console in a browser, with a thousand scripted members
     Console(console::Options),
+    /// The first sync through an agent beside a direct one, and the memory that idle agents take
+    Agent(agent::Options),
 }
 
 impl Choice {
@@ -91,6 +94,7 @@ impl Benchmark {
             Self::Teardown(options) => teardown::run(options),
             Self::Watchers(options) => watchers::run(options),
             Self::Console(options) => console::run(options),
+            Self::Agent(options) => agent::run(options),
             Self::Fleet(options) => fleet::run(options),
         }
     }

@@ -15,16 +15,19 @@ pub struct Options {
     /// How many rounds to run; the default has every kind of fault
     #[arg(long, default_value_t = faults::ROUNDS_WITH_EVERY_FAULT)]
     rounds: usize,
+    /// Lets the host dial both members; otherwise one has an agent
+    #[arg(long)]
+    direct: bool,
     /// Runs only this harm of the operator's, with no other fault
     #[arg(long, value_name = "NAME")]
     harm: Option<faults::OperatorHarm>,
 }
 
-pub fn run(Options { host, seed, rounds, harm }: &Options) -> Result<()> {
+pub fn run(Options { host, seed, rounds, direct, harm }: &Options) -> Result<()> {
     let program = host.resolve()?;
     match harm {
         Some(harm) => faults::run_operator(&program, *seed, *rounds, *harm)?,
-        None => faults::run(&program, *seed, *rounds)?,
+        None => faults::run(&program, *seed, *rounds, !direct)?,
     }
     println!("All {rounds} rounds of seed {seed} passed every check.");
     Ok(())

@@ -1,0 +1,37 @@
+//! A stream of bytes in the binary messages of a WebSocket.
+
+use std::io;
+
+use bytes::Bytes;
+use futures::future::{ok, ready};
+use futures::{SinkExt, TryStreamExt};
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
+use moorline_client::connection::Stream;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
+use tokio_util::io::{CopyToBytes, SinkWriter, StreamReader};
+
+/// Where a host takes tunnels.
+pub const PATH: &str = "/agent";
+
+/// Every tunnel has one, however idle it is.
+const READ_BUFFER_BYTES: usize = 4 << 10;
+/// A message holds a TLS record or a few.
+const MAX_MESSAGE_BYTES: usize = 256 << 10;
+
+pub async fn bytes(upgraded: Upgraded, role: Role) -> Box<dyn Stream> {
+    let config = WebSocketConfig::default()
+        .read_buffer_size(READ_BUFFER_BYTES)
+        .write_buffer_size(0)
+        .max_frame_size(Some(MAX_MESSAGE_BYTES))
+        .max_message_size(Some(MAX_MESSAGE_BYTES));
+    let messages = WebSocketStream::from_raw_socket(TokioIo::new(upgraded), role, Some(config))
+        .await
+        .sink_map_err(io::Error::other)
+        .with(|bytes: Bytes| ready(io::Result::Ok(Message::Binary(bytes))))
+        .try_filter_map(|it| ok(it.is_binary().then(|| it.into_data())))
+        .map_err(io::Error::other);
+    Box::new(SinkWriter::new(StreamReader::new(CopyToBytes::new(messages))))
+}

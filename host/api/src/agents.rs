@@ -1,0 +1,58 @@
+//! `GET /agent`, which opens the WebSocket of an agent's tunnel, and `POST /admin/invite`.
+
+use std::sync::Arc;
+
+use http::header::{SEC_WEBSOCKET_KEY, UPGRADE};
+use http::{Request, StatusCode};
+use hyper::body::Incoming;
+use moorline_agent::{Gateway, InviteError, InviteRequest};
+use moorline_core::text::printable;
+use serde_json::json;
+
+use crate::caller::Peer;
+use crate::error::ApiError;
+use crate::parameters::read_json;
+use crate::reply::{self, Response};
+use crate::state::State;
+use crate::websocket;
+
+pub fn accept(
+    state: &State,
+    peer: &Peer,
+    request: Request<Incoming>,
+) -> Result<Response, ApiError> {
+    let gateway = gateway(state)?;
+    let headers = request.headers();
+    let is_upgrade =
+        headers.get(UPGRADE).is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"websocket"));
+    let key = headers.get(SEC_WEBSOCKET_KEY).filter(|_| is_upgrade).ok_or_else(|| {
+        ApiError::bad_request(
+            "this is where agents open a WebSocket; check that each proxy on the way passes upgrades on",
+        )
+    })?;
+    let response = websocket::switching_protocols(key);
+    let from = peer.address.ip().to_canonical();
+    tokio::spawn(gateway.clone().accept(hyper::upgrade::on(request), from));
+    Ok(response)
+}
+
+pub async fn invite(state: &State, body: Incoming) -> Result<Response, ApiError> {
+    let request: InviteRequest = read_json(body).await.ok_or_else(|| {
+        ApiError::bad_request(r#"send JSON such as {"member": "edge", "seconds": 3600}"#)
+    })?;
+    let member = printable(&request.member);
+    let invited = gateway(state)?.invite(request).await.map_err(|error| match error {
+        InviteError::Refused(why) => ApiError::new(StatusCode::CONFLICT, "Conflict", why),
+        InviteError::NotStored(_) => ApiError::unavailable(error.to_string()),
+    })?;
+    tracing::info!(revoked = invited.has_revoked, "invited an agent for member {member}");
+    Ok(reply::whole("application/json", json!(invited).to_string()))
+}
+
+fn gateway(state: &State) -> Result<&Arc<Gateway>, ApiError> {
+    state.agents.as_ref().ok_or_else(|| {
+        ApiError::not_found(
+            "agents need a hub to declare their members on; add --manifests or --hub",
+        )
+    })
+}
