@@ -101,6 +101,12 @@ impl<'a> Site<'a> {
     }
 }
 
+/// Only the ConfigMaps have changed so lately that the member is sure to have their history.
+fn assert_resumed(host: &Host) {
+    let is_relist = |line: &str| line.contains("listing again") && line.contains("configmaps");
+    assert!(!host.log().lines().any(is_relist), "{}", host.log());
+}
+
 fn declaration(namespace: &str) -> Value {
     let mut declaration = agent::declaration(EDGE, &["configmaps", "pods"]);
     declaration["spec"]["namespaces"] = json!([namespace]);

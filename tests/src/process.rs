@@ -57,6 +57,8 @@ pub struct Usage {
     /// User and system time, over all threads.
     pub cpu: Duration,
     pub resident_bytes: u64,
+    /// The part of that which is not a file's, such as the program's.
+    pub anonymous_bytes: u64,
     pub peak_resident_bytes: u64,
 }
 
@@ -65,6 +67,7 @@ impl std::iter::Sum for Usage {
         parts.fold(Self::default(), |sum, part| Self {
             cpu: sum.cpu + part.cpu,
             resident_bytes: sum.resident_bytes + part.resident_bytes,
+            anonymous_bytes: sum.anonymous_bytes + part.anonymous_bytes,
             peak_resident_bytes: sum.peak_resident_bytes + part.peak_resident_bytes,
         })
     }
@@ -201,6 +204,7 @@ impl Process {
         Ok(Usage {
             cpu: time_of(Stat::read(self.id())?.own)?,
             resident_bytes: bytes("VmRSS:")?,
+            anonymous_bytes: bytes("RssAnon:")?,
             peak_resident_bytes: bytes("VmHWM:")?,
         })
     }

@@ -51,7 +51,9 @@ pub fn judge(
     };
     let is_own_key = record.key.as_deref() == Some(key);
     let cause = match (&hello.secret, &record.invitation) {
-        (_, None) => Some(format!("member {member} has been removed, which has revoked its agent")),
+        (_, None) => Some(format!(
+            "member {member} has been removed, which has revoked its agent; to take it back, declare it again"
+        )),
         (Some(secret), Some(invitation)) if digest(secret.as_bytes()) != *invitation => {
             Some(format!("the invitation has been replaced by a later one for {member}"))
         }
@@ -63,7 +65,9 @@ pub fn judge(
         }
         (Some(_), _) => None,
         (None, _) => match valid_until.filter(|_| is_own_key) {
-            None => Some(format!("a later invitation for {member} has revoked this agent")),
+            None => Some(format!(
+                "a later invitation for {member} has revoked this agent, or the host has been restored to before it joined"
+            )),
             Some(end) => (end < now)
                 .then(|| format!("the certificate of the agent of {member} expired at {end:.0}")),
         },
@@ -79,6 +83,11 @@ pub fn judge(
              point it at the right one, or if the cluster has been replaced, run `moorline invite {member} --new-cluster`",
             shown(is),
             shown(was)
+        )));
+    }
+    if !is_own_key && record.cluster.is_some() && hello.cluster.is_none() {
+        return Err(Refusal::for_now(format!(
+            "the agent of {member} cannot show that it fronts the same cluster as before; let it get the namespace kube-system"
         )));
     }
     if !is_declared {
@@ -121,6 +130,8 @@ mod tests {
             (Some(&invited), Some("wrong"), "own", None, "ours", 50, "replaced by a later"),
             (Some(&invited), Some("right"), "own", None, "ours", 500, "expired at 1970"),
             (Some(&invited), Some("right"), "own", None, "other", 50, "another cluster"),
+            (Some(&invited), Some("right"), "own", None, "", 50, "cannot show"),
+            (Some(&joined), None, "own", Some(900), "", 500, "admits"),
             (Some(&invited), None, "own", Some(900), "ours", 50, "has revoked"),
             (Some(&joined), Some("right"), "other", None, "ours", 50, "has been used"),
             (Some(&joined), None, "another member's", Some(900), "ours", 50, "has revoked"),
@@ -134,7 +145,7 @@ mod tests {
         ] {
             let hello = Hello {
                 secret: secret.map(String::from),
-                cluster: Some(cluster.into()),
+                cluster: Some(cluster).filter(|it| !it.is_empty()).map(String::from),
                 ..Hello::new(Purpose::Tunnel)
             };
             let applicant = Applicant { hello: &hello, key, valid_until: valid_until.map(at) };

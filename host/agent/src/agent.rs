@@ -29,14 +29,15 @@ pub struct Options {
     /// To the member's API server.
     pub connection: Connection,
     pub store: Store,
-    pub invitation: Option<Invitation>,
+    /// An error if it cannot be read.
+    pub invitation: Result<Option<Invitation>>,
     /// In place of the invitation's.
     pub url: Option<String>,
 }
 
-struct Agent {
+struct Agent<'a> {
     proxy: Arc<Proxy>,
-    store: Store,
+    store: &'a Store,
     url: String,
     enrolment: Enrolment,
     /// The invitation's, until the host has accepted it.
@@ -44,41 +45,72 @@ struct Agent {
     renew_at: Instant,
     /// The last that was logged.
     trouble: Option<String>,
+    /// It is logged once the stored key has worked instead.
+    unusable_invitation: Option<anyhow::Error>,
 }
 
 /// Returns only when trying again is of no use.
 pub async fn run(Options { connection, store, invitation, url }: Options) -> Result<Infallible> {
-    let (enrolment, is_joining) = store.enrolment(invitation.as_ref()).await?;
-    let url = url.unwrap_or_else(|| enrolment.url.clone());
-    let is_local =
-        url.parse::<http::Uri>().is_ok_and(|it| it.host().is_some_and(no_proxy::is_loopback));
-    let mut agent = Agent {
-        proxy: Proxy::new(connection, is_local),
-        secret: invitation.filter(|_| is_joining).map(|it| it.secret),
-        renew_at: Instant::now(),
-        trouble: None,
-        store,
-        url,
-        enrolment,
-    };
-    let mut backoff = Backoff::new(FIRST_DELAY, MAX_DELAY);
-    loop {
-        if let Some(stream) = agent.dial(Purpose::Tunnel).await? {
-            let opened = Instant::now();
-            agent.serve(stream).await?;
-            if opened.elapsed() > MAX_DELAY / 10 {
-                backoff.reset();
-            }
+    let agent = |(enrolment, is_joining): (Enrolment, bool), invitation: Option<&Invitation>| {
+        let url = url.clone().unwrap_or_else(|| enrolment.url.clone());
+        let is_local =
+            url.parse::<http::Uri>().is_ok_and(|it| it.host().is_some_and(no_proxy::is_loopback));
+        Agent {
+            proxy: Proxy::new(connection.clone(), is_local),
+            secret: invitation.filter(|_| is_joining).map(|it| it.secret.clone()),
+            renew_at: Instant::now(),
+            trouble: None,
+            unusable_invitation: None,
+            store: &store,
+            url,
+            enrolment,
         }
-        backoff.wait().await;
-    }
+    };
+    let (member, unusable) = match invitation {
+        Ok(invitation) => {
+            let mut invited =
+                agent(store.enrolment(invitation.as_ref()).await?, invitation.as_ref());
+            let Err(error) = invited.keep_connected().await;
+            if invited.secret.is_none() {
+                return Err(error);
+            }
+            (Some(invited.enrolment.member), error)
+        }
+        Err(error) => (None, error),
+    };
+    // An invitation that was left in place must not stop an agent whose key is good.
+    let joined = store.enrolment(None).await.ok();
+    let Some(joined) = joined.filter(|(it, _)| member.is_none_or(|member| member == it.member))
+    else {
+        return Err(unusable);
+    };
+    let mut earlier = Agent { unusable_invitation: Some(unusable), ..agent(joined, None) };
+    let Err(error) = earlier.keep_connected().await;
+    Err(earlier.unusable_invitation.unwrap_or(error))
 }
 
-impl Agent {
+impl Agent<'_> {
+    async fn keep_connected(&mut self) -> Result<Infallible> {
+        let mut backoff = Backoff::new(FIRST_DELAY, MAX_DELAY);
+        loop {
+            if let Some(stream) = self.dial(Purpose::Tunnel).await? {
+                let opened = Instant::now();
+                self.serve(stream).await?;
+                if opened.elapsed() > MAX_DELAY / 10 {
+                    backoff.reset();
+                }
+            }
+            backoff.wait().await;
+        }
+    }
+
     /// None if it may work later.
     async fn dial(&mut self, purpose: Purpose) -> Result<Option<Box<dyn Stream>>> {
         let is_joining = self.secret.is_some();
-        let cluster = match self.proxy.cluster().await {
+        // A renewal must not wait for an API server that hangs.
+        let cluster =
+            if purpose == Purpose::Renewal { Ok(None) } else { self.proxy.cluster().await };
+        let cluster = match cluster {
             // The host is to learn which cluster joins. Later it is to hear that the API server is down.
             Err(error) if is_joining => {
                 return Ok(self.complain(format!("cannot use the member's API server: {error}")));
@@ -107,6 +139,12 @@ impl Agent {
         };
         self.take(welcome, hello.cluster).await?;
         self.trouble = None;
+        if let Some(error) = self.unusable_invitation.take() {
+            let cause = printable(&format!("{error:#}"));
+            tracing::warn!(
+                "the stored key works, so the invitation is not needed and can be taken away; it cannot be used ({cause})"
+            );
+        }
         Ok(Some(stream))
     }
 

@@ -25,6 +25,8 @@ pub struct Record {
     pub key: Option<String>,
     /// The UID of the member's `kube-system`.
     pub cluster: Option<String>,
+    /// Whether an agent has joined with an earlier invitation.
+    pub had_agent: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

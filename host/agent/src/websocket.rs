@@ -9,8 +9,9 @@ use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use moorline_client::connection::Stream;
 use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::error::ProtocolError;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
+use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_util::io::{CopyToBytes, SinkWriter, StreamReader};
 
 /// Where a host takes tunnels.
@@ -29,9 +30,21 @@ pub async fn bytes(upgraded: Upgraded, role: Role) -> Box<dyn Stream> {
         .max_message_size(Some(MAX_MESSAGE_BYTES));
     let messages = WebSocketStream::from_raw_socket(TokioIo::new(upgraded), role, Some(config))
         .await
-        .sink_map_err(io::Error::other)
+        .sink_map_err(explain)
         .with(|bytes: Bytes| ready(io::Result::Ok(Message::Binary(bytes))))
         .try_filter_map(|it| ok(it.is_binary().then(|| it.into_data())))
-        .map_err(io::Error::other);
+        .map_err(explain);
     Box::new(SinkWriter::new(StreamReader::new(CopyToBytes::new(messages))))
+}
+
+fn explain(error: Error) -> io::Error {
+    let is_closed = match &error {
+        Error::Io(cause) => cause.kind() == io::ErrorKind::UnexpectedEof,
+        other => matches!(other, Error::Protocol(ProtocolError::ResetWithoutClosingHandshake)),
+    };
+    if is_closed {
+        io::Error::other("the other end, or a proxy, has closed the tunnel")
+    } else {
+        io::Error::other(error)
+    }
 }

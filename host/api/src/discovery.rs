@@ -131,10 +131,8 @@ impl Discovery<'_> {
 
     fn has_log(&self, info: &ResourceInfo) -> bool {
         let place = catalog::place(info, self.view.member());
-        self.call.state.forwarding.enabled
-            && place.member.is_some()
-            && info.id.qualified_name() == "pods"
-            && self.call.grants.allows_some(Verb::Forward, "", "pods/log", place)
+        info.id.qualified_name() == "pods"
+            && crate::forward::may_reach(self.call, Verb::Forward, "pods/log", place)
     }
 
     fn resources(&self, group: &str, version: &str) -> Option<Value> {

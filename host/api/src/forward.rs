@@ -79,9 +79,16 @@ pub fn member<'a>(call: &Call, view: &'a View, what: &str) -> Result<&'a str, Ap
 }
 
 /// Whether forwarding is on, and there are credentials to do it with.
-pub fn is_possible(call: &Call) -> bool {
+fn is_possible(call: &Call) -> bool {
     let has_own = [TOKEN, CERTIFICATE].into_iter().any(|name| call.head.headers.contains_key(name));
     call.state.forwarding.enabled && (call.state.forwarding.host_credentials || has_own)
+}
+
+/// Whether the caller could use a subresource of pods somewhere in this place.
+pub fn may_reach(call: &Call, verb: Verb, subresource: &str, place: Place) -> bool {
+    is_possible(call)
+        && place.member.is_some()
+        && call.grants.allows_some(verb, "", subresource, place)
 }
 
 /// The way to the member with the caller's own credentials, or else with the host's if they are lent.

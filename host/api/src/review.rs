@@ -209,10 +209,8 @@ fn subresources(
     let log = ("pods/log", Verb::Forward, &["get", "forward"][..]);
     let connections =
         CONNECTIONS.map(|name| (name, Verb::Connect, &["get", "create", "connect"][..]));
-    let is_possible = forward::is_possible(call) && place.member.is_some();
-    let granted = [log].into_iter().chain(connections).filter(move |(name, verb, _)| {
-        is_possible && call.grants.allows_some(*verb, "", name, place)
-    });
+    let all = [log].into_iter().chain(connections);
+    let granted = all.filter(move |(name, verb, _)| forward::may_reach(call, *verb, name, place));
     granted.map(|(name, _, verbs)| (name, verbs))
 }
 

@@ -12,7 +12,9 @@ use anyhow::{Context, Result, bail, ensure};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use moorline_core::data_dir::{self, DATABASES, DataDir, PERSISTENT, PROPAGATION, STATE};
+use moorline_core::data_dir::{
+    self, AGENTS, DATABASES, DataDir, IDENTITY, PERSISTENT, PROPAGATION, STATE,
+};
 use rusqlite::{Connection, OpenFlags};
 use serde_json::{Map, json};
 
@@ -97,6 +99,13 @@ pub fn restore(archive: impl Read, root: &Path, replace: bool) -> Result<()> {
         state.insert("reserved".into(), highest[0].max(highest[1]).into());
         state.remove("format");
         data_dir::save(&unpacked.path().join(STATE), &state)?;
+    }
+    // An agent that has been revoked since must stay so, and one that has joined since must get in.
+    let identity = |folder: &Path| fs::read(folder.join(IDENTITY)).ok();
+    if identity(root) == identity(unpacked.path())
+        && let Ok(Some(_)) = data_dir::load::<Map<_, _>>(&root.join(AGENTS))
+    {
+        fs::copy(root.join(AGENTS), unpacked.path().join(AGENTS))?;
     }
     if !held.is_empty() {
         let aside = root

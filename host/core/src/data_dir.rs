@@ -23,7 +23,7 @@ pub const PENDING: &str = "pending";
 /// It is not backed up: its absence tells propagation that the members may be ahead of its records.
 pub const PROPAGATION: &str = "propagation";
 const MEMBER_LIST: &str = "members.json";
-const AGENTS: &str = "agents.json";
+pub const AGENTS: &str = "agents.json";
 const LAST_GOOD: &str = "last-good";
 
 /// What a backup holds. The rest is made anew at each start.

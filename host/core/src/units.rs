@@ -9,21 +9,22 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// Short enough that adding it to the present time cannot overflow.
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// Reads `500ms`, `2s`, `5m` or `1h30m`.
+/// Reads `500ms`, `2s`, `5m`, `1h30m` or `7d`.
 pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     parse_duration(&String::deserialize(deserializer)?).map_err(D::Error::custom)
 }
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let parsed = text
-        .parse::<jiff::SignedDuration>()
+        .parse::<jiff::Span>()
+        .and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()))
         .ok()
         .and_then(|signed| Duration::try_from(signed).ok());
     parsed
         .filter(|duration| (Duration::from_millis(1)..=MAX_DURATION).contains(duration))
         .ok_or_else(|| {
             format!(
-                "`{text}` is not a duration between 1ms and a year; write one like 500ms, 2s or 5m"
+                "`{text}` is not a duration between 1ms and a year; write one like 500ms, 2s, 5m or 7d"
             )
         })
 }

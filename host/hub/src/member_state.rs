@@ -42,6 +42,8 @@ pub struct Member {
     pub connection: Option<moorline_client::connection::Connection>,
     /// Its `/version`, once discovery has read it.
     pub version: Option<Value>,
+    /// The UID of the `kube-system` of the cluster that was last mirrored under its name.
+    pub cluster: Option<String>,
     /// What it serves, once this host's discovery has read that.
     pub catalog: Option<Arc<moorline_client::discovery::Catalog>>,
     /// Whether `streams` has been brought in line with its discovery in this run.

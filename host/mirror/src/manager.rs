@@ -51,6 +51,7 @@ impl Mirror {
             services.fleet.update(name, |member| {
                 (member.streams, member.refilling) =
                     (checkpoints.iter().map(stream).collect(), false);
+                member.cluster = checkpoints.iter().find_map(|it| it.cluster.clone());
                 if member.state == State::Stale {
                     member.pause(State::Stale);
                 }

@@ -59,6 +59,12 @@ impl Session {
         }
         let uid = self.discovery.cluster_uid().await;
         *last = Some((Instant::now(), uid.clone()));
+        let fleet = &self.context.services.fleet;
+        if let Ok(uid @ Some(_)) = &uid
+            && fleet.members().get(&self.member.name).is_some_and(|it| it.cluster != *uid)
+        {
+            fleet.update(&self.member.name, |member| member.cluster.clone_from(uid));
+        }
         uid
     }
 

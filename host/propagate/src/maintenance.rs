@@ -128,7 +128,7 @@ fn progress(shared: &Propagator, member: &str) -> Result<MoveReport, ExplainErro
                     .unwrap_or("its old copy is being removed");
                 (
                     &mut report.moving,
-                    format!("to {}: {wait}", describe_targets(&binding.spec.clusters)),
+                    format!("to {} ({wait})", describe_targets(&binding.spec.clusters)),
                 )
             }
             Some((Obstacle::Duplicated, why)) => (&mut report.duplicated, why.into()),

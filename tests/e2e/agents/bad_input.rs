@@ -3,6 +3,7 @@
 use std::fs;
 
 use anyhow::{Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use moorline_tests::agent::{self, Agent};
 use moorline_tests::{Host, eventually, paths, shared_pair, stdout_of};
 use serde_json::json;
@@ -29,19 +30,24 @@ fn a_bad_invitation_is_refused_and_the_agent_that_has_joined_goes_on() -> Result
 
     let other = Site::new(west, "agent-bad", Host::builder())?;
     let misled = agent::invite(&other.host, EDGE, site.host.port(), &[])?;
-    site.wait_refused(site.start_agent(&misled)?, "invitation is for another host")?;
+    site.wait_refused(stranger.start(&misled)?, "invitation is for another host")?;
     let complaint =
         |mut command| format!("{:#}", stdout_of(&mut command).unwrap_err().root_cause());
-    let mut as_a_file = stranger.command("");
-    as_a_file.env("MOORLINE_INVITATION_FILE", &used);
-    let printed = String::from_utf8(as_a_file.output()?.stderr)?;
-    assert!(printed.contains("takes a file") && !printed.contains(&used[20..60]), "{printed}");
+    for (args, words) in
+        [(&["--invitation-file", &used][..], "takes a file"), (&[&used], "takes only flags")]
+    {
+        let printed = String::from_utf8(stranger.command("").args(args).output()?.stderr)?;
+        assert!(printed.contains(words) && !printed.contains(&used[20..60]), "{printed}");
+    }
+    fs::write(site.hub.join("other.json"), agent::declaration("other", &[]).to_string())?;
+    let for_another = agent::invite(&site.host, "other", site.host.port(), &[])?;
     for (command, words) in [
-        (site.agent.command(&used[..used.len() - 20]), "is cut short"),
+        (stranger.command(&used[..used.len() - 20]), "is cut short"),
+        (site.agent.command(&for_another), "holds the key of member edge"),
         (stranger.command(""), "run `moorline invite NAME`"),
         (site.host.command(&["invite", "egde"]), "did you mean `edge`"),
         (site.host.command(&["invite", EDGE, "--url=host:443"]), "must be a URL"),
-        (site.host.command(&["invite", EDGE, "--expires=1000h"]), "to 720h"),
+        (site.host.command(&["invite", EDGE, "--expires=31d"]), "to 30d"),
     ] {
         let complaint = complaint(command);
         assert!(complaint.contains(words), "{complaint}");
@@ -49,6 +55,11 @@ fn a_bad_invitation_is_refused_and_the_agent_that_has_joined_goes_on() -> Result
 
     // None of that has displaced its key, and a slip in the declaration leaves its tunnel alone.
     drop(joined);
+    for unusable in [&replaced, &misled, "moorline1_cut"] {
+        let agent = site.start_agent(unusable)?;
+        agent.wait_for_line(&["the stored key works"])?;
+        agent.wait_for_line(&["connected to"])?;
+    }
     let _again = site.start_agent("")?;
     site.wait_mirrored("again")?;
     let mut both = declaration(site.namespace);
@@ -96,6 +107,41 @@ fn an_agent_that_fronts_another_cluster_is_refused_until_that_is_said_to_be_mean
         ensure!(site.stored("joined").is_err());
         Ok(())
     })
+}
+
+#[test]
+fn a_member_that_was_dialled_takes_only_an_agent_of_the_same_cluster_and_a_restore_revives_no_agent()
+-> Result<()> {
+    let [east, west] = shared_pair()?;
+    let mut site = Site::new(east, "agent-switch", Host::builder())?;
+    let mut direct = declaration(site.namespace);
+    direct["spec"].as_object_mut().map(|spec| spec.remove("agent"));
+    direct["spec"]["kubeconfig"] = BASE64_STANDARD.encode(fs::read(east.kubeconfig())?).into();
+    fs::write(site.hub.join("edge.json"), direct.to_string())?;
+    site.wait_mirrored("directly")?;
+    site.host.terminate()?;
+    fs::write(site.hub.join("edge.json"), declaration(site.namespace).to_string())?;
+    site.host.restart()?;
+    site.way_out.lead_to(site.host.port());
+    site.wait_unhealthy("AgentDisconnected", "")?;
+    let invitation = site.invite(&[])?;
+    let elsewhere = Agent::of(site.host.program(), west.member())?;
+    site.wait_refused(elsewhere.start(&invitation)?, "fronts another cluster")?;
+    let revoked = site.start_agent(&invitation)?;
+    site.wait_mirrored("by-the-first")?;
+
+    let backup = paths::scratch("backup")?.join("backup.tar.gz");
+    stdout_of(site.host.command(&["backup"]).arg(&backup))?;
+    elsewhere.front(east.member())?;
+    let _present = elsewhere.start(&site.invite(&[])?)?;
+    site.wait_refused(revoked, "has revoked")?;
+    site.wait_mirrored("by-the-second")?;
+    site.host.kill();
+    stdout_of(site.host.command(&["restore", "--force"]).arg(&backup))?;
+    site.host.restart()?;
+    site.way_out.lead_to(site.host.port());
+    site.wait_mirrored("restored")?;
+    site.wait_refused(site.start_agent("")?, "has revoked")
 }
 
 /// Only a host that has read its identity and its registry, and an agent that has read its key, get as far as that.

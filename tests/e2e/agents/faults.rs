@@ -10,7 +10,7 @@ use moorline_tests::{
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::{EDGE, Site, declaration, delivery, isolated_member, list};
+use super::{EDGE, Site, assert_resumed, declaration, delivery, isolated_member, list};
 
 #[test]
 fn a_lost_tunnel_starts_no_failover_unless_asked_to_and_a_lost_api_server_does() -> Result<()> {
@@ -136,7 +136,7 @@ fn is_shared(network: &Network, cluster: &Cluster) -> Result<()> {
     balancer.lead_to(other.port());
     owner.kill();
     works_through(&other, "4")?;
-    assert!(!other.log().contains("listing again"), "{}", other.log());
+    assert_resumed(&other);
 
     // An invitation at one host closes the tunnel at another.
     let third = host.start()?;

@@ -7,7 +7,7 @@ use moorline_tests::agent::{self, Agent};
 use moorline_tests::{Cluster, Host, Network, eventually, objects, paths, shared_pair, stdout_of};
 use serde_json::{Value, json};
 
-use super::{EDGE, Site, declaration, delivery, isolated_member, list};
+use super::{EDGE, Site, assert_resumed, declaration, delivery, isolated_member, list};
 
 #[test]
 fn an_agent_joins_renews_and_is_revoked() -> Result<()> {
@@ -25,7 +25,7 @@ fn lives(network: &Network, cluster: &Cluster) -> Result<()> {
     const NAMESPACE: &str = "agent-life";
     let host =
         Host::builder().arg("--propagate").config("propagation", json!({"hubId": NAMESPACE}));
-    let host = host.config("agents", json!({"certificateLifetime": "45s"}));
+    let host = host.config("agents", json!({"certificateLifetime": "90s"}));
     let mut site = Site::within(network, cluster, NAMESPACE, host)?;
     site.wait_unhealthy("AgentDisconnected", "run `moorline invite edge`")?;
     let invitation = site.invite(&[])?;
@@ -57,11 +57,11 @@ fn lives(network: &Network, cluster: &Cluster) -> Result<()> {
     site.way_out.resume();
     site.wait_mirrored("after-the-cut")?;
     site.stored("meanwhile")?;
-    assert!(!site.host.log().contains("listing again"), "{}", site.host.log());
+    assert_resumed(&site.host);
     site.host.restart()?;
     site.way_out.lead_to(site.host.port());
     site.wait_mirrored("after-the-restart")?;
-    assert!(!site.host.log().contains("listing again"), "{}", site.host.log());
+    assert_resumed(&site.host);
 
     let state = site.agent.data_dir().join("agent.json");
     let certificate = || {
@@ -172,6 +172,18 @@ fn the_manifest_runs_two_agents_that_can_only_list_until_more_is_allowed() -> Re
     wait_rights([true, true, true, false])?;
     apply(&["--allow=propagate", "--image=registry.example.com/moorline:1"])?;
     wait_rights([true; 4])?;
+    apply(&[])?;
+    assert_eq!(rights(), [true; 4]);
+    let account = "--as=system:serviceaccount:moorline-agent:moorline-agent";
+    kubectl.run(&[
+        "create",
+        "clusterrole",
+        "metrics",
+        "--verb=get",
+        "--non-resource-url=/metrics",
+        account,
+        "--dry-run=server",
+    ])?;
     let _replacement = start_pod()?;
     site.wait_mirrored("replaced")?;
     let status = stdout_of(&mut site.host.command(&["status"]))?;

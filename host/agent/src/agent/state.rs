@@ -22,6 +22,7 @@ use crate::invitation::Invitation;
 
 /// The file in the data folder, and the key in the Secret.
 const NAME: &str = "agent.json";
+const LOST_KEY: &str = "cannot read the agent's key, without which it needs a new invitation";
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_ATTEMPTS: usize = 6;
 
@@ -74,6 +75,7 @@ impl Store {
                 })?;
                 return Ok((joined, false));
             };
+            self.check_member(state, &invited.member)?;
             let is_it = |it: &Enrolment| it.invitation == invited.digest();
             if let Some(joined) = state.joined.clone().filter(is_it) {
                 return Ok((joined, false));
@@ -97,11 +99,26 @@ impl Store {
     /// For one that has a new certificate.
     pub(super) async fn keep(&self, enrolment: &Enrolment) -> Result<()> {
         self.update(|state| {
+            self.check_member(state, &enrolment.member)?;
             state.joining.take_if(|it| it.invitation == enrolment.invitation);
             state.joined = Some(enrolment.clone());
             Ok(())
         })
         .await
+    }
+
+    /// The other member's agent would find its key gone at its next start.
+    fn check_member(&self, state: &State, member: &str) -> Result<()> {
+        let Some(other) = state.joined.as_ref().filter(|it| it.member != member) else {
+            return Ok(());
+        };
+        bail!(
+            "{} holds the key of member {}, and the invitation is for {}; give each member a --data-dir or --secret of its own, \
+             or if that key is no longer needed, remove {NAME} from there",
+            self.describe(),
+            printable(&other.member),
+            printable(member)
+        )
     }
 
     fn describe(&self) -> String {
@@ -165,7 +182,10 @@ impl Store {
         };
         let stored =
             secret["data"][NAME].as_str().map(|it| BASE64_STANDARD.decode(it)).transpose()?;
-        let state = stored.map(|it| data_dir::decode(&it, self.describe())).transpose()?;
+        let state = stored
+            .map(|it| data_dir::decode(&it, self.describe()))
+            .transpose()
+            .context(LOST_KEY)?;
         let (outcome, changed) = changed(state, change)?;
         let Some(text) = changed else { return Ok(Ok(outcome)) };
         secret["data"][NAME] = BASE64_STANDARD.encode(text).into();
@@ -180,11 +200,14 @@ fn in_folder<T>(folder: &Path, change: impl Fn(&mut State) -> Result<T>) -> Resu
             folder.display()
         )
     };
+    let path = folder.join(NAME);
+    if let (outcome, None) = changed(data_dir::load(&path).context(LOST_KEY)?, &change)? {
+        return Ok(outcome);
+    }
     data_dir::create_private(folder).with_context(unusable)?;
     let lock = File::options().create(true).append(true).open(folder.join("agent.lock"));
     let lock = lock.with_context(unusable)?;
     lock.lock().with_context(unusable)?;
-    let path = folder.join(NAME);
     let (outcome, changed) = changed(data_dir::load(&path)?, change)?;
     changed
         .map(|text| data_dir::replace(&path, text.as_bytes()))

@@ -29,8 +29,9 @@ pub struct InviteRequest {
 pub struct Invited {
     pub invitation: String,
     pub expires: Timestamp,
-    /// Whether an agent had joined before.
     pub has_revoked: bool,
+    /// Whether an agent has ever joined for the same cluster.
+    pub had_agent: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -50,20 +51,24 @@ impl Gateway {
         let url = url.unwrap_or_else(|| format!("https://{}", self.services.address));
         check_url(&url).map_err(|error| InviteError::Refused(error.to_string()))?;
         if !(1..=MAX_LIFETIME.as_secs()).contains(&seconds) {
-            return Err(InviteError::Refused("an invitation must last from 1s to 720h".into()));
+            return Err(InviteError::Refused("an invitation must last from 1s to 30d".into()));
         }
         self.wait_until_declared(&member).await.map_err(InviteError::Refused)?;
 
         let secret = hex::encode(rand::random::<[u8; 24]>());
         let invitation = Invitation { url, authority: self.authority.digest(), member, secret };
         let expires = Timestamp::now() + Duration::from_secs(seconds);
-        let mut has_revoked = false;
+        let mirrored =
+            self.services.fleet.members().get(&invitation.member).and_then(|it| it.cluster.clone());
+        let (mut has_revoked, mut had_agent) = (false, false);
         let replace = |earlier: Option<&Record>| {
             has_revoked = earlier.is_some_and(|it| it.key.is_some());
+            had_agent = !new_cluster && (has_revoked || earlier.is_some_and(|it| it.had_agent));
             Ok::<_, InviteError>(Some(Record {
+                had_agent,
                 invitation: Some(invitation.digest()),
                 expires,
-                cluster: earlier.and_then(|it| it.cluster.clone()).filter(|_| !new_cluster),
+                cluster: mirrored.or_else(|| earlier?.cluster.clone()).filter(|_| !new_cluster),
                 ..Record::after(earlier)
             }))
         };
@@ -76,7 +81,7 @@ impl Gateway {
         }
         self.applicants.forget(&invitation.member);
         self.close_revoked_of(&invitation.member);
-        Ok(Invited { invitation: invitation.to_text(), expires, has_revoked })
+        Ok(Invited { invitation: invitation.to_text(), expires, has_revoked, had_agent })
     }
 
     async fn wait_until_declared(&self, member: &str) -> Result<(), String> {

@@ -1,10 +1,11 @@
 //! `moorline agent`.
 
 use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use moorline_agent::agent::{self, Options, Store};
 use moorline_agent::{Invitation, check_url};
 use moorline_client::connection::{self, Access, Connection, Kubeconfig};
@@ -49,14 +50,22 @@ pub struct Args {
     /// The log format
     #[arg(long, env = "MOORLINE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
+
+    /// Taken only to refuse it without quoting it.
+    #[arg(hide = true)]
+    unexpected: Vec<OsString>,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
+    ensure!(
+        args.unexpected.is_empty(),
+        "`moorline agent` takes only flags; put the invitation in {INVITATION}, or in an --invitation-file"
+    );
     logging::init(args.log_format, logging::USUAL);
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     args.url.as_deref().map(check_url).transpose().context("cannot use --url")?;
-    let invitation = read_invitation(args.invitation_file.as_deref())?;
+    let invitation = read_invitation(args.invitation_file.as_deref());
     let connection = match &args.kubeconfig {
         Some(path) => from_kubeconfig(path, args.context.as_deref())
             .and_then(Connection::new)

@@ -13,6 +13,7 @@ use crate::config::Location;
 use crate::{client, output};
 
 const MANIFEST: &str = include_str!("invite/agent.yaml");
+const ROLE: &str = include_str!("invite/role.yaml");
 const DEFAULT_IMAGE: &str = concat!("localhost/moorline:", env!("CARGO_PKG_VERSION"));
 
 #[derive(clap::Args)]
@@ -42,7 +43,7 @@ pub struct Args {
     #[arg(long, value_name = "IMAGE", requires = "manifest", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     image: Option<String>,
 
-    /// What the agent may do beyond listing and watching
+    /// What the agent may do [default: list; if an agent has joined before, its rights stay as they are]
     #[arg(long, value_name = "RIGHTS", value_delimiter = ',', requires = "manifest")]
     allow: Vec<Right>,
 
@@ -52,11 +53,13 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Right {
+    /// List and watch any object; each of the others includes this
+    List,
     /// Read the logs of pods
     Logs,
     /// exec, attach, cp and port-forward
     Connect,
-    /// Write and delete any object
+    /// Write and delete any object, and grant any right
     Propagate,
 }
 
@@ -66,12 +69,14 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let request = http::Request::post("/admin/invite").body(serde_json::to_vec(&asked)?)?;
     let host = client::connect(&location, "moorline").await?;
     let answer = tokio::time::timeout(client::TIMEOUT, host.request(request)).await;
-    let Invited { invitation: text, expires, has_revoked } =
+    let Invited { invitation: text, expires, has_revoked, had_agent } =
         answer.context("the host does not answer; see its log")?.map_err(client::explain)?;
     let invitation = Invitation::parse(&text)?;
+    // Applying it must not undo what the operator has made of the role.
+    let rights = (!had_agent || !allow.is_empty()).then_some(&allow[..]);
     match manifest {
         true => {
-            output::line(objects(&invitation, image.as_deref().unwrap_or(DEFAULT_IMAGE), &allow))?
+            output::line(objects(&invitation, image.as_deref().unwrap_or(DEFAULT_IMAGE), rights))?
         }
         false => output::line(text)?,
     }
@@ -88,6 +93,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             "It leads to {url}, which works only on the host's own machine. For any other, pass --url."
         );
     }
+    if manifest && rights.is_none() {
+        eprintln!(
+            "The manifest leaves the agent's ClusterRole as it is. To create or replace that, pass --allow, as in --allow list."
+        );
+    }
     if manifest && image.is_none() {
         eprintln!(
             "The image is {DEFAULT_IMAGE}. Unless the member's nodes have that, pass --image."
@@ -96,20 +106,21 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn objects(invitation: &Invitation, image: &str, rights: &[Right]) -> String {
-    let rules = rights.iter().flat_map(|right| match right {
+fn objects(invitation: &Invitation, image: &str, rights: Option<&[Right]>) -> String {
+    let rules = rights.into_iter().flatten().flat_map(|right| match right {
+        Right::List => &[],
         Right::Logs => [r#"{apiGroups: [""], resources: [pods, pods/log], verbs: [get]}"#].as_slice(),
         Right::Connect => &[
             r#"{apiGroups: [""], resources: [pods], verbs: [get]}"#,
             r#"{apiGroups: [""], resources: [pods/attach, pods/exec, pods/portforward], verbs: [get, create]}"#,
         ],
         Right::Propagate => {
-            &[r#"{apiGroups: ["*"], resources: ["*"], verbs: [get, create, update, patch, delete]}"#]
+            &[r#"{apiGroups: ["*"], resources: ["*"], verbs: [get, create, update, patch, delete, bind, escalate]}"#]
         }
     });
     let quoted = |text: &str| json!(text).to_string();
-    MANIFEST
-        .replace("  # $RULES\n", &String::from_iter(rules.map(|rule| format!("  - {rule}\n"))))
+    let role = rules.fold(ROLE.to_owned(), |role, rule| format!("{role}  - {rule}\n"));
+    (MANIFEST.to_owned() + if rights.is_some() { &role } else { "" })
         .replace("$INVITATION", &quoted(&invitation.to_text()))
         .replace("$DIGEST", &quoted(&invitation.digest()))
         .replace("$IMAGE", &quoted(image))

@@ -21,6 +21,7 @@ pub struct Report {
     state: State,
     failure: Option<moorline_client::connection::Failure>,
     version: Option<Value>,
+    cluster: Option<String>,
     discovered: bool,
     refilling: bool,
     notices: Vec<String>,
@@ -45,6 +46,7 @@ impl Report {
             state: member.state.clone(),
             failure: member.failure,
             version: member.version.clone(),
+            cluster: member.cluster.clone(),
             discovered: member.discovered,
             refilling: member.refilling,
             notices: member.notices.clone(),
@@ -69,6 +71,7 @@ impl Report {
             (self.discovered, self.refilling, self.relists);
         (member.notices, member.refusal, member.failure) =
             (self.notices, self.refusal, self.failure);
+        member.cluster = self.cluster.or(member.cluster.take());
         member.streams =
             self.streams.into_iter().map(|stream| (stream.info.id.clone(), stream)).collect();
     }

@@ -70,6 +70,12 @@ impl Reconciler<'_> {
                 .unwrap_or(&whole);
             let Some(member_state) = self.cx.snapshot.members.get(name) else {
                 self.held.insert(name.clone(), "there is no such member".into());
+                // Its Work would bring the purged member back at each start. Some must tell the next member what has run.
+                let is_needless = |work: &&Arc<Work>| {
+                    work.job_end().is_none() && !self.is_exclusive(binding, name)
+                };
+                let stored = self.cx.works.get(name).filter(is_needless).cloned();
+                self.changes.extend(stored.map(Change::Forget));
                 continue;
             };
             let stored = self.cx.works.get(name).cloned();

@@ -197,6 +197,29 @@ fn directly_starts_no_copy_when_its_member_is_only_removed() -> Result<()> {
 }
 
 #[test]
+fn a_purged_member_stays_away_though_a_template_has_no_other_to_go_to() -> Result<()> {
+    let mut fleet = Fleet::new(Rig::on_folder()?)?;
+    fleet.start(&workload("web", 6, "placement: {clusterAffinity: {clusterNames: [east]}}"))?;
+    fleet.settle("east 6")?;
+    let without_east = fleet.rig.builder().members(fleet.members[1..].to_vec());
+    let without_east = without_east.config("members", json!({})).data_dir(fleet.host().data_dir());
+    fleet.rig.start_with(without_east)?;
+    fleet.wait_status(&["moorline purge east"])?;
+    fleet.command(&["purge", "east"])?;
+    fleet.until("east has no Works", || {
+        let works = fleet.hub().items("/apis/work.karmada.io/v1alpha1/works")?;
+        ensure!(works.is_empty(), "{works:?}");
+        Ok(())
+    })?;
+    fleet.host_mut().terminate()?;
+    fleet.restart()?;
+    fleet.wait_status(&["web", "no member fits"])?;
+    assert!(fleet.host().member_status("east").is_err());
+    assert_eq!(fleet.copies(WEB)?, "east 6");
+    Ok(())
+}
+
+#[test]
 fn a_bundle_with_directly_stops_before_it_starts_elsewhere() -> Result<()> {
     let mut fleet = Fleet::new(Rig::on_folder()?)?;
     fleet.start(&bundled_web("cluster: {purgeMode: Directly}"))?;

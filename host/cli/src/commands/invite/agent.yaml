@@ -34,16 +34,6 @@ subjects:
   - {kind: ServiceAccount, name: moorline-agent, namespace: moorline-agent}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: moorline-agent}
-rules:
-  # This includes Secrets. To narrow it, list what you mirror, and customresourcedefinitions and apiservices.
-  - {apiGroups: ["*"], resources: ["*"], verbs: [list, watch]}
-  # Its UID tells this cluster from any other.
-  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
-  # $RULES
----
-apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: moorline-agent}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: moorline-agent}

@@ -7,7 +7,7 @@ use std::{fs, thread};
 use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use moorline_tests::agent::{self, Agent};
-use moorline_tests::{Cluster, Host, Member, Process, eventually_within, kubeconfig, paths};
+use moorline_tests::{Cluster, Host, Member, Process, Usage, eventually_within, kubeconfig, paths};
 use serde_json::{Value, json};
 
 use super::scripted::Scripted;
@@ -96,7 +96,7 @@ fn sync(program: &Path, cluster: &Cluster, has_agent: bool, pods: usize) -> Resu
         host.check_synced(&member.name, "pods")
     })?;
     let (time, cpu) = (start.elapsed(), host.process().usage()?.cpu - before);
-    let total = &host.api().get("/counts?resources=pods")?["total"];
+    let total = &host.api().get("/counts?resources=/pods")?["total"];
     ensure!(*total == pods, "the host holds {total} of {pods} pods");
     match agent {
         Some(agent) => {
@@ -141,9 +141,10 @@ fn at_rest(program: &Path, count: u32) -> Result<()> {
             })?;
         }
         thread::sleep(REST);
-        let each = agents.iter().map(|it| Ok(it.usage()?.resident_bytes)).sum::<Result<u64>>()?;
-        let mean =
-            each.checked_div(agents.len() as u64).map(|it| format!("{:.1} MiB", mebibytes(it)));
+        let all = agents.iter().map(Process::usage).sum::<Result<Usage>>()?;
+        let [resident, anonymous] =
+            [all.resident_bytes, all.anonymous_bytes].map(|it| mebibytes(it) / f64::from(count));
+        let mean = has_agents.then(|| format!("{resident:.1} MiB, {anonymous:.1} of it anonymous"));
         let own = mebibytes(host.process().usage()?.resident_bytes);
         println!("| {name} | {own:.0} MiB | {} |", mean.unwrap_or_default());
     }
