@@ -105,7 +105,8 @@ fn lives(network: &Network, cluster: &Cluster) -> Result<()> {
 #[test]
 fn the_manifest_runs_two_agents_that_can_only_list_until_more_is_allowed() -> Result<()> {
     const OWN: &str = "/api/v1/namespaces/moorline-agent";
-    let [_, west] = shared_pair()?;
+    // The manifest's objects have fixed names, and some are cluster-wide.
+    let west = &Cluster::start("west")?;
     let site = Site::new(west, "agent-manifest", Host::builder())?;
     let kubectl = west.kubectl()?;
     let apply = |more: &[&str]| {
