@@ -53,6 +53,7 @@ fn a_lost_tunnel_starts_no_failover_unless_asked_to_and_a_lost_api_server_does()
     server.refuse();
     site.wait_unhealthy("NotReachable", "its agent reports")?;
     wait_in([200, 200])?;
+    site.host.process().wait_for_line(&["moves:"])?;
     server.resume();
     wait_in([404, 200])?;
 
