@@ -81,7 +81,7 @@ pub async fn member(
         resource_of(services, name, resource, saved).await;
     }
     forget_history(services, name).await;
-    // On a full disk, the deletions have made room for that.
+    // If a full disk kept the revocation from being stored, the deletions have made room for it.
     let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
     while !was_revoked && !revoke_agent(services, name).await {
         backoff.wait().await;

@@ -90,9 +90,9 @@ impl Connection {
         Ok(Self { transport: Arc::new(transport), client: Arc::default() })
     }
 
-    /// The same way, whose clients use a connection only once it has shown this UID of `kube-system`.
+    /// A copy that checks, on each new connection, that `kube-system` has this UID.
     ///
-    /// `other_cluster` is cancelled if one shows another.
+    /// `other_cluster` is cancelled if it has another.
     pub fn only_to(&self, uid: String, other_cluster: CancellationToken) -> Self {
         let Transport { anonymous, dialler, credentials, headers, .. } = &*self.transport;
         let transport = Transport {

@@ -34,7 +34,7 @@ pub enum Failure {
     NotReady,
     /// Ours cannot be had or are refused, or its certificate is. That says nothing of its workloads.
     Credentials,
-    /// No agent answers for it. Nor does that.
+    /// No agent answers for it. Its workloads may be fine.
     Disconnected,
 }
 
