@@ -4,6 +4,7 @@ mod changes;
 mod incident;
 mod limits;
 mod moments;
+mod redacted;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;

@@ -15,7 +15,7 @@ use crate::fields;
 use crate::plan::Part;
 use crate::reply::Response;
 use crate::selection::{MAX_PAGE_BYTES, Selection};
-use crate::timeline::{Sources, changed_fields, is_only_redacted};
+use crate::timeline::{Sources, changed_fields};
 
 const PARAMETERS: [&str; 6] = ["from", "to", "status", "wholeValues", "objects", "continue"];
 /// Where propagation says when it decided on an object's version, in milliseconds.
@@ -44,7 +44,7 @@ pub async fn answer(call: &Call) -> Result<Response, ApiError> {
             item["propagation"] = json!({"snapshot": number, "commit": commit});
         }
         hides_more |= item["action"] == "changed"
-            && item["redactedValues"].is_null()
+            && item["hidden"].is_null()
             && change.after.as_deref().is_some_and(is_redacted);
         bytes += item.to_string().len();
         last = Some(change.place);
@@ -83,10 +83,8 @@ fn describe(change: &Change, part: &Part, selection: &Selection) -> Option<Value
     item["action"] = fields::action(change.before.is_some(), change.after.is_some()).into();
     item["managers"] = change.managers.clone().into();
     fields::add_to(&mut item, &changed, selection.is_on("wholeValues"));
-    if let (Some(before), Some(after)) = (&change.before, &change.after)
-        && is_only_redacted(&changed, before, after)
-    {
-        item["redactedValues"] = true.into();
+    if let Some(hidden) = change.hidden(&changed) {
+        item["hidden"] = json!(hidden);
     }
     if selection.is_on("objects") {
         for (name, json) in [("before", &change.before), ("after", &change.after)] {

@@ -1,7 +1,6 @@
 //! What `/changes` and `/activity` share: the types and the time that are asked about, and what history has of them.
 
 use jiff::Timestamp;
-use moorline_core::object::has_redacted_change;
 use moorline_query::{Difference, OptionError, Path, differences, parse_moment};
 use moorline_store::history::{self, Change, Place, Stretch, Timeline, time_of};
 use moorline_store::storage::Past;
@@ -129,7 +128,8 @@ fn note_limits(
     Ok(beginning)
 }
 
-/// Empty for a creation, a deletion, or a change of only redacted values. None if nothing that is asked about has changed, as after a new filter has hidden it.
+/// Empty for a creation, a deletion, or a hidden change. None if nothing that is asked about has changed, as after a
+/// new filter has removed the field.
 pub fn changed_fields<'a>(
     change: &'a Change,
     selection: &Selection,
@@ -140,13 +140,8 @@ pub fn changed_fields<'a>(
     let generation = Path::of_keys(["metadata", "generation"]);
     let mut changed = differences(before, after);
     changed.retain(|it| it.path != generation);
-    let is_redacted = is_only_redacted(&changed, before, after);
+    let is_hidden = change.hidden(&changed).is_some();
     changed.retain(|it| selection.is_on("status") || !it.is_status());
     changed.sort_by_key(Difference::is_status);
-    (is_redacted || !changed.is_empty()).then_some(changed)
-}
-
-/// Whether redacted values have changed, and nothing else outside the status.
-pub fn is_only_redacted(changed: &[Difference], before: &[u8], after: &[u8]) -> bool {
-    changed.iter().all(Difference::is_status) && has_redacted_change(before, after)
+    (is_hidden || !changed.is_empty()).then_some(changed)
 }

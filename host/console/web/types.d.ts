@@ -146,7 +146,7 @@ interface Counts {
 interface Fields {
   fields: { path: string; before: unknown; after: unknown }[];
   moreFields?: number;
-  redactedValues?: boolean;
+  hidden?: "redacted" | "unknown";
 }
 
 interface Change extends Reference, Fields {

@@ -64,7 +64,7 @@ pub struct Object {
 pub struct Stored {
     /// Without a `resourceVersion`, and with our two annotations.
     pub json: Vec<u8>,
-    /// Of all but the member's version, so that an update which filters hide makes no revision.
+    /// Leaves out the member's version unless values are redacted, so that an update which filters hide makes no revision.
     pub digest: Vec<u8>,
 }
 
@@ -172,9 +172,8 @@ impl Object {
         if memchr::memchr2(b'\n', b'\r', &json).is_some() {
             json.retain(|byte| !b"\n\r".contains(byte));
         }
-        // With no status to change, a new version that looks the same has other values under the redaction.
-        let has_status = entries.iter().any(|(key, _)| key.is_str("status"));
-        let start = if !has_status && is_redacted(&json) { 0 } else { content_start };
+        // A new version that looks the same may have other values under the redaction.
+        let start = if is_redacted(&json) { 0 } else { content_start };
         let digest = Sha256::digest(&json[start..])[..16].to_vec();
         Ok(Stored { json, digest })
     }
@@ -210,18 +209,6 @@ impl Object {
 
 pub fn is_redacted(json: &[u8]) -> bool {
     [HIDDEN, HIDDEN_BASE64].iter().any(|it| memchr::memmem::find(json, it.as_bytes()).is_some())
-}
-
-/// For two stored versions that look alike outside their status: whether a redacted value has changed between them.
-pub fn has_redacted_change(before: &[u8], after: &[u8]) -> bool {
-    let [before, after] = [before, after].map(Json::new);
-    let differs =
-        |path: &[&str]| before.at(path).map(Json::bytes) != after.at(path).map(Json::bytes);
-    let has_changed = match after.get("status") {
-        Some(_) => differs(&["metadata", "generation"]),
-        None => differs(&["metadata", "annotations", SOURCE_VERSION_ANNOTATION]),
-    };
-    has_changed && is_redacted(after.bytes())
 }
 
 /// A stored body as clients see it, at this revision.

@@ -10,6 +10,7 @@ use moorline_core::object::{self, Identity};
 use moorline_core::resource::ResourceType;
 use moorline_store::storage::{Storage, StorageError};
 
+use crate::filtered::untagged;
 use crate::sources::Sources;
 
 /// The same for the same set of stamps, in any order.
@@ -35,9 +36,9 @@ impl Fingerprint {
         let mut cursor = None;
         loop {
             let page = storage.stamps(member, resource, cursor).await?;
-            page.stamps
-                .iter()
-                .for_each(|found| fingerprint.add(&found.namespace, &found.name, &found.stamp));
+            for found in &page.stamps {
+                fingerprint.add(&found.namespace, &found.name, untagged(&found.stamp));
+            }
             cursor = page.cursor;
             if cursor.is_none() {
                 return Ok(fingerprint);

@@ -1,12 +1,13 @@
 //! How far one type of one member has been mirrored, and whether that is a point to carry on from.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use moorline_core::resource::{ResourceInfo, ResourceType};
 use moorline_store::storage::Continuity;
 use serde::{Deserialize, Serialize};
+
+use crate::filtered::Filtered;
 
 const FORMAT: u32 = 1;
 
@@ -29,15 +30,6 @@ pub struct Checkpoint {
     /// None in a checkpoint that is older than this field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub filtered: Option<Filtered>,
-}
-
-/// What it takes to filter stored objects again without their member.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Filtered {
-    /// The marks of the filters that every stored object has been through.
-    pub by: Vec<String>,
-    /// The member's.
-    pub labels: BTreeMap<String, String>,
 }
 
 /// What is true of the member and the host now.
@@ -98,11 +90,7 @@ impl Checkpoint {
 
     /// What goes with each batch of a list.
     pub fn listing(earlier: Option<&Self>, present: Present) -> Self {
-        let mut filtered = earlier.map_or(Some(Filtered::default()), |it| it.filtered.clone());
-        // From its first batch on, storage has objects that lack a filter which has been removed.
-        if let Some(filtered) = &mut filtered {
-            filtered.by.retain(|mark| present.filtered.by.contains(mark));
-        }
+        let stored = earlier.map_or(Some(Filtered::default()), |it| it.filtered.clone());
         Self {
             format: FORMAT,
             version: None,
@@ -110,7 +98,7 @@ impl Checkpoint {
             incomplete: false,
             erase: earlier
                 .is_some_and(|earlier| earlier.erase || earlier.filters != present.filters),
-            filtered,
+            filtered: stored.map(|stored| stored.including(present.filtered.sets())),
             info: present.info,
             cluster: present.cluster,
             filters: present.filters,
@@ -135,7 +123,7 @@ mod tests {
     fn present(cluster: Option<&str>, filters: &str) -> Present {
         let info = ResourceInfo::plain(ResourceType::new("", "v1", "pods"), "Pod", true);
         let filtered =
-            Filtered { by: filters.chars().map(String::from).collect(), ..Filtered::default() };
+            Filtered::new(filters.chars().map(String::from).collect(), Default::default());
         Present {
             info: info.into(),
             cluster: cluster.map(String::from),

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::filtering::Outcome;
 use moorline_core::backoff::Backoff;
 use moorline_core::object::Object;
 use moorline_core::text;
-use moorline_store::history::Observed;
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -24,7 +24,7 @@ pub struct Failures {
     held: BTreeMap<Name, FailedObject>,
     /// The cause for the first object that there was no room for.
     overflow: Option<String>,
-    retries: JoinSet<Observed>,
+    retries: JoinSet<Outcome>,
     list_permit: Arc<Semaphore>,
 }
 
@@ -61,7 +61,7 @@ impl Failures {
         cause: String,
         retry: impl Fn(Object) -> F + Send + 'static,
     ) where
-        F: Future<Output = Result<Observed, String>> + Send,
+        F: Future<Output = Result<Outcome, String>> + Send,
     {
         let name = (object.identity().namespace.clone(), object.identity().name.clone());
         let bytes = object.json().len();
@@ -100,7 +100,7 @@ impl Failures {
     }
 
     /// The write of the next object that gets through after all. Cancel-safe.
-    pub async fn recovered(&mut self) -> Observed {
+    pub async fn recovered(&mut self) -> Outcome {
         while let Some(outcome) = self.retries.join_next_with_id().await {
             let Ok((id, write)) = outcome else { continue };
             let name = (write.write.namespace.clone(), write.write.name.clone());
@@ -154,7 +154,7 @@ mod tests {
         .unwrap()
     }
 
-    async fn pass(object: Object) -> Result<Observed, String> {
+    async fn pass(object: Object) -> Result<Outcome, String> {
         let name = object.identity().name.clone();
         let stamp = Some(object.source_version().to_owned());
         Ok(Write { namespace: String::new(), name, action: Action::Keep, stamp }.into())

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use moorline_core::object::Object;
 use moorline_hub::lookups::{Lookups, Tracker};
-use moorline_store::history::Observed;
+use moorline_store::history::RedactedHash;
 use moorline_store::plugins::Pipeline;
 use moorline_store::storage::{Action, Storage, Write};
 
@@ -21,13 +22,27 @@ pub struct Filters {
     lookups: Lookups,
 }
 
+/// The write that the filters have left of an object.
+pub struct Outcome {
+    pub write: Write,
+    /// The object as the member has it. It may be empty.
+    pub source: Bytes,
+    pub redacted: Option<RedactedHash>,
+}
+
+impl From<Write> for Outcome {
+    fn from(write: Write) -> Self {
+        Self { write, source: Bytes::new(), redacted: None }
+    }
+}
+
 impl Filters {
     pub fn new(pipeline: Pipeline, Services { storage, lookups, .. }: &Services) -> Self {
         let reads = pipeline.has_lookups().then(|| Tracker::new(lookups.clone()).into());
         Self { pipeline, reads, storage: storage.clone(), lookups: lookups.clone() }
     }
 
-    pub async fn apply(&self, mut object: Object) -> Result<Observed, String> {
+    pub async fn apply(&self, mut object: Object) -> Result<Outcome, String> {
         let source = object.shared_json();
         let Self { pipeline, storage, .. } = self;
         let flow = match &self.reads {
@@ -44,7 +59,8 @@ impl Filters {
             Box::pin(self.lookups.untracked(pipeline.observe(&object))).await;
         }
         let stored = object.to_stored(pipeline.member()).map_err(|error| error.to_string())?;
-        Ok(Observed { write: write(&object, storage.put(stored)), source })
+        let redacted = RedactedHash::of(&source, object.json());
+        Ok(Outcome { write: write(&object, storage.put(stored)), source, redacted })
     }
 }
 

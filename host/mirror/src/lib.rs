@@ -19,6 +19,7 @@ mod checkpoint;
 mod context;
 pub mod counts;
 mod failures;
+mod filtered;
 mod filtering;
 pub mod findings;
 mod follow;

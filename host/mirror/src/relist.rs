@@ -35,7 +35,7 @@ impl Run<'_> {
         let must_sweep = !held.stamps.is_empty() || held.cursor.is_some();
         drop(held);
         if must_sweep {
-            self.writer.begin_replacing().await;
+            self.writer.find_outdated().await?;
         }
 
         // Two keys with one hash could only leave a deleted object in place, until the next audit.
@@ -51,8 +51,8 @@ impl Run<'_> {
             while let Some(json) = list_permit.wait_for_member(listing.next()).await? {
                 let object = Object::received(json, &info)?;
                 let key = (&object.identity().namespace, &object.identity().name);
-                if must_sweep && !seen.insert(hasher.hash_one(key)) {
-                    self.writer.end_replacing().await?;
+                if must_sweep {
+                    seen.insert(hasher.hash_one(key));
                 }
                 self.put(object).await;
                 self.writer.make_room().await?;
@@ -78,7 +78,6 @@ impl Run<'_> {
         let checkpoint = self.writer.checkpoint_mut();
         (checkpoint.version, checkpoint.listed) = (Some(sources::joined(&versions)), true);
         self.writer.flush().await?;
-        self.writer.end_replacing().await?;
         drop((list_permit, member_permit));
         self.pause_refreshes(began);
         let phase = self.failures.summary().map_or(Phase::Syncing, Phase::Filtering);

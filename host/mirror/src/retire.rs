@@ -132,7 +132,7 @@ async fn purge(
     (checkpoint.version, checkpoint.listed) = (None, false);
     let resource = checkpoint.info.id.clone();
     services.fleet.update_stream(member, &resource, |stream| stream.listed = false);
-    let mut writer = Writer::new(services, member, saved.clone(), checkpoint);
+    let mut writer = Writer::new(services, member, saved.clone(), checkpoint, Vec::new());
     writer.sweep(|_| true).await?;
     writer.close().await
 }

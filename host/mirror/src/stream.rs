@@ -1,5 +1,6 @@
 //! Keeps one type of one member mirrored, through every failure and every change of filters.
 
+use std::mem::take;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,11 +12,13 @@ use moorline_core::backoff::{Backoff, jittered};
 use moorline_core::object::{Object, ObjectError};
 use moorline_core::resource::ResourceInfo;
 use moorline_hub::member_state::{Phase, Reason};
+use moorline_store::history::RedactedHashes;
 use moorline_store::storage::{Action, Storage, StorageError};
 use tokio::time::Instant;
 
-use crate::checkpoint::{Checkpoint, Filtered, Present};
+use crate::checkpoint::{Checkpoint, Present};
 use crate::failures::Failures;
+use crate::filtered::Filtered;
 use crate::filtering::{Filters, write};
 use crate::refilter;
 use crate::session::Session;
@@ -47,6 +50,8 @@ pub struct Stream {
     pub next_refresh: Instant,
     /// Between lists that are only made because too many objects failed a filter.
     pub relists: Backoff,
+    /// From the last run, if all that it wrote is stored.
+    redacted: RedactedHashes,
     /// What the log last said of it.
     complaint: Option<String>,
 }
@@ -95,6 +100,7 @@ impl Stream {
             watching_since: None,
             last_audit: None,
             next_refresh: Instant::now(),
+            redacted: RedactedHashes::default(),
             complaint: None,
         }
     }
@@ -195,7 +201,9 @@ impl Stream {
             &self.session.member.name,
             self.saved.clone(),
             checkpoint.clone(),
+            filters.pipeline.marks(),
         );
+        writer.redacted = take(&mut self.redacted);
         let history = &self.session.context.services.history;
         if saved.is_some_and(|saved| !must_list && saved != checkpoint)
             || !must_list && Box::pin(history.must_begin_again(&self.info)).await
@@ -217,13 +225,14 @@ impl Stream {
         let Err(cause) = run.follow().await;
         if !matches!(cause, RunError::Storage(_)) {
             run.writer.flush().await?;
+            run.stream.redacted = run.writer.redacted;
         }
         Err(cause)
     }
 
     fn filtered_by(&self, filters: &Filters) -> Filtered {
         let labels = self.session.member.labels.iter().cloned().collect();
-        Filtered { by: filters.pipeline.marks(), labels }
+        Filtered::new(filters.pipeline.marks(), labels)
     }
 
     /// The checkpoint to carry on from, if there is one.
@@ -305,7 +314,7 @@ impl Stream {
 }
 
 impl Run<'_> {
-    /// For when no version from earlier filters waits to be replaced, since history takes the checkpoint's word.
+    /// For when no version from earlier filters waits to be replaced, and all writes are stored.
     pub fn note_filtered(&mut self) {
         let filtered = Some(self.stream.filtered_by(&self.filters));
         let checkpoint = self.writer.checkpoint();

@@ -1,16 +1,20 @@
 //! Gathers the writes of one type of one member, and commits one batch while the next is being filled.
 
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
-use moorline_store::history::{Batch, History, Observed};
+use moorline_store::history::{Batch, History, Observed, RedactedHashes};
 use moorline_store::storage::{Action, Stamped, Storage, StorageError, Write};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use crate::checkpoint::Checkpoint;
 use crate::context::Services;
+use crate::filtered::FilterSet;
+use crate::filtering::Outcome;
 
 const MAX_WRITES: usize = 500;
 const MAX_BYTES: usize = 1 << 20;
@@ -33,9 +37,17 @@ pub struct Writer {
     member: String,
     saved: SavedCheckpoint,
     checkpoint: Checkpoint,
-    /// While a list replaces them: the marks of the filters that the stored objects have been through.
-    replaced_filters: Option<Vec<String>>,
-    writes: Vec<Observed>,
+    /// Those that new versions have been through.
+    filters: Arc<FilterSet>,
+    /// Those that stored objects may have been through.
+    stored_filters: Vec<Arc<FilterSet>>,
+    /// By the hash of its key, each stored object that has been through other filters than new versions.
+    outdated: HashMap<u64, Arc<FilterSet>>,
+    hasher: RandomState,
+    /// It must be thrown away if a commit fails.
+    pub redacted: RedactedHashes,
+    groups: Vec<Group>,
+    writes: usize,
     bytes: usize,
     first_write: Option<Instant>,
     is_dirty: bool,
@@ -43,23 +55,35 @@ pub struct Writer {
     last_start: Instant,
 }
 
+/// Consecutive writes that end versions from the same filters. History takes each group in a commit of its own.
+struct Group {
+    filters: Arc<FilterSet>,
+    changes: Vec<Observed>,
+}
+
 impl Writer {
+    /// `marks` are those of the filters that new versions go through.
     pub fn new(
         services: &Services,
         member: &str,
         saved: SavedCheckpoint,
         checkpoint: Checkpoint,
+        marks: Vec<String>,
     ) -> Self {
-        let member = member.to_owned();
-        let writes = Vec::new();
+        let filtered = checkpoint.filtered.clone().unwrap_or_default();
         Self {
             storage: services.storage.clone(),
             history: services.history.clone(),
-            member,
+            member: member.into(),
             saved,
             checkpoint,
-            replaced_filters: None,
-            writes,
+            filters: FilterSet::new(marks).into(),
+            stored_filters: filtered.filter_sets().map(Arc::new).collect(),
+            outdated: HashMap::new(),
+            hasher: RandomState::new(),
+            redacted: RedactedHashes::default(),
+            groups: Vec::new(),
+            writes: 0,
             bytes: 0,
             first_write: None,
             is_dirty: false,
@@ -78,33 +102,64 @@ impl Writer {
         &mut self.checkpoint
     }
 
-    /// For a list, which must call [`Self::end_replacing`] before it writes an object a second time.
-    pub async fn begin_replacing(&mut self) {
-        let stored = self.saved.lock().await.as_ref().and_then(|it| it.filtered.clone());
-        self.replaced_filters =
-            stored.filter(|it| Some(it) != self.checkpoint.filtered.as_ref()).map(|it| it.by);
+    /// The filters that the object with this stored stamp has been through.
+    pub fn filters_of(&self, stamp: &str) -> Arc<FilterSet> {
+        let named = self.stored_filters.iter().find(|set| set.is_named_by(stamp));
+        named.or(self.stored_filters.last()).expect("the last has the common filters").clone()
     }
 
-    pub async fn end_replacing(&mut self) -> Result<(), StorageError> {
-        if self.replaced_filters.is_some() {
-            self.flush().await?;
+    /// To be called before a list.
+    pub async fn find_outdated(&mut self) -> Result<(), StorageError> {
+        let mut cursor = None;
+        while self.stored_filters.iter().any(|set| *set != self.filters) {
+            let page = self.storage.stamps(&self.member, &self.checkpoint.info.id, cursor).await?;
+            for Stamped { namespace, name, stamp } in page.stamps {
+                let filters = self.filters_of(&stamp);
+                if filters != self.filters {
+                    self.outdated.insert(self.hasher.hash_one((namespace, name)), filters);
+                }
+            }
+            cursor = page.cursor;
+            if cursor.is_none() {
+                break;
+            }
         }
-        self.replaced_filters = None;
         Ok(())
     }
 
-    pub fn push(&mut self, write: impl Into<Observed>) {
-        let mut write = write.into();
+    pub fn push(&mut self, outcome: impl Into<Outcome>) {
+        let outcome = outcome.into();
+        let Write { namespace, name, action, .. } = &outcome.write;
+        let key = self.hasher.hash_one((namespace, name));
+        let stored = self.outdated.get(&key).unwrap_or(&self.filters).clone();
+        if matches!(action, Action::Keep) {
+            return self.push_with(outcome, &stored, &stored);
+        }
+        if self.outdated.remove(&key).is_some() && self.outdated.is_empty() {
+            self.outdated.shrink_to_fit();
+        }
+        self.push_with(outcome, &stored, &self.filters.clone());
+    }
+
+    /// With the filters that the stored object has been through, before and after the write.
+    pub fn push_with(&mut self, outcome: Outcome, before: &Arc<FilterSet>, after: &FilterSet) {
+        let Outcome { mut write, mut source, redacted } = outcome;
         if !self.checkpoint.listed {
             // A first list makes no history.
-            write.source = Default::default();
+            source = Default::default();
         }
-        self.bytes += write.source.len() / SOURCE_DISCOUNT;
-        if let Action::Put(object) = &write.write.action {
+        self.bytes += source.len() / SOURCE_DISCOUNT;
+        if let Action::Put(object) = &write.action {
             self.bytes += object.body.len()
                 + object.terms.iter().map(|term| term.name.len() + term.value.len()).sum::<usize>();
         }
-        self.writes.push(write);
+        write.stamp = write.stamp.map(|stamp| after.tag(&stamp));
+        let change = Observed { redacted: self.redacted.note(&write, redacted), write, source };
+        match self.groups.last_mut().filter(|group| group.filters == *before) {
+            Some(group) => group.changes.push(change),
+            None => self.groups.push(Group { filters: before.clone(), changes: vec![change] }),
+        }
+        self.writes += 1;
         self.first_write.get_or_insert_with(Instant::now);
         self.is_dirty = true;
     }
@@ -114,7 +169,7 @@ impl Writer {
         let is_overdue = self.is_dirty
             && self.in_flight.as_ref().is_none_or(JoinHandle::is_finished)
             && self.last_start.elapsed() > MAX_WAIT;
-        if is_overdue || self.writes.len() >= MAX_WRITES || self.bytes >= MAX_BYTES {
+        if is_overdue || self.writes >= MAX_WRITES || self.bytes >= MAX_BYTES {
             self.settle().await?;
             self.start(true).await;
         }
@@ -157,7 +212,9 @@ impl Writer {
         let mut cursor = None;
         loop {
             let page = self.storage.stamps(&self.member, &self.checkpoint.info.id, cursor).await?;
-            for Stamped { namespace, name, .. } in page.stamps.into_iter().filter(&absent) {
+            for Stamped { namespace, name, stamp } in page.stamps.into_iter().filter(&absent) {
+                self.outdated
+                    .insert(self.hasher.hash_one((&namespace, &name)), self.filters_of(&stamp));
                 self.push(Write { namespace, name, action: Action::Delete, stamp: None });
                 self.make_room().await?;
             }
@@ -181,25 +238,35 @@ impl Writer {
         let history = self.history.clone();
         let member = self.member.clone();
         let checkpoint = self.checkpoint.clone();
-        let replaced_filters = self.replaced_filters.clone();
-        let writes = take(&mut self.writes);
-        (self.bytes, self.is_dirty, self.last_start) = (0, false, Instant::now());
+        let filters = self.filters.clone();
+        let mut groups = take(&mut self.groups);
+        if groups.is_empty() {
+            groups.push(Group { filters: filters.clone(), changes: Vec::new() });
+        }
+        (self.writes, self.bytes, self.is_dirty, self.last_start) = (0, 0, false, Instant::now());
         let first_write = self.first_write.take();
         self.in_flight = Some(tokio::spawn(async move {
             // A list ends with a batch that is already called listed.
             let was_listed = checkpoint.listed && saved.as_ref().is_some_and(|it| it.listed);
-            let common_filters = checkpoint.filtered.as_ref().map(|it| &it.by);
-            let batch = Batch {
-                member: &member,
-                info: &checkpoint.info,
-                changes: writes,
-                filters: replaced_filters.as_ref().or(common_filters).map_or(&[], |it| it),
-                has_other_filters: replaced_filters.is_some(),
-                is_first_list: !was_listed || checkpoint.filtered.is_none(),
-                checkpoint: keep_checkpoint.then(|| checkpoint.to_text()),
-                interim: &|| checkpoint.without_version().to_text(),
-            };
-            let head = history.commit(batch).await;
+            let interim = || checkpoint.without_version().to_text();
+            let mut head = Ok(0);
+            let mut groups = groups.into_iter().peekable();
+            while let Some(group) = groups.next().filter(|_| head.is_ok()) {
+                let batch = Batch {
+                    member: &member,
+                    info: &checkpoint.info,
+                    changes: group.changes,
+                    filters: &group.filters.marks,
+                    has_other_filters: group.filters != filters,
+                    is_first_list: !was_listed || checkpoint.filtered.is_none(),
+                    checkpoint: match groups.peek() {
+                        Some(_) => Some(interim()),
+                        None => keep_checkpoint.then(|| checkpoint.to_text()),
+                    },
+                    interim: &interim,
+                };
+                head = history.commit(batch).await;
+            }
             if let Some(since) = first_write.filter(|_| head.is_ok()) {
                 crate::metrics::batch_committed(since.elapsed());
             }
@@ -208,7 +275,8 @@ impl Writer {
                 // A call that was cut off may have committed, so the filters that wrote the objects are in doubt.
                 (Err(_), Some(saved)) if saved.filters != checkpoint.filters => {
                     (saved.version, saved.erase) = (None, true);
-                    saved.filtered = checkpoint.filtered;
+                    let both = saved.filtered.as_ref().zip(checkpoint.filtered);
+                    saved.filtered = both.map(|(saved, new)| saved.including(new.sets()));
                 }
                 (Err(_), Some(saved)) if checkpoint.version.is_none() => saved.version = None,
                 (Err(_), _) => {}

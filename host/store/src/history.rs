@@ -12,6 +12,7 @@
 mod coverage;
 mod managers;
 mod record;
+mod redacted;
 mod refilter;
 mod retention;
 mod settings;
@@ -28,6 +29,7 @@ use tokio::sync::{OnceCell, watch};
 
 pub use self::coverage::{Snapshot, Stretch};
 pub use self::record::{Batch, Observed};
+pub use self::redacted::{HiddenChange, RedactedHash, RedactedHashes, RedactedValues};
 pub use self::refilter::Part;
 pub use self::retention::DiskLimit;
 pub use self::settings::{Limits, Settings};

@@ -2,7 +2,9 @@
 
 use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
-use moorline_tests::{Host, Response, eventually, guest, objects, paths, shared_pair, stdout_of};
+use moorline_tests::{
+    Host, Proxy, Response, eventually, guest, objects, paths, shared_pair, stdout_of,
+};
 use serde_json::json;
 
 use super::{Maps, builder, contents, moment, value, wait_begun};
@@ -192,5 +194,59 @@ fn a_filter_that_is_taken_away_and_brought_back_runs_once_on_each_version() -> R
     mark_with("a")?;
     wait_mirrored(["2", "a"])?;
     assert_eq!([past(with_a)?, past(with_b)?], [json!(["1", "ab"]), json!(["2", "ba"])]);
+    Ok(())
+}
+
+/// An object that fails a filter leaves storage as a list that breaks off does: with objects from different filters.
+#[test]
+fn a_filter_runs_once_on_each_version_also_where_a_list_has_replaced_only_some() -> Result<()> {
+    let [east, _] = shared_pair()?;
+    let maps = Maps::new("past-mixed", &[east])?;
+    let (proxy, plugins) = (Proxy::to(east.port())?, paths::scratch("plugins")?);
+    std::fs::copy(guest::build("tests/guests/unruly")?, plugins.join("unruly.wasm"))?;
+    let mark_with = |mark: &str| {
+        let spec = json!({"match": {"namespaces": ["past-mixed"]}, "settings": {"mark": mark}});
+        std::fs::write(plugins.join("unruly.yaml"), spec.to_string())
+    };
+    mark_with("a")?;
+    ["left", "replaced"].iter().try_for_each(|name| maps.set(east, name, value(1)))?;
+    let mut host = builder([east.member().via(&proxy)]).plugins(&plugins).start()?;
+    maps.wait_begun(&host)?;
+    let read = |host: &Host, query: &str| {
+        let all = host.cluster("east").items(&format!("{}{query}", maps.path))?;
+        let words = all.iter().flat_map(|it| [&it["data"]["value"], &it["marks"]]);
+        anyhow::Ok(Vec::from_iter(words.filter_map(|it| it.as_str())).join(" "))
+    };
+    let wait_mirrored = |host: &Host, want: &str| {
+        eventually(&format!("the mirror has {want}"), || {
+            ensure!(read(host, "")? == want, "it has {}", read(host, "")?);
+            Ok(moment())
+        })
+    };
+    let label = |what| {
+        let patch = json!({"metadata": {"labels": {"do": what}}});
+        east.api().patch(&format!("{}/left", maps.path), &patch)
+    };
+    wait_mirrored(&host, "1 a 1 a")?;
+    label("quote")?;
+    host.process().wait_for_line(&["not in sync", "cannot use"])?;
+    mark_with("b")?;
+    wait_mirrored(&host, "1 a 1 b")?;
+    maps.set(east, "replaced", value(2))?;
+    wait_mirrored(&host, "1 a 2 b")?;
+
+    host.terminate()?;
+    proxy.refuse();
+    mark_with("a")?;
+    host.restart()?;
+    wait_mirrored(&host, "1 a 2 ba")?;
+    label("nothing")?;
+    proxy.resume();
+    wait_mirrored(&host, "1 a 2 a")?;
+    let changes = eventually("history has been filtered", || maps.changes(&host, "objects=true"))?;
+    let versions = changes.iter().flat_map(|it| [&it["before"], &it["after"]]);
+    let marks = Vec::from_iter(versions.filter_map(|it| it["marks"].as_str()));
+    assert!(marks.contains(&"ba"), "{marks:?}");
+    assert!(marks.iter().all(|it| ["a", "ab", "ba"].contains(it)), "{marks:?}");
     Ok(())
 }

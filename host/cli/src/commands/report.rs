@@ -90,8 +90,10 @@ pub fn title(item: &Value) -> String {
 
 /// A line for each of an item's `fields`. With `shows_diffs`, long values get more.
 pub fn print_fields(item: &Value, indent: &str, shows_diffs: bool) -> Result<()> {
-    if item["redactedValues"] == true {
-        output::line(format_args!("{indent}a redacted value"))?;
+    match item["hidden"].as_str() {
+        Some("redacted") => output::line(format_args!("{indent}a redacted value"))?,
+        Some(_) => output::line(format_args!("{indent}a value that is redacted or filtered out"))?,
+        None => {}
     }
     for field in each(&item["fields"]) {
         let path = text(&field["path"]);

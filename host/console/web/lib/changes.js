@@ -10,15 +10,16 @@ const ACTIONS = { created: ["good", "+"], changed: ["busy", "~"], deleted: ["bad
 
 /** Propagation changes these with every write. */
 const BOOKKEEPING = /^metadata\.annotations\['moorline\.io\/(digest|revision)'\]$/;
+const HIDDEN = { redacted: "a redacted value", unknown: "a value that is redacted or filtered out" };
 
 /**
  * @param {Fields} item
  * @param {number} [most]
  */
-export function fieldDiff({ fields: all, moreFields = 0, redactedValues }, most = all.length) {
+export function fieldDiff({ fields: all, moreFields = 0, hidden }, most = all.length) {
   const telling = all.filter(({ path }) => !BOOKKEEPING.test(path));
   const fields = telling.length > 0 ? telling : all;
-  if (fields.length === 0 && !redactedValues) return null;
+  if (fields.length === 0 && !hidden) return null;
   const text = (/** @type {unknown} */ value) =>
     typeof value === "object" ? JSON.stringify(value, null, 2) : plain(value);
   const rows = fields
@@ -32,7 +33,7 @@ export function fieldDiff({ fields: all, moreFields = 0, redactedValues }, most 
   return h(
     "div",
     { class: "diff" },
-    redactedValues && h("div", { class: "path" }, "a redacted value"),
+    hidden && h("div", { class: "path" }, HIDDEN[hidden]),
     rows,
     more > 0 && h("div", { class: "path" }, `and ${counted(more, "more field")}`),
   );

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use moorline_core::object::body::{self, BodyError};
-use moorline_core::object::{delta, has_redacted_change};
+use moorline_core::object::delta;
 use moorline_core::resource::ResourceInfo;
-use moorline_query::{Difference, Path, differences};
+use moorline_query::{Difference, differences};
 use moorline_sandbox::wit::history::{
     Budget, Entry, Intent, OpenSeries, Part, Placement, Prior, PriorPage, Recording,
 };
 
+use super::redacted::{RedactedValues, may_hide_change};
 use super::{History, managers, now};
 use crate::storage::{Action, Commit, StorageError, Write};
 
@@ -23,17 +24,15 @@ const SERIES_PER_AGE: u64 = 4;
 /// How often a commit is prepared again because trimming or filtering has overtaken it.
 const MAX_CONFLICTS: usize = 5;
 
-/// A write, and the object as the member has it, with the `managedFields` that a filter may have dropped.
+/// Starts the note of a change to redacted values. No manager's name has a control character.
+pub(super) const REDACTED_NOTE: &str = "\t";
+
+/// A write, and what is known of it that the filters have taken out.
 pub struct Observed {
     pub write: Write,
-    /// It may be empty.
+    /// The object as the member has it, with its `managedFields`. It may be empty.
     pub source: Bytes,
-}
-
-impl From<Write> for Observed {
-    fn from(write: Write) -> Self {
-        Self { write, source: Bytes::new() }
-    }
+    pub redacted: RedactedValues,
 }
 
 /// Writes for one type of one member.
@@ -58,7 +57,7 @@ impl History {
     pub async fn commit(&self, batch: Batch<'_>) -> Result<u64, StorageError> {
         let Batch { member, info, .. } = batch;
         let (mut writes, mut sources): (Vec<_>, Vec<_>) =
-            batch.changes.into_iter().map(|it| (it.write, it.source)).unzip();
+            batch.changes.into_iter().map(|it| (it.write, (it.source, it.redacted))).unzip();
         let Ok(limits) = self.limits_of(info) else {
             return self.storage.commit(member, &info.id, writes, batch.checkpoint).await;
         };
@@ -111,7 +110,7 @@ impl History {
         &self,
         part: &Part,
         writes: &[Write],
-        sources: &[Bytes],
+        sources: &[(Bytes, RedactedValues)],
         mut recorder: Recorder,
     ) -> Result<(Vec<Entry>, usize), StorageError> {
         let intent = |Write { namespace, name, action, .. }: &Write| Intent {
@@ -169,7 +168,7 @@ impl Recorder {
         &mut self,
         index: u32,
         write: &Write,
-        source: &[u8],
+        source: &(Bytes, RedactedValues),
         prior: Option<Prior>,
     ) -> Result<(), BodyError> {
         let next = match &write.action {
@@ -196,7 +195,7 @@ impl Recorder {
         write: u32,
         ended: Option<Vec<u8>>,
         state: &mut ObjectState,
-        source: &[u8],
+        (source, redacted): &(Bytes, RedactedValues),
     ) -> Result<Option<Entry>, BodyError> {
         let present = state.present.as_ref().map(|(_, body)| body);
         let before = ended.as_deref().map(body::unpack).transpose()?;
@@ -204,15 +203,20 @@ impl Recorder {
             (Some(before), Some(present)) => {
                 let after = body::unpack(present)?;
                 let changed = differences(before, &after);
-                let generation = Path::of_keys(["metadata", "generation"]);
-                let looks_alike = changed.iter().all(|it| it.is_status() || it.path == generation);
-                if looks_alike && has_redacted_change(before, &after) {
-                    (false, managers::of_last_write(source))
-                } else if changed.is_empty() {
-                    return Ok(None);
-                } else {
-                    let is_status = changed.iter().all(Difference::is_status);
-                    (is_status, managers::of_change(source, &changed))
+                let is_status = changed.iter().all(Difference::is_status);
+                match redacted {
+                    RedactedValues::Changed if may_hide_change(&changed, before, &after) => {
+                        (false, format!("{REDACTED_NOTE}{}", managers::of_last_write(source)))
+                    }
+                    // A change of the status is enough to explain a new version.
+                    RedactedValues::Unknown
+                        if (changed.is_empty() || !is_status)
+                            && may_hide_change(&changed, before, &after) =>
+                    {
+                        (false, managers::of_last_write(source))
+                    }
+                    _ if changed.is_empty() => return Ok(None),
+                    _ => (is_status, managers::of_change(source, &changed)),
                 }
             }
             (None, _) => (false, managers::of_creation(source)),

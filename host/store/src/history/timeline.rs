@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
 use moorline_core::resource::ResourceType;
-use moorline_query::{Filter, Key, Matcher};
+use moorline_query::{Difference, Filter, Key, Matcher};
 use moorline_sandbox::wit::history::{self, Budget, Place, Version};
 
 use super::History;
+use super::record::REDACTED_NOTE;
+use super::redacted::{HiddenChange, may_hide_change};
 use crate::storage::{Past, StorageError, from_past_key, past_scopes, sole_name, unpack_version};
 
 /// Each source starts with a small step, since there may be hundreds of them.
@@ -27,6 +29,16 @@ pub struct Change {
     pub managers: Vec<String>,
     pub before: Option<Bytes>,
     pub after: Option<Bytes>,
+    /// What it is if its versions look alike.
+    hidden: Option<HiddenChange>,
+}
+
+impl Change {
+    /// `changed` has the differences between its versions.
+    pub fn hidden(&self, changed: &[Difference]) -> Option<HiddenChange> {
+        let (before, after) = self.before.as_ref().zip(self.after.as_ref())?;
+        self.hidden.filter(|_| may_hide_change(changed, before, after))
+    }
 }
 
 /// The changes of status, or the others, of one type.
@@ -127,12 +139,17 @@ impl Source {
         let before = before.map(|it| unpack(it, place.revision.saturating_sub(1))).transpose()?;
         let after = after.map(|it| unpack(it, place.revision)).transpose()?;
         let is_match = before.iter().chain(&after).any(|json| self.matcher.matches(&key, json));
+        let (hidden, managers) = match note.strip_prefix(REDACTED_NOTE) {
+            Some(managers) => (Some(HiddenChange::Redacted), managers),
+            None => ((!self.timeline.is_status).then_some(HiddenChange::Unknown), &*note),
+        };
         Ok(is_match.then(|| Change {
             key,
             place,
-            managers: note.lines().map(String::from).collect(),
+            managers: managers.lines().map(String::from).collect(),
             before,
             after,
+            hidden,
         }))
     }
 }
