@@ -3,6 +3,7 @@
 mod bad_input;
 mod faults;
 mod joining;
+mod restores;
 mod tunnels;
 
 use std::fs;

@@ -75,6 +75,9 @@ pub fn judge(
     if let Some(cause) = cause {
         return Err(refuse(cause));
     }
+    if record.is_restored {
+        return Err(Refusal::for_now(waits_for_readmission(&member)));
+    }
     if let Some((was, is)) = record.cluster.as_ref().zip(hello.cluster.as_ref())
         && was != is
     {
@@ -97,6 +100,13 @@ pub fn judge(
     }
     let cluster = record.cluster.clone().or(hello.cluster.clone().map(shortened));
     Ok((!is_own_key).then(|| Record { key: Some(key.to_string()), cluster, ..record.clone() }))
+}
+
+pub fn waits_for_readmission(member: &str) -> String {
+    format!(
+        "the host has been restored from a backup, so the agent of {member} may have been revoked since; \
+         if it has not, run `moorline readmit {member}`, or else `moorline invite {member}`"
+    )
 }
 
 /// Anyone may have sent it.
@@ -123,6 +133,8 @@ mod tests {
         };
         let joined = Record { key: Some("own".into()), ..invited.clone() };
         let removed = Record::after(Some(&joined));
+        let [restored, restored_unused] =
+            [&joined, &invited].map(|it| Record { is_restored: true, ..it.clone() });
         for (record, secret, key, valid_until, cluster, now, want) in [
             (Some(&invited), Some("right"), "own", None, "ours", 50, "stores"),
             (Some(&joined), Some("right"), "own", None, "ours", 50, "admits"),
@@ -140,6 +152,8 @@ mod tests {
             (Some(&joined), None, "own", Some(900), "other", 500, "another cluster"),
             (Some(&removed), None, "own", Some(900), "ours", 50, "has been removed"),
             (Some(&removed), Some("right"), "own", None, "ours", 50, "has been removed"),
+            (Some(&restored), None, "own", Some(900), "ours", 50, "moorline readmit"),
+            (Some(&restored_unused), Some("right"), "own", None, "ours", 50, "moorline readmit"),
             (None, Some("right"), "own", None, "ours", 50, "no agent has been invited"),
             (None, None, "own", Some(900), "ours", 50, "no agent has been invited"),
         ] {

@@ -2,6 +2,7 @@
 
 mod accept;
 mod invite;
+mod readmit;
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::SocketAddr;
@@ -15,6 +16,7 @@ use futures::stream::{FuturesUnordered, StreamExt};
 use moorline_client::connection::{Stream, Target, Tunnels};
 use moorline_core::identity::Identity;
 use moorline_core::metrics::Scrape;
+use moorline_hub::Hub;
 use moorline_hub::member_state::{Fleet, OrderKind};
 use moorline_store::storage::Storage;
 use parking_lot::Mutex;
@@ -23,10 +25,12 @@ use tokio::time::sleep;
 
 use self::accept::Applicants;
 pub use self::invite::{InviteError, InviteRequest, Invited};
+pub use self::readmit::{ReadmitRequest, Readmitted};
+use crate::admission::waits_for_readmission;
 use crate::certificates::Authority;
 use crate::multiplexer::Opener;
 use crate::protocol::Purpose;
-use crate::registry::{Record, Registry};
+use crate::registry::{Record, Registry, Watermark};
 use crate::relay::Relay;
 use crate::settings::Settings;
 
@@ -37,6 +41,7 @@ const PAUSE: Duration = Duration::from_millis(200);
 
 pub struct Services {
     pub identity: Arc<Identity>,
+    pub hub: Hub,
     pub fleet: Fleet,
     pub storage: Storage,
     /// The registry's file.
@@ -72,7 +77,11 @@ impl Gateway {
     pub fn new(services: Services, settings: Settings) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             authority: Authority::new(services.identity.clone())?,
-            registry: Registry::open(services.path.clone(), services.storage.clone())?,
+            registry: Registry::open(
+                services.path.clone(),
+                services.storage.clone(),
+                Watermark::on(&services.hub),
+            )?,
             relay: OnceLock::new(),
             tunnels: Mutex::default(),
             applicants: Applicants::default(),
@@ -133,7 +142,7 @@ impl Gateway {
 
     fn close_revoked_of(&self, member: &str) {
         let tunnels = self.tunnels.lock();
-        let key = self.registry.get(member).and_then(|record| record.key);
+        let key = self.registry.get(member).filter(|it| !it.is_restored).and_then(|it| it.key);
         let key = key.filter(|_| self.is_declared(member));
         let own = tunnels.get(member).into_iter().flatten();
         own.filter(|it| key.as_ref() != Some(&it.key)).for_each(|it| it.opener.end.cancel());
@@ -191,6 +200,7 @@ impl Gateway {
         let invite = format!("run `moorline invite {member}`");
         let record = self.registry.get(member).filter(|it| it.invitation.is_some());
         match (record, self.applicants.last_refusal(member)) {
+            (Some(Record { is_restored: true, .. }), _) => waits_for_readmission(member),
             (_, Some(refusal)) => format!("its agent was refused: {refusal}"),
             (None, _) => format!("it waits for an agent; {invite}"),
             (Some(Record { key: Some(_), .. }), _) => "its agent is not connected".into(),
@@ -207,6 +217,10 @@ impl Tunnels for Gateway {
         self.first_use.notify_one();
         let peers = self.services.peers.borrow().clone();
         Box::pin(self.open_among(target, peers))
+    }
+
+    fn keeps_out(&self, member: &str) -> bool {
+        self.is_restored(member)
     }
 
     fn revoke<'a>(&'a self, member: &'a str) -> BoxFuture<'a, Result<()>> {

@@ -23,8 +23,11 @@ mod relay;
 mod settings;
 mod websocket;
 
-pub use self::gateway::{Gateway, InviteError, InviteRequest, Invited, Services};
+pub use self::gateway::{
+    Gateway, InviteError, InviteRequest, Invited, ReadmitRequest, Readmitted, Services,
+};
 pub use self::invitation::{Invitation, check_url};
+pub use self::registry::mark_restored;
 pub use self::relay::ThroughHost;
 pub use self::settings::Settings;
 pub use self::websocket::PATH;

@@ -27,12 +27,15 @@ pub async fn answer(call: &Call, words: &[String], body: Incoming) -> Result<Res
         [verb] if verb == "preview" && call.head.method == Method::POST => {
             return preview(call, body).await;
         }
-        [verb] if verb == "invite" && call.head.method == Method::POST => {
-            // Or a session could gain access that outlasts it.
-            if call.caller.expires.is_some() {
-                return Err(ApiError::forbidden("a session cannot invite; run `moorline invite`"));
-            }
-            return crate::agents::invite(&call.state, body).await;
+        [verb] if ["invite", "readmit"].contains(&&**verb) && call.head.method == Method::POST => {
+            return match &**verb {
+                // Or a session could gain access that outlasts it.
+                _ if call.caller.expires.is_some() => Err(ApiError::forbidden(format!(
+                    "a session cannot {verb}; run `moorline {verb}`"
+                ))),
+                "invite" => crate::agents::invite(&call.state, body).await,
+                _ => crate::agents::readmit(&call.state, body).await,
+            };
         }
         [verb] if verb == "console-link" && call.head.method == Method::POST => {
             return console_link(call);

@@ -1,4 +1,4 @@
-//! `GET /agent`, which opens the WebSocket of an agent's tunnel, and `POST /admin/invite`.
+//! `GET /agent`, which opens the WebSocket of an agent's tunnel, `POST /admin/invite` and `POST /admin/readmit`.
 
 use std::sync::Arc;
 
@@ -41,12 +41,24 @@ pub async fn invite(state: &State, body: Incoming) -> Result<Response, ApiError>
         ApiError::bad_request(r#"send JSON such as {"member": "edge", "seconds": 3600}"#)
     })?;
     let member = printable(&request.member);
-    let invited = gateway(state)?.invite(request).await.map_err(|error| match error {
-        InviteError::Refused(why) => ApiError::new(StatusCode::CONFLICT, "Conflict", why),
-        InviteError::NotStored(_) => ApiError::unavailable(error.to_string()),
-    })?;
+    let invited = gateway(state)?.invite(request).await.map_err(refusal)?;
     tracing::info!(revoked = invited.has_revoked, "invited an agent for member {member}");
     Ok(reply::whole("application/json", json!(invited).to_string()))
+}
+
+pub async fn readmit(state: &State, body: Incoming) -> Result<Response, ApiError> {
+    let request = read_json(body).await;
+    let request = request
+        .ok_or_else(|| ApiError::bad_request(r#"send JSON such as {"members": ["edge"]}"#))?;
+    let readmitted = gateway(state)?.readmit(request).await.map_err(refusal)?;
+    Ok(reply::whole("application/json", json!(readmitted).to_string()))
+}
+
+fn refusal(error: InviteError) -> ApiError {
+    match error {
+        InviteError::Refused(why) => ApiError::new(StatusCode::CONFLICT, "Conflict", why),
+        InviteError::NotStored(_) => ApiError::unavailable(error.to_string()),
+    }
 }
 
 fn gateway(state: &State) -> Result<&Arc<Gateway>, ApiError> {

@@ -107,7 +107,8 @@ impl Host {
             address: advertised.map(|ip| SocketAddr::new(ip, address.port()).to_string()),
         };
         let hosts = Hosts::join(for_hosts, &config.hosts, &data_dir, &mut identity).await?;
-        let for_agents = moorline_agent::Services {
+        let for_agents = hub.clone().map(|hub| moorline_agent::Services {
+            hub,
             identity: identity.clone(),
             fleet: fleet.clone(),
             storage: storage.clone(),
@@ -115,8 +116,8 @@ impl Host {
             address: identity::reachable(address),
             peers: hosts.addresses(),
             is_advertised: advertised.is_some(),
-        };
-        let agents = hub.as_ref().map(|_| Gateway::new(for_agents, config.agents)).transpose()?;
+        });
+        let agents = for_agents.map(|it| Gateway::new(it, config.agents)).transpose()?;
         background.extend(agents.clone().map(Gateway::run));
         let tunnels = agents.clone().map(|it| it as Arc<dyn Tunnels>);
         let feed = Feed::new(storage.clone());

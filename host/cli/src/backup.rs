@@ -79,8 +79,9 @@ pub fn may_replace(path: &Path) -> bool {
     path.metadata().ok().is_none_or(is_expendable)
 }
 
-/// Nothing in the folder is touched until the whole archive has been unpacked and checked.
-pub fn restore(archive: impl Read, root: &Path, replace: bool) -> Result<()> {
+/// Nothing in the folder is touched until the whole archive has been unpacked and checked. Returns how many agents wait to
+/// be readmitted.
+pub fn restore(archive: impl Read, root: &Path, replace: bool) -> Result<usize> {
     let _lock = DataDir::open(root)?;
     let replaced = PERSISTENT.into_iter().chain([PROPAGATION]);
     let held: Vec<_> = replaced.filter(|name| root.join(name).exists()).collect();
@@ -102,11 +103,14 @@ pub fn restore(archive: impl Read, root: &Path, replace: bool) -> Result<()> {
     }
     // An agent that has been revoked since must stay so, and one that has joined since must get in.
     let identity = |folder: &Path| fs::read(folder.join(IDENTITY)).ok();
-    if identity(root) == identity(unpacked.path())
+    let waiting = if identity(root) == identity(unpacked.path())
         && let Ok(Some(_)) = data_dir::load::<Map<_, _>>(&root.join(AGENTS))
     {
         fs::copy(root.join(AGENTS), unpacked.path().join(AGENTS))?;
-    }
+        0
+    } else {
+        moorline_agent::mark_restored(&unpacked.path().join(AGENTS))?
+    };
     if !held.is_empty() {
         let aside = root
             .join(REPLACED)
@@ -117,7 +121,8 @@ pub fn restore(archive: impl Read, root: &Path, replace: bool) -> Result<()> {
     for name in PERSISTENT.into_iter().filter(|name| unpacked.path().join(name).exists()) {
         fs::rename(unpacked.path().join(name), root.join(name))?;
     }
-    Ok(File::open(root)?.sync_all()?)
+    File::open(root)?.sync_all()?;
+    Ok(waiting)
 }
 
 fn unpack(archive: impl Read, into: &Path) -> Result<()> {

@@ -18,6 +18,7 @@ mod moves;
 mod plan;
 mod plugin;
 mod plugin_list;
+mod readmit;
 mod removal;
 mod report;
 mod run;
@@ -64,6 +65,8 @@ enum Command {
     Agent(agent::Args),
     /// Print the invitation with which an agent joins, or all that to apply in its member
     Invite(invite::Args),
+    /// Let agents in again after the host has been restored from a backup
+    Readmit(readmit::Args),
     /// Show the health of each member, and the progress of mirroring and propagation
     Status(status::Args),
     /// Open the web console in a browser, signed in as the administrator
@@ -170,6 +173,7 @@ fn execute(command: Command, console: ConsoleFiles) -> Result<ExitCode> {
             Command::Run(flags) => run::run(flags, console).await,
             Command::Agent(args) => agent::run(args).await,
             Command::Invite(args) => invite::run(args).await,
+            Command::Readmit(args) => readmit::run(args).await,
             Command::Console(args) => console::run(args).await,
             Command::Plan(args) => plan::run(*args).await,
             Command::Explain(args) => explain::run(args).await,

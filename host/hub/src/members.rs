@@ -3,6 +3,7 @@
 //! Each declaration becomes an [`Order`]. Carrying that out is the mirror's job.
 
 pub mod credentials;
+mod groups;
 mod kubeconfigs;
 mod order;
 mod planner;
@@ -12,6 +13,7 @@ mod settings;
 pub mod spec;
 
 pub use self::credentials::spec_of;
+pub use self::groups::groups_to_sync;
 pub use self::kubeconfigs::from_kubeconfigs;
 pub use self::order::{Order, Plan};
 pub use self::planner::{NoPlan, Planner};

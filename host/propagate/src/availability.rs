@@ -39,6 +39,10 @@ impl AvailabilityStore {
         })
     }
 
+    pub fn current(&self) -> Arc<FleetAvailability> {
+        self.current.lock().clone()
+    }
+
     /// Returns the result, which is the same allocation as before if nothing has changed.
     pub fn update(&self, change: impl FnOnce(&mut FleetAvailability)) -> Arc<FleetAvailability> {
         let mut current = self.current.lock();

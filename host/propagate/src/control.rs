@@ -1,6 +1,7 @@
 //! The loops of a running propagation: making snapshots, passing over templates, and judging withdrawals.
 
 use moorline_client::cache::StaleReason;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -99,8 +100,9 @@ async fn keep_snapshot(
         let store_stale_reason = store.stale_reason();
         if store_stale_reason.is_none() && !std::mem::replace(&mut has_read_store, true) {
             // Storage may not remember a member that has gone from the configuration.
-            let with_works: Vec<_> = store.index().members().cloned().collect();
-            with_works.iter().for_each(|member| fleet.add_if_missing(member));
+            let with_works = BTreeSet::from_iter(store.index().members().map(|it| it.to_string()));
+            let removed = &shared.availability.current().removed;
+            with_works.difference(removed).for_each(|member| fleet.add_if_missing(member));
         }
         let types = store.index().types.keys().cloned().collect();
         let mut snapshot = publisher.latest().clone();
@@ -117,9 +119,20 @@ async fn keep_snapshot(
         reader.read(&mut snapshot, types, read_the_rest).await;
         match member_list {
             Ok(member_list) => {
+                let removed = has_read_store.then(|| {
+                    let index = store.index();
+                    index
+                        .members()
+                        .map(|it| it.to_string())
+                        .filter(|it| !member_list.contains_key(it))
+                        .collect()
+                });
                 let states = fleet.members();
                 snapshot.members = Arc::new(sessions.update(shared, member_list, &states));
                 snapshot.availability = shared.availability.update(|availability| {
+                    if let Some(removed) = removed {
+                        availability.removed = removed;
+                    }
                     let readiness = |name: &str| crate::availability::readiness(&states, name);
                     snapshot.observe(
                         availability,

@@ -49,7 +49,7 @@ async fn set_cordon(
     member: &str,
     cordon: Option<Cordon>,
 ) -> Result<(), ExplainError> {
-    let current = shared.availability.update(|_| {});
+    let current = shared.availability.current();
     let own = current.members.get(member).ok_or_else(|| ExplainError::NoMember(member.into()))?;
     if cordon >= Some(Cordon::Draining) && !shared.binder.keeps_tasks {
         return Err(ExplainError::Refused(OUTDATED_CRDS.into()));
@@ -75,7 +75,7 @@ async fn set_cordon(
     let cordon_in = |all: &FleetAvailability| all.members.get(member).and_then(|it| it.cordon);
     let published = async {
         while cordon_in(&shared.snapshot().availability)
-            != cordon_in(&shared.availability.update(|_| {}))
+            != cordon_in(&shared.availability.current())
         {
             sleep(SNAPSHOT_POLL).await;
         }
@@ -92,7 +92,7 @@ fn progress(shared: &Propagator, member: &str) -> Result<MoveReport, ExplainErro
     let is_drained = |all: &FleetAvailability| {
         all.members.get(member).is_some_and(|it| it.cordon >= Some(Cordon::Draining))
     };
-    if !is_drained(&shared.availability.update(|_| {})) {
+    if !is_drained(&shared.availability.current()) {
         return Err(ExplainError::Refused(format!("{member} is no longer being drained")));
     }
     let snapshot = shared.snapshot();

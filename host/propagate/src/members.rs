@@ -30,6 +30,8 @@ pub struct MemberState {
 pub struct Declared {
     pub traits: Traits,
     pub is_read_only: bool,
+    /// It has an agent, whose loss does not count as the member's failure.
+    pub outlasts_its_agent: bool,
     /// As plugins are shown it.
     pub shown: Arc<wit::Member>,
 }
@@ -71,16 +73,19 @@ impl Declared {
             zones: zones.unwrap_or_default(),
             taints: taints.unwrap_or_default(),
         };
-        Self { traits, is_read_only: read_only == Some(true), shown }
+        Self { traits, is_read_only: read_only == Some(true), outlasts_its_agent: false, shown }
     }
 
     pub fn of(name: &str, pedia_cluster: &Value) -> Result<Self, String> {
         // An unknown field may be a mistyped `readOnly`.
-        moorline_hub::members::spec_of(pedia_cluster).map_err(|error| format!("{error:#}"))?;
+        let spec =
+            moorline_hub::members::spec_of(pedia_cluster).map_err(|error| format!("{error:#}"))?;
         let profile =
             Profile::deserialize(&pedia_cluster["spec"]).map_err(|error| error.to_string())?;
         profile.check()?;
-        Ok(Self::new(name, labels_of(pedia_cluster), profile))
+        let outlasts_its_agent =
+            spec.agent.is_some_and(|it| it.failover_when_disconnected != Some(true));
+        Ok(Self { outlasts_its_agent, ..Self::new(name, labels_of(pedia_cluster), profile) })
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Times are in milliseconds since the Unix epoch.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,9 @@ use crate::taint_policy::{self, TaintPolicy};
 pub struct FleetAvailability {
     pub members: BTreeMap<String, Availability>,
     pub brake: Brake,
+    /// The members that have been removed and still have Works, which must not bring them back.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub removed: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use moorline_tests::{
     Cluster, Host, Installation, Network, Postgres, Proxy, eventually, objects, paths, shared_pair,
 };
 use nix::sys::signal::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{EDGE, Site, assert_resumed, declaration, delivery, isolated_member, list};
 
@@ -38,6 +38,16 @@ fn a_lost_tunnel_starts_no_failover_unless_asked_to_and_a_lost_api_server_does()
         })
     };
     wait_in([200, 404])?;
+    let rehearsed = || {
+        let mut plan = site.host.command(&["plan", "--without", EDGE, "-o", "json", "--manifests"]);
+        let output = plan.arg(&site.hub).arg("--kubeconfig").arg(west.kubeconfig()).output()?;
+        let rehearsal: Value = serde_json::from_slice(&output.stdout)
+            .with_context(|| String::from_utf8_lossy(&output.stderr).into_owned())?;
+        let effects = rehearsal["losses"][0]["templates"].as_array().context("no templates")?;
+        let effect = effects.iter().find(|it| it["object"].to_string().contains("delivered"));
+        anyhow::Ok(effect.with_context(|| rehearsal.to_string())?["outcome"].clone())
+    };
+    assert_eq!(rehearsed()?, "noFailover");
 
     site.way_out.refuse();
     site.wait_unhealthy("AgentDisconnected", "")?;
@@ -62,6 +72,7 @@ fn a_lost_tunnel_starts_no_failover_unless_asked_to_and_a_lost_api_server_does()
     fs::write(site.hub.join("edge.json"), eager.to_string())?;
     moorline_tests::stdout_of(&mut site.host.command(&["rebalance", "--all"]))?;
     wait_in([200, 404])?;
+    assert_eq!(rehearsed()?, "moves");
     site.way_out.refuse();
     wait_in([200, 200])
 }

@@ -125,6 +125,7 @@ fn the_manifest_runs_two_agents_that_can_only_list_until_more_is_allowed() -> Re
         };
         [
             "list pods",
+            "list secrets",
             "get pods --subresource=log",
             "get pods --subresource=exec",
             "create configmaps",
@@ -160,8 +161,19 @@ fn the_manifest_runs_two_agents_that_can_only_list_until_more_is_allowed() -> Re
         })
     };
 
+    let mut declared = super::declaration(site.namespace);
+    declared["spec"]["syncResourcesRefName"] = "more".into();
+    let more = json!({
+        "apiVersion": declared["apiVersion"], "kind": "ClusterSyncResources", "metadata": {"name": "more"},
+        "spec": {"syncResources": [{"group": "shop.example", "resources": ["carts"]}]},
+    });
+    fs::write(site.hub.join("edge.json"), super::list(&[declared, more]))?;
+    eventually("the role has the groups that are synced", || {
+        ensure!(site.invite(&["--manifest"])?.contains("shop.example"));
+        Ok(())
+    })?;
     apply(&[])?;
-    wait_rights([true, false, false, false])?;
+    wait_rights([true, false, false, false, false])?;
     let [first, second] = [start_pod()?, start_pod()?];
     [&first, &second].iter().try_for_each(|it| it.wait_for_line(&["connected to"]).map(drop))?;
     site.wait_mirrored("both")?;
@@ -170,11 +182,11 @@ fn the_manifest_runs_two_agents_that_can_only_list_until_more_is_allowed() -> Re
 
     apply(&["--allow=logs,connect"])?;
     site.wait_refused(second, "has revoked")?;
-    wait_rights([true, true, true, false])?;
+    wait_rights([true, false, true, true, false])?;
     apply(&["--allow=propagate", "--image=registry.example.com/moorline:1"])?;
-    wait_rights([true; 4])?;
+    wait_rights([true; 5])?;
     apply(&[])?;
-    assert_eq!(rights(), [true; 4]);
+    assert_eq!(rights(), [true; 5]);
     let account = "--as=system:serviceaccount:moorline-agent:moorline-agent";
     kubectl.run(&[
         "create",

@@ -187,7 +187,7 @@ impl Gateway {
             |record: Option<&Record>| admission::judge(&applicant, record, is_declared, now);
         let failed = |error: anyhow::Error| {
             tracing::debug!("cannot admit an agent: {error:#}");
-            Refusal::for_now("the host cannot use its storage now".into())
+            Refusal::for_now("the host cannot use its storage or its hub now".into())
         };
         let record = self.registry.update(member, judge).await.map_err(failed)??;
         // Another host may have taken the same invitation at the same moment.

@@ -1,9 +1,11 @@
 //! Makes invitations.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use moorline_core::text::{nearest, printable};
+use moorline_hub::members::groups_to_sync;
 use serde::{Deserialize, Serialize};
 
 use super::Gateway;
@@ -32,13 +34,15 @@ pub struct Invited {
     pub has_revoked: bool,
     /// Whether an agent has ever joined for the same cluster.
     pub had_agent: bool,
+    /// Those in which the agent must be able to list every resource. The core group is one only for the sake of Secrets.
+    pub groups: BTreeSet<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum InviteError {
     #[error("{0}")]
     Refused(String),
-    #[error("the invitation cannot be stored: {0:#}")]
+    #[error("the agents' records cannot be stored: {0:#}")]
     NotStored(anyhow::Error),
 }
 
@@ -54,6 +58,9 @@ impl Gateway {
             return Err(InviteError::Refused("an invitation must last from 1s to 30d".into()));
         }
         self.wait_until_declared(&member).await.map_err(InviteError::Refused)?;
+        let declaration =
+            self.services.fleet.members().get(&member).and_then(|it| it.declaration.clone());
+        let groups = groups_to_sync(&self.services.hub, &declaration.unwrap_or_default()).await;
 
         let secret = hex::encode(rand::random::<[u8; 24]>());
         let invitation = Invitation { url, authority: self.authority.digest(), member, secret };
@@ -81,7 +88,7 @@ impl Gateway {
         }
         self.applicants.forget(&invitation.member);
         self.close_revoked_of(&invitation.member);
-        Ok(Invited { invitation: invitation.to_text(), expires, has_revoked, had_agent })
+        Ok(Invited { invitation: invitation.to_text(), expires, has_revoked, had_agent, groups })
     }
 
     async fn wait_until_declared(&self, member: &str) -> Result<(), String> {

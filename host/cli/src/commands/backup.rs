@@ -63,15 +63,20 @@ pub fn backup(BackupArgs { file, location }: BackupArgs) -> Result<ExitCode> {
 
 pub fn restore(RestoreArgs { file, force, location }: RestoreArgs) -> Result<ExitCode> {
     let root = location.data_dir()?;
-    if file == Path::new("-") {
-        backup::restore(io::stdin(), &root, force)?;
+    let waiting = if file == Path::new("-") {
+        backup::restore(io::stdin(), &root, force)?
     } else {
         backup::restore(
             File::open(&file).with_context(|| format!("cannot read {}", file.display()))?,
             &root,
             force,
-        )?;
-    }
+        )?
+    };
     eprintln!("Restored {}. The next `moorline run` catches up with the members.", root.display());
+    if waiting > 0 {
+        eprintln!(
+            "An agent may have been revoked since the backup, so each waits until you run `moorline readmit`. Waiting: {waiting}."
+        );
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,5 +1,6 @@
 //! `moorline invite`.
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -53,13 +54,13 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Right {
-    /// List and watch any object; each of the others includes this
+    /// List and watch what the member syncs, and the built-in resources but Secrets; each of the others includes this
     List,
     /// Read the logs of pods
     Logs,
     /// exec, attach, cp and port-forward
     Connect,
-    /// Write and delete any object, and grant any right
+    /// Read, write and delete any object, and grant any right
     Propagate,
 }
 
@@ -69,15 +70,16 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let request = http::Request::post("/admin/invite").body(serde_json::to_vec(&asked)?)?;
     let host = client::connect(&location, "moorline").await?;
     let answer = tokio::time::timeout(client::TIMEOUT, host.request(request)).await;
-    let Invited { invitation: text, expires, has_revoked, had_agent } =
+    let Invited { invitation: text, expires, has_revoked, had_agent, groups } =
         answer.context("the host does not answer; see its log")?.map_err(client::explain)?;
     let invitation = Invitation::parse(&text)?;
     // Applying it must not undo what the operator has made of the role.
     let rights = (!had_agent || !allow.is_empty()).then_some(&allow[..]);
     match manifest {
-        true => {
-            output::line(objects(&invitation, image.as_deref().unwrap_or(DEFAULT_IMAGE), rights))?
-        }
+        true => output::line(
+            objects(&invitation, image.as_deref().unwrap_or(DEFAULT_IMAGE))
+                + &rights.map(|it| role(it, &groups)).unwrap_or_default(),
+        )?,
         false => output::line(text)?,
     }
     let Invitation { member, url, .. } = &invitation;
@@ -98,6 +100,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             "The manifest leaves the agent's ClusterRole as it is. To create or replace that, pass --allow, as in --allow list."
         );
     }
+    if manifest && rights.is_some() && ["", "*"].iter().any(|it| groups.contains(*it)) {
+        eprintln!(
+            "The agent may list Secrets, since what {member} syncs takes Secrets or a wildcard. To avoid that, name its resources."
+        );
+    }
     if manifest && image.is_none() {
         eprintln!(
             "The image is {DEFAULT_IMAGE}. Unless the member's nodes have that, pass --image."
@@ -106,8 +113,17 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn objects(invitation: &Invitation, image: &str, rights: Option<&[Right]>) -> String {
-    let rules = rights.into_iter().flatten().flat_map(|right| match right {
+fn objects(invitation: &Invitation, image: &str) -> String {
+    let quoted = |text: &str| json!(text).to_string();
+    MANIFEST
+        .trim_end()
+        .replace("$INVITATION", &quoted(&invitation.to_text()))
+        .replace("$DIGEST", &quoted(&invitation.digest()))
+        .replace("$IMAGE", &quoted(image))
+}
+
+fn role(rights: &[Right], groups: &BTreeSet<String>) -> String {
+    let rules = rights.iter().flat_map(|right| match right {
         Right::List => &[],
         Right::Logs => [r#"{apiGroups: [""], resources: [pods, pods/log], verbs: [get]}"#].as_slice(),
         Right::Connect => &[
@@ -115,15 +131,12 @@ fn objects(invitation: &Invitation, image: &str, rights: Option<&[Right]>) -> St
             r#"{apiGroups: [""], resources: [pods/attach, pods/exec, pods/portforward], verbs: [get, create]}"#,
         ],
         Right::Propagate => {
-            &[r#"{apiGroups: ["*"], resources: ["*"], verbs: [get, create, update, patch, delete, bind, escalate]}"#]
+            &[r#"{apiGroups: ["*"], resources: ["*"], verbs: [get, list, watch, create, update, patch, delete, bind, escalate]}"#]
         }
     });
-    let quoted = |text: &str| json!(text).to_string();
-    let role = rules.fold(ROLE.to_owned(), |role, rule| format!("{role}  - {rule}\n"));
-    (MANIFEST.to_owned() + if rights.is_some() { &role } else { "" })
-        .replace("$INVITATION", &quoted(&invitation.to_text()))
-        .replace("$DIGEST", &quoted(&invitation.digest()))
-        .replace("$IMAGE", &quoted(image))
-        .trim_end()
-        .into()
+    let synced = (!groups.is_empty()).then(|| {
+        format!(r#"{{apiGroups: {}, resources: ["*"], verbs: [list, watch]}}"#, json!(groups))
+    });
+    let rules = synced.as_deref().into_iter().chain(rules.copied());
+    rules.fold(format!("\n{}", ROLE.trim_end()), |role, rule| format!("{role}\n  - {rule}"))
 }

@@ -198,6 +198,16 @@ impl Connection {
             Ok(Some(ProbeError { failure, message })) => {
                 failed(failure, &format!("its agent reports: {}", shortened(message)))
             }
+            Err(error)
+                if self
+                    .transport
+                    .dialler
+                    .agent
+                    .iter()
+                    .any(|it| it.tunnels.keeps_out(&it.target.member)) =>
+            {
+                failed(Failure::Credentials, &format!("{error:#}"))
+            }
             Err(error) => failed(Failure::Disconnected, &format!("{error:#}")),
         };
         // Another agent of the member may do better.

@@ -18,6 +18,11 @@ pub trait Tunnels: Send + Sync {
     /// The agent takes HTTP/1.1 or HTTP/2 on it, with no TLS.
     fn open<'a>(&'a self, target: &'a Target) -> BoxFuture<'a, Result<Box<dyn Stream>>>;
 
+    /// Whether the member's agent may be dialling in vain, so that its absence says nothing of the member.
+    fn keeps_out(&self, _member: &str) -> bool {
+        false
+    }
+
     /// For a member that is removed. It needs a new invitation if it comes back.
     fn revoke<'a>(&'a self, member: &'a str) -> BoxFuture<'a, Result<()>>;
 }

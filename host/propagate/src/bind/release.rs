@@ -70,8 +70,7 @@ impl Reconciler<'_> {
                 .unwrap_or(&whole);
             let Some(member_state) = self.cx.snapshot.members.get(name) else {
                 self.held.insert(name.clone(), "there is no such member".into());
-                // A Work would bring the purged member back at each start.
-                // Those of a finished Job and of `Directly` stay, since they keep a second copy from starting.
+                // The Works of a finished Job and of `Directly` stay, since they keep a second copy from starting.
                 let is_needless = |work: &&Arc<Work>| {
                     work.job_end().is_none() && !self.is_exclusive(binding, name)
                 };

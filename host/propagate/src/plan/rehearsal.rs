@@ -150,7 +150,10 @@ async fn suppose_lost(
     snapshot.members = Arc::new(members);
     let readiness = |name: &str| match snapshot.members[name].reachability {
         Reachability::Up(_) => Some(Readiness::Ready),
-        Reachability::Down(_) => Some(Readiness::Unreachable),
+        // An agent is lost with its cluster.
+        Reachability::Down(_) if !snapshot.members[name].declared.outlasts_its_agent => {
+            Some(Readiness::Unreachable)
+        }
         _ => Some(Readiness::Unknown),
     };
     let mut availability = availability.clone();
@@ -199,6 +202,10 @@ pub fn effect(
             && dry_run.snapshot.members.get(&target.name).is_some_and(|it| it.obstacle().is_none())
     };
     let stays = spec.clusters.iter().any(|it| lost.contains(&it.name) && it.replicas != Some(0));
+    let is_unnoticed = lost.iter().any(|name| {
+        let member = dry_run.snapshot.members.get(name);
+        spec.target(name).is_some() && member.is_some_and(|it| it.declared.outlasts_its_agent)
+    });
     let (outcome, reason) = match (obstacle_of(after), unscheduled) {
         (_, Some(why)) if !stays => (Fate::NowhereToGo, why),
         _ if spec.clusters.iter().all(|it| !lost.contains(&it.name)) => {
@@ -208,6 +215,10 @@ pub fn effect(
             (Fate::Elsewhere, String::new())
         }
         _ if spec.failover.is_none() && cause == Cause::Loss => (Fate::NoFailover, String::new()),
+        _ if is_unnoticed && cause == Cause::Loss => (
+            Fate::NoFailover,
+            "a lost agent starts none; set its member's `agent.failoverWhenDisconnected`, or drain that by hand".into(),
+        ),
         (Some((Obstacle::Braked, _)), _) => (
             Fate::NowhereToGo,
             "with so many members lost, the brake stops all evictions until you drain them".into(),

@@ -220,6 +220,30 @@ fn a_purged_member_stays_away_though_a_template_has_no_other_to_go_to() -> Resul
 }
 
 #[test]
+fn a_purged_member_stays_away_though_it_must_keep_a_work() -> Result<()> {
+    let mut fleet = Fleet::new(Rig::on_folder()?)?;
+    let in_east = "clusterAffinity: {clusterNames: [east]}";
+    fleet.start(&web(in_east, "cluster: {purgeMode: Directly}"))?;
+    fleet.settle("east 6")?;
+    let without_east = fleet.rig.builder().members(fleet.members[1..].to_vec());
+    let without_east = without_east.config("members", json!({})).data_dir(fleet.host().data_dir());
+    fleet.rig.start_with(without_east)?;
+    fleet.wait_status(&["moorline purge east"])?;
+    fleet.command(&["purge", "east"])?;
+    let noted = fleet.host().data_dir().join("propagation/availability.json");
+    fleet.until("the removal is stored", || {
+        ensure!(std::fs::read_to_string(&noted)?.contains("removed"));
+        Ok(())
+    })?;
+    fleet.host_mut().terminate()?;
+    fleet.restart()?;
+    fleet.wait_status(&["web", "no member fits"])?;
+    assert!(fleet.host().member_status("east").is_err());
+    assert!(!fleet.works("east")?.is_empty());
+    Ok(())
+}
+
+#[test]
 fn a_bundle_with_directly_stops_before_it_starts_elsewhere() -> Result<()> {
     let mut fleet = Fleet::new(Rig::on_folder()?)?;
     fleet.start(&bundled_web("cluster: {purgeMode: Directly}"))?;
