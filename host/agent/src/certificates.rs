@@ -7,20 +7,14 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use moorline_core::crypto::{self, digest};
 use moorline_core::identity::Identity;
-use moorline_core::tls::JudgedLater;
+use moorline_core::tls::{JudgedLater, pinned};
 use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair, PublicKeyData};
 use rustls::client::Resumption;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::verify_server_cert_signed_by_trust_anchor;
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::{NoServerSessionStorage, ParsedCertificate};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use rustls::server::NoServerSessionStorage;
 use rustls::version::TLS13;
-use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig,
-    SignatureScheme,
-};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
 /// The name in the certificate with which hosts dial each other. An agent's has its member's after another prefix.
 const HOST: &str = "moorline:host";
@@ -60,19 +54,17 @@ impl KeyAndCertificate {
         Ok(Self { key: key.serialize_pem(), certificate })
     }
 
-    /// Trusts only hosts whose CA has this digest.
+    /// Trusts only hosts whose CA has this digest. Only hosts get a server's certificate from it.
     pub fn client_config(&self, authority: &str) -> Result<Arc<ClientConfig>> {
         let read = || {
             let certificate = CertificateDer::from_pem_slice(self.certificate.as_bytes()).ok()?;
             Some((certificate, PrivateKeyDer::from_pem_slice(self.key.as_bytes()).ok()?))
         };
         let (certificate, key) = read().context("the stored key or certificate is damaged")?;
-        let algorithms = crypto::provider().signature_verification_algorithms;
-        let verifier = Pinned { authority: authority.into(), algorithms };
         let mut config = ClientConfig::builder_with_provider(crypto::provider())
             .with_protocol_versions(&[&TLS13])?
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier))
+            .with_custom_certificate_verifier(pinned(authority))
             .with_client_auth_cert(vec![certificate], key)?;
         config.resumption = Resumption::disabled();
         Ok(Arc::new(config))
@@ -163,53 +155,6 @@ fn params(name: &str, usage: ExtendedKeyUsagePurpose) -> CertificateParams {
     params.distinguished_name.push(DnType::CommonName, name);
     params.extended_key_usages = vec![usage];
     params
-}
-
-/// Accepts a server certificate from the one CA, which the server sends along. Only hosts get such certificates.
-#[derive(Debug)]
-struct Pinned {
-    authority: String,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for Pinned {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        above: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        let authority = above.iter().find(|it| digest(it) == self.authority);
-        let mut roots = RootCertStore::empty();
-        roots.add(authority.ok_or(CertificateError::UnknownIssuer)?.clone())?;
-        let parsed = ParsedCertificate::try_from(certificate)?;
-        verify_server_cert_signed_by_trust_anchor(&parsed, &roots, &[], now, self.algorithms.all)?;
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
 }
 
 #[cfg(test)]

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use http::header::{SEC_WEBSOCKET_KEY, UPGRADE};
 use http::{Request, StatusCode};
 use hyper::body::Incoming;
 use moorline_agent::{Gateway, InviteError, InviteRequest};
@@ -22,10 +21,7 @@ pub fn accept(
     request: Request<Incoming>,
 ) -> Result<Response, ApiError> {
     let gateway = gateway(state)?;
-    let headers = request.headers();
-    let is_upgrade =
-        headers.get(UPGRADE).is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"websocket"));
-    let key = headers.get(SEC_WEBSOCKET_KEY).filter(|_| is_upgrade).ok_or_else(|| {
+    let key = websocket::key_of(request.headers()).ok_or_else(|| {
         ApiError::bad_request(
             "this is where agents open a WebSocket; check that each proxy on the way passes upgrades on",
         )

@@ -62,6 +62,12 @@ pub fn check_origin(headers: &HeaderMap) -> Result<(), ApiError> {
     }
 }
 
+/// The `Sec-WebSocket-Key` of a request that asks for a WebSocket.
+pub fn key_of(headers: &HeaderMap) -> Option<&HeaderValue> {
+    let is_upgrade = headers.get(UPGRADE)?.as_bytes().eq_ignore_ascii_case(b"websocket");
+    headers.get(SEC_WEBSOCKET_KEY).filter(|_| is_upgrade)
+}
+
 /// The answer that opens a WebSocket, to a request with this `Sec-WebSocket-Key`.
 pub fn switching_protocols(key: &HeaderValue) -> Response {
     let mut response = reply::whole("application/json", "");
@@ -78,12 +84,9 @@ impl Upgrade {
     /// None unless it asks for a watch over a WebSocket.
     pub fn take(request: &mut Request<Incoming>) -> Option<Self> {
         let headers = request.headers();
-        if !headers.get(UPGRADE)?.as_bytes().eq_ignore_ascii_case(b"websocket")
-            || !Parameters::parse(request.uri().query()).is_on("watch")
-        {
-            return None;
-        }
-        let key = headers.get(SEC_WEBSOCKET_KEY)?.clone();
+        let key = key_of(headers)
+            .filter(|_| Parameters::parse(request.uri().query()).is_on("watch"))?
+            .clone();
         let protocol = protocols(headers).next().and_then(|protocol| protocol.parse().ok());
         Some(Self { upgraded: hyper::upgrade::on(request), key, protocol })
     }

@@ -17,7 +17,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moorline_core::backoff::{Backoff, jittered};
-use moorline_sdk::json::Json;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
@@ -25,6 +24,7 @@ use tokio::time::{Instant, sleep, timeout};
 pub use self::catalog::{Catalog, Catalogs, release};
 use self::crds::Crds;
 use self::follow::Followed;
+use crate::cluster_uid;
 use crate::error::RequestError;
 use crate::listwatch::{JSON, fetch};
 
@@ -117,11 +117,8 @@ impl Discovery {
 
     /// The UID of `kube-system`, which tells one cluster from another; `None` if it is absent or we may not read it.
     pub async fn cluster_uid(&self) -> Result<Option<String>, RequestError> {
-        match fetch(&self.0.client, "/api/v1/namespaces/kube-system", JSON, REQUEST_TIMEOUT).await {
-            Ok(namespace) => Ok(Json::new(&namespace)
-                .at(&["metadata", "uid"])
-                .and_then(Json::as_str)
-                .map(String::from)),
+        match fetch(&self.0.client, cluster_uid::PATH, JSON, REQUEST_TIMEOUT).await {
+            Ok(namespace) => Ok(cluster_uid::read(&namespace)),
             Err(RequestError::Forbidden(_) | RequestError::NotFound { .. }) => Ok(None),
             Err(error) => Err(error),
         }

@@ -9,6 +9,7 @@
 //! - No error quotes a credential, or any answer of a server other than a `Status`.
 
 pub mod cache;
+mod cluster_uid;
 pub mod connection;
 pub mod discovery;
 pub mod error;

@@ -41,18 +41,14 @@ pub enum Verify {
 }
 
 pub fn config(pems: &Pems, verify: Verify) -> Result<Arc<ClientConfig>> {
-    let custom = |named| -> Result<Trust> {
-        let builder = builder()?;
-        let algorithms = builder.crypto_provider().signature_verification_algorithms;
-        Ok(builder
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Verifier { algorithms, named })))
+    let custom = |trusted| -> Result<Trust> {
+        Ok(builder()?.dangerous().with_custom_certificate_verifier(Verifier::of(trusted)))
     };
     let trust = match (&pems.authority, verify) {
         (Some(_), Verify::Nothing) => {
             bail!("it has both a certificate authority and `insecure-skip-tls-verify`; remove one")
         }
-        (None, Verify::Nothing) => custom(None)?,
+        (None, Verify::Nothing) => custom(Trusted::Any)?,
         // Anyone can get a certificate from a public authority, so its name is always checked.
         (None, _) => system_trust()?,
         (Some(pem), verify) => {
@@ -62,7 +58,7 @@ pub fn config(pems: &Pems, verify: Verify) -> Result<Arc<ClientConfig>> {
             ensure!(!roots.is_empty(), "its certificate authority holds no PEM certificate");
             match verify {
                 Verify::Database { checks_name } => {
-                    custom(Some(Named { certificates, roots, checks_name }))?
+                    custom(Trusted::Named(Named { certificates, roots, checks_name }))?
                 }
                 _ => builder()?.with_root_certificates(roots),
             }
@@ -119,8 +115,29 @@ fn identity(trust: &Trust, chain: &[u8], key: &[u8]) -> Result<CertifiedKey> {
 #[derive(Debug)]
 struct Verifier {
     algorithms: WebPkiSupportedAlgorithms,
-    /// With none, any certificate will do.
-    named: Option<Named>,
+    trusted: Trusted,
+}
+
+#[derive(Debug)]
+enum Trusted {
+    Any,
+    Named(Named),
+    /// The digest of an authority's certificate, which the server sends along.
+    Pinned(String),
+}
+
+/// Accepts a server of any name whose certificate is from the authority with this digest.
+pub fn pinned(authority: &str) -> Arc<dyn ServerCertVerifier> {
+    Verifier::of(Trusted::Pinned(authority.into()))
+}
+
+impl Verifier {
+    fn of(trusted: Trusted) -> Arc<Self> {
+        Arc::new(Self {
+            algorithms: crate::crypto::provider().signature_verification_algorithms,
+            trusted,
+        })
+    }
 }
 
 /// The certificates that the operator has named.
@@ -141,15 +158,29 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         use CertificateError::{Expired, ExpiredContext, NotValidYet, NotValidYetContext};
-        let Some(named) = &self.named else { return Ok(ServerCertVerified::assertion()) };
+        let signed_by = |roots: &RootCertStore| {
+            let parsed = ParsedCertificate::try_from(certificate)?;
+            let algorithms = self.algorithms.all;
+            verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                roots,
+                intermediates,
+                now,
+                algorithms,
+            )
+        };
+        let named = match &self.trusted {
+            Trusted::Any => return Ok(ServerCertVerified::assertion()),
+            Trusted::Named(named) => named,
+            Trusted::Pinned(pin) => {
+                let authority = intermediates.iter().find(|it| crate::crypto::digest(it) == *pin);
+                let mut roots = RootCertStore::empty();
+                roots.add(authority.ok_or(CertificateError::UnknownIssuer)?.clone())?;
+                return signed_by(&roots).map(|()| ServerCertVerified::assertion());
+            }
+        };
         let parsed = ParsedCertificate::try_from(certificate)?;
-        let signed = verify_server_cert_signed_by_trust_anchor(
-            &parsed,
-            &named.roots,
-            intermediates,
-            now,
-            self.algorithms.all,
-        );
+        let signed = signed_by(&named.roots);
         match signed {
             Err(rustls::Error::InvalidCertificate(
                 Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. },
@@ -254,10 +285,8 @@ mod tests {
             let own = params.self_signed(&KeyPair::generate().unwrap()).unwrap().der().clone();
             let mut roots = RootCertStore::empty();
             roots.add(own.clone()).unwrap();
-            let verifier = Verifier {
-                algorithms: crate::crypto::provider().signature_verification_algorithms,
-                named: Some(Named { certificates: vec![own.clone()], roots, checks_name: true }),
-            };
+            let named = Named { certificates: vec![own.clone()], roots, checks_name: true };
+            let verifier = Verifier::of(Trusted::Named(named));
             let name = ServerName::try_from("db.test").unwrap();
             let verdict = verifier.verify_server_cert(&own, &[], &name, &[], UnixTime::now());
             assert_eq!(verdict.is_ok(), want, "from {from} until {until}");

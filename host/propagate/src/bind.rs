@@ -560,7 +560,7 @@ impl<'a> Reconciler<'a> {
         if !self.cx.id.is_bundle() {
             history.enter_version(&draft.spec.template_digest);
             self.observation = degradation::observe(&self.cx, &draft.spec, &mut history);
-        } else if let Some(rollout) = self.cx.snapshot.rollouts.get(self.cx.id.name.as_str())
+        } else if let Some(rollout) = self.cx.snapshot.rollout(self.cx.id)
             && let Some(version) = degradation::bundle_version(rollout)
         {
             history.enter_version(&version);

@@ -178,9 +178,8 @@ impl<'a> Explanation<'a> {
     /// In a Bundle, those of every object count.
     fn gates(&self, binding: &Binding) -> BTreeSet<String> {
         let whole = self.bundle.as_deref().unwrap_or(binding);
-        let rollout = self.snapshot.rollouts.get(whole.spec.resource.name.as_str());
-        let parts =
-            rollout.filter(|_| whole.spec.resource.id().is_bundle()).and_then(|it| it.bindings());
+        let rollout = self.snapshot.rollout(&whole.spec.resource.id());
+        let parts = rollout.and_then(|it| it.bindings());
         let templates =
             parts.iter().flatten().map(|it| &it.spec.resource).chain([&whole.spec.resource]);
         let names = templates.flat_map(|template| {
@@ -227,8 +226,7 @@ impl<'a> Explanation<'a> {
     }
 
     fn leftover_in(&self, member: &str) -> Option<String> {
-        let rollout =
-            self.snapshot.rollouts.get(self.id.name.as_str()).filter(|_| self.id.is_bundle());
+        let rollout = self.snapshot.rollout(self.id);
         let mut objects = rollout.iter().flat_map(|it| it.objects.keys()).chain([self.id]);
         let index = self.shared.binder.store.index();
         let id = objects.find(|id| index.work(id, member).is_some())?;
@@ -253,8 +251,7 @@ impl<'a> Explanation<'a> {
                 .filter(|(_, why)| !why.is_empty())
                 .map(|(what, why)| format!("{what}: {why}")),
         );
-        let rollout =
-            self.snapshot.rollouts.get(self.id.name.as_str()).filter(|_| self.id.is_bundle());
+        let rollout = self.snapshot.rollout(self.id);
         let bundle_state =
             rollout.and_then(|rollout| rollout.bundle_states()?.remove(&status.cluster_name));
         lines.extend(

@@ -136,7 +136,7 @@ pub async fn trigger(
     asked_at: Option<Timestamp>,
 ) -> Result<(), RequestError> {
     let snapshot = shared.snapshot();
-    let rollout = snapshot.rollouts.get(id.name.as_str()).filter(|_| id.is_bundle());
+    let rollout = snapshot.rollout(id);
     for id in [id].into_iter().chain(rollout.iter().flat_map(|it| it.objects.keys())) {
         let mut conflicts = 0;
         while let Err(error) = trigger_one(shared, id, asked_at).await {

@@ -22,7 +22,7 @@ use crate::interpretation::{Interpretation, Interpreters};
 use crate::kinds::Type;
 use crate::members::Members;
 use crate::policies::{self, Overrides, Propagations};
-use crate::rollout::{Rollouts, says_the_same};
+use crate::rollout::{Rollout, Rollouts, says_the_same};
 use crate::status::Stamp;
 use crate::unsupported::{UnsupportedObject, misaimed};
 
@@ -211,6 +211,11 @@ impl Snapshot {
         let policies =
             self.taint_policies.stale_reason.is_none().then_some(&*self.taint_policies.all);
         availability.observe(&Vec::from_iter(seen), policies, max_percent, now);
+    }
+
+    /// None unless `id` is a Bundle's.
+    pub fn rollout(&self, id: &Id) -> Option<&Arc<Rollout>> {
+        self.rollouts.get(id.name.as_str()).filter(|_| id.is_bundle())
     }
 
     /// Why nothing fails over, if the brake is on and anything would.

@@ -17,7 +17,7 @@ use moorline_core::text::{printable, shortened};
 use tokio_util::sync::CancellationToken;
 use tower::BoxError;
 
-use super::cluster_check::{self, ClusterCheck};
+use super::cluster_check::ClusterCheck;
 use super::credentials::{Credential, Credentials};
 use super::dial::Dialler;
 use super::pool::{Leased, Pool};
@@ -252,7 +252,7 @@ impl Transport {
         let mut first = None;
         if let Some(check) = self.cluster_check.as_ref().filter(|_| !is_probe) {
             let mut request =
-                Box::new(Request::get(cluster_check::PATH).body(bytes::Bytes::new())?);
+                Box::new(Request::get(crate::cluster_uid::PATH).body(bytes::Bytes::new())?);
             self.prepare(&mut request).await?;
             first = Some((request, check));
         }

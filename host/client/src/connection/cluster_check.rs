@@ -5,10 +5,9 @@ use http::{Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use moorline_core::object::MAX_OBJECT_BYTES;
-use moorline_sdk::json::Json;
 use tokio_util::sync::CancellationToken;
 
-pub const PATH: &str = "/api/v1/namespaces/kube-system";
+use crate::cluster_uid;
 
 pub struct ClusterCheck {
     /// That of `kube-system`.
@@ -18,7 +17,7 @@ pub struct ClusterCheck {
 }
 
 impl ClusterCheck {
-    /// `answer` is to a GET of [`PATH`].
+    /// `answer` is to a GET of [`cluster_uid::PATH`].
     pub async fn judge(&self, answer: Response<Incoming>) -> Result<()> {
         match answer.status() {
             StatusCode::OK => {}
@@ -29,8 +28,7 @@ impl ClusterCheck {
         }
         let body = Limited::new(answer.into_body(), MAX_OBJECT_BYTES).collect().await;
         let body = body.map_err(anyhow::Error::from_boxed)?.to_bytes();
-        let uid = Json::new(&body).at(&["metadata", "uid"]).and_then(Json::as_str);
-        let is_other = uid.as_deref() != Some(&self.uid);
+        let is_other = cluster_uid::read(&body).as_ref() != Some(&self.uid);
         if is_other {
             self.other_cluster.cancel();
         }

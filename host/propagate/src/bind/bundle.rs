@@ -29,8 +29,7 @@ impl Reconciler<'_> {
     ) -> Result<(), RequestError> {
         let snapshot = self.cx.snapshot;
         let parsed = snapshot.policies.get("", &policy_name(&self.cx.id.name));
-        let Some((parsed, rollout)) = parsed.zip(snapshot.rollouts.get(self.cx.id.name.as_str()))
-        else {
+        let Some((parsed, rollout)) = parsed.zip(snapshot.rollout(self.cx.id)) else {
             return self.unbind(stored).await;
         };
         let policy = &parsed.policy;

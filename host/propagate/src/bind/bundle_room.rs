@@ -28,8 +28,7 @@ impl<'a> BundleRoom<'a> {
         evicted: &'a [&'a str],
         placement: &'a Placement,
     ) -> Option<Self> {
-        let rollout =
-            cx.snapshot.rollouts.get(cx.id.name.as_str()).filter(|_| cx.id.is_bundle())?;
+        let rollout = cx.snapshot.rollout(cx.id)?;
         let demand = |(template, binding): (_, Arc<Binding>)| {
             let shares = evicted.iter().filter_map(|name| binding.spec.target(name)?.replicas);
             let replicas = if placement.divides() { shares.sum() } else { shares.max()? };

@@ -96,7 +96,7 @@ impl Scheduler<'_> {
             return None;
         }
         if cx.id.is_bundle() {
-            let states = cx.snapshot.rollouts.get(cx.id.name.as_str())?.bundle_states()?;
+            let states = cx.snapshot.rollout(cx.id)?.bundle_states()?;
             return Some(states.get(member)?.problem.is_none());
         }
         let work = cx.works.get(member).filter(|it| cx.binder.inventory().is_reported(it))?;

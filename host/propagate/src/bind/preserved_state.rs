@@ -23,7 +23,7 @@ pub(super) fn of_eviction(
     if rules.is_empty() {
         return Ok(Labels::new());
     }
-    let rollout = cx.snapshot.rollouts.get(cx.id.name.as_str()).filter(|_| cx.id.is_bundle());
+    let rollout = cx.snapshot.rollout(cx.id);
     let statuses = match rollout {
         Some(rollout) => {
             let index = cx.binder.store.index();

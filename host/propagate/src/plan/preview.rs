@@ -92,7 +92,7 @@ async fn diff(
     let Reachability::Up(link) = &snapshot.members[member].reachability else {
         anyhow::bail!("{member} cannot be reached, so what it has cannot be compared");
     };
-    let rollout = snapshot.rollouts.get(object.name.as_str()).filter(|_| object.is_bundle());
+    let rollout = snapshot.rollout(object);
     let mut shown: BTreeSet<_> = rollout.iter().flat_map(|it| it.objects.keys()).cloned().collect();
     shown.insert(object.clone());
     // An object of a Bundle is decided together with all the others.

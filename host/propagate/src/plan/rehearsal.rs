@@ -183,7 +183,7 @@ pub fn effect(
     let index = dry_run.binder.store.index();
     let after = index.bindings.get(id).map_or(before, |it| &**it);
     let spec = &after.spec;
-    let rollout = dry_run.snapshot.rollouts.get(id.name.as_str()).filter(|_| id.is_bundle());
+    let rollout = dry_run.snapshot.rollout(id);
     let parts: Vec<_> = rollout
         .iter()
         .flat_map(|it| it.objects.keys())
