@@ -39,6 +39,14 @@ fn a_shared_backend_of_wit_1_1_0_mirrors_a_member() -> Result<()> {
 }
 
 #[test]
+fn a_backend_of_wit_1_2_0_keeps_history_and_counts() -> Result<()> {
+    let report =
+        with_frozen("1.2.0")?.run("verify storage.wasm --seed 5 --steps 20 --objects 100")?;
+    assert!(report.contains("storage passed") && !report.contains("absent"), "{report}");
+    Ok(())
+}
+
+#[test]
 fn a_predicate_of_wit_1_0_0_answers_all_three_questions() -> Result<()> {
     let author = with_frozen("1.0.0")?;
     author.write("pod.json", objects::pod("web").to_string())?;

@@ -1,0 +1,2 @@
+grants:
+  sql: [mirror]
