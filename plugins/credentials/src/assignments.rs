@@ -80,10 +80,13 @@ fn is_value(value: &[u8]) -> bool {
         name.iter().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || *byte == b'_')
     });
     let is_structure = value.starts_with(b"{{") || matches!(value, b"{" | b"[" | b"|" | b"|-");
-    is_literal(value) && !is_variable && !is_structure
+    // In JSON, a value with no quotes runs on into what follows it.
+    let bare = value.split(|byte| b",}".contains(byte)).next().unwrap_or(value);
+    let is_json = matches!(bare, b"true" | b"false" | b"null") || value.starts_with(b"{}");
+    is_literal(value) && !is_variable && !is_structure && !is_json
 }
 
-fn is_name_byte(byte: &u8) -> bool {
+pub fn is_name_byte(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || b"_-.".contains(byte)
 }
 

@@ -3,6 +3,7 @@
 //! The `redact` filter keeps them out of storage. The host keeps them out of Works and plans by the same rules.
 
 mod assignments;
+mod copies;
 mod literals;
 mod names;
 

@@ -1,14 +1,14 @@
 //! Finds the credentials that stand as plain text in an object of any kind: in `env` entries, command lines,
-//! ConfigMaps and URLs.
+//! annotations, ConfigMaps and URLs.
 //!
 //! Every mirrored object comes through here, so the text is searched for a few marks, and not walked.
 
 use std::ops::Range;
 
-use memchr::memmem::Finder;
+use memchr::memmem::{self, Finder};
 use moorline_sdk::json::{Json, value_len};
 
-use crate::{HIDDEN, HIDDEN_BASE64, HIDDEN_NUMBER, Names, assignments};
+use crate::{HIDDEN, HIDDEN_BASE64, HIDDEN_NUMBER, Names, assignments, copies};
 
 /// Text within a JSON string, and what is to stand there.
 pub type Edit = (Range<usize>, &'static str);
@@ -17,6 +17,7 @@ pub struct Literals {
     names: Names,
     env: Finder<'static>,
     command_lines: [Finder<'static>; 2],
+    annotations: Finder<'static>,
     /// The end of the first line of a key in PEM.
     private_key: Finder<'static>,
     /// None if the passwords in URLs are to stay.
@@ -30,12 +31,13 @@ impl Literals {
             names,
             env: Finder::new(r#""env""#),
             command_lines: [r#""args""#, r#""command""#].map(Finder::new),
+            annotations: Finder::new(r#""annotations""#),
             private_key: Finder::new("PRIVATE KEY-----"),
             url,
         }
     }
 
-    /// Those of the `env` entries, command lines and URLs, at any depth.
+    /// Those of the `env` entries, command lines, annotations and URLs, at any depth.
     pub fn anywhere(&self, text: &[u8]) -> Vec<Edit> {
         let mut edits = Vec::new();
         // Custom kinds and mistaken manifests have a map or a text in place of a list, or of its entries.
@@ -65,7 +67,20 @@ impl Literals {
                 previous = word;
             }
         }
+        for (_, annotation) in values_under(&self.annotations, text).flat_map(Json::entries) {
+            edits.extend(self.of_annotation(text, annotation));
+        }
         edits
+    }
+
+    /// It is judged by its own text, since it may outlast the value that it has recorded. Its key says little: `auth-secret`
+    /// names a Secret.
+    fn of_annotation(&self, text: &[u8], annotation: Json<'_>) -> Vec<Edit> {
+        let Some(content) = content_of(annotation) else { return Vec::new() };
+        let is_copy = memmem::find(content, b"value").is_some()
+            && annotation.as_str().is_some_and(|it| copies::set_credential(&it, &self.names));
+        let is_hidden = is_copy || self.private_key.find(content).is_some();
+        self.within(text, content, is_hidden.then_some(HIDDEN))
     }
 
     fn of_variable(&self, text: &[u8], entry: Json<'_>) -> Vec<Edit> {

@@ -20,7 +20,7 @@ const COPY_KEYS: [&str; 4] = [
 
 /// Text that gives away a copy under any other key.
 const COPY_MARKS: [&str; 5] =
-    [r#""data""#, r#""stringData""#, r#""kubeconfig""#, r#""tokenData""#, r#""keyData""#];
+    [r#""data""#, "stringData", r#""kubeconfig""#, r#""tokenData""#, r#""keyData""#];
 
 /// The values that were hidden, in each form that an annotation might hold them.
 #[derive(Default)]

@@ -216,6 +216,35 @@ mod tests {
     }
 
     #[test]
+    fn an_annotation_that_has_recorded_a_credential_stays_hidden_once_that_is_changed_or_gone() {
+        let entry = json!({"env": [{"name": "DB_PASSWORD", "value": "hunter2"}]});
+        let by_index = json!([{"op": "replace", "path": "/spec/containers/0/env/0/value", "value": "hunter2"}]);
+        let reference = json!({"name": "DB_PASSWORD", "valueFrom": {"secretKeyRef": {"name": "a", "key": "password"}}});
+        let harmless = json!({"automountServiceAccountToken": false, "env": [reference, {"name": "A", "value": "b"}], "secret": {}});
+        for (text, is_hidden) in [
+            ("kubectl set env deploy/web DB_PASSWORD=hunter2".to_owned(), true),
+            (format!("kubectl patch deploy web --patch={entry} --record=true"), true),
+            (format!("kubectl patch deploy web --type=json --patch={by_index}"), true),
+            ("env:\n- value: hunter2\n  name: DB_PASSWORD".to_owned(), true),
+            (r#"[{"host": "db", "password": "hunter2"}]"#.to_owned(), true),
+            ("kubectl set image deploy/web web=shop/token:1.5".to_owned(), false),
+            (r#"[{"op": "replace", "path": "/spec/replicas", "value": 3}]"#.to_owned(), false),
+            (harmless.to_string(), false),
+        ] {
+            for env in [json!([]), json!([{"name": "DB_PASSWORD", "value": "REDACTED"}])] {
+                let metadata = json!({"annotations": {"cause": text, "auth-secret": "basic-auth"}});
+                let template = json!({"metadata": metadata, "spec": {"env": env}});
+                let object = json!({"kind": "Deployment", "metadata": metadata, "spec": {"template": template}});
+                let got = redact(&object).unwrap();
+                assert!(!got.to_string().contains("hunter2"), "{got}");
+                let want = json!({"cause": if is_hidden { "REDACTED" } else { &text }, "auth-secret": "basic-auth"});
+                assert_eq!(got["metadata"]["annotations"], want);
+                assert_eq!(redact(&got).unwrap(), got);
+            }
+        }
+    }
+
+    #[test]
     fn endless_nesting_fails_closed() {
         let deep = (0..20).fold(json!({}), |inner, _| work(inner, ""));
         assert!(redact(&deep).unwrap_err().to_string().contains("nested"));

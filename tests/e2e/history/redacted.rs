@@ -37,6 +37,8 @@ fn a_change_to_only_a_redacted_value_is_in_the_timeline_and_no_other_write_passe
         api.create(&format!("{path}?fieldManager=vault"), &object)?;
     }
     set("hunter2-first")?;
+    let cause = json!({"kubernetes.io/change-cause": "kubectl set env deploy/db DB_PASSWORD=hunter2-first"});
+    patch(DEPLOYMENTS, json!({"metadata": {"annotations": cause}}))?;
     let mut host = builder([east.member()]).sync("secrets,deployments.apps,services").start()?;
     [SECRETS, DEPLOYMENTS, SERVICES].iter().try_for_each(|path| wait_begun(&host, path))?;
     let wait_hidden = |host: &Host, want: &[&str]| {
