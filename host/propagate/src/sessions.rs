@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use moorline_client::connection::Connection;
+use moorline_client::connection::{Connection, Failure};
 use moorline_client::discovery::Discovery;
 use moorline_core::backoff::Backoff;
 use moorline_hub::member_state::{self, State};
@@ -113,10 +113,13 @@ impl Sessions {
             }
             _ => Reachability::Pending,
         };
-        if reachability == Reachability::Pending
-            && new_since.is_some_and(|since| since.elapsed() < MAX_PENDING)
-        {
-            return reachability;
+        // An agent takes a while to dial a host that has just started, and its absence says nothing of its member.
+        let is_unsettled = reachability == Reachability::Pending
+            || member.is_some_and(|it| {
+                matches!(it.state, State::Unhealthy(_)) && it.failure == Some(Failure::Disconnected)
+            });
+        if is_unsettled && new_since.is_some_and(|since| since.elapsed() < MAX_PENDING) {
+            return Reachability::Pending;
         }
         *new_since = None;
         if reachability == Reachability::Pending {

@@ -78,6 +78,41 @@ fn a_lost_tunnel_starts_no_failover_unless_asked_to_and_a_lost_api_server_does()
 }
 
 #[test]
+fn a_host_that_starts_places_nothing_elsewhere_before_the_agent_has_dialled() -> Result<()> {
+    const NAMESPACE: &str = "agent-start";
+    let [east, west] = shared_pair()?;
+    west.create_namespace(NAMESPACE)?;
+    let host = Host::builder().member(west).sync("csidrivers.storage.k8s.io").arg("--propagate");
+    let mut site =
+        Site::new(east, NAMESPACE, host.config("propagation", json!({"hubId": NAMESPACE})))?;
+    let _agent = site.join()?;
+    site.way_out.refuse();
+    site.host.terminate()?;
+    let in_order = [EDGE, "west"].map(|it| json!({"affinityName": it, "clusterNames": [it]}));
+    let [map, policy] = delivery(NAMESPACE, json!({"placement": {"clusterAffinities": in_order}}));
+    // This one shows that scheduling has begun.
+    let text = list(&delivery(
+        NAMESPACE,
+        json!({"placement": {"clusterAffinity": {"clusterNames": ["west"]}}}),
+    ));
+    fs::write(
+        site.hub.join("other.json"),
+        text.replace("delivered", "other").replace("\"all\"", "\"other\""),
+    )?;
+    fs::write(site.hub.join("delivery.json"), list(&[map, policy]))?;
+    site.host.restart()?;
+    site.wait_unhealthy("AgentDisconnected", "")?;
+    let path = |name| format!("{}/{name}", site.maps());
+    eventually("west has what is meant for it", || west.api().get(&path("other")))?;
+
+    site.way_out.lead_to(site.host.port());
+    site.way_out.resume();
+    eventually("edge has what is meant for it", || east.api().get(&path("delivered")))?;
+    assert_eq!(west.api().raw(&path("delivered"))?.status, 404);
+    Ok(())
+}
+
+#[test]
 fn a_second_agent_takes_over_from_one_that_hangs() -> Result<()> {
     let [east, _] = shared_pair()?;
     let site = Site::new(east, "agent-pair", Host::builder().tuning("probeTimeout", "2s"))?;
