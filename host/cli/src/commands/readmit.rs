@@ -45,7 +45,13 @@ pub async fn run(Args { members, all, location }: Args) -> Result<ExitCode> {
     }
     match waiting.is_empty() {
         true => output::line("No agent waits.")?,
-        false => output::line(format_args!("Waiting: {}", printable(&waiting.join(", "))))?,
+        false => {
+            output::line(format_args!("Waiting: {}", printable(&waiting.join(", "))))?;
+            eprintln!(
+                "Run `moorline invite` for each that was invited again or removed after the backup, or its revoked agent \
+                 would get in. Readmit the others."
+            );
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
