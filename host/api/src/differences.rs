@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use moorline_core::object::is_redacted;
+use moorline_core::text::some_of;
 use moorline_query::{Condition, Difference, Key, Matcher, Scope, Sort, SortKey, differences};
 use moorline_sdk::json::Json;
 use moorline_store::storage::{Found, Query, Results};
@@ -20,6 +21,8 @@ use crate::{collection, fields};
 
 /// Past this many ways in which members have an object, the rest are only named.
 const MAX_VARIANTS: usize = 20;
+/// How many members a warning names.
+const MAX_NAMED: usize = 5;
 /// What members make by themselves, and never alike.
 const GENERATED: [&str; 4] =
     ["events", "events.events.k8s.io", "endpoints", "leases.coordination.k8s.io"];
@@ -89,6 +92,7 @@ pub async fn answer(call: &Call) -> Result<Response, ApiError> {
     }
     let storage = &call.state.storage;
     let revision = Some(storage.latest().await?);
+    let mut warnings = Vec::new();
     for part in &selection.parts {
         // An object is compared if any of its copies matches, so the others must be read too.
         let mut query = part.query(revision);
@@ -104,14 +108,12 @@ pub async fn answer(call: &Call) -> Result<Response, ApiError> {
         } else {
             let order =
                 [SortKey::Namespace, SortKey::Name].map(|key| Sort { key, descending: false });
-            page.compare_members(
-                part,
-                &members_without(call, &selection, part),
-                storage.search(Query { order: order.into(), ..query }).await?,
-            )
-            .await?;
+            let known = members_known(call, &selection, part, &mut warnings);
+            let results = storage.search(Query { order: order.into(), ..query }).await?;
+            page.compare_members(part, &known, results).await?;
         }
     }
+    selection.warnings.append(&mut warnings);
     let names = Vec::from_iter(selection.parts.iter().map(|part| part.info.id.qualified_name()));
     for name in names.iter().filter(|name| names.iter().filter(|other| other == name).count() > 1) {
         selection
@@ -124,21 +126,43 @@ pub async fn answer(call: &Call) -> Result<Response, ApiError> {
     Ok(selection.answer(json!({"items": page.items, "alike": page.alike, "more": page.has_more})))
 }
 
-/// The scopes that are asked about and granted, in the members that have the type at no version.
-fn members_without(call: &Call, selection: &Selection, part: &Part) -> Vec<Scope> {
+/// The scopes that are asked about and granted, in which an object that storage lacks is known to be missing: the type has
+/// been listed there, or is not served at all.
+fn members_known(
+    call: &Call,
+    selection: &Selection,
+    part: &Part,
+    warnings: &mut Vec<String>,
+) -> Vec<Scope> {
     let id = &part.info.id;
+    let mut asked = selection.options.filter.clone();
+    asked.restrict(&call.grants.scopes(Verb::List, &id.group, &id.plural));
+    let (mut known, mut unmirrored) = (BTreeSet::new(), Vec::new());
     let fleet = call.state.fleet.members();
-    let lacking = fleet.iter().filter(|(_, member)| {
-        member.discovered
-            && !member.streams.keys().any(|it| it.group == id.group && it.plural == id.plural)
-    });
-    let mut filter = selection.options.filter.clone();
-    filter.restrict(&[Scope {
-        members: Some(lacking.map(|(name, _)| name.clone()).collect()),
-        namespaces: None,
-    }]);
-    filter.restrict(&call.grants.scopes(Verb::List, &id.group, &id.plural));
-    filter.scopes
+    for (name, member) in fleet.iter().filter(|(name, _)| asked.admits_member(name)) {
+        let has_type =
+            member.streams.keys().any(|it| it.group == id.group && it.plural == id.plural);
+        let is_unserved = member.catalog.as_ref().is_some_and(|catalog| {
+            catalog.by_resource(&id.group, &id.plural).is_none()
+                && !catalog.failed.contains_key(&*id.group)
+        });
+        let is_listed =
+            member.streams.get(id).is_some_and(|it| it.listed) && part.filter.admits_member(name);
+        if is_listed || (!has_type && is_unserved) {
+            known.insert(name.clone());
+        } else if !has_type && member.discovered {
+            unmirrored.push(name);
+        }
+    }
+    if !unmirrored.is_empty() {
+        let members = some_of(unmirrored.iter(), MAX_NAMED);
+        warnings.push(format!(
+            "{} are not mirrored from {members}, so those are not compared",
+            id.qualified_name()
+        ));
+    }
+    asked.restrict(&[Scope { members: Some(known), namespaces: None }]);
+    asked.scopes
 }
 
 impl Page {
@@ -237,17 +261,17 @@ impl Page {
     async fn compare_members(
         &mut self,
         part: &Part,
-        without: &[Scope],
+        known: &[Scope],
         mut results: Results,
     ) -> Result<(), ApiError> {
         let matcher = Matcher::new(&part.filter);
-        let scopes = || part.filter.scopes.iter().chain(without);
-        let members: BTreeSet<_> = scopes().flat_map(|it| it.members.iter().flatten()).collect();
+        let members: BTreeSet<_> =
+            known.iter().flat_map(|it| it.members.iter().flatten()).collect();
         let mut next = self.next(&mut results).await?;
         while let Some(key) = next.as_ref().map(|it| it.key.clone()).filter(|_| !self.has_more) {
             let may_have = |member: &&String| {
                 let key = Key { member: (*member).clone(), ..key.clone() };
-                scopes().any(|scope| scope.contains(&key))
+                known.iter().any(|scope| scope.contains(&key))
             };
             let mut missing: BTreeSet<_> = members.iter().copied().filter(may_have).collect();
             let mut variants = Vec::<Variant>::new();

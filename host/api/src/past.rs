@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use http::HeaderValue;
 use jiff::Timestamp;
+use moorline_core::text::some_of;
 use moorline_query::Scope;
 use moorline_store::history::{self, Stretch, Usage, time_of};
 
@@ -13,6 +14,8 @@ use crate::plan::Part;
 use crate::reply::Response;
 
 const MOMENT_HEADER: &str = "x-moorline-at";
+/// How many types a warning names.
+const MAX_NAMED: usize = 3;
 
 /// What history has of one type, in the members that a request is about.
 pub struct Coverage {
@@ -111,11 +114,34 @@ impl Coverage {
         })
     }
 
-    /// The members whose history begins after a time, each with a warning.
-    pub fn latecomers(&self, time: u64) -> impl Iterator<Item = (&String, String)> {
+    /// The members whose history begins after a time, each with when it does.
+    pub fn latecomers(&self, time: u64) -> impl Iterator<Item = (&String, u64)> {
         self.members.iter().filter_map(move |(member, stretches)| {
             let since = stretches.first().map_or(u64::MAX, |first| first.since);
-            (since > time).then(|| (member, describe_beginning(&format!("member {member}"), since)))
+            (since > time).then_some((member, since))
+        })
+    }
+}
+
+/// The histories that begin too late for a question. Many types begin together, so they share a warning.
+#[derive(Default)]
+pub struct LateHistories(BTreeMap<(Option<String>, bool), BTreeMap<String, u64>>);
+
+impl LateHistories {
+    /// With no member, it is late in all.
+    pub fn add(&mut self, what: &str, member: Option<&String>, beginning: u64) {
+        let has_begun = beginning <= history::now();
+        self.0.entry((member.cloned(), has_begun)).or_default().insert(what.into(), beginning);
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.0.iter().filter_map(|((member, _), types)| {
+            let place = member.as_ref().map(|it| format!(" in member {it}")).unwrap_or_default();
+            let what = format!("{}{place}", some_of(types.keys(), MAX_NAMED));
+            let (first, last) = types.values().min().zip(types.values().max())?;
+            let described = describe_beginning(&what, *last);
+            let is_spread = *last <= history::now() && first.div_ceil(1000) != last.div_ceil(1000);
+            Some(if is_spread { format!("{described} at the latest") } else { described })
         })
     }
 }
@@ -154,11 +180,13 @@ pub async fn go_back(
     let time = history::millis(at);
     let usages = usages(call).await?;
     let mut warnings = BTreeSet::new();
+    let mut late = LateHistories::default();
     let mut refusals = Vec::new();
     for mut part in std::mem::take(parts) {
         let coverage = match Coverage::of(call, &part, &usages).await? {
             Ok(coverage) if coverage.beginning() <= time => coverage,
             Ok(coverage) => {
+                late.add(&coverage.what, None, coverage.beginning());
                 refusals.push((
                     coverage.beginning(),
                     describe_beginning(&coverage.what, coverage.beginning()),
@@ -166,14 +194,15 @@ pub async fn go_back(
                 continue;
             }
             Err(why) => {
+                warnings.insert(format!("{why}, so those are left out"));
                 refusals.push((u64::MAX, why));
                 continue;
             }
         };
         let mut members: BTreeSet<_> = coverage.members().cloned().collect();
-        for (member, warning) in coverage.latecomers(time) {
+        for (member, beginning) in coverage.latecomers(time) {
             members.remove(member);
-            warnings.insert(format!("{warning}, so it is left out"));
+            late.add(&coverage.what, Some(member), beginning);
         }
         warnings.extend(coverage.gaps(Stretch { since: time, until: time }));
         part.past = Some(call.state.history.past(&part.info, members.iter(), time));
@@ -183,7 +212,7 @@ pub async fn go_back(
     if let Some((_, why)) = refusals.iter().min().filter(|_| parts.is_empty()) {
         return Err(ApiError::bad_request(format!("cannot answer for {at}: {why}")));
     }
-    warnings.extend(refusals.into_iter().map(|(_, why)| format!("{why}, so those are left out")));
+    warnings.extend(late.warnings().map(|why| format!("{why}, so those are left out")));
     Ok(warnings.into_iter().collect())
 }
 
@@ -193,4 +222,23 @@ pub fn stamped(mut response: Response, at: Option<Timestamp>) -> Response {
         response.headers_mut().insert(MOMENT_HEADER, value);
     }
     response
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn late_types_share_a_warning_that_names_them_and_their_member() {
+        let mut late = LateHistories::default();
+        for (second, what) in (1..).zip(["a", "b", "c", "d", "e"]) {
+            late.add(what, None, second * 1000);
+        }
+        late.add("secrets", Some(&"west".into()), u64::MAX);
+        let want = [
+            "the history of a; b; c; and 2 more begins at 1970-01-01T00:00:05Z at the latest",
+            "the history of secrets in member west has not begun yet",
+        ];
+        assert_eq!(Vec::from_iter(late.warnings()), want);
+    }
 }

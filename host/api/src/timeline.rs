@@ -7,7 +7,7 @@ use moorline_store::storage::Past;
 
 use crate::call::Call;
 use crate::error::ApiError;
-use crate::past::{self, Coverage, describe_beginning};
+use crate::past::{self, Coverage, LateHistories, describe_beginning};
 use crate::selection::Selection;
 
 /// In milliseconds.
@@ -114,17 +114,17 @@ fn note_limits(
         .extend((asked.since < beginning && selection.text("from").is_some()).then_some(begins));
     // Types come in step a moment after each other.
     let settled = asked.since.max(beginning.saturating_add(SETTLING));
+    let mut late = LateHistories::default();
     for coverage in covered {
         selection.warnings.extend(coverage.gaps(Stretch { since, ..asked }));
         match coverage.beginning() {
-            own if own > settled => {
-                selection.warnings.push(describe_beginning(&coverage.what, own))
-            }
-            _ => {
-                selection.warnings.extend(coverage.latecomers(settled).map(|(_, warning)| warning))
-            }
+            own if own > settled => late.add(&coverage.what, None, own),
+            _ => coverage
+                .latecomers(settled)
+                .for_each(|(member, own)| late.add(&coverage.what, Some(member), own)),
         }
     }
+    selection.warnings.extend(late.warnings());
     Ok(beginning)
 }
 

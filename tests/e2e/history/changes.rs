@@ -174,3 +174,21 @@ fn a_diff_compares_all_copies_of_what_matches_and_misses_no_member() -> Result<(
     assert!(diff("resources=/secrets")?["warnings"].to_string().contains("redacted"));
     Ok(())
 }
+
+#[test]
+fn a_diff_calls_nothing_missing_in_a_member_whose_type_it_has_not_read() -> Result<()> {
+    let members @ [east, west] = shared_pair()?;
+    let maps = Maps::new("unread", &members)?;
+    members.into_iter().try_for_each(|member| maps.set(member, "map", value(1)))?;
+    let own = json!({"east": {"syncResources": [{"group": "", "resources": ["services"]}]}});
+    let host = builder([east.member(), west.member()]).config("members", own).start()?;
+    host.wait_synced("east", "services")?;
+    maps.wait_equal(&host, west)?;
+    let diff = host.api().get("/differences?namespaces=unread&resources=/configmaps")?;
+    assert_eq!(diff["items"], json!([]));
+    assert!(
+        diff["warnings"].to_string().contains("configmaps are not mirrored from east"),
+        "{diff}"
+    );
+    Ok(())
+}
