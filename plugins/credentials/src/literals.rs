@@ -10,6 +10,9 @@ use moorline_sdk::json::{Json, value_len};
 
 use crate::{HIDDEN, HIDDEN_BASE64, HIDDEN_NUMBER, Names, assignments, copies};
 
+/// How a compressed copy of an object starts. It cannot be searched.
+const GZIP_IN_BASE64: &[u8] = b"H4sI";
+
 /// Text within a JSON string, and what is to stand there.
 pub type Edit = (Range<usize>, &'static str);
 
@@ -79,7 +82,9 @@ impl Literals {
         let Some(content) = content_of(annotation) else { return Vec::new() };
         let is_copy = memmem::find(content, b"value").is_some()
             && annotation.as_str().is_some_and(|it| copies::set_credential(&it, &self.names));
-        let is_hidden = is_copy || self.private_key.find(content).is_some();
+        let is_hidden = is_copy
+            || content.starts_with(GZIP_IN_BASE64)
+            || self.private_key.find(content).is_some();
         self.within(text, content, is_hidden.then_some(HIDDEN))
     }
 

@@ -227,6 +227,7 @@ mod tests {
             (format!("kubectl patch deploy web --type=json --patch={by_index}"), true),
             ("env:\n- value: hunter2\n  name: DB_PASSWORD".to_owned(), true),
             (r#"[{"host": "db", "password": "hunter2"}]"#.to_owned(), true),
+            ("H4sIAAAAAAAA/6pWKg".to_owned(), true),
             ("kubectl set image deploy/web web=shop/token:1.5".to_owned(), false),
             (r#"[{"op": "replace", "path": "/spec/replicas", "value": 3}]"#.to_owned(), false),
             (harmless.to_string(), false),
