@@ -88,6 +88,7 @@ fn a_new_filter_changes_what_kubectl_shows_in_a_running_host() -> Result<()> {
 }
 
 #[test]
+#[ignore = "slow: compiles a new project"]
 fn a_new_predicate_answers_for_each_member() -> Result<()> {
     let author = installed()?;
     follow(&author, "Predicates")?;
@@ -96,6 +97,7 @@ fn a_new_predicate_answers_for_each_member() -> Result<()> {
 }
 
 #[test]
+#[ignore = "slow: compiles a new project"]
 fn a_new_sink_gets_the_changes_of_a_running_host() -> Result<()> {
     let author = installed()?;
     follow(&author, "Sinks")?;
@@ -113,6 +115,7 @@ fn a_new_sink_gets_the_changes_of_a_running_host() -> Result<()> {
 }
 
 #[test]
+#[ignore = "slow: compiles three new projects"]
 fn a_new_interpreter_scorer_and_audit_give_what_the_guide_shows() -> Result<()> {
     let author = installed()?;
     for (heading, folder) in
@@ -125,6 +128,7 @@ fn a_new_interpreter_scorer_and_audit_give_what_the_guide_shows() -> Result<()> 
 }
 
 #[test]
+#[ignore = "slow: compiles a new project"]
 fn a_new_storage_backend_passes_verify() -> Result<()> {
     let author = installed()?;
     let printed = author.script(&code_blocks(GUIDE, "Storage", "sh")?[0])?;

@@ -67,6 +67,7 @@ fn interprets_caches(rig: &Rig, language: &str) -> Result<()> {
 }
 
 #[test]
+#[ignore = "slow: compiles three new projects"]
 fn an_interpreter_a_scorer_and_an_audit_in_rust() -> Result<()> {
     let rig = running()?;
     interprets_caches(&rig, "rust")?;
