@@ -86,6 +86,13 @@ fn a_receiver_that_is_down_misses_nothing_through_compaction_and_a_kill() -> Res
     let builder = Host::builder().member(rig.member).sync(&resources).plugins(&rig.folder);
     let mut host = builder.tuning("history", "500ms").start()?;
     receiver.wait_story_ends("Thing", &["complete"])?;
+    // Only a saved cursor holds changes, and this host compacts more often than it saves.
+    eventually("the cursor is saved", || {
+        let cursors = std::fs::read_to_string(host.data_dir().join("sinks/cursors.json"))?;
+        let cursors: Value = serde_json::from_str(&cursors)?;
+        ensure!(cursors["sinks"]["webhook"]["types"][0]["phase"] == "complete", "{cursors}");
+        Ok(())
+    })?;
 
     receiver.answer(Answer::Refuse);
     rig.create("brief", "", json!({"padding": "x".repeat(4000)}))?;
