@@ -134,7 +134,10 @@ fn a_slow_copy_into_an_emptied_folder_deletes_nothing() -> Result<()> {
     assert_ne!(rig.wait_group(&["removing ConfigMap", "/two:"])?, all);
     rig.apply(&config_map("two", 2))?;
     rig.wait_in_both("ConfigMap two", "/data/version", "2")?;
-    assert!(rig.command(&["confirm"])?.contains("Nothing waits"));
+    rig.until("no removal waits", || {
+        anyhow::ensure!(rig.command(&["confirm"])?.contains("Nothing waits"));
+        Ok(())
+    })?;
     assert_eq!(rig.deletes()?, [""; 0]);
     Ok(())
 }
