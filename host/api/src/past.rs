@@ -115,7 +115,7 @@ impl Coverage {
     }
 
     /// The members whose history begins after a time, each with when it does.
-    pub fn latecomers(&self, time: u64) -> impl Iterator<Item = (&String, u64)> {
+    pub fn late_members(&self, time: u64) -> impl Iterator<Item = (&String, u64)> {
         self.members.iter().filter_map(move |(member, stretches)| {
             let since = stretches.first().map_or(u64::MAX, |first| first.since);
             (since > time).then_some((member, since))
@@ -124,11 +124,13 @@ impl Coverage {
 }
 
 /// The histories that begin too late for a question. Many types begin together, so they share a warning.
+///
+/// The outer key is the member, and whether the history has begun by now. Under it is the beginning of each type.
 #[derive(Default)]
 pub struct LateHistories(BTreeMap<(Option<String>, bool), BTreeMap<String, u64>>);
 
 impl LateHistories {
-    /// With no member, it is late in all.
+    /// `member` is None if the history of this type begins too late in every member.
     pub fn add(&mut self, what: &str, member: Option<&String>, beginning: u64) {
         let has_begun = beginning <= history::now();
         self.0.entry((member.cloned(), has_begun)).or_default().insert(what.into(), beginning);
@@ -200,7 +202,7 @@ pub async fn go_back(
             }
         };
         let mut members: BTreeSet<_> = coverage.members().cloned().collect();
-        for (member, beginning) in coverage.latecomers(time) {
+        for (member, beginning) in coverage.late_members(time) {
             members.remove(member);
             late.add(&coverage.what, Some(member), beginning);
         }

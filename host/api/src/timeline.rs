@@ -120,7 +120,7 @@ fn note_limits(
         match coverage.beginning() {
             own if own > settled => late.add(&coverage.what, None, own),
             _ => coverage
-                .latecomers(settled)
+                .late_members(settled)
                 .for_each(|(member, own)| late.add(&coverage.what, Some(member), own)),
         }
     }
