@@ -41,6 +41,39 @@ fn flags_become_search_options() -> Result<()> {
 }
 
 #[test]
+fn a_field_is_matched_by_substring_prefix_pattern_or_quoted_value() -> Result<()> {
+    for (selector, want) in [
+        ("metadata.name*=eb-10", "web-10"),
+        ("metadata.name^=web-10", "web-10"),
+        ("metadata.name^=eb-10", ""),
+        (r"metadata.name~='^web-\d{2,3}$'", "web-10"),
+        (r"metadata.name*='web-\d'", ""),
+    ] {
+        let line = format!("pods -f {selector} -o jsonpath={{.items[*].metadata.name}}");
+        assert_eq!(stdout_of(&mut search(host()?, &line))?.trim(), want, "{selector}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_csv_cell_stays_text_in_a_spreadsheet() -> Result<()> {
+    let [east, _] = pair_with("search-csv")?;
+    let event = json!({
+        "metadata": {"name": "formula"},
+        "involvedObject": {"kind": "Pod", "namespace": "search-csv", "name": "web"},
+        "reason": "1/2",
+        "message": "=SUM(1,2)",
+    });
+    east.api().create("/api/v1/namespaces/search-csv/events", &event)?;
+    let host = synced(Host::builder(), &[east], "events")?;
+    let found = stdout_of(&mut search(&host, "events -n search-csv -o csv"))?;
+    assert!(found.contains(",'1/2,") && found.contains(r#","'=SUM(1,2)""#), "{found}");
+    let count = ["count", "events", "-n", "search-csv", "--by", "message", "-o", "csv"];
+    assert_eq!(stdout_of(&mut host.command(&count))?, "MESSAGE,COUNT\n\"'=SUM(1,2)\",1\n");
+    Ok(())
+}
+
+#[test]
 fn a_mistake_is_named() -> Result<()> {
     for (line, named) in [
         ("pdos", "did you mean `pods`"),
